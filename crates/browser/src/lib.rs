@@ -1,0 +1,1 @@
+//! The CDP relay and Chromium's launch settings

@@ -1,0 +1,2 @@
+//! Remote browser isolation for browser-use agents
+fn main() {}

@@ -1,0 +1,1 @@
+//! The agent that runs as init inside every sandbox

@@ -1,0 +1,1 @@
+//! Sandbox backends, the launcher and the warm pool

@@ -1,0 +1,2 @@
+//! Set-up, tests and benchmarks, for people and CI alike
+fn main() {}
