@@ -1,0 +1,92 @@
+//! Starts the sandbox's one program, and does init's duty of reaping.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::Duration;
+use std::{fs, thread};
+
+use glovebox_protocol::{Exit, Launch, layout};
+use glovebox_sys::Context;
+use nix::errno::Errno;
+use nix::sys::wait::{WaitStatus, wait};
+use nix::unistd::Pid;
+
+/// How much of the end of standard error is kept, in bytes.
+const LOG_TAIL: usize = 4096;
+
+/// How long to wait for standard error to end after the workload has. Its helpers may hold it
+/// open for longer.
+const LOG_GRACE: Duration = Duration::from_millis(50);
+
+/// A running program.
+pub struct Workload {
+    pid: Pid,
+    log: Arc<Mutex<VecDeque<u8>>>,
+    log_ended: mpsc::Receiver<()>,
+}
+
+impl Workload {
+    /// Writes the launch's files and starts its program, with `pipe` as descriptors 3 and 4.
+    pub fn start(launch: &Launch, pipe: OwnedFd) -> io::Result<Self> {
+        fs::create_dir_all(layout::DOWNLOADS)?;
+        for file in &launch.files {
+            let path = Path::new(layout::HOME).join(&file.path);
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::write(&path, &file.content).context(path.display())?;
+        }
+
+        let (stderr, stderr_writer) = io::pipe()?;
+        let mut command = Command::new(&launch.program);
+        command
+            .args(&launch.args)
+            .env_clear()
+            .envs([("HOME", layout::HOME), ("LANG", "C.UTF-8"), ("PATH", "/usr/bin:/bin")])
+            .current_dir(layout::HOME)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(stderr_writer);
+        glovebox_sys::process::pass_as_pipe(&mut command, pipe)?;
+        let child = command.spawn().context(format_args!("starting {}", launch.program))?;
+
+        let log = Arc::new(Mutex::new(VecDeque::new()));
+        let (ended, log_ended) = mpsc::channel();
+        let tail = Arc::clone(&log);
+        thread::Builder::new().spawn(move || {
+            keep_tail(stderr, &tail);
+            drop(ended);
+        })?;
+        Ok(Self { pid: Pid::from_raw(child.id().cast_signed()), log, log_ended })
+    }
+
+    /// Reaps children until there are none, and calls `exited` when the workload is among them.
+    pub fn reap(self, mut exited: impl FnMut(Exit)) {
+        loop {
+            let (code, signal) = match wait() {
+                Ok(WaitStatus::Exited(pid, code)) if pid == self.pid => (Some(code), None),
+                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == self.pid => {
+                    (None, Some(signal as i32))
+                }
+                Err(Errno::ECHILD) => return,
+                _ => continue,
+            };
+            let _ = self.log_ended.recv_timeout(LOG_GRACE);
+            let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
+            let log = String::from_utf8_lossy(log.make_contiguous()).into_owned();
+            exited(Exit { code, signal, log });
+        }
+    }
+}
+
+fn keep_tail(mut source: impl Read, tail: &Mutex<VecDeque<u8>>) {
+    let mut buffer = [0; LOG_TAIL];
+    while let Ok(length @ 1..) = source.read(&mut buffer) {
+        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        tail.extend(&buffer[..length]);
+        let excess = tail.len().saturating_sub(LOG_TAIL);
+        tail.drain(..excess);
+    }
+}

@@ -1,0 +1,106 @@
+//! The messages.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The first frame of every connection, from host to guest.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    /// The host's [`VERSION`](crate::VERSION).
+    pub version: u32,
+    /// What the connection is for.
+    pub request: Request,
+}
+
+impl Hello {
+    /// A hello of this build's version.
+    pub fn new(request: Request) -> Self {
+        Self { version: crate::VERSION, request }
+    }
+}
+
+/// What the host asks of the agent.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Starts the workload, once per sandbox. After [`Reply::Done`] the connection carries what
+    /// the workload reads from descriptor 3 and writes to descriptor 4.
+    Launch(Launch),
+    /// Answers [`Reply::Exited`] when the workload has ended.
+    Wait,
+    /// Answers [`Reply::Text`] with the DevTools protocol description of a Chromium.
+    DevtoolsProtocol {
+        /// The Chromium's path in the guest.
+        program: String,
+    },
+}
+
+/// How to start the workload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// The program's path in the guest.
+    pub program: String,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Files to write first.
+    pub files: Vec<GuestFile>,
+}
+
+/// A small file for the workload's home.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GuestFile {
+    /// The path, relative to [`HOME`](crate::layout::HOME).
+    pub path: String,
+    /// The content.
+    #[serde(with = "base64_bytes")]
+    pub content: Vec<u8>,
+}
+
+/// The agent's answer. The host treats it as hostile input.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    /// The request was carried out.
+    Done,
+    /// The text that was asked for.
+    Text(String),
+    /// The workload has ended.
+    Exited(Exit),
+    /// The request failed, for this reason.
+    Failed(String),
+}
+
+/// How the workload ended, by the guest's own report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    /// Its exit code, if it exited by itself.
+    pub code: Option<i32>,
+    /// The signal that killed it, if one did.
+    pub signal: Option<i32>,
+    /// The end of its standard error.
+    pub log: String,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.signal, self.code) {
+            (Some(signal), _) => write!(f, "was killed by signal {signal}"),
+            (None, Some(code)) => write!(f, "exited with code {code}"),
+            (None, None) => f.write_str("ended"),
+        }
+    }
+}
+
+mod base64_bytes {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
