@@ -1,0 +1,116 @@
+//! From a destination to an open connection: judge the name, resolve, judge the answers, dial.
+
+use std::{io, net::IpAddr, sync::Arc, time::Duration};
+
+use glovebox_policy::network::{
+    Denial, Destination, PermittedAddr, PermittedName, Policy, Verdict,
+};
+use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+
+use crate::{
+    network::{Dialer, Resolver, Stream},
+    proxy::Settings,
+    race::first_to_connect,
+    upstream::{Target, Upstream},
+};
+
+/// Look-ups in flight for one session, so that slow names of one cannot take every thread.
+pub(crate) const MAX_SESSION_LOOKUPS: usize = 16;
+
+/// Look-ups in flight for the whole service, which leaves most of tokio's blocking threads to other work.
+const MAX_LOOKUPS: usize = 128;
+
+/// Why a request got no answer from its destination.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Refusal {
+    pub fn failed(step: &str, error: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("{step}: {error}"))
+    }
+}
+
+pub(crate) struct Connector {
+    resolver: Arc<dyn Resolver>,
+    dialer: Arc<dyn Dialer>,
+    upstream: Option<Upstream>,
+    upstream_resolves: bool,
+    timeout: Duration,
+    lookups: Arc<Semaphore>,
+}
+
+impl Connector {
+    pub fn new(settings: &Settings, resolver: Arc<dyn Resolver>, dialer: Arc<dyn Dialer>) -> Self {
+        Self {
+            resolver,
+            dialer,
+            upstream: settings.upstream.clone(),
+            upstream_resolves: settings.upstream_resolves,
+            timeout: settings.connect_timeout,
+            lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
+        }
+    }
+
+    pub async fn connect(
+        &self,
+        policy: &Policy,
+        session_lookups: &Arc<Semaphore>,
+        destination: &Destination,
+    ) -> Result<Box<dyn Stream>, Refusal> {
+        let not_connected = |error| Refusal::failed("could not connect", error);
+        let attempt = async {
+            let host_addresses = self.resolver.host_addresses().map_err(|error| {
+                Refusal::failed("could not list the host's own addresses", error)
+            })?;
+            let addresses = match (policy.judge(destination, &host_addresses)?, &self.upstream) {
+                (Verdict::Dial(addresses), _) => addresses,
+                (Verdict::Resolve(name), Some(upstream)) if self.upstream_resolves => {
+                    return upstream.connect(Target::Name(&name)).await.map_err(not_connected);
+                }
+                (Verdict::Resolve(name), _) => {
+                    let answers = self.resolve(name.clone(), session_lookups).await;
+                    let answers = answers
+                        .map_err(|error| Refusal::failed("could not resolve the name", error))?;
+                    policy.judge_answers(&name, &answers, &host_addresses)?
+                }
+            };
+            first_to_connect(addresses, |address| self.dial(address)).await.map_err(not_connected)
+        };
+        timeout(self.timeout, attempt).await.unwrap_or_else(|_| {
+            Err(Refusal::Failed(format!("could not connect within {:?}", self.timeout)))
+        })
+    }
+
+    /// The system's resolver cannot be cancelled, so a look-up keeps its slots until it returns, even if abandoned.
+    async fn resolve(
+        &self,
+        name: PermittedName,
+        session_lookups: &Arc<Semaphore>,
+    ) -> io::Result<Vec<IpAddr>> {
+        let session_slot =
+            Arc::clone(session_lookups).acquire_owned().await.map_err(io::Error::other)?;
+        let service_slot =
+            Arc::clone(&self.lookups).acquire_owned().await.map_err(io::Error::other)?;
+        let resolver = Arc::clone(&self.resolver);
+        spawn_blocking(move || {
+            let _slots = (session_slot, service_slot);
+            resolver.resolve(&name)
+        })
+        .await?
+    }
+
+    async fn dial(&self, address: PermittedAddr) -> io::Result<Box<dyn Stream>> {
+        match &self.upstream {
+            // To an upstream, loopback would mean its own machine, which is not what the operator allowed.
+            Some(upstream) if !address.socket_addr().ip().is_loopback() => {
+                upstream.connect(Target::Address(address)).await
+            }
+            _ => self.dialer.dial(address).await,
+        }
+    }
+}

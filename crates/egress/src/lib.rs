@@ -1,0 +1,19 @@
+//! The host proxy that is a sandbox's only way out.
+//!
+//! An [`Egress`] holds the operator's settings and makes one [`Proxy`] for each session. A proxy speaks HTTP/1.1 to a
+//! client that it does not trust: absolute-form requests for `http://`, and `CONNECT` for everything else.
+
+mod connection;
+mod connector;
+mod forward;
+mod network;
+mod pace;
+mod proxy;
+mod race;
+mod responses;
+mod tunnel;
+mod upstream;
+
+pub use network::{Dialer, Resolver, Stream, SystemNetwork};
+pub use proxy::{Egress, Observer, Proxy, Settings};
+pub use upstream::{InvalidUpstream, Upstream};

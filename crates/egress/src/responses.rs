@@ -1,0 +1,82 @@
+//! The responses that the proxy writes itself.
+
+use bytes::Bytes;
+use glovebox_policy::network::{Denial, Destination, Rule};
+use http::{HeaderValue, Response, StatusCode, header};
+use http_body_util::{Either, Full};
+use hyper::body::Incoming;
+
+/// An origin's streamed body, or one of ours.
+pub(crate) type Body = Either<Incoming, Full<Bytes>>;
+
+pub(crate) fn tunnel_open() -> Response<Body> {
+    Response::new(Either::Right(Full::default()))
+}
+
+pub(crate) fn bad_gateway() -> Response<Body> {
+    closing(StatusCode::BAD_GATEWAY, "The destination could not be reached.\n")
+}
+
+pub(crate) fn bad_request(problem: &'static str) -> Response<Body> {
+    closing(StatusCode::BAD_REQUEST, problem)
+}
+
+pub(crate) fn denied(
+    destination: &Destination,
+    denial: &Denial,
+    request_id: &str,
+) -> Response<Body> {
+    let page = format!(
+        include_str!("denied.html"),
+        destination = escape(&destination.to_string()),
+        detail = escape(&denial.detail),
+        rule = denial.rule,
+        request_id = escape(request_id),
+        advice = escape(&advice(denial.rule, destination)),
+    );
+    let mut response = own(StatusCode::FORBIDDEN, "text/html; charset=utf-8", page.into());
+    let headers = response.headers_mut();
+    headers.insert("glovebox-rule", HeaderValue::from_static(denial.rule.as_str()));
+    if let Ok(request_id) = HeaderValue::from_str(request_id) {
+        headers.insert("glovebox-request-id", request_id);
+    }
+    response
+}
+
+fn advice(rule: Rule, destination: &Destination) -> String {
+    match rule {
+        Rule::Public | Rule::Loopback | Rule::Private | Rule::HostAddress => {
+            format!("The operator can open it by starting Glovebox with --allow {destination}")
+        }
+        Rule::LinkLocal | Rule::Metadata | Rule::Reserved => {
+            "The operator can open it by adding its address, not a name, to network.allow.".into()
+        }
+        Rule::OwnListener => {
+            "No setting opens this. Call the Glovebox API from outside the session.".into()
+        }
+        Rule::OperatorDeny => "Ask the operator to take it off network.deny.".into(),
+        Rule::SessionDeny => "Create a session that does not have it in network.deny.".into(),
+        Rule::SessionAllow => format!("Create a session that has {destination} in network.allow."),
+        Rule::Connections => {
+            "Close some pages, or ask the operator to raise network.max_connections.".into()
+        }
+    }
+}
+
+fn closing(status: StatusCode, text: &'static str) -> Response<Body> {
+    let mut response = own(status, "text/plain; charset=utf-8", text.into());
+    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    response
+}
+
+fn own(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Body> {
+    let mut response = Response::new(Either::Right(Full::new(body)));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

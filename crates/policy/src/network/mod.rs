@@ -1,0 +1,15 @@
+//! Where a sandbox may connect.
+//!
+//! A decision has two steps, because a look-up already carries a name out of the sandbox: [`Policy::judge`] sees
+//! the destination as it was asked for, and [`Policy::judge_answers`] sees what a permitted name resolved to.
+
+mod decision;
+mod destination;
+mod pattern;
+mod ranges;
+mod rules;
+
+pub use decision::{PermittedAddr, PermittedName, Policy, Verdict};
+pub use destination::{Destination, Host, InvalidDestination};
+pub use pattern::{InvalidPattern, Pattern};
+pub use rules::{Denial, MAX_RULES, OperatorRules, Rule, SessionRules};

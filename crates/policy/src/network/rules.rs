@@ -1,0 +1,138 @@
+//! The lists that operators and sessions write, and the names under which they deny.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+
+use super::pattern::Pattern;
+
+/// The most patterns in one list. Every connection is compared with each of them.
+pub const MAX_RULES: usize = 1024;
+
+/// What the operator lets any session reach.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OperatorRules {
+    /// Whether public addresses are open without being listed.
+    pub public: bool,
+    /// Destinations that are open besides.
+    pub allow: Vec<Pattern>,
+    /// Destinations that are closed, whatever is allowed.
+    pub deny: Vec<Pattern>,
+}
+
+impl Default for OperatorRules {
+    fn default() -> Self {
+        Self { public: true, allow: Vec::new(), deny: Vec::new() }
+    }
+}
+
+/// How one session narrows the operator's rules.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SessionRules {
+    /// If not empty, everything else is closed.
+    #[serde(deserialize_with = "bounded_list")]
+    pub allow: Vec<Pattern>,
+    /// Destinations that are closed, whatever is allowed.
+    #[serde(deserialize_with = "bounded_list")]
+    pub deny: Vec<Pattern>,
+}
+
+fn bounded_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Pattern>, D::Error> {
+    let list = Vec::deserialize(deserializer)?;
+    if list.len() > MAX_RULES {
+        return Err(D::Error::custom(format!(
+            "a list holds at most {MAX_RULES} patterns, not {}",
+            list.len()
+        )));
+    }
+    Ok(list)
+}
+
+/// The rule behind a denial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rule {
+    /// One of the service's own listeners.
+    OwnListener,
+    /// On the operator's deny list.
+    OperatorDeny,
+    /// Not on the operator's allow list, while public addresses are closed.
+    Public,
+    /// A loopback address.
+    Loopback,
+    /// A private address.
+    Private,
+    /// A link-local address.
+    LinkLocal,
+    /// A cloud's metadata service.
+    Metadata,
+    /// Any other special-purpose address.
+    Reserved,
+    /// An address of one of the host's interfaces.
+    HostAddress,
+    /// On the session's deny list.
+    SessionDeny,
+    /// Not on the session's allow list.
+    SessionAllow,
+    /// The session has too many connections open.
+    Connections,
+}
+
+impl Rule {
+    /// The name used in events and headers.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::OwnListener => "network.own_listener",
+            Self::OperatorDeny => "network.deny",
+            Self::Public => "network.public",
+            Self::Loopback => "network.loopback",
+            Self::Private => "network.private",
+            Self::LinkLocal => "network.link_local",
+            Self::Metadata => "network.metadata",
+            Self::Reserved => "network.reserved",
+            Self::HostAddress => "network.host_address",
+            Self::SessionDeny => "session.deny",
+            Self::SessionAllow => "session.allow",
+            Self::Connections => "limits.connections",
+        }
+    }
+
+    const fn reason(self) -> &'static str {
+        match self {
+            Self::OwnListener => "the destination is Glovebox itself",
+            Self::OperatorDeny => "the destination is on the operator's deny list",
+            Self::Public => "the destination is not on the operator's allow list",
+            Self::Loopback => "the destination is a loopback address",
+            Self::Private => "the destination is a private address",
+            Self::LinkLocal => "the destination is a link-local address",
+            Self::Metadata => "the destination is a cloud metadata service",
+            Self::Reserved => "the destination is a reserved address",
+            Self::HostAddress => "the destination is the machine that Glovebox runs on",
+            Self::SessionDeny => "the destination is on the session's deny list",
+            Self::SessionAllow => "the destination is not on the session's allow list",
+            Self::Connections => "the session has too many connections open",
+        }
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A refusal and its reason.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{detail} ({rule})")]
+pub struct Denial {
+    /// The rule that refused.
+    pub rule: Rule,
+    /// The reason in words. The sandbox reads it, so it never tells what a name resolved to.
+    pub detail: String,
+}
+
+impl From<Rule> for Denial {
+    fn from(rule: Rule) -> Self {
+        Self { rule, detail: rule.reason().to_owned() }
+    }
+}
