@@ -1,1 +1,14 @@
-//! Sandbox backends, the launcher and the warm pool
+//! Sandboxes: the backends that make them, the launcher that owns their processes, and the pool
+//! that keeps some warm.
+
+mod backend;
+mod cgroup;
+pub mod guest;
+pub mod jail;
+pub mod launcher;
+mod pool;
+
+pub use backend::{
+    Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
+};
+pub use pool::{Pool, Start, Stock};

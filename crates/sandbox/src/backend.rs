@@ -1,0 +1,144 @@
+//! What every backend offers, whatever its boundary is made of.
+
+use std::{fmt, io};
+
+use async_trait::async_trait;
+use glovebox_policy::Isolation;
+use glovebox_protocol::{Reply, Request};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixStream;
+
+/// Makes sandboxes.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// What holds for all of its sandboxes.
+    fn describe(&self) -> &Description;
+
+    /// Starts a sandbox whose agent is ready for requests. Cancelling reclaims it.
+    async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error>;
+}
+
+/// One running guest. Dropping it has it reclaimed in the background.
+#[async_trait]
+pub trait Sandbox: Send + Sync {
+    /// The layers that this host could not give it.
+    fn missing_layers(&self) -> &[MissingLayer];
+
+    /// Sends `request` on a new connection, and returns the reply with the connection.
+    async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error>;
+
+    /// Waits for the guest's next connection to the proxy. Until this is called it has no egress.
+    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>>;
+
+    /// How often the host has enforced a limit so far.
+    fn limit_hits(&self) -> LimitHits;
+
+    /// Waits until the sandbox has died by itself, and says how.
+    async fn died(&self) -> String;
+
+    /// Kills it and waits until everything of it is gone.
+    async fn destroy(&self);
+}
+
+/// A connection from a guest.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+/// The facts about a backend that sessions report.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// Its name on the command line.
+    pub name: &'static str,
+    /// The strength of its boundary.
+    pub isolation: Isolation,
+    /// Whether the guest's processor is emulated.
+    pub emulated: bool,
+    /// The browsers in its guests.
+    pub programs: Programs,
+}
+
+/// Where the two browsers are, if they are installed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Programs {
+    /// The headless shell.
+    pub headless: Option<String>,
+    /// Full Chromium.
+    pub full: Option<String>,
+}
+
+/// The resources of one sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    /// Memory in MiB, including what is written to disk.
+    pub memory_mb: u32,
+    /// Whole processors.
+    pub cpus: u32,
+    /// Processes and threads together.
+    pub processes: u32,
+    /// Writable space in MiB.
+    pub disk_mb: u32,
+}
+
+/// How often each limit has been enforced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LimitHits {
+    /// Processes killed for memory.
+    pub memory: u64,
+    /// Processes or threads refused.
+    pub processes: u64,
+}
+
+/// A protection that some hosts cannot give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layer {
+    /// The memory limit.
+    MemoryLimit,
+    /// The processor limit.
+    CpuLimit,
+    /// The process limit.
+    ProcessLimit,
+    /// Landlock's file rules.
+    Landlock,
+    /// A host user id that nothing else has.
+    OwnUid,
+}
+
+impl fmt::Display for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::MemoryLimit => "memory_limit",
+            Self::CpuLimit => "cpu_limit",
+            Self::ProcessLimit => "process_limit",
+            Self::Landlock => "landlock",
+            Self::OwnUid => "own_uid",
+        })
+    }
+}
+
+/// A layer that a sandbox runs without.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MissingLayer {
+    /// Which one.
+    pub layer: Layer,
+    /// Why.
+    pub reason: String,
+    /// What the operator can do about it.
+    pub remedy: String,
+}
+
+/// Why a sandbox could not be started or reached.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The host refused a step of the start.
+    #[error("the sandbox could not be started: {0}")]
+    Start(String),
+    /// The guest refused a request, or answered out of turn.
+    #[error("the guest agent failed: {0}")]
+    Guest(String),
+    /// The connection to the guest or the launcher broke.
+    #[error("the sandbox could not be reached: {0}")]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,199 @@
+//! Limits on memory, processors and processes, in cgroup v1, v2 or a mix of the two.
+
+mod place;
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use glovebox_sys::Context;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use crate::{Layer, LimitHits, MissingLayer, Shape};
+
+/// The scheduler period that the processor limit is a share of, in microseconds.
+const CPU_PERIOD: u64 = 100_000;
+
+const REMEDY: &str = "start Glovebox as root, or under `systemd-run --user --scope -p Delegate=yes`; \
+                      in a container, mount /sys/fs/cgroup writable";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Controller {
+    Memory,
+    Cpu,
+    Pids,
+}
+
+impl Controller {
+    const ALL: [Self; 3] = [Self::Memory, Self::Cpu, Self::Pids];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Memory => "memory",
+            Self::Cpu => "cpu",
+            Self::Pids => "pids",
+        }
+    }
+
+    fn layer(self) -> Layer {
+        match self {
+            Self::Memory => Layer::MemoryLimit,
+            Self::Cpu => Layer::CpuLimit,
+            Self::Pids => Layer::ProcessLimit,
+        }
+    }
+}
+
+/// One cgroup folder, and the controllers that act in it.
+#[derive(Clone, Debug)]
+struct Node {
+    path: PathBuf,
+    unified: bool,
+    controllers: Vec<Controller>,
+}
+
+/// The same cgroup in each hierarchy that has one of our controllers.
+#[derive(Debug, Default)]
+pub struct Group(Vec<Node>);
+
+impl Group {
+    /// Makes the group that holds all of one server's sandboxes, and names the limits that this
+    /// host cannot enforce. `parent` is the operator's choice of place in cgroup v2.
+    pub fn for_server(name: &str, parent: Option<&Path>) -> (Self, Vec<MissingLayer>) {
+        let (nodes, failures) = place::create(name, parent);
+        let missing = failures.into_iter().map(|(controller, reason)| MissingLayer {
+            layer: controller.layer(),
+            reason,
+            remedy: REMEDY.into(),
+        });
+        (Self(nodes), missing.collect())
+    }
+
+    /// Makes a group below this one, limited to `shape`.
+    pub fn child(&self, name: &str, shape: Shape) -> io::Result<Self> {
+        let below = |node: &Node| Node { path: node.path.join(name), ..node.clone() };
+        let child = Self(self.0.iter().map(below).collect());
+        let made = child.0.iter().try_for_each(|node| {
+            fs::create_dir(&node.path).context(node.path.display())?;
+            node.limit(shape)
+        });
+        match made {
+            Ok(()) => Ok(child),
+            Err(error) => child.remove().and(Err(error)),
+        }
+    }
+
+    /// Files to which a single-threaded process writes `0` to join the group.
+    pub fn entrances(&self) -> io::Result<Vec<File>> {
+        // Moving one thread, which v1 allows, spares a wait for a host-wide lock.
+        let open = |node: &Node| {
+            let path = node.path.join(if node.unified { "cgroup.procs" } else { "tasks" });
+            File::options().write(true).open(&path).context(path.display())
+        };
+        self.0.iter().map(open).collect()
+    }
+
+    /// Where the group's counters can be read.
+    pub fn counters(&self) -> Counters {
+        let node = |wanted| self.0.iter().find(|node| node.controllers.contains(&wanted));
+        Counters {
+            memory: node(Controller::Memory).map(|node| {
+                node.path.join(if node.unified { "memory.events" } else { "memory.oom_control" })
+            }),
+            processes: node(Controller::Pids).map(|node| node.path.join("pids.events")),
+        }
+    }
+
+    /// The group's folders.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|node| node.path.as_path())
+    }
+
+    /// Kills what is in the group and removes it. It can be busy for a moment after that.
+    pub fn remove(&self) -> io::Result<()> {
+        let outcomes: Vec<_> = self.paths().map(remove_tree).collect();
+        outcomes.into_iter().collect()
+    }
+}
+
+impl Node {
+    fn limit(&self, shape: Shape) -> io::Result<()> {
+        let memory = u64::from(shape.memory_mb) << 20;
+        let quota = u64::from(shape.cpus) * CPU_PERIOD;
+        self.controllers.iter().try_for_each(|controller| match (controller, self.unified) {
+            (Controller::Memory, true) => {
+                self.set("memory.max", memory)?;
+                self.set_if_present("memory.swap.max", 0)
+            }
+            (Controller::Memory, false) => {
+                self.set("memory.limit_in_bytes", memory)?;
+                self.set_if_present("memory.memsw.limit_in_bytes", memory)?;
+                self.set_if_present("memory.swappiness", 0)
+            }
+            (Controller::Cpu, true) => self.set("cpu.max", format!("{quota} {CPU_PERIOD}")),
+            (Controller::Cpu, false) => {
+                self.set("cpu.cfs_period_us", CPU_PERIOD)?;
+                match self.set("cpu.cfs_quota_us", quota) {
+                    // Version 1 refuses a quota above an ancestor's, which is then the limit.
+                    Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
+                    outcome => outcome,
+                }
+            }
+            (Controller::Pids, _) => self.set("pids.max", shape.processes),
+        })
+    }
+
+    fn set(&self, file: &str, value: impl ToString) -> io::Result<()> {
+        let path = self.path.join(file);
+        fs::write(&path, value.to_string()).context(path.display())
+    }
+
+    fn set_if_present(&self, file: &str, value: u64) -> io::Result<()> {
+        if self.path.join(file).exists() { self.set(file, value) } else { Ok(()) }
+    }
+}
+
+/// Kills the processes of a cgroup and of those below it, and removes them all.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {}
+        outcome => return outcome.context(path.display()),
+    }
+    // Processes of other PID namespaces are listed as 0.
+    for pid in members(path)?.into_iter().filter(|&pid| pid > 0) {
+        let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+    }
+    for entry in fs::read_dir(path)?.flatten().filter(|entry| entry.path().is_dir()) {
+        let _ = remove_tree(&entry.path());
+    }
+    fs::remove_dir(path).context(path.display())
+}
+
+fn members(cgroup: &Path) -> io::Result<Vec<i32>> {
+    let list = fs::read_to_string(cgroup.join("cgroup.procs"))?;
+    Ok(list.lines().filter_map(|line| line.parse().ok()).collect())
+}
+
+/// The files that count how often a group's limits were enforced. Anyone may read them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Counters {
+    memory: Option<PathBuf>,
+    processes: Option<PathBuf>,
+}
+
+impl Counters {
+    /// The counts; zero for a limit that is missing.
+    pub fn read(&self) -> LimitHits {
+        let count = |file: &Option<PathBuf>, key: &str| {
+            let text = fs::read_to_string(file.as_ref()?).ok()?;
+            text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
+        };
+        LimitHits {
+            memory: count(&self.memory, "oom_kill ").unwrap_or(0),
+            processes: count(&self.processes, "max ").unwrap_or(0),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Typed requests to a guest's agent.
+
+use std::io;
+
+use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, frame};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use crate::{Error, Sandbox};
+
+/// How much of a guest's own words is passed on, in characters.
+const MAX_QUOTE: usize = 4096;
+
+/// Starts the workload and returns its pipe.
+pub async fn launch(sandbox: &dyn Sandbox, launch: Launch) -> Result<UnixStream, Error> {
+    match sandbox.request(Request::Launch(launch)).await? {
+        (Reply::Done, pipe) => Ok(pipe),
+        (other, _) => Err(unexpected(other)),
+    }
+}
+
+/// Waits for the workload to end.
+pub async fn wait(sandbox: &dyn Sandbox) -> Result<Exit, Error> {
+    match sandbox.request(Request::Wait).await?.0 {
+        Reply::Exited(exit) => Ok(Exit { log: quote(&exit.log), ..exit }),
+        other => Err(unexpected(other)),
+    }
+}
+
+/// The DevTools protocol description of the Chromium at `program`.
+pub async fn devtools_protocol(sandbox: &dyn Sandbox, program: String) -> Result<String, Error> {
+    match sandbox.request(Request::DevtoolsProtocol { program }).await?.0 {
+        Reply::Text(text) => Ok(text),
+        other => Err(unexpected(other)),
+    }
+}
+
+/// Opens a connection with `hello`, and reads the reply and not a byte more.
+pub(crate) async fn exchange(stream: &mut UnixStream, hello: &Hello) -> io::Result<Reply> {
+    stream.write_all(&frame::encode(hello)?).await?;
+    let mut header = [0; 4];
+    stream.read_exact(&mut header).await?;
+    let mut body = vec![0; frame::length(header)?];
+    stream.read_exact(&mut body).await?;
+    frame::decode(&body)
+}
+
+pub(crate) fn unexpected(reply: Reply) -> Error {
+    Error::Guest(match reply {
+        Reply::Failed(reason) => quote(&reason),
+        _ => "it answered another request".into(),
+    })
+}
+
+/// Bounds a guest's text, and removes the characters that a terminal would act on.
+pub(crate) fn quote(text: &str) -> String {
+    text.chars().filter(|&c| c == '\n' || !c.is_control()).take(MAX_QUOTE).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_guests_words_are_bounded_and_cannot_drive_a_terminal() {
+        assert_eq!(quote("a\x1b[2J\r\nb"), "a[2J\nb");
+        assert_eq!(quote(&"é".repeat(MAX_QUOTE + 1)).chars().count(), MAX_QUOTE);
+    }
+}

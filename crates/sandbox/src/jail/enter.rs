@@ -1,0 +1,89 @@
+//! Turns a process in fresh namespaces into the confined init of a jail.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
+
+use glovebox_protocol::layout;
+use glovebox_sys::{Channel, Context, confine, net};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::Signal;
+use nix::unistd::{self, Gid, Uid};
+use serde::{Deserialize, Serialize};
+
+use super::{Root, mounts};
+use crate::launcher::{decode, send};
+use crate::{Layer, MissingLayer, Shape};
+
+/// Makes the host prefer a sandbox to the server when it runs out of memory.
+const OOM_SCORE: &str = "100";
+
+/// What the launcher tells a new jail. It comes with the entrances of the jail's cgroups.
+#[derive(Serialize, Deserialize)]
+pub struct Spec {
+    pub root: Root,
+    pub shape: Shape,
+    pub own_uid: bool,
+}
+
+/// What the jail tells the server. Success comes with the listener for its egress.
+pub type Entered = Result<Vec<MissingLayer>, String>;
+
+/// Confines this process, and returns the door on which the server's connections arrive.
+pub fn enter() -> io::Result<Channel> {
+    let door = Channel::from_stdin()?;
+    match confine_self(&door) {
+        Ok((missing, egress)) => send(&door, &Entered::Ok(missing), &[egress.as_fd()])?,
+        Err(error) => send(&door, &Entered::Err(error.to_string()), &[]).and(Err(error))?,
+    }
+    Ok(door)
+}
+
+fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> {
+    let packet = door.receive()?;
+    let spec: Spec = decode(&packet)?;
+    for entrance in packet.into_iter().flat_map(|packet| packet.descriptors) {
+        File::from(entrance).write_all(b"0").context("joining a cgroup")?;
+    }
+    unshare(CloneFlags::CLONE_NEWCGROUP).context("making a cgroup namespace")?;
+    let _ = fs::write("/proc/self/oom_score_adj", OOM_SCORE);
+
+    // The sandbox's own user may not be able to walk to the files that it is given.
+    let sources = mounts::Sources::open(&spec.root)?;
+    become_workload_user(spec.own_uid).context("changing user")?;
+    // Changing user clears this setting, so it comes second.
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    mounts::build_and_enter(&spec.root, sources, spec.shape)?;
+
+    unistd::sethostname("glovebox")?;
+    net::raise_loopback().context("raising the loopback interface")?;
+    let egress = TcpListener::bind((Ipv4Addr::LOCALHOST, layout::PROXY_PORT))?;
+
+    unistd::setsid()?;
+    prctl::set_name(c"glovebox-init")?;
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    // The workload is the same user, and must not be able to read or trace its init.
+    prctl::set_dumpable(false)?;
+    confine::drop_capabilities().context("dropping capabilities")?;
+    let landlocked = confine::restrict_files(&spec.root.top_folders(), &layout::WRITABLE)?;
+    confine::restrict_system_calls().context("installing the seccomp filter")?;
+
+    let missing = (!landlocked).then(|| MissingLayer {
+        layer: Layer::Landlock,
+        reason: "the kernel does not enforce Landlock".into(),
+        remedy: "boot Linux 5.13 or later with landlock in its lsm= list".into(),
+    });
+    Ok((missing.into_iter().collect(), egress))
+}
+
+fn become_workload_user(own_uid: bool) -> nix::Result<()> {
+    let (uid, gid) = (Uid::from_raw(layout::UID), Gid::from_raw(layout::UID));
+    if own_uid {
+        unistd::setgroups(&[])?;
+    }
+    unistd::setresgid(gid, gid, gid)?;
+    unistd::setresuid(uid, uid, uid)
+}

@@ -1,0 +1,149 @@
+//! Works out which of the host's files a jail needs: Chromium, its libraries and fonts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use glovebox_sys::Context;
+use serde::{Deserialize, Serialize};
+
+use crate::Programs;
+
+/// Data that Chromium reads, where the host has it.
+const DATA: [&str; 7] = [
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/usr/local/share/fonts",
+    "/usr/share/fontconfig",
+    "/usr/share/fonts",
+    "/usr/lib/fontconfig/cache",
+    "/var/cache/fontconfig",
+];
+
+/// Libraries that are loaded at run time, which `ldd` cannot see. They are looked for beside NSS.
+const LOADED_LATER: [&str; 9] = [
+    "libsoftokn3.so",
+    "libfreebl3.so",
+    "libfreeblpriv3.so",
+    "libnssckbi.so",
+    "nss/libsoftokn3.so",
+    "nss/libfreebl3.so",
+    "nss/libfreeblpriv3.so",
+    "nss/libnssckbi.so",
+    "libwayland-client.so.0",
+];
+
+/// The read-only files of a jail.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Root {
+    /// Host paths, by their place in the jail.
+    pub(super) binds: BTreeMap<PathBuf, PathBuf>,
+    /// Symbolic links' targets, by their place in the jail.
+    pub(super) links: BTreeMap<PathBuf, PathBuf>,
+}
+
+impl Root {
+    /// The root for the host's own browsers, and where they are in it.
+    pub fn for_browsers(
+        headless: Option<&Path>,
+        full: Option<&Path>,
+    ) -> io::Result<(Self, Programs)> {
+        let mut root = Self::default();
+        let mut add = |program: Option<&Path>, place| {
+            program.map(|path| root.add_browser(path, place).context(path.display())).transpose()
+        };
+        let programs = Programs {
+            headless: add(headless, "/opt/headless-shell")?,
+            full: add(full, "/opt/chromium")?,
+        };
+        for path in DATA.iter().map(Path::new).filter(|path| path.exists()) {
+            root.binds.insert(path.into(), path.into());
+        }
+        Ok((root, programs))
+    }
+
+    /// The folders directly below the root that hold its files.
+    pub(super) fn top_folders(&self) -> Vec<&str> {
+        let tops: BTreeSet<_> =
+            self.binds.keys().filter_map(|path| path.iter().nth(1)?.to_str()).collect();
+        tops.into_iter().collect()
+    }
+
+    fn add_browser(&mut self, program: &Path, place: &str) -> io::Result<String> {
+        let program = program.canonicalize()?;
+        let (Some(folder), Some(name)) = (program.parent(), program.file_name()) else {
+            return Err(io::ErrorKind::IsADirectory.into());
+        };
+        // The whole folder goes into the jail, so it had better be Chromium's own.
+        let is_pak = |path: PathBuf| path.extension().is_some_and(|ending| ending == "pak");
+        if !folder.read_dir()?.flatten().any(|entry| is_pak(entry.path())) {
+            return Err(io::Error::other(
+                "no .pak file lies beside it; name the real Chromium, not a wrapper script",
+            ));
+        }
+        let mut needed = libraries(std::slice::from_ref(&program))?;
+        let nss = needed.iter().find(|path| path.ends_with("libnss3.so")).cloned();
+        let beside_nss = |name| nss.as_ref().map(|nss| nss.with_file_name(name));
+        let later: Vec<_> =
+            LOADED_LATER.iter().filter_map(beside_nss).filter(|path| path.exists()).collect();
+        needed.extend(libraries(&later)?);
+        needed.extend(later);
+
+        for library in needed.into_iter().filter(|library| !library.starts_with(folder)) {
+            self.binds.insert(library.clone(), library);
+        }
+        self.binds.insert(place.into(), folder.into());
+        Ok(format!("{place}/{}", name.to_string_lossy()))
+    }
+}
+
+fn libraries(programs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+    if programs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut ldd = Command::new("ldd");
+    let output = ldd.args(programs).env_clear().env("PATH", "/usr/bin:/bin").output();
+    parse_ldd(&String::from_utf8_lossy(&output.context("running ldd")?.stdout))
+}
+
+fn parse_ldd(listing: &str) -> io::Result<Vec<PathBuf>> {
+    if let Some(name) = listing.lines().find_map(|line| line.trim().strip_suffix(" => not found")) {
+        return Err(io::Error::other(format!("it needs {name}, which is not installed")));
+    }
+    let path = |line: &str| {
+        let (path, _address) = line.rsplit("=> ").next()?.trim().rsplit_once(" (0x")?;
+        path.starts_with('/').then(|| PathBuf::from(path))
+    };
+    match listing.lines().filter_map(path).collect::<Vec<_>>() {
+        paths if paths.is_empty() => Err(io::Error::other("it is not a program for this host")),
+        paths => Ok(paths),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ldd_gives_libraries_and_the_loader() {
+        let listing = "/bin/x:\n\tlinux-vdso.so.1 (0x01)\n\tlibc.so.6 => /my lib/libc.so.6 (0x02)\n\
+                       \t/lib64/ld.so (0x03)\n";
+        assert_eq!(
+            parse_ldd(listing).unwrap(),
+            ["/my lib/libc.so.6", "/lib64/ld.so"].map(Path::new)
+        );
+    }
+
+    #[test]
+    fn a_missing_library_is_named() {
+        let error = parse_ldd("\tlibnss3.so => not found\n").unwrap_err();
+        assert!(error.to_string().contains("libnss3.so"), "{error}");
+    }
+
+    #[test]
+    fn a_folder_that_is_not_chromiums_is_never_bound() {
+        let error = Root::for_browsers(Some(Path::new("/bin/sh")), None).unwrap_err();
+        assert!(error.to_string().contains("wrapper script"), "{error}");
+    }
+}

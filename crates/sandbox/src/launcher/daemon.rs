@@ -1,0 +1,192 @@
+//! The launcher process: one thread that waits on the server, the leases and its children.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use glovebox_sys::{Channel, Context, Packet, process};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::CloneFlags;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use super::message::{Kind, Ready, Setup, Spawn, Spawned, decode, send};
+use super::remains::{self, Remains};
+use crate::cgroup::Group;
+use crate::jail::{self, Identities};
+
+/// Runs the launcher until the server has gone and every sandbox is reclaimed.
+pub fn run() -> io::Result<()> {
+    let control = Channel::from_stdin()?;
+    // A terminal or a service manager signals the whole group, but sandboxes must outlast a drain.
+    let held = [Signal::SIGCHLD, Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+    SigSet::from_iter(held).thread_block()?;
+    let _ = nix::unistd::setsid();
+    let _ = nix::sys::prctl::set_name(c"glovebox-launch");
+
+    match Daemon::new(decode(&control.receive()?)?) {
+        Ok((mut daemon, ready)) => {
+            let served = send(&control, &ready, &[]).and_then(|()| daemon.serve(&control));
+            daemon.finish().and(served)
+        }
+        Err(error) => send(&control, &Ready::Err(error.to_string()), &[]),
+    }
+}
+
+struct Daemon {
+    setup: Setup,
+    remains: Remains,
+    group: Group,
+    identities: Identities,
+    children: SignalFd,
+    tenants: Vec<Tenant>,
+    spawned: u64,
+}
+
+/// A sandbox, from the launcher's side.
+struct Tenant {
+    lease: Channel,
+    /// Its first process, until that is reaped.
+    pid: Option<Pid>,
+    group: Group,
+    released: bool,
+}
+
+impl Daemon {
+    fn new(setup: Setup) -> io::Result<(Self, Ready)> {
+        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+        let children = SignalFd::with_flags(&Signal::SIGCHLD.into(), flags)?;
+        let remains = Remains::take_over(&setup.run_dir)?;
+        let identities = Identities::of_this_host(setup.uid_base)?;
+        let (group, mut missing) =
+            Group::for_server(&remains::group_name()?, setup.cgroup_parent.as_deref());
+        remains.record(&group)?;
+        missing.extend(identities.missing_layer());
+        let daemon =
+            Self { setup, remains, group, identities, children, tenants: Vec::new(), spawned: 0 };
+        Ok((daemon, Ok(missing)))
+    }
+
+    fn serve(&mut self, control: &Channel) -> io::Result<()> {
+        loop {
+            let requested = self.wait(control)?;
+            self.reap();
+            // Closing the lease tells the server that nothing is left.
+            self.tenants.retain(|tenant| !(tenant.is_dead() && tenant.group.remove().is_ok()));
+            if requested {
+                match control.try_receive() {
+                    Ok(Some(packet)) => self.answer(packet),
+                    Ok(None) => return Ok(()),
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+    }
+
+    /// Waits for anything to happen, kills the sandboxes whose leases have ended, and answers
+    /// whether the server has spoken.
+    fn wait(&mut self, control: &Channel) -> io::Result<bool> {
+        let timeout = match self.tenants.iter().any(Tenant::is_dead) {
+            true => PollTimeout::try_from(remains::RETRY).map_err(io::Error::other)?,
+            false => PollTimeout::NONE,
+        };
+        let leases = self.tenants.iter().filter(|tenant| !tenant.released);
+        let mut watched: Vec<_> = [control.as_fd(), self.children.as_fd()]
+            .into_iter()
+            .chain(leases.map(|tenant| tenant.lease.as_fd()))
+            .map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN))
+            .collect();
+        match poll(&mut watched, timeout) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let woken: Vec<bool> = watched.iter().map(|entry| entry.any() != Some(false)).collect();
+        let leases = self.tenants.iter_mut().filter(|tenant| !tenant.released);
+        leases.zip(&woken[2..]).filter(|(_, woken)| **woken).for_each(|(t, _)| t.release());
+        Ok(woken[0])
+    }
+
+    fn reap(&mut self) {
+        while let Ok(Some(_)) = self.children.read_signal() {}
+        loop {
+            let (pid, how) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(pid, code)) => (pid, format!("exited with code {code}")),
+                Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, format!("died of {signal}")),
+                _ => return,
+            };
+            if let Some(tenant) = self.tenants.iter_mut().find(|tenant| tenant.pid == Some(pid)) {
+                tenant.pid = None;
+                self.identities.free(pid);
+                let _ = send(&tenant.lease, &how, &[]);
+            }
+        }
+    }
+
+    fn answer(&mut self, mut packet: Packet) {
+        let Some(lease) = packet.descriptors.pop().map(Channel::from) else { return };
+        let mut tenant = Tenant { lease, pid: None, group: Group::default(), released: false };
+        let told = match decode(&Some(packet)).and_then(|spawn| self.spawn(&spawn, &mut tenant)) {
+            Ok(door) => send(&tenant.lease, &Spawned::Ok(tenant.group.counters()), &[door.as_fd()]),
+            Err(error) => {
+                send(&tenant.lease, &Spawned::Err(error.to_string()), &[]).and(Err(error))
+            }
+        };
+        if told.is_err() {
+            tenant.release();
+        }
+        self.tenants.push(tenant);
+    }
+
+    /// Notes each thing made in `tenant` at once, so that a failure half-way is reclaimed too.
+    fn spawn(&mut self, spawn: &Spawn, tenant: &mut Tenant) -> io::Result<OwnedFd> {
+        self.spawned += 1;
+        tenant.group = self.group.child(&format!("sandbox-{}", self.spawned), spawn.shape)?;
+        let entrances = tenant.group.entrances()?;
+        let entrances: Vec<_> = entrances.iter().map(AsFd::as_fd).collect();
+        let (door, inside) = Channel::pair()?;
+        match spawn.kind {
+            Kind::Jail => {
+                let pid = process::spawn_self(jail::MODE, NAMESPACES, &inside)
+                    .context("making namespaces")?;
+                tenant.pid = Some(pid);
+                let own_uid = self.identities.map_into(pid)?;
+                let root = self.setup.jail_root.clone();
+                send(&door, &jail::Spec { root, shape: spawn.shape, own_uid }, &entrances)?;
+            }
+        }
+        Ok(door.into())
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        self.tenants.iter_mut().for_each(Tenant::release);
+        for pid in self.tenants.iter().filter_map(|tenant| tenant.pid) {
+            let _ = waitpid(pid, None);
+        }
+        self.remains.clear()
+    }
+}
+
+const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
+    .union(CloneFlags::CLONE_NEWNS)
+    .union(CloneFlags::CLONE_NEWPID)
+    .union(CloneFlags::CLONE_NEWNET)
+    .union(CloneFlags::CLONE_NEWIPC)
+    .union(CloneFlags::CLONE_NEWUTS);
+
+impl Tenant {
+    /// The first process is init of a PID namespace, so the kernel kills the rest with it.
+    fn release(&mut self) {
+        self.released = true;
+        if let Some(pid) = self.pid {
+            let _ = kill(pid, Signal::SIGKILL);
+        }
+    }
+
+    /// Its cgroup stays until the release, so that the server can read why it died.
+    fn is_dead(&self) -> bool {
+        self.released && self.pid.is_none()
+    }
+}

@@ -1,0 +1,64 @@
+//! What the server and the launcher say to each other.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+
+use glovebox_sys::{Channel, Packet};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::cgroup::Counters;
+use crate::jail::Root;
+use crate::{MissingLayer, Shape};
+
+/// The operator's settings: the first message, sent while the server is still trusted.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Setup {
+    /// A folder for the launcher's own records, which the server cannot write to once it has
+    /// dropped its privileges.
+    pub run_dir: PathBuf,
+    /// Where to make cgroups in version 2, instead of finding a place.
+    pub cgroup_parent: Option<PathBuf>,
+    /// The first of the host user ids that sandboxes run as.
+    pub uid_base: Option<u32>,
+    /// What a jail sees.
+    pub jail_root: Root,
+}
+
+/// The answer to [`Setup`].
+pub type Ready = Result<Vec<MissingLayer>, String>;
+
+/// The only request. It comes with the launcher's end of a new lease.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spawn {
+    pub kind: Kind,
+    pub shape: Shape,
+}
+
+/// What to start.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Kind {
+    Jail,
+}
+
+/// The first message on a lease. Success comes with the sandbox's door.
+pub type Spawned = Result<Counters, String>;
+
+/// The second and last message on a lease: how the sandbox's first process ended.
+pub type Exited = String;
+
+pub fn send(
+    channel: &Channel,
+    message: &impl Serialize,
+    descriptors: &[BorrowedFd<'_>],
+) -> io::Result<()> {
+    channel.send(&serde_json::to_vec(message)?, descriptors)
+}
+
+/// Decodes a received packet, for which the end of the channel is an error.
+pub fn decode<T: DeserializeOwned>(packet: &Option<Packet>) -> io::Result<T> {
+    let packet = packet.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?;
+    Ok(serde_json::from_slice(&packet.bytes)?)
+}

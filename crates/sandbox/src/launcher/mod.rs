@@ -1,0 +1,21 @@
+//! The launcher: a small process that starts, kills and reclaims sandboxes for the server.
+//!
+//! It is the only part that stays root. Its [`Setup`] is fixed before the server drops its
+//! privileges; after that it takes one request, which holds nothing but numbers. Each sandbox has a
+//! lease, a socket whose closing kills it, so none outlives the server however that ends.
+
+mod client;
+mod daemon;
+mod message;
+mod remains;
+
+use std::ffi::CStr;
+
+pub use client::Launcher;
+pub(crate) use client::{AsyncChannel, Lease};
+pub use daemon::run;
+pub use message::Setup;
+pub(crate) use message::{Kind, decode, send};
+
+/// The argument for which the executable must call [`run`].
+pub const MODE: &CStr = c"internal-launcher";

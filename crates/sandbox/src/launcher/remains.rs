@@ -1,0 +1,77 @@
+//! The record by which a launcher clears up after one that was killed.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use glovebox_sys::Context;
+
+use crate::cgroup::{self, Group};
+
+/// How long killed processes get to leave their cgroups.
+const PATIENCE: Duration = Duration::from_secs(5);
+pub const RETRY: Duration = Duration::from_millis(2);
+
+/// The launcher's exclusive hold on its folder.
+pub struct Remains {
+    _lock: File,
+    record: PathBuf,
+}
+
+impl Remains {
+    /// Waits for an earlier launcher to finish, then clears whatever it left.
+    pub fn take_over(run_dir: &Path) -> io::Result<Self> {
+        fs::create_dir_all(run_dir).context(run_dir.display())?;
+        let lock = File::create(run_dir.join("launcher.lock")).context(run_dir.display())?;
+        lock.lock()?;
+        let remains = Self { _lock: lock, record: run_dir.join("cgroups") };
+        remains.clear().context("clearing the sandboxes of an earlier run")?;
+        Ok(remains)
+    }
+
+    /// Notes that everything in `group` is ours to kill.
+    pub fn record(&self, group: &Group) -> io::Result<()> {
+        let lines: String = group.paths().map(|path| format!("{}\n", path.display())).collect();
+        fs::write(&self.record, lines).context(self.record.display())
+    }
+
+    /// Removes the recorded cgroups with all that is in them.
+    pub fn clear(&self) -> io::Result<()> {
+        let Ok(lines) = fs::read_to_string(&self.record) else { return Ok(()) };
+        let deadline = Instant::now() + PATIENCE;
+        for path in lines.lines().map(Path::new).filter(|path| is_ours(path)) {
+            while let Err(error) = cgroup::remove_tree(path) {
+                match error.kind() {
+                    io::ErrorKind::ResourceBusy if Instant::now() < deadline => sleep(RETRY),
+                    _ => return Err(error),
+                }
+            }
+        }
+        fs::remove_file(&self.record)
+    }
+}
+
+/// A name for a server's cgroup that no other server has.
+pub fn group_name() -> io::Result<String> {
+    Ok(format!("glovebox-{:016x}", getrandom::u64().map_err(io::Error::other)?))
+}
+
+/// A record that was cut short names an ancestor of our cgroup, which must be left alone.
+fn is_ours(path: &Path) -> bool {
+    let suffix = path.file_name().and_then(|name| name.to_str()?.strip_prefix("glovebox-"));
+    suffix.is_some_and(|hex| hex.len() == 16 && u64::from_str_radix(hex, 16).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_name_of_ours_is_cleared() {
+        let whole = format!("/sys/fs/cgroup/system.slice/{}", group_name().unwrap());
+        assert!(is_ours(Path::new(&whole)));
+        assert!((0..whole.len()).all(|cut| !is_ours(Path::new(&whole[..cut]))));
+    }
+}
