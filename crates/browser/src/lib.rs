@@ -1,1 +1,13 @@
-//! The CDP relay and Chromium's launch settings
+//! Chromium from the host's side: how it is launched, and the relay that shares its one DevTools
+//! pipe among several clients.
+
+mod json;
+mod launch;
+mod relay;
+pub mod tabs;
+pub mod trust;
+
+pub use launch::{Flavor, Viewport, arguments};
+pub use relay::{
+    CallError, Client, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Relay, Scope,
+};

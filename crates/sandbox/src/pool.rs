@@ -49,14 +49,14 @@ pub struct Pool<S: Stock> {
 }
 
 impl<S: Stock> Pool<S> {
-    /// Starts keeping `size` items ready, until `closing` is cancelled.
-    pub fn new(stock: S, size: usize, closing: CancellationToken) -> Self {
+    /// Keeps `size` items ready, beginning with `first`, until `closing` is cancelled.
+    pub fn new(stock: S, size: usize, first: Option<S::Item>, closing: CancellationToken) -> Self {
         let (requests, inbox) = mpsc::channel(1);
         let (gauge, ready) = watch::channel(0);
         let keeper = Keeper {
             stock: Arc::new(stock),
             size,
-            ready: VecDeque::new(),
+            ready: first.into_iter().take(size).collect(),
             waiters: VecDeque::new(),
             making: JoinSet::new(),
             backoff: Duration::ZERO,
@@ -206,7 +206,7 @@ mod tests {
 
     fn pool(size: usize) -> (Arc<Numbers>, Pool<Arc<Numbers>>) {
         let stock = Arc::new(Numbers::default());
-        (Arc::clone(&stock), Pool::new(stock, size, CancellationToken::new()))
+        (Arc::clone(&stock), Pool::new(stock, size, None, CancellationToken::new()))
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,1 +1,22 @@
-//! The use cases that every front end shares
+//! The use cases that every front end shares: who may do what, and the life of a session.
+
+mod access;
+mod admission;
+mod browsers;
+mod connection;
+mod error;
+mod events;
+mod metrics;
+pub mod model;
+mod plan;
+mod records;
+mod service;
+mod session;
+mod settings;
+
+pub use access::{AuthorizedSession, Caller, KeyHash, KeyHolder, RequestId, new_key};
+pub use browsers::probe;
+pub use connection::{Connection, Disconnect, Tabs};
+pub use error::Error;
+pub use service::Service;
+pub use settings::{BrowserSettings, Settings};

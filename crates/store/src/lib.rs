@@ -1,1 +1,186 @@
-//! Durable records: sessions, events and keys
+//! The records that outlast a server, in SQLite. Times are milliseconds since the Unix epoch.
+
+use std::path::Path;
+
+use sqlx::migrate::MigrateError;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{FromRow, SqlitePool, query, query_as, query_scalar};
+
+/// Why the store failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The database has a migration that this build does not know.
+    #[error("the database was written by a newer Glovebox (schema {0}); run that version or later")]
+    TooNew(i64),
+    /// A migration failed.
+    #[error("the database could not be brought up to date: {0}")]
+    Migration(MigrateError),
+    /// A query failed.
+    #[error("the database failed: {0}")]
+    Query(#[from] sqlx::Error),
+}
+
+/// A stored session.
+#[derive(Debug, FromRow)]
+pub struct SessionRow {
+    /// Its place in the order of creation.
+    pub seq: i64,
+    /// Its id.
+    pub id: String,
+    /// When it was made.
+    pub created_at: i64,
+    /// What was fixed at its start, as JSON.
+    pub facts: String,
+    /// When it ended, if it has.
+    pub ended_at: Option<i64>,
+    /// Why, as a code.
+    pub end_reason: Option<String>,
+    /// Why, in words.
+    pub end_detail: Option<String>,
+}
+
+/// An event to store.
+#[derive(Debug)]
+pub struct NewEvent {
+    /// Its session.
+    pub session_id: String,
+    /// When it happened.
+    pub happened_at: i64,
+    /// Its type and fields, as JSON.
+    pub body: String,
+}
+
+/// A stored event.
+#[derive(Debug, FromRow)]
+pub struct EventRow {
+    /// Its place in the order of events.
+    pub seq: i64,
+    /// When it happened.
+    pub happened_at: i64,
+    /// Its type and fields, as JSON.
+    pub body: String,
+}
+
+/// A handle on the database.
+#[derive(Clone)]
+pub struct Store {
+    /// One connection, since SQLite has one writer and makes the others poll.
+    writer: SqlitePool,
+    readers: SqlitePool,
+    node: String,
+}
+
+impl Store {
+    /// Opens or creates the database and migrates it. New records carry the name `node`.
+    pub async fn open(path: &Path, node: String) -> Result<Self, Error> {
+        // A commit survives the death of the process, and the last few may be lost with the host.
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Normal);
+        let pool = |size| {
+            let pool = SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
+            pool.idle_timeout(None).max_lifetime(None).connect_with(options.clone())
+        };
+        let writer = pool(1).await?;
+        sqlx::migrate!().run(&writer).await.map_err(|error| match error {
+            MigrateError::VersionMissing(version) => Error::TooNew(version),
+            other => Error::Migration(other),
+        })?;
+        Ok(Self { writer, readers: pool(1).await?, node })
+    }
+
+    /// Finishes all writes and closes the database.
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+
+    /// Records a new session.
+    pub async fn insert_session(
+        &self,
+        tenant: &str,
+        id: &str,
+        created_at: i64,
+        facts: &str,
+    ) -> Result<(), Error> {
+        let insert = query(include_str!("../queries/insert_session.sql"));
+        let insert = insert.bind(id).bind(tenant).bind(&self.node).bind(created_at).bind(facts);
+        Ok(insert.execute(&self.writer).await.map(drop)?)
+    }
+
+    /// Records a session's end, unless it already has one.
+    pub async fn end_session(
+        &self,
+        id: &str,
+        at: i64,
+        reason: &str,
+        detail: &str,
+    ) -> Result<(), Error> {
+        let update = query(include_str!("../queries/end_session.sql"));
+        Ok(update
+            .bind(id)
+            .bind(at)
+            .bind(reason)
+            .bind(detail)
+            .execute(&self.writer)
+            .await
+            .map(drop)?)
+    }
+
+    /// The ids of the sessions that have no end.
+    pub async fn open_sessions(&self) -> Result<Vec<String>, Error> {
+        let select = query_scalar(include_str!("../queries/open_sessions.sql"));
+        Ok(select.fetch_all(&self.readers).await?)
+    }
+
+    /// One of a tenant's sessions.
+    pub async fn session(&self, tenant: &str, id: &str) -> Result<Option<SessionRow>, Error> {
+        let select = query_as(include_str!("../queries/session.sql"));
+        Ok(select.bind(tenant).bind(id).fetch_optional(&self.readers).await?)
+    }
+
+    /// A tenant's sessions from before the place `before`, newest first.
+    pub async fn sessions(
+        &self,
+        tenant: &str,
+        ended: Option<bool>,
+        before: i64,
+        limit: u32,
+    ) -> Result<Vec<SessionRow>, Error> {
+        let select = query_as(include_str!("../queries/sessions.sql"));
+        Ok(select
+            .bind(tenant)
+            .bind(before)
+            .bind(ended)
+            .bind(limit)
+            .fetch_all(&self.readers)
+            .await?)
+    }
+
+    /// Stores events, all or none.
+    pub async fn append_events(&self, events: &[NewEvent]) -> Result<(), Error> {
+        let mut transaction = self.writer.begin().await?;
+        for event in events {
+            let insert = query(include_str!("../queries/insert_event.sql"));
+            let insert = insert.bind(&event.session_id).bind(event.happened_at).bind(&event.body);
+            insert.execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// A session's events from after the place `after`, oldest first.
+    pub async fn events(&self, id: &str, after: i64, limit: u32) -> Result<Vec<EventRow>, Error> {
+        let select = query_as(include_str!("../queries/events.sql"));
+        Ok(select.bind(id).bind(after).bind(limit).fetch_all(&self.readers).await?)
+    }
+
+    /// Deletes the sessions that ended before `time`, with their events.
+    pub async fn prune(&self, time: i64) -> Result<(), Error> {
+        // In small batches, so that new sessions are not kept waiting.
+        let batch = || query(include_str!("../queries/prune.sql")).bind(time).execute(&self.writer);
+        while batch().await?.rows_affected() > 0 {}
+        Ok(())
+    }
+}

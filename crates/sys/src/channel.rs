@@ -9,6 +9,7 @@ use nix::sys::socket::{
     self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, Shutdown, SockFlag,
     SockType,
 };
+use tokio::io::unix::AsyncFd;
 
 /// The most bytes in one packet. The largest real one, a jail's file list, is about 10 KiB.
 const MAX_PACKET: usize = 96 << 10;
@@ -72,6 +73,12 @@ impl Channel {
     /// Tells the other end that nothing more will be sent, and keeps listening.
     pub fn finish(&self) -> io::Result<()> {
         Ok(socket::shutdown(self.as_raw_fd(), Shutdown::Write)?)
+    }
+
+    /// Registers the channel with the current runtime.
+    pub fn into_async(self) -> io::Result<AsyncFd<Self>> {
+        // SAFETY: the channel owns its descriptor, and has no method that closes or replaces it.
+        Ok(unsafe { AsyncFd::register(self) }?)
     }
 
     fn receive_with(&self, flags: MsgFlags) -> io::Result<Option<Packet>> {

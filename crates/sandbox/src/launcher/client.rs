@@ -112,7 +112,7 @@ pub(crate) struct AsyncChannel(AsyncFd<Channel>);
 
 impl AsyncChannel {
     fn new(channel: Channel) -> io::Result<Self> {
-        AsyncFd::new(channel).map(Self)
+        channel.into_async().map(Self)
     }
 
     pub async fn send(

@@ -1,0 +1,210 @@
+//! Reads a client's command, and changes the few that must not reach the browser as they are.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use bytes::Bytes;
+use glovebox_protocol::layout;
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::MAX_MESSAGE;
+use super::envelope::Token;
+use crate::Viewport;
+
+pub const PARSE_ERROR: i32 = -32700;
+pub const INVALID_REQUEST: i32 = -32600;
+pub const SERVER_ERROR: i32 = -32000;
+pub const NO_SESSION: i32 = -32001;
+
+/// The ids that the relay gives to commands. All have ten digits.
+pub const WIRE_IDS: Range<i32> = 1_000_000_000..i32::MAX;
+
+const WIRE_START: &[u8] = b"{\"id\":0000000000,\"method\":";
+const WIRE_ID: Range<usize> = 6..16;
+/// Room for the session id, the closing brace and the terminator.
+const WIRE_END: usize = 64;
+
+/// A command that is ready to be sent but for its id and session.
+#[derive(Debug)]
+pub struct Command {
+    pub id: i32,
+    /// The session that the client named, if it named one.
+    pub session: Option<Token>,
+    pub kind: Kind,
+    wire: Vec<u8>,
+}
+
+/// What a command means to the relay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    /// It can make a page open a dialog.
+    Drives,
+    AcceptsDialog,
+    DismissesDialog,
+    ClosesBrowser,
+    /// It is answered with success and not sent.
+    Absorbed,
+}
+
+/// A CDP error that the relay answers itself.
+#[derive(Debug)]
+pub struct Refusal {
+    pub id: Option<i32>,
+    pub session: Option<Token>,
+    pub code: i32,
+    pub message: String,
+}
+
+#[derive(Deserialize)]
+struct Parsed<'a> {
+    id: Option<&'a RawValue>,
+    #[serde(borrow)]
+    method: Option<Cow<'a, str>>,
+    params: Option<&'a RawValue>,
+    #[serde(borrow, rename = "sessionId")]
+    session: Option<Cow<'a, str>>,
+}
+
+type Params = BTreeMap<String, Box<RawValue>>;
+
+impl Command {
+    pub fn parse(message: &[u8], new_tab_size: Option<&Viewport>) -> Result<Self, Refusal> {
+        let parsed: Parsed = serde_json::from_slice(message).map_err(|error| Refusal {
+            id: None,
+            session: None,
+            code: PARSE_ERROR,
+            message: format!("Message is not a JSON command, at column {}", error.column()),
+        })?;
+        let id = parsed.id.and_then(|id| id.get().parse().ok());
+        let named = parsed.session.filter(|session| !session.is_empty());
+        let session = named.as_ref().and_then(|session| Token::parse(session.as_bytes()));
+        let refuse = |code, message: &str| Refusal { id, session, code, message: message.into() };
+
+        let id = id.ok_or_else(|| refuse(INVALID_REQUEST, "Message must have a 32-bit 'id'"))?;
+        let method =
+            parsed.method.ok_or_else(|| refuse(INVALID_REQUEST, "Message must have a 'method'"))?;
+        if named.is_some() && session.is_none() {
+            return Err(refuse(NO_SESSION, "Session with given id not found."));
+        }
+        if parsed.params.is_some_and(|params| !params.get().starts_with('{')) {
+            return Err(refuse(INVALID_REQUEST, "Message's 'params' must be an object"));
+        }
+        let edited = edit(&method, parsed.params, new_tab_size);
+        let edited = edited.map_err(|message| refuse(SERVER_ERROR, message))?;
+        let params = edited.as_deref().or(parsed.params);
+
+        let (method_json, params_json) =
+            (json!(method).to_string(), params.map_or("{}", RawValue::get));
+        let parts = [WIRE_START, method_json.as_bytes(), b",\"params\":", params_json.as_bytes()];
+        let length = parts.iter().map(|part| part.len()).sum::<usize>() + WIRE_END;
+        if length > MAX_MESSAGE {
+            return Err(refuse(SERVER_ERROR, "Message is over the limit of 100 MiB"));
+        }
+        let mut wire = Vec::with_capacity(length);
+        parts.iter().for_each(|part| wire.extend_from_slice(part));
+        Ok(Self { id, session, kind: kind(&method, params), wire })
+    }
+
+    /// The bytes for the pipe.
+    pub fn into_wire(self, id: i32, session: Option<Token>) -> Vec<u8> {
+        let mut wire = self.wire;
+        wire[WIRE_ID].copy_from_slice(format!("{id:010}").as_bytes());
+        if let Some(session) = session {
+            wire.extend_from_slice(b",\"sessionId\":\"");
+            wire.extend_from_slice(session.as_str().as_bytes());
+            wire.push(b'"');
+        }
+        wire.extend_from_slice(b"}\0");
+        wire
+    }
+}
+
+impl Refusal {
+    pub fn into_reply(self) -> Bytes {
+        let error = json!({"code": self.code, "message": self.message});
+        reply(self.id, self.session, "error", error)
+    }
+}
+
+/// An empty, successful reply.
+pub fn success(id: i32, session: Option<Token>) -> Bytes {
+    reply(Some(id), session, "result", json!({}))
+}
+
+fn reply(id: Option<i32>, session: Option<Token>, key: &str, value: Value) -> Bytes {
+    let mut reply = json!({ key: value });
+    if let Some(id) = id {
+        reply["id"] = id.into();
+    }
+    if let Some(session) = session {
+        reply["sessionId"] = session.as_str().into();
+    }
+    reply.to_string().into()
+}
+
+fn kind(method: &str, params: Option<&RawValue>) -> Kind {
+    match method {
+        "Browser.close" => Kind::ClosesBrowser,
+        // The older way to choose a download folder, which is not a client's to choose.
+        "Page.setDownloadBehavior" => Kind::Absorbed,
+        "Page.handleJavaScriptDialog" => match fields(params).as_ref().map(|p| text(p, "accept")) {
+            Some("false") => Kind::DismissesDialog,
+            _ => Kind::AcceptsDialog,
+        },
+        "Runtime.evaluate" | "Runtime.callFunctionOn" | "Page.navigate" | "Page.reload" => {
+            Kind::Drives
+        }
+        _ if method.starts_with("Input.") => Kind::Drives,
+        _ => Kind::Plain,
+    }
+}
+
+/// New parameters for a command that needs them. None of this is a guard: it keeps clients from
+/// surprising each other, and the sandbox holds whatever they send.
+fn edit(
+    method: &str,
+    params: Option<&RawValue>,
+    new_tab_size: Option<&Viewport>,
+) -> Result<Option<Box<RawValue>>, &'static str> {
+    let is_edited = matches!(method, "Target.createBrowserContext" | "Browser.setDownloadBehavior")
+        || (method == "Target.createTarget" && new_tab_size.is_some());
+    let Some(mut params) = is_edited.then(|| fields(params)).flatten() else { return Ok(None) };
+    let changes = match (method, new_tab_size) {
+        ("Target.createBrowserContext", _) => {
+            if !matches!(text(&params, "proxyServer"), "" | "\"\"" | "null") {
+                return Err("A context cannot have its own proxy, as all traffic leaves through \
+                            Glovebox. The operator can set network.upstream.");
+            }
+            match params.contains_key("disposeOnDetach") {
+                true => vec![],
+                false => vec![("disposeOnDetach", json!(true))],
+            }
+        }
+        ("Target.createTarget", Some(size)) => match params.contains_key("width") {
+            true => vec![],
+            false => vec![("width", json!(size.width)), ("height", json!(size.height))],
+        },
+        // A client may refuse downloads in a context that it made, but not in the shared one.
+        _ if params.contains_key("browserContextId") && text(&params, "behavior") == "\"deny\"" => {
+            vec![]
+        }
+        _ => vec![("behavior", json!("allowAndName")), ("downloadPath", json!(layout::DOWNLOADS))],
+    };
+    for (name, value) in changes {
+        params.extend(to_raw_value(&value).map(|value| (name.into(), value)));
+    }
+    Ok(to_raw_value(&params).ok())
+}
+
+/// `None` for parameters whose names are not Unicode, which no command has.
+fn fields(params: Option<&RawValue>) -> Option<Params> {
+    serde_json::from_str(params.map_or("{}", RawValue::get)).ok()
+}
+
+fn text<'a>(params: &'a Params, name: &str) -> &'a str {
+    params.get(name).map_or("", |value| value.get())
+}

@@ -1,0 +1,332 @@
+//! Shares one DevTools pipe among several clients, each of which sees the browser as its own.
+//!
+//! Every client gets a browser-level CDP session, and the relay hides that: it adds the session's
+//! id to what the client sends and removes it from what comes back. [`router`] decides and has no
+//! I/O; this file moves the bytes.
+
+mod command;
+mod dialogs;
+mod envelope;
+mod outbox;
+mod pipe;
+mod router;
+#[cfg(test)]
+mod tests;
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::sync::{Notify, SetOnce, oneshot};
+use tokio::time::{Instant, interval};
+
+use self::command::Command;
+pub use self::outbox::Fragment;
+use self::router::{ClientId, Router};
+use crate::Viewport;
+
+/// The largest message in either direction, in bytes. It is the limit of Chromium's pipe.
+pub const MAX_MESSAGE: usize = 100 << 20;
+
+/// A longer command is parsed on a blocking thread, so that other sessions do not wait for it.
+const INLINE_PARSE: usize = 256 << 10;
+
+/// How often deadlines are looked at.
+const TICK: Duration = Duration::from_secs(1);
+
+/// A handle on one browser's relay.
+#[derive(Clone)]
+pub struct Relay(Arc<Shared>);
+
+struct Shared {
+    router: Mutex<Router>,
+    /// Wakes the pipe's writer.
+    queued: Notify,
+    /// Wakes whoever waits for a queue to shrink.
+    room: Notify,
+    ending: SetOnce<Ending>,
+    new_tab_size: OnceLock<Viewport>,
+}
+
+/// Why a relay has stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// A client sent `Browser.close`.
+    CloseRequested,
+    /// The browser's end of the pipe has closed.
+    PipeClosed,
+    /// The browser has stopped answering.
+    Unresponsive,
+    /// What came up the pipe is not what a Chromium sends.
+    Violation(&'static str),
+}
+
+/// Why a client was cut off while its session goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Dropped {
+    /// Its queue was full and it read nothing for the stall timeout.
+    #[error("it stopped reading its messages")]
+    Stalled,
+    /// It left a new page paused for the stall timeout, which blocks the other clients.
+    #[error("it left new pages waiting for a debugger")]
+    HeldPages,
+    /// The target that it was attached to is gone.
+    #[error("its target has closed")]
+    TargetClosed,
+}
+
+/// Why one of the service's own commands failed.
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The browser answered with an error.
+    #[error("the browser refused: {0}")]
+    Refused(String),
+    /// The answer does not have the shape that the command's has.
+    #[error("the browser's answer could not be read")]
+    Malformed(#[from] serde_json::Error),
+    /// The relay has stopped.
+    #[error("the browser has gone")]
+    Gone,
+}
+
+/// How long each side may keep the other waiting.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// How long a client may block the others.
+    pub client: Duration,
+    /// How long the browser may leave a question unanswered while it says nothing else.
+    pub browser: Duration,
+}
+
+/// What a client is connected to.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    /// The whole browser.
+    Browser,
+    /// The target with this id.
+    Target(String),
+}
+
+impl Relay {
+    /// Starts relaying on `pipe`, until it closes.
+    pub fn start(pipe: UnixStream, patience: Patience) -> Self {
+        let shared = Arc::new(Shared {
+            router: Mutex::new(Router::new(patience, Instant::now())),
+            queued: Notify::new(),
+            room: Notify::new(),
+            ending: SetOnce::new(),
+            new_tab_size: OnceLock::new(),
+        });
+        tokio::spawn(Arc::clone(&shared).drive(pipe));
+        Self(shared)
+    }
+
+    /// Waits until the relay has stopped.
+    pub async fn ended(&self) -> &Ending {
+        self.0.ending.wait().await
+    }
+
+    /// Since when no client has had a command under way; `None` while one has.
+    pub fn idle_since(&self) -> Option<Instant> {
+        self.0.lock().idle_since()
+    }
+
+    /// How many events have been left out for being over [`MAX_MESSAGE`].
+    pub fn oversized_events(&self) -> u64 {
+        self.0.lock().oversized_events()
+    }
+
+    /// Runs a command on the service's own connection.
+    pub async fn call<C: chromiumoxide_types::Command>(
+        &self,
+        command: C,
+    ) -> Result<C::Response, CallError> {
+        let method = command.identifier();
+        self.call_for(None, &json!({"id": 0, "method": method, "params": command})).await
+    }
+
+    /// Connects a new client.
+    pub async fn attach(&self, scope: Scope) -> Result<Client, CallError> {
+        let command = match scope {
+            Scope::Browser => json!({"id": 0, "method": "Target.attachToBrowserTarget"}),
+            Scope::Target(id) => json!({
+                "id": 0,
+                "method": "Target.attachToTarget",
+                "params": {"targetId": id, "flatten": true},
+            }),
+        };
+        let wake = Arc::new(Notify::new());
+        let id = self.0.lock().add_client(Arc::clone(&wake), Instant::now());
+        let client = Client { shared: Arc::clone(&self.0), id, wake };
+        self.call_for::<serde::de::IgnoredAny>(Some(id), &command).await?;
+        Ok(client)
+    }
+
+    pub(crate) fn size_new_tabs(&self, viewport: Viewport) {
+        self.0.new_tab_size.get_or_init(|| viewport);
+    }
+
+    async fn call_for<T: DeserializeOwned>(
+        &self,
+        attaching: Option<ClientId>,
+        command: &serde_json::Value,
+    ) -> Result<T, CallError> {
+        #[derive(Deserialize)]
+        struct Answer<T> {
+            result: Option<T>,
+            error: Option<chromiumoxide_types::Error>,
+        }
+        let command = Command::parse(command.to_string().as_bytes(), self.0.new_tab_size.get())
+            .map_err(|refusal| CallError::Refused(refusal.message))?;
+        let (reply, answer) = oneshot::channel();
+        self.0.update(|router| router.own_command(command, attaching, reply));
+        let mut answer: BytesMut = answer.await.map_err(|_| CallError::Gone)?;
+        let Answer { result, error } = crate::json::parse(&mut answer)?;
+        let reason = || error.map(|error| error.message.chars().take(500).collect());
+        result.ok_or_else(|| CallError::Refused(reason().unwrap_or_default()))
+    }
+}
+
+/// One client's connection. Dropping it detaches the client and disposes of its contexts.
+pub struct Client {
+    shared: Arc<Shared>,
+    id: ClientId,
+    wake: Arc<Notify>,
+}
+
+impl Client {
+    /// Passes on one message, waiting while the browser or this client is behind. A message that
+    /// cannot be passed on is answered with a CDP error.
+    pub async fn send(&self, message: Bytes) {
+        let size = self.shared.new_tab_size.get().copied();
+        let is_short = message.len() <= INLINE_PARSE;
+        let parse = move || Command::parse(&message, size.as_ref());
+        let command = match is_short {
+            true => parse(),
+            false => match tokio::task::spawn_blocking(parse).await {
+                Ok(command) => command,
+                Err(_) => return,
+            },
+        };
+        self.shared.wait_until(|router| router.may_send(self.id)).await;
+        self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
+    }
+
+    /// Waits for the next piece of a message for this client. Cancelling loses nothing.
+    pub async fn receive(&self) -> Result<Fragment, Dropped> {
+        loop {
+            if let Some(next) = self.try_receive() {
+                return next;
+            }
+            self.wake.notified().await;
+        }
+    }
+
+    /// Like [`receive`](Self::receive), but `None` when nothing waits.
+    pub fn try_receive(&self) -> Option<Result<Fragment, Dropped>> {
+        let mut router = self.shared.lock();
+        if !router.may_read() {
+            self.shared.room.notify_waiters();
+        }
+        router.next_fragment(self.id, Instant::now())
+    }
+
+    /// Waits until the relay has cut this client off.
+    pub async fn dropped(&self) {
+        self.shared.wait_until(|router| router.dropped(self.id).is_some()).await;
+    }
+
+    /// Why the relay has cut this client off, if it has.
+    pub fn why_dropped(&self) -> Option<Dropped> {
+        self.shared.lock().dropped(self.id)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.shared.update(|router| router.remove_client(self.id, Instant::now()));
+        self.shared.room.notify_waiters();
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Router> {
+        self.router.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the router, and wakes the tasks that the change gives work to.
+    fn update(&self, change: impl FnOnce(&mut Router)) {
+        let mut router = self.lock();
+        change(&mut router);
+        if router.has_output() {
+            self.queued.notify_one();
+        }
+        if let Some(ending) = router.ending() {
+            let _ = self.ending.set(ending.clone());
+        }
+    }
+
+    async fn wait_until(&self, mut ready: impl FnMut(&Router) -> bool) {
+        loop {
+            let changed = pin!(self.room.notified());
+            if ready(&self.lock()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    async fn drive(self: Arc<Self>, mut pipe: UnixStream) {
+        let (from_browser, to_browser) = pipe.split();
+        let ending = tokio::select! {
+            biased;
+            ending = self.write(to_browser) => ending,
+            ending = self.read(from_browser) => ending,
+            ending = self.tick() => ending,
+            ending = self.ending.wait() => ending.clone(),
+        };
+        self.update(|router| router.end(ending));
+        self.room.notify_waiters();
+    }
+
+    async fn read(&self, pipe: impl AsyncRead + Unpin) -> Ending {
+        let mut reader = pipe::Reader::new(pipe, MAX_MESSAGE);
+        loop {
+            match reader.next().await {
+                Ok(message) => {
+                    self.update(|router| router.browser_message(message, Instant::now()))
+                }
+                Err(ending) => return ending,
+            }
+            self.wait_until(Router::may_read).await;
+        }
+    }
+
+    async fn write(&self, mut pipe: impl AsyncWrite + Unpin) -> Ending {
+        loop {
+            self.queued.notified().await;
+            let output = self.lock().take_output();
+            if output.len() >= router::MAX_OUTPUT {
+                self.room.notify_waiters();
+            }
+            if pipe.write_all(&output).await.is_err() {
+                return Ending::PipeClosed;
+            }
+        }
+    }
+
+    async fn tick(&self) -> Ending {
+        let mut ticks = interval(TICK);
+        loop {
+            ticks.tick().await;
+            self.update(|router| router.tick(Instant::now()));
+            self.room.notify_waiters();
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Splits what comes up the pipe into messages, in bounded memory.
+
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::Ending;
+
+/// The least that is asked of the pipe at a time. Shorter messages are copied out of the buffer,
+/// so that one that waits in a queue does not keep the whole of it alive.
+const CHUNK: usize = 64 << 10;
+
+/// How much is kept of each end of an oversized message: enough to tell whose it is.
+const KEPT: usize = 128;
+
+/// A message this many times the limit is taken for a flood. Chromium's longest string is shorter.
+const FLOOD_FACTOR: usize = 10;
+
+/// One message from the browser.
+#[derive(Debug, PartialEq)]
+pub enum Incoming {
+    Whole(BytesMut),
+    /// Only its beginning and its end, joined.
+    Oversized(BytesMut),
+}
+
+pub struct Reader<R> {
+    pipe: R,
+    limit: usize,
+    buffer: BytesMut,
+    /// How much of `buffer` is known to hold no terminator.
+    scanned: usize,
+    /// How much of the current message has been cut out.
+    discarded: usize,
+}
+
+impl<R: AsyncRead + Unpin> Reader<R> {
+    pub fn new(pipe: R, limit: usize) -> Self {
+        Self { pipe, limit, buffer: BytesMut::new(), scanned: 0, discarded: 0 }
+    }
+
+    pub async fn next(&mut self) -> Result<Incoming, Ending> {
+        loop {
+            if let Some(found) = memchr::memchr(0, &self.buffer[self.scanned..]) {
+                return Ok(self.take(self.scanned + found));
+            }
+            if self.discarded + self.buffer.len() > self.limit {
+                self.discard_middle();
+            }
+            if self.discarded > self.limit * FLOOD_FACTOR {
+                return Err(Ending::Violation("a message that never ends"));
+            }
+            self.scanned = self.buffer.len();
+            self.buffer.reserve(CHUNK);
+            if !matches!(self.pipe.read_buf(&mut self.buffer).await, Ok(1..)) {
+                return Err(Ending::PipeClosed);
+            }
+        }
+    }
+
+    fn take(&mut self, length: usize) -> Incoming {
+        let message = if length < CHUNK {
+            let message = BytesMut::from(&self.buffer[..length]);
+            self.buffer.advance(length + 1);
+            message
+        } else {
+            let rest = BytesMut::from(&self.buffer[length + 1..]);
+            self.buffer.truncate(length);
+            std::mem::replace(&mut self.buffer, rest)
+        };
+        self.scanned = 0;
+        match std::mem::take(&mut self.discarded) + length > self.limit {
+            true => Incoming::Oversized(message),
+            false => Incoming::Whole(message),
+        }
+    }
+
+    fn discard_middle(&mut self) {
+        if let Some(middle) = self.buffer.len().checked_sub(2 * KEPT) {
+            let ends = [&self.buffer[..KEPT], &self.buffer[KEPT + middle..]].concat();
+            self.buffer = BytesMut::from(&ends[..]);
+            self.discarded += middle;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_oversized_message_keeps_its_ends_and_spoils_no_other() {
+        let limit = 2 * CHUNK;
+        let input = format!("a\0<{}>\0{}\0b\0", "x".repeat(3 * limit), "y".repeat(limit));
+        let mut reader = Reader::new(input.as_bytes(), limit);
+        assert_eq!(reader.next().await, Ok(Incoming::Whole("a".into())));
+        let Ok(Incoming::Oversized(ends)) = reader.next().await else { panic!("passed whole") };
+        assert!(ends.starts_with(b"<x") && ends.ends_with(b"x>") && ends.len() < 2 * limit);
+        assert!(matches!(reader.next().await, Ok(Incoming::Whole(all)) if all.len() == limit));
+        assert_eq!(reader.next().await, Ok(Incoming::Whole("b".into())));
+        assert_eq!(reader.next().await, Err(Ending::PipeClosed));
+    }
+
+    #[tokio::test]
+    async fn an_endless_message_is_a_violation() {
+        let mut reader = Reader::new(tokio::io::repeat(b'x'), CHUNK);
+        assert!(matches!(reader.next().await, Err(Ending::Violation(_))));
+    }
+}

@@ -1,0 +1,63 @@
+//! Extractors that turn a request's credential into a proof of permission.
+
+use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::header;
+use axum::http::request::Parts;
+use glovebox_service::{AuthorizedSession, Caller, Error, KeyHolder};
+use percent_encoding::percent_decode_str;
+
+use crate::App;
+use crate::problem::Problem;
+
+/// Anyone with a valid key or token.
+pub struct Anyone(pub Caller);
+
+/// Someone with an API key.
+pub struct Key(pub KeyHolder);
+
+/// Someone who may use the session in the path.
+pub struct ForSession(pub AuthorizedSession);
+
+impl FromRequestParts<App> for Anyone {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        // A plus sign stays one: it can be part of a key, and a space cannot.
+        let in_query = || Some(percent_decode_str(split_query(parts).0?).decode_utf8_lossy());
+        let credential = bearer(parts).map(Into::into).or_else(in_query);
+        Ok(Self(app.service.authenticate(&credential.ok_or(Error::Unauthorized)?)?))
+    }
+}
+
+impl FromRequestParts<App> for Key {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        Ok(Self(Anyone::from_request_parts(parts, app).await?.0.key_holder()?))
+    }
+}
+
+impl FromRequestParts<App> for ForSession {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let Anyone(caller) = Anyone::from_request_parts(parts, app).await?;
+        let params = RawPathParams::from_request_parts(parts, app).await.ok();
+        let id = params.iter().flatten().find(|(name, _)| *name == "id");
+        Ok(Self(caller.session(id.ok_or(Error::NotFound)?.1)?))
+    }
+}
+
+fn bearer(parts: &Parts) -> Option<&str> {
+    let (scheme, credential) =
+        parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| credential.trim())
+}
+
+/// The query's `token`, and its other parts as they were written.
+pub fn split_query(parts: &Parts) -> (Option<&str>, Vec<&str>) {
+    let query = parts.uri.query().unwrap_or_default();
+    let mut rest: Vec<_> = query.split('&').filter(|part| !part.is_empty()).collect();
+    let at = rest.iter().rposition(|part| part.starts_with("token="));
+    (at.and_then(|at| rest.remove(at).strip_prefix("token=")), rest)
+}

@@ -1,0 +1,125 @@
+//! The routes that open a CDP WebSocket.
+
+use axum::Extension;
+use axum::extract::State;
+use axum::response::Response;
+use glovebox_browser::Scope;
+use glovebox_service::RequestId;
+use glovebox_service::model::{Browser, NewSession};
+use serde::Deserialize;
+use serde_json::json;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::auth::{ForSession, Key};
+use crate::discovery::{Discovered, TargetId};
+use crate::input::Params;
+use crate::problem::Problem;
+use crate::socket::Upgrade;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(connect_to_create))
+        .routes(routes!(connect_to_session))
+        .routes(routes!(connect_to_target))
+}
+
+/// A new session's options, as far as a URL can hold them.
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Options {
+    /// Its lifetime.
+    timeout_s: Option<u32>,
+    /// How long it may go without a command. By default, its whole lifetime.
+    idle_timeout_s: Option<u32>,
+    /// Which Chromium.
+    #[param(inline)]
+    browser: Option<Browser>,
+    /// The weakest isolation that will do.
+    min_isolation: Option<String>,
+    /// The size of its pages, as `WIDTHxHEIGHT`.
+    viewport: Option<String>,
+    /// Network patterns, separated by commas. Everything else is denied.
+    allow: Option<String>,
+    /// Network patterns to deny, separated by commas.
+    deny: Option<String>,
+}
+
+impl TryFrom<Options> for NewSession {
+    type Error = Problem;
+
+    fn try_from(options: Options) -> Result<Self, Problem> {
+        let Options { timeout_s, idle_timeout_s, browser, min_isolation, viewport, allow, deny } =
+            options;
+        let size = |text: String| {
+            let (width, height) = text.split_once('x')?;
+            Some(
+                json!({"width": width.parse::<u32>().ok()?, "height": height.parse::<u32>().ok()?}),
+            )
+        };
+        let invalid = || Problem::invalid("viewport must be WIDTHxHEIGHT, such as 1280x720");
+        let viewport = viewport.map(|text| size(text).ok_or_else(invalid)).transpose()?;
+        let list = |text: Option<String>| {
+            json!(text.iter().flat_map(|t| t.split(',')).collect::<Vec<_>>())
+        };
+        let body = json!({
+            "timeout_s": timeout_s,
+            "idle_timeout_s": idle_timeout_s,
+            "browser": browser,
+            "min_isolation": min_isolation,
+            "viewport": viewport,
+            "network": {"allow": list(allow), "deny": list(deny)},
+        });
+        serde_path_to_error::deserialize(body).map_err(Problem::invalid)
+    }
+}
+
+/// Connect to a new session
+///
+/// A browser-level CDP WebSocket. The session ends with the connection.
+#[utoipa::path(get, path = "/", tag = "cdp", params(Options),
+    responses((status = 101, description = "`Glovebox-Session-Id` names the session")))]
+async fn connect_to_create(
+    State(app): State<App>,
+    Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
+    Params(options): Params<Options>,
+    upgrade: Upgrade,
+) -> Result<Response, Problem> {
+    let connection = app.service.create_and_connect(&who, options.try_into()?, request_id).await?;
+    Ok(upgrade.accept(&app, connection))
+}
+
+/// Connect to a session
+///
+/// A browser-level CDP WebSocket: the session's `cdp_url`. The session outlives the connection.
+#[utoipa::path(get, path = "/v1/sessions/{id}/cdp", tag = "cdp", params(("id" = String, Path)),
+    responses((status = 101, description = "The WebSocket is open")))]
+async fn connect_to_session(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    upgrade: Upgrade,
+) -> Result<Response, Problem> {
+    Ok(upgrade.accept(&app, app.service.connect(&session, Scope::Browser, request_id).await?))
+}
+
+/// Connect to one tab
+///
+/// A page-level CDP WebSocket, as `/json/list` names it.
+#[utoipa::path(get, path = "/devtools/page/{target}", tag = "cdp",
+    params(("target" = String, Path), crate::discovery::Which),
+    responses((status = 101, description = "The WebSocket is open")))]
+async fn connect_to_target(
+    State(app): State<App>,
+    Discovered(session): Discovered,
+    TargetId(target): TargetId,
+    Extension(request_id): Extension<RequestId>,
+    upgrade: Upgrade,
+) -> Result<Response, Problem> {
+    Ok(upgrade
+        .accept(&app, app.service.connect(&session, Scope::Target(target), request_id).await?))
+}

@@ -1,0 +1,229 @@
+//! Chrome's `/json` routes. They act on the session of the token, or on `session_id` with a key.
+
+use axum::extract::{FromRequestParts, Path, State};
+use axum::http::header;
+use axum::http::request::Parts;
+use axum::response::IntoResponse;
+use axum::routing::{get, put};
+use axum::{Json, Router};
+use glovebox_browser::tabs;
+use glovebox_service::model::NewSession;
+use glovebox_service::{AuthorizedSession, Caller, Error};
+use percent_encoding::percent_decode_str;
+use serde::Serialize;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::auth::{Anyone, split_query};
+use crate::cdp::Options;
+use crate::input::Params;
+use crate::origin::Reached;
+use crate::problem::Problem;
+use crate::{App, Origin};
+
+const SESSION_ID: &str = "session_id=";
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(version))
+        .routes(routes!(protocol))
+        .routes(routes!(list_targets))
+        .routes(routes!(open_tab))
+        .routes(routes!(activate_tab))
+        .routes(routes!(close_tab))
+}
+
+/// The other spellings that Chrome answers, and clients use.
+pub fn aliases() -> Router<App> {
+    Router::new()
+        .route("/json", get(list_targets))
+        .route("/json/activate/{target}", put(activate_tab))
+        .route("/json/close/{target}", put(close_tab))
+        .route("/json/", get(list_targets))
+        .route("/json/list/", get(list_targets))
+        .route("/json/version/", get(version))
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it describes the parameter in the OpenAPI file")]
+pub struct Which {
+    /// The session to act on. A session's own token needs none.
+    session_id: Option<String>,
+}
+
+/// The session that a discovery route acts on.
+pub struct Discovered(pub AuthorizedSession);
+
+impl FromRequestParts<App> for Discovered {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let Anyone(caller) = Anyone::from_request_parts(parts, app).await?;
+        let missing = "this route acts on one session; send its token, or add session_id=ID";
+        chosen(&caller, parts)?.map(Self).ok_or_else(|| Problem::invalid(missing))
+    }
+}
+
+fn chosen(caller: &Caller, parts: &Parts) -> Result<Option<AuthorizedSession>, Error> {
+    match split_query(parts).1.iter().rev().find_map(|part| part.strip_prefix(SESSION_ID)) {
+        Some(id) => caller.session(id).map(Some),
+        None => Ok(caller.own_session()),
+    }
+}
+
+/// The target in the path.
+pub struct TargetId(pub String);
+
+impl FromRequestParts<App> for TargetId {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let Path(id) = Path::from_request_parts(parts, app).await.map_err(Problem::invalid)?;
+        Ok(Self(id))
+    }
+}
+
+/// A browser, as Chrome describes itself.
+#[derive(Serialize, ToSchema)]
+struct Version {
+    #[serde(rename = "Browser")]
+    browser: String,
+    #[serde(rename = "Protocol-Version")]
+    protocol: String,
+    #[serde(rename = "User-Agent")]
+    user_agent: String,
+    #[serde(rename = "V8-Version")]
+    v8: String,
+    #[serde(rename = "WebKit-Version")]
+    webkit: String,
+    #[serde(rename = "webSocketDebuggerUrl")]
+    url: String,
+}
+
+/// A page, frame or worker, as Chrome lists it.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct Target {
+    id: String,
+    r#type: String,
+    title: String,
+    url: String,
+    description: &'static str,
+    web_socket_debugger_url: String,
+}
+
+/// Find the browser
+///
+/// With a key alone it allocates nothing, and its WebSocket URL creates a session with the options
+/// given here.
+#[utoipa::path(get, path = "/json/version", tag = "discovery", params(Which, Options),
+    responses((status = 200, description = "The browser", body = Version)))]
+async fn version(
+    State(app): State<App>,
+    Anyone(caller): Anyone,
+    Reached(origin): Reached,
+    mut parts: Parts,
+) -> Result<Json<Version>, Problem> {
+    let (version, url) = match chosen(&caller, &parts)? {
+        Some(session) => {
+            (app.service.tabs(&session).await?.version().clone(), app.cdp_url(&origin, &session))
+        }
+        None => {
+            let Params::<Options>(options) = Params::from_request_parts(&mut parts, &app).await?;
+            NewSession::try_from(options)?;
+            let query = parts.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+            (app.service.browser_version().clone(), origin.websocket(&format!("/{query}")))
+        }
+    };
+    Ok(Json(Version {
+        browser: version.product,
+        protocol: version.protocol_version,
+        user_agent: version.user_agent,
+        v8: version.js_version,
+        webkit: format!("537.36 ({})", version.revision),
+        url,
+    }))
+}
+
+/// Describe the DevTools protocol
+#[utoipa::path(get, path = "/json/protocol", tag = "discovery",
+    responses((status = 200, description = "The default browser's protocol", body = Object)))]
+async fn protocol(State(app): State<App>, _: Anyone) -> Result<impl IntoResponse, Problem> {
+    Ok(([(header::CONTENT_TYPE, "application/json")], app.service.protocol().await?.to_owned()))
+}
+
+/// List targets
+#[utoipa::path(get, path = "/json/list", tag = "discovery", params(Which),
+    responses((status = 200, description = "Pages, frames and workers", body = Vec<Target>)))]
+async fn list_targets(
+    State(app): State<App>,
+    Discovered(session): Discovered,
+    Reached(origin): Reached,
+) -> Result<Json<Vec<Target>>, Problem> {
+    let targets = app.service.tabs(&session).await?.list().await?;
+    Ok(Json(targets.into_iter().map(|target| describe(&app, &origin, &session, target)).collect()))
+}
+
+/// Open a tab
+///
+/// The rest of the query is its URL, percent-encoded.
+#[utoipa::path(put, path = "/json/new", tag = "discovery", params(Which),
+    responses((status = 200, description = "The tab", body = Target)))]
+async fn open_tab(
+    State(app): State<App>,
+    Discovered(session): Discovered,
+    Reached(origin): Reached,
+    parts: Parts,
+) -> Result<Json<Target>, Problem> {
+    let mut rest = split_query(&parts).1;
+    rest.retain(|part| !part.starts_with(SESSION_ID));
+    let url = if rest.is_empty() { "about:blank".into() } else { rest.join("&") };
+    let tabs = app.service.tabs(&session).await?;
+    let target = tabs.open(&percent_decode_str(&url).decode_utf8_lossy()).await?;
+    Ok(Json(describe(&app, &origin, &session, target)))
+}
+
+/// Bring a tab to the front
+#[utoipa::path(get, path = "/json/activate/{target}", tag = "discovery",
+    params(("target" = String, Path), Which), responses((status = 200, description = "Done", body = String)))]
+async fn activate_tab(
+    State(app): State<App>,
+    Discovered(session): Discovered,
+    TargetId(target): TargetId,
+) -> Result<&'static str, Problem> {
+    app.service.tabs(&session).await?.activate(&target).await?;
+    Ok("Target activated")
+}
+
+/// Close a tab
+#[utoipa::path(get, path = "/json/close/{target}", tag = "discovery",
+    params(("target" = String, Path), Which), responses((status = 200, description = "Done", body = String)))]
+async fn close_tab(
+    State(app): State<App>,
+    Discovered(session): Discovered,
+    TargetId(target): TargetId,
+) -> Result<&'static str, Problem> {
+    app.service.tabs(&session).await?.close(&target).await?;
+    Ok("Target is closing")
+}
+
+fn describe(
+    app: &App,
+    origin: &Origin,
+    session: &AuthorizedSession,
+    target: tabs::Target,
+) -> Target {
+    // The id is the guest's word, and must not be able to change the URL that holds the token.
+    let id: String = target.target_id.inner().chars().filter(char::is_ascii_hexdigit).collect();
+    let path = format!("/devtools/page/{id}?token={}", app.service.token(session));
+    Target {
+        id,
+        r#type: target.r#type,
+        title: target.title,
+        url: target.url,
+        description: "",
+        web_socket_debugger_url: origin.websocket(&path),
+    }
+}

@@ -1,0 +1,65 @@
+//! Extractors for queries and bodies, whose errors name the field at fault.
+
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::auth::split_query;
+use crate::problem::Problem;
+
+const MAX_BODY: usize = 1 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The query, apart from its `token`.
+pub struct Params<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = split_query(parts).1.join("&");
+        let pairs =
+            serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(query.as_bytes()));
+        serde_path_to_error::deserialize(pairs).map(Self).map_err(Problem::invalid)
+    }
+}
+
+/// A JSON object, whatever type it is declared as. No body at all reads as `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        match timeout(BODY_TIMEOUT, Limited::new(request.into_body(), MAX_BODY).collect()).await {
+            Ok(Ok(body)) => parse(&body.to_bytes()).map(Self),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "body_too_large",
+                format!("a body may be at most {MAX_BODY} bytes"),
+            )),
+            Ok(Err(error)) => Err(Problem::invalid(format!("the body is broken: {error}"))),
+            Err(_) => Err(Problem::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "body_timeout",
+                format!("a body must arrive within {BODY_TIMEOUT:?}"),
+            )),
+        }
+    }
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    let json = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii() {
+        [] => b"{}",
+        json @ [b'{', ..] => json,
+        _ => return Err(Problem::invalid("the body must be a JSON object")),
+    };
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(Problem::invalid)?;
+    reader.end().map(|()| value).map_err(Problem::invalid)
+}

@@ -1,0 +1,132 @@
+//! Errors as RFC 9457 problem documents, and the request id that ties each to the log.
+
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::extract::{MatchedPath, Request};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use glovebox_browser::CallError;
+use glovebox_service::{Error, RequestId};
+use serde::Serialize;
+use tracing::Instrument;
+use utoipa::ToSchema;
+
+/// An error may quote its input, and is cut at this many characters.
+const MAX_DETAIL: usize = 5000;
+
+/// Why a request failed.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Problem {
+    /// Always `about:blank`; `code` tells problems apart.
+    r#type: &'static str,
+    /// The name of the status.
+    title: &'static str,
+    /// The HTTP status.
+    status: u16,
+    /// A stable name for the problem.
+    code: &'static str,
+    /// What happened, and what to do.
+    detail: String,
+    /// The rule that refused, where a policy did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<&'static str>,
+    /// Names this request in the server's log.
+    request_id: String,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, code: &'static str, detail: impl AsRef<str>) -> Self {
+        Self {
+            r#type: "about:blank",
+            title: status.canonical_reason().unwrap_or_default(),
+            status: status.as_u16(),
+            code,
+            detail: detail.as_ref().chars().take(MAX_DETAIL).collect(),
+            rule: None,
+            request_id: String::new(),
+        }
+    }
+
+    pub fn invalid(detail: impl ToString) -> Self {
+        Error::Invalid(detail.to_string()).into()
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match &error {
+            Error::Unauthorized => StatusCode::UNAUTHORIZED,
+            Error::Forbidden => StatusCode::FORBIDDEN,
+            Error::Invalid(_) | Error::Browser(CallError::Refused(_)) => StatusCode::BAD_REQUEST,
+            Error::NotFound => StatusCode::NOT_FOUND,
+            Error::Ended(_) => StatusCode::GONE,
+            Error::IsolationUnavailable { .. } | Error::BrowserUnavailable(_) => {
+                StatusCode::UNPROCESSABLE_ENTITY
+            }
+            Error::OverCapacity(_) | Error::TooManyClients(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::Draining | Error::StartFailed(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Browser(_) => StatusCode::BAD_GATEWAY,
+            Error::Internal(cause) => {
+                tracing::error!(%cause, "a request failed");
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        Self { rule: error.rule(), ..Self::new(status, error.code(), error.to_string()) }
+    }
+}
+
+/// The body is written by [`trace`], which knows the request id.
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_REQUEST);
+        let mut response = status.into_response();
+        let mut set =
+            |name, value| response.headers_mut().insert(name, HeaderValue::from_static(value));
+        set(header::CONTENT_TYPE, "application/problem+json");
+        match status {
+            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                set(header::RETRY_AFTER, "2")
+            }
+            StatusCode::UPGRADE_REQUIRED => set(header::UPGRADE, "websocket"),
+            _ => None,
+        };
+        response.extensions_mut().insert(self);
+        response
+    }
+}
+
+/// Gives each request an id and a line in the log.
+///
+/// The line has the route and not the URL, in any part of which a client may have put a token.
+pub async fn trace(mut request: Request, next: Next) -> Response {
+    let (request_id, started) = (RequestId::random(), Instant::now());
+    let (method, route) =
+        (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+    let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
+    request.extensions_mut().insert(request_id.clone());
+
+    let span = tracing::info_span!("request", %request_id);
+    let mut response = next.run(request).instrument(span).await;
+    let problem = response.extensions_mut().remove::<Problem>();
+    let (status, code) = (response.status().as_u16(), problem.as_ref().map(|problem| problem.code));
+    let took_ms = started.elapsed().as_millis();
+    if !matches!(route, "/healthz" | "/metrics") || status == 401 {
+        tracing::info!(%request_id, %method, route, status, code, took_ms, "answered");
+    }
+
+    let headers = response.headers_mut();
+    headers.extend(HeaderValue::try_from(request_id.to_string()).map(|id| (REQUEST_ID, id)));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    if let Some(problem) = problem {
+        headers.remove(header::CONTENT_LENGTH);
+        let problem = Problem { request_id: request_id.to_string(), ..problem };
+        *response.body_mut() = Body::from(serde_json::json!(problem).to_string());
+    }
+    response
+}
+
+const REQUEST_ID: header::HeaderName = header::HeaderName::from_static("x-request-id");

@@ -1,0 +1,178 @@
+//! Carries one CDP connection over a WebSocket.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, Request, Response, StatusCode};
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use glovebox_browser::{Dropped, Fragment, MAX_MESSAGE};
+use glovebox_service::model::EndReason;
+use glovebox_service::{Connection, Disconnect};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+use crate::App;
+use crate::problem::Problem;
+
+/// A command just over the limit gets a CDP error. One beyond this closes the connection.
+const MAX_INCOMING: usize = MAX_MESSAGE + (1 << 20);
+
+/// The library clears this much for every read, so a larger one slows short messages.
+const READ_BUFFER: usize = 16 << 10;
+
+/// How long a closing connection gets to take its last messages.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// The protocol's limit on a close frame's reason.
+const MAX_REASON_BYTES: usize = 123;
+
+/// A valid request for a WebSocket.
+pub struct Upgrade {
+    response: Response<Body>,
+    upgraded: OnUpgrade,
+}
+
+impl<S: Sync> FromRequestParts<S> for Upgrade {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let request = Request::from_parts(parts.clone(), ());
+        match (create_response_with_body(&request, Body::empty), parts.extensions.remove()) {
+            (Ok(response), Some(upgraded)) => Ok(Self { response, upgraded }),
+            _ => Err(Problem::new(
+                StatusCode::UPGRADE_REQUIRED,
+                "websocket_required",
+                "this is a CDP WebSocket; give its URL to a client, as in connectOverCDP(url)",
+            )),
+        }
+    }
+}
+
+impl Upgrade {
+    /// Answers the request, and from then on carries `connection`.
+    pub fn accept(self, app: &App, connection: Connection) -> Response<Body> {
+        let Self { mut response, upgraded } = self;
+        if let Ok(id) = HeaderValue::from_str(connection.session_id()) {
+            response.headers_mut().insert("glovebox-session-id", id);
+        }
+        let keepalive = app.settings.keepalive;
+        app.connections.spawn(async move {
+            let Ok(stream) = upgraded.await else { return };
+            let config = WebSocketConfig::default()
+                .read_buffer_size(READ_BUFFER)
+                .max_message_size(Some(MAX_INCOMING))
+                .max_frame_size(Some(MAX_INCOMING));
+            let socket =
+                WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config));
+            let (mut sink, mut stream) = socket.await.split();
+            let farewell = tokio::select! {
+                biased;
+                farewell = upstream(&mut stream, &connection) => farewell,
+                farewell = downstream(&mut sink, &connection, keepalive) => farewell.ok(),
+                () = async { connection.doomed().await; sleep(LINGER).await } => None,
+            };
+            drop(connection);
+            let _ = timeout(LINGER, close(sink, stream, farewell)).await;
+        });
+        response
+    }
+}
+
+async fn upstream(
+    mut stream: impl Stream<Item = Result<Message, Error>> + Unpin,
+    connection: &Connection,
+) -> Option<CloseFrame> {
+    loop {
+        match stream.next().await? {
+            Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
+                connection.send(message.into_data()).await;
+            }
+            Ok(Message::Close(_)) => return None,
+            Ok(_) => {}
+            Err(Error::Capacity(_)) => {
+                return Some(close_frame(CloseCode::Size, "limits.message: over 100 MiB"));
+            }
+            Err(Error::Utf8(_)) => return Some(close_frame(CloseCode::Invalid, "not UTF-8")),
+            Err(_) => return None,
+        }
+    }
+}
+
+/// Pings keep proxies from dropping an idle connection. No pong is demanded, since a client that
+/// is stopped in a debugger sends none.
+async fn downstream(
+    mut sink: impl Sink<Message, Error = Error> + Unpin,
+    connection: &Connection,
+    keepalive: Duration,
+) -> Result<CloseFrame, Error> {
+    let mut pings = interval(keepalive);
+    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    pings.reset();
+    loop {
+        tokio::select! {
+            biased;
+            next = connection.receive() => match next {
+                Ok(fragment) => sink.feed(frame(fragment)).await?,
+                Err(why) => return Ok(farewell(why)),
+            },
+            _ = pings.tick() => sink.feed(Message::Ping(Default::default())).await?,
+        }
+        while let Some(fragment) = connection.try_receive() {
+            sink.feed(frame(fragment)).await?;
+        }
+        sink.flush().await?;
+    }
+}
+
+/// Reads to the end after a close frame, as closing with unread input would discard the frame.
+async fn close(
+    mut sink: impl Sink<Message, Error = Error> + Unpin,
+    mut stream: impl Stream<Item = Result<Message, Error>> + Unpin,
+    farewell: Option<CloseFrame>,
+) -> Result<(), Error> {
+    if farewell.is_some() {
+        sink.send(Message::Close(farewell)).await?;
+        while let Some(Ok(_)) = stream.next().await {}
+    }
+    sink.close().await
+}
+
+fn frame(Fragment { bytes, first, last }: Fragment) -> Message {
+    let kind = if first { Data::Text } else { Data::Continue };
+    Message::Frame(Frame::message(bytes, OpCode::Data(kind), last))
+}
+
+fn farewell(why: Disconnect) -> CloseFrame {
+    use EndReason::*;
+    match why {
+        Disconnect::Dropped(why @ Dropped::TargetClosed) => {
+            close_frame(CloseCode::Normal, &format!("target_closed: {why}"))
+        }
+        Disconnect::Dropped(why) => {
+            close_frame(CloseCode::Policy, &format!("client_dropped: {why}"))
+        }
+        Disconnect::Ended(reason, detail) => {
+            let code = match reason {
+                Deleted | Disconnected | BrowserClosed => CloseCode::Normal,
+                ServerShutdown => CloseCode::Away,
+                Timeout | IdleTimeout => CloseCode::Policy,
+                BrowserCrashed | BrowserUnresponsive | OutOfMemory | ProtocolViolation
+                | SandboxFailed | ServerCrashed => CloseCode::Error,
+            };
+            close_frame(code, &format!("{reason}: {}", detail.lines().next().unwrap_or_default()))
+        }
+    }
+}
+
+fn close_frame(code: CloseCode, reason: &str) -> CloseFrame {
+    CloseFrame { code, reason: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into() }
+}

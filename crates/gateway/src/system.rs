@@ -1,0 +1,71 @@
+//! Health, metrics, and the API's description of itself.
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::auth::Key;
+use crate::problem::Problem;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Glovebox", description = "Isolated browsers for agents."),
+    components(schemas(Problem))
+)]
+struct Document;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(health)).routes(routes!(metrics)).routes(routes!(describe))
+}
+
+/// The OpenAPI document, as JSON.
+pub fn openapi() -> String {
+    let mut document = json!(Document::openapi().merge_from(crate::routes().into_openapi()));
+    document["security"] = json!([{"header": []}, {"query": []}]);
+    document["components"]["securitySchemes"] = json!({
+        "header": {"type": "http", "scheme": "bearer"},
+        "query": {"type": "apiKey", "in": "query", "name": "token"},
+    });
+    document["components"]["responses"]["Problem"] = json!({
+        "description": "The request failed",
+        "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    });
+    for path in members(&mut document["paths"]) {
+        for operation in members(path) {
+            operation["responses"]["default"] = json!({"$ref": "#/components/responses/Problem"});
+        }
+    }
+    format!("{document:#}\n")
+}
+
+fn members(object: &mut Value) -> impl Iterator<Item = &mut Value> {
+    object.as_object_mut().into_iter().flat_map(|fields| fields.values_mut())
+}
+
+/// Check health
+#[utoipa::path(get, path = "/healthz", tag = "system", security(()),
+    responses((status = 200, description = "Sessions can be created", body = String)))]
+async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
+    app.service.check_health()?;
+    Ok("ok\n")
+}
+
+/// Read metrics
+#[utoipa::path(get, path = "/metrics", tag = "system",
+    responses((status = 200, description = "In the OpenMetrics text format", body = String)))]
+async fn metrics(State(app): State<App>, Key(who): Key) -> impl IntoResponse {
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, media_type)], app.service.metrics(&who))
+}
+
+/// Describe this API
+#[utoipa::path(get, path = "/openapi.json", tag = "system",
+    responses((status = 200, description = "This document", body = Object)))]
+async fn describe(_: Key) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], openapi())
+}

@@ -1,0 +1,59 @@
+//! Counts sessions, and lets a bounded number of requests wait their turn for a place.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use crate::Error;
+
+pub struct Admission {
+    max: usize,
+    places: Arc<Semaphore>,
+    queue: Semaphore,
+    wait: Duration,
+}
+
+/// One session's place, which is free again when this is dropped.
+pub type Place = OwnedSemaphorePermit;
+
+impl Admission {
+    pub fn new(max: usize, queue: usize, wait: Duration) -> Self {
+        Self { max, places: Arc::new(Semaphore::new(max)), queue: Semaphore::new(queue), wait }
+    }
+
+    pub async fn admit(&self) -> Result<Place, Error> {
+        if let Ok(place) = Arc::clone(&self.places).try_acquire_owned() {
+            return Ok(place);
+        }
+        let _queued = self.queue.try_acquire().map_err(|_| Error::OverCapacity(self.max))?;
+        match timeout(self.wait, Arc::clone(&self.places).acquire_owned()).await {
+            Ok(place) => place.map_err(Error::internal),
+            Err(_) => Err(Error::OverCapacity(self.max)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    const WAIT: Duration = Duration::from_secs(5);
+
+    #[tokio::test(start_paused = true)]
+    async fn the_queue_gets_a_freed_place_and_its_overflow_is_refused_at_once() {
+        let admission = Admission::new(1, 1, WAIT);
+        let (first, start) = (admission.admit().await.unwrap(), Instant::now());
+        let overflow = async {
+            sleep(WAIT / 5).await;
+            assert!(matches!(admission.admit().await, Err(Error::OverCapacity(1))));
+            drop(first);
+        };
+        let (second, ()) = tokio::join!(admission.admit(), overflow);
+        assert!(second.is_ok() && start.elapsed() == WAIT / 5);
+        assert!(matches!(admission.admit().await, Err(Error::OverCapacity(1))));
+    }
+}

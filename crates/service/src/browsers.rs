@@ -1,0 +1,115 @@
+//! Starts a Chromium in a fresh sandbox, for the pool.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use glovebox_browser::{Flavor, Relay, tabs};
+use glovebox_protocol::{Exit, Launch};
+use glovebox_sandbox::{Backend, MissingLayer, Sandbox, Stock, guest};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::model::Browser;
+use crate::{BrowserSettings, Error};
+
+/// How long a guest gets to say how its browser ended.
+const AUTOPSY: Duration = Duration::from_secs(3);
+
+/// A browser that answers, and its sandbox.
+pub struct Running {
+    pub sandbox: Box<dyn Sandbox>,
+    pub relay: Relay,
+    pub version: tabs::Version,
+}
+
+/// Makes browsers of one kind.
+pub struct Browsers {
+    pub backend: Arc<dyn Backend>,
+    pub settings: BrowserSettings,
+    pub kind: Browser,
+    /// Bounds the starts under way, so that in a rush the first finish early and none times out.
+    pub starts: Arc<Semaphore>,
+}
+
+impl Browser {
+    pub(crate) fn flavor(self) -> Flavor {
+        match self {
+            Self::Headless => Flavor::Headless,
+            Self::Full => Flavor::Full,
+        }
+    }
+
+    /// Its path in the guests of `backend`.
+    pub(crate) fn program(self, backend: &dyn Backend) -> Result<String, Error> {
+        let programs = &backend.describe().programs;
+        let program = match self {
+            Self::Headless => &programs.headless,
+            Self::Full => &programs.full,
+        };
+        program.clone().ok_or(Error::BrowserUnavailable(self))
+    }
+}
+
+impl Browsers {
+    async fn start(&self) -> Result<Running, Error> {
+        let failed = |error: glovebox_sandbox::Error| Error::StartFailed(error.to_string());
+        let launch = Launch {
+            program: self.kind.program(&*self.backend)?,
+            args: glovebox_browser::arguments(&self.settings.args),
+            files: self.settings.files.clone(),
+        };
+        let sandbox = self.backend.start(self.settings.shape).await.map_err(failed)?;
+        let pipe = guest::launch(&*sandbox, launch).await.map_err(failed)?;
+        let relay = Relay::start(pipe, self.settings.patience);
+        match tabs::prepare(&relay, self.kind.flavor()).await {
+            Ok(version) => Ok(Running { sandbox, relay, version }),
+            Err(error) => Err(Error::StartFailed(match autopsy(&*sandbox).await {
+                _ if sandbox.limit_hits().memory > 0 => "it needs a higher limits.memory_mb".into(),
+                _ if sandbox.limit_hits().processes > 0 => {
+                    "it needs a higher limits.processes".into()
+                }
+                Some(exit) => format!("it {exit}. Its last output:\n{}", exit.log.trim()),
+                None => error.to_string(),
+            })),
+        }
+    }
+}
+
+#[async_trait]
+impl Stock for Browsers {
+    type Item = Running;
+    type Error = Error;
+
+    async fn make(&self) -> Result<Running, Error> {
+        let _turn = self.starts.acquire().await;
+        let limit = self.settings.start_timeout;
+        timeout(limit, self.start()).await.unwrap_or_else(|_| {
+            Err(Error::StartFailed(format!("it took over {limit:?} (sessions.start_timeout_s)")))
+        })
+    }
+
+    async fn spoiled(&self, browser: &Running) -> String {
+        tokio::select! {
+            ending = browser.relay.ended() => format!("its relay stopped: {ending:?}"),
+            how = browser.sandbox.died() => how,
+        }
+    }
+}
+
+/// How the browser ended, by the guest's own report.
+pub async fn autopsy(sandbox: &dyn Sandbox) -> Option<Exit> {
+    timeout(AUTOPSY, guest::wait(sandbox)).await.ok()?.ok()
+}
+
+/// Starts one browser and destroys it. Answers its version, and the layers that it ran without.
+pub async fn probe(
+    backend: Arc<dyn Backend>,
+    settings: BrowserSettings,
+    kind: Browser,
+) -> Result<(String, Vec<MissingLayer>), Error> {
+    let starts = Arc::new(Semaphore::new(1));
+    let browser = Browsers { backend, settings, kind, starts }.make().await?;
+    browser.sandbox.destroy().await;
+    Ok((browser.version.product, browser.sandbox.missing_layers().to_vec()))
+}

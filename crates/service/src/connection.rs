@@ -1,0 +1,131 @@
+//! A client's use of a running session's browser.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use glovebox_browser::{CallError, Client, Dropped, Fragment, Scope, tabs};
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::model::{EndReason, Happening};
+use crate::session::{Leash, Live, MAX_CLIENTS};
+use crate::{Error, RequestId};
+
+/// One CDP connection.
+pub struct Connection {
+    client: Client,
+    live: Arc<Live>,
+    request_id: RequestId,
+    _place: OwnedSemaphorePermit,
+    /// Held by the connection that its session ends with.
+    _leash: Option<Leash>,
+}
+
+/// Why the service closes a connection.
+#[derive(Clone, Debug)]
+pub enum Disconnect {
+    /// The session has ended, for this reason and with this detail.
+    Ended(EndReason, String),
+    /// This client alone was cut off.
+    Dropped(Dropped),
+}
+
+impl Connection {
+    pub(crate) async fn open(
+        live: Arc<Live>,
+        scope: Scope,
+        leash: Option<Leash>,
+        request_id: RequestId,
+    ) -> Result<Self, Error> {
+        let place = Arc::clone(&live.clients).try_acquire_owned();
+        let _place = place.map_err(|_| Error::TooManyClients(MAX_CLIENTS))?;
+        let client = explained(&live, live.relay.attach(scope).await).await?;
+        live.journal.record(&Happening::ClientConnected { request_id: request_id.to_string() });
+        Ok(Self { client, live, request_id, _place, _leash: leash })
+    }
+
+    /// The id of its session.
+    pub fn session_id(&self) -> &str {
+        &self.live.id
+    }
+
+    /// Passes on one message from the client.
+    pub async fn send(&self, message: Bytes) {
+        self.client.send(message).await;
+    }
+
+    /// Waits for the next piece of a message. What is already queued comes before any error.
+    pub async fn receive(&self) -> Result<Fragment, Disconnect> {
+        tokio::select! {
+            biased;
+            next = self.client.receive() => next.map_err(Disconnect::Dropped),
+            end = self.live.ended.wait() => Err(Disconnect::Ended(end.reason, end.detail.clone())),
+        }
+    }
+
+    /// The next piece of a message, if one is waiting.
+    pub fn try_receive(&self) -> Option<Fragment> {
+        self.client.try_receive()?.ok()
+    }
+
+    /// Waits until the service wants the connection closed, whether or not the client reads.
+    pub async fn doomed(&self) {
+        tokio::select! {
+            _ = self.client.dropped() => {}
+            _ = self.live.ended.wait() => {}
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let request_id = self.request_id.to_string();
+        let happening = match self.client.why_dropped() {
+            _ if self.live.ended.initialized() => return,
+            None => Happening::ClientDisconnected { request_id },
+            Some(why) => {
+                let (rule, detail) = ("sessions.stall_timeout_s".into(), why.to_string());
+                tracing::warn!(session = self.live.id, request_id, "dropped a client: {detail}");
+                Happening::ClientDropped { rule, detail, request_id }
+            }
+        };
+        self.live.journal.record(&happening);
+    }
+}
+
+/// The tabs of a running session, as Chrome's discovery routes show them.
+pub struct Tabs(pub(crate) Arc<Live>);
+
+impl Tabs {
+    /// What the browser said of itself when it started.
+    pub fn version(&self) -> &tabs::Version {
+        &self.0.version
+    }
+
+    /// Every target.
+    pub async fn list(&self) -> Result<Vec<tabs::Target>, Error> {
+        explained(&self.0, tabs::list(&self.0.relay).await).await
+    }
+
+    /// Opens a tab.
+    pub async fn open(&self, url: &str) -> Result<tabs::Target, Error> {
+        explained(&self.0, tabs::open(&self.0.relay, url).await).await
+    }
+
+    /// Brings a tab to the front.
+    pub async fn activate(&self, id: &str) -> Result<(), Error> {
+        explained(&self.0, tabs::activate(&self.0.relay, id).await).await
+    }
+
+    /// Closes a tab.
+    pub async fn close(&self, id: &str) -> Result<(), Error> {
+        explained(&self.0, tabs::close(&self.0.relay, id).await).await
+    }
+}
+
+/// A browser that has gone ends its session, and the reason for that is the better error.
+async fn explained<T>(live: &Live, outcome: Result<T, CallError>) -> Result<T, Error> {
+    match outcome {
+        Err(CallError::Gone) => Err(Error::Ended(live.ended.wait().await.reason)),
+        other => Ok(other?),
+    }
+}

@@ -1,0 +1,97 @@
+//! What can go wrong with a request, in words for the client.
+
+use glovebox_browser::CallError;
+use glovebox_policy::Isolation;
+
+use crate::model::{Browser, EndReason};
+
+/// Why a request failed. Its text says what to do next.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// No key or token, or not a valid one.
+    #[error("send a valid API key or session token, as `Authorization: Bearer` or as `?token=`")]
+    Unauthorized,
+    /// A session's token was used for something else.
+    #[error("a session's token opens that session alone; use an API key")]
+    Forbidden,
+    /// The request is malformed or out of bounds.
+    #[error("{0}")]
+    Invalid(String),
+    /// There is no such session.
+    #[error("there is no such session; `GET /v1/sessions` lists them")]
+    NotFound,
+    /// The session has ended.
+    #[error("the session has ended ({0}); create a new one")]
+    Ended(EndReason),
+    /// The request demands more isolation than the backend gives.
+    #[error("this server isolates sessions at the level {have}, below the {wanted} asked for")]
+    IsolationUnavailable {
+        /// What the request demands.
+        wanted: Isolation,
+        /// What the backend gives.
+        have: Isolation,
+    },
+    /// That browser is not installed.
+    #[error("the {0} browser is not installed; `glovebox doctor` on the server says how to add it")]
+    BrowserUnavailable(Browser),
+    /// Every place is taken, and the wait was too long.
+    #[error("all {0} sessions are in use; end one, try again later, or raise --max-sessions")]
+    OverCapacity(usize),
+    /// The session has too many CDP connections.
+    #[error("the session already has {0} CDP connections; close one first")]
+    TooManyClients(usize),
+    /// The server is shutting down.
+    #[error("the server is shutting down and takes no new sessions; try again later")]
+    Draining,
+    /// No browser could be started.
+    #[error("the browser did not start: {0}")]
+    StartFailed(String),
+    /// The browser did not carry out a command.
+    #[error(transparent)]
+    Browser(#[from] CallError),
+    /// The server's own fault. The cause is for the log.
+    #[error("the server failed; its log has the cause under this request id")]
+    Internal(#[source] Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    /// The stable name of the error.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unauthorized => "unauthorized",
+            Self::Forbidden => "forbidden",
+            Self::Invalid(_) => "invalid_request",
+            Self::NotFound => "session_not_found",
+            Self::Ended(_) => "session_ended",
+            Self::IsolationUnavailable { .. } => "isolation_unavailable",
+            Self::BrowserUnavailable(_) => "browser_unavailable",
+            Self::OverCapacity(_) => "over_capacity",
+            Self::TooManyClients(_) => "too_many_clients",
+            Self::Draining => "draining",
+            Self::StartFailed(_) => "start_failed",
+            Self::Browser(_) => "browser_error",
+            Self::Internal(_) => "internal",
+        }
+    }
+
+    /// The rule that refused, where a policy did.
+    pub fn rule(&self) -> Option<&'static str> {
+        match self {
+            Self::Forbidden => Some("access.session_token"),
+            Self::IsolationUnavailable { .. } => Some("session.min_isolation"),
+            Self::OverCapacity(_) => Some("sessions.max"),
+            Self::TooManyClients(_) => Some("limits.clients"),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn internal(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Internal(cause.into())
+    }
+}
+
+impl From<glovebox_store::Error> for Error {
+    fn from(error: glovebox_store::Error) -> Self {
+        Self::internal(error)
+    }
+}

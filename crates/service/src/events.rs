@@ -1,0 +1,141 @@
+//! Records what happens in sessions, without making them wait for the database.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use glovebox_store::{NewEvent, Store};
+use jiff::Timestamp;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::RequestId;
+use crate::metrics::Metrics;
+use crate::model::Happening;
+
+/// The most events stored for one session, besides its end.
+const MAX_EVENTS: usize = 10_000;
+
+/// The most events in one transaction.
+const BATCH: usize = 256;
+
+enum Entry {
+    Event(NewEvent),
+    /// Dropped once everything before it is stored.
+    Barrier(#[expect(dead_code, reason = "dropping it is the signal")] oneshot::Sender<()>),
+}
+
+/// The way to the one task that writes events.
+///
+/// Its queue is bounded by [`MAX_EVENTS`] for each session, because a session keeps its place
+/// until its events are stored.
+#[derive(Clone)]
+pub struct EventWriter(mpsc::UnboundedSender<Entry>);
+
+impl EventWriter {
+    pub fn start(store: Store) -> Self {
+        let (sender, mut entries) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            let mut batch = Vec::new();
+            while entries.recv_many(&mut batch, BATCH).await > 0 {
+                let is_event = |entry: &mut Entry| matches!(entry, Entry::Event(_));
+                let events: Vec<_> =
+                    batch.extract_if(.., is_event).filter_map(Entry::event).collect();
+                if !events.is_empty()
+                    && let Err(error) = store.append_events(&events).await
+                {
+                    tracing::error!(%error, lost = events.len(), "events could not be stored");
+                }
+                batch.clear();
+            }
+        });
+        Self(sender)
+    }
+
+    pub fn write(&self, session_id: &str, happening: &Happening) {
+        let _ = self.0.send(Entry::Event(NewEvent {
+            session_id: session_id.into(),
+            happened_at: Timestamp::now().as_millisecond(),
+            body: serde_json::json!(happening).to_string(),
+        }));
+    }
+
+    /// Waits until everything written so far can be read.
+    pub async fn flush(&self) {
+        let (barrier, passed) = oneshot::channel();
+        let _ = self.0.send(Entry::Barrier(barrier));
+        let _ = passed.await;
+    }
+}
+
+impl Entry {
+    fn event(self) -> Option<NewEvent> {
+        match self {
+            Self::Event(event) => Some(event),
+            Self::Barrier(_) => None,
+        }
+    }
+}
+
+/// One session's events.
+pub struct Journal {
+    session_id: String,
+    writer: EventWriter,
+    metrics: Metrics,
+    count: AtomicUsize,
+}
+
+impl Journal {
+    pub fn new(session_id: String, writer: EventWriter, metrics: Metrics) -> Self {
+        Self { session_id, writer, metrics, count: AtomicUsize::new(0) }
+    }
+
+    pub fn record(&self, happening: &Happening) {
+        let stored = match self.count.fetch_add(1, Ordering::Relaxed) {
+            ..MAX_EVENTS => happening,
+            MAX_EVENTS => &Happening::EventsTruncated {
+                rule: "limits.events".into(),
+                detail: format!("only {MAX_EVENTS} events are stored; the log has later denials"),
+                request_id: RequestId::random().to_string(),
+            },
+            _ => return,
+        };
+        self.writer.write(&self.session_id, stored);
+    }
+
+    pub fn limit_enforced(&self, rule: &str, detail: &str, count: u64) {
+        let request_id = RequestId::random().to_string();
+        tracing::warn!(session = self.session_id, rule, count, request_id, "{detail}");
+        let (rule, detail) = (rule.into(), detail.into());
+        self.record(&Happening::ResourceLimit { rule, detail, count, request_id });
+    }
+}
+
+impl glovebox_egress::Observer for Journal {
+    fn denied(&self, host: &str, port: u16, rule: &str, detail: &str) -> String {
+        let id = RequestId::random().to_string();
+        tracing::info!(session = self.session_id, host, port, rule, request_id = id, "denied");
+        self.metrics.denied(rule);
+        let (host, rule, detail) = (host.into(), rule.into(), detail.into());
+        self.record(&Happening::NetworkDenied { host, port, rule, detail, request_id: id.clone() });
+        id
+    }
+
+    fn failed(&self, host: &str, port: u16, detail: &str) {
+        self.record(&Happening::NetworkFailed { host: host.into(), port, detail: detail.into() });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_events_is_cut_once_and_says_so() {
+        let (sender, mut entries) = mpsc::unbounded_channel();
+        let journal = Journal::new("ses_a".into(), EventWriter(sender), Metrics::default());
+        for _ in 0..MAX_EVENTS + 5 {
+            journal.record(&Happening::ClientConnected { request_id: String::new() });
+        }
+        let stored: Vec<_> = std::iter::from_fn(|| entries.try_recv().ok()?.event()).collect();
+        assert_eq!(stored.len(), MAX_EVENTS + 1);
+        assert!(stored[MAX_EVENTS].body.contains("events_truncated"));
+    }
+}

@@ -1,0 +1,288 @@
+//! The shapes that the API accepts and answers. Their comments are the OpenAPI descriptions.
+
+use std::fmt;
+
+use glovebox_policy::Isolation;
+use glovebox_policy::network::SessionRules;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::{IntoParams, ToSchema};
+
+/// What a new session should be like. Every field is optional.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSession {
+    /// Its lifetime.
+    #[schema(minimum = 1)]
+    pub timeout_s: Option<u32>,
+    /// How long it may go without a command.
+    #[schema(minimum = 1)]
+    pub idle_timeout_s: Option<u32>,
+    /// The size of its pages.
+    pub viewport: Option<Viewport>,
+    /// The weakest isolation that will do. A server that has less refuses.
+    #[schema(value_type = Option<IsolationName>)]
+    pub min_isolation: Option<Isolation>,
+    /// Which Chromium.
+    pub browser: Option<Browser>,
+    /// Narrows what the operator lets sessions reach.
+    #[schema(value_type = Option<NetworkRules>)]
+    pub network: Option<SessionRules>,
+    /// The caller's own notes, at most 16 KiB as JSON.
+    #[schema(value_type = Option<Object>)]
+    pub metadata: Option<Map<String, Value>>,
+}
+
+/// How strongly a session is separated from its host, weakest first.
+#[derive(ToSchema)]
+#[schema(as = Isolation, rename_all = "lowercase")]
+#[expect(dead_code, reason = "it describes `Isolation` in the OpenAPI file")]
+enum IsolationName {
+    Shared,
+    Process,
+    Jail,
+    Microvm,
+}
+
+/// Lists of patterns: a host, `*.domain`, `*`, an address or a CIDR range, each with an optional
+/// `:PORT` or `:LOW-HIGH`.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes `SessionRules` in the OpenAPI file")]
+struct NetworkRules {
+    /// If not empty, everything else is denied.
+    #[schema(max_items = 1024, required = false)]
+    allow: Vec<String>,
+    /// Denied, whatever is allowed.
+    #[schema(max_items = 1024, required = false)]
+    deny: Vec<String>,
+}
+
+/// A page's size in CSS pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Viewport {
+    /// Its width.
+    #[schema(minimum = 100, maximum = 8192)]
+    pub width: u32,
+    /// Its height.
+    #[schema(minimum = 100, maximum = 8192)]
+    pub height: u32,
+}
+
+/// Which Chromium a session runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Browser {
+    /// The headless shell, which is smaller and starts sooner.
+    Headless,
+    /// The whole browser, without a window.
+    Full,
+}
+
+/// A session.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Session {
+    /// Its id.
+    pub id: String,
+    /// Whether it still runs.
+    pub state: State,
+    /// A browser-level CDP WebSocket, with a token for this session alone. Null once ended.
+    #[schema(required)]
+    pub cdp_url: Option<String>,
+    /// Where a person can watch. Null on a server without a viewer.
+    #[schema(required)]
+    pub viewer_url: Option<String>,
+    /// When it was created.
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// What was fixed at its start.
+    #[serde(flatten)]
+    pub facts: Facts,
+    /// When it ended.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub ended_at: Option<Timestamp>,
+    /// Why it ended.
+    pub end_reason: Option<EndReason>,
+    /// The same in words.
+    pub end_detail: Option<String>,
+}
+
+/// What is fixed when a session starts.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Facts {
+    /// When its lifetime runs out.
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+    /// The isolation that it has.
+    #[schema(value_type = IsolationName)]
+    pub isolation: Isolation,
+    /// The backend that gives it.
+    pub backend: String,
+    /// Whether its processor is emulated.
+    pub emulated: bool,
+    /// The protections that this host could not give it.
+    pub missing_layers: Vec<MissingLayer>,
+    /// Whether its browser was waiting for it.
+    pub start: Start,
+    /// Which Chromium it runs.
+    pub browser: Browser,
+    /// That Chromium's name and version, by the guest's own report.
+    pub browser_version: String,
+    /// Its lifetime.
+    pub timeout_s: u32,
+    /// How long it may go without a command.
+    pub idle_timeout_s: u32,
+    /// The size that its pages start with.
+    pub viewport: Viewport,
+    /// Its own network rules.
+    #[schema(value_type = NetworkRules)]
+    pub network: SessionRules,
+    /// The caller's own notes.
+    #[schema(value_type = Object)]
+    pub metadata: Map<String, Value>,
+}
+
+/// A protection that a session runs without.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct MissingLayer {
+    /// Its name, such as `memory_limit` or `landlock`.
+    pub layer: String,
+    /// Why the host cannot give it.
+    pub reason: String,
+}
+
+/// Whether a session still runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// It does.
+    Running,
+    /// It has ended, and everything of it is reclaimed.
+    Ended,
+}
+
+/// Whether a session's browser was waiting for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    /// It came from the pool.
+    Warm,
+    /// The request waited for it to start.
+    Cold,
+}
+
+/// Why a session ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EndReason {
+    /// Someone deleted it.
+    Deleted,
+    /// Its lifetime ran out.
+    Timeout,
+    /// It went unused for too long.
+    IdleTimeout,
+    /// The connection that created it closed.
+    Disconnected,
+    /// A client closed the browser.
+    BrowserClosed,
+    /// The browser died.
+    BrowserCrashed,
+    /// The browser stopped answering.
+    BrowserUnresponsive,
+    /// The browser was killed at the memory limit.
+    OutOfMemory,
+    /// The guest sent what no browser sends.
+    ProtocolViolation,
+    /// The sandbox itself died.
+    SandboxFailed,
+    /// The server was stopped.
+    ServerShutdown,
+    /// The server died while the session ran.
+    ServerCrashed,
+}
+
+/// Something that happened in a session.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    /// When.
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    /// What.
+    #[serde(flatten)]
+    pub happening: Happening,
+}
+
+/// What an event is about. A `request_id` names the same happening in the server's log.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Happening {
+    /// The session was handed over.
+    SessionStarted { request_id: String },
+    /// The session ended.
+    SessionEnded { end_reason: EndReason, detail: String, request_id: String },
+    /// A CDP client connected.
+    ClientConnected { request_id: String },
+    /// The client that connected under this request id left.
+    ClientDisconnected { request_id: String },
+    /// The client that connected under this request id was cut off.
+    ClientDropped { rule: String, detail: String, request_id: String },
+    /// A rule refused a connection.
+    NetworkDenied { host: String, port: u16, rule: String, detail: String, request_id: String },
+    /// A permitted destination could not be reached.
+    NetworkFailed { host: String, port: u16, detail: String },
+    /// A limit was enforced `count` times since the last such event.
+    ResourceLimit { rule: String, detail: String, count: u64, request_id: String },
+    /// The session has had too many events, and only its end is recorded from here on.
+    EventsTruncated { rule: String, detail: String, request_id: String },
+}
+
+/// One page of a list.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    /// Its entries.
+    pub items: Vec<T>,
+    /// The `cursor` of the next page; null on the last.
+    #[schema(required)]
+    pub next_cursor: Option<String>,
+}
+
+/// Which sessions to list.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SessionQuery {
+    /// Only sessions in this state.
+    #[param(inline)]
+    pub state: Option<State>,
+    /// The most entries to answer: 100 by default.
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}
+
+/// Which events to list.
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct EventQuery {
+    /// The most entries to answer: 100 by default.
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}
+
+macro_rules! display_as_in_json {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+
+display_as_in_json!(Browser, State, Start, EndReason);

@@ -1,0 +1,83 @@
+//! Checks a request for a session against the server's limits, and fills in the defaults.
+
+use std::ops::RangeInclusive;
+
+use glovebox_policy::network::SessionRules;
+use glovebox_sandbox::Description;
+use serde_json::{Map, Value};
+
+use crate::model::{Browser, NewSession, Viewport};
+use crate::{Error, Settings};
+
+const VIEWPORT_SIDE: RangeInclusive<u32> = 100..=8192;
+const MAX_METADATA_BYTES: usize = 16 << 10;
+const MAX_METADATA_DEPTH: usize = 32;
+
+/// A request that can be carried out.
+pub struct Plan {
+    pub timeout_s: u32,
+    pub idle_timeout_s: u32,
+    pub browser: Browser,
+    pub viewport: Viewport,
+    pub network: SessionRules,
+    pub metadata: Map<String, Value>,
+}
+
+impl Plan {
+    pub fn new(
+        request: NewSession,
+        settings: &Settings,
+        backend: &Description,
+    ) -> Result<Self, Error> {
+        if let Some(wanted) = request.min_isolation.filter(|&wanted| wanted > backend.isolation) {
+            return Err(Error::IsolationUnavailable { wanted, have: backend.isolation });
+        }
+        let seconds = |name, asked: Option<u32>, default| {
+            asked.map_or(Ok(default), |asked| within(name, asked, 1..=settings.max_timeout_s))
+        };
+        let glovebox_browser::Viewport { width, height } = glovebox_browser::Viewport::DEFAULT;
+        let viewport = request.viewport.unwrap_or(Viewport { width, height });
+        within("viewport.width", viewport.width, VIEWPORT_SIDE)?;
+        within("viewport.height", viewport.height, VIEWPORT_SIDE)?;
+        Ok(Self {
+            timeout_s: seconds("timeout_s", request.timeout_s, settings.timeout_s)?,
+            idle_timeout_s: seconds(
+                "idle_timeout_s",
+                request.idle_timeout_s,
+                settings.idle_timeout_s,
+            )?,
+            browser: request.browser.unwrap_or(settings.default_browser),
+            viewport,
+            network: request.network.unwrap_or_default(),
+            metadata: bounded(request.metadata.unwrap_or_default())?,
+        })
+    }
+}
+
+pub fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, Error> {
+    let (low, high) = (range.start(), range.end());
+    match range.contains(&value) {
+        true => Ok(value),
+        false => Err(Error::Invalid(format!("{name} must be from {low} to {high}, not {value}"))),
+    }
+}
+
+fn bounded(metadata: Map<String, Value>) -> Result<Map<String, Value>, Error> {
+    let bytes = serde_json::to_vec(&metadata).map_err(Error::internal)?.len();
+    if bytes > MAX_METADATA_BYTES {
+        let problem = format!("metadata must be at most {MAX_METADATA_BYTES} bytes, not {bytes}");
+        return Err(Error::Invalid(problem));
+    }
+    if metadata.values().any(|value| depth(value) >= MAX_METADATA_DEPTH) {
+        return Err(Error::Invalid(format!("metadata must be at most {MAX_METADATA_DEPTH} deep")));
+    }
+    Ok(metadata)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads and writes the stored form of sessions and events.
+
+use glovebox_store::{EventRow, SessionRow, Store};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+
+use crate::events::EventWriter;
+use crate::model::{Event, EventQuery, Happening, Page, Session, SessionQuery, State};
+use crate::session::End;
+use crate::{AuthorizedSession, Error, KeyHolder, plan};
+
+const DEFAULT_PAGE: u32 = 100;
+const MAX_PAGE: u32 = 1000;
+
+/// The store, in the API's terms.
+#[derive(Clone)]
+pub struct Records {
+    pub store: Store,
+    pub events: EventWriter,
+}
+
+impl Records {
+    pub fn new(store: Store) -> Self {
+        Self { events: EventWriter::start(store.clone()), store }
+    }
+
+    pub async fn insert(&self, tenant: &str, session: &Session) -> Result<(), Error> {
+        let facts = serde_json::to_string(&session.facts).map_err(Error::internal)?;
+        let created_at = session.created_at.as_millisecond();
+        Ok(self.store.insert_session(tenant, &session.id, created_at, &facts).await?)
+    }
+
+    /// Stores the last event first, so that whoever sees the session ended sees all its events.
+    pub async fn end(&self, id: &str, end: &End) -> Result<(), Error> {
+        let (detail, request_id) = (end.detail.clone(), end.request_id.to_string());
+        self.events
+            .write(id, &Happening::SessionEnded { end_reason: end.reason, detail, request_id });
+        self.events.flush().await;
+        let now = Timestamp::now().as_millisecond();
+        Ok(self.store.end_session(id, now, &end.reason.to_string(), &end.detail).await?)
+    }
+
+    pub async fn session(&self, session: &AuthorizedSession) -> Result<Session, Error> {
+        to_session(self.store.session(&session.tenant, &session.id).await?.ok_or(Error::NotFound)?)
+    }
+
+    pub async fn sessions(
+        &self,
+        who: &KeyHolder,
+        query: SessionQuery,
+    ) -> Result<Page<Session>, Error> {
+        let (limit, before) = (limit(query.limit)?, cursor(query.cursor)?.unwrap_or(i64::MAX));
+        let ended = query.state.map(|state| state == State::Ended);
+        let rows = self.store.sessions(&who.tenant, ended, before, limit + 1).await?;
+        page(rows, limit, |row| row.seq, to_session)
+    }
+
+    pub async fn events(
+        &self,
+        session: &AuthorizedSession,
+        query: EventQuery,
+    ) -> Result<Page<Event>, Error> {
+        let (limit, after) = (limit(query.limit)?, cursor(query.cursor)?.unwrap_or(0));
+        self.session(session).await?;
+        self.events.flush().await;
+        page(
+            self.store.events(&session.id, after, limit + 1).await?,
+            limit,
+            |row| row.seq,
+            to_event,
+        )
+    }
+}
+
+fn limit(asked: Option<u32>) -> Result<u32, Error> {
+    plan::within("limit", asked.unwrap_or(DEFAULT_PAGE), 1..=MAX_PAGE)
+}
+
+fn cursor(text: Option<String>) -> Result<Option<i64>, Error> {
+    let invalid = |_| Error::Invalid("cursor must be the next_cursor of an earlier answer".into());
+    text.map(|text| text.parse().map_err(invalid)).transpose()
+}
+
+/// `rows` has one more than `limit` if there is a next page.
+fn page<R, T>(
+    mut rows: Vec<R>,
+    limit: u32,
+    place: impl Fn(&R) -> i64,
+    convert: impl Fn(R) -> Result<T, Error>,
+) -> Result<Page<T>, Error> {
+    let has_more = rows.len() > limit as usize;
+    rows.truncate(limit as usize);
+    let next_cursor = rows.last().filter(|_| has_more).map(|row| place(row).to_string());
+    Ok(Page { items: rows.into_iter().map(convert).collect::<Result<_, _>>()?, next_cursor })
+}
+
+fn to_session(row: SessionRow) -> Result<Session, Error> {
+    let reason = row.end_reason.map(|reason| serde_json::from_value(reason.into()));
+    Ok(Session {
+        id: row.id,
+        state: if row.ended_at.is_some() { State::Ended } else { State::Running },
+        cdp_url: None,
+        viewer_url: None,
+        created_at: time(row.created_at)?,
+        facts: json(&row.facts)?,
+        ended_at: row.ended_at.map(time).transpose()?,
+        end_reason: reason.transpose().map_err(Error::internal)?,
+        end_detail: row.end_detail,
+    })
+}
+
+fn to_event(row: EventRow) -> Result<Event, Error> {
+    Ok(Event { time: time(row.happened_at)?, happening: json(&row.body)? })
+}
+
+fn json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    serde_json::from_str(text).map_err(Error::internal)
+}
+
+pub fn time(milliseconds: i64) -> Result<Timestamp, Error> {
+    Timestamp::from_millisecond(milliseconds).map_err(Error::internal)
+}

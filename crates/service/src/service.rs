@@ -1,0 +1,401 @@
+//! The service's front: every use case, each taking the proof of permission that it needs.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use glovebox_browser::{Scope, tabs};
+use glovebox_egress::Egress;
+use glovebox_sandbox::{Backend, MissingLayer, Pool, Sandbox, guest};
+use glovebox_store::Store;
+use jiff::Timestamp;
+use tokio::sync::{OnceCell, Semaphore, oneshot};
+use tokio::time::{Instant, interval, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::access::{Access, new_session_id};
+use crate::admission::{Admission, Place};
+use crate::browsers::{Browsers, Running};
+use crate::events::Journal;
+use crate::metrics::Metrics;
+use crate::model::{
+    self, Browser, EndReason, Event, EventQuery, Facts, Happening, NewSession, Page, Session,
+    SessionQuery, Start, State,
+};
+use crate::plan::Plan;
+use crate::records::{self, Records};
+use crate::session::{self, End, Leash, Live};
+use crate::{
+    AuthorizedSession, Caller, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs,
+};
+
+const PRUNE_EVERY: Duration = Duration::from_secs(600);
+
+/// A handle on the service.
+#[derive(Clone)]
+pub struct Service(Arc<Inner>);
+
+struct Inner {
+    settings: Settings,
+    backend: Arc<dyn Backend>,
+    egress: Egress,
+    records: Records,
+    access: Access,
+    admission: Admission,
+    metrics: Metrics,
+    headless: Pool<Browsers>,
+    full: Pool<Browsers>,
+    live: Mutex<HashMap<String, Arc<Live>>>,
+    /// What the first browser said of itself, and the layers that it ran without.
+    probed: (tabs::Version, Vec<MissingLayer>),
+    protocol: OnceCell<String>,
+    draining: CancellationToken,
+    stopping: CancellationToken,
+    sessions: TaskTracker,
+}
+
+impl Service {
+    /// Closes the records of an earlier run, and returns once a browser has started.
+    pub async fn start(
+        settings: Settings,
+        backend: Arc<dyn Backend>,
+        egress: Egress,
+        store: Store,
+        admin: KeyHash,
+    ) -> Result<Self, Error> {
+        let records = Records::new(store);
+        for id in records.store.open_sessions().await? {
+            let end = End::new(EndReason::ServerCrashed, "the server died while it ran");
+            records.end(&id, &end).await?;
+        }
+
+        let draining = CancellationToken::new();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let starts = Arc::new(Semaphore::new(cores * 2));
+        let browsers = |kind| Browsers {
+            backend: Arc::clone(&backend),
+            settings: settings.browsers.clone(),
+            kind,
+            starts: Arc::clone(&starts),
+        };
+        let first = glovebox_sandbox::Stock::make(&browsers(settings.default_browser)).await?;
+        let probed = (first.version.clone(), first.sandbox.missing_layers().to_vec());
+        let mut first = Some(first);
+        let mut pool = |kind| match kind == settings.default_browser {
+            true => Pool::new(browsers(kind), settings.pool, first.take(), draining.clone()),
+            false => Pool::new(browsers(kind), 0, None, draining.clone()),
+        };
+        let (headless, full) = (pool(Browser::Headless), pool(Browser::Full));
+
+        let pruning = prune(records.store.clone(), settings.retention);
+        tokio::spawn(draining.clone().run_until_cancelled_owned(pruning));
+        Ok(Self(Arc::new(Inner {
+            admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
+            access: Access::new(admin),
+            metrics: Metrics::default(),
+            live: Mutex::default(),
+            protocol: OnceCell::new(),
+            stopping: CancellationToken::new(),
+            sessions: TaskTracker::new(),
+            settings,
+            backend,
+            egress,
+            records,
+            headless,
+            full,
+            probed,
+            draining,
+        })))
+    }
+
+    /// Checks a key or a session's token.
+    pub fn authenticate(&self, credential: &str) -> Result<Caller, Error> {
+        self.0.access.authenticate(credential)
+    }
+
+    /// The token of a session that the caller was just shown.
+    pub fn token(&self, session: &AuthorizedSession) -> String {
+        self.0.access.token(&session.id)
+    }
+
+    /// Succeeds while new sessions are taken.
+    pub fn check_health(&self) -> Result<(), Error> {
+        if self.0.draining.is_cancelled() { Err(Error::Draining) } else { Ok(()) }
+    }
+
+    /// What the default browser says of itself.
+    pub fn browser_version(&self) -> &tabs::Version {
+        &self.0.probed.0
+    }
+
+    /// The protections that this host cannot give.
+    pub fn missing_layers(&self) -> &[MissingLayer] {
+        &self.0.probed.1
+    }
+
+    /// The figures, in the OpenMetrics text format.
+    pub fn metrics(&self, _: &KeyHolder) -> String {
+        self.0.metrics.render(self.0.live().len(), self.0.headless.ready() + self.0.full.ready())
+    }
+
+    /// The default browser's description of the DevTools protocol, as JSON.
+    pub async fn protocol(&self) -> Result<&str, Error> {
+        let Inner { settings, backend, protocol, .. } = &*self.0;
+        // It is shown to everyone, so it comes from a sandbox that nobody has used.
+        let read = async {
+            let program = settings.default_browser.program(&**backend)?;
+            let sandbox = backend.start(settings.browsers.shape).await.map_err(Error::internal)?;
+            let text = guest::devtools_protocol(&*sandbox, program).await;
+            sandbox.destroy().await;
+            text.map_err(Error::internal)
+        };
+        let in_time = async || {
+            timeout(settings.browsers.start_timeout, read).await.map_err(Error::internal)?
+        };
+        Ok(protocol.get_or_try_init(in_time).await?)
+    }
+
+    /// Creates a session that outlives the request.
+    pub async fn create(
+        &self,
+        who: &KeyHolder,
+        request: NewSession,
+        request_id: RequestId,
+    ) -> Result<Session, Error> {
+        let (session, _, leash) = self.0.create(who, request, request_id).await?;
+        leash.let_go();
+        Ok(session)
+    }
+
+    /// Creates a session that ends with the connection that is returned.
+    pub async fn create_and_connect(
+        &self,
+        who: &KeyHolder,
+        mut request: NewSession,
+        request_id: RequestId,
+    ) -> Result<Connection, Error> {
+        // It cannot be forgotten, and a local browser would wait for its script too.
+        request
+            .idle_timeout_s
+            .get_or_insert(request.timeout_s.unwrap_or(self.0.settings.timeout_s));
+        let (_, live, leash) = self.0.create(who, request, request_id.clone()).await?;
+        Connection::open(live, Scope::Browser, Some(leash), request_id).await
+    }
+
+    /// Connects a CDP client to a running session.
+    pub async fn connect(
+        &self,
+        session: &AuthorizedSession,
+        scope: Scope,
+        request_id: RequestId,
+    ) -> Result<Connection, Error> {
+        Connection::open(self.0.running(session).await?, scope, None, request_id).await
+    }
+
+    /// The tabs of a running session.
+    pub async fn tabs(&self, session: &AuthorizedSession) -> Result<Tabs, Error> {
+        self.0.running(session).await.map(Tabs)
+    }
+
+    /// One session, running or ended.
+    pub async fn session(&self, session: &AuthorizedSession) -> Result<Session, Error> {
+        self.0.records.session(session).await
+    }
+
+    /// The caller's sessions, newest first.
+    pub async fn sessions(
+        &self,
+        who: &KeyHolder,
+        query: SessionQuery,
+    ) -> Result<Page<Session>, Error> {
+        self.0.records.sessions(who, query).await
+    }
+
+    /// A session's events, oldest first.
+    pub async fn events(
+        &self,
+        session: &AuthorizedSession,
+        query: EventQuery,
+    ) -> Result<Page<Event>, Error> {
+        self.0.records.events(session, query).await
+    }
+
+    /// Ends a session if it runs, and waits until it is reclaimed.
+    pub async fn end(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<(), Error> {
+        let live = match self.0.running(session).await {
+            Err(Error::Ended(_)) => return Ok(()),
+            other => other?,
+        };
+        live.request_stop(End { request_id, ..End::new(EndReason::Deleted, "it was deleted") });
+        live.ended.wait().await;
+        Ok(())
+    }
+
+    /// Takes no more sessions, and waits for the running ones to end by themselves.
+    pub async fn drain(&self) {
+        self.0.draining.cancel();
+        self.0.sessions.close();
+        self.0.sessions.wait().await;
+    }
+
+    /// Ends every session, and waits until they are reclaimed and recorded.
+    pub async fn stop(&self) {
+        self.0.stopping.cancel();
+        self.drain().await;
+        self.0.records.store.close().await;
+    }
+}
+
+impl Inner {
+    fn live(&self) -> MutexGuard<'_, HashMap<String, Arc<Live>>> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn running(&self, session: &AuthorizedSession) -> Result<Arc<Live>, Error> {
+        let live = self.live().get(&session.id).cloned();
+        match live.filter(|live| live.tenant == session.tenant) {
+            Some(live) => Ok(live),
+            None => {
+                let reason = self.records.session(session).await?.end_reason;
+                Err(Error::Ended(reason.unwrap_or(EndReason::ServerCrashed)))
+            }
+        }
+    }
+
+    async fn create(
+        self: &Arc<Self>,
+        who: &KeyHolder,
+        request: NewSession,
+        request_id: RequestId,
+    ) -> Result<(Session, Arc<Live>, Leash), Error> {
+        let (asked, _counted) = (Instant::now(), self.sessions.token());
+        let prepared = self.draining.run_until_cancelled(self.prepare(request)).await;
+        let (place, browser, session) = prepared
+            .unwrap_or(Err(Error::Draining))
+            .inspect_err(|error| self.metrics.refused(error.code()))?;
+
+        let (id, events) = (session.id.clone(), self.records.events.clone());
+        let journal = Journal::new(id.clone(), events, self.metrics.clone());
+        let live = Arc::new(Live::new(id, who.tenant.clone(), &browser, journal));
+        let leash = Leash::new(&live);
+        let (recorded, outcome) = oneshot::channel();
+        let span = tracing::info_span!(parent: None, "session", id = live.id);
+        let owner = Owner {
+            place,
+            sandbox: browser.sandbox,
+            session: session.clone(),
+            live: Arc::clone(&live),
+        };
+        self.sessions.spawn(Arc::clone(self).own(owner, request_id, recorded).instrument(span));
+        outcome.await.map_err(Error::internal)??;
+        self.metrics.started(session.facts.start, asked.elapsed());
+        Ok((session, live, leash))
+    }
+
+    /// Gets a place and a browser. Cancelling gives both back.
+    async fn prepare(&self, request: NewSession) -> Result<(Place, Running, Session), Error> {
+        let backend = self.backend.describe();
+        let plan = Plan::new(request, &self.settings, backend)?;
+        plan.browser.program(&*self.backend)?;
+        let place = self.admission.admit().await?;
+        let pool = match plan.browser {
+            Browser::Headless => &self.headless,
+            Browser::Full => &self.full,
+        };
+        let (browser, start) = pool.take().await.ok_or(Error::Draining)??;
+        let model::Viewport { width, height } = plan.viewport;
+        let viewport = glovebox_browser::Viewport { width, height };
+        tabs::set_viewport(&browser.relay, plan.browser.flavor(), viewport).await?;
+
+        let now = Timestamp::now().as_millisecond();
+        let missing = |missing: &MissingLayer| model::MissingLayer {
+            layer: missing.layer.to_string(),
+            reason: missing.reason.clone(),
+        };
+        let facts = Facts {
+            expires_at: records::time(now + i64::from(plan.timeout_s) * 1000)?,
+            isolation: backend.isolation,
+            backend: backend.name.into(),
+            emulated: backend.emulated,
+            missing_layers: browser.sandbox.missing_layers().iter().map(missing).collect(),
+            start: match start {
+                glovebox_sandbox::Start::Warm => Start::Warm,
+                glovebox_sandbox::Start::Cold => Start::Cold,
+            },
+            browser: plan.browser,
+            browser_version: browser.version.product.chars().take(100).collect(),
+            timeout_s: plan.timeout_s,
+            idle_timeout_s: plan.idle_timeout_s,
+            viewport: plan.viewport,
+            network: plan.network,
+            metadata: plan.metadata,
+        };
+        let session = Session {
+            id: new_session_id(),
+            state: State::Running,
+            cdp_url: None,
+            viewer_url: None,
+            created_at: records::time(now)?,
+            facts,
+            ended_at: None,
+            end_reason: None,
+            end_detail: None,
+        };
+        Ok((place, browser, session))
+    }
+
+    /// The session's task.
+    async fn own(
+        self: Arc<Self>,
+        owner: Owner,
+        request_id: RequestId,
+        recorded: oneshot::Sender<Result<(), Error>>,
+    ) {
+        let Owner { place, sandbox, session, live } = owner;
+        self.live().insert(live.id.clone(), Arc::clone(&live));
+        if let Err(error) = self.records.insert(&live.tenant, &session).await {
+            self.live().remove(&live.id);
+            return drop(recorded.send(Err(error)));
+        }
+        tracing::info!(%request_id, start = %session.facts.start, "session started");
+        live.journal.record(&Happening::SessionStarted { request_id: request_id.to_string() });
+        let _ = recorded.send(Ok(()));
+
+        let proxy = self.egress.proxy(session.facts.network.clone(), live.journal.clone());
+        let end = session::run(&live, &*sandbox, proxy, &session.facts, &self.stopping).await;
+        drop(sandbox);
+        tracing::info!(request_id = %end.request_id, reason = %end.reason, detail = end.detail, "session ended");
+        self.metrics.ended(end.reason);
+        if let Err(error) = self.records.end(&live.id, &end).await {
+            tracing::error!(?error, "the session's end could not be stored");
+        }
+        self.live().remove(&live.id);
+        drop(place);
+        let _ = live.ended.set(end);
+    }
+}
+
+/// What a session's task owns.
+struct Owner {
+    place: Place,
+    sandbox: Box<dyn Sandbox>,
+    session: Session,
+    live: Arc<Live>,
+}
+
+async fn prune(store: Store, retention: Duration) {
+    let mut ticks = interval(PRUNE_EVERY);
+    loop {
+        ticks.tick().await;
+        let retention = i64::try_from(retention.as_millis()).unwrap_or(i64::MAX);
+        if let Err(error) = store.prune(Timestamp::now().as_millisecond() - retention).await {
+            tracing::error!(%error, "old sessions could not be deleted");
+        }
+    }
+}

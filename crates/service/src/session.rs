@@ -1,0 +1,234 @@
+//! The task that owns one session, from its hand-over until everything of it is gone.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use glovebox_browser::{Ending, Relay, tabs};
+use glovebox_egress::Proxy;
+use glovebox_sandbox::{LimitHits, Sandbox};
+use tokio::sync::{Semaphore, SetOnce};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::RequestId;
+use crate::browsers::{Running, autopsy};
+use crate::events::Journal;
+use crate::model::{EndReason, Facts};
+
+/// The most CDP connections to one session.
+pub const MAX_CLIENTS: usize = 64;
+
+/// How often the host's counters are read.
+const WATCH: Duration = Duration::from_secs(1);
+
+/// The pause after the host refuses to accept a connection, as it does when out of descriptors.
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+const SIGKILL: i32 = 9;
+
+/// Why a session ends.
+#[derive(Clone, Debug)]
+pub struct End {
+    pub reason: EndReason,
+    pub detail: String,
+    pub request_id: RequestId,
+}
+
+impl End {
+    pub fn new(reason: EndReason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into(), request_id: RequestId::random() }
+    }
+}
+
+/// What others hold of a running session.
+pub struct Live {
+    pub id: String,
+    pub tenant: String,
+    pub relay: Relay,
+    pub version: tabs::Version,
+    pub journal: Arc<Journal>,
+    pub clients: Arc<Semaphore>,
+    /// Set by whoever wants the session to end. The first reason stands.
+    pub stop: SetOnce<End>,
+    /// Set by the session's task, once all is reclaimed and recorded.
+    pub ended: SetOnce<End>,
+}
+
+impl Live {
+    pub fn new(id: String, tenant: String, browser: &Running, journal: Journal) -> Self {
+        Self {
+            id,
+            tenant,
+            relay: browser.relay.clone(),
+            version: browser.version.clone(),
+            journal: Arc::new(journal),
+            clients: Arc::new(Semaphore::new(MAX_CLIENTS)),
+            stop: SetOnce::new(),
+            ended: SetOnce::new(),
+        }
+    }
+
+    pub fn request_stop(&self, end: End) {
+        let _ = self.stop.set(end);
+    }
+}
+
+/// Ends a session when dropped, unless it is let go first.
+pub struct Leash(Option<Arc<Live>>);
+
+impl Leash {
+    pub fn new(live: &Arc<Live>) -> Self {
+        Self(Some(Arc::clone(live)))
+    }
+
+    pub fn let_go(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        if let Some(live) = &self.0 {
+            live.request_stop(End::new(EndReason::Disconnected, "the client that created it left"));
+        }
+    }
+}
+
+/// Runs the session until it ends, destroys its sandbox, and says why it ended.
+pub async fn run(
+    live: &Live,
+    sandbox: &dyn Sandbox,
+    proxy: Proxy,
+    facts: &Facts,
+    stopping: &CancellationToken,
+) -> End {
+    let mut watch = Watch { live, sandbox, hits: LimitHits::default(), oversized: 0 };
+    let mut connections = JoinSet::new();
+    let seconds = |count: u32| Duration::from_secs(count.into());
+    let end = tokio::select! {
+        biased;
+        end = live.stop.wait() => end.clone(),
+        () = stopping.cancelled() => End::new(EndReason::ServerShutdown, "the server was stopped"),
+        end = failure(&live.relay, sandbox) => end,
+        () = sleep(seconds(facts.timeout_s)) => {
+            End::new(EndReason::Timeout, format!("its {} s are over (timeout_s)", facts.timeout_s))
+        }
+        () = idle(&live.relay, seconds(facts.idle_timeout_s)) => {
+            let detail = format!("it had no command for {} s (idle_timeout_s)", facts.idle_timeout_s);
+            End::new(EndReason::IdleTimeout, detail)
+        }
+        never = watch.keep() => match never {},
+        never = serve_egress(sandbox, &proxy, &mut connections) => match never {},
+    };
+    watch.report();
+    connections.shutdown().await;
+    sandbox.destroy().await;
+    end
+}
+
+async fn idle(relay: &Relay, limit: Duration) {
+    let started = Instant::now();
+    loop {
+        let idle_for =
+            relay.idle_since().map_or(Duration::ZERO, |since| since.max(started).elapsed());
+        match limit.checked_sub(idle_for) {
+            Some(left) if !left.is_zero() => sleep(left).await,
+            _ => return,
+        }
+    }
+}
+
+/// Waits for the browser or its sandbox to go, and works out why.
+async fn failure(relay: &Relay, sandbox: &dyn Sandbox) -> End {
+    let ending = tokio::select! {
+        biased;
+        ending = relay.ended() => ending,
+        _ = sandbox.died() => &Ending::PipeClosed,
+    };
+    match ending {
+        Ending::CloseRequested => End::new(EndReason::BrowserClosed, "a client sent Browser.close"),
+        Ending::Unresponsive => End::new(
+            EndReason::BrowserUnresponsive,
+            "the browser stopped answering (sessions.unresponsive_s)",
+        ),
+        Ending::Violation(what) => {
+            End::new(EndReason::ProtocolViolation, format!("the guest sent {what}"))
+        }
+        Ending::PipeClosed => cause_of_death(sandbox).await,
+    }
+}
+
+async fn cause_of_death(sandbox: &dyn Sandbox) -> End {
+    let exit = autopsy(sandbox).await;
+    let was_killed = exit.as_ref().is_none_or(|exit| exit.signal == Some(SIGKILL));
+    match exit {
+        _ if was_killed && sandbox.limit_hits().memory > 0 => {
+            End::new(EndReason::OutOfMemory, "the browser ran out of memory (limits.memory_mb)")
+        }
+        Some(exit) if exit.code == Some(0) => {
+            End::new(EndReason::BrowserClosed, "the browser quit")
+        }
+        Some(exit) => {
+            let detail = format!("by the guest's report, the browser {exit}\n{}", exit.log);
+            End::new(EndReason::BrowserCrashed, detail.trim_end())
+        }
+        None => {
+            let how = tokio::time::timeout(WATCH, sandbox.died()).await;
+            End::new(EndReason::SandboxFailed, how.unwrap_or("the guest stopped answering".into()))
+        }
+    }
+}
+
+async fn serve_egress(sandbox: &dyn Sandbox, proxy: &Proxy, tasks: &mut JoinSet<()>) -> Infallible {
+    loop {
+        match sandbox.accept_egress().await {
+            Ok(stream) => drop(tasks.spawn(proxy.serve(stream))),
+            Err(error) => {
+                tracing::warn!(%error, "a connection from the sandbox could not be accepted");
+                sleep(ACCEPT_BACKOFF).await;
+            }
+        }
+        while tasks.try_join_next().is_some() {}
+    }
+}
+
+/// Turns the host's counters into events.
+struct Watch<'a> {
+    live: &'a Live,
+    sandbox: &'a dyn Sandbox,
+    hits: LimitHits,
+    oversized: u64,
+}
+
+impl Watch<'_> {
+    async fn keep(&mut self) -> Infallible {
+        let mut ticks = interval(WATCH);
+        ticks.reset();
+        loop {
+            ticks.tick().await;
+            self.report();
+        }
+    }
+
+    fn report(&mut self) {
+        let (hits, oversized) = (self.sandbox.limit_hits(), self.live.relay.oversized_events());
+        let limits = [
+            (&mut self.hits.memory, hits.memory, "limits.memory_mb", "a process was killed"),
+            (&mut self.hits.processes, hits.processes, "limits.processes", "a process was refused"),
+            (
+                &mut self.oversized,
+                oversized,
+                "limits.message",
+                "a CDP event over 100 MiB was left out",
+            ),
+        ];
+        for (reported, count, rule, detail) in limits {
+            if count > *reported {
+                self.live.journal.limit_enforced(rule, detail, count - *reported);
+                *reported = count;
+            }
+        }
+    }
+}

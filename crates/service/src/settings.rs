@@ -1,0 +1,49 @@
+//! What the operator decides about sessions.
+
+use std::time::Duration;
+
+use glovebox_browser::Patience;
+use glovebox_protocol::GuestFile;
+use glovebox_sandbox::Shape;
+
+use crate::model::Browser;
+
+/// The service's settings.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The most sessions at once. Warm browsers come on top.
+    pub max_sessions: usize,
+    /// How many browsers of the default kind are kept warm.
+    pub pool: usize,
+    /// How many requests may wait for a place.
+    pub queue: usize,
+    /// How long each may wait.
+    pub queue_wait: Duration,
+    /// A session's lifetime in seconds, unless it asks for another.
+    pub timeout_s: u32,
+    /// The longest lifetime that it may ask for.
+    pub max_timeout_s: u32,
+    /// How long it may go unused, unless it asks otherwise.
+    pub idle_timeout_s: u32,
+    /// How long the records of ended sessions are kept.
+    pub retention: Duration,
+    /// The browser of a session that names none.
+    pub default_browser: Browser,
+    /// How browsers are started.
+    pub browsers: BrowserSettings,
+}
+
+/// How browsers are started.
+#[derive(Clone, Debug)]
+pub struct BrowserSettings {
+    /// The resources of each.
+    pub shape: Shape,
+    /// Switches besides our own.
+    pub args: Vec<String>,
+    /// Files for its home.
+    pub files: Vec<GuestFile>,
+    /// The deadline for a sandbox and its browser together.
+    pub start_timeout: Duration,
+    /// How long clients and the browser may keep each other waiting.
+    pub patience: Patience,
+}

@@ -1,0 +1,2 @@
+SELECT id FROM sessions
+WHERE ended_at IS NULL;

@@ -1,0 +1,10 @@
+SELECT
+    seq,
+    id,
+    created_at,
+    facts,
+    ended_at,
+    end_reason,
+    end_detail
+FROM sessions
+WHERE tenant = ?1 AND id = ?2;
