@@ -1,2 +1,59 @@
-//! Remote browser isolation for browser-use agents
-fn main() {}
+//! The `glovebox` executable: the command line, and the helper processes that it starts from itself.
+
+mod cli;
+mod client;
+mod config;
+mod data_dir;
+mod doctor;
+mod host;
+mod logging;
+mod privileges;
+mod serve;
+mod sessions;
+mod text;
+mod tls;
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use clap::Parser;
+use glovebox_sandbox::{jail, launcher};
+
+use crate::cli::{Cli, Command};
+
+fn main() -> ExitCode {
+    let mode = std::env::args_os().nth(1).unwrap_or_default();
+    let outcome = match mode.as_bytes() {
+        mode if mode == launcher::MODE.to_bytes() => launcher::run().map_err(Into::into),
+        mode if mode == jail::MODE.to_bytes() => be_jail_init().map_err(Into::into),
+        _ => run(Cli::parse()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever was reading, such as `head`, has seen enough.
+        Err(error)
+            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match cli.command {
+        Command::Serve(flags) => serve::run(&flags.resolve(&cli.place)?),
+        Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),
+        Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
+        Command::Openapi => Ok(text::print(glovebox_gateway::openapi().trim_end())?),
+    }
+}
+
+fn be_jail_init() -> io::Result<()> {
+    glovebox_guest::serve_jail(&jail::enter()?)
+}

@@ -32,7 +32,7 @@ pub enum Error {
         have: Isolation,
     },
     /// That browser is not installed.
-    #[error("the {0} browser is not installed; `glovebox doctor` on the server says how to add it")]
+    #[error("the {0} browser is not installed on the server")]
     BrowserUnavailable(Browser),
     /// Every place is taken, and the wait was too long.
     #[error("all {0} sessions are in use; end one, try again later, or raise --max-sessions")]

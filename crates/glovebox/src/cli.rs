@@ -1,0 +1,86 @@
+//! The command line's grammar.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use glovebox_policy::network::Pattern;
+
+use crate::config::{self, BackendChoice, Config, MaxSessions, PoolSize};
+
+/// Isolated browsers for agents.
+#[derive(Parser)]
+#[command(name = "glovebox", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub place: Place,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the server
+    Serve(ServeFlags),
+    /// Check what this host can do, and say how to mend what is missing
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Create, list, show and end the sessions of a running server
+    Sessions(crate::sessions::Flags),
+    /// Print the OpenAPI document
+    Openapi,
+}
+
+/// Where the settings and the data are.
+#[derive(Args)]
+pub struct Place {
+    /// A TOML file of settings
+    #[arg(long, global = true, value_name = "FILE", env = "GLOVEBOX_CONFIG", display_order = 90)]
+    config: Option<PathBuf>,
+    /// The server's data folder [default: ~/.local/share/glovebox; as root, /var/lib/glovebox]
+    #[arg(long, global = true, value_name = "DIR", display_order = 90)]
+    data_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ServeFlags {
+    /// The address to listen on [default: 127.0.0.1:7878]
+    #[arg(long, value_name = "HOST:PORT", value_parser = config::listen_address)]
+    listen: Option<SocketAddr>,
+    /// How sessions are isolated [default: auto]
+    #[arg(long)]
+    backend: Option<BackendChoice>,
+    /// Open a destination that is otherwise denied, such as 127.0.0.1:3000; may be repeated
+    #[arg(long, value_name = "HOST:PORT")]
+    allow: Vec<Pattern>,
+    /// How many browsers are kept warm [default: 2]
+    #[arg(long, value_name = "N")]
+    pool: Option<PoolSize>,
+    /// The most sessions at once [default: 32]
+    #[arg(long, value_name = "N")]
+    max_sessions: Option<MaxSessions>,
+}
+
+impl Place {
+    /// The defaults, under the file, under the environment, under these flags.
+    pub fn resolve(&self) -> anyhow::Result<Config> {
+        let mut config = config::load(self.config.as_deref())?;
+        config.data_dir = self.data_dir.clone().or(config.data_dir);
+        Ok(config)
+    }
+}
+
+impl ServeFlags {
+    pub fn resolve(self, place: &Place) -> anyhow::Result<Config> {
+        let mut config = place.resolve()?;
+        config.listen = self.listen.unwrap_or(config.listen);
+        config.backend = self.backend.unwrap_or(config.backend);
+        config.network.allow.extend(self.allow);
+        config.sessions.pool = self.pool.unwrap_or(config.sessions.pool);
+        config.sessions.max = self.max_sessions.unwrap_or(config.sessions.max);
+        Ok(config)
+    }
+}

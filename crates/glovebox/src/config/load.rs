@@ -1,0 +1,167 @@
+//! Reads the settings from a file and the environment, with errors that say where the fault is.
+//!
+//! No error repeats a line of the file, which may hold a password.
+
+use std::path::Path;
+
+use anyhow::{anyhow, bail};
+use toml::{Table, Value};
+
+use super::Config;
+use crate::text;
+
+const PREFIX: &str = "GLOVEBOX_";
+const SECTIONS: [&str; 7] = ["tls", "log", "sessions", "browser", "limits", "network", "jail"];
+
+/// Variables with our prefix that are read elsewhere.
+const NOT_SETTINGS: [&str; 3] = ["API_KEY", "CONFIG", "URL"];
+
+/// Keys whose relative paths, in a file, start from that file's folder.
+const PATHS: [&str; 6] = [
+    "data_dir",
+    "tls.cert",
+    "tls.key",
+    "browser.headless_path",
+    "browser.full_path",
+    "network.ca_certs",
+];
+
+pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
+    let mut table = match file {
+        Some(path) => parse(&text::read(path)?, path)?,
+        None => Table::new(),
+    };
+    for (name, value) in std::env::vars_os() {
+        let Some(name) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)) else { continue };
+        let value = value.to_str().ok_or_else(|| anyhow!("{PREFIX}{name} is not UTF-8"))?;
+        // Kubernetes makes variables of this form for a service called glovebox, so a stranger
+        // cannot be an error.
+        if !NOT_SETTINGS.contains(&name) && !value.is_empty() && !overlay(&mut table, name, value)?
+        {
+            eprintln!("warning: {PREFIX}{name} is not a setting, and is ignored");
+        }
+    }
+    let config: Config = table.try_into()?;
+    config.check().map(|()| config)
+}
+
+fn parse(source: &str, path: &Path) -> anyhow::Result<Table> {
+    let located = |error: &toml::de::Error, key: Option<String>| {
+        let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        let key = key.or_else(|| key_on(source.lines().nth(line - 1)?));
+        let key = key.map(|key| format!("{key}: ")).unwrap_or_default();
+        anyhow!("{}:{line}: {key}{}", path.display(), error.message())
+    };
+    let document = toml::Deserializer::parse(source).map_err(|error| located(&error, None))?;
+    serde_path_to_error::deserialize::<_, Config>(document)
+        .map_err(|error| located(error.inner(), Some(error.path().to_string())))?;
+
+    let mut table: Table = source.parse()?;
+    for key in PATHS {
+        let (section, name) = key.split_once('.').unwrap_or(("", key));
+        let value = match section {
+            "" => table.get_mut(name),
+            _ => table.get_mut(section).and_then(|section| section.get_mut(name)),
+        };
+        value.into_iter().for_each(|value| anchor(value, path.parent().unwrap_or(path)));
+    }
+    Ok(table)
+}
+
+/// The key of a line that is not valid TOML, if it has a plain one.
+fn key_on(line: &str) -> Option<String> {
+    let key = line.split_once('=')?.0.trim();
+    let is_plain = key.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.'));
+    (is_plain && !key.is_empty()).then(|| key.into())
+}
+
+fn anchor(value: &mut Value, folder: &Path) {
+    match value {
+        Value::String(path) => *path = folder.join(&path).display().to_string(),
+        Value::Array(paths) => paths.iter_mut().for_each(|path| anchor(path, folder)),
+        _ => {}
+    }
+}
+
+/// Sets the key that the variable `name` stands for. Answers whether there is such a key.
+fn overlay(table: &mut Table, name: &str, text: &str) -> anyhow::Result<bool> {
+    let lower = name.to_lowercase();
+    let (section, key) = match lower.split_once('_') {
+        Some((section, key)) if SECTIONS.contains(&section) => (Some(section), key),
+        _ => (None, lower.as_str()),
+    };
+    let list = Value::from(text.split(',').map(str::trim).collect::<Vec<_>>());
+    let mut faults = Vec::new();
+    for reading in text.parse().into_iter().chain([Value::from(text), list]) {
+        let mut changed = table.clone();
+        let place = match section {
+            Some(section) => changed.entry(section).or_insert(Table::new().into()).as_table_mut(),
+            None => Some(&mut changed),
+        };
+        place.map(|place| place.insert(key.into(), reading));
+        match changed.clone().try_into::<Config>() {
+            Ok(_) => {
+                *table = changed;
+                return Ok(true);
+            }
+            Err(error) if error.message().starts_with("unknown field") => return Ok(false),
+            Err(error) => faults.push(error.message().to_owned()),
+        }
+    }
+    let telling = faults.iter().find(|fault| !fault.starts_with("invalid type"));
+    bail!("{PREFIX}{name}: {}", telling.unwrap_or(&faults[0]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault(source: &str) -> String {
+        parse(source, Path::new("a.toml")).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_fault_in_the_file_names_its_line_and_key() {
+        assert!(
+            fault("\n[sessions]\npol = 1").starts_with("a.toml:3: sessions.pol: unknown field")
+        );
+        assert!(
+            fault("[sessions]\nmax = 0").starts_with("a.toml:2: sessions.max: expected a whole")
+        );
+        assert!(
+            fault("[network]\ndeny = [\"a b\"]").starts_with("a.toml:2: network.deny[0]: \"a b\"")
+        );
+        assert!(fault("\nlisten = nowhere").starts_with("a.toml:2: listen: "));
+    }
+
+    #[test]
+    fn a_password_is_never_repeated() {
+        for value in ["\"ftp://u:hunter2@a:1\"", "http://u:hunter2@a:1", "\"http://u:hunter2@a"] {
+            let fault = fault(&format!("[network]\nupstream = {value}"));
+            assert!(fault.starts_with("a.toml:2: ") && !fault.contains("hunter2"), "{fault}");
+        }
+    }
+
+    #[test]
+    fn paths_start_from_the_files_folder() {
+        let table =
+            parse("[tls]\ncert = 'c.pem'\nkey = '/k.pem'", Path::new("/etc/a.toml")).unwrap();
+        assert_eq!(table["tls"].to_string(), r#"{ cert = "/etc/c.pem", key = "/k.pem" }"#);
+    }
+
+    #[test]
+    fn variables_are_read_as_their_key_demands() {
+        let mut table = parse("[sessions]\npool = 1\nmax = 9", Path::new("a.toml")).unwrap();
+        for (name, text) in [("SESSIONS_POOL", "5"), ("USER", "1000"), ("NETWORK_DENY", "a, b")] {
+            assert!(overlay(&mut table, name, text).unwrap());
+        }
+        assert!(!overlay(&mut table, "SERVICE_HOST", "x").unwrap());
+        let fault = overlay(&mut table, "NETWORK_ALLOW", "a b").unwrap_err().to_string();
+        assert!(fault.starts_with("GLOVEBOX_NETWORK_ALLOW: \"a b\" is not"), "{fault}");
+
+        let config: Config = table.try_into().unwrap();
+        assert_eq!((config.sessions.pool.0, config.sessions.max.0), (5, 9));
+        assert_eq!((config.user.unwrap().as_str(), config.network.deny.len()), ("1000", 2));
+    }
+}

@@ -1,0 +1,233 @@
+//! Every setting, with its bounds and its default. `docs/configuration.md` explains them.
+
+mod load;
+mod values;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use glovebox_egress::Upstream;
+use glovebox_gateway::Origin;
+use glovebox_policy::network::Pattern;
+use glovebox_service::model::Browser;
+use serde::Deserialize;
+
+pub use self::load::load;
+pub use self::values::listen_address;
+use self::values::{Within, address, parsed, patterns, switches};
+
+const DAY: u32 = 86_400;
+
+pub type MaxSessions = Within<1, 10_000>;
+pub type PoolSize = Within<0, 1000>;
+type Seconds = Within<1, { 366 * DAY }>;
+type SecondsOrNone = Within<0, { 3660 * DAY }>;
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+    #[serde(deserialize_with = "parsed")]
+    pub public_url: Option<Origin>,
+    pub data_dir: Option<PathBuf>,
+    pub backend: BackendChoice,
+    pub user: Option<String>,
+    pub tls: Tls,
+    pub log: Log,
+    pub sessions: Sessions,
+    pub browser: Browsers,
+    pub limits: Limits,
+    pub network: Network,
+    pub jail: Jail,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7878).into(),
+            public_url: None,
+            data_dir: None,
+            backend: BackendChoice::Auto,
+            user: None,
+            tls: Tls::default(),
+            log: Log::default(),
+            sessions: Sessions::default(),
+            browser: Browsers::default(),
+            limits: Limits::default(),
+            network: Network::default(),
+            jail: Jail::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum BackendChoice {
+    /// The strongest that works on this host
+    Auto,
+    /// Namespaces on the host's kernel
+    Jail,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tls {
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    /// Text on a terminal, and JSON anywhere else.
+    #[default]
+    Auto,
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sessions {
+    pub max: MaxSessions,
+    pub pool: PoolSize,
+    pub queue: Within<0, 10_000>,
+    pub queue_wait_s: SecondsOrNone,
+    pub timeout_s: Seconds,
+    pub max_timeout_s: Seconds,
+    pub idle_timeout_s: Seconds,
+    pub start_timeout_s: Seconds,
+    pub stall_timeout_s: Seconds,
+    pub unresponsive_s: Seconds,
+    pub keepalive_s: Seconds,
+    pub drain_s: SecondsOrNone,
+    pub retention_s: SecondsOrNone,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        Self {
+            max: Within(32),
+            pool: Within(2),
+            queue: Within(64),
+            queue_wait_s: Within(5),
+            timeout_s: Within(3600),
+            max_timeout_s: Within(DAY),
+            idle_timeout_s: Within(300),
+            start_timeout_s: Within(30),
+            stall_timeout_s: Within(10),
+            unresponsive_s: Within(60),
+            keepalive_s: Within(20),
+            drain_s: Within(20),
+            retention_s: Within(30 * DAY),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Browsers {
+    pub default: Option<Browser>,
+    pub headless_path: Option<PathBuf>,
+    pub full_path: Option<PathBuf>,
+    #[serde(deserialize_with = "switches")]
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub memory_mb: Within<128, 1_048_576>,
+    pub cpus: Within<1, 32>,
+    pub processes: Within<64, 1_000_000>,
+    pub disk_mb: Within<16, 1_048_576>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            memory_mb: Within(2048),
+            cpus: Within(2),
+            processes: Within(2048),
+            disk_mb: Within(1024),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Network {
+    pub public: bool,
+    #[serde(deserialize_with = "patterns")]
+    pub allow: Vec<Pattern>,
+    #[serde(deserialize_with = "patterns")]
+    pub deny: Vec<Pattern>,
+    #[serde(deserialize_with = "parsed")]
+    pub upstream: Option<Upstream>,
+    pub upstream_resolves: bool,
+    pub connect_timeout_s: Seconds,
+    pub max_connections: Within<1, 65_536>,
+    pub ca_certs: Vec<PathBuf>,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self {
+            public: true,
+            allow: Vec::new(),
+            deny: Vec::new(),
+            upstream: None,
+            upstream_resolves: false,
+            connect_timeout_s: Within(15),
+            max_connections: Within(256),
+            ca_certs: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Jail {
+    pub cgroup_parent: Option<PathBuf>,
+    pub uid_base: Option<Within<1000, { i32::MAX as u32 }>>,
+}
+
+impl Config {
+    /// What no single key can get wrong.
+    fn check(&self) -> anyhow::Result<()> {
+        let Sessions { timeout_s, max_timeout_s, .. } = self.sessions;
+        anyhow::ensure!(
+            timeout_s.0 <= max_timeout_s.0,
+            "sessions.timeout_s ({}) is above sessions.max_timeout_s ({})",
+            timeout_s.0,
+            max_timeout_s.0
+        );
+        anyhow::ensure!(
+            self.tls.cert.is_some() == self.tls.key.is_some(),
+            "tls.cert and tls.key must be set together"
+        );
+        anyhow::ensure!(
+            self.network.upstream.is_some() || !self.network.upstream_resolves,
+            "network.upstream_resolves needs network.upstream"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! The kinds of value that settings have, each checked as it is read.
+
+use std::fmt::{self, Display};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use glovebox_policy::network::{MAX_RULES, Pattern};
+use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer};
+
+/// A whole number from `LOW` to `HIGH`.
+#[derive(Clone, Copy, Debug)]
+pub struct Within<const LOW: u32, const HIGH: u32>(pub u32);
+
+impl<const LOW: u32, const HIGH: u32> Within<LOW, HIGH> {
+    pub fn count(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn seconds(self) -> Duration {
+        Duration::from_secs(self.0.into())
+    }
+}
+
+impl<const LOW: u32, const HIGH: u32> FromStr for Within<LOW, HIGH> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number = text.parse().ok().filter(|number| (LOW..=HIGH).contains(number));
+        number.map(Self).ok_or_else(|| format!("expected a whole number from {LOW} to {HIGH}"))
+    }
+}
+
+impl<'de, const LOW: u32, const HIGH: u32> Deserialize<'de> for Within<LOW, HIGH> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_i64(Self(LOW))
+    }
+}
+
+impl<const LOW: u32, const HIGH: u32> Visitor<'_> for Within<LOW, HIGH> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a whole number from {LOW} to {HIGH}")
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Self, E> {
+        number.to_string().parse().map_err(E::custom)
+    }
+}
+
+/// An address and port, or a name of this host and a port.
+pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("expected HOST:PORT, such as 127.0.0.1:7878 or [::]:7878")
+}
+
+pub fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    listen_address(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+pub fn parsed<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: Display>,
+{
+    String::deserialize(deserializer)?.parse().map(Some).map_err(D::Error::custom)
+}
+
+pub fn patterns<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Pattern>, D::Error> {
+    match Vec::deserialize(deserializer)? {
+        list if list.len() <= MAX_RULES => Ok(list),
+        _ => Err(D::Error::custom(format!("a list holds at most {MAX_RULES} patterns"))),
+    }
+}
+
+pub fn switches<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    match Vec::<String>::deserialize(deserializer)? {
+        list if list.iter().all(|switch| switch.starts_with("--")) => Ok(list),
+        _ => Err(D::Error::custom("expected switches such as \"--lang=de\"")),
+    }
+}

@@ -1,0 +1,152 @@
+//! The data folder's layout, and the administrator's key.
+//!
+//! Started as root, the server can write only to `state/`. The rest is written before it drops
+//! its privileges, or by the launcher.
+
+use std::env;
+use std::fs::{DirBuilder, File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use glovebox_service::KeyHash;
+
+use crate::config::Config;
+use crate::text;
+
+const KEY_VARIABLE: &str = "GLOVEBOX_API_KEY";
+
+pub struct DataDir(PathBuf);
+
+/// The administrator's key, as far as it is known.
+pub struct AdminKey {
+    pub hash: KeyHash,
+    pub source: KeySource,
+}
+
+pub enum KeySource {
+    Environment,
+    /// Made just now.
+    New(String),
+    File(String),
+    /// The operator has taken the key away, and only its hash is left.
+    HashOnly,
+}
+
+impl DataDir {
+    pub fn locate(config: &Config) -> anyhow::Result<Self> {
+        let in_home = || {
+            let data = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|p| p.is_absolute());
+            Some(data.or(env::home_dir().map(|home| home.join(".local/share")))?.join("glovebox"))
+        };
+        let path = match &config.data_dir {
+            Some(path) => std::path::absolute(path).context("data_dir")?,
+            None if nix::unistd::geteuid().is_root() => "/var/lib/glovebox".into(),
+            None => in_home().context("there is no home folder; pass --data-dir")?,
+        };
+        Ok(Self(path))
+    }
+
+    /// Creates the folder, and keeps other servers out of it for as long as the result lives.
+    pub fn claim(&self) -> anyhow::Result<File> {
+        let claim = || {
+            DirBuilder::new().recursive(true).mode(0o755).create(&self.0)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(self.state())?;
+            let lock = File::create(self.0.join("server.lock"))?;
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    bail!("another server uses it; pass another --data-dir")
+                }
+                outcome => Ok(outcome.map(|()| lock)?),
+            }
+        };
+        claim().with_context(|| format!("the data folder {}", self.0.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.0.join("state")
+    }
+
+    pub fn run(&self) -> PathBuf {
+        self.0.join("run")
+    }
+
+    pub fn key_file(&self) -> PathBuf {
+        self.0.join("admin.key")
+    }
+
+    /// The key from the environment, else the folder's own, which the first start makes.
+    pub fn admin_key(&self) -> anyhow::Result<AdminKey> {
+        if let Some(key) = key_from_environment()? {
+            return Ok(AdminKey { hash: KeyHash::of(&key), source: KeySource::Environment });
+        }
+        let hash_file = self.0.join("admin.key.sha256");
+        let (hash, source) = match self.stored_key()? {
+            Some(key) => (KeyHash::of(&key), KeySource::File(key)),
+            None if hash_file.exists() => {
+                let hash = text::read(&hash_file)?.trim().parse();
+                let advice =
+                    || format!("{} is damaged; delete it for a new key", hash_file.display());
+                return Ok(AdminKey {
+                    hash: hash.with_context(advice)?,
+                    source: KeySource::HashOnly,
+                });
+            }
+            None => {
+                let key = glovebox_service::new_key();
+                self.write(&self.key_file(), &key)?;
+                (KeyHash::of(&key), KeySource::New(key))
+            }
+        };
+        self.write(&hash_file, &hash.to_string())?;
+        Ok(AdminKey { hash, source })
+    }
+
+    pub fn stored_key(&self) -> anyhow::Result<Option<String>> {
+        let path = self.key_file();
+        let read = || checked(&text::read(&path)?).with_context(|| path.display().to_string());
+        path.exists().then(read).transpose()
+    }
+
+    /// Notes where the server listens, for the command line.
+    pub fn set_url(&self, url: &str) -> anyhow::Result<()> {
+        self.write(&self.0.join("server.url"), url)
+    }
+
+    /// Where this folder's server listens, if it is running.
+    pub fn url(&self) -> Option<String> {
+        let lock = File::open(self.0.join("server.lock")).ok()?;
+        let is_running = matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
+        Some(text::read(&self.0.join("server.url")).ok().filter(|_| is_running)?.trim().into())
+    }
+
+    /// Replaces a file whole or not at all. Only its owner can read it.
+    fn write(&self, path: &Path, line: &str) -> anyhow::Result<()> {
+        let write = || {
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            writeln!(file, "{line}")?;
+            file.as_file().sync_all()?;
+            anyhow::Ok(file.persist(path).map(drop)?)
+        };
+        write().with_context(|| path.display().to_string())
+    }
+}
+
+pub fn key_from_environment() -> anyhow::Result<Option<String>> {
+    let key = env::var_os(KEY_VARIABLE).map(|key| checked(&key.to_string_lossy()));
+    key.transpose().context(KEY_VARIABLE)
+}
+
+fn checked(key: &str) -> anyhow::Result<String> {
+    let key = key.trim();
+    ensure!(
+        (1..=1024).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic()),
+        "a key is 1 to 1,024 visible ASCII characters"
+    );
+    Ok(key.into())
+}

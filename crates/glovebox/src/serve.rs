@@ -1,0 +1,177 @@
+//! `glovebox serve`: starts the parts in order, and stops them in order.
+
+use std::io::{self, IsTerminal};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use glovebox_egress::Egress;
+use glovebox_gateway::Origin;
+use glovebox_policy::network::OperatorRules;
+use glovebox_service::{KeyHash, Service};
+use glovebox_store::Store;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::data_dir::{DataDir, KeySource};
+use crate::host::{self, Host, advice};
+use crate::{logging, privileges, text, tls};
+
+/// How long look-ups that cannot be cancelled may delay the exit.
+const EXIT_PATIENCE: Duration = Duration::from_millis(100);
+
+const NOT_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+
+pub fn run(config: &Config) -> anyhow::Result<()> {
+    logging::start(&config.log);
+    let gateway = glovebox_gateway::Settings {
+        public_url: config.public_url.clone(),
+        tls: tls::server(&config.tls)?,
+        keepalive: config.sessions.keepalive_s.seconds(),
+    };
+    let data = DataDir::locate(config)?;
+    let _claim = data.claim()?;
+    let listener = TcpListener::bind(config.listen)
+        .with_context(|| format!("cannot listen on {}; pass another --listen", config.listen))?;
+    let address = listener.local_addr()?;
+    let host = Host::prepare(config, data.run())?;
+
+    let key = data.admin_key()?;
+    let scheme = if gateway.tls.is_some() { "https" } else { "http" };
+    let local: Origin = format!("{scheme}://{}", dialable(address)).parse()?;
+    data.set_url(&local.to_string())?;
+    let banner = banner(config.public_url.as_ref().unwrap_or(&local), key.source, &data);
+    let state = data.state().canonicalize()?;
+    privileges::drop_root(config.user.as_deref(), &state).context("dropping privileges")?;
+
+    let runtime = tokio::runtime::Runtime::new()?;
+    let served = runtime.block_on(async {
+        let service = start_service(config, &host, &state, address, key.hash).await?;
+        listener.set_nonblocking(true)?;
+        let (listener, stop) =
+            (tokio::net::TcpListener::from_std(listener)?, CancellationToken::new());
+        let serving =
+            tokio::spawn(glovebox_gateway::serve(listener, service.clone(), gateway, stop.clone()));
+        let outcome = wait_for_end(config, &host, &service, || {
+            tracing::info!(%address, "listening");
+            let _ = text::print(banner);
+        });
+        let outcome = outcome.await;
+        service.stop().await;
+        stop.cancel();
+        serving.await?;
+        outcome
+    });
+    runtime.shutdown_timeout(EXIT_PATIENCE);
+    served
+}
+
+async fn start_service(
+    config: &Config,
+    host: &Host,
+    state: &Path,
+    address: SocketAddr,
+    admin: KeyHash,
+) -> anyhow::Result<Service> {
+    let (network, sessions, backend) = (&config.network, &config.sessions, host.jail());
+    let egress = Egress::new(glovebox_egress::Settings {
+        rules: OperatorRules {
+            public: network.public,
+            allow: network.allow.clone(),
+            deny: network.deny.clone(),
+        },
+        own_listeners: vec![address],
+        upstream: network.upstream.clone(),
+        upstream_resolves: network.upstream_resolves,
+        connect_timeout: network.connect_timeout_s.seconds(),
+        max_connections: network.max_connections.count(),
+    });
+    let settings = glovebox_service::Settings {
+        max_sessions: sessions.max.count(),
+        pool: sessions.pool.count(),
+        queue: sessions.queue.count(),
+        queue_wait: sessions.queue_wait_s.seconds(),
+        timeout_s: sessions.timeout_s.0,
+        max_timeout_s: sessions.max_timeout_s.0,
+        idle_timeout_s: sessions.idle_timeout_s.0,
+        retention: sessions.retention_s.seconds(),
+        default_browser: host::default_browser(config, &*backend),
+        browsers: host.browsers.clone(),
+    };
+    let (database, node) = (state.join("glovebox.db"), nix::unistd::gethostname()?);
+    let store = Store::open(&database, node.to_string_lossy().into()).await;
+    let store = store.map_err(|error| anyhow!("{}: {error}", database.display()))?;
+
+    let description = backend.describe().clone();
+    let service = Service::start(settings, backend, egress, store, admin).await;
+    let service = service.map_err(|error| match advice::remedy(&error) {
+        Some(remedy) => anyhow!("{error}\nTo mend it, {remedy}."),
+        None => error.into(),
+    })?;
+    let browser = &service.browser_version().product;
+    tracing::info!(backend = description.name, isolation = %description.isolation, browser, "ready");
+    for missing in service.missing_layers() {
+        let (reason, remedy) = (&missing.reason, &missing.remedy);
+        tracing::warn!(layer = %missing.layer, reason, remedy, "sessions run without a layer");
+    }
+    Ok(service)
+}
+
+/// Calls `announce` once signals are caught. SIGTERM then drains; SIGINT, or a second one, does not.
+async fn wait_for_end(
+    config: &Config,
+    host: &Host,
+    service: &Service,
+    announce: impl FnOnce(),
+) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    announce();
+    let drain = async {
+        terminate.recv().await;
+        tracing::info!(drain_s = config.sessions.drain_s.0, "draining");
+        tokio::select! {
+            _ = tokio::time::timeout(config.sessions.drain_s.seconds(), service.drain()) => {}
+            _ = terminate.recv() => {}
+        }
+    };
+    tokio::select! {
+        () = drain => {}
+        _ = interrupt.recv() => {}
+        () = host.launcher.died() => bail!("the launcher died, and every sandbox with it"),
+    }
+    tracing::info!("stopping");
+    Ok(())
+}
+
+/// The address by which this machine reaches a listener.
+fn dialable(address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
+    }
+}
+
+/// The key itself is shown when it is new, or to a person: other output ends up in logs.
+fn banner(origin: &Origin, key: KeySource, data: &DataDir) -> String {
+    let in_file = format!("The API key is in {}", data.key_file().display());
+    let (token, note) = match key {
+        KeySource::New(key) => (key, in_file),
+        KeySource::File(key) if io::stdout().is_terminal() => {
+            (utf8_percent_encode(&key, NOT_IN_QUERY).to_string(), in_file)
+        }
+        KeySource::File(_) => ("KEY".into(), in_file),
+        KeySource::Environment => ("KEY".into(), "The API key is GLOVEBOX_API_KEY".into()),
+        KeySource::HashOnly => ("KEY".into(), "Only the API key's hash is stored".into()),
+    };
+    let url = origin.websocket(&format!("/?token={token}"));
+    format!(
+        "\nGlovebox is listening on {origin}\n\n  \
+         Playwright  chromium.connectOverCDP(\"{url}\")\n  \
+         Puppeteer   puppeteer.connect({{ browserWSEndpoint: \"{url}\" }})\n\n{note}\n"
+    )
+}

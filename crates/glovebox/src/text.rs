@@ -1,0 +1,48 @@
+//! Reading and writing text the same way everywhere.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+
+/// The largest file that is read, in bytes. A bundle of every public authority is a quarter of it.
+const MAX_FILE: u64 = 1 << 20;
+
+/// Reads a small text file, however it was saved: without a byte order mark, and with `\n`.
+pub fn read(path: &Path) -> anyhow::Result<String> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_FILE, "it is over the limit of 1 MiB");
+        let text = decode(bytes).context("it is not text; save it as UTF-8")?;
+        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+/// Windows PowerShell writes UTF-16 with a byte order mark.
+fn decode(bytes: Vec<u8>) -> Option<String> {
+    let unit: fn([u8; 2]) -> u16 = match bytes.as_chunks() {
+        ([[0xff, 0xfe], ..], []) => u16::from_le_bytes,
+        ([[0xfe, 0xff], ..], []) => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes).ok(),
+    };
+    char::decode_utf16(bytes.as_chunks().0.iter().copied().map(unit)).map(Result::ok).collect()
+}
+
+/// Prints a line. Unlike `println!`, it does not panic when nobody reads.
+pub fn print(line: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+/// Lines up `rows` in columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.len())).max();
+    let line = |row: &Vec<String>| {
+        let pad = |(column, cell)| format!("{cell:0$}", width(column).unwrap_or(0));
+        row.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
