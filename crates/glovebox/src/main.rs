@@ -45,7 +45,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli.command {
         Command::Serve(flags) => serve::run(&flags.resolve(&cli.place)?),
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),

@@ -1,0 +1,99 @@
+// The command line and the configuration file.
+
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { Server, cli, scratch } from "./support/server.js";
+import { Site } from "./support/site.js";
+
+const server = await Server.start({ key: null });
+after(() => server.stop());
+
+const sessions = (...args) => cli(["sessions", ...args, "--data-dir", server.dataDir]);
+
+function file(content) {
+  const path = join(scratch(), "glovebox.toml");
+  writeFileSync(path, content);
+  return path;
+}
+
+test("sessions are created, listed, shown and ended", async () => {
+  const flags = ["--viewport", "800x600", "--deny", "*.a.test", "--metadata", "job=a=\x1b[2J"];
+  const { id, viewport, metadata } = JSON.parse((await sessions("create", "--json", ...flags)).stdout);
+  assert.deepEqual([viewport.width, metadata.job], [800, "a=\x1b[2J"]);
+  assert.match((await sessions("list")).stdout, new RegExp(`^ID .*\n${id} +running`));
+  const shown = (await sessions("show", id)).stdout;
+  assert.match(shown, /^cdp_url +ws:\/\//m);
+  assert.ok(!shown.includes("\x1b"));
+  assert.equal((await sessions("end", id)).stdout, `${id} has ended (deleted)\n`);
+  assert.deepEqual(JSON.parse((await sessions("list", "--state", "running", "--json")).stdout).items, []);
+});
+
+test("failures say what to do, and exit non-zero", async () => {
+  const cases = [
+    [sessions("show", "ses_none"), /no such session.*req_/],
+    [sessions("end", "../metrics"), /expected an id/],
+    [cli(["sessions", "list", "--data-dir", scratch()]), /start `glovebox serve`/],
+    [cli(["serve", "--data-dir", server.dataDir]), /another server uses it/],
+    [cli(["serve", "--data-dir", scratch(), "--listen", `127.0.0.1:${server.port}`]), /another --listen/],
+    [cli(["serve", "--allow", "http://a.test/"]), /not a network pattern/],
+    [cli(["serve", "--max-sessions", "0"]), /from 1 to/],
+  ];
+  for (const [run, message] of cases) {
+    const { code, stderr } = await run;
+    assert.notEqual(code, 0);
+    assert.match(stderr, message);
+  }
+});
+
+test("another server is reached by URL, and never gets the local key", async () => {
+  const env = { GLOVEBOX_URL: server.url, GLOVEBOX_API_KEY: server.key, HOME: scratch() };
+  assert.equal((await cli(["sessions", "list", "--data-dir", scratch()], env)).code, 0);
+  const stranger = await Site.start();
+  assert.match((await sessions("list", "--url", stranger.url(""))).stderr, /set GLOVEBOX_API_KEY/);
+  assert.equal(stranger.connections, 0);
+});
+
+test("a fault in the file names its line and key, however the file was saved", async () => {
+  const text = '# Mine\n[sessions]\npool = "two"\n';
+  const windows = `\ufeff${text.replaceAll("\n", "\r\n")}`;
+  for (const content of [text, windows, Buffer.from(windows, "utf16le")]) {
+    const { stderr } = await cli(["serve", "--config", file(content)]);
+    assert.match(stderr, /glovebox\.toml:3: sessions\.pool: .*expected a whole number/);
+  }
+  const { stderr } = await cli(["serve"], { GLOVEBOX_SESSIONS_MAX: "many" });
+  assert.match(stderr, /GLOVEBOX_SESSIONS_MAX: .*whole number/);
+});
+
+test("flags beat the environment, which beats the file", async (t) => {
+  const layered = await Server.during(t, {
+    config: { sessions: { timeout_s: 100, idle_timeout_s: 100, max: 5, queue: 0 } },
+    env: { GLOVEBOX_SESSIONS_TIMEOUT_S: "200", GLOVEBOX_SESSIONS_MAX: "4" },
+    args: ["--max-sessions", "1"],
+  });
+  const session = await layered.create();
+  assert.deepEqual([session.timeout_s, session.idle_timeout_s], [200, 100]);
+  assert.equal((await layered.request("POST", "/v1/sessions")).status, 429);
+});
+
+test("doctor starts both browsers, and agrees with sessions on what is missing", async () => {
+  const { code, stdout } = await cli(["doctor", "--json", "--data-dir", scratch()]);
+  const checks = Object.fromEntries(JSON.parse(stdout).checks.map((check) => [check.name, check]));
+  assert.deepEqual([code, checks.headless_browser.status, checks.full_browser.status], [0, "ok", "ok"]);
+  const { missing_layers } = await server.create();
+  for (const name of ["own_uid", "landlock", "memory_limit", "cpu_limit", "process_limit"]) {
+    assert.equal(checks[name].status === "missing", missing_layers.some(({ layer }) => layer === name));
+  }
+});
+
+test("a browser that cannot start fails doctor and serve, with the reason", async () => {
+  const config = file('[browser]\nargs = ["--remote-debugging-pipe=cbor", "--version"]\ndefault = "full"');
+  const place = ["--config", config, "--data-dir", scratch()];
+  const doctor = await cli(["doctor", ...place]);
+  assert.equal(doctor.code, 1);
+  assert.match(doctor.stdout, /FAILED +full_browser +the browser did not start: it exited/);
+  const serve = await cli(["serve", "--listen", "127.0.0.1:0", "--backend", "jail", ...place]);
+  assert.match(serve.stderr, /the browser did not start: it exited/);
+});

@@ -1,0 +1,126 @@
+// What must hold on every backend. TEST_BACKEND chooses one.
+
+import assert from "node:assert/strict";
+import { chmodSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { Cdp } from "./support/cdp.js";
+import { survivors } from "./support/host.js";
+import { Server, backend, isRoot, scratch } from "./support/server.js";
+import { Site } from "./support/site.js";
+import { eventually } from "./support/wait.js";
+
+const [site, closed] = [await Site.start(), await Site.start()];
+const server = await Server.start({
+  args: ["--allow", site.host, "--pool", "0"],
+  config: { limits: { memory_mb: 768, disk_mb: 64, cpus: 1 } },
+});
+after(() => server.stop());
+
+async function open(t) {
+  const session = await server.create();
+  t?.after(() => server.end(session));
+  const cdp = await Cdp.connect(session.cdp_url);
+  return { session, cdp, tab: await cdp.newTab() };
+}
+
+const main = await open();
+
+test("a page loads, and is online", async () => {
+  const { session, tab } = main;
+  assert.deepEqual([session.backend, session.isolation], [backend, backend === "jail" ? "jail" : "microvm"]);
+  await tab.goto(site.url());
+  assert.match(await tab.text(), /Hello from the fixture/);
+  assert.equal(await tab.evaluate("navigator.onLine"), true);
+  const png = Buffer.from((await tab.send("Page.captureScreenshot")).data, "base64");
+  assert.deepEqual([png.readUInt32BE(16), png.readUInt32BE(20)], [1280, 720]);
+  if (process.env.TEST_SCREENSHOT) writeFileSync(process.env.TEST_SCREENSHOT, png);
+});
+
+test("a denial is a page and an event, with one rule and request id", async () => {
+  const { session, tab } = main;
+  await tab.goto(closed.url());
+  const [{ host, port, rule, request_id }] = await server.events(session, "network_denied");
+  assert.deepEqual([host, port, rule], ["127.0.0.1", closed.port, "network.loopback"]);
+  assert.match(await tab.text(), new RegExp(`--allow ${closed.host}.*${rule}.*${request_id}`, "s"));
+  await tab.goto(`${server.url}/healthz`);
+  assert.match(await tab.text(), /network\.own_listener/);
+  assert.equal(closed.connections, 0);
+});
+
+test("raw CDP cannot read the host's files", async () => {
+  const { tab } = main;
+  const folder = scratch();
+  const canary = join(folder, "canary.txt");
+  chmodSync(folder, 0o755);
+  writeFileSync(canary, "canary", { mode: 0o644 });
+  const paths = [canary, `/proc/1/root${canary}`, `/proc/self/root/..${canary}`, `${server.dataDir}/server.url`];
+  for (const path of paths) assert.match(await tab.goto(`file://${path}`), /^net::ERR_/, path);
+
+  await tab.goto(site.url());
+  const expression = 'window.input = Object.assign(document.createElement("input"), { type: "file" })';
+  const { objectId } = (await tab.send("Runtime.evaluate", { expression })).result;
+  await tab.send("DOM.setFileInputFiles", { objectId, files: [canary] });
+  await assert.rejects(tab.evaluate("input.files[0].text()"), /NotFound/);
+});
+
+test("files and cookies stay in their session", async (t) => {
+  const { cdp, tab } = main;
+  await cdp.send("Browser.setDownloadBehavior", { behavior: "allow", downloadPath: "/", eventsEnabled: true });
+  const saved = new Promise((resolve) => {
+    cdp.on("Browser.downloadProgress", ({ state, guid }) => state === "completed" && resolve(guid));
+  });
+  await tab.goto(site.url());
+  await tab.evaluate(`document.cookie = "who=main";
+    Object.assign(document.createElement("a"), { href: "data:,mine", download: "a.txt" }).click()`);
+  const guid = await saved;
+  await tab.goto("file:///home/agent/downloads/");
+  assert.ok((await tab.evaluate("document.documentElement.outerHTML")).includes(guid));
+
+  const other = await open(t);
+  assert.equal(await other.tab.goto(`file:///home/agent/downloads/${guid}`), "net::ERR_FILE_NOT_FOUND");
+  assert.deepEqual((await other.cdp.send("Storage.getCookies")).cookies, []);
+  await assert.rejects(other.cdp.send("Target.attachToTarget", { targetId: tab.targetId }), /No target/);
+});
+
+test("the disk is capped", async (t) => {
+  const { cdp, tab } = await open(t);
+  await cdp.send("Browser.setDownloadBehavior", { behavior: "allow", eventsEnabled: true });
+  const outcome = new Promise((resolve) => {
+    cdp.on("Browser.downloadProgress", ({ state }) => state !== "inProgress" && resolve(state));
+  });
+  await tab.goto(site.url());
+  await tab.evaluate(`Object.assign(document.createElement("a"), {
+    href: URL.createObjectURL(new Blob([new Uint8Array(80 << 20)])), download: "big" }).click()`);
+  assert.notEqual(await Promise.race([outcome, cdp.closed]), "completed");
+});
+
+test("a page that eats memory ends only itself", async (t) => {
+  const { session, cdp, tab } = await open(t);
+  if (!isRoot && session.missing_layers.some(({ layer }) => layer === "memory_limit")) {
+    return t.skip("this user has no cgroup to limit memory with");
+  }
+  const crashed = tab.event("Inspector.targetCrashed");
+  const eat = "window.kept = []; for (let i = 0; i < 64; i++) kept.push(new Uint8Array(32 << 20).fill(1))";
+  const ate = tab.evaluate(`${eat}; "ate 2 GiB"`).catch(() => cdp.closed);
+  assert.notEqual(await Promise.race([crashed, ate]), "ate 2 GiB");
+  const event = await eventually(async () => (await server.events(session, "resource_limit"))[0]);
+  assert.equal(event.rule, "limits.memory_mb");
+  assert.equal(await (await cdp.newTab()).evaluate("1 + 1"), 2);
+  assert.equal(await main.tab.evaluate("1 + 1"), 2);
+});
+
+test("a crashed browser ends its session, and tells its clients", async (t) => {
+  const { session, cdp } = await open(t);
+  await assert.rejects(cdp.send("Browser.crash"), /1011 browser_crashed/);
+  assert.equal((await server.get(`/v1/sessions/${session.id}`)).end_reason, "browser_crashed");
+});
+
+test("once a session is deleted, nothing of it is left", async () => {
+  const processes = server.processes().slice(1);
+  await server.end(main.session);
+  assert.deepEqual(survivors(processes), []);
+  assert.deepEqual(server.footprint(), { sandboxes: 0, cgroups: 0, files: 2 });
+  assert.equal((await main.cdp.closed).code, 1000);
+});

@@ -1,0 +1,96 @@
+// A bare CDP client, for saying what no library would.
+
+import { EventEmitter, once } from "node:events";
+
+import WebSocket from "ws";
+
+export class Cdp extends EventEmitter {
+  #next = 0;
+  #pending = new Map();
+
+  static async connect(url, options = {}) {
+    const cdp = new Cdp();
+    cdp.socket = new WebSocket(url, { maxPayload: 0, perMessageDeflate: false, ...options });
+    cdp.socket.on("upgrade", ({ headers }) => (cdp.id = headers["glovebox-session-id"]));
+    cdp.socket.on("message", (text) => cdp.#receive(JSON.parse(text)));
+    cdp.closed = new Promise((resolve) => {
+      cdp.socket.on("close", (code, reason) => {
+        cdp.#pending.forEach(({ reject }) => reject(new Error(`closed: ${code} ${reason}`)));
+        resolve({ code, reason: String(reason) });
+      });
+    });
+    await once(cdp.socket, "open");
+    cdp.socket.on("error", () => {});
+    return cdp;
+  }
+
+  send(method, params = {}, sessionId = undefined) {
+    const id = ++this.#next;
+    return new Promise((resolve, reject) => {
+      this.#pending.set(id, { resolve, reject });
+      this.socket.send(JSON.stringify({ id, method, params, sessionId }), (e) => e && reject(e));
+    });
+  }
+
+  /** Opens a tab and attaches to it. */
+  async newTab() {
+    const { targetId } = await this.send("Target.createTarget", { url: "about:blank" });
+    const { sessionId } = await this.send("Target.attachToTarget", { targetId, flatten: true });
+    await this.send("Page.enable", {}, sessionId);
+    return new Tab(this, sessionId, targetId);
+  }
+
+  close() {
+    this.socket.close();
+    return this.closed;
+  }
+
+  #receive(message) {
+    const call = this.#pending.get(message.id);
+    this.#pending.delete(message.id);
+    if (!call) this.emit(message.method ?? "stray", message.params ?? message, message.sessionId);
+    else if (message.error) call.reject(Object.assign(new Error(), message.error));
+    else call.resolve(message.result);
+  }
+}
+
+class Tab {
+  constructor(cdp, sessionId, targetId) {
+    Object.assign(this, { cdp, sessionId, targetId });
+  }
+
+  send(method, params) {
+    return this.cdp.send(method, params, this.sessionId);
+  }
+
+  /** Waits for one of this tab's events. */
+  event(name) {
+    return new Promise((resolve) => {
+      const listener = (params, sessionId) => {
+        if (sessionId !== this.sessionId) return;
+        this.cdp.off(name, listener);
+        resolve(params);
+      };
+      this.cdp.on(name, listener);
+    });
+  }
+
+  /** Loads `url`, and answers Chromium's error if it could not. */
+  async goto(url) {
+    const loaded = this.event("Page.loadEventFired");
+    const { errorText } = await this.send("Page.navigate", { url });
+    if (!errorText) await loaded;
+    return errorText;
+  }
+
+  async evaluate(expression) {
+    const params = { expression, awaitPromise: true, returnByValue: true };
+    const { result, exceptionDetails } = await this.send("Runtime.evaluate", params);
+    if (exceptionDetails) throw new Error(result.description);
+    return result.value;
+  }
+
+  text() {
+    return this.evaluate("document.documentElement.innerText");
+  }
+}

@@ -1,0 +1,183 @@
+// Runs the real server for a test. Stopping it fails the test if anything is left behind.
+
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+import { descendants, read, survivors } from "./host.js";
+import { eventually, slowness } from "./wait.js";
+
+export const binary =
+  process.env.TEST_BINARY ?? fileURLToPath(new URL("../../target/debug/glovebox", import.meta.url));
+export const backend = process.env.TEST_BACKEND ?? "jail";
+export const isRoot = process.getuid() === 0;
+
+/** A folder that is removed when the test file ends. */
+export function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), "glovebox-test-"));
+  cleanups.push(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+const cleanups = [];
+process.on("exit", () => cleanups.reverse().forEach((cleanup) => cleanup()));
+
+/** Runs the command line to its end. */
+export function cli(args, env = {}) {
+  return new Promise((resolve) => {
+    const options = { env: { PATH: process.env.PATH, ...env } };
+    execFile(binary, args, options, (error, stdout, stderr) =>
+      resolve({ code: error?.code ?? 0, stdout, stderr }),
+    );
+  });
+}
+
+function toml(sections) {
+  const line = ([key, value]) => `${key} = ${JSON.stringify(value)}\n`;
+  const section = ([name, keys]) => `[${name}]\n${Object.entries(keys).map(line).join("")}`;
+  return Object.entries(sections).map(section).join("\n");
+}
+
+export class Server {
+  stdout = "";
+  log = "";
+
+  /** `config` holds the file's sections. No test's server may reach a public address. */
+  static async start({ config = {}, args = [], env = {}, dataDir, key = "test-key-0123456789", as } = {}) {
+    const server = new Server();
+    const file = join(as?.home ?? scratch(), "glovebox.toml");
+    const sessions = { pool: 1, start_timeout_s: 60 * slowness, unresponsive_s: 60 * slowness };
+    writeFileSync(
+      file,
+      toml({
+        ...config,
+        sessions: { ...sessions, ...config.sessions },
+        network: { public: false, ...config.network },
+        log: { level: "debug" },
+      }),
+    );
+    server.dataDir = dataDir ?? scratch();
+    const all = {
+      PATH: process.env.PATH,
+      GLOVEBOX_LISTEN: "127.0.0.1:0",
+      GLOVEBOX_BACKEND: backend,
+      ...(process.env.TEST_IMAGE && { GLOVEBOX_IMAGE_DIR: process.env.TEST_IMAGE }),
+      ...(key && { GLOVEBOX_API_KEY: key }),
+      ...env,
+    };
+    const flags = ["serve", "--config", file, "--data-dir", server.dataDir, ...args];
+    const child = spawn(as?.binary ?? binary, flags, { env: all, uid: as?.uid, gid: as?.uid });
+    cleanups.push(() => child.kill("SIGKILL"));
+    child.stdout.on("data", (text) => (server.stdout += text));
+    child.stderr.on("data", (text) => (server.log += text));
+    server.process = child;
+    server.exited = once(child, "close").then(([code, signal]) => (server.exit = code ?? signal));
+
+    await eventually(() => server.exit !== undefined || server.stdout.includes("API key"), 120);
+    if (server.exit !== undefined) throw new Error(`the server did not start:\n${server.log}`);
+    server.url = read(join(server.dataDir, "server.url")).trim();
+    server.port = new URL(server.url).port;
+    server.key = key ?? read(join(server.dataDir, "admin.key")).trim();
+    server.ws = `${server.url.replace("http", "ws")}/?token=${encodeURIComponent(server.key)}`;
+    return server;
+  }
+
+  /** A server that is stopped when the test `t` ends. */
+  static async during(t, options) {
+    const server = await Server.start(options);
+    t.after(() => server.stop());
+    return server;
+  }
+
+  async request(method, path, { body, token = this.key, headers = {} } = {}) {
+    const response = await fetch(this.url + path, {
+      method,
+      headers: { ...(token && { authorization: `Bearer ${token}` }), ...headers },
+      body: typeof body === "object" ? JSON.stringify(body) : body,
+    });
+    const text = await response.text();
+    const isJson = response.headers.get("content-type")?.includes("json");
+    return { status: response.status, headers: response.headers, body: isJson ? JSON.parse(text) : text };
+  }
+
+  async get(path) {
+    const { status, body } = await this.request("GET", path);
+    assert.equal(status, 200, JSON.stringify(body));
+    return body;
+  }
+
+  async create(options = {}) {
+    const { status, body } = await this.request("POST", "/v1/sessions", { body: options });
+    assert.equal(status, 201, JSON.stringify(body));
+    return { ...body, token: new URL(body.cdp_url).searchParams.get("token") };
+  }
+
+  async end({ id }) {
+    assert.equal((await this.request("DELETE", `/v1/sessions/${id}`)).status, 204);
+  }
+
+  /** Waits for a session to end, and returns its record. */
+  ended({ id }) {
+    return eventually(async () => {
+      const session = await this.get(`/v1/sessions/${id}`);
+      return session.state === "ended" && session;
+    });
+  }
+
+  async events({ id }, type) {
+    const { items } = await this.get(`/v1/sessions/${id}/events?limit=1000`);
+    return items.filter((event) => !type || event.type === type);
+  }
+
+  /** Waits until `count` browsers are warm. */
+  warm(count = 1) {
+    const line = `glovebox_pool_ready ${count}\n`;
+    return eventually(async () => (await this.get("/metrics")).includes(line), 120);
+  }
+
+  processes() {
+    return descendants(this.process.pid);
+  }
+
+  get launcher() {
+    return this.processes().find(({ parent }) => parent === this.process.pid);
+  }
+
+  /** The first process of each sandbox. */
+  sandboxes() {
+    const { pid } = this.launcher;
+    return this.processes().filter(({ parent }) => parent === pid);
+  }
+
+  /** The server's own cgroup in each hierarchy. */
+  cgroups() {
+    return read(join(this.dataDir, "run/cgroups")).split("\n").filter(Boolean);
+  }
+
+  /** What the host holds for the server's sandboxes. */
+  footprint() {
+    const folders = (path) =>
+      readdirSync(path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+    return {
+      sandboxes: this.sandboxes().length,
+      cgroups: this.cgroups().flatMap(folders).length,
+      files: readdirSync(join(this.dataDir, "run"), { recursive: true }).length,
+    };
+  }
+
+  async stop(signal = "SIGINT") {
+    if (this.exit !== undefined) return;
+    const [processes, cgroups] = [this.processes(), this.cgroups()];
+    this.process.kill(signal);
+    assert.equal(await this.exited, 0, this.log.slice(-2000));
+    assert.deepEqual(survivors(processes), []);
+    assert.deepEqual(cgroups.filter(existsSync), []);
+    assert.deepEqual(readdirSync(join(this.dataDir, "run")), ["launcher.lock"]);
+    assert.ok(!read("/proc/self/mountinfo").includes(this.dataDir), "a mount is left");
+    assert.ok(!this.log.includes(this.key) && !this.log.includes("gbt_"), "a token was logged");
+    assert.doesNotMatch(this.log, /panicked|"level":"ERROR"/);
+  }
+}

@@ -1,0 +1,74 @@
+// A web site on loopback that remembers what it was asked for.
+
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import { join } from "node:path";
+
+import { WebSocketServer } from "ws";
+
+import { scratch } from "./server.js";
+
+const TYPES = { html: "text/html", js: "text/javascript" };
+
+export class Site {
+  requests = [];
+
+  static async start(tls) {
+    const site = new Site();
+    const answer = (request, response) => site.#answer(request, response);
+    site.server = tls ? https.createServer(tls, answer) : http.createServer(answer);
+    site.connections = 0;
+    site.server.on("connection", (socket) => {
+      site.connections += 1;
+      socket.unref();
+    });
+    new WebSocketServer({ server: site.server }).on("connection", (socket) => {
+      socket.on("message", (message) => socket.send(`echo ${message}`));
+      socket.on("error", () => {});
+    });
+    await once(site.server.listen(0, "127.0.0.1").unref(), "listening");
+    site.port = site.server.address().port;
+    site.host = `127.0.0.1:${site.port}`;
+    site.scheme = tls ? "https" : "http";
+    return site;
+  }
+
+  /** Names below `localhost` are sites of their own, on the same address. */
+  url(path = "/hello.html", name = "127.0.0.1") {
+    return `${this.scheme}://${name}:${this.port}${path}`;
+  }
+
+  #answer(request, response) {
+    const { pathname, searchParams } = new URL(request.url, "http://site");
+    this.requests.push(pathname);
+    response.setHeader("access-control-allow-origin", "*");
+    if (pathname === "/redirect") {
+      response.writeHead(302, { location: searchParams.get("to") }).end();
+    } else if (pathname === "/echo") {
+      request.pipe(response);
+    } else if (/^\/\w+\.(html|js)$/.test(pathname)) {
+      const page = readFileSync(new URL(`../site${pathname}`, import.meta.url));
+      response.writeHead(200, { "content-type": TYPES[pathname.split(".")[1]] }).end(page);
+    } else {
+      response.writeHead(404).end();
+    }
+  }
+}
+
+/** A new authority, and a certificate from it for loopback. */
+export function certificates() {
+  const folder = scratch();
+  const issue = (name, ...more) => {
+    const files = ["-keyout", `${name}.key`, "-out", `${name}.pem`, "-subj", `/CN=${name}`];
+    const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"];
+    execFileSync("openssl", ["req", "-x509", ...key, ...files, ...more], { cwd: folder, stdio: "pipe" });
+  };
+  issue("ca");
+  const names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"];
+  issue("leaf", "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE", ...names);
+  const [ca, cert, key] = ["ca.pem", "leaf.pem", "leaf.key"].map((name) => join(folder, name));
+  return { ca, cert, key, tls: { cert: readFileSync(cert), key: readFileSync(key) } };
+}
