@@ -110,7 +110,7 @@ test("Playwright and Puppeteer share a browser", async (t) => {
 
 test("chrome-remote-interface discovers, opens, drives and closes a tab", async (t) => {
   const { token } = await session(t);
-  const alterPath = (path) => (path.includes("token=") ? path : `${path}${path.includes("?") ? "&" : "?"}token=${token}`);
+  const alterPath = (path) => (path.startsWith("/devtools") ? path : `${path}${path.includes("?") ? "&" : "?"}token=${token}`);
   const options = { host: "127.0.0.1", port: server.port, alterPath };
   assert.match((await CDP.Version(options)).Browser, /Chrome\//);
 

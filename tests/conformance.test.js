@@ -62,7 +62,7 @@ test("raw CDP cannot read the host's files", async () => {
   const expression = 'window.input = Object.assign(document.createElement("input"), { type: "file" })';
   const { objectId } = (await tab.send("Runtime.evaluate", { expression })).result;
   await tab.send("DOM.setFileInputFiles", { objectId, files: [canary] });
-  await assert.rejects(tab.evaluate("input.files[0].text()"), /NotFound/);
+  assert.equal(await tab.evaluate("input.files[0].text().catch(({ name }) => name)"), "NotFoundError");
 });
 
 test("files and cookies stay in their session", async (t) => {

@@ -21,9 +21,9 @@ test("the pool refills, and a session beyond it starts cold", async (t) => {
 
 test("a warm browser that dies is replaced", async (t) => {
   const server = await Server.during(t);
-  const dead = browserOf(server);
-  process.kill(dead.pid, "SIGKILL");
-  await eventually(() => browserOf(server)?.started > dead.started);
+  const [dead] = server.sandboxes();
+  process.kill(browserOf(server).pid, "SIGKILL");
+  await eventually(() => server.sandboxes().some(({ pid }) => pid !== dead.pid));
   await server.warm();
   assert.ok(await (await Cdp.connect(server.ws)).send("Browser.getVersion"));
 });

@@ -44,6 +44,10 @@ const SWITCHES: &[&str] = &[
     "--disable-sync",
     "--disable-updater-scheduler",
     "--metrics-recording-only",
+    // No switch turns these services off. Chromium refuses port 1 without opening a connection.
+    "--component-updater=url-source=https://localhost:1/",
+    "--gaia-url=https://localhost:1/",
+    "--gcm-checkin-url=https://localhost:1/",
     // What automation clients count on when they launch a browser themselves.
     "--allow-pre-commit-input",
     "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",

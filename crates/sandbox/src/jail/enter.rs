@@ -58,6 +58,8 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     mounts::build_and_enter(&spec.root, sources, spec.shape)?;
 
+    release_host_descriptors()?;
+
     unistd::sethostname("glovebox")?;
     net::raise_loopback().context("raising the loopback interface")?;
     let egress = TcpListener::bind((Ipv4Addr::LOCALHOST, layout::PROXY_PORT))?;
@@ -77,6 +79,14 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
         remedy: "boot Linux 5.13 or later with landlock in its lsm= list".into(),
     });
     Ok((missing.into_iter().collect(), egress))
+}
+
+/// The standard streams are still the host's `/dev/null`.
+fn release_host_descriptors() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    unistd::dup2_stdin(&null)?;
+    unistd::dup2_stdout(&null)?;
+    Ok(unistd::dup2_stderr(&null)?)
 }
 
 fn become_workload_user(own_uid: bool) -> nix::Result<()> {
