@@ -19,7 +19,8 @@ pub fn server(settings: &Tls) -> anyhow::Result<Option<Arc<ServerConfig>>> {
         .ok()
         .with_context(|| format!("tls.key: {} holds no unencrypted PEM key", key.display()))?;
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.with_no_client_auth();
     let mut config = builder.with_single_cert(chain, key).context("tls.cert and tls.key")?;
     config.alpn_protocols = vec![b"http/1.1".into()];

@@ -13,6 +13,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+/// While others are ready, a refill waits this long, which leaves the processors to the first page
+/// of the session that has just begun.
+const HEAD_START: Duration = Duration::from_millis(300);
+
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -127,7 +131,11 @@ impl<S: Stock> Keeper<S> {
     fn serve(&mut self, waiter: Waiter<S>) {
         let Some(item) = self.ready.pop_front() else { return self.waiters.push_back(waiter) };
         self.backoff = Duration::ZERO;
-        self.refill_at = Instant::now();
+        if self.ready.is_empty() {
+            self.refill_at = Instant::now();
+        } else if self.ready.len() + 1 == self.size {
+            self.refill_at = Instant::now() + HEAD_START;
+        }
         if let Err(Ok((item, _))) = waiter.send(Ok((item, Start::Warm))) {
             self.ready.push_front(item);
         }

@@ -1,0 +1,46 @@
+#!/bin/bash
+# Runs inside the new root once its packages are installed. It leaves in /boot/glovebox what the
+# host needs to boot it.
+set -euo pipefail
+
+out=/boot/glovebox
+kernel=$(echo /boot/vmlinuz-*)
+release=${kernel#/boot/vmlinuz-}
+mkdir -p "$out/modules"
+
+# Firecracker boots the bare kernel, whose place in the compressed one is in the boot header.
+field() { od --address-radix=n --format="u$2" --skip-bytes="$1" --read-bytes="$2" "$kernel"; }
+start=$((($(field 497 1) + 1) * 512 + $(field 584 4)))
+length=$(($(field 588 4) - 4))
+dd if="$kernel" of=/tmp/payload iflag=skip_bytes,count_bytes skip="$start" count="$length" status=none
+for unpack in xzcat zstdcat lz4cat zcat; do
+  "$unpack" </tmp/payload >"$out/vmlinux" 2>/dev/null && break
+done
+[[ $(head --bytes=4 "$out/vmlinux") == $'\x7fELF' ]]
+mv "$kernel" "$out/vmlinuz"
+
+# The modules that lead to the root and the host, numbered in the order that they load in.
+number=10
+modprobe --set-version "$release" --show-depends --all virtio_mmio virtio_pci virtio_blk \
+  virtio_balloon vmw_vsock_virtio_transport crc32c_generic erofs |
+  awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+  while read -r module; do
+    xzcat --force "$module" >"$out/modules/$((number++))-$(basename "$module" .xz)"
+  done
+
+# What a template reads before its snapshot, so that clones share it. The most useful comes first.
+for browser in chromium-headless-shell chromium; do
+  echo "/usr/lib/chromium/$browser"
+  ldd "/usr/lib/chromium/$browser" | grep --only-matching '/[^ ]*'
+  find /usr/lib/chromium /var/cache/fontconfig /usr/share/fonts/truetype/liberation \
+    -maxdepth 1 -type f -regextype egrep -regex '.*(\.pak|\.bin|\.dat|\.so|\.ttf|cache-[0-9]+)'
+done | awk '!seen[$0]++' >/etc/glovebox-prefetch
+
+dpkg-query --show --showformat '${Package} ${Version}\n' >"$out/versions"
+
+echo 'agent:x:1000:1000::/home/agent:/bin/bash' >>/etc/passwd
+echo 'agent:x:1000:' >>/etc/group
+mkdir -p /home/agent
+# Nothing of the machine that built it stays. Each guest gets an identity of its own.
+rm -rf /boot/initrd.img-* /etc/apt /tmp/payload /var/log/*
+truncate --size=0 /etc/hostname /etc/machine-id /etc/resolv.conf

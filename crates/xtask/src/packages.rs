@@ -1,0 +1,120 @@
+//! Installs the system packages that a task needs, or names them where it cannot.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{bail, ensure};
+
+use crate::run::{Run, tool};
+
+/// Something that a task needs.
+pub struct Need {
+    /// Programs on the path, or absolute paths. Any one of them shows that it is installed.
+    signs: &'static [&'static str],
+    /// Its package in Debian, Fedora and Arch.
+    packages: [&'static str; 3],
+}
+
+const fn need(signs: &'static [&'static str], packages: [&'static str; 3]) -> Need {
+    Need { signs, packages }
+}
+
+pub const SERVE: &[Need] = &[
+    need(
+        &["/usr/lib/chromium/chromium", "/usr/lib64/chromium-browser", "/opt/google/chrome/chrome"],
+        ["chromium", "chromium", "chromium"],
+    ),
+    need(
+        &["chromium-headless-shell", "/usr/lib64/chromium-browser/headless_shell"],
+        ["chromium-headless-shell", "chromium-headless", ""],
+    ),
+    need(
+        &[
+            "/usr/share/fonts/truetype/liberation",
+            "/usr/share/fonts/liberation-sans-fonts",
+            "/usr/share/fonts/liberation",
+        ],
+        ["fonts-liberation", "liberation-fonts", "ttf-liberation"],
+    ),
+    need(&["certutil"], ["libnss3-tools", "nss-tools", "nss"]),
+];
+
+pub const NODE: &[Need] =
+    &[need(&["node"], ["nodejs", "nodejs", "nodejs"]), need(&["npm"], ["npm", "npm", "npm"])];
+
+pub const TEST: &[Need] = &[
+    need(&["openssl"], ["openssl", "openssl", "openssl"]),
+    need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),
+    need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Debian,
+    Fedora,
+    Arch,
+    Other,
+}
+
+pub fn install(needs: &[&[Need]]) -> anyhow::Result<()> {
+    ensure!(cfg!(target_os = "linux"), "Glovebox runs on Linux");
+    let family = family(&fs::read_to_string("/etc/os-release").unwrap_or_default());
+    let name = |need: &Need| *need.packages.get(family as usize).unwrap_or(&need.packages[0]);
+    let missing =
+        needs.iter().copied().flatten().filter(|need| !need.signs.iter().any(|s| exists(s)));
+    let missing: Vec<_> = missing.map(name).filter(|name| !name.is_empty()).collect();
+    let list = missing.join(" ");
+    match family {
+        _ if missing.is_empty() => Ok(()),
+        Family::Debian => {
+            eprintln!("Installing the missing system packages: {list}");
+            as_root("apt-get update -qq")?.run()?;
+            let apt =
+                "env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends";
+            as_root(apt)?.args(missing).run()
+        }
+        Family::Fedora => bail!("packages are missing; run `sudo dnf install {list}`"),
+        Family::Arch => bail!("packages are missing; run `sudo pacman -S {list}`"),
+        Family::Other => bail!("packages are missing; install what Debian calls: {list}"),
+    }
+}
+
+fn family(os_release: &str) -> Family {
+    let ids = os_release
+        .lines()
+        .filter_map(|line| line.strip_prefix("ID=").or(line.strip_prefix("ID_LIKE=")));
+    let known = |id| match id {
+        "debian" | "ubuntu" => Some(Family::Debian),
+        "fedora" | "rhel" => Some(Family::Fedora),
+        "arch" => Some(Family::Arch),
+        _ => None,
+    };
+    ids.flat_map(|ids| ids.split(['"', ' '])).find_map(known).unwrap_or(Family::Other)
+}
+
+pub fn exists(sign: &str) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).chain(["/usr/sbin".into()]).any(|folder| folder.join(sign).exists())
+}
+
+fn as_root(line: &str) -> anyhow::Result<Command> {
+    use std::os::unix::fs::MetadataExt;
+    if Path::new("/proc/self").metadata()?.uid() == 0 {
+        return Ok(tool(line));
+    }
+    ensure!(exists("sudo"), "there is no sudo; install those packages as root, and run this again");
+    Ok(tool(&format!("sudo {line}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derived_distributions_belong_to_their_family() {
+        assert!(family("VERSION_ID=12\nID=debian") == Family::Debian);
+        assert!(family("ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"") == Family::Fedora);
+        assert!(family("ID=alpine") == Family::Other);
+    }
+}

@@ -1,0 +1,107 @@
+//! Runs the other tools.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+
+/// The workspace's folder.
+pub fn root() -> &'static Path {
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    here.ancestors().nth(2).unwrap_or(here)
+}
+
+pub trait Run {
+    /// Shows the command, runs it, and fails if it does.
+    fn run(&mut self) -> anyhow::Result<()>;
+
+    /// Runs the command, and returns what it printed.
+    fn read(&mut self) -> anyhow::Result<String>;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> anyhow::Result<()> {
+        let line = describe(self);
+        eprintln!("+ {line}");
+        let status = self.status().with_context(|| format!("cannot run `{line}`"))?;
+        ensure!(status.success(), "`{line}` failed ({status})");
+        Ok(())
+    }
+
+    fn read(&mut self) -> anyhow::Result<String> {
+        let line = describe(self);
+        let output = self
+            .stderr(Stdio::inherit())
+            .output()
+            .with_context(|| format!("cannot run `{line}`"))?;
+        ensure!(output.status.success(), "`{line}` failed ({})", output.status);
+        Ok(String::from_utf8(output.stdout)?)
+    }
+}
+
+fn describe(command: &Command) -> String {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    let words: Vec<_> =
+        [program].into_iter().chain(command.get_args()).map(|w| w.to_string_lossy()).collect();
+    words.join(" ")
+}
+
+/// A command from a fixed line of words, to be run in the workspace's folder.
+pub fn tool(line: &str) -> Command {
+    let mut words = line.split(' ');
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words).current_dir(root());
+    command
+}
+
+pub fn cargo(line: &str) -> Command {
+    let mut command = tool(&format!("cargo {line}"));
+    // Build scripts watch these, so passing xtask's own on would rebuild them at every turn.
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|start| name.to_string_lossy().starts_with(start))
+        {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+pub fn node() -> Command {
+    let mut command = Command::new("node");
+    command.current_dir(root().join("tests"));
+    command
+}
+
+/// One of the tools that `tests/package.json` pins.
+pub fn node_tool(line: &str) -> Command {
+    let mut command = node();
+    command.args(format!("node_modules/.bin/{line}").split(' '));
+    command
+}
+
+/// Installs the test clients, unless they match the lock file already.
+pub fn install_node_modules() -> anyhow::Result<()> {
+    let folder = root().join("tests");
+    let (lock, stamp) =
+        (fs::read(folder.join("package-lock.json"))?, folder.join("node_modules/.lock"));
+    if fs::read(&stamp).is_ok_and(|installed| installed == lock) {
+        return Ok(());
+    }
+    tool("npm ci --ignore-scripts --no-audit --no-fund --loglevel=error")
+        .current_dir(folder)
+        .run()?;
+    Ok(fs::write(stamp, lock)?)
+}
+
+/// Builds the server, and returns its path.
+pub fn build(profile: &str) -> anyhow::Result<PathBuf> {
+    let mut build = cargo("build --locked --message-format json-render-diagnostics --profile");
+    let report = build.arg(profile).read()?;
+    let executable =
+        |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    report.lines().rev().find_map(executable).context("cargo built no executable")
+}
