@@ -30,6 +30,9 @@ pub enum Command {
     },
     /// Create, list, show and end the sessions of a running server
     Sessions(crate::sessions::Flags),
+    /// Build and show the image that microVMs boot
+    #[command(subcommand)]
+    Image(crate::image::Flags),
     /// Print the OpenAPI document
     Openapi,
 }

@@ -17,6 +17,9 @@ use crate::text;
 
 const KEY_VARIABLE: &str = "GLOVEBOX_API_KEY";
 
+/// The folder of templates, inside `state/`.
+pub const TEMPLATES: &str = "templates";
+
 pub struct DataDir(PathBuf);
 
 /// The administrator's key, as far as it is known.
@@ -52,7 +55,7 @@ impl DataDir {
     pub fn claim(&self) -> anyhow::Result<File> {
         let claim = || {
             DirBuilder::new().recursive(true).mode(0o755).create(&self.0)?;
-            DirBuilder::new().recursive(true).mode(0o700).create(self.state())?;
+            DirBuilder::new().recursive(true).mode(0o700).create(self.state().join(TEMPLATES))?;
             let lock = File::create(self.0.join("server.lock"))?;
             match lock.try_lock() {
                 Err(TryLockError::WouldBlock) => {
@@ -74,6 +77,10 @@ impl DataDir {
 
     pub fn run(&self) -> PathBuf {
         self.0.join("run")
+    }
+
+    pub fn images(&self, config: &Config) -> std::io::Result<PathBuf> {
+        config.image.dir.as_deref().map_or(Ok(self.0.join("images")), std::path::absolute)
     }
 
     pub fn key_file(&self) -> PathBuf {

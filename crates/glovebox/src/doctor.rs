@@ -1,15 +1,19 @@
-//! `glovebox doctor`: starts real browsers, and reports what worked and how to mend what did not.
+//! `glovebox doctor`: starts real browsers and guests, and reports what worked and how to mend what
+//! did not.
 
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::ensure;
+use glovebox_sandbox::vm::Vmm;
 use glovebox_sandbox::{Layer, MissingLayer};
 use glovebox_service::model::Browser;
 use serde::Serialize;
 
-use crate::config::Config;
-use crate::host::{self, Host, advice};
+use crate::config::{Accel, BackendChoice, Config};
+use crate::data_dir::DataDir;
+use crate::host::advice::{self, Obstacle};
+use crate::host::{Folders, Host, monitors};
 use crate::{text, tls};
 
 #[derive(Serialize)]
@@ -31,51 +35,71 @@ enum Status {
 }
 
 impl Check {
-    fn new(
-        name: impl ToString,
-        status: Status,
-        detail: impl ToString,
-        remedy: Option<String>,
-    ) -> Self {
-        Self { name: name.to_string(), status, detail: detail.to_string(), remedy }
+    fn new(name: impl ToString, outcome: Result<String, Obstacle>) -> Self {
+        let (status, detail, remedy) = match outcome {
+            Ok(detail) => (Status::Ok, detail, None),
+            Err(Obstacle { reason, remedy }) => (Status::Missing, reason, remedy),
+        };
+        Self { name: name.to_string(), status, detail, remedy }
     }
 }
 
 pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     tls::server(&config.tls)?;
-    let run_dir = tempfile::tempdir()?;
-    let host = Host::prepare(config, run_dir.path().into())?;
-    let mut checks = tokio::runtime::Runtime::new()?.block_on(check_jail(config, &host));
-    checks.push(check_fonts());
+    let (scratch, images) = (tempfile::tempdir()?, DataDir::locate(config)?.images(config)?);
+    let images = if images.exists() { &images } else { scratch.path() };
+    let host =
+        Host::prepare(config, &Folders { run: scratch.path(), images, templates: scratch.path() })?;
+    let mut checks = tokio::runtime::Runtime::new()?.block_on(async {
+        let mut checks = check_jail(config, &host).await;
+        checks.push(check_fonts());
+        checks.extend(check_machines(config, &host).await);
+        checks
+    });
 
-    let ok = checks.iter().all(|check| check.status != Status::Failed);
+    let jail = format!("{}_browser", host.default_browser(&*host.jail()));
+    let backend = settle(config.backend, &jail, &mut checks);
     text::print(match json {
-        true => format!("{:#}", serde_json::json!({"ok": ok, "checks": checks})),
-        false => report(&checks),
+        true => format!(
+            "{:#}",
+            serde_json::json!({"ok": backend.is_some(), "backend": backend, "checks": checks})
+        ),
+        false => report(&checks, backend),
     })?;
-    ensure!(ok, "this host cannot run sessions yet");
+    ensure!(backend.is_some(), "this host cannot run sessions yet");
     Ok(())
 }
 
-async fn check_jail(config: &Config, host: &Host) -> Vec<Check> {
+/// The backend that `serve` would use. If there is none, the check in its way is marked as failed.
+fn settle(choice: BackendChoice, jail_check: &str, checks: &mut [Check]) -> Option<&'static str> {
+    let all = [("firecracker", "firecracker"), ("qemu", "qemu"), ("jail", jail_check)];
+    let candidates = match choice {
+        BackendChoice::Auto => &all[..],
+        BackendChoice::Firecracker => &all[..1],
+        BackendChoice::Qemu => &all[1..2],
+        BackendChoice::Jail => &all[2..],
+    };
+    let passed = |name| checks.iter().any(|check| check.name == name && check.status == Status::Ok);
+    let backend = candidates.iter().find(|(_, check)| passed(*check)).map(|(backend, _)| *backend);
+    let last = candidates.last().filter(|_| backend.is_none()).map(|(_, check)| *check);
+    checks
+        .iter_mut()
+        .filter(|check| Some(&*check.name) == last)
+        .for_each(|c| c.status = Status::Failed);
+    backend
+}
+
+async fn check_jail(config: &Config, host: &Host<'_>) -> Vec<Check> {
     let (backend, mut checks, mut missing) = (host.jail(), Vec::new(), None);
     for browser in [Browser::Headless, Browser::Full] {
-        let (name, started) = (format!("{browser}_browser"), Instant::now());
-        let is_default = browser == host::default_browser(config, &*backend);
-        checks.push(
-            match glovebox_service::probe(backend.clone(), host.browsers.clone(), browser).await {
-                Ok((version, layers)) => {
-                    missing = Some(layers);
-                    let detail =
-                        format!("{version} ran in a jail, in {} ms", started.elapsed().as_millis());
-                    Check::new(name, Status::Ok, detail, None)
-                }
-                Err(error) => {
-                    let status = if is_default { Status::Failed } else { Status::Missing };
-                    Check::new(name, status, &error, advice::remedy(&error))
-                }
-            },
-        );
+        let (started, settings) = (Instant::now(), host.browser_settings(&*backend));
+        let outcome = glovebox_service::probe(backend.clone(), settings, browser).await;
+        let outcome =
+            outcome.map_err(|error| Obstacle::of_browser(&error)).map(|(version, layers)| {
+                missing = Some(layers);
+                format!("{version} ran in a jail, in {} ms", started.elapsed().as_millis())
+            });
+        checks.push(Check::new(format!("{browser}_browser"), outcome));
     }
     checks.extend(missing.iter().flat_map(|missing| check_layers(config, missing)));
     checks
@@ -90,11 +114,12 @@ fn check_layers(config: &Config, missing: &[MissingLayer]) -> Vec<Check> {
         (Layer::CpuLimit, format!("{} processors a session", limits.cpus.0)),
         (Layer::ProcessLimit, format!("{} processes and threads a session", limits.processes.0)),
     ];
-    let check = |(layer, detail): (Layer, String)| match missing.iter().find(|m| m.layer == layer) {
-        Some(found) => {
-            Check::new(layer, Status::Missing, &found.reason, Some(found.remedy.clone()))
-        }
-        None => Check::new(layer, Status::Ok, detail, None),
+    let check = |(layer, detail): (Layer, String)| {
+        let found = missing.iter().find(|missing| missing.layer == layer);
+        Check::new(
+            layer,
+            found.map_or(Ok(detail), |m| Err(Obstacle::new(&m.reason, Some(&m.remedy)))),
+        )
     };
     layers.map(check).into()
 }
@@ -102,29 +127,61 @@ fn check_layers(config: &Config, missing: &[MissingLayer]) -> Vec<Check> {
 fn check_fonts() -> Check {
     let is_filled =
         |path: &str| Path::new(path).read_dir().is_ok_and(|mut all| all.next().is_some());
-    match ["/usr/share/fonts", "/usr/local/share/fonts"].into_iter().find(|path| is_filled(path)) {
-        Some(path) => Check::new("fonts", Status::Ok, format!("from {path}"), None),
-        None => {
-            let remedy = "run `sudo apt-get install fonts-liberation`".into();
-            Check::new("fonts", Status::Missing, "pages have no text", Some(remedy))
-        }
-    }
+    let found =
+        ["/usr/share/fonts", "/usr/local/share/fonts"].into_iter().find(|path| is_filled(path));
+    let remedy = Some("run `sudo apt-get install fonts-liberation`");
+    let none = Obstacle::new("the host's Chromium has none to draw text with", remedy);
+    Check::new("fonts", found.map(|path| format!("from {path}")).ok_or(none))
 }
 
-fn report(checks: &[Check]) -> String {
-    let mut rows = Vec::new();
+async fn check_machines(config: &Config, host: &Host<'_>) -> Vec<Check> {
+    let kvm = host.monitors.kvm.clone().and_then(|()| match monitors::processor_virtualises() {
+        true => Ok("/dev/kvm opens".into()),
+        false => {
+            Err(Obstacle::new("the processor shows neither vmx nor svm", Some(advice::ENABLE_KVM)))
+        }
+    });
+    let image = host.images.current().map_err(Obstacle::no_image).map(|image| {
+        let chromium = image.manifest.packages.get("chromium").map_or("unknown", String::as_str);
+        format!("{}, with Chromium {chromium}", image.id)
+    });
+    let boot = async |vmm, version: Result<&String, &Obstacle>| {
+        let version = version.map_err(Clone::clone)?;
+        let (_, took) = host.boot(vmm).await?;
+        Ok(format!("{version} booted a guest in {} ms", took.as_millis()))
+    };
+    let firecracker =
+        boot(Vmm::Firecracker, host.monitors.firecracker.as_ref().map(|f| &f.version)).await;
+    let qemu_version = host.monitors.qemu.as_ref().map(|found| &found.version);
+    let mut qemu = Err(Obstacle::new("qemu.accel is tcg, which only `--backend qemu` uses", None));
+    if config.qemu.accel != Accel::Tcg {
+        qemu = boot(Vmm::QemuKvm, qemu_version).await;
+    }
+    if qemu.is_err() && config.backend == BackendChoice::Qemu && config.qemu.accel != Accel::Kvm {
+        qemu = boot(Vmm::QemuEmulated, qemu_version).await.map(|detail| detail + ", emulated");
+    }
+    let named = [("kvm", kvm), ("image", image), ("firecracker", firecracker), ("qemu", qemu)];
+    named.map(|(name, outcome)| Check::new(name, outcome)).into()
+}
+
+fn report(checks: &[Check], backend: Option<&str>) -> String {
+    let (mut rows, mut given) = (Vec::new(), Vec::new());
     for Check { name, status, detail, remedy } in checks {
         let status = match status {
             Status::Ok => "ok",
             Status::Missing => "missing",
             Status::Failed => "FAILED",
         };
-        let remedy = remedy.as_ref().map(|remedy| format!("To mend it, {remedy}."));
+        let advice =
+            remedy.iter().find(|new| !given.contains(new)).map(|new| format!("To mend it, {new}"));
+        given.extend(remedy);
         let mut start = Some([status, name]);
-        for line in detail.lines().chain(remedy.as_deref()) {
+        for line in detail.lines().chain(advice.iter().flat_map(|advice| advice.lines())) {
             let [status, name] = start.take().unwrap_or_default();
             rows.push(vec![status.into(), name.into(), line.into()]);
         }
     }
-    text::table(&rows)
+    let verdict =
+        backend.map(|backend| format!("\n\n`glovebox serve` uses the {backend} backend."));
+    text::table(&rows) + &verdict.unwrap_or_default()
 }

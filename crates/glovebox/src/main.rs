@@ -6,6 +6,7 @@ mod config;
 mod data_dir;
 mod doctor;
 mod host;
+mod image;
 mod logging;
 mod privileges;
 mod serve;
@@ -18,13 +19,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use clap::Parser;
-use glovebox_sandbox::{jail, launcher};
+use glovebox_sandbox::{jail, launcher, vm};
 
 use crate::cli::{Cli, Command};
 
 fn main() -> ExitCode {
-    let mode = std::env::args_os().nth(1).unwrap_or_default();
+    let mut words = std::env::args_os();
+    let (name, mode) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
     let outcome = match mode.as_bytes() {
+        _ if name == glovebox_protocol::layout::AGENT_PATH => {
+            glovebox_guest::serve_machine().map_err(Into::into)
+        }
+        mode if mode == vm::MODE.to_bytes() => vm::supervise().map_err(Into::into),
         mode if mode == launcher::MODE.to_bytes() => launcher::run().map_err(Into::into),
         mode if mode == jail::MODE.to_bytes() => be_jail_init().map_err(Into::into),
         _ => run(Cli::parse()),
@@ -50,6 +56,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Serve(flags) => serve::run(&flags.resolve(&cli.place)?),
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),
         Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
+        Command::Image(flags) => image::run(flags, &cli.place.resolve()?),
         Command::Openapi => Ok(text::print(glovebox_gateway::openapi().trim_end())?),
     }
 }

@@ -46,8 +46,13 @@ pub fn drop_root(user: Option<&str>, state: &Path) -> anyhow::Result<()> {
 fn hand_over(folder: &Path, uid: u32, gid: u32) -> std::io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if entry.metadata().is_ok_and(|file| file.is_file() && file.nlink() == 1) {
-            lchown(entry.path(), Some(uid), Some(gid))?;
+        match entry.metadata()? {
+            found if found.uid() == uid => {}
+            found if found.is_dir() => hand_over(&entry.path(), uid, gid)?,
+            found if found.is_file() && found.nlink() == 1 => {
+                lchown(entry.path(), Some(uid), Some(gid))?
+            }
+            _ => {}
         }
     }
     lchown(folder, Some(uid), Some(gid))

@@ -3,12 +3,14 @@
 use std::io::{self, IsTerminal};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use glovebox_egress::Egress;
 use glovebox_gateway::Origin;
 use glovebox_policy::network::OperatorRules;
+use glovebox_sandbox::{Backend, Description};
 use glovebox_service::{KeyHash, Service};
 use glovebox_store::Store;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -16,8 +18,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::data_dir::{DataDir, KeySource};
-use crate::host::{self, Host, advice};
+use crate::data_dir::{DataDir, KeySource, TEMPLATES};
+use crate::host::advice::Obstacle;
+use crate::host::{Folders, Host};
 use crate::{logging, privileges, text, tls};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
@@ -37,19 +40,26 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
     let listener = TcpListener::bind(config.listen)
         .with_context(|| format!("cannot listen on {}; pass another --listen", config.listen))?;
     let address = listener.local_addr()?;
-    let host = Host::prepare(config, data.run())?;
+    let (state, images) = (data.state().canonicalize()?, data.images(config)?);
+    std::fs::create_dir_all(&images).with_context(|| images.display().to_string())?;
+    let folders = Folders { run: &data.run(), images: &images, templates: &state.join(TEMPLATES) };
+    let host = Host::prepare(config, &folders)?;
 
     let key = data.admin_key()?;
     let scheme = if gateway.tls.is_some() { "https" } else { "http" };
     let local: Origin = format!("{scheme}://{}", dialable(address)).parse()?;
     data.set_url(&local.to_string())?;
     let banner = banner(config.public_url.as_ref().unwrap_or(&local), key.source, &data);
-    let state = data.state().canonicalize()?;
     privileges::drop_root(config.user.as_deref(), &state).context("dropping privileges")?;
 
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(async {
-        let service = start_service(config, &host, &state, address, key.hash).await?;
+        let (backend, why) = host.choose().await?;
+        let Description { name, isolation, emulated, .. } = *backend.describe();
+        tracing::info!(backend = name, %isolation, emulated, why, "chose a backend");
+        let caveat = if emulated { ", emulated, which is for testing only" } else { "" };
+        let choice = format!("Sessions run on the {name} backend{caveat}: {why}.");
+        let service = start_service(config, &host, backend, &state, address, key.hash).await?;
         listener.set_nonblocking(true)?;
         let (listener, stop) =
             (tokio::net::TcpListener::from_std(listener)?, CancellationToken::new());
@@ -57,7 +67,7 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
             tokio::spawn(glovebox_gateway::serve(listener, service.clone(), gateway, stop.clone()));
         let outcome = wait_for_end(config, &host, &service, || {
             tracing::info!(%address, "listening");
-            let _ = text::print(banner);
+            let _ = text::print(format!("\n{choice}\n{banner}"));
         });
         let outcome = outcome.await;
         service.stop().await;
@@ -71,12 +81,13 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
 
 async fn start_service(
     config: &Config,
-    host: &Host,
+    host: &Host<'_>,
+    backend: Arc<dyn Backend>,
     state: &Path,
     address: SocketAddr,
     admin: KeyHash,
 ) -> anyhow::Result<Service> {
-    let (network, sessions, backend) = (&config.network, &config.sessions, host.jail());
+    let (network, sessions) = (&config.network, &config.sessions);
     let egress = Egress::new(glovebox_egress::Settings {
         rules: OperatorRules {
             public: network.public,
@@ -98,21 +109,19 @@ async fn start_service(
         max_timeout_s: sessions.max_timeout_s.0,
         idle_timeout_s: sessions.idle_timeout_s.0,
         retention: sessions.retention_s.seconds(),
-        default_browser: host::default_browser(config, &*backend),
-        browsers: host.browsers.clone(),
+        default_browser: host.default_browser(&*backend),
+        browsers: host.browser_settings(&*backend),
     };
     let (database, node) = (state.join("glovebox.db"), nix::unistd::gethostname()?);
     let store = Store::open(&database, node.to_string_lossy().into()).await;
     let store = store.map_err(|error| anyhow!("{}: {error}", database.display()))?;
 
-    let description = backend.describe().clone();
     let service = Service::start(settings, backend, egress, store, admin).await;
-    let service = service.map_err(|error| match advice::remedy(&error) {
-        Some(remedy) => anyhow!("{error}\nTo mend it, {remedy}."),
-        None => error.into(),
+    let service = service.map_err(|error| match &error {
+        glovebox_service::Error::Internal(cause) => anyhow!("{cause}"),
+        _ => anyhow!("{}", Obstacle::of_browser(&error)),
     })?;
-    let browser = &service.browser_version().product;
-    tracing::info!(backend = description.name, isolation = %description.isolation, browser, "ready");
+    tracing::info!(browser = service.browser_version().product, "a browser has started");
     for missing in service.missing_layers() {
         let (reason, remedy) = (&missing.reason, &missing.remedy);
         tracing::warn!(layer = %missing.layer, reason, remedy, "sessions run without a layer");
@@ -123,7 +132,7 @@ async fn start_service(
 /// Calls `announce` once signals are caught. SIGTERM then drains; SIGINT, or a second one, does not.
 async fn wait_for_end(
     config: &Config,
-    host: &Host,
+    host: &Host<'_>,
     service: &Service,
     announce: impl FnOnce(),
 ) -> anyhow::Result<()> {

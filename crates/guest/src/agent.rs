@@ -1,25 +1,33 @@
 //! Answers the host's requests, one per connection.
 
 use std::io;
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, VERSION, frame};
 
-use crate::devtools;
+use crate::machine::Machine;
 use crate::workload::Workload;
+use crate::{devtools, pump};
 
 /// The state that outlives any one connection.
-#[derive(Default)]
 pub struct Agent {
+    /// `None` in a jail, which is confined before the agent starts.
+    machine: Option<Machine>,
     launched: AtomicBool,
     exit: OnceLock<Exit>,
 }
 
 impl Agent {
+    pub fn new(machine: Option<Machine>) -> Self {
+        Self { machine, launched: AtomicBool::new(false), exit: OnceLock::new() }
+    }
+
     /// Serves `connection` on a thread of its own.
     pub fn serve(self: &Arc<Self>, connection: UnixStream) {
         let agent = Arc::clone(self);
@@ -33,18 +41,27 @@ impl Agent {
     }
 
     fn answer(&self, connection: &UnixStream) -> io::Result<()> {
-        let Hello { version, request } = frame::read(connection)?;
+        let Hello { version, key, request } = frame::read(connection)?;
         if version != VERSION {
             return Err(io::Error::other(format!(
                 "the agent speaks version {VERSION} of the protocol, not {version}"
             )));
         }
+        if key.as_deref() != self.machine.as_ref().and_then(Machine::key) {
+            return Err(io::Error::other("the channel key is another sandbox's"));
+        }
+        let machine = || self.machine.as_ref().ok_or(io::ErrorKind::Unsupported);
         let reply = match request {
+            Request::Ping => Reply::Done,
             Request::Launch(launch) => return self.launch(&launch, connection),
             Request::Wait => Reply::Exited(self.exit.wait().clone()),
             Request::DevtoolsProtocol { program } => {
                 Reply::Text(devtools::protocol(Path::new(&program))?)
             }
+            Request::Prefetch { bytes } => machine()?.prefetch(bytes).map(|()| Reply::Done)?,
+            Request::Adopt(adoption) => machine()?.adopt(adoption).map(|()| Reply::Done)?,
+            Request::AcceptEgress => return machine()?.carry_egress(connection),
+            Request::WatchLimits => return machine()?.watch_limits(connection),
         };
         frame::write(connection, &reply)
     }
@@ -53,12 +70,27 @@ impl Agent {
         if self.launched.swap(true, Ordering::SeqCst) {
             return Err(io::Error::other("this sandbox has already had its workload"));
         }
-        let workload = Workload::start(launch, connection.try_clone()?.into())?;
+        let mut command = Command::new(&launch.program);
+        // In a machine the workload never holds a vsock, so the agent stands between.
+        let (pipe, relayed) = match &self.machine {
+            None => (connection.try_clone()?, None),
+            Some(machine) => {
+                machine.confine(&mut command)?;
+                UnixStream::pair().map(|(theirs, ours)| (theirs, Some(ours)))?
+            }
+        };
+        let end = pipe.try_clone()?;
+        let workload = Workload::start(command, launch, pipe.into())?;
         frame::write(connection, &Reply::Done)?;
-        workload.reap(|exit| {
-            self.exit.get_or_init(|| exit);
-            // Helpers of a dead workload may still hold the pipe open.
-            let _ = connection.shutdown(std::net::Shutdown::Both);
+        thread::scope(|scope| {
+            if let Some(relayed) = &relayed {
+                scope.spawn(|| pump::join(connection, relayed));
+            }
+            workload.reap(|exit| {
+                self.exit.get_or_init(|| exit);
+                // Helpers of a dead workload may still hold the pipe open.
+                let _ = end.shutdown(Shutdown::Both);
+            });
         });
         Ok(())
     }
@@ -68,12 +100,23 @@ impl Agent {
 mod tests {
     use super::*;
 
+    fn refusal(hello: &Hello) -> String {
+        let (host, guest) = UnixStream::pair().unwrap();
+        Arc::new(Agent::new(None)).serve(guest);
+        frame::write(&host, hello).unwrap();
+        let Reply::Failed(reason) = frame::read(&host).unwrap() else { panic!("not refused") };
+        reason
+    }
+
     #[test]
     fn another_protocol_version_is_refused_by_number() {
-        let (host, guest) = UnixStream::pair().unwrap();
-        Arc::new(Agent::default()).serve(guest);
-        frame::write(&host, &Hello { version: VERSION + 1, request: Request::Wait }).unwrap();
-        let Reply::Failed(reason) = frame::read(&host).unwrap() else { panic!("not refused") };
+        let reason = refusal(&Hello { version: VERSION + 1, ..Hello::new(Request::Ping) });
         assert!(reason.contains(&format!("not {}", VERSION + 1)), "{reason}");
+    }
+
+    #[test]
+    fn another_sandboxs_key_is_refused() {
+        let reason = refusal(&Hello { key: Some("other".into()), ..Hello::new(Request::Ping) });
+        assert!(reason.contains("channel key"), "{reason}");
     }
 }

@@ -30,8 +30,8 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Writes the launch's files and starts its program, with `pipe` as descriptors 3 and 4.
-    pub fn start(launch: &Launch, pipe: OwnedFd) -> io::Result<Self> {
+    /// Writes the launch's files and starts `command`, with `pipe` as descriptors 3 and 4.
+    pub fn start(mut command: Command, launch: &Launch, pipe: OwnedFd) -> io::Result<Self> {
         fs::create_dir_all(layout::DOWNLOADS)?;
         for file in &launch.files {
             let path = Path::new(layout::HOME).join(&file.path);
@@ -40,7 +40,6 @@ impl Workload {
         }
 
         let (stderr, stderr_writer) = io::pipe()?;
-        let mut command = Command::new(&launch.program);
         command
             .args(&launch.args)
             .env_clear()

@@ -12,5 +12,27 @@ pub const DOWNLOADS: &str = "/home/agent/downloads";
 /// Every folder that the workload may write to.
 pub const WRITABLE: [&str; 3] = [HOME, "/tmp", "/dev/shm"];
 
+/// Every device that it has.
+pub const DEVICES: [&str; 5] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+
 /// The port on the guest's loopback that leads to the host's proxy.
 pub const PROXY_PORT: u16 = 3128;
+
+/// The vsock port on which a virtual machine's agent listens.
+pub const AGENT_PORT: u32 = 1024;
+
+/// Where the agent is in a virtual machine's initramfs. Run by this name, the executable is it.
+pub const AGENT_PATH: &str = "/glovebox-guest";
+
+/// The folder of the initramfs whose kernel modules are loaded, in the order of their names.
+pub const MODULES: &str = "/modules";
+
+/// What the agent writes to the console once it listens.
+pub const READY_LINE: &str = "glovebox: the agent is ready";
+
+/// The mount options of the file system that the writable folders share. The inode limit bounds
+/// the kernel memory that empty files take.
+pub fn scratch_options(disk_mb: u32) -> String {
+    format!("size={disk_mb}m,nr_inodes={}", u64::from(disk_mb) * 128)
+}

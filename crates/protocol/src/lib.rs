@@ -8,7 +8,7 @@ pub mod frame;
 pub mod layout;
 mod message;
 
-pub use message::{Exit, GuestFile, Hello, Launch, Reply, Request};
+pub use message::{Adoption, Exit, GuestFile, Hello, Launch, Reply, Request};
 
 /// Raised whenever a message changes shape. An agent refuses any other version.
 pub const VERSION: u32 = 1;

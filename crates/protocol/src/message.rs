@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct Hello {
     /// The host's [`VERSION`](crate::VERSION).
     pub version: u32,
+    /// The channel key, once the guest is adopted. The agent refuses any other.
+    pub key: Option<String>,
     /// What the connection is for.
     pub request: Request,
 }
@@ -16,7 +18,7 @@ pub struct Hello {
 impl Hello {
     /// A hello of this build's version.
     pub fn new(request: Request) -> Self {
-        Self { version: crate::VERSION, request }
+        Self { version: crate::VERSION, key: None, request }
     }
 }
 
@@ -24,6 +26,20 @@ impl Hello {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
+    /// Answers [`Reply::Done`].
+    Ping,
+    /// Has a virtual machine read the browser's files into its page cache.
+    Prefetch {
+        /// The most to read.
+        bytes: u64,
+    },
+    /// Makes a virtual machine one of a kind, once, before its workload starts.
+    Adopt(Adoption),
+    /// Waits until a virtual machine's workload connects to the proxy. After [`Reply::Done`] the
+    /// connection carries that one.
+    AcceptEgress,
+    /// Has a virtual machine answer [`Reply::LimitHits`] now, and again at each change.
+    WatchLimits,
     /// Starts the workload, once per sandbox. After [`Reply::Done`] the connection carries what
     /// the workload reads from descriptor 3 and writes to descriptor 4.
     Launch(Launch),
@@ -34,6 +50,23 @@ pub enum Request {
         /// The Chromium's path in the guest.
         program: String,
     },
+}
+
+/// What a virtual machine gets afresh after every boot and every restore.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Adoption {
+    /// What every later [`Hello`] must bring.
+    pub key: String,
+    /// Its `/etc/machine-id`, from which its host name comes too.
+    pub machine_id: String,
+    /// A seed for its kernel's random generator.
+    pub entropy: [u8; 32],
+    /// The host's time, in microseconds since the Unix epoch.
+    pub unix_time_us: u64,
+    /// Its writable space, in MiB.
+    pub disk_mb: u32,
+    /// The most processes and threads of its workload.
+    pub processes: u32,
 }
 
 /// How to start the workload.
@@ -67,6 +100,13 @@ pub enum Reply {
     Text(String),
     /// The workload has ended.
     Exited(Exit),
+    /// How often the guest's kernel has enforced each limit.
+    LimitHits {
+        /// Processes killed for memory.
+        memory: u64,
+        /// Processes or threads refused.
+        processes: u64,
+    },
     /// The request failed, for this reason.
     Failed(String),
 }

@@ -9,11 +9,16 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 
+use crate::image::Image;
+
 /// Makes sandboxes.
 #[async_trait]
 pub trait Backend: Send + Sync {
     /// What holds for all of its sandboxes.
     fn describe(&self) -> &Description;
+
+    /// Does beforehand whatever makes starts of this shape quicker.
+    async fn prepare(&self, _shape: Shape) {}
 
     /// Starts a sandbox whose agent is ready for requests. Cancelling reclaims it.
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error>;
@@ -25,17 +30,28 @@ pub trait Sandbox: Send + Sync {
     /// The layers that this host could not give it.
     fn missing_layers(&self) -> &[MissingLayer];
 
+    /// The image that it runs; `None` for the host's own files.
+    fn image(&self) -> Option<&Image>;
+
     /// Sends `request` on a new connection, and returns the reply with the connection.
     async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error>;
 
     /// Waits for the guest's next connection to the proxy. Until this is called it has no egress.
     async fn accept_egress(&self) -> io::Result<Box<dyn Stream>>;
 
-    /// How often the host has enforced a limit so far.
+    /// How often a limit has been enforced. Inside a virtual machine, that is the guest's report.
     fn limit_hits(&self) -> LimitHits;
 
     /// Waits until the sandbox has died by itself, and says how.
     async fn died(&self) -> String;
+
+    /// The end of its console, if it has one.
+    fn console(&self) -> String {
+        String::new()
+    }
+
+    /// Waits until new sandboxes would get another image.
+    async fn outdated(&self);
 
     /// Kills it and waits until everything of it is gone.
     async fn destroy(&self);
@@ -79,6 +95,8 @@ pub struct Shape {
     pub processes: u32,
     /// Writable space in MiB.
     pub disk_mb: u32,
+    /// How fast a virtual machine may read its image, in MiB a second.
+    pub read_mb_s: u32,
 }
 
 /// How often each limit has been enforced.
@@ -104,6 +122,8 @@ pub enum Layer {
     Landlock,
     /// A host user id that nothing else has.
     OwnUid,
+    /// The seccomp filter of a virtual machine's monitor.
+    VmmSeccomp,
 }
 
 impl fmt::Display for Layer {
@@ -114,6 +134,7 @@ impl fmt::Display for Layer {
             Self::ProcessLimit => "process_limit",
             Self::Landlock => "landlock",
             Self::OwnUid => "own_uid",
+            Self::VmmSeccomp => "vmm_seccomp",
         })
     }
 }
@@ -138,7 +159,7 @@ pub enum Error {
     /// The guest refused a request, or answered out of turn.
     #[error("the guest agent failed: {0}")]
     Guest(String),
-    /// The connection to the guest or the launcher broke.
-    #[error("the sandbox could not be reached: {0}")]
+    /// A file could not be read, or a connection broke.
+    #[error("the sandbox failed: {0}")]
     Io(#[from] io::Error),
 }

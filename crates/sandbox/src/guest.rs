@@ -38,6 +38,10 @@ pub async fn devtools_protocol(sandbox: &dyn Sandbox, program: String) -> Result
 /// Opens a connection with `hello`, and reads the reply and not a byte more.
 pub(crate) async fn exchange(stream: &mut UnixStream, hello: &Hello) -> io::Result<Reply> {
     stream.write_all(&frame::encode(hello)?).await?;
+    read_reply(stream).await
+}
+
+pub(crate) async fn read_reply(stream: &mut UnixStream) -> io::Result<Reply> {
     let mut header = [0; 4];
     stream.read_exact(&mut header).await?;
     let mut body = vec![0; frame::length(header)?];
@@ -50,6 +54,11 @@ pub(crate) fn unexpected(reply: Reply) -> Error {
         Reply::Failed(reason) => quote(&reason),
         _ => "it answered another request".into(),
     })
+}
+
+/// `problem`, followed by the end of the console if there is any.
+pub fn with_console(problem: String, console: &str) -> String {
+    if console.is_empty() { problem } else { format!("{problem}\nIts console ends:\n{console}") }
 }
 
 /// Bounds a guest's text, and removes the characters that a terminal would act on.

@@ -4,11 +4,16 @@
 mod backend;
 mod cgroup;
 pub mod guest;
+pub mod image;
 pub mod jail;
 pub mod launcher;
 mod pool;
+mod root;
+mod stage;
+pub mod vm;
 
 pub use backend::{
     Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
 };
 pub use pool::{Pool, Start, Stock};
+pub use root::Root;

@@ -14,7 +14,7 @@ use crate::model::Browser;
 use crate::{BrowserSettings, Error};
 
 /// How long a guest gets to say how its browser ended.
-const AUTOPSY: Duration = Duration::from_secs(3);
+const AUTOPSY: Duration = Duration::from_secs(10);
 
 /// A browser that answers, and its sandbox.
 pub struct Running {
@@ -70,7 +70,7 @@ impl Browsers {
                     "it needs a higher limits.processes".into()
                 }
                 Some(exit) => format!("it {exit}. Its last output:\n{}", exit.log.trim()),
-                None => error.to_string(),
+                None => guest::with_console(error.to_string(), &sandbox.console()),
             })),
         }
     }
@@ -92,14 +92,18 @@ impl Stock for Browsers {
     async fn spoiled(&self, browser: &Running) -> String {
         tokio::select! {
             ending = browser.relay.ended() => format!("its relay stopped: {ending:?}"),
-            how = browser.sandbox.died() => how,
+            how = browser.sandbox.died() => guest::with_console(how, &browser.sandbox.console()),
+            () = browser.sandbox.outdated() => "there is a new image".into(),
         }
     }
 }
 
 /// How the browser ended, by the guest's own report.
 pub async fn autopsy(sandbox: &dyn Sandbox) -> Option<Exit> {
-    timeout(AUTOPSY, guest::wait(sandbox)).await.ok()?.ok()
+    tokio::select! {
+        exit = timeout(AUTOPSY, guest::wait(sandbox)) => exit.ok()?.ok(),
+        _ = sandbox.died() => None,
+    }
 }
 
 /// Starts one browser and destroys it. Answers its version, and the layers that it ran without.

@@ -121,6 +121,8 @@ pub struct Facts {
     pub backend: String,
     /// Whether its processor is emulated.
     pub emulated: bool,
+    /// The digest of the guest image that it runs; null for the host's own Chromium.
+    pub image: Option<String>,
     /// The protections that this host could not give it.
     pub missing_layers: Vec<MissingLayer>,
     /// Whether its browser was waiting for it.

@@ -80,6 +80,7 @@ impl Service {
             kind,
             starts: Arc::clone(&starts),
         };
+        backend.prepare(settings.browsers.shape).await;
         let first = glovebox_sandbox::Stock::make(&browsers(settings.default_browser)).await?;
         let probed = (first.version.clone(), first.sandbox.missing_layers().to_vec());
         let mut first = Some(first);
@@ -323,6 +324,7 @@ impl Inner {
             isolation: backend.isolation,
             backend: backend.name.into(),
             emulated: backend.emulated,
+            image: browser.sandbox.image().map(|image| image.manifest.digest.clone()),
             missing_layers: browser.sandbox.missing_layers().iter().map(missing).collect(),
             start: match start {
                 glovebox_sandbox::Start::Warm => Start::Warm,

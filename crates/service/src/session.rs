@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use glovebox_browser::{Ending, Relay, tabs};
 use glovebox_egress::Proxy;
-use glovebox_sandbox::{LimitHits, Sandbox};
+use glovebox_policy::Isolation;
+use glovebox_sandbox::{LimitHits, Sandbox, guest};
 use tokio::sync::{Semaphore, SetOnce};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
@@ -104,14 +105,21 @@ pub async fn run(
     facts: &Facts,
     stopping: &CancellationToken,
 ) -> End {
-    let mut watch = Watch { live, sandbox, hits: LimitHits::default(), oversized: 0 };
+    let witness = match facts.isolation {
+        Isolation::Microvm => ", by the guest's report",
+        _ => "",
+    };
+    let mut watch = Watch { live, sandbox, witness, hits: LimitHits::default(), oversized: 0 };
     let mut connections = JoinSet::new();
     let seconds = |count: u32| Duration::from_secs(count.into());
     let end = tokio::select! {
         biased;
         end = live.stop.wait() => end.clone(),
         () = stopping.cancelled() => End::new(EndReason::ServerShutdown, "the server was stopped"),
-        end = failure(&live.relay, sandbox) => end,
+        end = failure(&live.relay, sandbox) => match end.reason {
+            EndReason::BrowserClosed => end,
+            _ => End { detail: guest::with_console(end.detail, &sandbox.console()), ..end },
+        },
         () = sleep(seconds(facts.timeout_s)) => {
             End::new(EndReason::Timeout, format!("its {} s are over (timeout_s)", facts.timeout_s))
         }
@@ -186,7 +194,7 @@ async fn serve_egress(sandbox: &dyn Sandbox, proxy: &Proxy, tasks: &mut JoinSet<
         match sandbox.accept_egress().await {
             Ok(stream) => drop(tasks.spawn(proxy.serve(stream))),
             Err(error) => {
-                tracing::warn!(%error, "a connection from the sandbox could not be accepted");
+                tracing::debug!(%error, "a connection from the sandbox could not be accepted");
                 sleep(ACCEPT_BACKOFF).await;
             }
         }
@@ -198,6 +206,8 @@ async fn serve_egress(sandbox: &dyn Sandbox, proxy: &Proxy, tasks: &mut JoinSet<
 struct Watch<'a> {
     live: &'a Live,
     sandbox: &'a dyn Sandbox,
+    /// Marks the counts that the host cannot vouch for.
+    witness: &'static str,
     hits: LimitHits,
     oversized: u64,
 }
@@ -214,19 +224,20 @@ impl Watch<'_> {
 
     fn report(&mut self) {
         let (hits, oversized) = (self.sandbox.limit_hits(), self.live.relay.oversized_events());
+        let process_was = |fate| format!("a process was {fate}{}", self.witness);
         let limits = [
-            (&mut self.hits.memory, hits.memory, "limits.memory_mb", "a process was killed"),
-            (&mut self.hits.processes, hits.processes, "limits.processes", "a process was refused"),
+            (&mut self.hits.memory, hits.memory, "limits.memory_mb", process_was("killed")),
+            (&mut self.hits.processes, hits.processes, "limits.processes", process_was("refused")),
             (
                 &mut self.oversized,
                 oversized,
                 "limits.message",
-                "a CDP event over 100 MiB was left out",
+                "a CDP event over 100 MiB was left out".into(),
             ),
         ];
         for (reported, count, rule, detail) in limits {
             if count > *reported {
-                self.live.journal.limit_enforced(rule, detail, count - *reported);
+                self.live.journal.limit_enforced(rule, &detail, count - *reported);
                 *reported = count;
             }
         }

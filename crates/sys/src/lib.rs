@@ -4,6 +4,7 @@
 
 mod channel;
 pub mod confine;
+pub mod machine;
 pub mod mount;
 pub mod net;
 pub mod process;

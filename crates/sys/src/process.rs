@@ -75,6 +75,13 @@ fn keep_capabilities_across_exec() {
     }
 }
 
+/// Has the child of `command` join the cgroup whose `cgroup.procs` is `entrance`.
+pub fn join_cgroup(command: &mut Command, entrance: File) {
+    let join = move || Ok(nix::unistd::write(&entrance, b"0").map(drop)?);
+    // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(join) };
+}
+
 /// Gives the child of `command` the same socket as descriptors 3 and 4, which is where Chromium
 /// looks for its DevTools pipe.
 pub fn pass_as_pipe(command: &mut Command, socket: OwnedFd) -> io::Result<()> {

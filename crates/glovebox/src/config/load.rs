@@ -11,13 +11,31 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 7] = ["tls", "log", "sessions", "browser", "limits", "network", "jail"];
+const SECTIONS: [&str; 11] = [
+    "tls",
+    "log",
+    "sessions",
+    "browser",
+    "limits",
+    "network",
+    "jail",
+    "image",
+    "vm",
+    "firecracker",
+    "qemu",
+];
 
 /// Variables with our prefix that are read elsewhere.
 const NOT_SETTINGS: [&str; 3] = ["API_KEY", "CONFIG", "URL"];
 
 /// Keys whose relative paths, in a file, start from that file's folder.
-const PATHS: [&str; 6] = [
+const PATHS: [&str; 12] = [
+    "image.dir",
+    "firecracker.path",
+    "firecracker.jailer_path",
+    "firecracker.seccomp_filter",
+    "qemu.path",
+    "qemu.vsock_path",
     "data_dir",
     "tls.cert",
     "tls.key",

@@ -13,14 +13,14 @@ use glovebox_service::model::Browser;
 use serde::Deserialize;
 
 pub use self::load::load;
-pub use self::values::listen_address;
+pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};
 
 const DAY: u32 = 86_400;
 
 pub type MaxSessions = Within<1, 10_000>;
 pub type PoolSize = Within<0, 1000>;
-type Seconds = Within<1, { 366 * DAY }>;
+pub type Seconds = Within<1, { 366 * DAY }>;
 type SecondsOrNone = Within<0, { 3660 * DAY }>;
 
 #[derive(Debug, Deserialize)]
@@ -40,6 +40,10 @@ pub struct Config {
     pub limits: Limits,
     pub network: Network,
     pub jail: Jail,
+    pub image: Image,
+    pub vm: Vm,
+    pub firecracker: Firecracker,
+    pub qemu: Qemu,
 }
 
 impl Default for Config {
@@ -57,6 +61,10 @@ impl Default for Config {
             limits: Limits::default(),
             network: Network::default(),
             jail: Jail::default(),
+            image: Image::default(),
+            vm: Vm::default(),
+            firecracker: Firecracker::default(),
+            qemu: Qemu::default(),
         }
     }
 }
@@ -66,6 +74,10 @@ impl Default for Config {
 pub enum BackendChoice {
     /// The strongest that works on this host
     Auto,
+    /// A Firecracker microVM for each session
+    Firecracker,
+    /// A QEMU machine for each session; emulated, for testing, where KVM does not work
+    Qemu,
     /// Namespaces on the host's kernel
     Jail,
 }
@@ -114,9 +126,9 @@ pub struct Sessions {
     pub timeout_s: Seconds,
     pub max_timeout_s: Seconds,
     pub idle_timeout_s: Seconds,
-    pub start_timeout_s: Seconds,
+    pub start_timeout_s: Option<Seconds>,
     pub stall_timeout_s: Seconds,
-    pub unresponsive_s: Seconds,
+    pub unresponsive_s: Option<Seconds>,
     pub keepalive_s: Seconds,
     pub drain_s: SecondsOrNone,
     pub retention_s: SecondsOrNone,
@@ -132,9 +144,9 @@ impl Default for Sessions {
             timeout_s: Within(3600),
             max_timeout_s: Within(DAY),
             idle_timeout_s: Within(300),
-            start_timeout_s: Within(30),
+            start_timeout_s: None,
             stall_timeout_s: Within(10),
-            unresponsive_s: Within(60),
+            unresponsive_s: None,
             keepalive_s: Within(20),
             drain_s: Within(20),
             retention_s: Within(30 * DAY),
@@ -159,6 +171,7 @@ pub struct Limits {
     pub cpus: Within<1, 32>,
     pub processes: Within<64, 1_000_000>,
     pub disk_mb: Within<16, 1_048_576>,
+    pub read_mb_s: Within<1, 100_000>,
 }
 
 impl Default for Limits {
@@ -168,6 +181,7 @@ impl Default for Limits {
             cpus: Within(2),
             processes: Within(2048),
             disk_mb: Within(1024),
+            read_mb_s: Within(1024),
         }
     }
 }
@@ -208,6 +222,67 @@ impl Default for Network {
 pub struct Jail {
     pub cgroup_parent: Option<PathBuf>,
     pub uid_base: Option<Within<1000, { i32::MAX as u32 }>>,
+    pub image: Option<bool>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Image {
+    pub dir: Option<PathBuf>,
+    pub suite: DebianName,
+    pub mirrors: Vec<String>,
+    pub packages: Vec<DebianName>,
+}
+
+impl Default for Image {
+    fn default() -> Self {
+        Self {
+            dir: None,
+            suite: DebianName("trixie".into()),
+            mirrors: Vec::new(),
+            packages: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Vm {
+    pub boot_timeout_s: Option<Seconds>,
+    pub snapshots: bool,
+    pub kernel_args: String,
+}
+
+impl Default for Vm {
+    fn default() -> Self {
+        Self { boot_timeout_s: None, snapshots: true, kernel_args: String::new() }
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Firecracker {
+    pub path: Option<PathBuf>,
+    pub jailer_path: Option<PathBuf>,
+    pub seccomp_filter: Option<PathBuf>,
+    pub allow_unfiltered: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Qemu {
+    pub path: Option<PathBuf>,
+    pub vsock_path: Option<PathBuf>,
+    pub accel: Accel,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Accel {
+    #[default]
+    Auto,
+    Kvm,
+    Tcg,
 }
 
 impl Config {

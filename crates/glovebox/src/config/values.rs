@@ -50,6 +50,38 @@ impl<const LOW: u32, const HIGH: u32> Visitor<'_> for Within<LOW, HIGH> {
     }
 }
 
+/// The name of a Debian package or release. It can never be read as an option or a pattern.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DebianName(pub(super) String);
+
+impl FromStr for DebianName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let is_name =
+            text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || "+-.".contains(c));
+        (is_name && text.len() <= 128)
+            .then(|| Self(text.into()))
+            .ok_or("expected a Debian name, such as python3-scipy")
+    }
+}
+
+impl TryFrom<String> for DebianName {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<DebianName> for String {
+    fn from(name: DebianName) -> Self {
+        name.0
+    }
+}
+
 /// An address and port, or a name of this host and a port.
 pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));

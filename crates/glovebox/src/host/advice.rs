@@ -1,17 +1,66 @@
-//! What to tell an operator whose browser does not start.
+//! What stands in the way of a backend, and what the operator can do about it.
 
-use std::fs;
 use std::path::Path;
+use std::{fmt, fs, io};
+
+use glovebox_sandbox::vm::Vmm;
 
 use glovebox_service::Error;
 use glovebox_service::model::Browser;
 
-/// The command or setting that most likely mends `error`.
-pub fn remedy(error: &Error) -> Option<String> {
-    match error {
-        Error::BrowserUnavailable(browser) => Some(install(*browser)),
-        Error::StartFailed(_) => allow_namespaces().map(Into::into),
-        _ => None,
+pub const ENABLE_KVM: &str = "turn on virtualisation in the firmware, or nested virtualisation \
+                              for this machine; in a container, pass --device /dev/kvm";
+
+pub const INSTALL_FIRECRACKER: &str = "install its official release:
+  curl -fL https://github.com/firecracker-microvm/firecracker/releases/download/v1.16.1/firecracker-v1.16.1-x86_64.tgz | tar -xz
+  sudo install release-v1.16.1-x86_64/firecracker-v1.16.1-x86_64 /usr/local/bin/firecracker
+  sudo install release-v1.16.1-x86_64/jailer-v1.16.1-x86_64 /usr/local/bin/jailer";
+
+/// Why something cannot be used.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub reason: String,
+    /// The command or setting that most likely mends it.
+    pub remedy: Option<String>,
+}
+
+impl Obstacle {
+    pub fn new(reason: impl ToString, remedy: Option<&str>) -> Self {
+        Self { reason: reason.to_string(), remedy: remedy.map(Into::into) }
+    }
+
+    pub fn of_browser(error: &Error) -> Self {
+        match error {
+            Error::BrowserUnavailable(browser) => Self::new(error, Some(&install(*browser))),
+            Error::StartFailed(_) => Self::new(error, allow_namespaces()),
+            _ => Self::new(error, None),
+        }
+    }
+
+    pub fn no_image(error: io::Error) -> Self {
+        let remedy = Some("run `glovebox image build`");
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::new("there is no guest image", remedy),
+            _ => Self::new(error, remedy),
+        }
+    }
+
+    pub fn failed_boot(error: &glovebox_sandbox::Error, vmm: Vmm) -> Self {
+        let lacks_kvm = vmm != Vmm::QemuEmulated && !super::monitors::processor_virtualises();
+        Self::new(error, lacks_kvm.then_some(ENABLE_KVM).or_else(allow_namespaces))
+    }
+}
+
+impl From<io::Error> for Obstacle {
+    fn from(error: io::Error) -> Self {
+        Self::new(error, None)
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)?;
+        self.remedy.iter().try_for_each(|remedy| write!(f, "\nTo mend it, {remedy}"))
     }
 }
 
@@ -24,7 +73,7 @@ fn install(browser: Browser) -> String {
         true => format!("dnf install {fedora}"),
         false => format!("apt-get install {debian}"),
     };
-    format!("run `sudo {command}`, or set browser.{browser}_path")
+    format!("run `sudo {command}`, set browser.{browser}_path, or run `glovebox image build`")
 }
 
 fn allow_namespaces() -> Option<&'static str> {

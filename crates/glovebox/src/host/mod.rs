@@ -1,90 +1,141 @@
-//! Puts the backend together from what this host has. `serve` and `doctor` share it.
+//! Puts a backend together from what this host has. `serve` and `doctor` share it.
 
 pub mod advice;
 mod browsers;
+mod choice;
+pub mod monitors;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use glovebox_browser::Patience;
-use glovebox_sandbox::jail::{JailBackend, Root};
+use glovebox_protocol::GuestFile;
+use glovebox_sandbox::image::Images;
+use glovebox_sandbox::jail::JailBackend;
 use glovebox_sandbox::launcher::{Launcher, Setup};
-use glovebox_sandbox::{Backend, Programs, Shape};
+use glovebox_sandbox::{Backend, Programs, Root, Shape, vm};
 use glovebox_service::BrowserSettings;
 use glovebox_service::model::Browser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::config::Config;
+use self::monitors::Monitors;
+use crate::config::{Config, Seconds};
 use crate::tls;
 
+/// How many times longer the default deadlines are on an emulated processor.
+const EMULATION_FACTOR: u32 = 20;
+
 /// A running launcher, which is stopped when this is dropped, and what it can start.
-pub struct Host {
+pub struct Host<'a> {
     pub launcher: Arc<Launcher>,
-    pub browsers: BrowserSettings,
+    pub images: Arc<Images>,
+    pub monitors: Monitors,
+    config: &'a Config,
+    setup: vm::Setup,
     programs: Programs,
+    trust: Vec<GuestFile>,
 }
 
-impl Host {
-    /// Does everything that may need root. The launcher keeps its records in `run_dir`.
-    pub fn prepare(config: &Config, run_dir: PathBuf) -> anyhow::Result<Self> {
+/// The folders that a host uses.
+pub struct Folders<'a> {
+    pub run: &'a Path,
+    pub images: &'a Path,
+    pub templates: &'a Path,
+}
+
+impl<'a> Host<'a> {
+    /// Does everything that may need root.
+    pub fn prepare(config: &'a Config, folders: &Folders) -> anyhow::Result<Self> {
         // Each proxied connection takes two descriptors, and the usual soft limit is 1,024.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 20), most);
 
-        let browsers = browser_settings(config)?;
+        let trust = trust(config).context("network.ca_certs")?;
         let (headless, full) = browsers::find(&config.browser);
         let (jail_root, programs) = Root::for_browsers(headless.as_deref(), full.as_deref())?;
-        let launcher = Launcher::start(&Setup {
-            run_dir,
+        let monitors = Monitors::find(config);
+        let setup = vm::Setup {
+            firecracker: monitors.firecracker.as_ref().ok().map(|found| found.setup.clone()),
+            qemu: monitors.qemu.as_ref().ok().map(|found| found.setup.clone()),
+            agent_libraries: vm::Setup::own_libraries()?,
+            templates: folders.templates.into(),
+            kernel_args: vm::Setup::kernel_args(&config.vm.kernel_args),
+        };
+        let images = Arc::new(Images::open(folders.images)?);
+        let launcher = Arc::new(Launcher::start(&Setup {
+            run_dir: folders.run.into(),
             cgroup_parent: config.jail.cgroup_parent.clone(),
             uid_base: config.jail.uid_base.map(|base| base.0),
+            images: folders.images.into(),
+            vm: setup.clone(),
             jail_root,
-        })?;
-        Ok(Self { launcher: Arc::new(launcher), browsers, programs })
+        })?);
+        Ok(Self { launcher, images, monitors, config, setup, programs, trust })
     }
 
+    /// Jails run the host's own Chromium, unless there is none or the operator wants the image.
     pub fn jail(&self) -> Arc<dyn Backend> {
-        Arc::new(JailBackend::new(Arc::clone(&self.launcher), self.programs.clone()))
+        let has_none = self.programs.headless.is_none() && self.programs.full.is_none();
+        let launcher = Arc::clone(&self.launcher);
+        Arc::new(
+            match self.config.jail.image.unwrap_or(has_none && self.images.current().is_ok()) {
+                true => JailBackend::on_image(launcher, Arc::clone(&self.images)),
+                false => JailBackend::on_host(launcher, self.programs.clone()),
+            },
+        )
+    }
+
+    /// The operator's choice, else the headless shell unless only the full browser is there.
+    pub fn default_browser(&self, backend: &dyn Backend) -> Browser {
+        self.config.browser.default.unwrap_or(match &backend.describe().programs {
+            Programs { headless: None, full: Some(_) } => Browser::Full,
+            _ => Browser::Headless,
+        })
+    }
+
+    pub fn browser_settings(&self, backend: &dyn Backend) -> BrowserSettings {
+        let (sessions, emulated) = (&self.config.sessions, backend.describe().emulated);
+        BrowserSettings {
+            shape: self.shape(),
+            args: self.config.browser.args.clone(),
+            files: self.trust.clone(),
+            start_timeout: deadline(sessions.start_timeout_s, 30, emulated),
+            patience: Patience {
+                client: sessions.stall_timeout_s.seconds(),
+                browser: deadline(sessions.unresponsive_s, 60, emulated),
+            },
+        }
+    }
+
+    fn shape(&self) -> Shape {
+        let limits = &self.config.limits;
+        Shape {
+            memory_mb: limits.memory_mb.0,
+            cpus: limits.cpus.0,
+            processes: limits.processes.0,
+            disk_mb: limits.disk_mb.0,
+            read_mb_s: limits.read_mb_s.0,
+        }
     }
 }
 
-impl Drop for Host {
+impl Drop for Host<'_> {
     fn drop(&mut self) {
         self.launcher.stop();
     }
 }
 
-/// The operator's choice, else the headless shell unless only the full browser is there.
-pub fn default_browser(config: &Config, backend: &dyn Backend) -> Browser {
-    config.browser.default.unwrap_or(match &backend.describe().programs {
-        Programs { headless: None, full: Some(_) } => Browser::Full,
-        _ => Browser::Headless,
-    })
+fn deadline(configured: Option<Seconds>, default_s: u64, emulated: bool) -> Duration {
+    let factor = if emulated { EMULATION_FACTOR } else { 1 };
+    configured.map_or(Duration::from_secs(default_s) * factor, Seconds::seconds)
 }
 
-fn browser_settings(config: &Config) -> anyhow::Result<BrowserSettings> {
-    let trust = || {
-        let mut authorities = Vec::new();
-        for path in &config.network.ca_certs {
-            authorities.extend(tls::certificates(path)?.iter().map(|der| der.to_vec()));
-        }
-        anyhow::Ok(glovebox_browser::trust::database(&authorities)?)
-    };
-    let (limits, sessions) = (&config.limits, &config.sessions);
-    Ok(BrowserSettings {
-        shape: Shape {
-            memory_mb: limits.memory_mb.0,
-            cpus: limits.cpus.0,
-            processes: limits.processes.0,
-            disk_mb: limits.disk_mb.0,
-        },
-        args: config.browser.args.clone(),
-        files: trust().context("network.ca_certs")?,
-        start_timeout: sessions.start_timeout_s.seconds(),
-        patience: Patience {
-            client: sessions.stall_timeout_s.seconds(),
-            browser: sessions.unresponsive_s.seconds(),
-        },
-    })
+fn trust(config: &Config) -> anyhow::Result<Vec<GuestFile>> {
+    let mut authorities = Vec::new();
+    for path in &config.network.ca_certs {
+        authorities.extend(tls::certificates(path)?.iter().map(|der| der.to_vec()));
+    }
+    Ok(glovebox_browser::trust::database(&authorities)?)
 }

@@ -1,7 +1,7 @@
 //! Turns a process in fresh namespaces into the confined init of a jail.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
 
@@ -14,12 +14,10 @@ use nix::sys::signal::Signal;
 use nix::unistd::{self, Gid, Uid};
 use serde::{Deserialize, Serialize};
 
-use super::{Root, mounts};
-use crate::launcher::{decode, send};
-use crate::{Layer, MissingLayer, Shape};
-
-/// Makes the host prefer a sandbox to the server when it runs out of memory.
-const OOM_SCORE: &str = "100";
+use super::mounts;
+use crate::launcher::{receive_spec, send};
+use crate::stage::Parts;
+use crate::{Layer, MissingLayer, Root, Shape};
 
 /// What the launcher tells a new jail. It comes with the entrances of the jail's cgroups.
 #[derive(Serialize, Deserialize)]
@@ -43,20 +41,15 @@ pub fn enter() -> io::Result<Channel> {
 }
 
 fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> {
-    let packet = door.receive()?;
-    let spec: Spec = decode(&packet)?;
-    for entrance in packet.into_iter().flat_map(|packet| packet.descriptors) {
-        File::from(entrance).write_all(b"0").context("joining a cgroup")?;
-    }
+    let spec: Spec = receive_spec(door)?;
     unshare(CloneFlags::CLONE_NEWCGROUP).context("making a cgroup namespace")?;
-    let _ = fs::write("/proc/self/oom_score_adj", OOM_SCORE);
 
     // The sandbox's own user may not be able to walk to the files that it is given.
-    let sources = mounts::Sources::open(&spec.root)?;
+    let (files, devices) = (Parts::open(&spec.root)?, Parts::same_places(layout::DEVICES)?);
     become_workload_user(spec.own_uid).context("changing user")?;
     // Changing user clears this setting, so it comes second.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    mounts::build_and_enter(&spec.root, sources, spec.shape)?;
+    mounts::build_and_enter(files, devices, spec.shape)?;
 
     release_host_descriptors()?;
 

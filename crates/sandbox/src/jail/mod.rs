@@ -1,9 +1,7 @@
 //! The `jail` backend: namespaces, seccomp, Landlock and cgroups on the host's own kernel.
 
 mod enter;
-mod identity;
 mod mounts;
-mod root;
 
 use std::ffi::CStr;
 use std::io;
@@ -17,9 +15,8 @@ use tokio::net::{TcpListener, UnixStream};
 
 pub(crate) use enter::Spec;
 pub use enter::enter;
-pub(crate) use identity::Identities;
-pub use root::Root;
 
+use crate::image::{Image, Images};
 use crate::launcher::{AsyncChannel, Kind, Launcher, Lease, decode};
 use crate::{
     Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, guest,
@@ -31,15 +28,21 @@ pub const MODE: &CStr = c"internal-jail";
 /// Makes jails.
 pub struct JailBackend {
     launcher: Arc<Launcher>,
+    images: Option<Arc<Images>>,
     description: Description,
 }
 
 impl JailBackend {
-    /// `programs` are those of the [`Root`] that the launcher was set up with.
-    pub fn new(launcher: Arc<Launcher>, programs: Programs) -> Self {
+    /// Jails of the host's files. `programs` are those of the root that the launcher was set up with.
+    pub fn on_host(launcher: Arc<Launcher>, programs: Programs) -> Self {
         let description =
             Description { name: "jail", isolation: Isolation::Jail, emulated: false, programs };
-        Self { launcher, description }
+        Self { launcher, images: None, description }
+    }
+
+    /// Jails of the current image.
+    pub fn on_image(launcher: Arc<Launcher>, images: Arc<Images>) -> Self {
+        Self { images: Some(images), ..Self::on_host(launcher, Images::programs()) }
     }
 }
 
@@ -50,7 +53,12 @@ impl Backend for JailBackend {
     }
 
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
-        let (lease, door) = self.launcher.spawn(Kind::Jail, shape).await?;
+        let started = std::time::Instant::now();
+        let current =
+            |images: &Arc<Images>| images.current().map(|image| (Arc::clone(images), image));
+        let image = self.images.as_ref().map(current).transpose()?;
+        let kind = Kind::Jail { image: image.as_ref().map(|(_, image)| image.id) };
+        let (lease, door) = self.launcher.spawn(kind, shape).await?;
         let Some(mut packet) = door.receive().await? else {
             return Err(Error::Start(format!("its init {}", lease.exited().await)));
         };
@@ -61,7 +69,13 @@ impl Backend for JailBackend {
         let listener = listener.ok_or_else(|| io::Error::other("out of descriptors"))?;
         let listener = std::net::TcpListener::from(listener);
         listener.set_nonblocking(true)?;
-        Ok(Box::new(Jail { lease, door, egress: TcpListener::from_std(listener)?, missing_layers }))
+        let egress = TcpListener::from_std(listener)?;
+        tracing::debug!(
+            how = "boot",
+            took_us = started.elapsed().as_micros() as u64,
+            "sandbox started"
+        );
+        Ok(Box::new(Jail { lease, door, egress, image, missing_layers }))
     }
 }
 
@@ -70,6 +84,7 @@ struct Jail {
     door: AsyncChannel,
     /// Listens on the jail's own loopback, so that no process inside has to relay.
     egress: TcpListener,
+    image: Option<(Arc<Images>, Arc<Image>)>,
     missing_layers: Vec<MissingLayer>,
 }
 
@@ -77,6 +92,10 @@ struct Jail {
 impl Sandbox for Jail {
     fn missing_layers(&self) -> &[MissingLayer] {
         &self.missing_layers
+    }
+
+    fn image(&self) -> Option<&Image> {
+        self.image.as_ref().map(|(_, image)| &**image)
     }
 
     async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error> {
@@ -100,6 +119,13 @@ impl Sandbox for Jail {
 
     async fn died(&self) -> String {
         format!("the jail's init {}", self.lease.exited().await)
+    }
+
+    async fn outdated(&self) {
+        match &self.image {
+            Some((images, image)) => images.replaced(image).await,
+            None => std::future::pending().await,
+        }
     }
 
     async fn destroy(&self) {

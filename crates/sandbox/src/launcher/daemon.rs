@@ -12,10 +12,11 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
+use super::identity::Identities;
 use super::message::{Kind, Ready, Setup, Spawn, Spawned, decode, send};
 use super::remains::{self, Remains};
 use crate::cgroup::Group;
-use crate::jail::{self, Identities};
+use crate::{Root, image, jail, vm};
 
 /// Runs the launcher until the server has gone and every sandbox is reclaimed.
 pub fn run() -> io::Result<()> {
@@ -143,18 +144,40 @@ impl Daemon {
     /// Notes each thing made in `tenant` at once, so that a failure half-way is reclaimed too.
     fn spawn(&mut self, spawn: &Spawn, tenant: &mut Tenant) -> io::Result<OwnedFd> {
         self.spawned += 1;
-        tenant.group = self.group.child(&format!("sandbox-{}", self.spawned), spawn.shape)?;
+        let Spawn { kind, shape } = *spawn;
+        let limits = match kind {
+            Kind::Jail { .. } => shape,
+            Kind::Vm(plan) => plan.host_shape(shape),
+        };
+        tenant.group = self.group.child(&format!("sandbox-{}", self.spawned), limits)?;
         let entrances = tenant.group.entrances()?;
         let entrances: Vec<_> = entrances.iter().map(AsFd::as_fd).collect();
         let (door, inside) = Channel::pair()?;
-        match spawn.kind {
-            Kind::Jail => {
-                let pid = process::spawn_self(jail::MODE, NAMESPACES, &inside)
-                    .context("making namespaces")?;
-                tenant.pid = Some(pid);
-                let own_uid = self.identities.map_into(pid)?;
-                let root = self.setup.jail_root.clone();
-                send(&door, &jail::Spec { root, shape: spawn.shape, own_uid }, &entrances)?;
+        let mut start = |mode, namespaces| {
+            let pid =
+                process::spawn_self(mode, namespaces, &inside).context("making namespaces")?;
+            io::Result::Ok(*tenant.pid.insert(pid))
+        };
+        let folder = |id: image::Id| self.setup.images.join(id.to_string());
+        match kind {
+            Kind::Jail { image } => {
+                let own_uid = self.identities.map_into(start(jail::MODE, NAMESPACES)?)?;
+                let of_image = |id| Root::for_image(&folder(id).join(image::TREE));
+                let root = image.map_or_else(|| self.setup.jail_root.clone(), of_image);
+                send(&door, &jail::Spec { root, shape, own_uid }, &entrances)?;
+            }
+            Kind::Vm(plan) => {
+                // The jailer and device nodes need the host's own root.
+                let uid = match nix::unistd::geteuid().is_root() {
+                    true => self
+                        .identities
+                        .assign(start(vm::MODE, NAMESPACES - CloneFlags::CLONE_NEWUSER)?)?,
+                    false => {
+                        self.identities.map_into(start(vm::MODE, NAMESPACES)?).map(|_| None)?
+                    }
+                };
+                let (setup, image) = (self.setup.vm.clone(), folder(plan.image));
+                send(&door, &vm::Spec { setup, plan, image, shape, uid }, &entrances)?;
             }
         }
         Ok(door.into())

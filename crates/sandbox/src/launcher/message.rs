@@ -1,16 +1,20 @@
 //! What the server and the launcher say to each other.
 
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
-use glovebox_sys::{Channel, Packet};
+use glovebox_sys::{Channel, Context, Packet};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Counters;
-use crate::jail::Root;
-use crate::{MissingLayer, Shape};
+use crate::image::Id;
+use crate::{MissingLayer, Root, Shape, vm};
+
+/// Makes the host prefer a sandbox to the server when it runs out of memory.
+const OOM_SCORE: &str = "100";
 
 /// The operator's settings: the first message, sent while the server is still trusted.
 #[derive(Debug, Serialize, Deserialize)]
@@ -22,8 +26,12 @@ pub struct Setup {
     pub cgroup_parent: Option<PathBuf>,
     /// The first of the host user ids that sandboxes run as.
     pub uid_base: Option<u32>,
-    /// What a jail sees.
+    /// What a jail without an image sees.
     pub jail_root: Root,
+    /// The folder of guest images.
+    pub images: PathBuf,
+    /// How virtual machines are run.
+    pub vm: vm::Setup,
 }
 
 /// The answer to [`Setup`].
@@ -40,7 +48,8 @@ pub struct Spawn {
 /// What to start.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Kind {
-    Jail,
+    Jail { image: Option<Id> },
+    Vm(vm::Plan),
 }
 
 /// The first message on a lease. Success comes with the sandbox's door.
@@ -55,6 +64,18 @@ pub fn send(
     descriptors: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
     channel.send(&serde_json::to_vec(message)?, descriptors)
+}
+
+/// The first step of a process that the launcher has started: it reads its orders, and joins the
+/// cgroups that come with them.
+pub fn receive_spec<T: DeserializeOwned>(door: &Channel) -> io::Result<T> {
+    let packet = door.receive()?;
+    let spec = decode(&packet)?;
+    for entrance in packet.into_iter().flat_map(|packet| packet.descriptors) {
+        File::from(entrance).write_all(b"0").context("joining a cgroup")?;
+    }
+    let _ = fs::write("/proc/self/oom_score_adj", OOM_SCORE);
+    Ok(spec)
 }
 
 /// Decodes a received packet, for which the end of the channel is an error.

@@ -6,6 +6,7 @@
 
 mod client;
 mod daemon;
+mod identity;
 mod message;
 mod remains;
 
@@ -15,7 +16,7 @@ pub use client::Launcher;
 pub(crate) use client::{AsyncChannel, Lease};
 pub use daemon::run;
 pub use message::Setup;
-pub(crate) use message::{Kind, decode, send};
+pub(crate) use message::{Kind, decode, receive_spec, send};
 
 /// The argument for which the executable must call [`run`].
 pub const MODE: &CStr = c"internal-launcher";

@@ -1,4 +1,4 @@
-//! Works out which of the host's files a jail needs: Chromium, its libraries and fonts.
+//! Works out which of the host's files a confined program needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -34,7 +34,7 @@ const LOADED_LATER: [&str; 9] = [
     "libwayland-client.so.0",
 ];
 
-/// The read-only files of a jail.
+/// The read-only files of a jail, or of a virtual machine's monitor.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Root {
     /// Host paths, by their place in the jail.
@@ -63,6 +63,28 @@ impl Root {
         Ok((root, programs))
     }
 
+    /// The root of a jail that runs an image, whose files are in `tree`.
+    pub(crate) fn for_image(tree: &Path) -> Self {
+        let bind = |name: &str| (Path::new("/").join(name), tree.join(name));
+        let link = |name: &str| (Path::new("/").join(name), Path::new("usr").join(name));
+        Self {
+            binds: ["etc", "opt", "usr", "var"].map(bind).into(),
+            links: ["bin", "lib", "lib64", "sbin"].map(link).into(),
+        }
+    }
+
+    /// The root that has `programs` and their libraries, and those of `data` that exist.
+    pub fn for_programs(programs: &[PathBuf], data: &[PathBuf]) -> io::Result<Self> {
+        let data =
+            data.iter().cloned().chain(["/etc/ld.so.cache".into()]).filter(|path| path.exists());
+        let all: BTreeSet<_> =
+            libraries(programs)?.into_iter().chain(programs.iter().cloned()).chain(data).collect();
+        let is_covered = |path: &PathBuf| path.ancestors().skip(1).any(|above| all.contains(above));
+        let binds =
+            all.iter().filter(|path| !is_covered(path)).map(|path| (path.clone(), path.clone()));
+        Ok(Self { binds: binds.collect(), links: BTreeMap::new() })
+    }
+
     /// The folders directly below the root that hold its files.
     pub(super) fn top_folders(&self) -> Vec<&str> {
         let tops: BTreeSet<_> =
@@ -83,6 +105,9 @@ impl Root {
             ));
         }
         let mut needed = libraries(std::slice::from_ref(&program))?;
+        if needed.is_empty() {
+            return Err(io::Error::other("it is not a program for this host"));
+        }
         let nss = needed.iter().find(|path| path.ends_with("libnss3.so")).cloned();
         let beside_nss = |name| nss.as_ref().map(|nss| nss.with_file_name(name));
         let later: Vec<_> =
@@ -98,7 +123,8 @@ impl Root {
     }
 }
 
-fn libraries(programs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+/// What `programs` load at their start: nothing, for static ones.
+pub(crate) fn libraries(programs: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     if programs.is_empty() {
         return Ok(Vec::new());
     }
@@ -115,10 +141,7 @@ fn parse_ldd(listing: &str) -> io::Result<Vec<PathBuf>> {
         let (path, _address) = line.rsplit("=> ").next()?.trim().rsplit_once(" (0x")?;
         path.starts_with('/').then(|| PathBuf::from(path))
     };
-    match listing.lines().filter_map(path).collect::<Vec<_>>() {
-        paths if paths.is_empty() => Err(io::Error::other("it is not a program for this host")),
-        paths => Ok(paths),
-    }
+    Ok(listing.lines().filter_map(path).collect())
 }
 
 #[cfg(test)]

@@ -1,0 +1,84 @@
+//! Chooses a backend, by booting a guest on each candidate.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use glovebox_sandbox::Backend;
+use glovebox_sandbox::vm::{self, VmBackend, Vmm};
+
+use super::advice::Obstacle;
+use super::{Host, deadline};
+use crate::config::{Accel, BackendChoice};
+
+impl Host<'_> {
+    /// The backend to serve with, and why.
+    pub async fn choose(&self) -> anyhow::Result<(Arc<dyn Backend>, String)> {
+        let candidates: &[Vmm] = match (self.config.backend, self.config.qemu.accel) {
+            (BackendChoice::Jail, _) => return Ok((self.jail(), "it was asked for".into())),
+            (BackendChoice::Firecracker, _) | (BackendChoice::Auto, Accel::Tcg) => {
+                &[Vmm::Firecracker]
+            }
+            (BackendChoice::Auto, _) => &[Vmm::Firecracker, Vmm::QemuKvm],
+            (BackendChoice::Qemu, Accel::Auto) => &[Vmm::QemuKvm, Vmm::QemuEmulated],
+            (BackendChoice::Qemu, Accel::Kvm) => &[Vmm::QemuKvm],
+            (BackendChoice::Qemu, Accel::Tcg) => &[Vmm::QemuEmulated],
+        };
+        let (mut why, mut last) = (Vec::new(), None);
+        for &vmm in candidates {
+            match self.boot(vmm).await {
+                Ok((backend, took)) => {
+                    why.push(format!("{} booted a guest in {} ms", name(vmm), took.as_millis()));
+                    return Ok((backend, why.join("; ")));
+                }
+                Err(obstacle) => {
+                    let headline = obstacle.reason.lines().next().unwrap_or_default();
+                    why.push(format!("not {}, as {headline}", name(vmm)));
+                    last = Some(anyhow!("{} cannot be used: {obstacle}", name(vmm)));
+                }
+            }
+        }
+        match last.filter(|_| self.config.backend != BackendChoice::Auto) {
+            Some(error) => Err(error),
+            None => Ok((self.jail(), why.join("; "))),
+        }
+    }
+
+    /// The backend for `vmm` once a guest has booted on it, and how long that took.
+    pub async fn boot(&self, vmm: Vmm) -> Result<(Arc<dyn Backend>, Duration), Obstacle> {
+        if vmm != Vmm::QemuEmulated {
+            self.monitors.kvm.clone()?;
+        }
+        let version = match vmm {
+            Vmm::Firecracker => &self.monitors.firecracker.as_ref().map_err(Clone::clone)?.version,
+            _ => &self.monitors.qemu.as_ref().map_err(Clone::clone)?.version,
+        };
+        self.images.current().map_err(Obstacle::no_image)?;
+
+        let (config, host_is_emulated) = (self.config, glovebox_sys::machine::is_emulated());
+        let emulated = host_is_emulated || vmm == Vmm::QemuEmulated;
+        let settings = vm::Settings {
+            boot_timeout: deadline(config.vm.boot_timeout_s, 10, emulated),
+            templates: config.vm.snapshots.then(|| self.setup.templates.clone()),
+            fingerprint: format!(
+                "{version} {} {}",
+                self.setup.kernel_args, self.monitors.host_fingerprint
+            ),
+            allow_unfiltered: config.firecracker.allow_unfiltered && host_is_emulated,
+            kernel_args: self.setup.kernel_args.clone(),
+        };
+        let backend = VmBackend::new(self.launcher.clone(), self.images.clone(), vmm, settings);
+        match backend.probe(self.shape()).await {
+            Ok(took) => Ok((Arc::new(backend), took)),
+            Err(error) => Err(Obstacle::failed_boot(&error, vmm)),
+        }
+    }
+}
+
+fn name(vmm: Vmm) -> &'static str {
+    match vmm {
+        Vmm::Firecracker => "Firecracker",
+        Vmm::QemuKvm => "QEMU on KVM",
+        Vmm::QemuEmulated => "QEMU under emulation",
+    }
+}

@@ -1,0 +1,130 @@
+//! What the agent does only in a virtual machine, where it is root and the host is far away.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileExt, chown};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use glovebox_protocol::{Adoption, Reply, frame, layout};
+use glovebox_sys::{Context, confine};
+use nix::mount::{MsFlags, mount};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::time::{ClockId, clock_settime};
+use nix::unistd::{Gid, Uid, setfsgid, setfsuid, sethostname};
+
+use crate::{boot, pump};
+
+const WORKLOAD_CGROUP: &str = "/sys/fs/cgroup/workload";
+
+/// The image's list of the files that a template reads ahead.
+const PREFETCH_LIST: &str = "/etc/glovebox-prefetch";
+
+/// What the workload may read and run.
+const SYSTEM: [&str; 5] = ["/etc", "/opt", "/sys/devices/system/cpu", "/usr", "/var"];
+
+pub struct Machine {
+    egress: TcpListener,
+    key: OnceLock<String>,
+}
+
+impl Machine {
+    pub fn new() -> io::Result<Self> {
+        fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids")?;
+        fs::create_dir(WORKLOAD_CGROUP)?;
+        let egress = TcpListener::bind((Ipv4Addr::LOCALHOST, layout::PROXY_PORT))?;
+        Ok(Self { egress, key: OnceLock::new() })
+    }
+
+    /// What every connection must bring, once the machine is adopted.
+    pub fn key(&self) -> Option<&str> {
+        self.key.get().map(String::as_str)
+    }
+
+    /// Reads the browser's files into the page cache, up to `budget` bytes.
+    pub fn prefetch(&self, mut budget: u64) -> io::Result<()> {
+        let mut buffer = vec![0; 1 << 20];
+        for path in fs::read_to_string(PREFETCH_LIST)?.lines() {
+            let mut file = File::open(path)?.take(budget);
+            while file.read(&mut buffer)? > 0 {}
+            budget = file.limit();
+        }
+        Ok(())
+    }
+
+    /// Makes this machine differ from every other clone of its template.
+    pub fn adopt(&self, adoption: Adoption) -> io::Result<()> {
+        self.key.set(adoption.key).map_err(|_| io::Error::other("it is adopted already"))?;
+        glovebox_sys::machine::reseed(adoption.entropy).context("reseeding")?;
+        let now = Duration::from_micros(adoption.unix_time_us);
+        clock_settime(ClockId::CLOCK_REALTIME, now.into())?;
+        fs::write(format!("{WORKLOAD_CGROUP}/pids.max"), adoption.processes.to_string())?;
+
+        // All writable folders are parts of one file system, so that they share the disk limit.
+        boot::mount_scratch(
+            "/run",
+            &format!("{},mode=700", layout::scratch_options(adoption.disk_mb)),
+        )?;
+        let bind = |part: &str, place: &str| {
+            mount(Some(part), place, None::<&str>, MsFlags::MS_BIND, None::<&str>).context(place)
+        };
+        for (index, folder) in layout::WRITABLE.iter().enumerate() {
+            let part = format!("/run/{index}");
+            fs::create_dir(&part)?;
+            chown(&part, Some(layout::UID), Some(layout::UID))?;
+            bind(&part, folder)?;
+        }
+        fs::write("/run/machine-id", format!("{}\n", adoption.machine_id))?;
+        bind("/run/machine-id", "/etc/machine-id")?;
+        Ok(sethostname(format!("glovebox-{:.8}", adoption.machine_id))?)
+    }
+
+    /// Gives the calling thread, and the `command` that it starts, the confinement of a jail.
+    pub fn confine(&self, command: &mut Command) -> io::Result<()> {
+        let cgroup = File::options().write(true).open(format!("{WORKLOAD_CGROUP}/cgroup.procs"))?;
+        glovebox_sys::process::join_cgroup(command.uid(layout::UID).gid(layout::UID), cgroup);
+        setfsgid(Gid::from_raw(layout::UID));
+        setfsuid(Uid::from_raw(layout::UID));
+        if !confine::restrict_files(&SYSTEM, &layout::WRITABLE)? {
+            return Err(io::Error::other("the guest's kernel does not enforce Landlock"));
+        }
+        confine::restrict_system_calls()
+    }
+
+    /// Waits for the workload to connect to the proxy, and joins it to `host`.
+    pub fn carry_egress(&self, host: &UnixStream) -> io::Result<()> {
+        let (client, _) = self.egress.accept()?;
+        client.set_nodelay(true)?;
+        frame::write(host, &Reply::Done)?;
+        pump::join(host, &UnixStream::from(std::os::fd::OwnedFd::from(client)));
+        Ok(())
+    }
+
+    /// Tells `host` each time the kernel enforces a limit.
+    pub fn watch_limits(&self, host: &UnixStream) -> io::Result<()> {
+        let open = |name| File::open(format!("{WORKLOAD_CGROUP}/{name}.events"));
+        let (memory, processes) = (open("memory")?, open("pids")?);
+        loop {
+            let hits = Reply::LimitHits {
+                memory: count(&memory, "oom_kill ")?,
+                processes: count(&processes, "max ")?,
+            };
+            frame::write(host, &hits)?;
+            let mut files =
+                [&memory, &processes].map(|f| PollFd::new(f.as_fd(), PollFlags::POLLPRI));
+            poll(&mut files, PollTimeout::NONE)?;
+        }
+    }
+}
+
+fn count(events: &File, key: &str) -> io::Result<u64> {
+    let mut text = [0; 512];
+    let length = events.read_at(&mut text, 0)?;
+    let text = String::from_utf8_lossy(&text[..length]);
+    Ok(text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok()).unwrap_or(0))
+}

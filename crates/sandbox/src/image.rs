@@ -1,0 +1,145 @@
+//! The guest images on this host, and which of them new sandboxes get.
+//!
+//! Each image is a folder that never changes, named by its digest, and `current` is a link to one.
+//! Whoever uses an image holds a shared lock on its manifest, which keeps it from being removed.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+use std::{fmt, io};
+
+use glovebox_sys::Context;
+use serde::{Deserialize, Serialize};
+
+use crate::Programs;
+use crate::stage::handle_path;
+
+/// The layout of an image's folder that this build reads.
+pub const FORMAT: u32 = 1;
+
+/// The link to the image that new sandboxes get.
+pub const CURRENT: &str = "current";
+/// An image's [`Manifest`].
+pub const MANIFEST: &str = "manifest.json";
+/// Its bare kernel, for Firecracker.
+pub const BARE_KERNEL: &str = "vmlinux";
+/// The same kernel compressed, for QEMU.
+pub const PACKED_KERNEL: &str = "vmlinuz";
+/// Its initramfs, to which each boot adds the agent.
+pub const INITRAMFS: &str = "initramfs.cpio";
+/// Its root as a disk.
+pub const DISK: &str = "root.erofs";
+/// The same root as a folder, for jails.
+pub const TREE: &str = "root";
+
+/// How often a warm sandbox looks whether its image is still the current one.
+const WATCH: Duration = Duration::from_secs(1);
+
+/// A 64-bit digest, written as 16 hexadecimal digits. It is always a harmless file name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Id(pub u64);
+
+impl Id {
+    /// The id that a file's name spells, if it spells one.
+    pub fn of_name(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_str()?;
+        u64::from_str_radix(name, 16).ok().map(Self).filter(|id| id.to_string() == name)
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// What an image holds, and what it was made from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    /// [`FORMAT`], when it was built.
+    pub format: u32,
+    /// The SHA-256 of the lines `DIGEST  NAME` of `files`. Its id is the beginning of this.
+    pub digest: String,
+    /// The SHA-256 of the recipe and of the package versions that it resolved to.
+    pub inputs: String,
+    /// The Debian release.
+    pub suite: String,
+    /// The packages that the operator added.
+    pub extra_packages: Vec<String>,
+    /// The SHA-256 of each file that a virtual machine boots from.
+    pub files: BTreeMap<String, String>,
+    /// The version of every package.
+    pub packages: BTreeMap<String, String>,
+}
+
+/// The folder of images.
+pub struct Images {
+    /// Held open, since the server may lose the right to walk to it.
+    folder: File,
+    latest: Mutex<Weak<Image>>,
+}
+
+/// An image that is in use.
+pub struct Image {
+    /// Its name.
+    pub id: Id,
+    /// What it holds.
+    pub manifest: Manifest,
+    _lock: File,
+}
+
+impl Images {
+    /// Opens the folder, which need not hold an image yet.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self { folder: File::open(path).context(path.display())?, latest: Mutex::default() })
+    }
+
+    /// Where the browsers are in every image.
+    pub fn programs() -> Programs {
+        Programs {
+            headless: Some("/usr/lib/chromium/chromium-headless-shell".into()),
+            full: Some("/usr/lib/chromium/chromium".into()),
+        }
+    }
+
+    /// The image that new sandboxes get. [`io::ErrorKind::NotFound`] means that there is none.
+    pub fn current(&self) -> io::Result<Arc<Image>> {
+        let id = self.current_id()?;
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(image) = latest.upgrade().filter(|image| image.id == id) {
+            return Ok(image);
+        }
+        let image = Arc::new(self.load(id).context(format_args!("the image {id}"))?);
+        *latest = Arc::downgrade(&image);
+        Ok(image)
+    }
+
+    /// Waits until `image` is no longer the current one.
+    pub async fn replaced(&self, image: &Image) {
+        while self.current_id().ok().is_none_or(|id| id == image.id) {
+            tokio::time::sleep(WATCH).await;
+        }
+    }
+
+    fn current_id(&self) -> io::Result<Id> {
+        let target = fs::read_link(self.path().join(CURRENT)).ok();
+        let missing = || io::Error::new(io::ErrorKind::NotFound, "there is no guest image");
+        target.and_then(|target| Id::of_name(&target)).ok_or_else(missing)
+    }
+
+    fn load(&self, id: Id) -> io::Result<Image> {
+        let file = File::open(self.path().join(id.to_string()).join(MANIFEST))?;
+        file.try_lock_shared()?;
+        let manifest: Manifest = serde_json::from_reader(io::BufReader::new(&file))?;
+        if manifest.format != FORMAT {
+            return Err(io::Error::other("another version built it; run `glovebox image build`"));
+        }
+        Ok(Image { id, manifest, _lock: file })
+    }
+
+    fn path(&self) -> PathBuf {
+        handle_path(&self.folder)
+    }
+}

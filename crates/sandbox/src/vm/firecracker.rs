@@ -1,0 +1,116 @@
+//! A thin client of Firecracker's API.
+
+use std::{fs, io};
+
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Bytes;
+use hyper::client::conn::http1;
+use hyper::{Method, Request};
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tokio::net::UnixStream;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::setup::places::{DISK, INITRAMFS, KERNEL, MEMORY, SHARED, STATE, TEMPLATE, VSOCK};
+use crate::{Shape, guest};
+
+const MAX_ANSWER: usize = 64 << 10;
+
+pub struct Api {
+    sender: http1::SendRequest<Full<Bytes>>,
+    _connection: AbortOnDropHandle<hyper::Result<()>>,
+    pid: Option<i32>,
+}
+
+impl Api {
+    pub async fn new(socket: UnixStream) -> io::Result<Self> {
+        let pid = socket.peer_cred()?.pid();
+        let (sender, connection) =
+            http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
+        Ok(Self { sender, _connection: AbortOnDropHandle::new(tokio::spawn(connection)), pid })
+    }
+
+    /// Configures a machine that has a disk, a balloon and a vsock, and starts it.
+    pub async fn boot(
+        &mut self,
+        shape: Shape,
+        kernel_args: &str,
+        for_snapshot: bool,
+    ) -> io::Result<()> {
+        let limit = json!({"size": u64::from(shape.read_mb_s) << 20, "refill_time": 1000});
+        let steps = json!([
+            ["/machine-config", {
+                "vcpu_count": shape.cpus,
+                "mem_size_mib": shape.memory_mb,
+                "track_dirty_pages": for_snapshot,
+            }],
+            ["/boot-source", {
+                "kernel_image_path": KERNEL,
+                "initrd_path": INITRAMFS,
+                "boot_args": format!("pci=off {kernel_args}"),
+            }],
+            ["/drives/disk", {
+                "drive_id": "disk",
+                "path_on_host": DISK,
+                "is_root_device": false,
+                "is_read_only": true,
+                "rate_limiter": {"bandwidth": limit},
+            }],
+            ["/balloon", {"amount_mib": 0, "deflate_on_oom": true, "free_page_reporting": true}],
+            ["/vsock", {"guest_cid": 3, "uds_path": format!("{SHARED}/{VSOCK}")}],
+            ["/actions", {"action_type": "InstanceStart"}],
+        ]);
+        for (path, body) in serde_json::from_value::<Vec<(String, Value)>>(steps)? {
+            self.call(Method::PUT, &path, body).await?;
+        }
+        Ok(())
+    }
+
+    /// Stops the machine, and writes it to the shared folder.
+    ///
+    /// The first diff of a booted machine is a whole snapshot, with holes for untouched memory.
+    pub async fn snapshot(&mut self) -> io::Result<()> {
+        self.call(Method::PATCH, "/vm", json!({"state": "Paused"})).await?;
+        let body = json!({
+            "snapshot_type": "Diff",
+            "snapshot_path": format!("{SHARED}/{STATE}"),
+            "mem_file_path": format!("{SHARED}/{MEMORY}"),
+        });
+        self.call(Method::PUT, "/snapshot/create", body).await
+    }
+
+    /// Resumes the template, whose memory file is mapped copy-on-write.
+    pub async fn restore(&mut self) -> io::Result<()> {
+        let body = json!({
+            "snapshot_path": format!("{TEMPLATE}/{STATE}"),
+            "mem_backend": {"backend_type": "File", "backend_path": format!("{TEMPLATE}/{MEMORY}")},
+            "resume_vm": true,
+        });
+        self.call(Method::PUT, "/snapshot/load", body).await
+    }
+
+    /// Whether the running Firecracker has a seccomp filter besides any that it inherited.
+    pub fn is_filtered(&self) -> io::Result<bool> {
+        let filters = |process: &str| {
+            let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+            let count = |line: &str| line.strip_prefix("Seccomp_filters:")?.trim().parse().ok();
+            io::Result::Ok(status.lines().find_map(count).unwrap_or(0_u32))
+        };
+        Ok(filters(&self.pid.unwrap_or(0).to_string())? > filters("self")?)
+    }
+
+    async fn call(&mut self, method: Method, path: &str, body: Value) -> io::Result<()> {
+        let request = Request::builder().method(method).uri(path).body(body.to_string().into());
+        self.sender.ready().await.map_err(io::Error::other)?;
+        let response = self.sender.send_request(request.map_err(io::Error::other)?).await;
+        let (head, body) = response.map_err(io::Error::other)?.into_parts();
+        let body =
+            Limited::new(body, MAX_ANSWER).collect().await.map_err(io::Error::other)?.to_bytes();
+        if head.status.is_success() {
+            return Ok(());
+        }
+        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let fault = guest::quote(answer["fault_message"].as_str().unwrap_or(head.status.as_str()));
+        Err(io::Error::other(format!("Firecracker refused {path}: {fault}")))
+    }
+}

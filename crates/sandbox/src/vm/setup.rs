@@ -1,0 +1,122 @@
+//! What the launcher is told about virtual machines: once by the operator, and then for each.
+
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::image::Id;
+use crate::{Root, Shape};
+
+/// The operator's settings, fixed before the server drops its privileges.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    /// Firecracker, where it is installed.
+    pub firecracker: Option<FirecrackerSetup>,
+    /// QEMU, where it is installed.
+    pub qemu: Option<QemuSetup>,
+    /// The libraries that the server's executable needs, and so the agent.
+    pub agent_libraries: Vec<PathBuf>,
+    /// The server's folder of templates.
+    pub templates: PathBuf,
+    /// The kernel's command line.
+    pub kernel_args: String,
+}
+
+/// Where Firecracker is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FirecrackerSetup {
+    /// The program.
+    pub program: PathBuf,
+    /// Its jailer, which root must have and nobody else can use.
+    pub jailer: Option<PathBuf>,
+    /// A compiled seccomp filter to use instead of its own.
+    pub seccomp_filter: Option<PathBuf>,
+    /// The host's files that it needs.
+    pub root: Root,
+}
+
+/// Where QEMU is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct QemuSetup {
+    /// The program.
+    pub program: PathBuf,
+    /// `vhost-device-vsock`, which gives its guest a vsock that ends in a Unix socket.
+    pub vsock_daemon: PathBuf,
+    /// The host's files that the two need.
+    pub root: Root,
+}
+
+impl Setup {
+    /// The kernel's command line, with the operator's `extra` arguments.
+    pub fn kernel_args(extra: &str) -> String {
+        // A panic reboots at once, and a reboot ends the virtual machine.
+        let fixed = "console=ttyS0 quiet panic=-1 reboot=k swiotlb=noforce \
+                     i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
+        format!("{fixed} rdinit={} {extra}", glovebox_protocol::layout::AGENT_PATH)
+    }
+
+    /// The libraries of the running executable.
+    pub fn own_libraries() -> io::Result<Vec<PathBuf>> {
+        crate::root::libraries(&[std::env::current_exe()?])
+    }
+}
+
+/// A virtual machine monitor, and how it runs its guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Vmm {
+    /// Firecracker, on KVM.
+    Firecracker,
+    /// QEMU, on KVM.
+    QemuKvm,
+    /// QEMU, emulating a processor.
+    QemuEmulated,
+}
+
+/// One machine, as the server asks for it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub vmm: Vmm,
+    pub image: Id,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    Boot,
+    /// Boot, with room to write a snapshot.
+    Template,
+    /// Restore from this template.
+    Restore(Id),
+}
+
+impl Plan {
+    /// The most that the monitor may keep in its own folder, in MiB.
+    pub fn folder_mb(self, guest: Shape) -> u32 {
+        let snapshot = if self.purpose == Purpose::Template { guest.memory_mb } else { 0 };
+        snapshot.saturating_add(256)
+    }
+
+    /// The limits of the monitor's processes, which hold the guest.
+    pub fn host_shape(self, guest: Shape) -> Shape {
+        let translated_code = if self.vmm == Vmm::QemuEmulated { 512 } else { 0 };
+        let overhead = self.folder_mb(guest).saturating_add(translated_code);
+        Shape { memory_mb: guest.memory_mb.saturating_add(overhead), processes: 256, ..guest }
+    }
+}
+
+/// Where things are in the monitor's own root.
+pub mod places {
+    pub const KERNEL: &str = "/kernel";
+    pub const INITRAMFS: &str = "/initramfs";
+    pub const DISK: &str = "/disk";
+    pub const SECCOMP_FILTER: &str = "/seccomp";
+    /// Holds a template's files, when restoring.
+    pub const TEMPLATE: &str = "/template";
+    /// The one folder that the server sees. It holds the rest of these.
+    pub const SHARED: &str = "/shared";
+    pub const API: &str = "api";
+    pub const VSOCK: &str = "vsock";
+    pub const STATE: &str = "state";
+    pub const MEMORY: &str = "memory";
+}
