@@ -5,9 +5,10 @@ import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
+import { backend, isRoot } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { survivors } from "./support/host.js";
-import { Server, backend, isRoot, scratch } from "./support/server.js";
+import { Server, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { eventually } from "./support/wait.js";
 
@@ -98,7 +99,7 @@ test("the disk is capped", async (t) => {
 
 test("a page that eats memory ends only itself", async (t) => {
   const { session, cdp, tab } = await open(t);
-  if (!isRoot && session.missing_layers.some(({ layer }) => layer === "memory_limit")) {
+  if (backend === "jail" && !isRoot && session.missing_layers.some(({ layer }) => layer === "memory_limit")) {
     return t.skip("this user has no cgroup to limit memory with");
   }
   const crashed = tab.event("Inspector.targetCrashed");

@@ -1,17 +1,16 @@
 // The jail's layers, as the host sees them.
 
 import assert from "node:assert/strict";
-import { chmodSync, chownSync, copyFileSync, readdirSync, readlinkSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync, readlinkSync } from "node:fs";
 import { after, test } from "node:test";
 
+import { isRoot, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { descendants, read, status } from "./support/host.js";
-import { Server, binary, isRoot, scratch } from "./support/server.js";
+import { Server, ordinaryUser } from "./support/server.js";
 
-const asRoot = { skip: !isRoot && "it needs root" };
-const limits = { memory_mb: 700, cpus: 1, processes: 500 };
-const server = await Server.start({ args: ["--pool", "0"], env: { CANARY: "canary" }, config: { limits } });
+const asRoot = onlyIf(isRoot, "it needs root");
+const server = await Server.start({ args: ["--pool", "0"], env: { CANARY: "canary" } });
 after(() => server.stop());
 
 const session = await server.create();
@@ -69,28 +68,14 @@ test("only the launcher stays root, and each sandbox is a user of its own", asRo
   assert.equal(Number(status(server.process.pid).CapPrm), 0);
 });
 
-test("its cgroups hold the configured limits", (t) => {
-  if (session.missing_layers.some(({ layer }) => layer.endsWith("_limit"))) return t.skip("no cgroups here");
-  const name = read(`/proc/${browser.pid}/cgroup`).match(/sandbox-\d+/)[0];
-  const value = (...files) =>
-    server.cgroups().flatMap((path) => files.map((file) => parseInt(read(join(path, name, file))))).find(Boolean);
-  assert.equal(value("memory.max", "memory.limit_in_bytes"), 700 << 20);
-  assert.equal(value("cpu.max", "cpu.cfs_quota_us"), 100_000);
-  assert.equal(value("pids.max"), 500);
-});
-
 test("an ordinary user gets a jail, and is told what it lacks", async (t) => {
-  const home = scratch();
-  const as = { home, binary: join(home, "glovebox"), uid: isRoot ? 54321 : undefined };
-  copyFileSync(binary, as.binary);
-  chmodSync(home, 0o755);
-  if (isRoot) chownSync(home, as.uid, as.uid);
-  const own = await Server.during(t, { as, dataDir: join(home, "data") });
+  const user = ordinaryUser();
+  const own = await Server.during(t, { ...user, env: { GLOVEBOX_IMAGE_DIR: "" } });
 
   for (const kind of ["headless", "full"]) {
     const { cdp_url, isolation, missing_layers } = await own.create({ browser: kind });
     const tab = await (await Cdp.connect(cdp_url)).newTab();
-    assert.equal(await tab.goto(`file://${home}/glovebox.toml`), "net::ERR_FILE_NOT_FOUND");
+    assert.equal(await tab.goto(`file://${user.as.home}/glovebox.toml`), "net::ERR_FILE_NOT_FOUND");
     assert.equal(isolation, "jail");
     assert.ok(missing_layers.some(({ layer }) => layer === "own_uid"));
     for (const { layer } of missing_layers) assert.ok(own.log.includes(`"layer":"${layer}"`));

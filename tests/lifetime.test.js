@@ -4,9 +4,10 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
 
+import { isRoot } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { descriptors, read, survivors } from "./support/host.js";
-import { Server, isRoot } from "./support/server.js";
+import { Server } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
 const browserOf = (server) => server.processes().find(({ command }) => command.includes("--headless"));
@@ -93,11 +94,8 @@ for (const victims of ["the server", "the server and its launcher"]) {
   test(`after kill -9 of ${victims} no sandbox survives, and the next start clears up`, async (t) => {
     const server = await Server.start();
     const session = await server.create();
-    const [processes, cgroups, launcher] = [server.processes(), server.cgroups(), server.launcher];
-    if (victims.includes("launcher")) process.kill(launcher.pid, "SIGSTOP");
-    server.process.kill("SIGKILL");
-    if (victims.includes("launcher")) process.kill(launcher.pid, "SIGKILL");
-    await eventually(() => survivors(processes).length === 0);
+    const cgroups = server.cgroups();
+    await server.crash({ launcherToo: victims.includes("launcher") });
 
     const next = await Server.during(t, { dataDir: server.dataDir });
     assert.deepEqual(cgroups.filter(existsSync), []);

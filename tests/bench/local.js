@@ -5,8 +5,9 @@ import { basename, join } from "node:path";
 
 import { chromium } from "playwright-core";
 
+import { isRoot } from "../support/backend.js";
 import { read } from "../support/host.js";
-import { isRoot, scratch } from "../support/server.js";
+import { scratch } from "../support/server.js";
 
 const NOBODY = 65534;
 

@@ -2,9 +2,11 @@
 
 import { cpus, totalmem } from "node:os";
 
-import * as browser from "./browser.js";
+import { backend } from "../support/backend.js";
+import * as sandbox from "./sandbox.js";
 
-const all = { ...browser };
+// The local peer is the host's own Chromium, which only a jail also runs.
+const all = { ...(backend === "jail" && (await import("./browser.js"))), ...sandbox };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);
 const unknown = names.find((name) => !Object.hasOwn(all, name));
 if (unknown) {
@@ -19,8 +21,10 @@ console.log(`${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2
 print("measure", "Glovebox", "peer", "ratio", "target");
 print("---", "---", "---", "---", "---");
 for (const name of names) {
-  for (const { measure, ours, peer, unit, target } of await all[name]()) {
-    const verdict = target ? `${target}: ${ours / peer <= target ? "met" : "MISSED"}` : "";
+  for (const { measure, ours, peer, unit, target, under } of await all[name]()) {
+    const goal = target ?? (under && `under ${under} ${unit}`);
+    const isMet = target ? ours / peer <= target : ours < under;
+    const verdict = goal ? `${goal}: ${isMet ? "met" : "MISSED"}` : "";
     print(measure, figure(ours, unit), figure(peer, unit), peer ? (ours / peer).toFixed(2) : "", verdict);
   }
 }

@@ -3,18 +3,22 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, copyFileSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
+import { backend, isRoot } from "./backend.js";
 import { descendants, read, survivors } from "./host.js";
 import { eventually, slowness } from "./wait.js";
 
 export const binary =
   process.env.TEST_BINARY ?? fileURLToPath(new URL("../../target/debug/glovebox", import.meta.url));
-export const backend = process.env.TEST_BACKEND ?? "jail";
-export const isRoot = process.getuid() === 0;
+
+/** The settings that say where this host's image and monitors are. */
+const located = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => /^GLOVEBOX_(IMAGE|JAIL|FIRECRACKER|QEMU)_/.test(name)),
+);
 
 /** A folder that is removed when the test file ends. */
 export function scratch() {
@@ -24,6 +28,16 @@ export function scratch() {
 }
 const cleanups = [];
 process.on("exit", () => cleanups.reverse().forEach((cleanup) => cleanup()));
+
+/** The options that start a server as someone other than root. */
+export function ordinaryUser() {
+  const home = scratch();
+  const as = { home, binary: join(home, "glovebox"), uid: isRoot ? 54321 : undefined };
+  copyFileSync(binary, as.binary);
+  chmodSync(home, 0o755);
+  if (isRoot) chownSync(home, as.uid, as.uid);
+  return { as, dataDir: join(home, "data") };
+}
 
 /** Runs the command line to its end. */
 export function cli(args, env = {}) {
@@ -46,7 +60,7 @@ export class Server {
   log = "";
 
   /** `config` holds the file's sections. No test's server may reach a public address. */
-  static async start({ config = {}, args = [], env = {}, dataDir, key = "test-key-0123456789", as } = {}) {
+  static async start({ config = {}, args = [], env = {}, dataDir, key = "test-key-0123456789", as, started } = {}) {
     const server = new Server();
     const file = join(as?.home ?? scratch(), "glovebox.toml");
     const sessions = { pool: 1, start_timeout_s: 60 * slowness, unresponsive_s: 60 * slowness };
@@ -64,13 +78,14 @@ export class Server {
       PATH: process.env.PATH,
       GLOVEBOX_LISTEN: "127.0.0.1:0",
       GLOVEBOX_BACKEND: backend,
-      ...(process.env.TEST_IMAGE && { GLOVEBOX_IMAGE_DIR: process.env.TEST_IMAGE }),
+      ...located,
       ...(key && { GLOVEBOX_API_KEY: key }),
       ...env,
     };
     const flags = ["serve", "--config", file, "--data-dir", server.dataDir, ...args];
     const child = spawn(as?.binary ?? binary, flags, { env: all, uid: as?.uid, gid: as?.uid });
     cleanups.push(() => child.kill("SIGKILL"));
+    started?.(child.pid);
     child.stdout.on("data", (text) => (server.stdout += text));
     child.stderr.on("data", (text) => (server.log += text));
     server.process = child;
@@ -150,6 +165,26 @@ export class Server {
   sandboxes() {
     const { pid } = this.launcher;
     return this.processes().filter(({ parent }) => parent === pid);
+  }
+
+  /** The monitor of each virtual machine, oldest first. */
+  monitors() {
+    return this.processes().filter(({ name }) => /^(firecracker|qemu-system)/.test(name));
+  }
+
+  /** The log's entries with this message. */
+  logged(message) {
+    const lines = this.log.split("\n").slice(0, -1).filter((line) => line.startsWith("{"));
+    return lines.map((line) => JSON.parse(line)).filter((entry) => entry.message === message);
+  }
+
+  /** Kills the server outright, and waits until no sandbox is left. */
+  async crash({ launcherToo }) {
+    const [processes, { pid }] = [this.processes(), this.launcher];
+    if (launcherToo) process.kill(pid, "SIGSTOP");
+    this.process.kill("SIGKILL");
+    if (launcherToo) process.kill(pid, "SIGKILL");
+    await eventually(() => survivors(processes).length === 0);
   }
 
   /** The server's own cgroup in each hierarchy. */

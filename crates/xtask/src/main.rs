@@ -1,6 +1,8 @@
 //! Set-up, tests and benchmarks, for people and CI alike.
 
 mod edges;
+mod lab;
+mod machines;
 mod packages;
 mod run;
 mod suite;
@@ -31,8 +33,20 @@ enum Task {
     },
     /// Measure a release build beside its peers
     Bench {
+        /// The backend to measure
+        #[arg(long, default_value = "jail", value_parser = ["jail", "qemu", "firecracker"])]
+        backend: String,
+        /// Measure Firecracker in the lab, where every figure is emulated
+        #[arg(long, conflicts_with = "backend")]
+        lab: bool,
         /// The benchmarks to run; all by default
+        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush"])]
         names: Vec<String>,
+    },
+    /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2
+    Lab {
+        /// A shell command to run there, instead of the tests
+        command: Option<String>,
     },
     /// Format all code
     Fmt,
@@ -50,24 +64,50 @@ fn main() -> ExitCode {
     }
 }
 
+fn in_lab(profile: &str, command: &str) -> anyhow::Result<()> {
+    if let Some(obstacle) = lab::obstacle() {
+        anyhow::bail!("{obstacle}; `glovebox doctor` says how to install them");
+    }
+    packages::install(&[packages::NODE, packages::LAB])?;
+    run::install_node_modules()?;
+    let server = run::build(profile)?;
+    lab::run(&server, &machines::test_image(&server)?, command)
+}
+
 fn perform(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Serve { flags } => {
+            packages::install_browsers()?;
             packages::install(&[packages::SERVE])?;
-            Err(Command::new(run::build("release")?).arg("serve").args(flags).exec().into())
+            let mut serve = Command::new(run::build("release")?);
+            machines::prepare(&mut serve, &flags)?;
+            Err(serve.arg("serve").args(flags).exec().into())
         }
         Task::Test { full } => {
+            packages::install_browsers()?;
             packages::install(&[packages::SERVE, packages::NODE, packages::TEST])?;
             run::install_node_modules()?;
             suite::lint()?;
             suite::test(full)
         }
-        Task::Bench { names } => {
-            packages::install(&[packages::SERVE, packages::NODE])?;
-            run::install_node_modules()?;
-            let binary = run::build("release")?;
-            run::node().arg("bench/main.js").args(names).env("TEST_BINARY", binary).run()
+        Task::Bench { lab: true, names, .. } => {
+            let command = format!("TEST_BACKEND=firecracker node bench/main.js {}", names.join(" "));
+            in_lab("release", &command)
         }
+        Task::Bench { backend, names, .. } => {
+            packages::install_browsers()?;
+            packages::install(&[packages::NODE])?;
+            run::install_node_modules()?;
+            let (server, mut bench) = (run::build("release")?, run::node());
+            if backend != "jail" {
+                bench.env("GLOVEBOX_IMAGE_DIR", machines::test_image(&server)?);
+            }
+            if backend == "qemu" {
+                bench.env("GLOVEBOX_QEMU_VSOCK_PATH", machines::vsock_daemon()?);
+            }
+            bench.arg("bench/main.js").args(names).env("TEST_BINARY", server).env("TEST_BACKEND", backend).run()
+        }
+        Task::Lab { command } => in_lab("dev", command.as_deref().unwrap_or(lab::SUITE)),
         Task::Fmt => {
             run::install_node_modules()?;
             run::cargo("fmt --all").run()?;

@@ -1,6 +1,6 @@
 //! Installs the system packages that a task needs, or names them where it cannot.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -20,7 +20,7 @@ const fn need(signs: &'static [&'static str], packages: [&'static str; 3]) -> Ne
     Need { signs, packages }
 }
 
-pub const SERVE: &[Need] = &[
+const BROWSERS: &[Need] = &[
     need(
         &["/usr/lib/chromium/chromium", "/usr/lib64/chromium-browser", "/opt/google/chrome/chrome"],
         ["chromium", "chromium", "chromium"],
@@ -37,8 +37,24 @@ pub const SERVE: &[Need] = &[
         ],
         ["fonts-liberation", "liberation-fonts", "ttf-liberation"],
     ),
-    need(&["certutil"], ["libnss3-tools", "nss-tools", "nss"]),
 ];
+
+pub const SERVE: &[Need] = &[need(&["certutil"], ["libnss3-tools", "nss-tools", "nss"])];
+
+pub const IMAGE: &[Need] = &[
+    need(&["mmdebstrap"], ["mmdebstrap", "mmdebstrap", "mmdebstrap"]),
+    need(&["mkfs.erofs"], ["erofs-utils", "erofs-utils", "erofs-utils"]),
+    need(&["newuidmap"], ["uidmap", "shadow-utils", "shadow"]),
+    need(
+        &["/usr/share/keyrings/debian-archive-keyring.gpg"],
+        ["debian-archive-keyring", "debian-keyring", "debian-archive-keyring"],
+    ),
+];
+
+pub const QEMU: &[Need] =
+    &[need(&["qemu-system-x86_64"], ["qemu-system-x86", "qemu-system-x86-core", "qemu-base"])];
+
+pub const LAB: &[Need] = &[need(&["busybox"], ["busybox-static", "busybox", "busybox"])];
 
 pub const NODE: &[Need] =
     &[need(&["node"], ["nodejs", "nodejs", "nodejs"]), need(&["npm"], ["npm", "npm", "npm"])];
@@ -80,6 +96,16 @@ pub fn install(needs: &[&[Need]]) -> anyhow::Result<()> {
     }
 }
 
+/// Ubuntu's Chromium is a snap, which cannot run in a jail, so the guest image supplies one there.
+pub fn install_browsers() -> anyhow::Result<()> {
+    let os_release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    if os_release.contains("UBUNTU_CODENAME") { Ok(()) } else { install(&[BROWSERS]) }
+}
+
+pub fn has_chromium() -> bool {
+    BROWSERS[0].signs.iter().any(|sign| exists(sign))
+}
+
 fn family(os_release: &str) -> Family {
     let ids = os_release
         .lines()
@@ -93,9 +119,14 @@ fn family(os_release: &str) -> Family {
     ids.flat_map(|ids| ids.split(['"', ' '])).find_map(known).unwrap_or(Family::Other)
 }
 
-pub fn exists(sign: &str) -> bool {
+fn exists(sign: &str) -> bool {
+    find(sign).is_some()
+}
+
+/// A program on the path, or an absolute path that exists.
+pub fn find(name: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).chain(["/usr/sbin".into()]).any(|folder| folder.join(sign).exists())
+    env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join(name)).find(|path| path.exists())
 }
 
 fn as_root(line: &str) -> anyhow::Result<Command> {

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::ensure;
 
-use crate::edges;
+use crate::{edges, lab, machines, packages};
 use crate::run::{self, Run, cargo, node, node_tool, root, tool};
 
 /// The oldest Node that the test clients run on.
@@ -20,7 +20,7 @@ pub fn lint() -> anyhow::Result<()> {
     node_tool("prettier --log-level warn --check .").run()?;
     node_tool("eslint --max-warnings 0 .").run()?;
     node_tool("html-validate --config .htmlvalidate.json site ../crates").run()?;
-    tool("shellcheck .ci/run").run()?;
+    tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh").run()?;
     tool("sqlfluff lint --disable-progress-bar crates/store").run()?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings").run()
 }
@@ -34,8 +34,22 @@ pub fn test(full: bool) -> anyhow::Result<()> {
         );
     }
     files.sort();
-    let mut suite = node();
-    suite.args(["--test", "--test-concurrency=1", "--test-reporter=spec"]).args(files);
-    suite.arg("--test-timeout=900000").env("TEST_BINARY", run::build("dev")?);
-    suite.envs(full.then_some(("TEST_FULL", "1"))).run()
+    let server = run::build("dev")?;
+    let (images, vsock_daemon) = (machines::test_image(&server)?, machines::vsock_daemon()?);
+    let suite = |backend: &str| {
+        let mut suite = node();
+        suite.args(["--test", "--test-concurrency=1", "--test-reporter=spec", "--test-timeout=1800000"]);
+        suite.env("TEST_BINARY", &server).env("TEST_BACKEND", backend).envs(full.then_some(("TEST_FULL", "1")));
+        suite.env("GLOVEBOX_IMAGE_DIR", &images).env("GLOVEBOX_QEMU_VSOCK_PATH", &vsock_daemon);
+        suite
+    };
+    let mut on_qemu = suite("qemu");
+    on_qemu.envs([("GLOVEBOX_QEMU_ACCEL", "tcg"), ("TEST_SLOWNESS", "10")]);
+    on_qemu.arg("microvm.test.js").args(full.then_some("conformance.test.js")).run()?;
+    match lab::obstacle() {
+        _ if !full => eprintln!("skipped: Firecracker in the lab, which is slow; pass --full"),
+        Some(obstacle) => eprintln!("skipped: Firecracker in the lab, as {obstacle}"),
+        None => packages::install(&[packages::LAB]).and_then(|()| lab::run(&server, &images, lab::SUITE))?,
+    }
+    suite("jail").args(files).run()
 }

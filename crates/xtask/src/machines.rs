@@ -1,0 +1,67 @@
+//! Gets together what microVMs need: the image, and QEMU's vsock daemon.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+use crate::packages;
+use crate::run::{Run, cargo, root};
+
+/// Builds the image for tests and benchmarks, unless it is up to date, and returns its folder.
+pub fn test_image(server: &Path) -> anyhow::Result<PathBuf> {
+    packages::install(&[packages::IMAGE, packages::QEMU])?;
+    let folder = root().join("target/image");
+    Command::new(server).args(["image", "build"]).env("GLOVEBOX_IMAGE_DIR", &folder).run()?;
+    Ok(folder)
+}
+
+/// The daemon on the path, else one that is installed under `target/`. No distribution has it yet.
+pub fn vsock_daemon() -> anyhow::Result<PathBuf> {
+    let own = root().join("target/tools/bin/vhost-device-vsock");
+    let daemon = packages::find("vhost-device-vsock").unwrap_or(own);
+    if !daemon.exists() {
+        cargo("install --locked --root target/tools vhost-device-vsock@0.3.0").run()?;
+    }
+    Ok(daemon)
+}
+
+/// Readies `serve` for the strongest backend that this host can have, by asking `doctor`.
+pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
+    let (server, backend) = (serve.get_program().to_owned(), value_of("--backend", flags));
+    let backend = backend.or(std::env::var_os("GLOVEBOX_BACKEND")).unwrap_or("auto".into());
+    let glovebox = |words: &[&str]| {
+        let place = |name| Some([OsString::from(name), value_of(name, flags)?]);
+        let mut command = Command::new(&server);
+        command.args(words).args(["--config", "--data-dir"].into_iter().filter_map(place).flatten());
+        command
+    };
+    let report = glovebox(&["doctor", "--json"]).stderr(Stdio::null()).output()?.stdout;
+    // A fault in the settings is for the server to report.
+    let Ok(report) = serde_json::from_slice::<Value>(&report) else { return Ok(()) };
+    let check = |name: &str| report["checks"].as_array()?.iter().find(|check| check["name"] == name);
+    let is_ok = |name| check(name).is_some_and(|check| check["status"] == "ok");
+
+    let wants_machines = backend != "jail" && (is_ok("kvm") || backend == "qemu");
+    if (wants_machines || !packages::has_chromium()) && !is_ok("image") {
+        eprintln!("Building the guest image, which takes a few minutes the first time.");
+        packages::install(&[packages::IMAGE])?;
+        glovebox(&["image", "build"]).run()?;
+    }
+    let has_firecracker = is_ok("firecracker") || packages::find("firecracker").is_some();
+    if wants_machines && (backend == "qemu" || (backend == "auto" && !has_firecracker)) {
+        packages::install(&[packages::QEMU])?;
+        serve.env("GLOVEBOX_QEMU_VSOCK_PATH", vsock_daemon()?);
+        if let Some(remedy) = check("firecracker").and_then(|check| check["remedy"].as_str()) {
+            eprintln!("Sessions start sooner on Firecracker. To use it, {remedy}");
+        }
+    }
+    Ok(())
+}
+
+fn value_of(name: &str, flags: &[OsString]) -> Option<OsString> {
+    let joined = |flag: &OsString| Some(flag.to_str()?.strip_prefix(name)?.strip_prefix('=')?.into());
+    let apart = flags.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].clone());
+    apart.or_else(|| flags.iter().find_map(joined))
+}

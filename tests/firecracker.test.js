@@ -1,0 +1,119 @@
+// Templates, the jailer and the choice of backend, with the real Firecracker.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { closeSync, mkdirSync, openSync, readdirSync, statSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
+
+import { backend, inLab, isRoot, onlyIf } from "./support/backend.js";
+import { Cdp } from "./support/cdp.js";
+import { memory, read } from "./support/host.js";
+import { Server, ordinaryUser, scratch } from "./support/server.js";
+import { eventually, slowness } from "./support/wait.js";
+
+const config = { limits: { memory_mb: 768, cpus: 1 } };
+const starts = (server) => server.logged("sandbox started").map(({ how }) => how);
+
+describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xtask lab`"), () => {
+  describe("clones of a template", () => {
+    let server, clones, template;
+    before(async () => {
+      server = await Server.start({ args: ["--backend", "auto", "--pool", "0"], config });
+      const open = async () => (await Cdp.connect(server.ws)).newTab();
+      clones = [await open(), await open()];
+      const folder = join(server.dataDir, "state/templates");
+      template = join(folder, readdirSync(folder)[0]);
+    });
+    after(() => server.stop());
+
+    test("are what `auto` chooses, and it says why", () => {
+      assert.match(server.stdout, /firecracker backend.*Firecracker booted a guest in \d+ ms/);
+      assert.deepEqual(starts(server), ["restore", "restore", "restore"]);
+    });
+
+    test("differ in identity and random bytes, and have the right time", async () => {
+      const traits = async (tab) => [
+        await tab.readFile("/etc/machine-id"),
+        await tab.readFile("/proc/sys/kernel/hostname"),
+        await tab.readFile("/proc/sys/kernel/random/boot_id"),
+        await tab.evaluate("crypto.getRandomValues(new Uint8Array(16)).join()"),
+      ];
+      const [first, second] = [await traits(clones[0]), await traits(clones[1])];
+      first.forEach((trait, index) => assert.ok(trait.length > 16 && trait !== second[index], trait));
+      for (const tab of clones) {
+        const [early, inside, late] = [Date.now(), await tab.evaluate("Date.now()"), Date.now()];
+        assert.ok(early - 100 * slowness < inside && inside < late + 100 * slowness, `${inside - late} ms`);
+      }
+    });
+
+    test("share its memory, copy-on-write", onlyIf(isRoot, "it needs root"), () => {
+      const { ino } = statSync(join(template, "memory"));
+      for (const { pid } of server.monitors()) {
+        assert.match(read(`/proc/${pid}/maps`), new RegExp(`rw-p \\w+ \\S+ ${ino} `));
+        const shared = read(`/proc/${pid}/smaps_rollup`).match(/^Shared_\w+:\s+\d+/gm);
+        assert.ok(shared.reduce((kib, line) => kib + parseInt(line.split(/\s+/)[1]), 0) > 50 << 10);
+      }
+    });
+
+    test("give unused memory back to the host", onlyIf(isRoot, "it needs root"), async () => {
+      const used = () => memory(server.monitors().map(({ pid }) => pid));
+      const tab = await clones[0].cdp.newTab();
+      await tab.evaluate("window.kept = new Uint8Array(200 << 20).fill(1); 0");
+      const peak = used();
+      await tab.cdp.send("Target.closeTarget", { targetId: tab.targetId });
+      await eventually(() => used() < peak - 100);
+    });
+
+    test("never come from a damaged one, which is made again", async () => {
+      await Promise.all(clones.map(({ cdp }) => server.end(cdp)));
+      execFileSync("chmod", ["u+w", join(template, "memory")]);
+      const file = openSync(join(template, "memory"), "r+");
+      writeSync(file, Buffer.alloc(1 << 20, 0xcc), 0, 1 << 20, 16 << 20);
+      closeSync(file);
+
+      await server.end(await server.create());
+      await eventually(() => server.logged("made a template").length === 2, 60);
+      await server.end(await server.create());
+      assert.deepEqual(starts(server).slice(-2), ["boot", "restore"]);
+      assert.equal(server.logged("a template is damaged").length, 1);
+    });
+
+    test("come from the stored one after a restart, and from a new one for a new shape", async () => {
+      await server.stop();
+      const again = await Server.start({ dataDir: server.dataDir, config });
+      await again.stop();
+      assert.deepEqual([starts(again), again.logged("made a template")], [["restore"], []]);
+
+      const limits = { ...config.limits, memory_mb: 640 };
+      server = await Server.start({ dataDir: server.dataDir, config: { limits } });
+      const kept = readdirSync(join(template, ".."));
+      assert.ok(kept.length === 1 && !template.endsWith(kept[0]));
+    });
+  });
+
+  test("with a full disk, machines boot instead", onlyIf(inLab, "it mounts a file system"), async (t) => {
+    const dataDir = scratch();
+    const folder = join(dataDir, "state/templates");
+    mkdirSync(folder, { recursive: true });
+    execFileSync("mount", ["-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]);
+    const server = await Server.start({ dataDir, config });
+    t.after(() => server.stop());
+    assert.match(server.logged("no template could be made, so machines boot instead")[0].error, /No space/);
+    assert.deepEqual([starts(server), readdirSync(folder)], [["boot"], []]);
+    execFileSync("umount", ["--lazy", folder]);
+  });
+
+  test("a build without a seccomp filter is refused", async (t) => {
+    const env = { GLOVEBOX_FIRECRACKER_SECCOMP_FILTER: "", GLOVEBOX_FIRECRACKER_ALLOW_UNFILTERED: "" };
+    const outcome = await Server.during(t, { env, config }).catch((error) => error);
+    if (outcome instanceof Server) return t.skip("this Firecracker has a filter of its own");
+    assert.match(outcome.message, /built without a seccomp filter/);
+  });
+
+  test("an ordinary user runs it without the jailer", async (t) => {
+    const server = await Server.during(t, { ...ordinaryUser(), config });
+    assert.deepEqual(starts(server), ["restore"]);
+    assert.ok(await (await Cdp.connect(server.ws)).send("Browser.getVersion"));
+  });
+});
