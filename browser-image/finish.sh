@@ -20,12 +20,11 @@ done
 mv "$kernel" "$out/vmlinuz"
 
 # The modules that lead to the root and the host, numbered in the order that they load in.
-number=10
 modprobe --set-version "$release" --show-depends --all virtio_mmio virtio_pci virtio_blk \
   virtio_balloon vmw_vsock_virtio_transport crc32c_generic erofs |
-  awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
-  while read -r module; do
-    xzcat --force "$module" >"$out/modules/$((number++))-$(basename "$module" .xz)"
+  awk '$1 == "insmod" && !seen[$2]++ { print 10 + NR, $2 }' |
+  while read -r number module; do
+    xzcat --force "$module" >"$out/modules/$number-$(basename "$module" .xz)"
   done
 
 # What a template reads before its snapshot, so that clones share it. The most useful comes first.
@@ -42,5 +41,5 @@ echo 'agent:x:1000:1000::/home/agent:/bin/bash' >>/etc/passwd
 echo 'agent:x:1000:' >>/etc/group
 mkdir -p /home/agent
 # Nothing of the machine that built it stays. Each guest gets an identity of its own.
-rm -rf /boot/initrd.img-* /etc/apt /tmp/payload /var/log/*
+rm -rf /boot/initrd.img-* /etc/apt/sources.list /tmp/payload
 truncate --size=0 /etc/hostname /etc/machine-id /etc/resolv.conf

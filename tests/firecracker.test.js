@@ -9,6 +9,7 @@ import { after, before, describe, test } from "node:test";
 import { backend, inLab, isRoot, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { memory, read } from "./support/host.js";
+import { shell, withShell } from "./support/inside.js";
 import { Server, ordinaryUser, scratch } from "./support/server.js";
 import { eventually, slowness } from "./support/wait.js";
 
@@ -19,7 +20,7 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
   describe("clones of a template", () => {
     let server, clones, template;
     before(async () => {
-      server = await Server.start({ args: ["--backend", "auto", "--pool", "0"], config });
+      server = await Server.start({ args: ["--backend", "auto", "--pool", "0"], config: { ...config, browser: withShell } });
       const open = async () => (await Cdp.connect(server.ws)).newTab();
       clones = [await open(), await open()];
       const folder = join(server.dataDir, "state/templates");
@@ -33,13 +34,13 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
     });
 
     test("differ in identity and random bytes, and have the right time", async () => {
+      const command = "cat /etc/machine-id /proc/sys/kernel/{hostname,random/boot_id}; od -An -N16 /dev/urandom";
       const traits = async (tab) => [
-        await tab.readFile("/etc/machine-id"),
-        await tab.readFile("/proc/sys/kernel/hostname"),
-        await tab.readFile("/proc/sys/kernel/random/boot_id"),
+        ...(await shell(tab, command)).split("\n"),
         await tab.evaluate("crypto.getRandomValues(new Uint8Array(16)).join()"),
       ];
       const [first, second] = [await traits(clones[0]), await traits(clones[1])];
+      assert.equal(first.length, 5);
       first.forEach((trait, index) => assert.ok(trait.length > 16 && trait !== second[index], trait));
       for (const tab of clones) {
         const [early, inside, late] = [Date.now(), await tab.evaluate("Date.now()"), Date.now()];

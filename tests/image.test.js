@@ -9,6 +9,7 @@ import { describe, test } from "node:test";
 
 import { hasImage, imageDir, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
+import { shell, withShell } from "./support/inside.js";
 import { Server, cli, scratch } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
@@ -61,10 +62,10 @@ describe("the image", onlyIf(hasImage, "`cargo xtask test` builds it"), () => {
     const { folder, install } = images();
     const first = install("1".repeat(16));
     const env = { GLOVEBOX_IMAGE_DIR: folder };
-    const server = await Server.during(t, { env, config: { jail: { image: true } } });
+    const server = await Server.during(t, { env, config: { jail: { image: true }, browser: withShell } });
     const old = await server.create({ browser: "full" });
     const tab = await (await Cdp.connect(old.cdp_url)).newTab();
-    assert.ok((await tab.list("/usr/bin")).includes("python3"));
+    assert.equal(await shell(tab, "python3 -c 'import matplotlib.pyplot, numpy, pandas; print(42)' 2>&-"), "42");
 
     const second = install("2".repeat(16));
     await eventually(() => server.log.includes("there is a new image"));

@@ -7,6 +7,7 @@ import { after, before, describe, test } from "node:test";
 import { backend, isRoot, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { descendants, read, status, survivors } from "./support/host.js";
+import { shell, withShell } from "./support/inside.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { slowness } from "./support/wait.js";
@@ -17,7 +18,7 @@ describe("a microVM", onlyIf(backend !== "jail", "`cargo xtask test` runs it on 
   let site, server, session, tab, monitor;
   before(async () => {
     site = await Site.start();
-    server = await Server.start({ args: ["--allow", site.host], config: { limits } });
+    server = await Server.start({ args: ["--allow", site.host, "--pool", "0"], config: { limits, browser: withShell } });
     session = await server.create({ min_isolation: "microvm" });
     monitor = server.monitors()[0];
     tab = await (await Cdp.connect(session.cdp_url)).newTab();
@@ -40,17 +41,27 @@ describe("a microVM", onlyIf(backend !== "jail", "`cargo xtask test` runs it on 
   });
 
   test("has no network device but loopback, and no disk or console to open", async () => {
-    assert.deepEqual(await tab.list("/sys/class/net"), ["lo"]);
-    assert.deepEqual(await tab.list("/dev"), ["fd", "full", "null", "random", "shm", "urandom", "zero"]);
+    assert.deepEqual(await shell(tab, "echo $(ls /sys/class/net) / $(ls /dev)"), "lo / fd full null random shm urandom zero");
   });
 
   test("runs Chromium unprivileged, under seccomp and Landlock, with its own sandbox on", async () => {
     const { processInfo } = await tab.cdp.send("SystemInfo.getProcessInfo");
-    const statusOf = (wanted) => tab.readFile(`/proc/${processInfo.find(({ type }) => type === wanted).id}/status`);
+    const statusOf = (wanted) => shell(tab, `cat /proc/${processInfo.find(({ type }) => type === wanted).id}/status`);
     const [browser, renderer] = [await statusOf("browser"), await statusOf("renderer")];
     assert.match(browser, /^Uid:\t1000\t1000\t1000\t1000$.*^CapEff:\t0+$.*^Seccomp_filters:\t1$/ms);
     assert.match(renderer, /^NSpid:(\t\d+){2,}$.*^Seccomp_filters:\t2$/ms);
-    assert.match(await tab.goto("file:///sys/class/net/lo/address"), /ACCESS_DENIED/);
+  });
+
+  test("lets code in it run, but not write to the root, run its own files or open a vsock", async () => {
+    const attempts = [
+      ["node -p '6 * 7'", /^42$/m],
+      ["touch /usr/canary", /Read-only/],
+      ["cat /sys/class/net/lo/address", /address: Permission denied/],
+      ["cp /usr/bin/true /tmp/own; /tmp/own", /own: Permission denied/],
+      ["python3 -c 'import socket; socket.socket(socket.AF_VSOCK)'", /not implemented/],
+    ];
+    const output = await shell(tab, attempts.map(([command]) => command).join("\n"));
+    attempts.forEach(([, outcome]) => assert.match(output, outcome));
   });
 
   test("has a monitor with no network, no host files and no privileges", onlyIf(isRoot, "it needs root"), () => {

@@ -90,19 +90,6 @@ class Tab {
     return result.value;
   }
 
-  /** The names in a folder of the sandbox. */
-  async list(path) {
-    await this.goto(`file://${path}/`);
-    const names = await this.evaluate('[...document.querySelectorAll("#tbody a")].map((a) => a.textContent)');
-    return names.map((name) => name.replace(/\/$/, "")).sort();
-  }
-
-  /** A text file of the sandbox. */
-  async readFile(path) {
-    await this.goto(`file://${path}`);
-    return this.text();
-  }
-
   text() {
     return this.evaluate("document.documentElement.innerText");
   }

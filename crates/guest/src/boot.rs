@@ -64,7 +64,11 @@ fn load_modules() -> io::Result<()> {
     let mut modules: Vec<_> = fs::read_dir(layout::MODULES)?.flatten().map(|e| e.path()).collect();
     modules.sort();
     for path in modules {
-        finit_module(File::open(&path)?, c"", ModuleInitFlags::empty()).context(path.display())?;
+        match finit_module(File::open(&path)?, c"", ModuleInitFlags::empty()) {
+            // It is for a processor feature that this machine lacks.
+            Err(nix::errno::Errno::ENODEV) => {}
+            outcome => outcome.context(path.display())?,
+        }
         fs::remove_file(path)?;
     }
     Ok(())

@@ -20,7 +20,7 @@ pub fn lint() -> anyhow::Result<()> {
     node_tool("prettier --log-level warn --check .").run()?;
     node_tool("eslint --max-warnings 0 .").run()?;
     node_tool("html-validate --config .htmlvalidate.json site ../crates").run()?;
-    tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh").run()?;
+    tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh tests/support/inside.sh").run()?;
     tool("sqlfluff lint --disable-progress-bar crates/store").run()?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings").run()
 }

@@ -32,7 +32,7 @@ impl Obstacle {
     pub fn of_browser(error: &Error) -> Self {
         match error {
             Error::BrowserUnavailable(browser) => Self::new(error, Some(&install(*browser))),
-            Error::StartFailed(_) => Self::new(error, allow_namespaces()),
+            Error::StartFailed(_) => Self::new(error, allow_namespaces(error)),
             _ => Self::new(error, None),
         }
     }
@@ -47,7 +47,7 @@ impl Obstacle {
 
     pub fn failed_boot(error: &glovebox_sandbox::Error, vmm: Vmm) -> Self {
         let lacks_kvm = vmm != Vmm::QemuEmulated && !super::monitors::processor_virtualises();
-        Self::new(error, lacks_kvm.then_some(ENABLE_KVM).or_else(allow_namespaces))
+        Self::new(error, lacks_kvm.then_some(ENABLE_KVM).or_else(|| allow_namespaces(error)))
     }
 }
 
@@ -76,7 +76,10 @@ fn install(browser: Browser) -> String {
     format!("run `sudo {command}`, set browser.{browser}_path, or run `glovebox image build`")
 }
 
-fn allow_namespaces() -> Option<&'static str> {
+/// What forbids namespaces on this host, if `error` looks like such a refusal.
+fn allow_namespaces(error: &impl ToString) -> Option<&'static str> {
+    let signs = ["namespace", "Operation not permitted", "Permission denied"];
+    signs.iter().find(|sign| error.to_string().contains(**sign))?;
     let is = |setting: &str, value: &str| {
         fs::read_to_string(Path::new("/proc/sys").join(setting))
             .is_ok_and(|text| text.trim() == value)
