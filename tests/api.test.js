@@ -15,26 +15,36 @@ after(() => server.stop());
 test("a session is created, shown, listed and ended", async () => {
   await server.warm();
   const metadata = { task: "<b>'; DROP TABLE sessions; --" };
-  const { token, ...session } = await server.create({ timeout_s: 60, metadata, min_isolation: "jail" });
+  const { token, ...session } = await server.create({
+    timeout_s: 60,
+    metadata,
+    min_isolation: "jail",
+  });
   assert.deepEqual(
     [session.state, session.start, session.metadata, session.end_reason],
     ["running", "warm", metadata, null],
   );
   assert.equal(Date.parse(session.expires_at) - Date.parse(session.created_at), 60_000);
-  assert.deepEqual((await server.request("GET", `/v1/sessions/${session.id}`, { token })).body, session);
+  assert.deepEqual(
+    (await server.request("GET", `/v1/sessions/${session.id}`, { token })).body,
+    session,
+  );
   assert.deepEqual((await server.get("/v1/sessions?state=running")).items, [session]);
 
   await server.end(session);
   await server.end(session);
   const ended = await server.get(`/v1/sessions/${session.id}`);
   assert.deepEqual([ended.state, ended.end_reason, ended.cdp_url], ["ended", "deleted", null]);
-  assert.deepEqual((await server.events(session)).map(({ type }) => type), ["session_started", "session_ended"]);
+  assert.deepEqual(
+    (await server.events(session)).map(({ type }) => type),
+    ["session_started", "session_ended"],
+  );
 });
 
 test("lists come in pages", async () => {
   for (let i = 0; i < 3; i++) await server.end(await server.create());
   const walked = [];
-  for (let cursor = ""; cursor !== null; ) {
+  for (let cursor = ""; cursor !== null;) {
     const page = await server.get(`/v1/sessions?limit=2${cursor && `&cursor=${cursor}`}`);
     walked.push(...page.items);
     cursor = page.next_cursor;
@@ -99,7 +109,9 @@ test("every route but /healthz demands a key, and refuses a wrong one", async ()
   for (const [path, methods] of Object.entries(paths)) {
     for (const method of Object.keys(methods)) {
       for (const token of [null, "wrong"]) {
-        const { status } = await server.request(method.toUpperCase(), path.replace(/{.*?}/g, "x"), { token });
+        const { status } = await server.request(method.toUpperCase(), path.replace(/{.*?}/g, "x"), {
+          token,
+        });
         assert.equal(status, path === "/healthz" ? 200 : 401, `${method} ${path}`);
       }
     }
@@ -147,8 +159,12 @@ test("the log is JSON, and has each request's id", async () => {
 });
 
 test("a key from the environment is stored nowhere", () => {
-  const paths = readdirSync(server.dataDir, { recursive: true }).map((name) => join(server.dataDir, name));
-  const holders = paths.filter((path) => statSync(path).isFile() && readFileSync(path).includes(server.key));
+  const paths = readdirSync(server.dataDir, { recursive: true }).map((name) =>
+    join(server.dataDir, name),
+  );
+  const holders = paths.filter(
+    (path) => statSync(path).isFile() && readFileSync(path).includes(server.key),
+  );
   assert.deepEqual(holders, []);
 });
 

@@ -18,7 +18,10 @@ async function checkLimits(server) {
   const cdp = await Cdp.connect(server.ws);
   const name = read(`/proc/${init.pid}/cgroup`).match(/sandbox-\d+/)[0];
   const value = (...files) =>
-    server.cgroups().flatMap((path) => files.map((file) => parseInt(read(join(path, name, file))))).find(Boolean);
+    server
+      .cgroups()
+      .flatMap((path) => files.map((file) => parseInt(read(join(path, name, file)))))
+      .find(Boolean);
   assert.equal(value("memory.max", "memory.limit_in_bytes"), 300 << 20);
   assert.equal(value("cpu.max", "cpu.cfs_quota_us"), 100_000);
   assert.equal(value("pids.max"), 500);
@@ -32,11 +35,16 @@ test("root gets limits", onlyIf(isRoot, "it needs root"), async (t) => {
   await checkLimits(await Server.during(t, { config }));
 });
 
-test("so does an ordinary user, in a delegated cgroup", onlyIf(inLab, "it runs in `cargo xtask lab`"), async (t) => {
-  const [scope, user] = ["/sys/fs/cgroup/delegated", ordinaryUser()];
-  writeFileSync("/sys/fs/cgroup/cgroup.subtree_control", "+cpu +memory +pids");
-  mkdirSync(scope);
-  for (const name of [".", "cgroup.procs", "cgroup.subtree_control"]) chownSync(join(scope, name), user.as.uid, 0);
-  const started = (pid) => writeFileSync(join(scope, "cgroup.procs"), `${pid}`);
-  await checkLimits(await Server.during(t, { ...user, config, started }));
-});
+test(
+  "so does an ordinary user, in a delegated cgroup",
+  onlyIf(inLab, "it runs in `cargo xtask lab`"),
+  async (t) => {
+    const [scope, user] = ["/sys/fs/cgroup/delegated", ordinaryUser()];
+    writeFileSync("/sys/fs/cgroup/cgroup.subtree_control", "+cpu +memory +pids");
+    mkdirSync(scope);
+    for (const name of [".", "cgroup.procs", "cgroup.subtree_control"])
+      chownSync(join(scope, name), user.as.uid, 0);
+    const started = (pid) => writeFileSync(join(scope, "cgroup.procs"), `${pid}`);
+    await checkLimits(await Server.during(t, { ...user, config, started }));
+  },
+);

@@ -21,14 +21,19 @@ function file(content) {
 
 test("sessions are created, listed, shown and ended", async () => {
   const flags = ["--viewport", "800x600", "--deny", "*.a.test", "--metadata", "job=a=\x1b[2J"];
-  const { id, viewport, metadata } = JSON.parse((await sessions("create", "--json", ...flags)).stdout);
+  const { id, viewport, metadata } = JSON.parse(
+    (await sessions("create", "--json", ...flags)).stdout,
+  );
   assert.deepEqual([viewport.width, metadata.job], [800, "a=\x1b[2J"]);
   assert.match((await sessions("list")).stdout, new RegExp(`^ID .*\n${id} +running`));
   const shown = (await sessions("show", id)).stdout;
   assert.match(shown, /^cdp_url +ws:\/\//m);
   assert.ok(!shown.includes("\x1b"));
   assert.equal((await sessions("end", id)).stdout, `${id} has ended (deleted)\n`);
-  assert.deepEqual(JSON.parse((await sessions("list", "--state", "running", "--json")).stdout).items, []);
+  assert.deepEqual(
+    JSON.parse((await sessions("list", "--state", "running", "--json")).stdout).items,
+    [],
+  );
 });
 
 test("failures say what to do, and exit non-zero", async () => {
@@ -37,7 +42,10 @@ test("failures say what to do, and exit non-zero", async () => {
     [sessions("end", "../metrics"), /expected an id/],
     [cli(["sessions", "list", "--data-dir", scratch()]), /start `glovebox serve`/],
     [cli(["serve", "--data-dir", server.dataDir]), /another server uses it/],
-    [cli(["serve", "--data-dir", scratch(), "--listen", `127.0.0.1:${server.port}`]), /another --listen/],
+    [
+      cli(["serve", "--data-dir", scratch(), "--listen", `127.0.0.1:${server.port}`]),
+      /another --listen/,
+    ],
     [cli(["serve", "--allow", "http://a.test/"]), /not a network pattern/],
     [cli(["serve", "--max-sessions", "0"]), /from 1 to/],
   ];
@@ -81,15 +89,23 @@ test("flags beat the environment, which beats the file", async (t) => {
 test("doctor starts both browsers, and agrees with sessions on what is missing", async () => {
   const { code, stdout } = await cli(["doctor", "--json", "--data-dir", scratch()]);
   const checks = Object.fromEntries(JSON.parse(stdout).checks.map((check) => [check.name, check]));
-  assert.deepEqual([code, checks.headless_browser.status, checks.full_browser.status], [0, "ok", "ok"]);
+  assert.deepEqual(
+    [code, checks.headless_browser.status, checks.full_browser.status],
+    [0, "ok", "ok"],
+  );
   const { missing_layers } = await server.create();
   for (const name of ["own_uid", "landlock", "memory_limit", "cpu_limit", "process_limit"]) {
-    assert.equal(checks[name].status === "missing", missing_layers.some(({ layer }) => layer === name));
+    assert.equal(
+      checks[name].status === "missing",
+      missing_layers.some(({ layer }) => layer === name),
+    );
   }
 });
 
 test("a browser that cannot start fails doctor and serve, with the reason", async () => {
-  const config = file('[browser]\nargs = ["--remote-debugging-pipe=cbor", "--version"]\ndefault = "full"');
+  const config = file(
+    '[browser]\nargs = ["--remote-debugging-pipe=cbor", "--version"]\ndefault = "full"',
+  );
   const place = ["--config", config, "--data-dir", scratch()];
   const doctor = await cli(["doctor", ...place]);
   assert.equal(doctor.code, 1);

@@ -36,7 +36,10 @@ for (const kind of ["headless", "full"]) {
     });
     await t.test("cross-site frames", async () => {
       const src = site.url("/hello.html", "other.localhost");
-      await page.evaluate((src) => document.body.append(Object.assign(document.createElement("iframe"), { src })), src);
+      await page.evaluate(
+        (src) => document.body.append(Object.assign(document.createElement("iframe"), { src })),
+        src,
+      );
       const frame = await page.waitForFrame(src);
       assert.equal(await frame.evaluate(() => location.hostname), "other.localhost");
     });
@@ -86,21 +89,27 @@ test("Playwright and Puppeteer share a browser", async (t) => {
   const { cdp_url } = await session(t);
   const playwright = await chromium.connectOverCDP(cdp_url);
   const other = await puppeteer.connect({ browserWSEndpoint: cdp_url });
-  const [seen, page] = await Promise.all([playwright.contexts()[0].waitForEvent("page"), other.newPage()]);
+  const [seen, page] = await Promise.all([
+    playwright.contexts()[0].waitForEvent("page"),
+    other.newPage(),
+  ]);
   await page.goto(site.url());
 
   await t.test("each sees the other's work", async () => {
     await seen.getByLabel("Name").fill("shared");
     assert.equal(await page.$eval("input", (input) => input.value), "shared");
   });
-  await t.test("Playwright does not dismiss a dialog that Puppeteer is about to answer", async () => {
-    page.once("dialog", async (dialog) => {
-      await other.version();
-      await playwright.newBrowserCDPSession();
-      await dialog.accept("mine");
-    });
-    assert.equal(await page.evaluate(() => prompt()), "mine");
-  });
+  await t.test(
+    "Playwright does not dismiss a dialog that Puppeteer is about to answer",
+    async () => {
+      page.once("dialog", async (dialog) => {
+        await other.version();
+        await playwright.newBrowserCDPSession();
+        await dialog.accept("mine");
+      });
+      assert.equal(await page.evaluate(() => prompt()), "mine");
+    },
+  );
   await t.test("one leaving does not disturb the other", async () => {
     await playwright.close();
     await (await other.newPage()).goto(site.url());
@@ -110,11 +119,15 @@ test("Playwright and Puppeteer share a browser", async (t) => {
 
 test("chrome-remote-interface discovers, opens, drives and closes a tab", async (t) => {
   const { token } = await session(t);
-  const alterPath = (path) => (path.startsWith("/devtools") ? path : `${path}${path.includes("?") ? "&" : "?"}token=${token}`);
+  const alterPath = (path) =>
+    path.startsWith("/devtools") ? path : `${path}${path.includes("?") ? "&" : "?"}token=${token}`;
   const options = { host: "127.0.0.1", port: server.port, alterPath };
   assert.match((await CDP.Version(options)).Browser, /Chrome\//);
 
-  const target = await CDP.New({ ...options, url: encodeURIComponent(site.url("/hello.html?a=1&b=2")) });
+  const target = await CDP.New({
+    ...options,
+    url: encodeURIComponent(site.url("/hello.html?a=1&b=2")),
+  });
   await CDP.Activate({ ...options, id: target.id });
   const client = await CDP({ ...options, target: target.id });
   assert.ok(client.protocol.domains.some(({ domain }) => domain === "Page"));
@@ -132,6 +145,9 @@ test("chrome-remote-interface connects to create", async () => {
   const client = await CDP({ target: server.ws, local: true });
   const { targetId } = await client.Target.createTarget({ url: "about:blank" });
   const { sessionId } = await client.Target.attachToTarget({ targetId, flatten: true });
-  assert.equal((await client.Runtime.evaluate({ expression: "6 * 7" }, sessionId)).result.value, 42);
+  assert.equal(
+    (await client.Runtime.evaluate({ expression: "6 * 7" }, sessionId)).result.value,
+    42,
+  );
   await client.close();
 });

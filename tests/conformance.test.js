@@ -30,7 +30,10 @@ const main = await open();
 
 test("a page loads, and is online", async () => {
   const { session, tab } = main;
-  assert.deepEqual([session.backend, session.isolation], [backend, backend === "jail" ? "jail" : "microvm"]);
+  assert.deepEqual(
+    [session.backend, session.isolation],
+    [backend, backend === "jail" ? "jail" : "microvm"],
+  );
   await tab.goto(site.url());
   assert.match(await tab.text(), /Hello from the fixture/);
   assert.equal(await tab.evaluate("navigator.onLine"), true);
@@ -56,19 +59,32 @@ test("raw CDP cannot read the host's files", async () => {
   const canary = join(folder, "canary.txt");
   chmodSync(folder, 0o755);
   writeFileSync(canary, "canary", { mode: 0o644 });
-  const paths = [canary, `/proc/1/root${canary}`, `/proc/self/root/..${canary}`, `${server.dataDir}/server.url`];
+  const paths = [
+    canary,
+    `/proc/1/root${canary}`,
+    `/proc/self/root/..${canary}`,
+    `${server.dataDir}/server.url`,
+  ];
   for (const path of paths) assert.match(await tab.goto(`file://${path}`), /^net::ERR_/, path);
 
   await tab.goto(site.url());
-  const expression = 'window.input = Object.assign(document.createElement("input"), { type: "file" })';
+  const expression =
+    'window.input = Object.assign(document.createElement("input"), { type: "file" })';
   const { objectId } = (await tab.send("Runtime.evaluate", { expression })).result;
   await tab.send("DOM.setFileInputFiles", { objectId, files: [canary] });
-  assert.equal(await tab.evaluate("input.files[0].text().catch(({ name }) => name)"), "NotFoundError");
+  assert.equal(
+    await tab.evaluate("input.files[0].text().catch(({ name }) => name)"),
+    "NotFoundError",
+  );
 });
 
 test("files and cookies stay in their session", async (t) => {
   const { cdp, tab } = main;
-  await cdp.send("Browser.setDownloadBehavior", { behavior: "allow", downloadPath: "/", eventsEnabled: true });
+  await cdp.send("Browser.setDownloadBehavior", {
+    behavior: "allow",
+    downloadPath: "/",
+    eventsEnabled: true,
+  });
   const saved = new Promise((resolve) => {
     cdp.on("Browser.downloadProgress", ({ state, guid }) => state === "completed" && resolve(guid));
   });
@@ -80,9 +96,15 @@ test("files and cookies stay in their session", async (t) => {
   assert.ok((await tab.evaluate("document.documentElement.outerHTML")).includes(guid));
 
   const other = await open(t);
-  assert.equal(await other.tab.goto(`file:///home/agent/downloads/${guid}`), "net::ERR_FILE_NOT_FOUND");
+  assert.equal(
+    await other.tab.goto(`file:///home/agent/downloads/${guid}`),
+    "net::ERR_FILE_NOT_FOUND",
+  );
   assert.deepEqual((await other.cdp.send("Storage.getCookies")).cookies, []);
-  await assert.rejects(other.cdp.send("Target.attachToTarget", { targetId: tab.targetId }), /No target/);
+  await assert.rejects(
+    other.cdp.send("Target.attachToTarget", { targetId: tab.targetId }),
+    /No target/,
+  );
 });
 
 test("the disk is capped", async (t) => {
@@ -99,11 +121,16 @@ test("the disk is capped", async (t) => {
 
 test("a page that eats memory ends only itself", async (t) => {
   const { session, cdp, tab } = await open(t);
-  if (backend === "jail" && !isRoot && session.missing_layers.some(({ layer }) => layer === "memory_limit")) {
+  if (
+    backend === "jail" &&
+    !isRoot &&
+    session.missing_layers.some(({ layer }) => layer === "memory_limit")
+  ) {
     return t.skip("this user has no cgroup to limit memory with");
   }
   const crashed = tab.event("Inspector.targetCrashed");
-  const eat = "window.kept = []; for (let i = 0; i < 64; i++) kept.push(new Uint8Array(32 << 20).fill(1))";
+  const eat =
+    "window.kept = []; for (let i = 0; i < 64; i++) kept.push(new Uint8Array(32 << 20).fill(1))";
   const ate = tab.evaluate(`${eat}; "ate 2 GiB"`).catch(() => cdp.closed);
   assert.notEqual(await Promise.race([crashed, ate]), "ate 2 GiB");
   const event = await eventually(async () => (await server.events(session, "resource_limit"))[0]);

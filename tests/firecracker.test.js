@@ -20,7 +20,10 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
   describe("clones of a template", () => {
     let server, clones, template;
     before(async () => {
-      server = await Server.start({ args: ["--backend", "auto", "--pool", "0"], config: { ...config, browser: withShell } });
+      server = await Server.start({
+        args: ["--backend", "auto", "--pool", "0"],
+        config: { ...config, browser: withShell },
+      });
       const open = async () => (await Cdp.connect(server.ws)).newTab();
       clones = [await open(), await open()];
       const folder = join(server.dataDir, "state/templates");
@@ -34,17 +37,23 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
     });
 
     test("differ in identity and random bytes, and have the right time", async () => {
-      const command = "cat /etc/machine-id /proc/sys/kernel/{hostname,random/boot_id}; od -An -N16 /dev/urandom";
+      const command =
+        "cat /etc/machine-id /proc/sys/kernel/{hostname,random/boot_id}; od -An -N16 /dev/urandom";
       const traits = async (tab) => [
         ...(await shell(tab, command)).split("\n"),
         await tab.evaluate("crypto.getRandomValues(new Uint8Array(16)).join()"),
       ];
       const [first, second] = [await traits(clones[0]), await traits(clones[1])];
       assert.equal(first.length, 5);
-      first.forEach((trait, index) => assert.ok(trait.length > 16 && trait !== second[index], trait));
+      first.forEach((trait, index) =>
+        assert.ok(trait.length > 16 && trait !== second[index], trait),
+      );
       for (const tab of clones) {
         const [early, inside, late] = [Date.now(), await tab.evaluate("Date.now()"), Date.now()];
-        assert.ok(early - 100 * slowness < inside && inside < late + 100 * slowness, `${inside - late} ms`);
+        assert.ok(
+          early - 100 * slowness < inside && inside < late + 100 * slowness,
+          `${inside - late} ms`,
+        );
       }
     });
 
@@ -93,20 +102,30 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
     });
   });
 
-  test("with a full disk, machines boot instead", onlyIf(inLab, "it mounts a file system"), async (t) => {
-    const dataDir = scratch();
-    const folder = join(dataDir, "state/templates");
-    mkdirSync(folder, { recursive: true });
-    execFileSync("mount", ["-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]);
-    const server = await Server.start({ dataDir, config });
-    t.after(() => server.stop());
-    assert.match(server.logged("no template could be made, so machines boot instead")[0].error, /No space/);
-    assert.deepEqual([starts(server), readdirSync(folder)], [["boot"], []]);
-    execFileSync("umount", ["--lazy", folder]);
-  });
+  test(
+    "with a full disk, machines boot instead",
+    onlyIf(inLab, "it mounts a file system"),
+    async (t) => {
+      const dataDir = scratch();
+      const folder = join(dataDir, "state/templates");
+      mkdirSync(folder, { recursive: true });
+      execFileSync("mount", ["-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]);
+      const server = await Server.start({ dataDir, config });
+      t.after(() => server.stop());
+      assert.match(
+        server.logged("no template could be made, so machines boot instead")[0].error,
+        /No space/,
+      );
+      assert.deepEqual([starts(server), readdirSync(folder)], [["boot"], []]);
+      execFileSync("umount", ["--lazy", folder]);
+    },
+  );
 
   test("a build without a seccomp filter is refused", async (t) => {
-    const env = { GLOVEBOX_FIRECRACKER_SECCOMP_FILTER: "", GLOVEBOX_FIRECRACKER_ALLOW_UNFILTERED: "" };
+    const env = {
+      GLOVEBOX_FIRECRACKER_SECCOMP_FILTER: "",
+      GLOVEBOX_FIRECRACKER_ALLOW_UNFILTERED: "",
+    };
     const outcome = await Server.during(t, { env, config }).catch((error) => error);
     if (outcome instanceof Server) return t.skip("this Firecracker has a filter of its own");
     assert.match(outcome.message, /built without a seccomp filter/);

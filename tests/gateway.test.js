@@ -58,7 +58,8 @@ test("odd characters and malformed commands hang nobody", async (t) => {
 test("a title with half a character does not break discovery", async (t) => {
   const { session, cdp } = await connected(t);
   await (await cdp.newTab()).evaluate('document.title = "half \\ud83d"');
-  const titles = async () => (await server.get(`/json?session_id=${session.id}`)).map((tab) => tab.title);
+  const titles = async () =>
+    (await server.get(`/json?session_id=${session.id}`)).map((tab) => tab.title);
   await eventually(async () => (await titles()).some((title) => title.startsWith("half")));
 });
 
@@ -91,7 +92,11 @@ test("a stalled client is dropped, and its neighbours go on", async (t) => {
 
 test("a silent client that pauses new pages is dropped", async (t) => {
   const { session, cdp: silent } = await connected(t);
-  await silent.send("Target.setAutoAttach", { autoAttach: true, waitForDebuggerOnStart: true, flatten: true });
+  await silent.send("Target.setAutoAttach", {
+    autoAttach: true,
+    waitForDebuggerOnStart: true,
+    flatten: true,
+  });
   const tab = await (await Cdp.connect(session.cdp_url)).newTab();
   await tab.goto("data:text/html,running");
   assert.equal(await tab.text(), "running");
@@ -112,7 +117,10 @@ test("Browser.close is answered, and every client is told", async (t) => {
   const { session, cdp } = await connected(t);
   const other = await Cdp.connect(session.cdp_url);
   assert.deepEqual(await cdp.send("Browser.close"), {});
-  assert.deepEqual(await other.closed, { code: 1000, reason: "browser_closed: a client sent Browser.close" });
+  assert.deepEqual(await other.closed, {
+    code: 1000,
+    reason: "browser_closed: a client sent Browser.close",
+  });
   await assert.rejects(Cdp.connect(session.cdp_url), /410/);
 });
 
@@ -140,9 +148,16 @@ test("/json/version allocates nothing, and passes options on", async () => {
 
 test("URLs follow a reverse proxy's headers", async (t) => {
   const { session } = await connected(t);
-  const headers = { "x-forwarded-proto": "https", "x-forwarded-host": "box.test", "x-forwarded-prefix": "/b" };
+  const headers = {
+    "x-forwarded-proto": "https",
+    "x-forwarded-host": "box.test",
+    "x-forwarded-prefix": "/b",
+  };
   const { body } = await server.request("GET", `/v1/sessions/${session.id}`, { headers });
-  assert.equal(body.cdp_url, `wss://box.test/b/v1/sessions/${session.id}/cdp?token=${session.token}`);
+  assert.equal(
+    body.cdp_url,
+    `wss://box.test/b/v1/sessions/${session.id}/cdp?token=${session.token}`,
+  );
 });
 
 test("URLs never hold 0.0.0.0, and public_url overrides the request", async (t) => {

@@ -3,7 +3,16 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, readlinkSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 
@@ -14,10 +23,12 @@ import { Server, cli, scratch } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
 test("without an image, auto falls back to the jail and says why, and microVMs are refused", async (t) => {
-  const env = { GLOVEBOX_IMAGE_DIR: scratch() };
+  const env = { GLOVEBOX_IMAGE_DIR: join(scratch(), "none"), GLOVEBOX_QEMU_ACCEL: "auto" };
   const server = await Server.during(t, { args: ["--backend", "auto"], env });
   assert.match(server.stdout, /jail backend: not Firecracker, as .*; not QEMU on KVM, as /);
-  const { status, body } = await server.request("POST", "/v1/sessions", { body: { min_isolation: "microvm" } });
+  const { status, body } = await server.request("POST", "/v1/sessions", {
+    body: { min_isolation: "microvm" },
+  });
   assert.deepEqual([status, body.code], [422, "isolation_unavailable"]);
   await assert.rejects(Server.start({ args: ["--backend", "firecracker"], env }), /To mend it/);
   assert.match((await cli(["image", "show"], env)).stderr, /glovebox image build/);
@@ -25,7 +36,10 @@ test("without an image, auto falls back to the jail and says why, and microVMs a
 
 test("a package name cannot be an option or a pattern", async () => {
   for (const name of ["--help", "a,b", "?essential", "a b"]) {
-    assert.match((await cli(["image", "build", `--package=${name}`])).stderr, /expected a Debian name/);
+    assert.match(
+      (await cli(["image", "build", `--package=${name}`])).stderr,
+      /expected a Debian name/,
+    );
   }
 });
 
@@ -36,10 +50,14 @@ describe("the image", onlyIf(hasImage, "`cargo xtask test` builds it"), () => {
   /** A folder of images, and a way to make another current. All share the real one's files. */
   function images() {
     const folder = scratch();
+    chmodSync(folder, 0o755);
     const install = (id) => {
       mkdirSync(join(folder, id));
       symlinkSync(inImage("root"), join(folder, id, "root"));
-      writeFileSync(join(folder, id, "manifest.json"), JSON.stringify({ ...manifest(), digest: id }));
+      writeFileSync(
+        join(folder, id, "manifest.json"),
+        JSON.stringify({ ...manifest(), digest: id }),
+      );
       symlinkSync(id, join(folder, "next"));
       renameSync(join(folder, "next"), join(folder, "current"));
       return id;
@@ -51,33 +69,60 @@ describe("the image", onlyIf(hasImage, "`cargo xtask test` builds it"), () => {
     const { stdout } = await cli(["image", "show", "--json"], { GLOVEBOX_IMAGE_DIR: imageDir });
     const { digest, files, packages } = JSON.parse(stdout);
     assert.ok(digest.startsWith(readlinkSync(join(imageDir, "current"))));
-    assert.equal(files.vmlinux, createHash("sha256").update(readFileSync(inImage("vmlinux"))).digest("hex"));
-    for (const name of ["chromium", "python3-numpy", "python3-pandas", "python3-matplotlib", "nodejs", "bash"]) {
+    assert.equal(
+      files.vmlinux,
+      createHash("sha256")
+        .update(readFileSync(inImage("vmlinux")))
+        .digest("hex"),
+    );
+    for (const name of [
+      "chromium",
+      "python3-numpy",
+      "python3-pandas",
+      "python3-matplotlib",
+      "nodejs",
+      "bash",
+    ]) {
       assert.match(packages[name], /^\d/);
     }
-    assert.equal(execFileSync("find", [inImage("root/"), "-type", "f", "-perm", "/6000"], { encoding: "utf8" }), "");
+    assert.equal(
+      execFileSync("find", [inImage("root/"), "-type", "f", "-perm", "/6000"], {
+        encoding: "utf8",
+      }),
+      "",
+    );
   });
 
   test("runs in a jail, and is replaced while old sessions finish", async (t) => {
     const { folder, install } = images();
     const first = install("1".repeat(16));
     const env = { GLOVEBOX_IMAGE_DIR: folder };
-    const server = await Server.during(t, { env, config: { jail: { image: true }, browser: withShell } });
+    const server = await Server.during(t, {
+      env,
+      config: { jail: { image: true }, browser: withShell },
+    });
     const old = await server.create({ browser: "full" });
     const tab = await (await Cdp.connect(old.cdp_url)).newTab();
-    assert.equal(await shell(tab, "python3 -c 'import matplotlib.pyplot, numpy, pandas; print(42)' 2>&-"), "42");
+    assert.equal(
+      await shell(tab, "python3 -c 'import matplotlib.pyplot, numpy, pandas; print(42)' 2>&-"),
+      "42",
+    );
 
     const second = install("2".repeat(16));
     await eventually(() => server.log.includes("there is a new image"));
     const fresh = await server.create();
     assert.deepEqual([old.image, fresh.image], [first, second]);
 
-    await t.test("a build then finds nothing to do, and removes the old image once it is unused", onlyIf(process.env.TEST_FULL, "it asks Debian's mirror: pass --full"), async () => {
-      assert.match((await cli(["image", "build"], env)).stdout, /up to date/);
-      assert.ok(existsSync(join(folder, first)));
-      await server.end(old);
-      await cli(["image", "build"], env);
-      assert.ok(!existsSync(join(folder, first)));
-    });
+    await t.test(
+      "a build then finds nothing to do, and removes the old image once it is unused",
+      onlyIf(process.env.TEST_FULL, "it asks Debian's mirror: pass --full"),
+      async () => {
+        assert.match((await cli(["image", "build"], env)).stdout, /up to date/);
+        assert.ok(existsSync(join(folder, first)));
+        await server.end(old);
+        await cli(["image", "build"], env);
+        assert.ok(!existsSync(join(folder, first)));
+      },
+    );
   });
 });

@@ -41,28 +41,53 @@ test("Chromium's own sandbox is on", () => {
   const renderer = inside.find(({ command }) => command.includes("--type=renderer"));
   const depth = (pid) => status(pid).NSpid.split("\t").length;
   assert.ok(depth(renderer.pid) > depth(browser.pid));
-  assert.ok(Number(status(renderer.pid).Seccomp_filters) > Number(status(browser.pid).Seccomp_filters));
+  assert.ok(
+    Number(status(renderer.pid).Seccomp_filters) > Number(status(browser.pid).Seccomp_filters),
+  );
   assert.doesNotMatch(browser.command, /no-sandbox/);
 });
 
 test("only the scratch folders are writable, and nothing there can be run", () => {
-  const mounts = read(`/proc/${browser.pid}/mountinfo`).trim().split("\n").map((line) => line.split(" "));
-  const writable = mounts.filter(([, , , , path, options]) => /^rw/.test(options) && !/^\/dev\/(null|zero|full|u?random)$/.test(path));
-  assert.deepEqual(writable.map((fields) => fields[4]).sort(), ["/dev/shm", "/home/agent", "/proc", "/tmp"]);
+  const mounts = read(`/proc/${browser.pid}/mountinfo`)
+    .trim()
+    .split("\n")
+    .map((line) => line.split(" "));
+  const writable = mounts.filter(
+    ([, , , , path, options]) =>
+      /^rw/.test(options) && !/^\/dev\/(null|zero|full|u?random)$/.test(path),
+  );
+  assert.deepEqual(writable.map((fields) => fields[4]).sort(), [
+    "/dev/shm",
+    "/home/agent",
+    "/proc",
+    "/tmp",
+  ]);
   assert.ok(writable.every((fields) => fields[5].includes("noexec")));
   assert.deepEqual(readdirSync(`/proc/${browser.pid}/root/etc`).sort(), ["fonts", "ld.so.cache"]);
 });
 
 test("no host environment or descriptor comes in", asRoot, () => {
-  for (const { pid } of [init, browser]) assert.doesNotMatch(read(`/proc/${pid}/environ`), /CANARY|GLOVEBOX/);
-  const held = readdirSync(`/proc/${init.pid}/fd`).map((fd) => readlinkSync(`/proc/${init.pid}/fd/${fd}`));
-  assert.deepEqual(held.filter((target) => !/^(socket:|pipe:|\/dev\/null$)/.test(target)), []);
+  for (const { pid } of [init, browser])
+    assert.doesNotMatch(read(`/proc/${pid}/environ`), /CANARY|GLOVEBOX/);
+  const held = readdirSync(`/proc/${init.pid}/fd`).map((fd) =>
+    readlinkSync(`/proc/${init.pid}/fd/${fd}`),
+  );
+  assert.deepEqual(
+    held.filter((target) => !/^(socket:|pipe:|\/dev\/null$)/.test(target)),
+    [],
+  );
 });
 
 test("only the launcher stays root, and each sandbox is a user of its own", asRoot, async () => {
   await server.create();
   const uid = ({ pid }) => Number(status(pid).Uid.split("\t")[0]);
-  assert.deepEqual(server.processes().filter((process) => status(process.pid).Uid?.startsWith("0\t")).map(({ pid }) => pid), [server.launcher.pid]);
+  assert.deepEqual(
+    server
+      .processes()
+      .filter((process) => status(process.pid).Uid?.startsWith("0\t"))
+      .map(({ pid }) => pid),
+    [server.launcher.pid],
+  );
   const uids = [server.process, ...server.sandboxes()].map(uid);
   assert.equal(new Set([0, ...uids]).size, 4);
   assert.equal(Number(status(server.process.pid).CapPrm), 0);

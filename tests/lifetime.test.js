@@ -10,7 +10,8 @@ import { descriptors, read, survivors } from "./support/host.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
-const browserOf = (server) => server.processes().find(({ command }) => command.includes("--headless"));
+const browserOf = (server) =>
+  server.processes().find(({ command }) => command.includes("--headless"));
 
 test("the pool refills, and a session beyond it starts cold", async (t) => {
   const server = await Server.during(t, { args: ["--pool", "2"] });
@@ -30,7 +31,9 @@ test("a warm browser that dies is replaced", async (t) => {
 });
 
 test("over capacity, the queue waits its turn and the rest get 429", async (t) => {
-  const server = await Server.during(t, { config: { sessions: { max: 1, queue: 1, queue_wait_s: 60 } } });
+  const server = await Server.during(t, {
+    config: { sessions: { max: 1, queue: 1, queue_wait_s: 60 } },
+  });
   const first = await server.create();
   const others = [1, 2].map(() => server.request("POST", "/v1/sessions"));
   const { status, headers, body } = await Promise.race(others);
@@ -56,7 +59,10 @@ test("a request that is given up leaves no session", async (t) => {
 test("lifetime and idleness end a session, and a slow command is not idleness", async (t) => {
   const server = await Server.during(t);
   const brief = await Cdp.connect(`${server.ws}&timeout_s=1`);
-  assert.deepEqual(await brief.closed, { code: 1008, reason: "timeout: its 1 s are over (timeout_s)" });
+  assert.deepEqual(await brief.closed, {
+    code: 1008,
+    reason: "timeout: its 1 s are over (timeout_s)",
+  });
 
   const session = await server.create({ idle_timeout_s: 2 });
   const tab = await (await Cdp.connect(session.cdp_url)).newTab();
@@ -87,7 +93,10 @@ test("a drain has a deadline", async () => {
   const server = await Server.start({ config: { sessions: { drain_s: 1 } } });
   const cdp = await Cdp.connect(server.ws);
   await server.stop("SIGTERM");
-  assert.deepEqual(await cdp.closed, { code: 1001, reason: "server_shutdown: the server was stopped" });
+  assert.deepEqual(await cdp.closed, {
+    code: 1001,
+    reason: "server_shutdown: the server was stopped",
+  });
 });
 
 for (const victims of ["the server", "the server and its launcher"]) {

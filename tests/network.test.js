@@ -65,13 +65,21 @@ test("frames, workers, redirects and sockets are all judged", async (t) => {
   await tab.evaluate(load("img", "image"));
   assert.equal(await tab.evaluate(ask('new Worker("worker.js")', "worker")), "failed");
   await tab.evaluate('navigator.serviceWorker.register("worker.js")');
-  assert.equal(await tab.evaluate(ask("(await navigator.serviceWorker.ready).active", "service")), "failed");
+  assert.equal(
+    await tab.evaluate(ask("(await navigator.serviceWorker.ready).active", "service")),
+    "failed",
+  );
   assert.equal(await tab.evaluate(echo(closed.url("/", "socket.localhost"))), "failed");
   await tab.goto(site.url(`/redirect?to=${closed.url("/", "redirect.localhost")}`));
   assert.ok(await tab.goto(`https://tls.localhost:${closed.port}/`));
 
-  const hosts = (await server.events(session, "network_denied")).map(({ host }) => host.split(".")[0]);
-  assert.deepEqual([...new Set(hosts)], ["frame", "image", "worker", "service", "socket", "redirect", "tls"]);
+  const hosts = (await server.events(session, "network_denied")).map(
+    ({ host }) => host.split(".")[0],
+  );
+  assert.deepEqual(
+    [...new Set(hosts)],
+    ["frame", "image", "worker", "service", "socket", "redirect", "tls"],
+  );
   assert.equal(closed.connections, 0);
 });
 
@@ -135,7 +143,9 @@ const upstreams = {
       const login = await exchange([1, 0]);
       const target = await exchange([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]);
       const [user, password] = [login.subarray(2, 2 + login[1]), login.subarray(3 + login[1])];
-      asked.push(`${user}:${password}@${target.subarray(5, -2)}:${target.readUInt16BE(target.length - 2)}`);
+      asked.push(
+        `${user}:${password}@${target.subarray(5, -2)}:${target.readUInt16BE(target.length - 2)}`,
+      );
       join(socket);
     }),
 };

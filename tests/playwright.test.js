@@ -46,23 +46,34 @@ for (const kind of ["headless", "full"]) {
       const [first, second] = [await open(t), await open(t, { locale: "de-DE" })];
       await first.evaluate(() => (document.cookie = "who=first"));
       assert.equal((await first.context().cookies())[0].value, "first");
-      assert.deepEqual(await second.evaluate(() => [document.cookie, navigator.language]), ["", "de-DE"]);
+      assert.deepEqual(await second.evaluate(() => [document.cookie, navigator.language]), [
+        "",
+        "de-DE",
+      ]);
     });
 
     test("follows a pop-up", async (t) => {
       const page = await open(t);
-      const [popup] = await Promise.all([page.waitForEvent("popup"), page.getByText("Open").click()]);
+      const [popup] = await Promise.all([
+        page.waitForEvent("popup"),
+        page.getByText("Open").click(),
+      ]);
       assert.equal(await popup.locator("h1").textContent(), "Hello from the fixture");
     });
 
     test("puts a cross-site frame in a process of its own, and reaches into it", async (t) => {
       const page = await open(t);
       const src = site.url("/hello.html", "other.localhost");
-      await page.evaluate((src) => document.body.append(Object.assign(document.createElement("iframe"), { src })), src);
+      await page.evaluate(
+        (src) => document.body.append(Object.assign(document.createElement("iframe"), { src })),
+        src,
+      );
       const field = page.frameLocator("iframe").getByLabel("Name");
       await field.fill("inside");
       assert.equal(await field.inputValue(), "inside");
-      const { targetInfos } = await (await browser.newBrowserCDPSession()).send("Target.getTargets");
+      const { targetInfos } = await (
+        await browser.newBrowserCDPSession()
+      ).send("Target.getTargets");
       assert.ok(targetInfos.some(({ type, url }) => type === "iframe" && url === src));
     });
 
@@ -76,7 +87,9 @@ for (const kind of ["headless", "full"]) {
     test("intercepts requests", async (t) => {
       const page = await open(t);
       await page.route("**/mocked", (route) => route.fulfill({ json: { mocked: true } }));
-      assert.deepEqual(await page.evaluate(async () => (await fetch("/mocked")).json()), { mocked: true });
+      assert.deepEqual(await page.evaluate(async () => (await fetch("/mocked")).json()), {
+        mocked: true,
+      });
       assert.ok(!site.requests.includes("/mocked"));
     });
 
@@ -133,13 +146,19 @@ test("reconnecting finds the same tabs", async () => {
   await first.close();
 
   const second = await chromium.connectOverCDP(session.cdp_url);
-  const again = second.contexts()[0].pages().find((tab) => tab.url() === site.url());
+  const again = second
+    .contexts()[0]
+    .pages()
+    .find((tab) => tab.url() === site.url());
   assert.equal(await again.getByLabel("Name").inputValue(), "still here");
   await server.end(session);
 });
 
 test("a context's own proxy is refused with the reason", async () => {
   const browser = await chromium.connectOverCDP(server.ws);
-  await assert.rejects(browser.newContext({ proxy: { server: site.url("") } }), /network\.upstream/);
+  await assert.rejects(
+    browser.newContext({ proxy: { server: site.url("") } }),
+    /network\.upstream/,
+  );
   await browser.close();
 });

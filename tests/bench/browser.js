@@ -13,7 +13,8 @@ import { localBrowser } from "./local.js";
 import { inTurns, median, quiet, time } from "./measure.js";
 
 const site = await Site.start();
-const serve = (pool) => Server.start({ args: ["--backend", "jail", "--allow", site.host, "--pool", `${pool}`] });
+const serve = (pool) =>
+  Server.start({ args: ["--backend", "jail", "--allow", site.host, "--pool", `${pool}`] });
 
 async function withPage(opening) {
   const browser = await opening;

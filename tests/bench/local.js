@@ -15,7 +15,9 @@ const NOBODY = 65534;
 export function localBrowser(server) {
   const { pid } = server.processes().find(({ parent }) => parent === server.sandboxes()[0].pid);
   const [, ...ours] = read(`/proc/${pid}/cmdline`).split("\0");
-  const shared = ours.filter((word) => word.startsWith("--") && !/^--(proxy|user-data-dir)/.test(word));
+  const shared = ours.filter(
+    (word) => word.startsWith("--") && !/^--(proxy|user-data-dir)/.test(word),
+  );
   const mount = read(`/proc/${pid}/mountinfo`).match(/ (\S+) \/opt\/headless-shell /)[1];
   const program = join(mount, basename(readlinkSync(`/proc/${pid}/exe`)));
 
@@ -25,9 +27,15 @@ export function localBrowser(server) {
     // Like Playwright's own command line, it opens no first tab.
     const line = [program, ...shared, `--user-data-dir=${home}`, "--no-startup-window", ...more];
     // Chromium's own sandbox refuses to run as root.
-    if (isRoot) line.unshift("/usr/bin/setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups");
+    if (isRoot)
+      line.unshift("/usr/bin/setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups");
     const [executablePath, ...args] = line;
-    const browser = await chromium.launch({ executablePath, args, ignoreDefaultArgs: true, env: { HOME: home } });
+    const browser = await chromium.launch({
+      executablePath,
+      args,
+      ignoreDefaultArgs: true,
+      env: { HOME: home },
+    });
     return Object.assign(browser, { home });
   };
 }

@@ -15,7 +15,8 @@ if (unknown) {
 }
 
 const print = (...cells) => console.log(`| ${cells.join(" | ")} |`);
-const figure = (value, unit) => (value === undefined ? "" : `${Number(value.toPrecision(3))} ${unit}`);
+const figure = (value, unit) =>
+  value === undefined ? "" : `${Number(value.toPrecision(3))} ${unit}`;
 
 console.log(`${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB\n`);
 print("measure", "Glovebox", "peer", "ratio", "target");
@@ -25,6 +26,12 @@ for (const name of names) {
     const goal = target ?? (under && `under ${under} ${unit}`);
     const isMet = target ? ours / peer <= target : ours < under;
     const verdict = goal ? `${goal}: ${isMet ? "met" : "MISSED"}` : "";
-    print(measure, figure(ours, unit), figure(peer, unit), peer ? (ours / peer).toFixed(2) : "", verdict);
+    print(
+      measure,
+      figure(ours, unit),
+      figure(peer, unit),
+      peer ? (ours / peer).toFixed(2) : "",
+      verdict,
+    );
   }
 }

@@ -13,13 +13,21 @@ const label = `${backend}${isSlow ? ", emulated" : ""}`;
 
 /** The median time from asking for a sandbox until its agent is ready, by the server's own log. */
 async function sandboxTime(snapshots) {
-  const server = await Server.start({ args: ["--pool", "0"], config: { limits, vm: { snapshots } } });
+  const server = await Server.start({
+    args: ["--pool", "0"],
+    config: { limits, vm: { snapshots } },
+  });
   for (let i = 0; i < samples; i++) {
     await quiet();
     await server.end(await server.create());
   }
   await server.stop();
-  return median(server.logged("sandbox started").slice(1).map(({ took_us }) => took_us / 1000));
+  return median(
+    server
+      .logged("sandbox started")
+      .slice(1)
+      .map(({ took_us }) => took_us / 1000),
+  );
 }
 
 export async function boot() {
@@ -27,7 +35,16 @@ export async function boot() {
   const rows = [{ measure: `boot (${label})`, ours: cold, unit: "ms" }];
   if (backend !== "firecracker") return rows;
   const ours = await sandboxTime(true);
-  return [...rows, { measure: `restore, beside boot (${label})`, ours, peer: cold, unit: "ms", under: inLab ? undefined : 15 }];
+  return [
+    ...rows,
+    {
+      measure: `restore, beside boot (${label})`,
+      ours,
+      peer: cold,
+      unit: "ms",
+      under: inLab ? undefined : 15,
+    },
+  ];
 }
 
 export async function handover() {
@@ -42,12 +59,20 @@ export async function handover() {
   await server.stop();
   return [
     { measure: `hand-over, median (${label})`, ours: median(times), unit: "ms" },
-    { measure: `hand-over, p99 (${label})`, ours: percentile(times, 0.99), unit: "ms", under: isSlow ? undefined : 30 },
+    {
+      measure: `hand-over, p99 (${label})`,
+      ours: percentile(times, 0.99),
+      unit: "ms",
+      under: isSlow ? undefined : 30,
+    },
   ];
 }
 
 export async function rush() {
-  const server = await Server.start({ args: ["--pool", "0", "--max-sessions", `${burst}`], config: { limits } });
+  const server = await Server.start({
+    args: ["--pool", "0", "--max-sessions", `${burst}`],
+    config: { limits },
+  });
   await quiet();
   const times = await Promise.all(Array.from({ length: burst }, () => time(() => server.create())));
   await server.stop();

@@ -3,7 +3,16 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, chownSync, copyFileSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  chownSync,
+  copyFileSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -17,7 +26,9 @@ export const binary =
 
 /** The settings that say where this host's image and monitors are. */
 const located = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => /^GLOVEBOX_(IMAGE|JAIL|FIRECRACKER|QEMU)_/.test(name)),
+  Object.entries(process.env).filter(([name]) =>
+    /^GLOVEBOX_(IMAGE|JAIL|FIRECRACKER|QEMU)_/.test(name),
+  ),
 );
 
 /** A folder that is removed when the test file ends. */
@@ -60,7 +71,15 @@ export class Server {
   log = "";
 
   /** `config` holds the file's sections. No test's server may reach a public address. */
-  static async start({ config = {}, args = [], env = {}, dataDir, key = "test-key-0123456789", as, started } = {}) {
+  static async start({
+    config = {},
+    args = [],
+    env = {},
+    dataDir,
+    key = "test-key-0123456789",
+    as,
+    started,
+  } = {}) {
     const server = new Server();
     const file = join(as?.home ?? scratch(), "glovebox.toml");
     const sessions = { pool: 1, start_timeout_s: 60 * slowness, unresponsive_s: 60 * slowness };
@@ -115,7 +134,11 @@ export class Server {
     });
     const text = await response.text();
     const isJson = response.headers.get("content-type")?.includes("json");
-    return { status: response.status, headers: response.headers, body: isJson ? JSON.parse(text) : text };
+    return {
+      status: response.status,
+      headers: response.headers,
+      body: isJson ? JSON.parse(text) : text,
+    };
   }
 
   async get(path) {
@@ -174,7 +197,10 @@ export class Server {
 
   /** The log's entries with this message. */
   logged(message) {
-    const lines = this.log.split("\n").slice(0, -1).filter((line) => line.startsWith("{"));
+    const lines = this.log
+      .split("\n")
+      .slice(0, -1)
+      .filter((line) => line.startsWith("{"));
     return lines.map((line) => JSON.parse(line)).filter((entry) => entry.message === message);
   }
 

@@ -64,11 +64,23 @@ export function certificates() {
   const issue = (name, ...more) => {
     const files = ["-keyout", `${name}.key`, "-out", `${name}.pem`, "-subj", `/CN=${name}`];
     const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2"];
-    execFileSync("openssl", ["req", "-x509", ...key, ...files, ...more], { cwd: folder, stdio: "pipe" });
+    execFileSync("openssl", ["req", "-x509", ...key, ...files, ...more], {
+      cwd: folder,
+      stdio: "pipe",
+    });
   };
   issue("ca");
   const names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"];
-  issue("leaf", "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE", ...names);
+  issue(
+    "leaf",
+    "-CA",
+    "ca.pem",
+    "-CAkey",
+    "ca.key",
+    "-addext",
+    "basicConstraints=CA:FALSE",
+    ...names,
+  );
   const [ca, cert, key] = ["ca.pem", "leaf.pem", "leaf.key"].map((name) => join(folder, name));
   return { ca, cert, key, tls: { cert: readFileSync(cert), key: readFileSync(key) } };
 }

@@ -35,6 +35,8 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
         tls: tls::server(&config.tls)?,
         keepalive: config.sessions.keepalive_s.seconds(),
     };
+    // The server reads the folder of images after it has become another user.
+    nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let data = DataDir::locate(config)?;
     let _claim = data.claim()?;
     let listener = TcpListener::bind(config.listen)

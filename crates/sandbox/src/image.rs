@@ -124,7 +124,10 @@ impl Images {
     }
 
     fn current_id(&self) -> io::Result<Id> {
-        let target = fs::read_link(self.path().join(CURRENT)).ok();
+        let target = match fs::read_link(self.path().join(CURRENT)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            outcome => Some(outcome.context("reading the folder of images")?),
+        };
         let missing = || io::Error::new(io::ErrorKind::NotFound, "there is no guest image");
         target.and_then(|target| Id::of_name(&target)).ok_or_else(missing)
     }

@@ -11,7 +11,7 @@ CREATE TABLE sessions (
     ended_at INTEGER,
     end_reason TEXT,
     end_detail TEXT
-) STRICT;
+);
 
 CREATE INDEX sessions_by_tenant ON sessions (tenant, seq);
 CREATE INDEX sessions_by_end ON sessions (ended_at);
@@ -24,6 +24,6 @@ CREATE TABLE events (
     happened_at INTEGER NOT NULL,
     -- JSON: the event's type and its fields.
     body TEXT NOT NULL
-) STRICT;
+);
 
 CREATE INDEX events_by_session ON events (session_id, seq);

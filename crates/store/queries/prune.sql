@@ -1,6 +1,6 @@
 DELETE FROM sessions
 WHERE seq IN (
-    SELECT expired.seq FROM sessions AS expired
-    WHERE expired.ended_at < ?1
+    SELECT seq FROM sessions
+    WHERE ended_at < ?1
     LIMIT 100
 );
