@@ -98,16 +98,21 @@ async fn play_browser(pipe: UnixStream) -> std::io::Result<()> {
                 }
             }
             "Target.attachToBrowserTarget" => json!({"sessionId": "A".repeat(32)}),
-            _ => json!({"protocolVersion": "", "product": "", "revision": "", "userAgent": "", "jsVersion": ""}),
+            _ => {
+                json!({"protocolVersion": "", "product": "", "revision": "", "userAgent": "", "jsVersion": ""})
+            }
         };
-        writer.write_all(format!("{{\"id\":{},\"result\":{result}}}\0", command["id"]).as_bytes()).await?;
+        writer
+            .write_all(format!("{{\"id\":{},\"result\":{result}}}\0", command["id"]).as_bytes())
+            .await?;
     }
     Ok(())
 }
 
 async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
     let programs = Programs { headless: Some("fake".into()), full: None };
-    let description = Description { name: "fake", isolation: Isolation::Jail, emulated: false, programs };
+    let description =
+        Description { name: "fake", isolation: Isolation::Jail, emulated: false, programs };
     let minute = Duration::from_secs(60);
     let settings = Settings {
         max_sessions: 2,
@@ -128,7 +133,8 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
         },
     };
     let store = Store::open(&folder.join("test.db"), "node".into()).await.unwrap();
-    let (backend, egress) = (Arc::new(Guests { description, alive }), Egress::new(Default::default()));
+    let (backend, egress) =
+        (Arc::new(Guests { description, alive }), Egress::new(Default::default()));
     Service::start(settings, backend, egress, store, KeyHash::of("key")).await.unwrap()
 }
 
@@ -147,7 +153,9 @@ async fn a_guest_that_floods_its_channel_ends_its_own_session_alone() {
 
     for text in ["rubbish\0", "never ending", &stray] {
         let victim = connect(&service).await;
-        victim.send(json!({"id": 1, "method": "Flood", "params": {"text": text}}).to_string().into()).await;
+        victim
+            .send(json!({"id": 1, "method": "Flood", "params": {"text": text}}).to_string().into())
+            .await;
         let end = victim.receive().await.unwrap_err();
         assert!(matches!(end, Disconnect::Ended(EndReason::ProtocolViolation, _)), "{end:?}");
         assert_eq!(alive.load(SeqCst), 1);

@@ -43,12 +43,15 @@ pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
     qemu.args("-nodefaults -no-reboot -display none -serial stdio".split(' '));
     qemu.arg("-kernel").arg(image.join("vmlinuz")).arg("-initrd").arg(initramfs);
     qemu.args(["-append", "console=ttyS0 loglevel=2 panic=-1 mitigations=off"]);
-    for (file, read_only) in [(image.join("root.erofs"), "on"), (disk, "on"), (outbox.clone(), "off")] {
+    for (file, read_only) in
+        [(image.join("root.erofs"), "on"), (disk, "on"), (outbox.clone(), "off")]
+    {
         let file = file.to_string_lossy().replace(',', ",,");
         qemu.args(["-drive", &format!("if=virtio,format=raw,readonly={read_only},file={file}")]);
     }
     eprintln!("+ in the lab: {command}");
-    let mut qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("starting QEMU")?;
+    let mut qemu =
+        qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("starting QEMU")?;
     let mut status = None;
     for line in BufReader::new(qemu.stdout.take().context("QEMU has no output")?).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
@@ -59,7 +62,10 @@ pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
     }
     qemu.wait()?;
     tool("tar --extract --file").arg(outbox).current_dir(&work).read()?;
-    ensure!(status.context("the lab stopped before its command ended")? == 0, "the lab's command failed");
+    ensure!(
+        status.context("the lab stopped before its command ended")? == 0,
+        "the lab's command failed"
+    );
     Ok(())
 }
 
@@ -71,7 +77,10 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
     fs::create_dir_all(&inner_image)?;
     fs::copy(server, bin.join("glovebox"))?;
     for name in ["firecracker", "jailer", "busybox"] {
-        fs::copy(packages::find(name).with_context(|| format!("{name} is not on the PATH"))?, bin.join(name))?;
+        fs::copy(
+            packages::find(name).with_context(|| format!("{name} is not on the PATH"))?,
+            bin.join(name),
+        )?;
     }
     for name in ["manifest.json", "vmlinux", "initramfs.cpio", "root.erofs"] {
         let (from, to) = (image.join(name), inner_image.join(name));
@@ -86,8 +95,12 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
         fs::copy(filter, tree.join("seccomp.bpf")).context(FILTER_VARIABLE)?;
         setting = format!("{FILTER_VARIABLE}=/opt/seccomp.bpf");
     }
-    let variables = "TEST_LAB=1 TEST_SLOWNESS=20 TEST_BINARY=/opt/bin/glovebox GLOVEBOX_IMAGE_DIR=/opt/image";
-    fs::write(tree.join("command.sh"), format!("export {variables} {setting}\nmkdir /tmp/out\n{command}\n"))?;
+    let variables =
+        "TEST_LAB=1 TEST_SLOWNESS=20 TEST_BINARY=/opt/bin/glovebox GLOVEBOX_IMAGE_DIR=/opt/image";
+    fs::write(
+        tree.join("command.sh"),
+        format!("export {variables} {setting}\nmkdir /tmp/out\n{command}\n"),
+    )?;
     fs::write(tree.join("host.sh"), HOST)?;
     tool("mkfs.erofs --quiet --all-root opt.erofs opt").current_dir(work).read()?;
     fs::remove_dir_all(tree)?;
@@ -101,9 +114,14 @@ fn pack_initramfs(work: &Path, image: &Path) -> anyhow::Result<PathBuf> {
     let is_dynamic = Command::new("ldd").arg(&busybox).output()?.status.success();
     ensure!(!is_dynamic, "the lab needs a static busybox; Debian calls it busybox-static");
     let busybox = fs::read(busybox)?;
-    let entries = [("bin", 0o040_755, &[][..]), ("bin/busybox", 0o100_755, &busybox), ("init", 0o100_755, INIT.as_bytes())];
+    let entries = [
+        ("bin", 0o040_755, &[][..]),
+        ("bin/busybox", 0o100_755, &busybox),
+        ("init", 0o100_755, INIT.as_bytes()),
+    ];
     for (name, mode, content) in entries {
-        let mut entry = cpio::NewcBuilder::new(name).mode(mode).write(&mut archive, content.len().try_into()?);
+        let mut entry =
+            cpio::NewcBuilder::new(name).mode(mode).write(&mut archive, content.len().try_into()?);
         entry.write_all(content)?;
         entry.finish()?;
     }

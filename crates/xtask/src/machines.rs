@@ -34,13 +34,16 @@ pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
     let glovebox = |words: &[&str]| {
         let place = |name| Some([OsString::from(name), value_of(name, flags)?]);
         let mut command = Command::new(&server);
-        command.args(words).args(["--config", "--data-dir"].into_iter().filter_map(place).flatten());
+        command
+            .args(words)
+            .args(["--config", "--data-dir"].into_iter().filter_map(place).flatten());
         command
     };
     let report = glovebox(&["doctor", "--json"]).stderr(Stdio::null()).output()?.stdout;
     // A fault in the settings is for the server to report.
     let Ok(report) = serde_json::from_slice::<Value>(&report) else { return Ok(()) };
-    let check = |name: &str| report["checks"].as_array()?.iter().find(|check| check["name"] == name);
+    let check =
+        |name: &str| report["checks"].as_array()?.iter().find(|check| check["name"] == name);
     let is_ok = |name| check(name).is_some_and(|check| check["status"] == "ok");
 
     let wants_machines = backend != "jail" && (is_ok("kvm") || backend == "qemu");
@@ -61,7 +64,8 @@ pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
 }
 
 fn value_of(name: &str, flags: &[OsString]) -> Option<OsString> {
-    let joined = |flag: &OsString| Some(flag.to_str()?.strip_prefix(name)?.strip_prefix('=')?.into());
+    let joined =
+        |flag: &OsString| Some(flag.to_str()?.strip_prefix(name)?.strip_prefix('=')?.into());
     let apart = flags.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].clone());
     apart.or_else(|| flags.iter().find_map(joined))
 }

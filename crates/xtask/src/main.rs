@@ -91,7 +91,8 @@ fn perform(task: Task) -> anyhow::Result<()> {
             suite::test(full)
         }
         Task::Bench { lab: true, names, .. } => {
-            let command = format!("TEST_BACKEND=firecracker node bench/main.js {}", names.join(" "));
+            let command =
+                format!("TEST_BACKEND=firecracker node bench/main.js {}", names.join(" "));
             in_lab("release", &command)
         }
         Task::Bench { backend, names, .. } => {
@@ -105,7 +106,12 @@ fn perform(task: Task) -> anyhow::Result<()> {
             if backend == "qemu" {
                 bench.env("GLOVEBOX_QEMU_VSOCK_PATH", machines::vsock_daemon()?);
             }
-            bench.arg("bench/main.js").args(names).env("TEST_BINARY", server).env("TEST_BACKEND", backend).run()
+            bench
+                .arg("bench/main.js")
+                .args(names)
+                .env("TEST_BINARY", server)
+                .env("TEST_BACKEND", backend)
+                .run()
         }
         Task::Lab { command } => in_lab("dev", command.as_deref().unwrap_or(lab::SUITE)),
         Task::Fmt => {

@@ -126,7 +126,10 @@ fn exists(sign: &str) -> bool {
 /// A program on the path, or an absolute path that exists.
 pub fn find(name: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join(name)).find(|path| path.exists())
+    env::split_paths(&path)
+        .chain(["/usr/sbin".into()])
+        .map(|folder| folder.join(name))
+        .find(|path| path.exists())
 }
 
 fn as_root(line: &str) -> anyhow::Result<Command> {

@@ -4,8 +4,8 @@ use std::fs;
 
 use anyhow::ensure;
 
-use crate::{edges, lab, machines, packages};
 use crate::run::{self, Run, cargo, node, node_tool, root, tool};
+use crate::{edges, lab, machines, packages};
 
 /// The oldest Node that the test clients run on.
 const NODE_MAJOR: u32 = 20;
@@ -38,8 +38,16 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     let (images, vsock_daemon) = (machines::test_image(&server)?, machines::vsock_daemon()?);
     let suite = |backend: &str| {
         let mut suite = node();
-        suite.args(["--test", "--test-concurrency=1", "--test-reporter=spec", "--test-timeout=1800000"]);
-        suite.env("TEST_BINARY", &server).env("TEST_BACKEND", backend).envs(full.then_some(("TEST_FULL", "1")));
+        suite.args([
+            "--test",
+            "--test-concurrency=1",
+            "--test-reporter=spec",
+            "--test-timeout=1800000",
+        ]);
+        suite
+            .env("TEST_BINARY", &server)
+            .env("TEST_BACKEND", backend)
+            .envs(full.then_some(("TEST_FULL", "1")));
         suite.env("GLOVEBOX_IMAGE_DIR", &images).env("GLOVEBOX_QEMU_VSOCK_PATH", &vsock_daemon);
         suite
     };
@@ -49,7 +57,8 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     match lab::obstacle() {
         _ if !full => eprintln!("skipped: Firecracker in the lab, which is slow; pass --full"),
         Some(obstacle) => eprintln!("skipped: Firecracker in the lab, as {obstacle}"),
-        None => packages::install(&[packages::LAB]).and_then(|()| lab::run(&server, &images, lab::SUITE))?,
+        None => packages::install(&[packages::LAB])
+            .and_then(|()| lab::run(&server, &images, lab::SUITE))?,
     }
     suite("jail").args(files).run()
 }
