@@ -57,10 +57,12 @@ describe(
     });
 
     test("runs Chromium unprivileged, under seccomp and Landlock, with its own sandbox on", async () => {
-      const { processInfo } = await tab.cdp.send("SystemInfo.getProcessInfo");
-      const statusOf = (wanted) =>
-        shell(tab, `cat /proc/${processInfo.find(({ type }) => type === wanted).id}/status`);
-      const [browser, renderer] = [await statusOf("browser"), await statusOf("renderer")];
+      const all = await shell(
+        tab,
+        'for p in /proc/[0-9]*; do grep -qa "^/usr/lib/chromium" $p/cmdline && cat $p/cmdline $p/status | tr "\\0" " "; echo ===; done 2>&-',
+      );
+      const statusOf = (command) => all.split("===").find((text) => command.test(text));
+      const [browser, renderer] = [statusOf(/ about:blank Name:/), statusOf(/--type=renderer/)];
       assert.match(
         browser,
         /^Uid:\t1000\t1000\t1000\t1000$.*^CapEff:\t0+$.*^Seccomp_filters:\t1$/ms,
