@@ -31,6 +31,14 @@ async function checkLimits(server) {
   assert.equal(event.rule, "limits.memory_mb");
 }
 
+test("the process limit is enforced, and named", onlyIf(isRoot, "it needs root"), async (t) => {
+  const server = await Server.during(t, { config: { limits: { processes: 150 } } });
+  const cdp = await Cdp.connect(server.ws);
+  for (let i = 0; i < 20; i++) cdp.newTab().catch(() => {});
+  const event = await eventually(async () => (await server.events(cdp, "resource_limit"))[0]);
+  assert.equal(event.rule, "limits.processes");
+});
+
 test("root gets limits", onlyIf(isRoot, "it needs root"), async (t) => {
   await checkLimits(await Server.during(t, { config }));
 });

@@ -78,37 +78,30 @@ test("raw CDP cannot read the host's files", async () => {
   );
 });
 
-test("files and cookies stay in their session", async (t) => {
-  const { cdp, tab } = main;
-  await cdp.send("Browser.setDownloadBehavior", {
-    behavior: "allow",
-    downloadPath: "/",
-    eventsEnabled: true,
-  });
-  const saved = new Promise((resolve) => {
-    cdp.on("Browser.downloadProgress", ({ state, guid }) => state === "completed" && resolve(guid));
-  });
-  await tab.goto(site.url());
-  await tab.evaluate(`document.cookie = "who=main";
-    Object.assign(document.createElement("a"), { href: "data:,mine", download: "a.txt" }).click()`);
-  const guid = await saved;
-  await tab.goto("file:///home/agent/downloads/");
-  assert.ok((await tab.evaluate("document.documentElement.outerHTML")).includes(guid));
+test("files move both ways, and they and cookies stay in their session", async (t) => {
+  const route = `/v1/sessions/${main.session.id}`;
+  await server.request("PUT", `${route}/files/in.txt`, { body: "mine" });
+  const url = site.page(`<input type="file"><script>document.cookie = "who=main";
+    oninput = ({ target }) => Object.assign(document.createElement("a"), {
+      href: URL.createObjectURL(target.files[0]), download: "out.txt" }).click()</script>`);
+  const actions = [
+    { type: "navigate", url },
+    { type: "upload", ref: "input", paths: ["in.txt"] },
+  ];
+  const { body } = await server.request("POST", `${route}/actions`, { body: actions });
+  assert.equal(body.failed_index, null, JSON.stringify(body));
+  await eventually(async () => (await server.events(main.session, "download_saved")).length);
+  assert.equal(await server.get(`${route}/files/downloads/out.txt`), "mine");
 
   const other = await open(t);
-  assert.equal(
-    await other.tab.goto(`file:///home/agent/downloads/${guid}`),
-    "net::ERR_FILE_NOT_FOUND",
-  );
+  assert.equal(await other.tab.goto("file:///home/agent/files/in.txt"), "net::ERR_FILE_NOT_FOUND");
   assert.deepEqual((await other.cdp.send("Storage.getCookies")).cookies, []);
-  await assert.rejects(
-    other.cdp.send("Target.attachToTarget", { targetId: tab.targetId }),
-    /No target/,
-  );
+  const attach = other.cdp.send("Target.attachToTarget", { targetId: main.tab.targetId });
+  await assert.rejects(attach, /No target/);
 });
 
-test("the disk is capped", async (t) => {
-  const { cdp, tab } = await open(t);
+test("the disk is capped, and a download that fills it says so", async (t) => {
+  const { session, cdp, tab } = await open(t);
   await cdp.send("Browser.setDownloadBehavior", { behavior: "allow", eventsEnabled: true });
   const outcome = new Promise((resolve) => {
     cdp.on("Browser.downloadProgress", ({ state }) => state !== "inProgress" && resolve(state));
@@ -116,7 +109,10 @@ test("the disk is capped", async (t) => {
   await tab.goto(site.url());
   await tab.evaluate(`Object.assign(document.createElement("a"), {
     href: URL.createObjectURL(new Blob([new Uint8Array(80 << 20)])), download: "big" }).click()`);
-  assert.notEqual(await Promise.race([outcome, cdp.closed]), "completed");
+  assert.equal(await outcome, "canceled");
+  const event = await eventually(async () => (await server.events(session, "download_failed"))[0]);
+  assert.match(event.detail, /limits\.disk_mb/);
+  assert.equal(await tab.evaluate("1 + 1"), 2);
 });
 
 test("a page that eats memory ends only itself", async (t) => {

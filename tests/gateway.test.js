@@ -49,7 +49,15 @@ test("odd characters and malformed commands hang nobody", async (t) => {
     assert.ok((await once(cdp, "stray"))[0].error.message);
   }
   const deep = JSON.parse(`${"[".repeat(400)}${"]".repeat(400)}`);
-  await assert.rejects(cdp.send("Browser.getVersion", { deep }), { code: -32700 });
+  const [unparsable, next] = [{ deep }, {}].map((params) => cdp.send("Browser.getVersion", params));
+  await assert.rejects(unparsable, { code: -32700 });
+  assert.ok(await next);
+  assert.ok(
+    await cdp.send("Browser.getVersion", {
+      deep: JSON.parse(`${"[".repeat(289)}${"]".repeat(289)}`),
+    }),
+  );
+  await assert.rejects(cdp.send("Browser.setDownloadBehavior", { behavior: "deny" }), /own/);
   await assert.rejects(cdp.send("No.such"), { code: -32601 });
   await assert.rejects(cdp.send("Page.enable", {}, "A".repeat(32)), { code: -32001 });
   assert.match((await cdp.send("Browser.getVersion")).product, /Chrome/);
@@ -144,6 +152,7 @@ test("/json/version allocates nothing, and passes options on", async () => {
   assert.deepEqual([viewport.width, network.deny], [500, ["a.test", "*.b.test"]]);
   await cdp.close();
   assert.match((await server.request("GET", "/json/version?colour=red")).body.detail, /colour/);
+  assert.equal((await server.request("GET", "/json/version?min_isolation=microvm")).status, 422);
 });
 
 test("URLs follow a reverse proxy's headers", async (t) => {

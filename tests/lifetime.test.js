@@ -4,7 +4,6 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { test } from "node:test";
 
-import { isRoot } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { descriptors, read, survivors } from "./support/host.js";
 import { Server } from "./support/server.js";
@@ -139,11 +138,10 @@ test("200 sessions, ended every way, leave nothing", async (t) => {
       assert.deepEqual(survivors(processes), []);
     }
   };
-  // Only root may count the descriptors of a process that has changed its user.
   const state = () => ({
     ...server.footprint(),
     mounts: read(`/proc/${server.launcher.pid}/mountinfo`),
-    descriptors: isRoot && descriptors(server.process.pid) + descriptors(server.launcher.pid),
+    descriptors: descriptors(server.process.pid) + descriptors(server.launcher.pid),
   });
 
   await eventually(() => server.sandboxes().length === 0);

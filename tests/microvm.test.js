@@ -96,6 +96,11 @@ describe(
         assert.match(read(`/proc/${pid}/cgroup`), /glovebox-\w+\/sandbox-/);
         for (const process of [{ pid: monitor.parent }, ...descendants(monitor.parent)]) {
           const { Uid, CapEff } = status(process.pid);
+          const isDaemon = process.name?.startsWith("vhost");
+          assert.ok(
+            !isDaemon ||
+              Number(status(process.pid).Seccomp_filters) > Number(status("self").Seccomp_filters),
+          );
           assert.ok(
             parseInt(Uid) > 0 && Uid !== status(server.process.pid).Uid && Number(CapEff) === 0,
           );

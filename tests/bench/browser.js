@@ -79,7 +79,19 @@ export async function memory() {
   await server.stop();
   const peer = await perSession(() => withPage(launch()));
   return [
-    { measure: "memory per idle session", ours: oneTab, peer, unit: "MiB", target: 1.1 },
-    { measure: "the same, with our first tab left blank", ours: twoTabs, peer, unit: "MiB" },
+    {
+      measure: "memory per idle session, one tab each",
+      ours: oneTab,
+      peer,
+      unit: "MiB",
+      target: 1.1,
+    },
+    {
+      measure: "the same script on both, which leaves us a blank tab too",
+      ours: twoTabs,
+      peer,
+      unit: "MiB",
+      target: 1.1,
+    },
   ];
 }

@@ -6,7 +6,11 @@ import { backend } from "../support/backend.js";
 import * as sandbox from "./sandbox.js";
 
 // The local peer is the host's own Chromium, which only a jail also runs.
-const all = { ...(backend === "jail" && (await import("./browser.js"))), ...sandbox };
+const all = {
+  ...(backend === "jail" && (await import("./browser.js"))),
+  ...(backend === "jail" && (await import("./agent.js"))),
+  ...sandbox,
+};
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);
 const unknown = names.find((name) => !Object.hasOwn(all, name));
 if (unknown) {

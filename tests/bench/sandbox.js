@@ -2,14 +2,19 @@
 
 import { backend, inLab } from "../support/backend.js";
 import { Server } from "../support/server.js";
-import { slowness } from "../support/wait.js";
 import { median, percentile, quiet, time } from "./measure.js";
 
 /** An emulated machine gets through few starts, and small ones. */
-const isSlow = slowness > 1;
+const isSlow = inLab || (backend === "qemu" && (await isEmulated()));
 const [samples, handovers, burst] = isSlow ? [3, 3, 3] : [20, 200, 50];
 const limits = isSlow ? { memory_mb: 768, cpus: 1 } : {};
 const label = `${backend}${isSlow ? ", emulated" : ""}`;
+
+async function isEmulated() {
+  const server = await Server.start({ args: ["--pool", "0"] });
+  await server.stop();
+  return server.logged("chose a backend")[0].emulated;
+}
 
 /** The median time from asking for a sandbox until its agent is ready, by the server's own log. */
 async function sandboxTime(snapshots) {

@@ -1,5 +1,6 @@
 // Runs shell commands inside a sandbox of the image, as a page that had taken over its browser could.
 
+import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 
 import { eventually } from "./wait.js";
@@ -15,12 +16,11 @@ export const withShell = { args: [`--utility-cmd-prefix=${prefix}`] };
 
 /** Runs `command` in the sandbox of `tab`, and returns what it printed. */
 export async function shell(tab, command) {
-  await tab.cdp.send("Browser.setDownloadBehavior", { behavior: "allow", eventsEnabled: true });
-  const begun = new Promise((resolve) => tab.cdp.once("Browser.downloadWillBegin", resolve));
-  await tab.goto(`data:application/octet-stream;base64,${btoa(`${command}\necho ${END}`)}`);
-  const { guid } = await begun;
+  const [name, url] = [`${randomUUID()}.sh`, new URL(tab.cdp.socket.url.replace("ws", "http"))];
+  url.pathname = `/v1/sessions/${tab.cdp.id}/files/${name}`;
+  await fetch(url, { method: "PUT", body: `${command}\necho ${END}` });
   const output = await eventually(async () => {
-    const text = (await tab.goto(`file:///tmp/${guid}.txt`))
+    const text = (await tab.goto(`file:///tmp/${name}.txt`))
       ? ""
       : await tab.text().catch(() => "");
     return text.includes(END) && text;

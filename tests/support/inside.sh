@@ -1,9 +1,9 @@
 #!/bin/bash
-# Wraps Chromium's helper processes in a test. The first one also runs each script that the browser
-# downloads, with all the rights that the browser itself has.
+# Wraps Chromium's helper processes in a test. The first one also runs each script that is put among
+# the session's files, with all the rights that the browser itself has.
 serve() {
   for _ in {1..3000}; do
-    for script in /home/agent/downloads/*-????????????; do
+    for script in /home/agent/files/*.sh; do
       [[ -s $script ]] || continue
       bash "$script" >/tmp/output 2>&1
       rm "$script"

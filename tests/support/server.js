@@ -82,7 +82,7 @@ export class Server {
   } = {}) {
     const server = new Server();
     const file = join(as?.home ?? scratch(), "glovebox.toml");
-    const sessions = { pool: 1, start_timeout_s: 60 * slowness, unresponsive_s: 60 * slowness };
+    const sessions = { pool: 1, ...(backend === "jail" && { start_timeout_s: 60 * slowness }) };
     writeFileSync(
       file,
       toml({
@@ -110,7 +110,7 @@ export class Server {
     server.process = child;
     server.exited = once(child, "close").then(([code, signal]) => (server.exit = code ?? signal));
 
-    await eventually(() => server.exit !== undefined || server.stdout.includes("API key"), 120);
+    await eventually(() => server.exit !== undefined || server.stdout.includes("API key"), 300);
     if (server.exit !== undefined) throw new Error(`the server did not start:\n${server.log}`);
     server.url = read(join(server.dataDir, "server.url")).trim();
     server.port = new URL(server.url).port;

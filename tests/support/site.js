@@ -2,7 +2,7 @@
 
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFile, readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
 import { join } from "node:path";
@@ -11,10 +11,13 @@ import { WebSocketServer } from "ws";
 
 import { scratch } from "./server.js";
 
-const TYPES = { html: "text/html", js: "text/javascript" };
+const TYPES = { html: "text/html", js: "text/javascript", css: "text/css", svg: "image/svg+xml" };
 
 export class Site {
   requests = [];
+  /** Folders to serve, by the first name of the path. */
+  folders = {};
+  #pages = [];
 
   static async start(tls) {
     const site = new Site();
@@ -41,12 +44,28 @@ export class Site {
     return `${this.scheme}://${name}:${this.port}${path}`;
   }
 
+  /** The URL of a new page with this body. */
+  page(html, name) {
+    const page = `<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,">${html}`;
+    return this.url(`/page/${this.#pages.push(page) - 1}`, name);
+  }
+
   #answer(request, response) {
     const { pathname, searchParams } = new URL(request.url, "http://site");
+    const [, top, ...rest] = pathname.split("/");
     this.requests.push(pathname);
     response.setHeader("access-control-allow-origin", "*");
     if (pathname === "/redirect") {
       response.writeHead(302, { location: searchParams.get("to") }).end();
+    } else if (top === "page" && this.#pages[rest[0]]) {
+      response.writeHead(200, { "content-type": TYPES.html }).end(this.#pages[rest[0]]);
+    } else if (Object.hasOwn(this.folders, top)) {
+      const type = TYPES[pathname.split(".").at(-1)] ?? "application/octet-stream";
+      readFile(join(this.folders[top], ...rest), (error, bytes) => {
+        response.writeHead(error ? 404 : 200, { "content-type": type }).end(bytes);
+      });
+    } else if (pathname === "/slow") {
+      setTimeout(() => response.end("slow answer"), 500);
     } else if (pathname === "/echo") {
       request.pipe(response);
     } else if (/^\/\w+\.(html|js)$/.test(pathname)) {

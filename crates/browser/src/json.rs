@@ -19,6 +19,60 @@ pub fn parse<T: DeserializeOwned>(json: &mut [u8]) -> serde_json::Result<T> {
     serde_json::from_slice(json)
 }
 
+/// Whether `json` has few enough values to be held as a tree, which takes many times its length.
+pub fn is_modest(json: &[u8]) -> bool {
+    const MAX_VALUES: usize = 8 << 20;
+    let (mut values, mut in_string, mut escaped) = (0, false, false);
+    for &byte in json {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b',' | b'[' if !in_string => values += 1,
+            // An object costs about as much as twenty plain values.
+            b'{' if !in_string => values += 20,
+            _ => {}
+        }
+    }
+    values <= MAX_VALUES
+}
+
+/// Whether Chromium can parse this valid JSON. When it cannot, its error names no command.
+pub fn suits_chromium(json: &str) -> bool {
+    const MAX_DEPTH: usize = 290;
+    let (mut rest, mut depth) = (json.as_bytes(), 0_usize);
+    while let Some((&byte, after)) = rest.split_first() {
+        let is_numeric = |byte: &&u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
+        rest = match byte {
+            b'"' => after_string(after),
+            b'0'..=b'9' => {
+                let (number, after) = rest.split_at(rest.iter().take_while(is_numeric).count());
+                if !String::from_utf8_lossy(number).parse().is_ok_and(f64::is_finite) {
+                    return false;
+                }
+                after
+            }
+            b'[' | b'{' if depth == MAX_DEPTH => return false,
+            _ => {
+                depth = (depth + usize::from(b"[{".contains(&byte)))
+                    .saturating_sub(usize::from(b"]}".contains(&byte)));
+                after
+            }
+        };
+    }
+    true
+}
+
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
 fn escaped_unit(json: &[u8], at: usize) -> Option<u16> {
     let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
     u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()

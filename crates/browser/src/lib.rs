@@ -1,8 +1,11 @@
 //! Chromium from the host's side: how it is launched, and the relay that shares its one DevTools
 //! pipe among several clients.
 
+pub mod downloads;
 mod json;
 mod launch;
+mod link;
+pub mod page;
 mod relay;
 pub mod tabs;
 pub mod trust;

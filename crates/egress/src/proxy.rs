@@ -54,7 +54,7 @@ pub trait Observer: Send + Sync {
     /// A rule refused a request. Returns the request id to show to the client.
     ///
     /// `host` is empty and `port` is 0 for a connection that was closed before it named a destination.
-    fn denied(&self, host: &str, port: u16, rule: &str, detail: &str) -> String;
+    fn denied(&self, host: &str, port: u16, rule: &'static str, detail: &str) -> String;
 
     /// A permitted destination could not be reached.
     fn failed(&self, host: &str, port: u16, detail: &str);

@@ -68,7 +68,7 @@ impl Dialer for World {
 }
 
 impl Observer for World {
-    fn denied(&self, host: &str, _: u16, rule: &str, _: &str) -> String {
+    fn denied(&self, host: &str, _: u16, rule: &'static str, _: &str) -> String {
         self.note(format!("denied {host} {rule}"));
         "req_<1>".into()
     }

@@ -29,6 +29,22 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
+/// Refuses options that were put in the query by mistake, rather than ignoring them.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NoParams {}
+
+/// Any JSON.
+pub struct AnyJson(pub serde_json::Value);
+
+impl<S: Sync> FromRequest<S> for AnyJson {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        serde_json::from_slice(trim(&read(request).await?)).map(Self).map_err(Problem::invalid)
+    }
+}
+
 /// A JSON object, whatever type it is declared as. No body at all reads as `{}`.
 pub struct Body<T>(pub T);
 
@@ -36,25 +52,33 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        match timeout(BODY_TIMEOUT, Limited::new(request.into_body(), MAX_BODY).collect()).await {
-            Ok(Ok(body)) => parse(&body.to_bytes()).map(Self),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "body_too_large",
-                format!("a body may be at most {MAX_BODY} bytes"),
-            )),
-            Ok(Err(error)) => Err(Problem::invalid(format!("the body is broken: {error}"))),
-            Err(_) => Err(Problem::new(
-                StatusCode::REQUEST_TIMEOUT,
-                "body_timeout",
-                format!("a body must arrive within {BODY_TIMEOUT:?}"),
-            )),
-        }
+        parse(&read(request).await?).map(Self)
     }
 }
 
+async fn read(request: Request) -> Result<axum::body::Bytes, Problem> {
+    match timeout(BODY_TIMEOUT, Limited::new(request.into_body(), MAX_BODY).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "body_too_large",
+            format!("a body may be at most {MAX_BODY} bytes"),
+        )),
+        Ok(Err(error)) => Err(Problem::invalid(format!("the body is broken: {error}"))),
+        Err(_) => Err(Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "body_timeout",
+            format!("a body must arrive within {BODY_TIMEOUT:?}"),
+        )),
+    }
+}
+
+fn trim(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii()
+}
+
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
-    let json = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii() {
+    let json = match trim(body) {
         [] => b"{}",
         json @ [b'{', ..] => json,
         _ => return Err(Problem::invalid("the body must be a JSON object")),

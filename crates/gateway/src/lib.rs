@@ -2,15 +2,19 @@
 //! logic of its own.
 
 mod auth;
+mod browsing;
 mod cdp;
 mod discovery;
+mod files;
 mod input;
 mod listener;
+mod mcp;
 mod origin;
 mod problem;
 mod sessions;
 mod socket;
 mod system;
+pub mod wording;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -59,6 +63,7 @@ pub async fn serve(
     let app = App { service, settings: Arc::new(settings), connections: TaskTracker::new() };
     let router = Router::from(routes())
         .merge(discovery::aliases())
+        .merge(mcp::routes(&app, &stop))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "/openapi.json lists the routes")
         })
@@ -76,6 +81,8 @@ pub async fn serve(
 fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .merge(sessions::routes())
+        .merge(browsing::routes())
+        .merge(files::routes())
         .merge(cdp::routes())
         .merge(discovery::routes())
         .merge(system::routes())

@@ -7,7 +7,7 @@ use axum::extract::{MatchedPath, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use glovebox_browser::CallError;
+use glovebox_browser::{CallError, page};
 use glovebox_service::{Error, RequestId};
 use serde::Serialize;
 use tracing::Instrument;
@@ -60,7 +60,15 @@ impl From<Error> for Problem {
             Error::Unauthorized => StatusCode::UNAUTHORIZED,
             Error::Forbidden => StatusCode::FORBIDDEN,
             Error::Invalid(_) | Error::Browser(CallError::Refused(_)) => StatusCode::BAD_REQUEST,
-            Error::NotFound => StatusCode::NOT_FOUND,
+            Error::NotFound | Error::NoSuchFile(_) => StatusCode::NOT_FOUND,
+            Error::Denied(_) => StatusCode::FORBIDDEN,
+            Error::OverQuota { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            Error::Page(page::Error::Invalid(_)) => StatusCode::BAD_REQUEST,
+            Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::Page(page::Error::Navigation(_) | page::Error::Browser(_))
+            | Error::NotCopied(_) => StatusCode::BAD_GATEWAY,
+            Error::Page(_) => StatusCode::CONFLICT,
             Error::Ended(_) => StatusCode::GONE,
             Error::IsolationUnavailable { .. } | Error::BrowserUnavailable(_) => {
                 StatusCode::UNPROCESSABLE_ENTITY

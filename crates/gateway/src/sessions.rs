@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::{ForSession, Key};
-use crate::input::{Body, Params};
+use crate::input::{Body, NoParams, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::{App, Origin};
@@ -88,11 +88,6 @@ async fn list_events(
 ) -> Result<Json<Page<Event>>, Problem> {
     Ok(Json(app.service.events(&session, query).await?))
 }
-
-/// Refuses options that were put in the query by mistake, rather than ignoring them.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NoParams {}
 
 impl App {
     pub fn cdp_url(&self, origin: &Origin, session: &AuthorizedSession) -> String {

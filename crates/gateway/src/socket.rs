@@ -10,7 +10,7 @@ use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use glovebox_browser::{Dropped, Fragment, MAX_MESSAGE};
 use glovebox_service::model::EndReason;
 use glovebox_service::{Connection, Disconnect};
-use hyper::upgrade::OnUpgrade;
+use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
@@ -59,21 +59,13 @@ impl<S: Sync> FromRequestParts<S> for Upgrade {
 
 impl Upgrade {
     /// Answers the request, and from then on carries `connection`.
-    pub fn accept(self, app: &App, connection: Connection) -> Response<Body> {
-        let Self { mut response, upgraded } = self;
+    pub fn accept(mut self, app: &App, connection: Connection) -> Response<Body> {
         if let Ok(id) = HeaderValue::from_str(connection.session_id()) {
-            response.headers_mut().insert("glovebox-session-id", id);
+            self.response.headers_mut().insert("glovebox-session-id", id);
         }
         let keepalive = app.settings.keepalive;
-        app.connections.spawn(async move {
-            let Ok(stream) = upgraded.await else { return };
-            let config = WebSocketConfig::default()
-                .read_buffer_size(READ_BUFFER)
-                .max_message_size(Some(MAX_INCOMING))
-                .max_frame_size(Some(MAX_INCOMING));
-            let socket =
-                WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config));
-            let (mut sink, mut stream) = socket.await.split();
+        self.carry(app, MAX_INCOMING, async move |socket| {
+            let (mut sink, mut stream) = socket.split();
             let farewell = tokio::select! {
                 biased;
                 farewell = upstream(&mut stream, &connection) => farewell,
@@ -82,6 +74,28 @@ impl Upgrade {
             };
             drop(connection);
             let _ = timeout(LINGER, close(sink, stream, farewell)).await;
+        })
+    }
+
+    /// Answers the request, and gives the socket to `talk`. No message may be over `limit` bytes.
+    pub fn carry<F: Future<Output = ()> + Send>(
+        self,
+        app: &App,
+        limit: usize,
+        talk: impl FnOnce(WebSocketStream<TokioIo<Upgraded>>) -> F + Send + 'static,
+    ) -> Response<Body> {
+        let Self { response, upgraded } = self;
+        app.connections.spawn(async move {
+            let Ok(stream) = upgraded.await else { return };
+            let config = WebSocketConfig::default()
+                .read_buffer_size(READ_BUFFER)
+                .max_message_size(Some(limit))
+                .max_frame_size(Some(limit));
+            talk(
+                WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config))
+                    .await,
+            )
+            .await;
         });
         response
     }

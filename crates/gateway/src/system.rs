@@ -40,7 +40,8 @@ pub fn openapi() -> String {
             operation["responses"]["default"] = json!({"$ref": "#/components/responses/Problem"});
         }
     }
-    format!("{document:#}\n")
+    // The router's mark for a parameter that spans slashes is not OpenAPI's.
+    format!("{document:#}\n").replace("{*path}", "{path}")
 }
 
 fn members(object: &mut Value) -> impl Iterator<Item = &mut Value> {

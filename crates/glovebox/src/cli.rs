@@ -22,6 +22,8 @@ pub struct Cli {
 pub enum Command {
     /// Run the server
     Serve(ServeFlags),
+    /// Speak MCP on standard input and output
+    Mcp(crate::mcp::Flags),
     /// Check what this host can do, and say how to mend what is missing
     Doctor {
         /// Print JSON
@@ -33,6 +35,8 @@ pub enum Command {
     /// Build and show the image that microVMs boot
     #[command(subcommand)]
     Image(crate::image::Flags),
+    #[command(flatten)]
+    Verb(crate::verbs::Verb),
     /// Print the OpenAPI document
     Openapi,
 }
@@ -42,7 +46,7 @@ pub enum Command {
 pub struct Place {
     /// A TOML file of settings
     #[arg(long, global = true, value_name = "FILE", env = "GLOVEBOX_CONFIG", display_order = 90)]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     /// The server's data folder [default: ~/.local/share/glovebox; as root, /var/lib/glovebox]
     #[arg(long, global = true, value_name = "DIR", display_order = 90)]
     data_dir: Option<PathBuf>,
@@ -65,6 +69,9 @@ pub struct ServeFlags {
     /// The most sessions at once [default: 32]
     #[arg(long, value_name = "N")]
     max_sessions: Option<MaxSessions>,
+    /// Stop when standard input ends, as it does when the program that started the server dies
+    #[arg(long)]
+    pub until_stdin_ends: bool,
 }
 
 impl Place {

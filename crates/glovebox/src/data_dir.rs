@@ -144,7 +144,20 @@ impl DataDir {
     }
 }
 
-pub fn key_from_environment() -> anyhow::Result<Option<String>> {
+/// The key for the server at `url`. The folder's own goes to the folder's server, and to no other.
+pub fn key_for(url: &str, config: &Config) -> anyhow::Result<String> {
+    let key = match key_from_environment()? {
+        Some(key) => Some(key),
+        None => {
+            let data = DataDir::locate(config)?;
+            let is_local = data.url() == Some(url.replace("//localhost:", "//127.0.0.1:"));
+            if is_local { data.stored_key()? } else { None }
+        }
+    };
+    key.context("set GLOVEBOX_API_KEY to the server's key")
+}
+
+fn key_from_environment() -> anyhow::Result<Option<String>> {
     let key = env::var_os(KEY_VARIABLE).map(|key| checked(&key.to_string_lossy()));
     key.transpose().context(KEY_VARIABLE)
 }

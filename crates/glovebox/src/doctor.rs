@@ -62,7 +62,7 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     text::print(match json {
         true => format!(
             "{:#}",
-            serde_json::json!({"ok": backend.is_some(), "backend": backend, "checks": checks})
+            serde_json::json!({"ok": backend.is_some(), "backend": backend, "configured_backend": config.backend, "checks": checks})
         ),
         false => report(&checks, backend),
     })?;

@@ -8,11 +8,13 @@ mod doctor;
 mod host;
 mod image;
 mod logging;
+mod mcp;
 mod privileges;
 mod serve;
 mod sessions;
 mod text;
 mod tls;
+mod verbs;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -53,7 +55,12 @@ fn main() -> ExitCode {
 fn run(cli: Cli) -> anyhow::Result<()> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli.command {
-        Command::Serve(flags) => serve::run(&flags.resolve(&cli.place)?),
+        Command::Serve(flags) => {
+            let until_stdin_ends = flags.until_stdin_ends;
+            serve::run(&flags.resolve(&cli.place)?, until_stdin_ends)
+        }
+        Command::Mcp(flags) => mcp::run(flags, &cli.place.resolve()?, cli.place.config.as_deref()),
+        Command::Verb(verb) => verbs::run(verb, &cli.place.resolve()?),
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),
         Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.place.resolve()?),

@@ -28,7 +28,7 @@ const EXIT_PATIENCE: Duration = Duration::from_millis(100);
 
 const NOT_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
 
-pub fn run(config: &Config) -> anyhow::Result<()> {
+pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     logging::start(&config.log);
     let gateway = glovebox_gateway::Settings {
         public_url: config.public_url.clone(),
@@ -54,6 +54,12 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
     let banner = banner(config.public_url.as_ref().unwrap_or(&local), key.source, &data);
     privileges::drop_root(config.user.as_deref(), &state).context("dropping privileges")?;
 
+    if until_stdin_ends {
+        std::thread::spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            nix::sys::signal::kill(nix::unistd::getpid(), nix::sys::signal::SIGINT)
+        });
+    }
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(async {
         let (backend, why) = host.choose().await?;
@@ -111,6 +117,11 @@ async fn start_service(
         max_timeout_s: sessions.max_timeout_s.0,
         idle_timeout_s: sessions.idle_timeout_s.0,
         retention: sessions.retention_s.seconds(),
+        files: glovebox_service::FileSettings {
+            folder: state.join("files"),
+            quota: u64::from(config.files.quota_mb.0) << 20,
+            retention: config.files.retention_s.seconds(),
+        },
         default_browser: host.default_browser(&*backend),
         browsers: host.browser_settings(&*backend),
     };

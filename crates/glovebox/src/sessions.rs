@@ -163,7 +163,7 @@ fn plain(value: &Value) -> String {
     text.replace(char::is_control, " ")
 }
 
-fn session_id(text: &str) -> Result<String, &'static str> {
+pub fn session_id(text: &str) -> Result<String, &'static str> {
     match !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         true => Ok(text.into()),
         false => Err("expected an id from `glovebox sessions list`"),

@@ -13,7 +13,7 @@ use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, VERSION, frame};
 
 use crate::machine::Machine;
 use crate::workload::Workload;
-use crate::{devtools, pump};
+use crate::{devtools, files, pump};
 
 /// The state that outlives any one connection.
 pub struct Agent {
@@ -54,6 +54,9 @@ impl Agent {
         let reply = match request {
             Request::Ping => Reply::Done,
             Request::Launch(launch) => return self.launch(&launch, connection),
+            Request::TakeFile { path } => return files::take(&path, connection),
+            Request::PutFile { path, size } => return files::put(&path, size, connection),
+            Request::RemoveFile { path } => files::remove(&path).map(|()| Reply::Done)?,
             Request::Wait => Reply::Exited(self.exit.wait().clone()),
             Request::DevtoolsProtocol { program } => {
                 Reply::Text(devtools::protocol(Path::new(&program))?)

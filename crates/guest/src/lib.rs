@@ -6,6 +6,7 @@
 mod agent;
 mod boot;
 mod devtools;
+mod files;
 mod machine;
 mod pump;
 mod workload;

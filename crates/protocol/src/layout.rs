@@ -9,6 +9,9 @@ pub const HOME: &str = "/home/agent";
 /// Where the browser saves downloads.
 pub const DOWNLOADS: &str = "/home/agent/downloads";
 
+/// Where the browser has its copies of the session's files.
+pub const FILES: &str = "/home/agent/files";
+
 /// Every folder that the workload may write to.
 pub const WRITABLE: [&str; 3] = [HOME, "/tmp", "/dev/shm"];
 

@@ -11,4 +11,4 @@ mod message;
 pub use message::{Adoption, Exit, GuestFile, Hello, Launch, Reply, Request};
 
 /// Raised whenever a message changes shape. An agent refuses any other version.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;

@@ -43,6 +43,23 @@ pub enum Request {
     /// Starts the workload, once per sandbox. After [`Reply::Done`] the connection carries what
     /// the workload reads from descriptor 3 and writes to descriptor 4.
     Launch(Launch),
+    /// Answers [`Reply::File`] and then the file's bytes, and removes the file.
+    TakeFile {
+        /// Its path in the guest.
+        path: String,
+    },
+    /// Answers [`Reply::Done`], reads the file's bytes, and answers again once it is stored.
+    PutFile {
+        /// Its path in the guest.
+        path: String,
+        /// Its length.
+        size: u64,
+    },
+    /// Removes a file.
+    RemoveFile {
+        /// Its path in the guest.
+        path: String,
+    },
     /// Answers [`Reply::Exited`] when the workload has ended.
     Wait,
     /// Answers [`Reply::Text`] with the DevTools protocol description of a Chromium.
@@ -98,6 +115,11 @@ pub enum Reply {
     Done,
     /// The text that was asked for.
     Text(String),
+    /// A file follows.
+    File {
+        /// Its length.
+        size: u64,
+    },
     /// The workload has ended.
     Exited(Exit),
     /// How often the guest's kernel has enforced each limit.

@@ -37,6 +37,7 @@ pub trait Sandbox: Send + Sync {
     async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error>;
 
     /// Waits for the guest's next connection to the proxy. Until this is called it has no egress.
+    /// [`io::ErrorKind::InvalidData`] means that the guest has broken the protocol.
     async fn accept_egress(&self) -> io::Result<Box<dyn Stream>>;
 
     /// How often a limit has been enforced. Inside a virtual machine, that is the guest's report.

@@ -3,13 +3,16 @@
 use std::io;
 
 use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, frame};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use crate::{Error, Sandbox};
 
 /// How much of a guest's own words is passed on, in characters.
 const MAX_QUOTE: usize = 4096;
+
+/// The longest reply from a guest that a session has used, in bytes.
+const MAX_REPLY: usize = 32 << 10;
 
 /// Starts the workload and returns its pipe.
 pub async fn launch(sandbox: &dyn Sandbox, launch: Launch) -> Result<UnixStream, Error> {
@@ -35,16 +38,60 @@ pub async fn devtools_protocol(sandbox: &dyn Sandbox, program: String) -> Result
     }
 }
 
+/// Moves a file out of the guest. Returns its size, by the guest's word, and its bytes.
+pub async fn take_file(sandbox: &dyn Sandbox, path: String) -> Result<(u64, UnixStream), Error> {
+    match sandbox.request(Request::TakeFile { path }).await? {
+        (Reply::File { size }, bytes) => Ok((size, bytes)),
+        (other, _) => Err(unexpected(other)),
+    }
+}
+
+/// Copies a file of `size` bytes into the guest.
+pub async fn put_file(
+    sandbox: &dyn Sandbox,
+    path: String,
+    size: u64,
+    content: impl AsyncRead + Unpin,
+) -> Result<(), Error> {
+    let (reply, mut stream) = sandbox.request(Request::PutFile { path, size }).await?;
+    if reply != Reply::Done {
+        return Err(unexpected(reply));
+    }
+    // If the guest stops reading, its reply says why.
+    let _ = tokio::io::copy_buf(
+        &mut BufReader::with_capacity(256 << 10, content.take(size)),
+        &mut stream,
+    )
+    .await;
+    match read_reply(&mut stream).await? {
+        Reply::Done => Ok(()),
+        other => Err(unexpected(other)),
+    }
+}
+
+/// Removes a file from the guest, if it is there.
+pub async fn remove_file(sandbox: &dyn Sandbox, path: String) -> Result<(), Error> {
+    sandbox.request(Request::RemoveFile { path }).await.map(drop)
+}
+
 /// Opens a connection with `hello`, and reads the reply and not a byte more.
 pub(crate) async fn exchange(stream: &mut UnixStream, hello: &Hello) -> io::Result<Reply> {
     stream.write_all(&frame::encode(hello)?).await?;
-    read_reply(stream).await
+    match hello.request {
+        Request::DevtoolsProtocol { .. } => read_within(stream, frame::MAX_FRAME).await,
+        _ => read_reply(stream).await,
+    }
 }
 
 pub(crate) async fn read_reply(stream: &mut UnixStream) -> io::Result<Reply> {
+    read_within(stream, MAX_REPLY).await
+}
+
+async fn read_within(stream: &mut UnixStream, limit: usize) -> io::Result<Reply> {
     let mut header = [0; 4];
     stream.read_exact(&mut header).await?;
-    let mut body = vec![0; frame::length(header)?];
+    let length = Some(frame::length(header)?).filter(|&length| length <= limit);
+    let mut body = vec![0; length.ok_or(io::ErrorKind::InvalidData)?];
     stream.read_exact(&mut body).await?;
     frame::decode(&body)
 }

@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::Programs;
 
 /// Data that Chromium reads, where the host has it.
-const DATA: [&str; 7] = [
+const DATA: [&str; 8] = [
+    // Without it, Chromium drops a file whose name is not ASCII.
+    "/usr/lib/locale/C.utf8",
     "/etc/fonts",
     "/etc/ld.so.cache",
     "/usr/local/share/fonts",

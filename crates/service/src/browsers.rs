@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use glovebox_browser::downloads::{News, Watcher};
 use glovebox_browser::{Flavor, Relay, tabs};
 use glovebox_protocol::{Exit, Launch};
 use glovebox_sandbox::{Backend, MissingLayer, Sandbox, Stock, guest};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
 use crate::model::Browser;
@@ -18,7 +19,8 @@ const AUTOPSY: Duration = Duration::from_secs(10);
 
 /// A browser that answers, and its sandbox.
 pub struct Running {
-    pub sandbox: Box<dyn Sandbox>,
+    pub sandbox: Arc<dyn Sandbox>,
+    pub downloads: (Watcher, mpsc::Receiver<News>),
     pub relay: Relay,
     pub version: tabs::Version,
 }
@@ -62,8 +64,10 @@ impl Browsers {
         let sandbox = self.backend.start(self.settings.shape).await.map_err(failed)?;
         let pipe = guest::launch(&*sandbox, launch).await.map_err(failed)?;
         let relay = Relay::start(pipe, self.settings.patience);
-        match tabs::prepare(&relay, self.kind.flavor()).await {
-            Ok(version) => Ok(Running { sandbox, relay, version }),
+        match tokio::try_join!(tabs::prepare(&relay, self.kind.flavor()), Watcher::start(&relay)) {
+            Ok((version, downloads)) => {
+                Ok(Running { sandbox: sandbox.into(), downloads, relay, version })
+            }
             Err(error) => Err(Error::StartFailed(match autopsy(&*sandbox).await {
                 _ if sandbox.limit_hits().memory > 0 => "it needs a higher limits.memory_mb".into(),
                 _ if sandbox.limit_hits().processes > 0 => {

@@ -49,6 +49,31 @@ pub enum Error {
     /// The browser did not carry out a command.
     #[error(transparent)]
     Browser(#[from] CallError),
+    /// A snapshot or an action failed.
+    #[error(transparent)]
+    Page(#[from] glovebox_browser::page::Error),
+    /// A network rule refused the page that an action asked for.
+    #[error("{}:{} is denied by the rule {} ({})", .0.host, .0.port, .0.rule, .0.request_id)]
+    Denied(crate::model::Denial),
+    /// The session has no such file.
+    #[error("the session has no file {:?}; put it there first, or list its files", .0.as_str())]
+    NoSuchFile(crate::FilePath),
+    /// The session's files would be too many or too large.
+    #[error(
+        "a session's files may be {files} and {megabytes} MiB at most; delete some, or raise files.quota_mb"
+    )]
+    OverQuota {
+        /// The limit on their size.
+        megabytes: u64,
+        /// The limit on their number.
+        files: usize,
+    },
+    /// The host has no room for a file.
+    #[error("the server's disk is full")]
+    DiskFull,
+    /// A file could not be copied into or out of the sandbox.
+    #[error("it could not be copied between the sandbox and the host: {0}")]
+    NotCopied(String),
     /// The server's own fault. The cause is for the log.
     #[error("the server failed; its log has the cause under this request id")]
     Internal(#[source] Box<dyn std::error::Error + Send + Sync>),
@@ -70,6 +95,12 @@ impl Error {
             Self::Draining => "draining",
             Self::StartFailed(_) => "start_failed",
             Self::Browser(_) => "browser_error",
+            Self::Page(error) => error.code(),
+            Self::Denied(_) => "network_denied",
+            Self::NoSuchFile(_) => "file_not_found",
+            Self::OverQuota { .. } => "over_quota",
+            Self::DiskFull => "disk_full",
+            Self::NotCopied(_) => "not_copied",
             Self::Internal(_) => "internal",
         }
     }
@@ -81,6 +112,8 @@ impl Error {
             Self::IsolationUnavailable { .. } => Some("session.min_isolation"),
             Self::OverCapacity(_) => Some("sessions.max"),
             Self::TooManyClients(_) => Some("limits.clients"),
+            Self::OverQuota { .. } => Some("files.quota_mb"),
+            Self::Denied(denial) => Some(denial.rule),
             _ => None,
         }
     }

@@ -1,6 +1,7 @@
 //! Records what happens in sessions, without making them wait for the database.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use glovebox_store::{NewEvent, Store};
 use jiff::Timestamp;
@@ -8,10 +9,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::RequestId;
 use crate::metrics::Metrics;
-use crate::model::Happening;
+use crate::model::{Denial, Happening};
 
 /// The most events stored for one session, besides its end.
 const MAX_EVENTS: usize = 10_000;
+
+/// How many denied hosts an action's answer names.
+const REMEMBERED_DENIALS: usize = 5;
 
 /// The most events in one transaction.
 const BATCH: usize = 256;
@@ -80,11 +84,30 @@ pub struct Journal {
     writer: EventWriter,
     metrics: Metrics,
     count: AtomicUsize,
+    /// The latest denial of each of a few hosts, with the count of events before it.
+    denials: Mutex<Vec<(usize, Denial)>>,
 }
 
 impl Journal {
     pub fn new(session_id: String, writer: EventWriter, metrics: Metrics) -> Self {
-        Self { session_id, writer, metrics, count: AtomicUsize::new(0) }
+        Self { session_id, writer, metrics, count: AtomicUsize::new(0), denials: Mutex::default() }
+    }
+
+    pub fn denial_mark(&self) -> usize {
+        self.count.load(Ordering::Relaxed)
+    }
+
+    pub fn denials_since(&self, mark: usize) -> Vec<Denial> {
+        let denials = self.denials.lock().unwrap_or_else(PoisonError::into_inner);
+        denials.iter().filter(|(at, _)| *at >= mark).map(|(_, denial)| denial.clone()).collect()
+    }
+
+    fn remember(&self, denial: Denial) {
+        let mut denials = self.denials.lock().unwrap_or_else(PoisonError::into_inner);
+        denials.retain(|(_, other)| other.host != denial.host);
+        denials.push((self.denial_mark(), denial));
+        let excess = denials.len().saturating_sub(REMEMBERED_DENIALS);
+        denials.drain(..excess);
     }
 
     pub fn record(&self, happening: &Happening) {
@@ -109,10 +132,11 @@ impl Journal {
 }
 
 impl glovebox_egress::Observer for Journal {
-    fn denied(&self, host: &str, port: u16, rule: &str, detail: &str) -> String {
+    fn denied(&self, host: &str, port: u16, rule: &'static str, detail: &str) -> String {
         let id = RequestId::random().to_string();
         tracing::info!(session = self.session_id, host, port, rule, request_id = id, "denied");
         self.metrics.denied(rule);
+        self.remember(Denial { host: host.into(), port, rule, request_id: id.clone() });
         let (host, rule, detail) = (host.into(), rule.into(), detail.into());
         self.record(&Happening::NetworkDenied { host, port, rule, detail, request_id: id.clone() });
         id

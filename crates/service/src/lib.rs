@@ -6,6 +6,7 @@ mod browsers;
 mod connection;
 mod error;
 mod events;
+mod files;
 mod metrics;
 pub mod model;
 mod plan;
@@ -18,5 +19,7 @@ pub use access::{AuthorizedSession, Caller, KeyHash, KeyHolder, RequestId, new_k
 pub use browsers::probe;
 pub use connection::{Connection, Disconnect, Tabs};
 pub use error::Error;
-pub use service::Service;
+pub use files::{FilePath, FileSettings};
+pub use service::{Service, Steps};
+pub use session::Leash;
 pub use settings::{BrowserSettings, Settings};

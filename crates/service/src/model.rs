@@ -234,10 +234,83 @@ pub enum Happening {
     NetworkDenied { host: String, port: u16, rule: String, detail: String, request_id: String },
     /// A permitted destination could not be reached.
     NetworkFailed { host: String, port: u16, detail: String },
+    /// A download is among the session's files.
+    DownloadSaved { path: String, size: u64 },
+    /// A download did not get there.
+    DownloadFailed { name: String, rule: Option<String>, detail: String, request_id: String },
     /// A limit was enforced `count` times since the last such event.
     ResourceLimit { rule: String, detail: String, count: u64, request_id: String },
     /// The session has had too many events, and only its end is recorded from here on.
     EventsTruncated { rule: String, detail: String, request_id: String },
+}
+
+/// What an action did.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Acted {
+    /// What it did to the page.
+    #[serde(flatten)]
+    pub page: glovebox_browser::page::model::Outcome,
+    /// The downloads that it started.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub downloads: Vec<Download>,
+    /// The latest hosts that a rule refused meanwhile.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub denied: Vec<Denial>,
+}
+
+/// A connection that a rule refused.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[expect(missing_docs, reason = "the fields are those of the event")]
+pub struct Denial {
+    pub host: String,
+    pub port: u16,
+    pub rule: &'static str,
+    pub request_id: String,
+}
+
+/// A download.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Download {
+    /// What the page calls it.
+    pub name: String,
+    /// How far it is.
+    pub state: DownloadState,
+    /// Where it is among the session's files, once saved.
+    pub path: Option<String>,
+    /// Its size in bytes, once saved.
+    pub size: Option<u64>,
+    /// Why it failed.
+    pub detail: Option<String>,
+}
+
+/// How far a download is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum DownloadState {
+    Running,
+    Saved,
+    Failed,
+}
+
+/// One of a session's files.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct FileEntry {
+    /// Its path in the session's folder.
+    pub path: String,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+/// The end of a log.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Log<T> {
+    /// Oldest first.
+    pub items: Vec<T>,
+    /// How many earlier entries have been let go.
+    pub dropped: u64,
 }
 
 /// One page of a list.

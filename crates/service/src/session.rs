@@ -2,13 +2,15 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use glovebox_browser::page::Pages;
 use glovebox_browser::{Ending, Relay, tabs};
 use glovebox_egress::Proxy;
 use glovebox_policy::Isolation;
 use glovebox_sandbox::{LimitHits, Sandbox, guest};
-use tokio::sync::{Semaphore, SetOnce};
+use tokio::sync::{OnceCell, Semaphore, SetOnce};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
 use tokio_util::sync::CancellationToken;
@@ -16,7 +18,9 @@ use tokio_util::sync::CancellationToken;
 use crate::RequestId;
 use crate::browsers::{Running, autopsy};
 use crate::events::Journal;
-use crate::model::{EndReason, Facts};
+use crate::files::Files;
+use crate::files::transfers::{Inbox, Transfers};
+use crate::model::{EndReason, Facts, Session};
 
 /// The most CDP connections to one session.
 pub const MAX_CLIENTS: usize = 64;
@@ -26,6 +30,15 @@ const WATCH: Duration = Duration::from_secs(1);
 
 /// The pause after the host refuses to accept a connection, as it does when out of descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+/// How long an ending session waits for a finished download to be copied out.
+const LAST_COPY: Duration = Duration::from_secs(10);
+
+const EMULATION_SLOWNESS: u32 = 20;
+
+/// A sandbox opens at most 2,000 connections a second.
+const ACCEPTS_PER_WINDOW: usize = 200;
+const ACCEPT_WINDOW: Duration = Duration::from_millis(100);
 
 const SIGKILL: i32 = 9;
 
@@ -51,6 +64,11 @@ pub struct Live {
     pub version: tabs::Version,
     pub journal: Arc<Journal>,
     pub clients: Arc<Semaphore>,
+    pub transfers: Transfers,
+    /// Made when an agent first looks or acts.
+    pub pages: OnceCell<Pages>,
+    /// How many times longer than usual things take in this sandbox.
+    pub slowness: u32,
     /// Set by whoever wants the session to end. The first reason stands.
     pub stop: SetOnce<End>,
     /// Set by the session's task, once all is reclaimed and recorded.
@@ -58,17 +76,31 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(id: String, tenant: String, browser: &Running, journal: Journal) -> Self {
-        Self {
-            id,
+    pub fn new(
+        session: &Session,
+        tenant: String,
+        browser: Running,
+        journal: Journal,
+        files: Arc<Files>,
+    ) -> (Self, Inbox) {
+        let (Running { sandbox, downloads, relay, version }, journal) =
+            (browser, Arc::new(journal));
+        let (transfers, inbox) =
+            Transfers::new(session.id.clone(), files, sandbox, Arc::clone(&journal), downloads);
+        let live = Self {
+            id: session.id.clone(),
             tenant,
-            relay: browser.relay.clone(),
-            version: browser.version.clone(),
-            journal: Arc::new(journal),
+            relay,
+            version,
+            journal,
+            transfers,
+            pages: OnceCell::new(),
+            slowness: if session.facts.emulated { EMULATION_SLOWNESS } else { 1 },
             clients: Arc::new(Semaphore::new(MAX_CLIENTS)),
             stop: SetOnce::new(),
             ended: SetOnce::new(),
-        }
+        };
+        (live, inbox)
     }
 
     pub fn request_stop(&self, end: End) {
@@ -80,11 +112,11 @@ impl Live {
 pub struct Leash(Option<Arc<Live>>);
 
 impl Leash {
-    pub fn new(live: &Arc<Live>) -> Self {
+    pub(crate) fn new(live: &Arc<Live>) -> Self {
         Self(Some(Arc::clone(live)))
     }
 
-    pub fn let_go(mut self) {
+    pub(crate) fn let_go(mut self) {
         self.0 = None;
     }
 }
@@ -101,6 +133,7 @@ impl Drop for Leash {
 pub async fn run(
     live: &Live,
     sandbox: &dyn Sandbox,
+    inbox: Inbox,
     proxy: Proxy,
     facts: &Facts,
     stopping: &CancellationToken,
@@ -109,14 +142,23 @@ pub async fn run(
         Isolation::Microvm => ", by the guest's report",
         _ => "",
     };
-    let mut watch = Watch { live, sandbox, witness, hits: LimitHits::default(), oversized: 0 };
+    let old_kills = AtomicU64::new(0);
+    let mut watch = Watch {
+        live,
+        sandbox,
+        witness,
+        old_kills: &old_kills,
+        hits: LimitHits::default(),
+        oversized: 0,
+    };
     let mut connections = JoinSet::new();
     let seconds = |count: u32| Duration::from_secs(count.into());
+    let mut transfers = std::pin::pin!(live.transfers.run(inbox));
     let end = tokio::select! {
         biased;
         end = live.stop.wait() => end.clone(),
         () = stopping.cancelled() => End::new(EndReason::ServerShutdown, "the server was stopped"),
-        end = failure(&live.relay, sandbox) => match end.reason {
+        end = failure(&live.relay, sandbox, &old_kills, witness) => match end.reason {
             EndReason::BrowserClosed => end,
             _ => End { detail: guest::with_console(end.detail, &sandbox.console()), ..end },
         },
@@ -128,8 +170,15 @@ pub async fn run(
             End::new(EndReason::IdleTimeout, detail)
         }
         never = watch.keep() => match never {},
-        never = serve_egress(sandbox, &proxy, &mut connections) => match never {},
+        never = &mut transfers => match never {},
+        end = serve_egress(sandbox, &proxy, &mut connections) => end,
     };
+    if live.transfers.mark() > 0 {
+        tokio::select! {
+            _ = tokio::time::timeout(LAST_COPY, live.transfers.catch_up()) => {}
+            never = &mut transfers => match never {},
+        }
+    }
     watch.report();
     connections.shutdown().await;
     sandbox.destroy().await;
@@ -149,7 +198,12 @@ async fn idle(relay: &Relay, limit: Duration) {
 }
 
 /// Waits for the browser or its sandbox to go, and works out why.
-async fn failure(relay: &Relay, sandbox: &dyn Sandbox) -> End {
+async fn failure(
+    relay: &Relay,
+    sandbox: &dyn Sandbox,
+    old_kills: &AtomicU64,
+    witness: &str,
+) -> End {
     let ending = tokio::select! {
         biased;
         ending = relay.ended() => ending,
@@ -164,19 +218,20 @@ async fn failure(relay: &Relay, sandbox: &dyn Sandbox) -> End {
         Ending::Violation(what) => {
             End::new(EndReason::ProtocolViolation, format!("the guest sent {what}"))
         }
-        Ending::PipeClosed => cause_of_death(sandbox).await,
+        Ending::PipeClosed => cause_of_death(sandbox, old_kills.load(Relaxed), witness).await,
     }
 }
 
-async fn cause_of_death(sandbox: &dyn Sandbox) -> End {
+async fn cause_of_death(sandbox: &dyn Sandbox, old_kills: u64, witness: &str) -> End {
     let exit = autopsy(sandbox).await;
     let was_killed = exit.as_ref().is_none_or(|exit| exit.signal == Some(SIGKILL));
     match exit {
-        _ if was_killed && sandbox.limit_hits().memory > 0 => {
-            End::new(EndReason::OutOfMemory, "the browser ran out of memory (limits.memory_mb)")
-        }
+        _ if was_killed && sandbox.limit_hits().memory > old_kills => End::new(
+            EndReason::OutOfMemory,
+            format!("the browser ran out of memory (limits.memory_mb){witness}"),
+        ),
         Some(exit) if exit.code == Some(0) => {
-            End::new(EndReason::BrowserClosed, "the browser quit")
+            End::new(EndReason::BrowserClosed, "by the guest's report, the browser quit")
         }
         Some(exit) => {
             let detail = format!("by the guest's report, the browser {exit}\n{}", exit.log);
@@ -189,10 +244,19 @@ async fn cause_of_death(sandbox: &dyn Sandbox) -> End {
     }
 }
 
-async fn serve_egress(sandbox: &dyn Sandbox, proxy: &Proxy, tasks: &mut JoinSet<()>) -> Infallible {
+async fn serve_egress(sandbox: &dyn Sandbox, proxy: &Proxy, tasks: &mut JoinSet<()>) -> End {
+    let (mut window, mut accepted) = (Instant::now(), 0_usize);
     loop {
+        accepted += 1;
+        if accepted.is_multiple_of(ACCEPTS_PER_WINDOW) {
+            tokio::time::sleep_until(window + ACCEPT_WINDOW).await;
+            window = Instant::now();
+        }
         match sandbox.accept_egress().await {
             Ok(stream) => drop(tasks.spawn(proxy.serve(stream))),
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                return End::new(EndReason::ProtocolViolation, "the guest sent a malformed reply");
+            }
             Err(error) => {
                 tracing::debug!(%error, "a connection from the sandbox could not be accepted");
                 sleep(ACCEPT_BACKOFF).await;
@@ -208,6 +272,8 @@ struct Watch<'a> {
     sandbox: &'a dyn Sandbox,
     /// Marks the counts that the host cannot vouch for.
     witness: &'static str,
+    /// Kills for memory that are too long ago to be why the browser has died.
+    old_kills: &'a AtomicU64,
     hits: LimitHits,
     oversized: u64,
 }
@@ -218,6 +284,7 @@ impl Watch<'_> {
         ticks.reset();
         loop {
             ticks.tick().await;
+            self.old_kills.store(self.hits.memory, Relaxed);
             self.report();
         }
     }

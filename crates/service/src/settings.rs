@@ -27,6 +27,8 @@ pub struct Settings {
     pub idle_timeout_s: u32,
     /// How long the records of ended sessions are kept.
     pub retention: Duration,
+    /// Where sessions' files are kept, and within what limits.
+    pub files: crate::FileSettings,
     /// The browser of a session that names none.
     pub default_browser: Browser,
     /// How browsers are started.

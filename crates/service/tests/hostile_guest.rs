@@ -23,13 +23,14 @@ use glovebox_store::Store;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use tokio_util::sync::CancellationToken;
 
 struct Guests {
     description: Description,
     alive: Arc<AtomicUsize>,
 }
 
-struct Guest(Arc<AtomicUsize>);
+struct Guest(Arc<AtomicUsize>, CancellationToken);
 
 #[async_trait]
 impl Backend for Guests {
@@ -39,7 +40,7 @@ impl Backend for Guests {
 
     async fn start(&self, _: Shape) -> Result<Box<dyn Sandbox>, Error> {
         self.alive.fetch_add(1, SeqCst);
-        Ok(Box::new(Guest(Arc::clone(&self.alive))))
+        Ok(Box::new(Guest(Arc::clone(&self.alive), CancellationToken::new())))
     }
 }
 
@@ -61,12 +62,13 @@ impl Sandbox for Guest {
 
     async fn request(&self, _: Request) -> Result<(Reply, UnixStream), Error> {
         let (host, guest) = UnixStream::pair()?;
-        tokio::spawn(play_browser(guest));
+        tokio::spawn(play_browser(guest, self.1.clone()));
         Ok((Reply::Done, host))
     }
 
     async fn accept_egress(&self) -> std::io::Result<Box<dyn Stream>> {
-        std::future::pending().await
+        self.1.cancelled().await;
+        Err(std::io::ErrorKind::InvalidData.into())
     }
 
     fn limit_hits(&self) -> LimitHits {
@@ -85,25 +87,35 @@ impl Sandbox for Guest {
 }
 
 /// Answers like a browser until the command `Flood`, and then repeats its text for ever.
-async fn play_browser(pipe: UnixStream) -> std::io::Result<()> {
+async fn play_browser(pipe: UnixStream, spoil_egress: CancellationToken) -> std::io::Result<()> {
     let (reader, mut writer) = pipe.into_split();
     let mut commands = BufReader::new(reader).split(0);
     while let Some(command) = commands.next_segment().await? {
         let command: Value = serde_json::from_slice(&command)?;
         let result = match command["method"].as_str().unwrap() {
+            "Flood" if command["params"]["text"] == "egress" => {
+                spoil_egress.cancel();
+                continue;
+            }
             "Flood" => {
                 let flood = command["params"]["text"].as_str().unwrap().repeat(1 << 16);
                 loop {
                     writer.write_all(flood.as_bytes()).await?;
                 }
             }
-            "Target.attachToBrowserTarget" => json!({"sessionId": "A".repeat(32)}),
+            "Target.attachToBrowserTarget" => {
+                json!({"sessionId": format!("{:032X}", command["id"].as_u64().unwrap())})
+            }
             _ => {
                 json!({"protocolVersion": "", "product": "", "revision": "", "userAgent": "", "jsVersion": ""})
             }
         };
+        let session =
+            command.get("sessionId").map(|id| format!(",\"sessionId\":{id}")).unwrap_or_default();
         writer
-            .write_all(format!("{{\"id\":{},\"result\":{result}}}\0", command["id"]).as_bytes())
+            .write_all(
+                format!("{{\"id\":{},\"result\":{result}{session}}}\0", command["id"]).as_bytes(),
+            )
             .await?;
     }
     Ok(())
@@ -123,6 +135,11 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
         max_timeout_s: 600,
         idle_timeout_s: 600,
         retention: minute,
+        files: glovebox_service::FileSettings {
+            folder: folder.join("files"),
+            quota: 0,
+            retention: minute,
+        },
         default_browser: Browser::Headless,
         browsers: BrowserSettings {
             shape: Shape { memory_mb: 1, cpus: 1, processes: 1, disk_mb: 1, read_mb_s: 1 },
@@ -151,7 +168,7 @@ async fn a_guest_that_floods_its_channel_ends_its_own_session_alone() {
     let neighbour = connect(&service).await;
     let stray = format!("{{\"id\":1,\"result\":\"{}\"}}\0", "x".repeat(100));
 
-    for text in ["rubbish\0", "never ending", &stray] {
+    for text in ["rubbish\0", "never ending", &stray, "egress"] {
         let victim = connect(&service).await;
         victim
             .send(json!({"id": 1, "method": "Flood", "params": {"text": text}}).to_string().into())

@@ -135,6 +135,12 @@ impl Store {
         Ok(select.fetch_all(&self.readers).await?)
     }
 
+    /// Whether a session is running, or ended no earlier than `time`.
+    pub async fn is_recent(&self, id: &str, time: i64) -> Result<bool, Error> {
+        let select = query(include_str!("../queries/recent_session.sql"));
+        Ok(select.bind(id).bind(time).fetch_optional(&self.readers).await?.is_some())
+    }
+
     /// One of a tenant's sessions.
     pub async fn session(&self, tenant: &str, id: &str) -> Result<Option<SessionRow>, Error> {
         let select = query_as(include_str!("../queries/session.sql"));

@@ -29,8 +29,11 @@ pub fn vsock_daemon() -> anyhow::Result<PathBuf> {
 
 /// Readies `serve` for the strongest backend that this host can have, by asking `doctor`.
 pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
+    look(serve, flags, false)
+}
+
+fn look(serve: &mut Command, flags: &[OsString], is_second_look: bool) -> anyhow::Result<()> {
     let (server, backend) = (serve.get_program().to_owned(), value_of("--backend", flags));
-    let backend = backend.or(std::env::var_os("GLOVEBOX_BACKEND")).unwrap_or("auto".into());
     let glovebox = |words: &[&str]| {
         let place = |name| Some([OsString::from(name), value_of(name, flags)?]);
         let mut command = Command::new(&server);
@@ -42,6 +45,7 @@ pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
     let report = glovebox(&["doctor", "--json"]).stderr(Stdio::null()).output()?.stdout;
     // A fault in the settings is for the server to report.
     let Ok(report) = serde_json::from_slice::<Value>(&report) else { return Ok(()) };
+    let backend = backend.unwrap_or(report["configured_backend"].as_str().unwrap_or("auto").into());
     let check =
         |name: &str| report["checks"].as_array()?.iter().find(|check| check["name"] == name);
     let is_ok = |name| check(name).is_some_and(|check| check["status"] == "ok");
@@ -51,8 +55,12 @@ pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
         eprintln!("Building the guest image, which takes a few minutes the first time.");
         packages::install(&[packages::IMAGE])?;
         glovebox(&["image", "build"]).run()?;
+        // Only now can a monitor be tried.
+        if !is_second_look {
+            return look(serve, flags, true);
+        }
     }
-    let has_firecracker = is_ok("firecracker") || packages::find("firecracker").is_some();
+    let has_firecracker = is_ok("firecracker");
     if wants_machines && (backend == "qemu" || (backend == "auto" && !has_firecracker)) {
         packages::install(&[packages::QEMU])?;
         serve.env("GLOVEBOX_QEMU_VSOCK_PATH", vsock_daemon()?);

@@ -40,7 +40,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush"])]
+        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge"])]
         names: Vec<String>,
     },
     /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2
@@ -85,7 +85,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Test { full } => {
             packages::install_browsers()?;
-            packages::install(&[packages::SERVE, packages::NODE, packages::TEST])?;
+            packages::install(&[packages::SERVE, packages::NODE, packages::PAGES, packages::TEST])?;
             run::install_node_modules()?;
             suite::lint()?;
             suite::test(full)
@@ -97,7 +97,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Bench { backend, names, .. } => {
             packages::install_browsers()?;
-            packages::install(&[packages::NODE])?;
+            packages::install(&[packages::NODE, packages::PAGES])?;
             run::install_node_modules()?;
             let (server, mut bench) = (run::build("release")?, run::node());
             if backend != "jail" {
@@ -117,7 +117,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         Task::Fmt => {
             run::install_node_modules()?;
             run::cargo("fmt --all").run()?;
-            run::node_tool("prettier --log-level warn --write .").run()
+            run::prettier("--write").run()
         }
         Task::Openapi => {
             let document = Command::new(run::build("dev")?).arg("openapi").read()?;

@@ -59,6 +59,10 @@ pub const LAB: &[Need] = &[need(&["busybox"], ["busybox-static", "busybox", "bus
 pub const NODE: &[Need] =
     &[need(&["node"], ["nodejs", "nodejs", "nodejs"]), need(&["npm"], ["npm", "npm", "npm"])];
 
+/// Real pages to read.
+pub const PAGES: &[Need] =
+    &[need(&["/usr/share/doc/python3/html"], ["python3-doc", "python3-docs", "python-docs"])];
+
 pub const TEST: &[Need] = &[
     need(&["openssl"], ["openssl", "openssl", "openssl"]),
     need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),

@@ -78,9 +78,13 @@ pub fn node() -> Command {
 
 /// One of the tools that `tests/package.json` pins.
 pub fn node_tool(line: &str) -> Command {
-    let mut command = node();
-    command.args(format!("node_modules/.bin/{line}").split(' '));
-    command
+    tool(&format!("node tests/node_modules/.bin/{line}"))
+}
+
+pub fn prettier(mode: &str) -> Command {
+    node_tool(&format!(
+        "prettier --log-level warn --print-width 100 {mode} {{tests,crates}}/**/*.js"
+    ))
 }
 
 /// Installs the test clients, unless they match the lock file already.

@@ -46,6 +46,10 @@ pub enum Kind {
     AcceptsDialog,
     DismissesDialog,
     ClosesBrowser,
+    /// It lets its own session's paused target run.
+    Resumes,
+    /// It carries a command for a session below its own, which may resume that one.
+    Wraps,
     /// It is answered with success and not sent.
     Absorbed,
 }
@@ -92,6 +96,12 @@ impl Command {
         }
         if parsed.params.is_some_and(|params| !params.get().starts_with('{')) {
             return Err(refuse(INVALID_REQUEST, "Message's 'params' must be an object"));
+        }
+        if parsed.params.is_some_and(|params| !crate::json::suits_chromium(params.get())) {
+            return Err(refuse(
+                PARSE_ERROR,
+                "Message is over 290 deep, or has a number out of range",
+            ));
         }
         let edited = edit(&method, parsed.params, new_tab_size);
         let edited = edited.map_err(|message| refuse(SERVER_ERROR, message))?;
@@ -149,6 +159,8 @@ fn reply(id: Option<i32>, session: Option<Token>, key: &str, value: Value) -> By
 fn kind(method: &str, params: Option<&RawValue>) -> Kind {
     match method {
         "Browser.close" => Kind::ClosesBrowser,
+        "Runtime.runIfWaitingForDebugger" => Kind::Resumes,
+        "Target.sendMessageToTarget" => Kind::Wraps,
         // The older way to choose a download folder, which is not a client's to choose.
         "Page.setDownloadBehavior" => Kind::Absorbed,
         "Page.handleJavaScriptDialog" => match fields(params).as_ref().map(|p| text(p, "accept")) {
@@ -170,8 +182,10 @@ fn edit(
     params: Option<&RawValue>,
     new_tab_size: Option<&Viewport>,
 ) -> Result<Option<Box<RawValue>>, &'static str> {
-    let is_edited = matches!(method, "Target.createBrowserContext" | "Browser.setDownloadBehavior")
-        || (method == "Target.createTarget" && new_tab_size.is_some());
+    let is_edited = matches!(
+        method,
+        "Target.createBrowserContext" | "Browser.setDownloadBehavior" | "Page.setDownloadBehavior"
+    ) || (method == "Target.createTarget" && new_tab_size.is_some());
     let Some(mut params) = is_edited.then(|| fields(params)).flatten() else { return Ok(None) };
     let changes = match (method, new_tab_size) {
         ("Target.createBrowserContext", _) => {
@@ -189,8 +203,14 @@ fn edit(
             false => vec![("width", json!(size.width)), ("height", json!(size.height))],
         },
         // A client may refuse downloads in a context that it made, but not in the shared one.
-        _ if params.contains_key("browserContextId") && text(&params, "behavior") == "\"deny\"" => {
-            vec![]
+        _ if text(&params, "behavior") == "\"deny\"" => {
+            match params.contains_key("browserContextId") {
+                true => vec![],
+                false => {
+                    return Err("Downloads can be denied only in a context of the client's own, \
+                            since other clients share the default one.");
+                }
+            }
         }
         _ => vec![("behavior", json!("allowAndName")), ("downloadPath", json!(layout::DOWNLOADS))],
     };

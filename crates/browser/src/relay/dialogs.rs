@@ -16,12 +16,16 @@ use super::router::ClientId;
 /// How long the driver has to answer.
 pub const GRACE: Duration = Duration::from_secs(5);
 
+/// The same for the service itself, behind which a model has to think first.
+pub const OWN_GRACE: Duration = Duration::from_secs(120);
+
 /// The state of every page that has been driven, by target.
 #[derive(Default)]
 pub struct Dialogs(HashMap<Token, Page>);
 
 struct Page {
     driver: ClientId,
+    grace: Duration,
     /// At most one for each other client.
     held: Vec<Held>,
 }
@@ -31,12 +35,13 @@ pub struct Held {
     pub client: ClientId,
     pub session: Token,
     pub command: Command,
-    pub until: Instant,
+    pub since: Instant,
 }
 
 impl Dialogs {
-    pub fn drove(&mut self, target: Token, client: ClientId) {
-        self.0.entry(target).or_insert(Page { driver: client, held: Vec::new() }).driver = client;
+    pub fn drove(&mut self, target: Token, client: ClientId, grace: Duration) {
+        let page = self.0.entry(target).or_insert(Page { driver: client, grace, held: Vec::new() });
+        (page.driver, page.grace) = (client, grace);
     }
 
     pub fn is_bystander(&self, target: Token, client: ClientId) -> bool {
@@ -66,7 +71,9 @@ impl Dialogs {
         let mut due = Vec::new();
         self.0.retain(|&target, page| {
             let driven = is_attached(target, page.driver);
-            due.extend(page.held.extract_if(.., |held| !driven || held.until <= now));
+            due.extend(page.held.extract_if(.., |held| {
+                !driven || held.client == page.driver || now - held.since >= page.grace
+            }));
             driven
         });
         due

@@ -153,6 +153,15 @@ impl Relay {
 
     /// Connects a new client.
     pub async fn attach(&self, scope: Scope) -> Result<Client, CallError> {
+        self.attach_as(scope, false).await
+    }
+
+    /// Connects one of the service's own clients.
+    pub(crate) async fn attach_own(&self) -> Result<Client, CallError> {
+        self.attach_as(Scope::Browser, true).await
+    }
+
+    async fn attach_as(&self, scope: Scope, is_own: bool) -> Result<Client, CallError> {
         let command = match scope {
             Scope::Browser => json!({"id": 0, "method": "Target.attachToBrowserTarget"}),
             Scope::Target(id) => json!({
@@ -162,7 +171,7 @@ impl Relay {
             }),
         };
         let wake = Arc::new(Notify::new());
-        let id = self.0.lock().add_client(Arc::clone(&wake), Instant::now());
+        let id = self.0.lock().add_client(Arc::clone(&wake), is_own, Instant::now());
         let client = Client { shared: Arc::clone(&self.0), id, wake };
         self.call_for::<serde::de::IgnoredAny>(Some(id), &command).await?;
         Ok(client)
@@ -240,6 +249,10 @@ impl Client {
     /// Waits until the relay has cut this client off.
     pub async fn dropped(&self) {
         self.shared.wait_until(|router| router.dropped(self.id).is_some()).await;
+    }
+
+    pub(crate) async fn relay_ended(&self) {
+        self.shared.ending.wait().await;
     }
 
     /// Why the relay has cut this client off, if it has.

@@ -52,9 +52,9 @@ struct ClientState {
     /// The session that stands for the client's own connection, once it is attached.
     root: Option<Token>,
     outbox: Outbox,
-    /// Since when a new target has been waiting for a word from this client.
-    holding_since: Option<Instant>,
     dropped: Option<Dropped>,
+    /// Whether it is the service itself, acting for REST and MCP.
+    is_own: bool,
 }
 
 /// A CDP session.
@@ -63,6 +63,8 @@ struct Route {
     parent: Option<Token>,
     target: Option<Token>,
     dialog_open: bool,
+    /// Since when its target has been waiting for this session to resume it.
+    paused_since: Option<Instant>,
 }
 
 /// A client's unanswered command.
@@ -145,11 +147,11 @@ impl Router {
         client.outbox.pop(now).map(Ok).or(client.dropped.map(Err))
     }
 
-    pub fn add_client(&mut self, wake: Arc<Notify>, now: Instant) -> ClientId {
+    pub fn add_client(&mut self, wake: Arc<Notify>, is_own: bool, now: Instant) -> ClientId {
         self.next_client += 1;
         self.last_active = now;
         let outbox = Outbox::new(wake, now);
-        let state = ClientState { root: None, outbox, holding_since: None, dropped: None };
+        let state = ClientState { root: None, outbox, dropped: None, is_own };
         self.clients.insert(ClientId(self.next_client), state);
         ClientId(self.next_client)
     }
@@ -181,7 +183,7 @@ impl Router {
     ) {
         let Some(state) = self.clients.get_mut(&client) else { return };
         let Some(root) = state.root.filter(|_| self.ending.is_none()) else { return };
-        state.holding_since = None;
+        let is_own = state.is_own;
         self.last_active = now;
         let command = match parsed {
             Ok(command) => command,
@@ -197,10 +199,24 @@ impl Router {
                 self.absorb(client, &command, now);
                 return self.end(Ending::CloseRequested);
             }
+            (Kind::Resumes, _) => self
+                .routes
+                .get_mut(&session)
+                .into_iter()
+                .for_each(|route| route.paused_since = None),
+            (Kind::Wraps, _) => {
+                let below = self.routes.values_mut().filter(|route| route.parent == Some(session));
+                below.for_each(|route| route.paused_since = None);
+            }
             (Kind::Absorbed, _) => return self.absorb(client, &command, now),
-            (Kind::Drives, Some(target)) => self.dialogs.drove(target, client),
-            (Kind::DismissesDialog, Some(target)) if self.dialogs.is_bystander(target, client) => {
-                let held = Held { client, session, command, until: now + dialogs::GRACE };
+            (Kind::Drives, Some(target)) => {
+                let grace = if is_own { dialogs::OWN_GRACE } else { dialogs::GRACE };
+                self.dialogs.drove(target, client, grace);
+            }
+            (Kind::DismissesDialog, Some(target))
+                if !is_own && self.dialogs.is_bystander(target, client) =>
+            {
+                let held = Held { client, session, command, since: now };
                 let moot =
                     if route.dialog_open { self.dialogs.hold(target, held) } else { Some(held) };
                 return moot.iter().for_each(|held| self.absorb(client, &held.command, now));
@@ -225,14 +241,8 @@ impl Router {
                 false
             }
             Some(Head::Event(_)) => self.event(message, now),
-            // Chromium reads commands in order, so the latest is the likeliest cause.
-            Some(Head::StrayError) => {
-                let asked = self.pending.remove(&self.last_wire_id);
-                let problem = "The browser could not parse this message";
-                asked
-                    .inspect(|asked| self.fail(asked, command::PARSE_ERROR, problem, now))
-                    .is_some()
-            }
+            // Commands that Chromium cannot parse are never sent, so this is nobody's.
+            Some(Head::StrayError) => false,
         };
         if !delivered {
             self.strays += if whole { 1 + length / 4096 } else { STRAYS_PER_TICK };
@@ -246,9 +256,19 @@ impl Router {
         self.strays = self.strays.saturating_sub(STRAYS_PER_TICK);
         self.check_pulse(now);
         let stall = self.patience.client;
-        let has_company = self.clients.values().filter(|c| c.root.is_some()).count() > 1;
+        // The service's own clients count once they work in a page.
+        let is_at_work =
+            |id: &ClientId| self.routes.values().any(|r| r.client == *id && r.parent.is_some());
+        let counts = |(id, client): &(&ClientId, &ClientState)| {
+            client.root.is_some() && (!client.is_own || is_at_work(id))
+        };
+        let has_company = self.clients.iter().filter(counts).count() > 1;
         let fault = |(&id, client): (&ClientId, &ClientState)| {
-            let held_for = client.holding_since.map_or(Duration::ZERO, |since| now - since);
+            let own = self.routes.values().filter(|route| route.client == id);
+            let held_for = own
+                .filter_map(|route| route.paused_since)
+                .min()
+                .map_or(Duration::ZERO, |since| now - since);
             if client.outbox.is_full() && client.outbox.ignored_for(now) >= stall {
                 Some((id, Dropped::Stalled))
             } else {
@@ -333,8 +353,10 @@ impl Router {
     fn attached(&mut self, client: ClientId, session: Token) {
         let Some(state) = self.clients.get_mut(&client) else { return self.detach(session) };
         state.root = Some(session);
-        self.routes
-            .insert(session, Route { client, parent: None, target: None, dialog_open: false });
+        self.routes.insert(
+            session,
+            Route { client, parent: None, target: None, dialog_open: false, paused_since: None },
+        );
     }
 
     fn event(&mut self, mut message: BytesMut, now: Instant) -> bool {
@@ -382,13 +404,11 @@ impl Router {
             return self.end(Ending::Violation("over 65,536 CDP sessions"));
         }
         let target = Token::after("\"targetId\":\"", event);
-        let route = Route { client, parent: Some(parent), target, dialog_open: false };
+        let paused_since =
+            memchr::memmem::rfind(event, b"\"waitingForDebugger\":true").map(|_| now);
+        let route =
+            Route { client, parent: Some(parent), target, dialog_open: false, paused_since };
         self.routes.extend(child.map(|child| (child, route)));
-        if memchr::memmem::rfind(event, b"\"waitingForDebugger\":true").is_some()
-            && let Some(state) = self.clients.get_mut(&client)
-        {
-            state.holding_since.get_or_insert(now);
-        }
     }
 
     /// Chromium says nothing more of a session that has gone, or of those below it.
@@ -422,7 +442,6 @@ impl Router {
     fn drop_client(&mut self, id: ClientId, why: Dropped) {
         let Some(state) = self.clients.get_mut(&id) else { return };
         state.outbox.clear();
-        state.holding_since = None;
         state.dropped = Some(why);
         if let Some(root) = state.root.take() {
             self.detach(root);

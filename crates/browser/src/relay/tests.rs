@@ -33,7 +33,7 @@ impl Bench {
 
     /// Attaches a client as session `root`.
     fn client(&mut self, root: u32) -> ClientId {
-        let client = self.router.add_client(Arc::default(), self.now);
+        let client = self.router.add_client(Arc::default(), false, self.now);
         let attach = Command::parse(br#"{"id":0,"method":"Target.attachToBrowserTarget"}"#, None);
         self.router.own_command(attach.unwrap(), Some(client), oneshot::channel().0);
         let id = &self.sent()[0]["id"];
@@ -128,7 +128,14 @@ fn a_client_cannot_use_anothers_session() {
 fn malformed_commands_are_answered_and_never_sent() {
     let mut bench = Bench::new();
     let client = bench.client(1);
-    let messages = ["{", "[]", r#"{"id":4294967296,"method":"M"}"#, r#"{"id":1}"#, "{\"id\":1,\0}"];
+    let messages = [
+        "{",
+        "[]",
+        r#"{"id":4294967296,"method":"M"}"#,
+        r#"{"id":1}"#,
+        r#"{"id":1,"method":"M","params":{"a":"\"[","b":1e999}}"#,
+        "{\"id\":1,\0}",
+    ];
     messages.iter().for_each(|message| bench.send(client, message));
     assert_eq!(bench.sent(), [] as [Value; 0]);
     let answers = bench.received(client);
@@ -184,6 +191,7 @@ fn a_client_that_holds_a_page_is_dropped_only_when_another_could_suffer() {
     bench.pass(STALL * 2);
     assert_eq!(bench.router.dropped(silent), None);
     bench.client(2);
+    bench.send(silent, json!({"id": 1, "method": "Something.else"}));
     bench.pass(Duration::ZERO);
     assert_eq!(bench.router.dropped(silent), Some(Dropped::HeldPages));
 }
@@ -211,7 +219,7 @@ fn a_bystanders_dismissal_goes_through_if_the_driver_never_answers() {
 fn the_download_folder_is_not_a_clients_to_choose() {
     let mut bench = Bench::new();
     let client = bench.client(1);
-    let params = json!({"behavior": "deny", "downloadPath": "/mine", "eventsEnabled": true});
+    let params = json!({"behavior": "allow", "downloadPath": "/mine", "eventsEnabled": true});
     bench.send(client, json!({"id": 1, "method": "Browser.setDownloadBehavior", "params": params}));
     let folder = glovebox_protocol::layout::DOWNLOADS;
     assert_eq!(

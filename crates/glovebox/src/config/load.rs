@@ -11,7 +11,8 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 11] = [
+const SECTIONS: [&str; 12] = [
+    "files",
     "tls",
     "log",
     "sessions",
@@ -26,7 +27,7 @@ const SECTIONS: [&str; 11] = [
 ];
 
 /// Variables with our prefix that are read elsewhere.
-const NOT_SETTINGS: [&str; 3] = ["API_KEY", "CONFIG", "URL"];
+const NOT_SETTINGS: [&str; 4] = ["API_KEY", "CONFIG", "SESSION", "URL"];
 
 /// Keys whose relative paths, in a file, start from that file's folder.
 const PATHS: [&str; 12] = [

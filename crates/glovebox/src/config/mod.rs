@@ -39,6 +39,7 @@ pub struct Config {
     pub browser: Browsers,
     pub limits: Limits,
     pub network: Network,
+    pub files: Files,
     pub jail: Jail,
     pub image: Image,
     pub vm: Vm,
@@ -60,6 +61,7 @@ impl Default for Config {
             browser: Browsers::default(),
             limits: Limits::default(),
             network: Network::default(),
+            files: Files::default(),
             jail: Jail::default(),
             image: Image::default(),
             vm: Vm::default(),
@@ -69,7 +71,7 @@ impl Default for Config {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum BackendChoice {
     /// The strongest that works on this host
@@ -283,6 +285,19 @@ pub enum Accel {
     Auto,
     Kvm,
     Tcg,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Files {
+    pub quota_mb: Within<1, 1_048_576>,
+    pub retention_s: SecondsOrNone,
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        Self { quota_mb: Within(1024), retention_s: Within(3600) }
+    }
 }
 
 impl Config {

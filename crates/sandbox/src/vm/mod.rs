@@ -192,9 +192,12 @@ impl Sandbox for Vm {
     /// The host opens this connection too, so it listens for nothing and a guest cannot fill a
     /// backlog.
     async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-        match self.machine.request(Request::AcceptEgress).await.map_err(io::Error::other)? {
-            (Reply::Done, stream) => Ok(Box::new(stream)),
-            (other, _) => Err(io::Error::other(guest::unexpected(other))),
+        match self.machine.request(Request::AcceptEgress).await {
+            Ok((Reply::Done, stream)) => Ok(Box::new(stream)),
+            Ok((Reply::Failed(why), _)) => Err(io::Error::other(guest::quote(&why))),
+            Ok(_) => Err(io::ErrorKind::InvalidData.into()),
+            Err(Error::Io(error)) => Err(error),
+            Err(error) => Err(io::Error::other(error)),
         }
     }
 

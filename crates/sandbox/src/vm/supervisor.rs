@@ -83,7 +83,11 @@ fn start(spec: &Spec, console: &PipeWriter) -> io::Result<File> {
     if spec.plan.vmm != Vmm::Firecracker {
         let qemu = spec.setup.qemu.as_ref().ok_or_else(absent)?;
         let shared = enter_own_root(spec, Parts::open(&qemu.root)?)?;
-        run(&mut qemu::vsock_daemon(qemu))?;
+        // It has no filter of its own, so it inherits one from a thread that exists for that.
+        let filtered =
+            || confine::restrict_system_calls().and_then(|()| run(&mut qemu::vsock_daemon(qemu)));
+        std::thread::scope(|scope| scope.spawn(filtered).join())
+            .map_err(|_| io::ErrorKind::Other)??;
         wait_for(Path::new(qemu::VHOST_SOCKET))?;
         return run(&mut qemu::command(qemu, spec)).map(|()| shared);
     }

@@ -1,5 +1,7 @@
 //! The service's front: every use case, each taking the proof of permission that it needs.
 
+mod browsing;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -15,10 +17,13 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+pub use self::browsing::Steps;
 use crate::access::{Access, new_session_id};
 use crate::admission::{Admission, Place};
 use crate::browsers::{Browsers, Running};
 use crate::events::Journal;
+use crate::files::Files;
+use crate::files::transfers::Inbox;
 use crate::metrics::Metrics;
 use crate::model::{
     self, Browser, EndReason, Event, EventQuery, Facts, Happening, NewSession, Page, Session,
@@ -31,7 +36,8 @@ use crate::{
     AuthorizedSession, Caller, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs,
 };
 
-const PRUNE_EVERY: Duration = Duration::from_secs(600);
+/// How often old records and files are deleted.
+const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 /// A handle on the service.
 #[derive(Clone)]
@@ -42,6 +48,7 @@ struct Inner {
     backend: Arc<dyn Backend>,
     egress: Egress,
     records: Records,
+    files: Arc<Files>,
     access: Access,
     admission: Admission,
     metrics: Metrics,
@@ -90,7 +97,8 @@ impl Service {
         };
         let (headless, full) = (pool(Browser::Headless), pool(Browser::Full));
 
-        let pruning = prune(records.store.clone(), settings.retention);
+        let files = Arc::new(Files::open(settings.files.clone()).await.map_err(Error::internal)?);
+        let pruning = prune(records.store.clone(), settings.retention, Arc::clone(&files));
         tokio::spawn(draining.clone().run_until_cancelled_owned(pruning));
         Ok(Self(Arc::new(Inner {
             admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
@@ -104,6 +112,7 @@ impl Service {
             backend,
             egress,
             records,
+            files,
             headless,
             full,
             probed,
@@ -158,6 +167,12 @@ impl Service {
         Ok(protocol.get_or_try_init(in_time).await?)
     }
 
+    /// Fails as creating this session would for being what it is, and allocates nothing.
+    pub fn check(&self, request: NewSession) -> Result<(), Error> {
+        let plan = Plan::new(request, &self.0.settings, self.0.backend.describe())?;
+        plan.browser.program(&*self.0.backend).map(drop)
+    }
+
     /// Creates a session that outlives the request.
     pub async fn create(
         &self,
@@ -183,6 +198,25 @@ impl Service {
             .get_or_insert(request.timeout_s.unwrap_or(self.0.settings.timeout_s));
         let (_, live, leash) = self.0.create(who, request, request_id.clone()).await?;
         Connection::open(live, Scope::Browser, Some(leash), request_id).await
+    }
+
+    /// Creates a session for a `client` of the given kind, which ends when its leash is dropped.
+    pub async fn create_leashed(
+        &self,
+        who: &KeyHolder,
+        client: &str,
+        request_id: RequestId,
+    ) -> Result<(AuthorizedSession, Leash), Error> {
+        let Settings { max_timeout_s, timeout_s, idle_timeout_s, .. } = self.0.settings;
+        // A person may take a while between two turns of a conversation.
+        let request = NewSession {
+            timeout_s: Some(max_timeout_s),
+            idle_timeout_s: Some(timeout_s.max(idle_timeout_s).min(max_timeout_s)),
+            metadata: Some([("client".into(), client.into())].into_iter().collect()),
+            ..NewSession::default()
+        };
+        let (session, _, leash) = self.0.create(who, request, request_id).await?;
+        Ok((who.session(&session.id), leash))
     }
 
     /// Connects a CDP client to a running session.
@@ -281,18 +315,16 @@ impl Inner {
             .unwrap_or(Err(Error::Draining))
             .inspect_err(|error| self.metrics.refused(error.code()))?;
 
-        let (id, events) = (session.id.clone(), self.records.events.clone());
-        let journal = Journal::new(id.clone(), events, self.metrics.clone());
-        let live = Arc::new(Live::new(id, who.tenant.clone(), &browser, journal));
+        let journal =
+            Journal::new(session.id.clone(), self.records.events.clone(), self.metrics.clone());
+        let (sandbox, files) = (Arc::clone(&browser.sandbox), Arc::clone(&self.files));
+        let (live, inbox) = Live::new(&session, who.tenant.clone(), browser, journal, files);
+        let live = Arc::new(live);
         let leash = Leash::new(&live);
         let (recorded, outcome) = oneshot::channel();
         let span = tracing::info_span!(parent: None, "session", id = live.id);
-        let owner = Owner {
-            place,
-            sandbox: browser.sandbox,
-            session: session.clone(),
-            live: Arc::clone(&live),
-        };
+        let owner =
+            Owner { place, sandbox, inbox, session: session.clone(), live: Arc::clone(&live) };
         self.sessions.spawn(Arc::clone(self).own(owner, request_id, recorded).instrument(span));
         outcome.await.map_err(Error::internal)??;
         self.metrics.started(session.facts.start, asked.elapsed());
@@ -359,7 +391,7 @@ impl Inner {
         request_id: RequestId,
         recorded: oneshot::Sender<Result<(), Error>>,
     ) {
-        let Owner { place, sandbox, session, live } = owner;
+        let Owner { place, sandbox, inbox, session, live } = owner;
         self.live().insert(live.id.clone(), Arc::clone(&live));
         if let Err(error) = self.records.insert(&live.tenant, &session).await {
             self.live().remove(&live.id);
@@ -370,7 +402,8 @@ impl Inner {
         let _ = recorded.send(Ok(()));
 
         let proxy = self.egress.proxy(session.facts.network.clone(), live.journal.clone());
-        let end = session::run(&live, &*sandbox, proxy, &session.facts, &self.stopping).await;
+        let end =
+            session::run(&live, &*sandbox, inbox, proxy, &session.facts, &self.stopping).await;
         drop(sandbox);
         tracing::info!(request_id = %end.request_id, reason = %end.reason, detail = end.detail, "session ended");
         self.metrics.ended(end.reason);
@@ -386,17 +419,25 @@ impl Inner {
 /// What a session's task owns.
 struct Owner {
     place: Place,
-    sandbox: Box<dyn Sandbox>,
+    sandbox: Arc<dyn Sandbox>,
+    inbox: Inbox,
     session: Session,
     live: Arc<Live>,
 }
 
-async fn prune(store: Store, retention: Duration) {
+async fn prune(store: Store, retention: Duration, files: Arc<Files>) {
+    let ago = |time: Duration| Timestamp::now().as_millisecond() - time.as_millis() as i64;
     let mut ticks = interval(PRUNE_EVERY);
     loop {
         ticks.tick().await;
-        let retention = i64::try_from(retention.as_millis()).unwrap_or(i64::MAX);
-        if let Err(error) = store.prune(Timestamp::now().as_millisecond() - retention).await {
+        for id in files.sessions() {
+            if let Ok(false) = store.is_recent(&id, ago(files.settings.retention)).await
+                && let Err(error) = files.remove_all(&id).await
+            {
+                tracing::error!(%error, session = id, "old files could not be deleted");
+            }
+        }
+        if let Err(error) = store.prune(ago(retention)).await {
             tracing::error!(%error, "old sessions could not be deleted");
         }
     }

@@ -1,0 +1,184 @@
+// Finds the point at which an element can be operated, or says why there is none.
+
+import { attribute, boxOf, elementAt, isShown, lineage, shorten, tagOf } from "./dom.js";
+import { statedName, textOf } from "./names.js";
+import { knownRef } from "./refs.js";
+import { isDisabled, labelledControl, roleOf } from "./roles.js";
+
+/**
+ * @typedef {{role: string, name: string, ref?: number}} Cover
+ * @typedef {{problem: string, cover?: Cover}} Problem
+ * @typedef {{x: number, y: number}} Point
+ */
+
+/** Where in an element's box to try, as shares of its width and height. */
+const SPOTS = [
+  [0.5, 0.5],
+  [0.2, 0.5],
+  [0.8, 0.5],
+  [0.5, 0.2],
+  [0.5, 0.8],
+  [0.05, 0.1],
+  [0.95, 0.9],
+];
+
+/** @returns {Promise<unknown>} The next frame. One that is off screen may never be drawn. */
+export function nextFrame() {
+  return new Promise((resolve) => {
+    requestAnimationFrame(resolve);
+    setTimeout(resolve, 100);
+  });
+}
+
+/**
+ * @param {Element} element
+ * @param {boolean} needsEnabled
+ * @returns {Promise<Point | Problem>} A point in the frame's viewport.
+ */
+export async function aim(element, needsEnabled) {
+  const target = drawnAs(element);
+  if (!target) return { problem: "is not visible" };
+  if (needsEnabled && isDisabled(labelledControl(element) ?? element))
+    return { problem: "is disabled" };
+
+  target.scrollIntoView({ block: "nearest", inline: "nearest", behavior: "instant" });
+  const before = boxOf(target).toJSON();
+  await nextFrame();
+  // A change that was waiting for this frame shows only in the next.
+  if (isAnimated(target)) await nextFrame();
+  if (JSON.stringify(before) !== JSON.stringify(boxOf(target)))
+    return { problem: "is still moving" };
+
+  let outcome = freePoint(element, target);
+  // A sticky header or footer covers only some places.
+  for (const block of /** @type {const} */ (["center", "end", "start"])) {
+    if (!("problem" in outcome)) break;
+    target.scrollIntoView({ block, inline: "center", behavior: "instant" });
+    outcome = freePoint(element, target);
+  }
+  return outcome;
+}
+
+/** @type {(element: Element) => boolean} */
+function isAnimated(element) {
+  const around = new Set(lineage(element));
+  return document.getAnimations().some(({ effect, playState }) => {
+    return (
+      playState === "running" &&
+      effect instanceof KeyframeEffect &&
+      around.has(/** @type {Element} */ (effect.target))
+    );
+  });
+}
+
+/**
+ * @param {Element} element
+ * @returns {Element | undefined} What a person points at: it, else its label or its content.
+ */
+export function drawnAs(element) {
+  const labels = element instanceof HTMLInputElement ? [...(element.labels ?? [])] : [];
+  const { width, height, right } = boxOf(element);
+  const isTiny = width <= 2 || height <= 2 || right + scrollX < 0;
+  const inside = Array.prototype.slice.call(
+    Element.prototype.querySelectorAll.call(element, "*"),
+    0,
+    20,
+  );
+  return [...(isTiny ? labels : []), element, ...inside].find(isShown);
+}
+
+/** @type {(element: Element, target: Element) => Point | Problem} */
+function freePoint(element, target) {
+  /** @type {Problem | undefined} */
+  let obstacle;
+  for (const rect of Element.prototype.getClientRects.call(target)) {
+    const [left, top] = [Math.max(rect.left, 0), Math.max(rect.top, 0)];
+    const [width, height] = [
+      Math.min(rect.right, innerWidth) - left,
+      Math.min(rect.bottom, innerHeight) - top,
+    ];
+    for (const [across, down] of width > 0 && height > 0 ? SPOTS : []) {
+      const point = { x: left + width * across, y: top + height * down };
+      const problem = obstacleAt(element, point);
+      if (!problem && !hitsInnerControl(element, point)) return point;
+      obstacle ??= problem;
+    }
+    if (!obstacle && width > 0 && height > 0) return { x: left + width / 2, y: top + height / 2 };
+  }
+  return obstacle ?? { problem: "is outside the viewport, and cannot be scrolled into it" };
+}
+
+/**
+ * A click on a card must not land on a button in the card.
+ * @type {(element: Element, point: Point) => boolean}
+ */
+function hitsInnerControl(element, { x, y }) {
+  const path = [...lineage(elementAt(x, y))];
+  return path
+    .slice(0, Math.max(path.indexOf(element), 0))
+    .some((inner) => knownRef(inner) !== undefined);
+}
+
+/**
+ * @param {Element} element
+ * @param {Point} point
+ * @returns {Problem | undefined} What would get a click there in the element's place.
+ */
+export function obstacleAt(element, { x, y }) {
+  const hit = elementAt(x, y);
+  const path = [...lineage(hit)];
+  if (!hit) return { problem: "is outside the viewport" };
+  if (
+    path.includes(element) ||
+    labelledControl(hit) === element ||
+    isSlottedInto(hit, element, x, y)
+  )
+    return undefined;
+
+  const own = new Set(lineage(element));
+  const apart = path.filter((outer) => !own.has(outer));
+  if (apart.length === 0) return { problem: "does not take pointer events, or is clipped" };
+  const cover = apart.find((outer) => knownRef(outer) !== undefined) ?? apart[apart.length - 1];
+  const label = attribute(cover, "id")
+    ? `#${attribute(cover, "id")}`
+    : (attribute(cover, "class") ?? "");
+  const name = shorten(statedName(cover) || textOf(cover) || label, 80);
+  return {
+    problem: "is covered by",
+    cover: { role: roleOf(cover, tagOf(cover)) || tagOf(cover), name, ref: knownRef(cover) },
+  };
+}
+
+/**
+ * Slotted content counts as its host's, though it is drawn inside an element of the shadow root.
+ * @type {(hit: Element, element: Element, x: number, y: number) => boolean}
+ */
+function isSlottedInto(hit, element, x, y) {
+  const root = Node.prototype.getRootNode.call(element);
+  if (!(root instanceof ShadowRoot) || !lineage(hit).some((outer) => outer === root.host))
+    return false;
+  const slots = [...Element.prototype.querySelectorAll.call(element, "slot")];
+  const drawn = slots.flatMap((slot) =>
+    /** @type {HTMLSlotElement} */ (slot).assignedNodes({ flatten: true }),
+  );
+  return drawn.some(
+    (node) =>
+      node.contains(hit) ||
+      (node instanceof Text && hit === root.host && root.elementsFromPoint(x, y).includes(element)),
+  );
+}
+
+/**
+ * Carries a point from a frame's viewport to that of the document around it.
+ * @param {Element} frame
+ * @param {Point} point
+ * @returns {Point}
+ */
+export function outOfFrame(frame, { x, y }) {
+  const [box, style] = [boxOf(frame), getComputedStyle(frame)];
+  const scale = box.width / /** @type {HTMLElement} */ ((frame).offsetWidth || 1);
+  return {
+    x: box.left + (frame.clientLeft + parseFloat(style.paddingLeft) + x) * scale,
+    y: box.top + (frame.clientTop + parseFloat(style.paddingTop) + y) * scale,
+  };
+}

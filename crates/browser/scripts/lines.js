@@ -1,0 +1,169 @@
+// Flattens the tree into the lines that the host gets, and gives out refs.
+
+import { drawnAs } from "./aim.js";
+import { boxOf, elementAt, focusedElement, is, lineage, shorten, tidy } from "./dom.js";
+import { Refs } from "./refs.js";
+import { FIELDS, REGIONS } from "./roles.js";
+import { itemsOf } from "./tree.js";
+
+/** @import { Item } from "./tree.js" */
+
+/** A longer text is cut into several lines, so that a budget can fall between them. */
+const MAX_TEXT = 1200;
+const MAX_LINES = 300_000;
+const MAX_CHARACTERS = 8 << 20;
+
+/** The bits of a line's flags, as `line.rs` reads them. */
+const [OPERABLE, IN_VIEW, JOINS, SPACED, BULLET] = [1, 2, 4, 8, 16];
+
+/**
+ * @param {number} next The first unused ref.
+ * @param {boolean} detailed Adds boxes and links' URLs.
+ * @returns {{json: string, frames: Element[]}}
+ */
+export function readLines(next, detailed) {
+  const [refs, focused, frames] = [new Refs(next), focusedElement(), /** @type {Element[]} */ ([])];
+  const [width, height] = [innerWidth, innerHeight];
+  const lines = /** @type {unknown[][]} */ ([]);
+  const modal = modalOnTop();
+  let characters = 0;
+
+  /** @type {(items: Item[], depth: number, isBehind: boolean) => void} */
+  function add(items, depth, isBehind) {
+    items.forEach((item, index) => {
+      if (lines.length >= MAX_LINES || characters >= MAX_CHARACTERS) return;
+      const { role, element, operable, states = [] } = item;
+      if (
+        role === "text" &&
+        [items[index - 1], items[index + 1]].some((other) => repeats(item, other))
+      )
+        return;
+      const box = boxOf(element);
+      const isFlat = operable && box.width * box.height === 0;
+      if (isFlat && !drawnAs(element) && getComputedStyle(element).display !== "contents") return;
+      const behind = isBehind && !lineage(element).some((outer) => outer === modal);
+      const inView =
+        !behind && box.bottom > 0 && box.right > 0 && box.top < height && box.left < width;
+      const ref = operable || REGIONS.has(role) ? refs.of(element, box) : 0;
+      if (element === focused && FIELDS.has(role)) states.push("focused");
+      if (element === modal && role.endsWith("dialog") && !states.includes("modal"))
+        states.push("modal");
+      if (role === "iframe") frames.push(element);
+
+      let flags = (operable ? OPERABLE : 0) | (inView ? IN_VIEW : 0) | (item.bullet ? BULLET : 0);
+      flags |= (item.joins ? JOINS : 0) | (item.spaced ? SPACED : 0);
+      const bounds =
+        detailed || role === "iframe"
+          ? [box.x, box.y, box.width, box.height].map(Math.round)
+          : null;
+      const url =
+        detailed && element instanceof HTMLAnchorElement ? shorten(element.href, 2000) : "";
+      const [first, ...rest] = pieces(item.name);
+      lines.push([
+        depth,
+        role,
+        first,
+        flags,
+        ref,
+        states,
+        item.value ?? "",
+        item.hint ?? "",
+        url,
+        bounds,
+      ]);
+      for (const piece of rest) {
+        const [level, kind] = ref ? [depth + 1, "text"] : [depth, role];
+        lines.push([level, kind, piece, (flags & IN_VIEW) | JOINS, 0, [], "", "", "", bounds]);
+      }
+      characters += item.name.length + (item.value?.length ?? 0);
+      add(item.children, depth + 1, behind);
+    });
+  }
+
+  const items = document.documentElement ? itemsOf(document.documentElement) : [];
+  add(modal ? withModal(items, modal) : items, 0, Boolean(modal));
+  const isCut = lines.length >= MAX_LINES || characters >= MAX_CHARACTERS;
+  const page = { url: shorten(location.href, 8000), title: shorten(tidy(document.title), 1000) };
+  return { json: JSON.stringify({ ...page, lines, next: refs.next, is_cut: isCut }), frames };
+}
+
+/**
+ * A label's text beside the control that it names.
+ * @type {(text: Item, other: Item | undefined) => boolean}
+ */
+function repeats(text, other) {
+  return (
+    Boolean(other?.operable) && other?.name === text.name && is(text.element, "label, label *")
+  );
+}
+
+/** @type {(text: string) => string[]} */
+function pieces(text) {
+  const found = [];
+  for (let start = 0; start < text.length || start === 0;) {
+    let end = start + MAX_TEXT;
+    if (end < text.length) {
+      const tail = text.slice(end - 200, end);
+      const gap = tail.includes("\n") ? tail.lastIndexOf("\n") : tail.lastIndexOf(" ");
+      end += gap >= 0 ? gap - 199 : /[\ud800-\udbff]$/.test(tail) ? 1 : 0;
+    }
+    found.push(text.slice(start, end));
+    start = end;
+  }
+  return found;
+}
+
+/**
+ * @returns {Element | undefined} A dialog that blocks the page, or else a fixed layer that covers
+ *   all of it, as a dialog made of plain `div`s does.
+ */
+function modalOnTop() {
+  const points = [
+    [0.5, 0.5],
+    [0.02, 0.02],
+    [0.98, 0.02],
+    [0.02, 0.98],
+    [0.98, 0.98],
+  ];
+  const stacks = points.map(([x, y]) => [...lineage(elementAt(x * innerWidth, y * innerHeight))]);
+  const stated = stacks[0].find((element) => is(element, ':modal, [aria-modal="true"]'));
+  if (stated) return stated;
+  const layers = stacks.map((stack) =>
+    stack.findLast((element) => getComputedStyle(element).position === "fixed"),
+  );
+  const [middle, ...corners] = layers;
+  if (!middle || !corners.every((layer) => layer && layer === corners[0])) return undefined;
+  // An application that is itself one fixed layer covers nothing.
+  const below = document.elementsFromPoint(innerWidth / 2, innerHeight / 2);
+  const outside = (/** @type {Element} */ element) =>
+    !layers.some((layer) => layer && Node.prototype.contains.call(layer, element));
+  const hasPageBelow = below.some((element) => outside(element) && !is(element, "html, body"));
+  const siblings = [...(document.body?.children ?? [])].filter(
+    (child) => !child.contains(middle) && outside(child),
+  );
+  const hasPageBeside = siblings.some(
+    (child) => child instanceof HTMLElement && child.checkVisibility() && child.innerText.trim(),
+  );
+  return hasPageBelow || hasPageBeside ? middle : undefined;
+}
+
+/**
+ * Gathers the items of a layer that has no dialog of its own under a line that says what it is.
+ * @type {(items: Item[], modal: Element) => Item[]}
+ */
+function withModal(items, modal) {
+  const isInside = (/** @type {Item} */ item) =>
+    lineage(item.element).some((outer) => outer === modal);
+  const children = items.filter(isInside);
+  if (children.length === 0) {
+    return items.map((item) => Object.assign(item, { children: withModal(item.children, modal) }));
+  }
+  const [only] = children;
+  if (children.length === 1 && (only.role.endsWith("dialog") || only.element === modal)) {
+    if (!only.role.endsWith("dialog")) only.role = "dialog";
+    only.states = ["modal"];
+    return items;
+  }
+  const dialog = { role: "dialog", name: "", element: modal, children, states: ["modal"] };
+  return items.flatMap((item) => (item === only ? [dialog] : isInside(item) ? [] : [item]));
+}

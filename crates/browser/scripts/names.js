@@ -1,0 +1,158 @@
+// What an element is called, and a hint for one that is called nothing.
+
+import {
+  attribute,
+  childrenOf,
+  isShown,
+  nextSibling,
+  parentOf,
+  previousSibling,
+  rootOf,
+  shorten,
+  tagOf,
+  tidy,
+} from "./dom.js";
+
+const MAX_HINT = 40;
+
+/** A text is read from at most this many nodes. */
+const MAX_NODES = 200;
+
+const ICON_CLASS =
+  /(?:^|\s)(?:fa|glyphicon|bi|mdi|ion|ri|pi|ti|octicon|lucide|[\w-]*icon)[-_]([a-z][\w-]*)/gi;
+const ICON_STYLE =
+  /^(fw|lg|sm|xs|\dx|solid|regular|light|brands|spin|small|large|only|left|right|btn|button|wrapper|bar)$/;
+const LAYOUT_CLASS =
+  /^(btn|button|form-control|active|(btn|pull|text|bg|col|ui-state|ui-corner|[mp][trblxy]?)-.*|.*\d.*)$/;
+
+/**
+ * The text that an element shows, without what is typed into its fields.
+ * @param {Node} node
+ * @param {{left: number}} budget
+ * @returns {string}
+ */
+function shownText(node, budget) {
+  if (node instanceof Text) return node.data;
+  if (!(node instanceof Element) || budget.left-- < 0) return "";
+  const { display } = getComputedStyle(node);
+  if (display === "none" || /^(script|style|select|textarea)$/.test(tagOf(node))) return "";
+  const own = attribute(node, "aria-label") || attribute(node, "alt");
+  const text =
+    own ||
+    childrenOf(node)
+      .map((child) => shownText(child, budget))
+      .join("");
+  return display === "inline" && !own ? text : ` ${text} `;
+}
+
+/** @type {(nodes: Iterable<Node>) => string} */
+function textOfAll(nodes) {
+  return tidy([...nodes].map((node) => shownText(node, { left: MAX_NODES })).join(" "));
+}
+
+/** @type {(element: Element) => string} */
+export function textOf(element) {
+  const budget = { left: MAX_NODES };
+  return tidy(
+    childrenOf(element)
+      .map((child) => shownText(child, budget))
+      .join(""),
+  );
+}
+
+/**
+ * @param {Element} element
+ * @returns {string} The name that the page gives it on purpose, which outranks its content.
+ */
+export function statedName(element) {
+  const ids = attribute(element, "aria-labelledby")?.split(/\s+/) ?? [];
+  const labels = ids.flatMap((id) => rootOf(element).getElementById(id) ?? []);
+  const name = labels.map(textOf).join(" ").trim() || tidy(attribute(element, "aria-label") ?? "");
+  return name || nativeName(element);
+}
+
+/** @type {(element: Element) => string} */
+function nativeName(element) {
+  const tag = tagOf(element);
+  if (tag === "img") return tidy(attribute(element, "alt") ?? "");
+  if (tag === "svg") return tidy(element.querySelector(":scope > title")?.textContent ?? "");
+  if (tag === "fieldset") return textOfAll(element.querySelectorAll(":scope > legend"));
+  if (element instanceof HTMLInputElement && /^(button|submit|reset|image)$/.test(element.type)) {
+    return (
+      tidy(element.alt || element.value) || { submit: "Submit", reset: "Reset" }[element.type] || ""
+    );
+  }
+  return "";
+}
+
+/**
+ * @param {Element} element
+ * @returns {string} The name that it has when its content gives it none.
+ */
+export function fallbackName(element) {
+  const labels = "labels" in element && element.labels instanceof NodeList ? element.labels : [];
+  const name = [...labels]
+    .map((label) => textOf(/** @type {Element} */ (label)))
+    .join(" ")
+    .trim();
+  const own = ["placeholder", "aria-placeholder", "title", "data-original-title", "data-tooltip"];
+  return name || tidy(own.map((key) => attribute(element, key)).find(Boolean) ?? "");
+}
+
+/**
+ * @param {Element} element
+ * @param {boolean} isField
+ * @returns {string} What a person would go by: its icon, its image, or the text beside it.
+ */
+export function hintFor(element, isField) {
+  const picture = isField ? "" : pictureIn(element);
+  if (picture) return shorten(picture, MAX_HINT);
+  const near = shorten(textBeside(element), MAX_HINT);
+  const classes = (attribute(element, "class") ?? "")
+    .split(/\s+/)
+    .filter((name) => !LAYOUT_CLASS.test(name));
+  const own = attribute(element, "name") || attribute(element, "id") || classes.at(-1) || "";
+  const purpose = isField && near ? "" : shorten(tidy(own), MAX_HINT);
+  return [purpose, near && `near ${near}`].filter(Boolean).join(", ");
+}
+
+/** @type {(element: Element) => string} */
+export function pictureIn(element) {
+  const inside = Element.prototype.querySelectorAll.call(element, "*");
+  for (const part of [element, ...Array.prototype.slice.call(inside, 0, 8)]) {
+    const icons = [...(attribute(part, "class") ?? "").matchAll(ICON_CLASS)].map(
+      ([, name]) => name,
+    );
+    const source = attribute(part, "src") ?? (tagOf(part) === "use" ? part.href.baseVal : "");
+    const file = source.startsWith("data:")
+      ? ""
+      : /([\w-]+)(\.\w+)?(\?.*)?$/.exec(source.slice(-200))?.[1];
+    const named = attribute(part, "data-icon") || attribute(part, "title");
+    const icon = named || icons.find((name) => !ICON_STYLE.test(name)) || file;
+    if (icon) return `${tidy(icon)} icon`;
+  }
+  return "";
+}
+
+/**
+ * A box to tick is usually before its text, and anything else after it.
+ * @param {Element} element
+ * @returns {string}
+ */
+function textBeside(element) {
+  const isBox = /^(checkbox|radio|switch)$/.test(
+    attribute(element, "type") ?? attribute(element, "role") ?? "",
+  );
+  const directions = isBox ? [nextSibling, previousSibling] : [previousSibling, nextSibling];
+  /** @type {Element | null} */
+  let around = element;
+  for (let level = 0; around && level < 3; level++, around = parentOf(around)) {
+    for (const step of directions) {
+      for (let node = step(around), tries = 0; node && tries < 6; node = step(node), tries++) {
+        const text = node instanceof Element && !isShown(node) ? "" : textOfAll([node]);
+        if (text) return text;
+      }
+    }
+  }
+  return "";
+}

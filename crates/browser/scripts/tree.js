@@ -1,0 +1,400 @@
+// Walks a document into a tree of what a person sees and can operate.
+
+import {
+  attribute,
+  boxOf,
+  childrenOf,
+  is,
+  isPlain,
+  isShown,
+  listened,
+  tagOf,
+  tidy,
+} from "./dom.js";
+import { fallbackName, hintFor, pictureIn, statedName } from "./names.js";
+import { Refs } from "./refs.js";
+import { CONTROLS, FIELDS, NAMED_GROUPS, REGIONS, roleOf, statesOf, valueOf } from "./roles.js";
+
+/**
+ * A line of the snapshot, before it is numbered.
+ * @typedef {object} Item
+ * @property {string} role
+ * @property {string} name
+ * @property {Element} element For text, the element around its beginning.
+ * @property {Item[]} children
+ * @property {boolean} [operable]
+ * @property {boolean} [joins] It continues the line of text before it.
+ * @property {boolean} [spaced] White space comes before it.
+ * @property {boolean} [bullet] It begins an item of a list.
+ * @property {string[]} [states]
+ * @property {string} [value]
+ * @property {string} [hint]
+ */
+
+/**
+ * What an element inherits from those around it.
+ * @typedef {{cursor: string, visible: boolean, preformatted: boolean, inControl: boolean, depth: number}} Context
+ */
+
+const SKIPPED = new Set([
+  "head",
+  "noscript",
+  "script",
+  "style",
+  "template",
+  "datalist",
+  "defs",
+  "title",
+  "desc",
+]);
+const LEAVES = new Set([
+  "audio",
+  "canvas",
+  "embed",
+  "frame",
+  "iframe",
+  "img",
+  "input",
+  "meter",
+  "progress",
+  "select",
+  "textarea",
+  "video",
+]);
+const DRAG_CURSOR = /^(grab|grabbing|move|all-scroll|.*-resize)$/;
+const MAX_OPTIONS = 500;
+const MAX_DEPTH = 600;
+
+/** Collects items, and joins the text of neighbouring inline elements. */
+class Flow {
+  /** @type {Item[]} */
+  items = [];
+  #text = "";
+  /** @type {Element | undefined} */
+  #around;
+  #joins = false;
+  #spaced = false;
+
+  /** @type {(text: string, around: Element) => void} */
+  write(text, around) {
+    if (!this.#around && /\S/.test(text)) this.#around = around;
+    this.#text += text;
+  }
+
+  /** @type {(item: Item, isInline: boolean) => void} */
+  add(item, isInline) {
+    this.#flush();
+    this.items.push(Object.assign(item, { joins: this.#joins && isInline, spaced: this.#spaced }));
+    [this.#joins, this.#spaced] = [isInline, false];
+  }
+
+  /** @returns {Item[]} */
+  endLine() {
+    this.#flush();
+    this.#joins = false;
+    return this.items;
+  }
+
+  #flush() {
+    if (!this.#text) return;
+    const [text, element] = [this.#text, this.#around];
+    const name = element
+      ? tidy(text)
+          .replace(/ ?\0 ?/g, "\n")
+          .replaceAll("\x01", " ")
+          .replace(/^\n+|\s+$/g, "")
+      : "";
+    if (element && name) {
+      const spaced = this.#spaced || /^\s/.test(text);
+      this.items.push({ role: "text", name, element, children: [], joins: this.#joins, spaced });
+      this.#joins = true;
+    }
+    [this.#text, this.#around, this.#spaced] = ["", undefined, /\s$/.test(text)];
+  }
+}
+
+/**
+ * @param {Element} root
+ * @returns {Item[]}
+ */
+export function itemsOf(root) {
+  const flow = new Flow();
+  visit(root, flow, {
+    cursor: "auto",
+    visible: true,
+    preformatted: false,
+    inControl: false,
+    depth: 0,
+  });
+  return flow.endLine();
+}
+
+/** @type {(element: Element, flow: Flow, outer: Context) => void} */
+function visit(element, flow, outer) {
+  const tag = tagOf(element);
+  if (SKIPPED.has(tag)) return;
+  if (outer.depth > MAX_DEPTH) return flow.write(" (nested too deeply to read) ", element);
+  const style = getComputedStyle(element);
+  const { display, cursor } = style;
+  if (display === "none") return;
+  if (tag === "br") return flow.write("\0", element);
+
+  const isInline = display.startsWith("inline") || display === "contents" || display === "ruby";
+  const isBox = display !== "inline" && display !== "contents";
+  let role = roleOf(element, tag);
+  const overflow = isBox ? style.overflow : "visible";
+  if (isBox && isConcealed(element, style, overflow, role)) return;
+  if (overflow !== "visible" && scrolls(element, overflow, tag)) role ||= "scrollable";
+  if (role === "scrollable" || (isBox && style.position === "absolute"))
+    Refs.scrollers.add(element);
+
+  const visible = style.visibility === "visible";
+  const operated = visible && !CONTROLS.has(role) ? operation(element, tag, cursor, outer) : "";
+  const preformatted = isBox ? style.whiteSpaceCollapse !== "collapse" : outer.preformatted;
+  const isControl = CONTROLS.has(role) || operated !== "";
+  const context = {
+    cursor,
+    visible,
+    preformatted,
+    inControl: outer.inControl || isControl,
+    depth: outer.depth + 1,
+  };
+
+  if ((!role && !operated) || !visible) {
+    if (!isInline) flow.endLine();
+    else if (isBox) flow.write(" ", element);
+    if (!LEAVES.has(tag)) visitChildren(element, tag, flow, context);
+    if (!isInline) flow.endLine();
+    else if (isBox) flow.write(" ", element);
+    return;
+  }
+  const inner = new Flow();
+  if (!LEAVES.has(tag)) visitChildren(element, tag, inner, context);
+  /** @type {Item} */
+  const item = { role, name: "", element, children: inner.endLine() };
+  const kept =
+    isControl && (!operated || isWorthOperating(item, cursor))
+      ? [control(item, operated)]
+      : content(item, tag);
+  for (const each of kept) {
+    if (each === item || !isInline)
+      flow.add(each, each === item ? isInline && !REGIONS.has(role) : Boolean(each.joins));
+    else if (each.role === "text")
+      flow.write(each.joins ? each.name : ` ${each.name}`, each.element);
+    else flow.add(each, true);
+  }
+  if (!isInline) flow.endLine();
+}
+
+/** @type {(element: Element, tag: string, flow: Flow, context: Context) => void} */
+function visitChildren(element, tag, flow, context) {
+  const isClosed = tag === "details" && attribute(element, "open") === null;
+  for (const child of childrenOf(element)) {
+    if (child instanceof Element) {
+      if (!isClosed || tagOf(child) === "summary") visit(child, flow, context);
+    } else if (child instanceof Text && context.visible && !isClosed) {
+      // White space that counts is written as two control characters, which tidying leaves alone.
+      const { data } = child;
+      flow.write(
+        context.preformatted ? data.replaceAll("\n", "\0").replace(/[ \t]/g, "\x01") : data,
+        element,
+      );
+    }
+  }
+}
+
+/** @type {(element: Element, style: CSSStyleDeclaration, overflow: string, role: string) => boolean} */
+function isConcealed(element, style, overflow, role) {
+  if (style.contentVisibility === "hidden") return true;
+  // A transparent or tiny native control is the usual core of a styled one.
+  if (CONTROLS.has(role) && element instanceof HTMLInputElement) return false;
+  if (style.opacity === "0" && !CONTROLS.has(role) && element.getAnimations?.().length === 0)
+    return true;
+  if (overflow === "visible") return false;
+  const { width, height } = boxOf(element);
+  return (width === 0 || height === 0) && !is(element, "html, body");
+}
+
+/** @type {(element: Element, overflow: string, tag: string) => boolean} */
+function scrolls(element, overflow, tag) {
+  return (
+    /auto|scroll/.test(overflow) &&
+    tag !== "html" &&
+    element.scrollHeight > element.clientHeight + 16
+  );
+}
+
+/**
+ * @type {(element: Element, tag: string, cursor: string, outer: Context) => string}
+ * @returns How a person could operate an element whose role does not say so.
+ */
+function operation(element, tag, cursor, outer) {
+  const isPointed = cursor !== outer.cursor;
+  if (!isPointed && !listened.has(element) && isPlain(element) && tag !== "label") return "";
+  if (tag === "html" || tag === "body") return "";
+  if (element instanceof HTMLLabelElement && element.control) {
+    return isShown(element.control) ? "" : "label";
+  }
+  if (attribute(element, "draggable") === "true" || (isPointed && DRAG_CURSOR.test(cursor)))
+    return "draggable";
+  if ((isPointed && cursor === "pointer" && !outer.inControl) || listened.has(element))
+    return "clickable";
+  const isFocusable = !outer.inControl && /^\d/.test(attribute(element, "tabindex") ?? "");
+  return isFocusable && !roleOf(element, tag) ? "clickable" : "";
+}
+
+/**
+ * A listener on a large container, or around one control, is there for what is inside.
+ * @type {(item: Item, cursor: string) => boolean}
+ */
+function isWorthOperating({ element, children }, cursor) {
+  const { width, height } = boxOf(element);
+  if (width * height === 0) return false;
+  if (children.length === 1 && children[0].operable && !DRAG_CURSOR.test(cursor))
+    return is(element, '[draggable="true"]');
+  if (cursor === "auto" && children.filter((child) => child.operable).length >= 3) return false;
+  const isLarge = width * height > (innerWidth * innerHeight) / 2;
+  return cursor === "pointer" || !isLarge || children.length === 0;
+}
+
+/** @type {(item: Item, operated: string) => Item} */
+function control(item, operated) {
+  let source = item.element;
+  if (operated === "label") {
+    // The label stands in for a control that is hidden behind it.
+    source = /** @type {HTMLLabelElement} */ (source).control ?? source;
+    item.role = roleOf(source, tagOf(source)) || "clickable";
+    item.children = item.children.filter((child) => child.element !== source);
+  } else if (
+    operated &&
+    item.role !== "iframe" &&
+    !/^(heading|row|cell|img|canvas|table)$/.test(item.role)
+  ) {
+    item.role = REGIONS.has(item.role) ? item.role : operated;
+  }
+  const { role } = item;
+  const isField = FIELDS.has(role);
+  const text = isField ? undefined : plainText(item.children);
+  if (text !== undefined) item.children = [];
+
+  const stated = statedName(source);
+  item.name = stated || text || fallbackName(source);
+  item.value = valueOf(source, role);
+  // What a person sees is kept, even where the page names it otherwise.
+  if (stated && text && !stated.toLowerCase().includes(text.toLowerCase())) item.value ||= text;
+  item.states = statesOf(source, role);
+  item.operable = true;
+  if (source instanceof HTMLSelectElement) item.children = [options(source)];
+  if (
+    !/[\p{L}\p{N}]/u.test(item.name) &&
+    item.name !== "¶" &&
+    (item.children.length === 0 || isField)
+  ) {
+    const hint = hintFor(source, isField || /^(checkbox|radio|switch)$/.test(role));
+    if (!item.name || item.role !== "link") item.hint = hint;
+  } else if (/^\d+$/.test(item.name) && !isField) {
+    // A badge's number says little without its icon.
+    item.hint = pictureIn(source);
+  }
+  return item;
+}
+
+/** @type {(select: HTMLSelectElement) => Item} */
+function options(select) {
+  const labels = [...select.options]
+    .filter((option) => !option.hidden)
+    .map((option) => tidy(option.label));
+  const rest = labels.length > MAX_OPTIONS ? [`and ${labels.length - MAX_OPTIONS} more`] : [];
+  return {
+    role: "options",
+    name: [...labels.slice(0, MAX_OPTIONS), ...rest].join(" | "),
+    element: select,
+    children: [],
+  };
+}
+
+/**
+ * @param {Item[]} items
+ * @returns {string | undefined} Their text on one line, if none of them needs a line of its own.
+ */
+function plainText(items) {
+  let text = "";
+  for (const item of items) {
+    const inner = item.operable || REGIONS.has(item.role) ? undefined : plainText(item.children);
+    if (inner === undefined) return undefined;
+    const part = `${item.name} ${inner}`.trim();
+    if (
+      item.role === "img" &&
+      items.some((other) => other.role !== "img" && other.name.includes(part))
+    )
+      continue;
+    text += text && (item.spaced || !item.joins || item.role === "img") ? ` ${part}` : part;
+  }
+  return text;
+}
+
+/**
+ * @type {(item: Item, tag: string) => Item[]}
+ * @returns The item if it says anything that its children do not, and otherwise those.
+ */
+function content(item, tag) {
+  const { role, element, children } = item;
+  if (role === "" || role === "list") return children;
+  if (role === "listitem") {
+    if (children[0]) children[0].bullet = true;
+    // It is kept to show which text a control belongs to.
+    const groups = children.some((child) => child.operable && child.role !== "link");
+    return groups && children.length > 1 ? [item] : children;
+  }
+  if (role === "row") return row(item);
+  if (role === "cell") return [item];
+
+  item.name = statedName(element);
+  item.states = statesOf(element, role);
+  if (LEAVES.has(tag) || role === "img" || role === "progressbar" || role === "meter") {
+    item.name ||= tidy(attribute(element, "title") ?? "");
+    item.value = valueOf(element, role);
+    item.operable = /^(audio|canvas|video)$/.test(role);
+    if (role === "img" && !item.name) return children;
+    return isShown(element) ? [item] : [];
+  }
+  if (NAMED_GROUPS.has(role) && !item.name) return children;
+  if (children.length === 0) return [];
+  if (REGIONS.has(role) || NAMED_GROUPS.has(role)) {
+    if (role === "group" && children[0].role === "text" && children[0].name === item.name)
+      children.shift();
+    return [item];
+  }
+  const [first] = children;
+  if (role === "heading" && first.role === "text") item.name = children.shift()?.name ?? "";
+  else if (children.length === 1 && first.role === "text")
+    [item.name, item.children] = [first.name, []];
+  return [item];
+}
+
+/**
+ * A row's cells are joined with bars, on one line where they hold only text.
+ * @type {(item: Item) => Item[]}
+ */
+function row(item) {
+  const cells = item.children.map((cell) =>
+    cell.role === "cell" && !cell.operable ? cell.children : [cell],
+  );
+  const texts = cells.map(plainText);
+  if (texts.every((text) => text !== undefined)) {
+    return texts.some(Boolean)
+      ? [Object.assign(item, { name: texts.join(" | "), children: [] })]
+      : [];
+  }
+  item.children = [];
+  cells.forEach((cell, index) => {
+    const [text, last] = [texts[index], item.children.at(-1)];
+    if (text === undefined) item.children.push(...cell);
+    else if (last?.role === "cell" && !last.operable) last.name += ` | ${text}`;
+    else item.children.push({ role: "cell", name: text, element: item.element, children: [] });
+  });
+  item.children = item.children.filter(
+    (child) => child.role !== "cell" || child.name || child.operable,
+  );
+  return [item];
+}

@@ -1,0 +1,221 @@
+//! Actions that fill in forms.
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::page::element::{Element, pause};
+use crate::page::error::within;
+use crate::page::model::{Button, Field};
+use crate::page::state::Chooser;
+use crate::page::tabs::Tab;
+use crate::page::{Error, Turn, Uploads, keys};
+
+const MAX_FIELDS: usize = 100;
+const MAX_FILES: usize = 100;
+const MAX_SLOW_CHARACTERS: usize = 2000;
+
+impl Turn<'_> {
+    pub(super) async fn type_into(
+        &mut self,
+        tab: &Tab,
+        name: &str,
+        text: &str,
+        slowly: bool,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        if slowly {
+            within(
+                "the length of text that is typed slowly",
+                text.chars().count(),
+                0,
+                MAX_SLOW_CHARACTERS,
+            )?;
+        }
+        let element = self.element(name).await?;
+        while let Err(problem) = self.locate(&element, true).await? {
+            pause(&element, &problem, deadline).await?;
+        }
+        self.memory.has_acted = true;
+        if self.insist(&element, "prepareTyping", json!(text), deadline).await?["isDone"] == true {
+            return Ok(());
+        }
+        self.write(tab, text, slowly).await
+    }
+
+    pub(super) async fn press_in(
+        &mut self,
+        tab: &Tab,
+        key: &str,
+        name: Option<&str>,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let chord = keys::chord(key)?;
+        if let Some(name) = name {
+            let element = self.element(name).await?;
+            self.insist(&element, "focus", Value::Null, deadline).await?;
+        }
+        self.memory.has_acted = true;
+        self.press(tab, &chord).await
+    }
+
+    pub(super) async fn choose(
+        &mut self,
+        name: &str,
+        values: &[String],
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let element = self.element(name).await?;
+        while let Err(problem) = self.locate(&element, true).await? {
+            pause(&element, &problem, deadline).await?;
+        }
+        self.memory.has_acted = true;
+        self.insist(&element, "selectOptions", json!(values), deadline).await.map(drop)
+    }
+
+    pub(super) async fn check(
+        &mut self,
+        tab: &Tab,
+        name: &str,
+        wanted: bool,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let element = self.element(name).await?;
+        let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
+        if !is_box(&facts) {
+            return Err(Error::Invalid(
+                element.complaint("is not a checkbox, radio button or switch; use click"),
+            ));
+        }
+        if facts["checked"] == wanted {
+            return Ok(());
+        }
+        self.click_on(tab, &element, deadline).await?;
+        loop {
+            // A box that has gone with the click has done its work.
+            match self.ask(&element.document, "facts", json!([element.number])).await {
+                Ok(facts) if facts["checked"] == !wanted => {
+                    pause(&element, "did not change when clicked", deadline).await?
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    pub(super) async fn fill(
+        &mut self,
+        tab: &Tab,
+        fields: &[Field],
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        within("the number of fields", fields.len(), 1, MAX_FIELDS)?;
+        for Field { r#ref: name, value } in fields {
+            let element = self.element(name).await?;
+            let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
+            let word =
+                |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+            let unfit =
+                |kind| Error::Invalid(element.complaint(&format!("takes {kind} as its value")));
+            match value {
+                _ if is_box(&facts) => {
+                    self.check(
+                        tab,
+                        name,
+                        word(value).parse().map_err(|_| unfit("true or false"))?,
+                        deadline,
+                    )
+                    .await?
+                }
+                Value::Array(values) => {
+                    self.choose(name, &values.iter().map(word).collect::<Vec<_>>(), deadline)
+                        .await?
+                }
+                Value::Null | Value::Object(_) => return Err(unfit("text")),
+                _ if facts["isSelect"] == true => {
+                    self.choose(name, &[word(value)], deadline).await?
+                }
+                _ => self.type_into(tab, name, &word(value), false, deadline).await?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn upload(
+        &mut self,
+        tab: &Tab,
+        name: Option<&str>,
+        paths: &[String],
+        uploads: &dyn Uploads,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        within("the number of paths", paths.len(), 0, MAX_FILES)?;
+        let mut files = Vec::new();
+        for path in paths {
+            files.push(uploads.stage(path).await?);
+        }
+        let Chooser { session, node, takes_many } = match name {
+            Some(name) => self.open_chooser(tab, name, deadline).await?,
+            None => self
+                .chooser(tab)
+                .ok_or(Error::NothingToAnswer("no file chooser is open; give a ref"))?,
+        };
+        if files.len() > 1 && !takes_many {
+            return Err(Error::Invalid("this input takes one file".into()));
+        }
+        self.close_chooser(tab);
+        self.memory.has_acted = true;
+        self.call(&session, "DOM.setFileInputFiles", json!({"backendNodeId": node, "files": files}))
+            .await
+            .map(drop)
+    }
+
+    async fn open_chooser(
+        &mut self,
+        tab: &Tab,
+        name: &str,
+        deadline: Instant,
+    ) -> Result<Chooser, Error> {
+        let element = self.element(name).await?;
+        let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
+        if facts["isFileInput"] == true
+            && let Some(input) = self.node(&element.document, "field", element.number).await?
+        {
+            let (session, node) =
+                (element.document.session.clone(), input["backendNodeId"].clone());
+            return Ok(Chooser { session, node, takes_many: facts["takesMany"] == true });
+        }
+        self.close_chooser(tab);
+        self.click_on(tab, &element, deadline).await?;
+        let patience = deadline.min(Instant::now() + super::ELEMENT_TIMEOUT * self.pages.slowness);
+        self.until(tab, patience, |tab| tab.chooser.is_some()).await;
+        self.chooser(tab).ok_or_else(|| {
+            Error::NotActionable(element.complaint("opened no file chooser when clicked"))
+        })
+    }
+
+    fn chooser(&self, tab: &Tab) -> Option<Chooser> {
+        self.pages.state.borrow().tab(&tab.id)?.chooser.clone()
+    }
+
+    fn close_chooser(&self, tab: &Tab) {
+        self.pages.state.send_modify(|state| {
+            state.tab_mut(&tab.id).into_iter().for_each(|tab| tab.chooser = None)
+        });
+    }
+
+    async fn click_on(
+        &mut self,
+        tab: &Tab,
+        element: &Element,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let point = self.reach(tab, element, true, deadline).await?;
+        self.memory.has_acted = true;
+        self.click(tab, point, Button::Left, 1, &[]).await
+    }
+}
+
+fn is_box(facts: &Value) -> bool {
+    ["checkbox", "radio", "switch", "menuitemcheckbox", "menuitemradio"]
+        .iter()
+        .any(|role| facts["role"] == *role)
+}

@@ -1,0 +1,309 @@
+//! Carries out actions, each under one deadline, and reports what they changed.
+
+mod fields;
+mod navigation;
+mod pointer;
+mod script;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
+
+use super::error::within;
+use super::model::{Action, Format, Outcome, Step, StepResult};
+use super::paging::Paged;
+use super::tabs::Tab;
+use super::{Error, Pages, READ_TIMEOUT, Turn, Uploads, changes, keys, view};
+use crate::CallError;
+
+const MAX_STEPS: usize = 100;
+const MAX_TIMEOUT_MS: u32 = 120_000;
+const DEFAULT_TOKENS: u32 = 2500;
+const ELEMENT_TIMEOUT: Duration = Duration::from_secs(5);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// How long past its deadline an action may take to say what it was waiting for.
+const GRACE: Duration = Duration::from_secs(2);
+
+impl Pages {
+    /// Carries out one action.
+    pub async fn act(&self, step: Step, uploads: &dyn Uploads) -> Result<Outcome, Error> {
+        let (budget, timeout) =
+            (view::budget(step.max_tokens, DEFAULT_TOKENS)?, self.timeout(&step)?);
+        let mut turn = self.turn().await?;
+        let before = turn.tab_ids();
+        turn.look_first(&step.action).await;
+        let result = turn.step(&step.action, timeout, uploads).await?;
+        let lists_tabs = matches!(step.action, Action::Tabs { .. });
+        Ok(Outcome { result, ..turn.outcome(budget, (!lists_tabs).then_some(before)).await? })
+    }
+
+    /// Carries out actions in order, up to the first that fails.
+    pub async fn act_all(&self, steps: Vec<Step>, uploads: &dyn Uploads) -> Result<Outcome, Error> {
+        within("the number of actions", steps.len(), 1, MAX_STEPS)?;
+        let budget =
+            view::budget(steps.iter().rev().find_map(|step| step.max_tokens), DEFAULT_TOKENS)?;
+        let timeouts =
+            steps.iter().map(|step| self.timeout(step)).collect::<Result<Vec<_>, _>>()?;
+        let mut turn = self.turn().await?;
+        let (before, mut results) = (turn.tab_ids(), Vec::new());
+        turn.look_first(&steps[0].action).await;
+        for (step, timeout) in steps.iter().zip(timeouts) {
+            match turn.step(&step.action, timeout, uploads).await {
+                Ok(result) => {
+                    results.push(StepResult { ok: true, result, ..StepResult::default() })
+                }
+                Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
+                Err(error) => {
+                    let (code, detail) = (Some(error.code()), Some(error.to_string()));
+                    results.push(StepResult { code, detail, ..StepResult::default() });
+                    break;
+                }
+            }
+        }
+        let failed_index = Some(results.iter().position(|result| !result.ok));
+        let lists_tabs = steps.iter().any(|step| matches!(step.action, Action::Tabs { .. }));
+        let outcome = turn.outcome(budget, (!lists_tabs).then_some(before)).await?;
+        Ok(Outcome { results: Some(results), failed_index, ..outcome })
+    }
+
+    fn timeout(&self, step: &Step) -> Result<Duration, Error> {
+        use Action::*;
+        let asked =
+            step.timeout_ms.map(|ms| within("timeout_ms", ms, 1, MAX_TIMEOUT_MS)).transpose()?;
+        let default = match &step.action {
+            Wait { time_ms: Some(ms), .. } => {
+                LOAD_TIMEOUT
+                    + Duration::from_millis(within("time_ms", *ms, 0, MAX_TIMEOUT_MS)?.into())
+            }
+            Navigate { .. }
+            | Back {}
+            | Forward {}
+            | Reload {}
+            | Wait { .. }
+            | Evaluate { .. }
+            | Tabs { .. } => LOAD_TIMEOUT,
+            Upload { .. } | Type { slowly: true, .. } => LOAD_TIMEOUT,
+            Fill { fields } => {
+                ELEMENT_TIMEOUT + Duration::from_millis(200) * fields.len().min(MAX_STEPS) as u32
+            }
+            _ => ELEMENT_TIMEOUT,
+        };
+        Ok(asked.map_or(default * self.slowness, |ms| Duration::from_millis(ms.into())))
+    }
+}
+
+impl Turn<'_> {
+    /// Changes are told against something, even if the agent acts before it has looked.
+    async fn look_first(&mut self, action: &Action) {
+        let leaves =
+            matches!(action, Action::Navigate { .. } | Action::Tabs { .. } | Action::Reload {});
+        if self.memory.seen.is_none()
+            && !leaves
+            && let Ok(tab) = self.tab().await
+        {
+            self.memory.seen = self.capture(&tab, false).await.ok();
+        }
+    }
+
+    async fn step(
+        &mut self,
+        action: &Action,
+        timeout: Duration,
+        uploads: &dyn Uploads,
+    ) -> Result<Option<Value>, Error> {
+        let (pages, started) = (self.pages, Instant::now());
+        let deadline = started + timeout;
+        // These futures hold every action's state, which is too much to move about on the stack.
+        let work = Box::pin(self.dispatch(action, deadline, uploads));
+        let outcome = timeout_at(deadline + GRACE * pages.slowness, work).await;
+        let result = outcome.unwrap_or(Err(Error::Unresponsive(timeout)))?;
+
+        let tab = self.tab().await?;
+        let is_navigation = matches!(action, Action::Navigate { .. });
+        let limit = if is_navigation { deadline } else { started + READ_TIMEOUT * pages.slowness };
+        match pages.watching(&tab.id, self.settle(&tab, started, limit)).await {
+            Err(error @ Error::Browser(CallError::Gone)) => Err(error),
+            _ => Ok(result),
+        }
+    }
+
+    /// Some actions work on a tab that cannot answer. For the rest, a dialog or the tab's closing
+    /// is an obstacle if it comes first, and their outcome if it comes after.
+    async fn dispatch(
+        &mut self,
+        action: &Action,
+        deadline: Instant,
+        uploads: &dyn Uploads,
+    ) -> Result<Option<Value>, Error> {
+        let (pages, mut tab) = (self.pages, self.tab().await?);
+        match action {
+            Action::Dialog { accept, text } => {
+                return self.answer_dialog(&tab, *accept, text.as_deref()).await.map(|()| None);
+            }
+            Action::Tabs { action, index, url } => {
+                self.change_tabs(*action, *index).await?;
+                let url = url.as_ref().filter(|_| matches!(action, super::model::TabAction::New));
+                let Some(url) = url else { return Ok(None) };
+                tab = self.tab().await?;
+                return self.navigate(&tab, url, deadline).await.map(|()| None);
+            }
+            Action::Navigate { .. } | Action::Reload {} => self.revive(&tab).await?,
+            _ => {}
+        }
+        if let Some(name) = subject(action) {
+            self.element(name).await?;
+            tab = self.tab().await?;
+        }
+        if let Some(blockage) = pages.state.borrow().blockage(&tab.id) {
+            return Err(blockage);
+        }
+        match pages.watching(&tab.id, Box::pin(self.perform(&tab, action, deadline, uploads))).await
+        {
+            Err(Error::DialogOpen(_) | Error::TabClosed) if self.memory.has_acted => Ok(None),
+            Err(error) if error.is_refusal() && pages.state.borrow().tab(&tab.id).is_none() => {
+                Ok(None)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn perform(
+        &mut self,
+        tab: &Tab,
+        action: &Action,
+        deadline: Instant,
+        uploads: &dyn Uploads,
+    ) -> Result<Option<Value>, Error> {
+        // Those that wait for their element say themselves when they have begun.
+        self.memory.has_acted =
+            subject(action).is_none() || matches!(action, Action::Evaluate { .. });
+        match action {
+            Action::Navigate { url } => self.navigate(tab, url, deadline).await?,
+            Action::Back {} => self.traverse(tab, -1).await?,
+            Action::Forward {} => self.traverse(tab, 1).await?,
+            Action::Reload {} => self.reload(tab).await?,
+            Action::Click { r#ref, x, y, button, double, modifiers } => {
+                let point = self.point_at(tab, (r#ref, *x, *y), true, deadline).await?;
+                self.click(tab, point, *button, if *double { 2 } else { 1 }, modifiers).await?;
+            }
+            Action::Hover { r#ref, x, y } => {
+                self.point_at(tab, (r#ref, *x, *y), false, deadline).await?;
+            }
+            Action::Type { r#ref, text, slowly, submit } => {
+                self.type_into(tab, r#ref, text, *slowly, deadline).await?;
+                if *submit {
+                    self.press(tab, &keys::chord("Enter")?).await?;
+                }
+            }
+            Action::Fill { fields } => self.fill(tab, fields, deadline).await?,
+            Action::Press { key, r#ref } => {
+                self.press_in(tab, key, r#ref.as_deref(), deadline).await?
+            }
+            Action::Select { r#ref, values } => self.choose(r#ref, values, deadline).await?,
+            Action::Check { r#ref, checked } => {
+                self.check(tab, r#ref, checked.unwrap_or(true), deadline).await?
+            }
+            Action::Scroll { r#ref, dx, dy } => {
+                self.scroll(tab, r#ref.as_deref(), *dx, *dy).await?
+            }
+            Action::Drag { r#ref, x, y, to_ref, dx, dy } => {
+                self.drag(tab, (r#ref, *x, *y), (to_ref, *dx, *dy), deadline).await?;
+            }
+            Action::Upload { r#ref, paths } => {
+                self.upload(tab, r#ref.as_deref(), paths, uploads, deadline).await?
+            }
+            Action::Wait { time_ms, text, text_gone, url } => {
+                self.wait(tab, *time_ms, [text, text_gone, url].map(Option::as_deref), deadline)
+                    .await?;
+            }
+            Action::Evaluate { expression, r#ref } => {
+                return self.evaluate(tab, expression, r#ref.as_deref(), deadline).await.map(Some);
+            }
+            Action::Resize { width, height } => {
+                let (width, height) =
+                    (within("width", *width, 100, 8192)?, within("height", *height, 100, 8192)?);
+                let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 0, "mobile": false});
+                self.call(&tab.session, "Emulation.setDeviceMetricsOverride", metrics).await?;
+            }
+            Action::Dialog { .. } | Action::Tabs { .. } => {}
+        }
+        Ok(None)
+    }
+
+    async fn answer_dialog(
+        &self,
+        tab: &Tab,
+        accept: bool,
+        text: Option<&str>,
+    ) -> Result<(), Error> {
+        let dialog = self.pages.state.borrow().tab(&tab.id).and_then(|tab| tab.dialog.clone());
+        let text = text
+            .map(String::from)
+            .or(dialog.map(|dialog| dialog.default_value))
+            .unwrap_or_default();
+        let answer = json!({"accept": accept, "promptText": text});
+        match self.call(&tab.session, "Page.handleJavaScriptDialog", answer).await {
+            Err(error) if error.is_refusal() => {
+                Err(Error::NothingToAnswer("no dialog is open in this tab"))
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    fn tab_ids(&self) -> Vec<String> {
+        self.pages.state.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
+    }
+
+    /// The tabs are listed unless they are the same as `before`.
+    async fn outcome(
+        &mut self,
+        budget: usize,
+        before: Option<Vec<String>>,
+    ) -> Result<Outcome, Error> {
+        let tab = self.tab().await?;
+        let mut outcome = Outcome::default();
+        (outcome.url, outcome.title) = self.address(&tab.id);
+        match self.capture(&tab, false).await {
+            Ok(now) => {
+                (outcome.url, outcome.title) = (now.url.clone(), now.title.clone());
+                let seen = self.memory.seen.replace(Arc::clone(&now));
+                let tell = move || match seen.filter(|seen| Arc::ptr_eq(&seen.top, &now.top)) {
+                    Some(seen) => (changes::describe(&seen.lines, &now.lines, budget), None),
+                    None => {
+                        let (snapshot, rest) =
+                            Paged::first(&now, now.lines.clone(), Format::Text, budget);
+                        (snapshot.text, rest)
+                    }
+                };
+                let (changes, rest) =
+                    tokio::task::spawn_blocking(tell).await.map_err(|_| CallError::Gone)?;
+                (outcome.changes, self.memory.paged) = (changes, rest.or(self.memory.paged.take()));
+            }
+            Err(Error::DialogOpen(dialog)) => outcome.dialog = Some(dialog),
+            Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
+            // The action itself has happened, and must not be tried again.
+            Err(error) => outcome.changes = format!("- [{error}]"),
+        }
+        outcome.file_chooser =
+            self.pages.state.borrow().tab(&tab.id).is_some_and(|tab| tab.chooser.is_some());
+        outcome.tabs = (before != Some(self.tab_ids())).then(|| self.tabs());
+        Ok(outcome)
+    }
+}
+
+/// The ref that an action is on, which decides its tab.
+fn subject(action: &Action) -> Option<&str> {
+    use Action::*;
+    match action {
+        Type { r#ref, .. } | Select { r#ref, .. } | Check { r#ref, .. } => Some(r#ref),
+        Click { r#ref, .. } | Hover { r#ref, .. } | Press { r#ref, .. } | Scroll { r#ref, .. } => {
+            r#ref.as_deref()
+        }
+        Drag { r#ref, .. } | Upload { r#ref, .. } | Evaluate { r#ref, .. } => r#ref.as_deref(),
+        Fill { fields } => fields.first().map(|field| field.r#ref.as_str()),
+        _ => None,
+    }
+}

@@ -1,0 +1,163 @@
+//! Actions that load a page, or wait for one.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::page::state::Loading;
+use crate::page::tabs::Tab;
+use crate::page::{Error, Turn, quote, shorten, text, view};
+
+/// The pause between two readings of a page that is waited on.
+const POLL: Duration = Duration::from_millis(50);
+
+/// A page that does not answer within this is taken to be stuck in a script.
+const STUCK: Duration = Duration::from_secs(1);
+
+impl Turn<'_> {
+    pub(super) async fn navigate(
+        &mut self,
+        tab: &Tab,
+        url: &str,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        let url = complete(url.trim());
+        self.memory.current = Some(tab.id.clone());
+        let Ok(answer) =
+            timeout_at(deadline, self.call(&tab.session, "Page.navigate", json!({"url": url})))
+                .await
+        else {
+            self.pages.link.tell(&tab.session, "Page.stopLoading", json!({})).await;
+            return Err(Error::Timeout(format!(
+                "{} sent no page in time",
+                quote(&shorten(&url, 200))
+            )));
+        };
+        match answer {
+            Err(error) if error.is_refusal() => {
+                Err(Error::Invalid(format!("url {} is not valid", quote(&shorten(&url, 200)))))
+            }
+            Ok(answer) if answer["errorText"].is_string() && answer["isDownload"] != true => {
+                Err(Error::Navigation(quote(&text(&answer["errorText"], 200))))
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    pub(super) async fn traverse(&self, tab: &Tab, steps: i64) -> Result<(), Error> {
+        let history = self.call(&tab.session, "Page.getNavigationHistory", json!({})).await?;
+        let index = history["currentIndex"]
+            .as_i64()
+            .and_then(|at| usize::try_from(at.checked_add(steps)?).ok());
+        let Some(entry) = index.and_then(|index| history["entries"].get(index)) else {
+            return Err(Error::Invalid("the tab's history has no page in that direction".into()));
+        };
+        self.expect_document(tab);
+        self.call(&tab.session, "Page.navigateToHistoryEntry", json!({"entryId": entry["id"]}))
+            .await
+            .map(drop)
+    }
+
+    pub(super) async fn reload(&self, tab: &Tab) -> Result<(), Error> {
+        self.expect_document(tab);
+        self.call(&tab.session, "Page.reload", json!({})).await.map(drop)
+    }
+
+    /// Frees a tab that has crashed, or is stuck in a script, so that it can load a page again.
+    pub(super) async fn revive(&self, tab: &Tab) -> Result<(), Error> {
+        let blockage = self.pages.state.borrow().blockage(&tab.id);
+        match blockage {
+            Some(Error::Crashed) => {
+                self.pages.state.send_modify(|state| {
+                    state.tab_mut(&tab.id).into_iter().for_each(|tab| tab.has_crashed = false)
+                });
+            }
+            Some(_) => {}
+            None => {
+                let ping = self.call(&tab.session, "Runtime.getIsolateId", json!({}));
+                if let Err(Error::Unresponsive(_)) = self.pages.within(STUCK, ping).await {
+                    self.pages
+                        .link
+                        .tell(&tab.session, "Runtime.terminateExecution", json!({}))
+                        .await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn wait(
+        &mut self,
+        tab: &Tab,
+        time_ms: Option<u32>,
+        [shown, gone, url]: [Option<&str>; 3],
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        if time_ms.is_none() && shown.or(gone).or(url).is_none() {
+            return Err(Error::Invalid("wait needs time_ms, text, text_gone or url".into()));
+        }
+        let needle =
+            |name, text: Option<&str>| text.map(|text| view::needle(name, text)).transpose();
+        let needles = [needle("text", shown)?, needle("text_gone", gone)?];
+        sleep(Duration::from_millis(time_ms.unwrap_or(0).into()).min(deadline - Instant::now()))
+            .await;
+        while shown.or(gone).or(url).is_some() {
+            let page = self.capture(tab, false).await?;
+            let has = |needle: &String| view::find(&page.lines, needle).contains(&true);
+            let unmet = [
+                shown.filter(|_| !needles[0].iter().all(has)).map(|text| (text, "did not appear")),
+                gone.filter(|_| needles[1].iter().any(has)).map(|text| (text, "did not go")),
+                url.filter(|part| !page.url.contains(part))
+                    .map(|text| (text, "did not come into the address")),
+            ];
+            match unmet.into_iter().flatten().next() {
+                None => break,
+                Some((text, fate)) if Instant::now() >= deadline => {
+                    return Err(Error::Timeout(format!("{} {fate} in time", quote(text))));
+                }
+                Some(_) => sleep(POLL).await,
+            }
+        }
+        Ok(())
+    }
+
+    /// These commands answer before the browser reports that loading has begun.
+    fn expect_document(&self, tab: &Tab) {
+        let expect = |tab: &mut crate::page::state::Tab| tab.loading = Loading::Document;
+        self.pages.state.send_modify(|state| state.tab_mut(&tab.id).into_iter().for_each(expect));
+    }
+}
+
+/// Adds the scheme that an address bar would.
+fn complete(url: &str) -> String {
+    let (scheme, rest) = url.split_once(':').unwrap_or(("", url));
+    let is_port =
+        rest.split(['/', '?', '#']).next().is_some_and(|port| port.parse::<u16>().is_ok());
+    if !scheme.is_empty() && scheme.chars().all(|c| c.is_ascii_alphabetic() || c == '-') && !is_port
+    {
+        return url.into();
+    }
+    let host = url.split(['/', ':']).next().unwrap_or_default();
+    let is_local = host.ends_with("localhost")
+        || host.starts_with('[')
+        || host.parse::<std::net::Ipv4Addr>().is_ok();
+    format!("{}://{url}", if is_local { "http" } else { "https" })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_bare_address_gets_its_usual_scheme() {
+        let urls =
+            ["a.test/x:y", "localhost:3000/", "127.0.0.1:80", "about:blank", "http://a.test"];
+        let completed = [
+            "https://a.test/x:y",
+            "http://localhost:3000/",
+            "http://127.0.0.1:80",
+            "about:blank",
+            "http://a.test",
+        ];
+        assert_eq!(urls.map(super::complete), completed);
+    }
+}

@@ -1,0 +1,232 @@
+//! Reads a tab through all of its frames, and keeps track of what each ref stands for.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::document::Document;
+use super::line::{self, Line};
+use super::tabs::Tab;
+use super::{Error, READ_TIMEOUT, Turn, shorten, text};
+use crate::CallError;
+
+/// The most lines of a snapshot, and so the most refs that one reading can hand out.
+const MAX_LINES: usize = 300_000;
+const MAX_BYTES: usize = 32 << 20;
+const MAX_FRAMES: usize = 200;
+const MAX_FRAME_DEPTH: usize = 12;
+
+/// A frame that takes longer is left out, so that one advertisement cannot hide a page.
+const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How often a reading starts over because its document was replaced.
+const TRIES: usize = 5;
+
+/// One reading of a tab.
+pub struct Capture {
+    pub top: Arc<Document>,
+    pub url: String,
+    pub title: String,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Deserialize)]
+struct Reading {
+    url: String,
+    title: String,
+    lines: Vec<Line>,
+    next: u64,
+    is_cut: bool,
+}
+
+/// What is left of one capture's limits.
+struct Allowance {
+    frames: usize,
+    bytes: usize,
+    detailed: bool,
+}
+
+/// Every ref that has been handed out lately. Numbers only grow, so none is used twice.
+#[derive(Default)]
+pub struct Refs {
+    used: u64,
+    known: BTreeMap<u64, Known>,
+}
+
+pub struct Known {
+    pub document: Arc<Document>,
+    /// Its role and name when it was last seen, and how many like it came before it.
+    pub label: String,
+    pub twins_before: usize,
+}
+
+impl Refs {
+    pub fn get(&self, reference: u64) -> Option<&Known> {
+        self.known.get(&reference)
+    }
+
+    pub fn was_given(&self, reference: u64) -> bool {
+        (1..=self.used).contains(&reference)
+    }
+
+    /// The first free number. All that a reader could take are spent until it says how many it
+    /// took, in case that answer is lost.
+    pub fn lend(&mut self) -> u64 {
+        self.used += MAX_LINES as u64;
+        self.used - MAX_LINES as u64 + 1
+    }
+
+    pub fn take_back(&mut self, lent: u64, next: u64) {
+        self.used = next.clamp(lent, lent + MAX_LINES as u64) - 1;
+    }
+
+    pub fn note(&mut self, reference: u64, known: Known) {
+        self.known.insert(reference, known);
+    }
+
+    fn note_all(&mut self, document: &Arc<Document>, lines: &[Line]) {
+        let mut twins = HashMap::<_, usize>::new();
+        for line in lines.iter().filter(|line| line.reference != 0) {
+            let label = line.label();
+            let count = twins.entry(label.clone()).or_default();
+            self.note(
+                line.reference,
+                Known { document: Arc::clone(document), label, twins_before: *count },
+            );
+            *count += 1;
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// Reads the tab. `detailed` adds boxes and links' URLs.
+    pub async fn capture(&mut self, tab: &Tab, detailed: bool) -> Result<Arc<Capture>, Error> {
+        let pages = self.pages;
+        let tries = async {
+            let mut left = TRIES;
+            loop {
+                left -= 1;
+                match self.capture_once(tab, detailed).await {
+                    Err(error) if error.is_refusal() && left > 0 => {
+                        tokio::time::sleep(Duration::from_millis(20)).await
+                    }
+                    outcome => return outcome.map(Arc::new),
+                }
+            }
+        };
+        pages.within(READ_TIMEOUT, pages.watching(&tab.id, Box::pin(tries))).await
+    }
+
+    async fn capture_once(&mut self, tab: &Tab, detailed: bool) -> Result<Capture, Error> {
+        self.forget_the_old();
+        let top = self.reader(tab, &tab.id, None).await?;
+        let mut allowance = Allowance { frames: MAX_FRAMES, bytes: MAX_BYTES, detailed };
+        let Reading { url, title, lines, .. } =
+            self.read(tab, Arc::clone(&top), 0, &mut allowance).await?;
+        Ok(Capture { top, url: shorten(&url, 8000), title: shorten(&title, 1000), lines })
+    }
+
+    /// Bounds what is remembered. A ref that is still in a page is known again after a reading.
+    fn forget_the_old(&mut self) {
+        let (state, memory) = (self.pages.state.borrow(), &mut *self.memory);
+        while memory.refs.known.len() > MAX_LINES {
+            memory.refs.known.pop_first();
+        }
+        let is_crowded = memory.documents.len() > 20 * MAX_FRAMES;
+        memory.documents.retain(|_, known| {
+            state.tab(&known.tab).is_some() && !(is_crowded && known.parent.is_some())
+        });
+    }
+
+    fn read<'a>(
+        &'a mut self,
+        tab: &'a Tab,
+        document: Arc<Document>,
+        nesting: usize,
+        allowance: &'a mut Allowance,
+    ) -> BoxFuture<'a, Result<Reading, Error>> {
+        async move {
+            let lent = self.memory.refs.lend();
+            let json = self.ask(&document, "read", json!([lent, allowance.detailed])).await?;
+            let mut reading = parse(json, &mut allowance.bytes).await?;
+            self.memory.refs.take_back(lent, reading.next);
+            self.memory.refs.note_all(&document, &reading.lines);
+
+            let mut frames = 0..;
+            for line in std::mem::take(&mut reading.lines) {
+                let frame =
+                    (line.role == "iframe").then(|| (line.clone(), frames.next().unwrap_or(0)));
+                reading.lines.push(line);
+                let Some((frame, index)) = frame else { continue };
+                let pages = self.pages;
+                let inner = self.read_frame(
+                    tab,
+                    (Arc::clone(&document), frame.reference),
+                    index,
+                    nesting,
+                    allowance,
+                );
+                match pages.within(FRAME_TIMEOUT, inner).await {
+                    Ok(inner) => {
+                        reading.lines.extend(inner.into_iter().map(|line| line.inside(&frame)))
+                    }
+                    Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
+                    Err(Error::Invalid(limit)) => {
+                        reading.lines.push(Line::remark(&limit).inside(&frame))
+                    }
+                    Err(_) => reading
+                        .lines
+                        .push(Line::remark("this frame could not be read").inside(&frame)),
+                }
+            }
+            reading.lines.extend(
+                reading.is_cut.then(|| Line::remark("the rest is over the limit of a snapshot")),
+            );
+            Ok(reading)
+        }
+        .boxed()
+    }
+
+    async fn read_frame(
+        &mut self,
+        tab: &Tab,
+        parent: (Arc<Document>, u64),
+        index: u64,
+        nesting: usize,
+        allowance: &mut Allowance,
+    ) -> Result<Vec<Line>, Error> {
+        if allowance.frames == 0 || nesting >= MAX_FRAME_DEPTH {
+            return Err(Error::Invalid("this frame is over the limit of a snapshot".into()));
+        }
+        allowance.frames -= 1;
+        let frame =
+            text(&self.node(&parent.0, "frame", index).await?.unwrap_or_default()["frameId"], 128);
+        let document = self.reader(tab, &frame, Some(parent)).await?;
+        Ok(self.read(tab, document, nesting + 1, allowance).await?.lines)
+    }
+}
+
+async fn parse(json: Value, allowance: &mut usize) -> Result<Reading, Error> {
+    let Value::String(json) = json else {
+        return Err(CallError::Refused("the reader gave no text".into()).into());
+    };
+    let over = || Error::Invalid("this frame is over the limit of a snapshot".into());
+    *allowance = allowance.checked_sub(json.len()).ok_or_else(over)?;
+    let is_short = json.len() < 64 << 10;
+    let parse = move || {
+        let mut reading: Reading =
+            crate::json::parse(&mut json.into_bytes()).map_err(CallError::from)?;
+        reading.lines.iter_mut().for_each(line::distrust);
+        Ok(reading)
+    };
+    if is_short {
+        parse()
+    } else {
+        tokio::task::spawn_blocking(parse).await.map_err(|_| CallError::Gone)?
+    }
+}

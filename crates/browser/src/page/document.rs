@@ -1,0 +1,318 @@
+//! The reader in one frame's document, and what only CDP can tell it.
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+
+use super::tabs::Tab;
+use super::{Error, Turn, logs, text};
+use crate::CallError;
+
+/// In the order that each needs the ones before it.
+const MODULES: [&str; 9] = [
+    include_str!("../../scripts/dom.js"),
+    include_str!("../../scripts/roles.js"),
+    include_str!("../../scripts/names.js"),
+    include_str!("../../scripts/refs.js"),
+    include_str!("../../scripts/tree.js"),
+    include_str!("../../scripts/lines.js"),
+    include_str!("../../scripts/aim.js"),
+    include_str!("../../scripts/fields.js"),
+    include_str!("../../scripts/reader.js"),
+];
+
+/// The modules as one expression, whose value is the reader.
+static SOURCE: LazyLock<String> = LazyLock::new(|| {
+    let body = |module: &'static str| {
+        let mut is_import = false;
+        module.lines().filter(move |line| {
+            let skip = is_import || line.starts_with("import ");
+            is_import = skip && !line.ends_with(';');
+            !skip
+        })
+    };
+    let lines: Vec<_> =
+        MODULES.into_iter().flat_map(body).map(|line| line.trim_start_matches("export ")).collect();
+    format!("(() => {{ \"use strict\";\n{}\nreturn reader; }})()", lines.join("\n"))
+});
+
+/// Listeners for these make an element operable.
+const OPERATING: [&str; 8] = [
+    "click",
+    "contextmenu",
+    "dblclick",
+    "dragstart",
+    "mousedown",
+    "mouseup",
+    "pointerdown",
+    "pointerup",
+];
+
+/// The most nodes that a reader is told of at a time. The next reading goes on with the rest.
+const MAX_LEARNED: usize = 20_000;
+
+/// The group of remote objects that live only until the next reading.
+const PASSING: &str = "glovebox-passing";
+
+pub struct Document {
+    pub tab: String,
+    pub session: String,
+    /// The document around it, and the ref of its frame there.
+    pub parent: Option<(Arc<Document>, u64)>,
+    context: Value,
+    /// Unlike a context's id, an object's is never reused by a later document.
+    reader: Value,
+    /// The document in the page's own world. Asking for the listeners of the reader's view of it
+    /// corrupts that view, and crashes the page.
+    node: Value,
+    learned: Mutex<HashSet<i64>>,
+}
+
+impl Turn<'_> {
+    /// The reader of a frame's present document, told of its listeners and closed shadow roots.
+    pub async fn reader(
+        &mut self,
+        tab: &Tab,
+        frame: &str,
+        parent: Option<(Arc<Document>, u64)>,
+    ) -> Result<Arc<Document>, Error> {
+        if let Some(known) = self.memory.documents.get(frame).cloned() {
+            match self.teach(&known).await {
+                Err(error) if error.is_refusal() => {}
+                outcome => return outcome.map(|()| known),
+            }
+        }
+        let document = Arc::new(self.install(tab, frame, parent).await?);
+        self.memory.documents.insert(frame.into(), Arc::clone(&document));
+        self.teach(&document).await.map(|()| document)
+    }
+
+    /// The reader of a tab's top document, for a call that reads nothing.
+    pub async fn top(&mut self, tab: &Tab) -> Result<Arc<Document>, Error> {
+        if let Some(known) = self.memory.documents.get(&tab.id).cloned()
+            && self.ask(&known, "learn", json!([])).await.is_ok()
+        {
+            return Ok(known);
+        }
+        let document = Arc::new(self.install(tab, &tab.id, None).await?);
+        self.memory.documents.insert(tab.id.clone(), Arc::clone(&document));
+        Ok(document)
+    }
+
+    /// Calls one of the reader's methods, and returns its value.
+    pub async fn ask(
+        &self,
+        document: &Document,
+        method: &str,
+        arguments: Value,
+    ) -> Result<Value, Error> {
+        let mut object = self.invoke(document, method, by_value(arguments), true).await?;
+        Ok(object.get_mut("value").map(Value::take).unwrap_or_default())
+    }
+
+    /// Calls a method that returns a node, and describes that node. `None` means a stale ref.
+    pub async fn node(
+        &self,
+        document: &Document,
+        method: &str,
+        argument: u64,
+    ) -> Result<Option<Value>, Error> {
+        let object = self.invoke(document, method, by_value(json!([argument])), false).await?;
+        if object["subtype"] != "node" {
+            return Ok(None);
+        }
+        let described = self.call(
+            &document.session,
+            "DOM.describeNode",
+            json!({"objectId": object["objectId"]}),
+        );
+        Ok(described.await?.get_mut("node").map(Value::take))
+    }
+
+    async fn invoke(
+        &self,
+        document: &Document,
+        method: &str,
+        arguments: Value,
+        by_value: bool,
+    ) -> Result<Value, Error> {
+        let params = json!({
+            "objectId": document.reader,
+            "functionDeclaration": format!("function (...all) {{ return this.{method}(...all) }}"),
+            "arguments": arguments,
+            "returnByValue": by_value,
+            "awaitPromise": true,
+            "objectGroup": PASSING,
+        });
+        result_of(self.call(&document.session, "Runtime.callFunctionOn", params).await?)
+    }
+
+    async fn install(
+        &self,
+        tab: &Tab,
+        frame: &str,
+        parent: Option<(Arc<Document>, u64)>,
+    ) -> Result<Document, Error> {
+        let world = async |session: &str| {
+            let params = json!({"frameId": frame, "worldName": "glovebox"});
+            Ok::<_, Error>(
+                self.call(session, "Page.createIsolatedWorld", params).await?["executionContextId"]
+                    .clone(),
+            )
+        };
+        let mut session =
+            parent.as_ref().map_or(&tab.session, |(around, _)| &around.session).clone();
+        let mut context = world(&session).await;
+        if context.is_err() && parent.is_some() {
+            // The frame has a process of its own, which an earlier document may have had too.
+            let earlier = self.memory.documents.get(frame).map(|earlier| earlier.session.clone());
+            session = match earlier
+                .filter(|known| self.pages.state.borrow().frame_sessions.contains_key(known))
+            {
+                Some(known) if known != session => known,
+                _ => self.attach(&tab.id, frame).await?,
+            };
+            context = world(&session).await;
+        }
+        let context = context?;
+        let object = async |expression: &str| {
+            let params = json!({"expression": expression, "contextId": context});
+            Ok::<_, Error>(
+                result_of(self.call(&session, "Runtime.evaluate", params).await?)?["objectId"]
+                    .clone(),
+            )
+        };
+        let (reader, own) = tokio::try_join!(object(&SOURCE), object("document"))?;
+        let described = self.call(&session, "DOM.describeNode", json!({"objectId": own})).await?;
+        let in_main_world = json!({"backendNodeId": described["node"]["backendNodeId"]});
+        let node =
+            self.call(&session, "DOM.resolveNode", in_main_world).await?["object"]["objectId"]
+                .clone();
+        Ok(Document {
+            tab: tab.id.clone(),
+            session,
+            parent,
+            context,
+            reader,
+            node,
+            learned: Mutex::default(),
+        })
+    }
+
+    async fn teach(&self, document: &Document) -> Result<(), Error> {
+        let Document { session, node, .. } = document;
+        self.pages
+            .link
+            .tell(session, "Runtime.releaseObjectGroup", json!({"objectGroup": PASSING}))
+            .await;
+        let (listeners, markup) = tokio::try_join!(
+            self.call(
+                session,
+                "DOMDebugger.getEventListeners",
+                json!({"objectId": node, "depth": -1, "pierce": true})
+            ),
+            self.call(
+                session,
+                "DOM.getOuterHTML",
+                json!({"objectId": node, "includeShadowDOM": true})
+            ),
+        )?;
+        let operates = |listener: &&Value| OPERATING.iter().any(|kind| listener["type"] == *kind);
+        let listened = list(&listeners["listeners"]).iter().filter(operates);
+        self.introduce(
+            document,
+            "learn",
+            listened.filter_map(|l| l["backendNodeId"].as_i64()).collect(),
+        )
+        .await?;
+
+        // Finding closed shadow roots is slow, and the markup tells cheaply whether there are any.
+        if markup["outerHTML"]
+            .as_str()
+            .is_some_and(|html| html.contains("shadowrootmode=\"closed\""))
+        {
+            let all = self
+                .call(session, "DOMSnapshot.captureSnapshot", json!({"computedStyles": []}))
+                .await?;
+            self.introduce(document, "learnRoots", first_in_closed_roots(&all)).await?;
+        }
+        Ok(())
+    }
+
+    /// Passes the reader those of `nodes` that it has not had yet.
+    async fn introduce(
+        &self,
+        document: &Document,
+        method: &str,
+        nodes: Vec<i64>,
+    ) -> Result<(), Error> {
+        let learned = || document.learned.lock().unwrap_or_else(PoisonError::into_inner);
+        // One node can be both listened to and first in a root.
+        let key = |id: i64| if method == "learn" { id } else { !id };
+        let new: HashSet<_> = nodes
+            .into_iter()
+            .filter(|id| !learned().contains(&key(*id)))
+            .take(MAX_LEARNED)
+            .collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        let resolve = |id| {
+            let params = json!({"backendNodeId": id, "executionContextId": document.context, "objectGroup": PASSING});
+            self.call(&document.session, "DOM.resolveNode", params)
+        };
+        let found = join_all(new.iter().map(resolve)).await.into_iter().flatten();
+        let ids = found
+            .filter_map(|found| Some(json!({"objectId": found["object"]["objectId"].as_str()?})));
+        self.invoke(document, method, ids.collect(), true).await?;
+        let mut learned = learned();
+        if learned.len() > 50 * MAX_LEARNED {
+            learned.clear();
+        }
+        learned.extend(new.into_iter().map(key));
+        Ok(())
+    }
+}
+
+/// The nodes of a `DOMSnapshot` that are inside a closed shadow root and come first in their parent.
+fn first_in_closed_roots(snapshot: &Value) -> Vec<i64> {
+    let closed =
+        list(&snapshot["strings"]).iter().position(|string| string == "closed").map(Value::from);
+    let mut found = Vec::new();
+    for nodes in list(&snapshot["documents"]).iter().map(|document| &document["nodes"]) {
+        let (kinds, mut parents) = (&nodes["shadowRootType"], HashSet::new());
+        let inside = list(&kinds["index"]).iter().zip(list(&kinds["value"]));
+        for index in inside
+            .filter(|(_, kind)| Some(*kind) == closed.as_ref())
+            .filter_map(|(at, _)| at.as_u64())
+        {
+            let index = index as usize;
+            let is_pseudo = nodes["nodeName"][index]
+                .as_u64()
+                .is_some_and(|name| text(&snapshot["strings"][name as usize], 2).starts_with(':'));
+            if !is_pseudo && parents.insert(nodes["parentIndex"][index].as_i64()) {
+                found.extend(nodes["backendNodeId"][index].as_i64());
+            }
+        }
+    }
+    found
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn by_value(arguments: Value) -> Value {
+    list(&arguments).iter().map(|value| json!({"value": value})).collect()
+}
+
+fn result_of(mut answer: Value) -> Result<Value, Error> {
+    match answer.get("exceptionDetails") {
+        Some(thrown) => {
+            Err(CallError::Refused(super::quote(&logs::show(&thrown["exception"]))).into())
+        }
+        None => Ok(answer.get_mut("result").map(Value::take).unwrap_or_default()),
+    }
+}

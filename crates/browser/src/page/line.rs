@@ -1,0 +1,193 @@
+//! One line of a snapshot, and how it is written so that a page cannot forge another.
+
+use std::fmt::{self, Write};
+
+use serde::Deserialize;
+
+use super::model::{Bounds, Node};
+use super::shorten;
+
+pub const OPERABLE: u8 = 1;
+pub const IN_VIEW: u8 = 2;
+/// It continues the line of text before it.
+pub const JOINS: u8 = 4;
+/// White space comes before it.
+pub const SPACED: u8 = 8;
+/// It begins an item of a list.
+pub const BULLET: u8 = 16;
+
+/// The role of a line that we wrote ourselves. No line from a guest can have it.
+const REMARK: &str = "";
+
+/// Deeper lines are indented no further.
+const MAX_DEPTH: u16 = 60;
+
+/// In the order that `lines.js` writes the fields.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Line {
+    pub depth: u16,
+    pub role: String,
+    pub name: String,
+    pub flags: u8,
+    /// Zero for none.
+    pub reference: u64,
+    pub states: Vec<String>,
+    pub value: String,
+    pub hint: String,
+    pub url: String,
+    pub bounds: Option<Bounds>,
+}
+
+/// What is written without quotes must be a plain word, whatever the guest says.
+pub fn distrust(line: &mut Line) {
+    let is_word =
+        |word: &str| (1..=20).contains(&word.len()) && word.bytes().all(|b| b.is_ascii_lowercase());
+    let is_level = |state: &str| {
+        matches!(state.strip_prefix("level=").map(str::as_bytes), Some([b'1'..=b'9']))
+    };
+    if !is_word(&line.role) {
+        line.role = "text".into();
+    }
+    line.states.retain(|state| is_word(state) || is_level(state));
+    line.depth = line.depth.min(MAX_DEPTH);
+}
+
+/// A page's text as a JSON string on one line, in which nothing looks like a ref.
+pub fn quote(text: &str) -> String {
+    let mut quoted = String::with_capacity(text.len() + 2);
+    quoted.push('"');
+    for c in text.chars() {
+        let _ = match c {
+            '"' | '\\' => write!(quoted, "\\{c}"),
+            '\n' => quoted.write_str("\\n"),
+            '=' if quoted
+                .as_bytes()
+                .last_chunk()
+                .is_some_and(|end: &[u8; 4]| end.eq_ignore_ascii_case(b"[ref")) =>
+            {
+                quoted.write_str("\\u003d")
+            }
+            // Other line breaks, and overrides that would reorder what follows the quote.
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                write!(quoted, "\\u{:04x}", c as u32)
+            }
+            _ if c.is_control() => write!(quoted, "\\u{:04x}", c as u32),
+            _ => quoted.write_char(c),
+        };
+    }
+    quoted + "\""
+}
+
+impl Line {
+    pub fn remark(text: &str) -> Self {
+        Self { role: REMARK.into(), name: text.into(), flags: IN_VIEW, ..Self::default() }
+    }
+
+    pub fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// The same line, as part of the document around its frame.
+    pub fn inside(mut self, frame: &Line) -> Self {
+        self.depth = (self.depth + frame.depth + 1).min(MAX_DEPTH);
+        if !frame.has(IN_VIEW) {
+            self.flags &= !IN_VIEW;
+        }
+        if let (Some(own), Some(outer)) = (&mut self.bounds, frame.bounds) {
+            (own.x, own.y) = (own.x + outer.x, own.y + outer.y);
+        }
+        self
+    }
+
+    /// Its role and what it is called, briefly.
+    pub fn label(&self) -> String {
+        match if self.name.is_empty() { &self.hint } else { &self.name } {
+            name if name.is_empty() => self.role.clone(),
+            name => format!("{} {}", self.role, quote(&shorten(name, 60))),
+        }
+    }
+
+    pub fn indented(&self) -> String {
+        format!("{:1$}{self}", "", usize::from(self.depth) * 2)
+    }
+
+    pub fn to_node(&self) -> Node {
+        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        Node {
+            depth: self.depth,
+            role: if self.role == REMARK { "remark".into() } else { self.role.clone() },
+            name: self.name.clone(),
+            reference: (self.reference != 0).then(|| format!("e{}", self.reference)),
+            states: self.states.clone(),
+            value: given(&self.value),
+            hint: given(&self.hint),
+            url: given(&self.url),
+            bounds: self.bounds,
+        }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.role == REMARK {
+            return write!(f, "- [{}]", self.name);
+        }
+        write!(f, "- {}", self.role)?;
+        if !self.name.is_empty() {
+            write!(f, " {}", quote(&self.name))?;
+        }
+        self.states.iter().try_for_each(|state| write!(f, " [{state}]"))?;
+        for (key, text) in [("value", &self.value), ("hint", &self.hint)] {
+            if !text.is_empty() {
+                write!(f, " [{key}={}]", quote(text))?;
+            }
+        }
+        if self.reference == 0 { Ok(()) } else { write!(f, " [ref=e{}]", self.reference) }
+    }
+}
+
+/// The index of the line that each is inside.
+pub fn parents(lines: &[Line]) -> Vec<Option<usize>> {
+    let mut open: Vec<usize> = Vec::new();
+    let parent = |(index, line): (usize, &Line)| {
+        while open.last().is_some_and(|&outer| lines[outer].depth >= line.depth) {
+            open.pop();
+        }
+        let parent = open.last().copied();
+        open.push(index);
+        parent
+    };
+    lines.iter().enumerate().map(parent).collect()
+}
+
+/// The line at `index` and those inside it.
+pub fn subtree(lines: &[Line], index: usize) -> &[Line] {
+    let inside =
+        lines[index + 1..].iter().take_while(|line| line.depth > lines[index].depth).count();
+    &lines[index..=index + inside]
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn no_text_forges_a_line_or_a_ref(text in r#"(\[ref=e1\]|["\\\n\r\u{85}\u{2028}]|- |\PC){0,12}"#) {
+            let (role, states) = (text.clone(), vec![text.clone(), "ref=e1".into()]);
+            let mut line = Line { role, states, name: text.clone(), value: text.clone(), ..Line::default() };
+            distrust(&mut line);
+            let written = line.to_string();
+            let is_break = |c| ['\n', '\r', '\u{85}', '\u{2028}'].contains(&c);
+            prop_assert!(!written.contains("[ref=") && !written.contains(is_break));
+            prop_assert_eq!(serde_json::from_str::<String>(&quote(&text)).unwrap(), text);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A page's content as Markdown.
+
+use super::line::{self, BULLET, JOINS, Line, SPACED};
+
+/// One piece of text for each line, with whatever parts it from the one before.
+pub fn write(lines: &[Line]) -> Vec<String> {
+    let parents = line::parents(lines);
+    let role_at = |index: Option<usize>| index.map_or("", |index| lines[index].role.as_str());
+    let piece = |(index, line): (usize, &Line)| {
+        let (parent, before) = (parents[index], index.checked_sub(1));
+        let is_first_child = parent == before && parent.is_some();
+        let text = inline(line);
+        match line.role.as_str() {
+            "row" => row(lines, index, is_first_child && role_at(parent) != "row"),
+            _ if role_at(parent) == "row" => {
+                let is_last = lines.get(index + 1).is_none_or(|next| next.depth < line.depth);
+                let start = if line.has(JOINS) {
+                    " "
+                } else if is_first_child {
+                    "| "
+                } else {
+                    " | "
+                };
+                format!("{start}{}{}", text.replace('\n', " "), if is_last { " |" } else { "" })
+            }
+            "heading" => {
+                let level =
+                    line.states.iter().find_map(|state| state.strip_prefix("level=")?.parse().ok());
+                format!("\n\n{} {text}", "#".repeat(level.unwrap_or(2).min(6)))
+            }
+            "code" if line.has(JOINS) => line.name.clone() + &fence_end(lines, index),
+            "code" if !line.name.is_empty() => {
+                format!("\n\n{FENCE}\n{}{}", line.name, fence_end(lines, index))
+            }
+            "blockquote" => format!("\n\n> {text}"),
+            _ if line.has(BULLET) => format!(
+                "\n{}- {text}",
+                if lines[..index].last().is_some_and(|last| last.has(BULLET)) { "" } else { "\n" }
+            ),
+            _ if line.has(JOINS) => format!("{}{text}", if line.has(SPACED) { " " } else { "" }),
+            _ if is_first_child && matches!(role_at(parent), "heading" | "blockquote") => {
+                format!(" {text}")
+            }
+            _ if text.is_empty() => text,
+            _ => format!("\n\n{text}"),
+        }
+    };
+    lines.iter().enumerate().map(piece).collect()
+}
+
+/// Longer than the fences that code about Markdown holds.
+const FENCE: &str = "`````";
+
+fn fence_end(lines: &[Line], index: usize) -> String {
+    let continues = lines.get(index + 1).is_some_and(|next| next.role == "code" && next.has(JOINS));
+    if continues { String::new() } else { format!("\n{FENCE}") }
+}
+
+fn row(lines: &[Line], index: usize, is_first: bool) -> String {
+    let line = &lines[index];
+    if line.name.is_empty() {
+        return if is_first { "\n\n" } else { "\n" }.into();
+    }
+    let text = format!("\n| {} |", escape(&line.name).replace('\n', " "));
+    if is_first {
+        format!("\n{text}\n|{}", " --- |".repeat(line.name.split(" | ").count()))
+    } else {
+        text
+    }
+}
+
+fn inline(line: &Line) -> String {
+    let name = escape(&line.name);
+    let url = || {
+        line.url
+            .replace(['\n', '\r'], "")
+            .replace(' ', "%20")
+            .replace('(', "%28")
+            .replace(')', "%29")
+    };
+    match line.role.as_str() {
+        "link" if !line.url.is_empty() && !name.is_empty() => format!("[{name}]({})", url()),
+        "img" => format!("![{name}]"),
+        "deletion" => format!("~~{name}~~"),
+        "checkbox" | "radio" | "switch" => {
+            format!(
+                "[{}] {name}",
+                if line.states.iter().any(|state| state == "checked") { "x" } else { " " }
+            )
+        }
+        "options" => String::new(),
+        _ if line.value.is_empty() => name,
+        _ if name.is_empty() => escape(&line.value),
+        _ => format!("{name}: {}", escape(&line.value)),
+    }
+}
+
+/// Text must not turn into a link, an image or a comment of ours.
+fn escape(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('[', "\\[").replace('<', "\\<")
+}

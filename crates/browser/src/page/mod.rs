@@ -1,0 +1,175 @@
+//! An agent's eyes and hands: snapshots of pages, and actions on them.
+//!
+//! A reader in an isolated world of each frame (`scripts/`) walks the page and aims at elements.
+//! This side stitches frames together, hands out refs, sends real input, and writes the text.
+
+mod act;
+mod capture;
+mod changes;
+mod document;
+mod element;
+mod error;
+mod input;
+mod keys;
+mod line;
+mod logs;
+mod markdown;
+pub mod model;
+mod paging;
+mod pictures;
+mod settle;
+mod state;
+mod tabs;
+mod view;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, MutexGuard, watch};
+use tokio::time::timeout;
+
+use self::capture::{Capture, Refs};
+use self::document::Document;
+pub use self::error::Error;
+pub use self::line::quote;
+use self::model::{ConsoleMessage, NetworkRequest};
+use self::paging::Paged;
+pub use self::paging::UNTRUSTED;
+use self::state::State;
+use crate::Relay;
+use crate::link::Link;
+
+/// How long reading a page may take, and how long a call waits for the one before it.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const TURN_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The session's files, as uploads need them.
+#[async_trait]
+pub trait Uploads: Sync {
+    /// Puts a file where the browser can read it, and returns its path there.
+    async fn stage(&self, path: &str) -> Result<String, Error>;
+}
+
+/// One session's pages.
+pub struct Pages {
+    link: Link,
+    state: watch::Sender<State>,
+    /// Calls take turns, since each depends on what the one before it saw.
+    memory: Mutex<Memory>,
+    /// Stretches default deadlines, for an emulated machine.
+    slowness: u32,
+}
+
+/// What is remembered from one call to the next.
+#[derive(Default)]
+struct Memory {
+    /// The tab that the agent has chosen or worked in.
+    current: Option<String>,
+    /// The reader of each frame, by frame id.
+    documents: HashMap<String, Arc<Document>>,
+    refs: Refs,
+    /// What the agent last saw, which changes are told against.
+    seen: Option<Arc<Capture>>,
+    /// The last answer that was cut, which its cursor continues.
+    paged: Option<Paged>,
+    /// Whether the running action has sent its input, so that a dialog is its doing.
+    has_acted: bool,
+}
+
+/// One call's hold on the pages.
+struct Turn<'a> {
+    pages: &'a Pages,
+    memory: MutexGuard<'a, Memory>,
+}
+
+impl Pages {
+    /// Starts following the browser's tabs. It attaches to none until one is used.
+    pub async fn open(relay: &Relay, slowness: u32) -> Result<Self, Error> {
+        let state = watch::Sender::new(State::default());
+        let heard = state.clone();
+        let link =
+            Link::open(relay, move |event| heard.send_modify(|state| state.hear(&event))).await?;
+        let discover = json!({"discover": true, "filter": [{"type": "page"}]});
+        link.call("", "Target.setDiscoverTargets", discover).await?;
+        Ok(Self { link, state, memory: Mutex::default(), slowness })
+    }
+
+    /// What pages have logged, oldest first, and how many older messages were let go.
+    pub async fn console(&self) -> Result<(Vec<ConsoleMessage>, u64), Error> {
+        self.catch_up().await?;
+        Ok(self.state.borrow().logs.console.entries())
+    }
+
+    /// What pages have requested, oldest first, and how many older requests were let go.
+    pub async fn network(&self) -> Result<(Vec<NetworkRequest>, u64), Error> {
+        self.catch_up().await?;
+        Ok(self.state.borrow().logs.network.entries())
+    }
+
+    /// Attaching has the browser repeat the console messages that it still has.
+    async fn catch_up(&self) -> Result<(), Error> {
+        let tab = self.turn().await?.tab().await?;
+        let ping = self.link.call(&tab.session, "Runtime.getIsolateId", json!({}));
+        let _ = self
+            .within(Duration::from_secs(1), self.watching(&tab.id, async { Ok(ping.await?) }))
+            .await;
+        Ok(())
+    }
+
+    async fn turn(&self) -> Result<Turn<'_>, Error> {
+        let memory = timeout(TURN_TIMEOUT * self.slowness, self.memory.lock()).await;
+        Ok(Turn { pages: self, memory: memory.map_err(|_| Error::Busy)? })
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let limit = limit * self.slowness;
+        timeout(limit, work).await.unwrap_or(Err(Error::Unresponsive(limit)))
+    }
+
+    /// Runs `work` unless, or until, the tab can no longer answer.
+    async fn watching<T>(
+        &self,
+        tab: &str,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let mut changes = self.state.subscribe();
+        let blocked = async {
+            loop {
+                if let Some(why) = changes.borrow_and_update().blockage(tab) {
+                    return why;
+                }
+                let _ = changes.changed().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            why = blocked => Err(why),
+            outcome = work => outcome,
+        }
+    }
+}
+
+impl Turn<'_> {
+    async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value, Error> {
+        Ok(self.pages.link.call(session, method, params).await?)
+    }
+}
+
+/// A string from the guest, or an empty one, cut to `length` characters.
+fn text(value: &Value, length: usize) -> String {
+    shorten(value.as_str().unwrap_or_default(), length)
+}
+
+fn shorten(text: &str, length: usize) -> String {
+    match text.char_indices().nth(length) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}

@@ -1,0 +1,120 @@
+//! Which tab an agent works in, and attaching to it.
+
+use serde_json::json;
+
+use super::model::{self, TabAction};
+use super::{Error, Turn, text};
+
+const BLANK: &str = "about:blank";
+
+/// A tab that is attached.
+#[derive(Clone)]
+pub struct Tab {
+    pub id: String,
+    pub session: String,
+}
+
+impl Turn<'_> {
+    /// The current tab. Until the agent has one with a page in it, that is the newest such tab, so
+    /// that it sees what another client has opened.
+    pub async fn tab(&mut self) -> Result<Tab, Error> {
+        let id = match self.current_id() {
+            Some(id) => id,
+            None => self.open_tab().await?,
+        };
+        let known =
+            self.pages.state.borrow().tab(&id).map(|tab| (tab.session.clone(), tab.url != BLANK));
+        let (session, has_page) = known.ok_or(Error::TabClosed)?;
+        if has_page {
+            self.memory.current = Some(id.clone());
+        }
+        let session = match session {
+            Some(session) => session,
+            None => self.attach(&id, &id).await?,
+        };
+        Ok(Tab { id, session })
+    }
+
+    fn current_id(&self) -> Option<String> {
+        let state = self.pages.state.borrow();
+        let chosen = self.memory.current.as_deref().and_then(|id| state.tab(id));
+        let newest = || state.tabs.iter().rfind(|tab| tab.url != BLANK).or(state.tabs.last());
+        Some(chosen.or_else(newest)?.id.clone())
+    }
+
+    /// Attaches to a tab, or to a frame of it that has a process of its own.
+    pub async fn attach(&self, tab: &str, target: &str) -> Result<String, Error> {
+        let attached = self
+            .call("", "Target.attachToTarget", json!({"targetId": target, "flatten": true}))
+            .await?;
+        let session = text(&attached["sessionId"], 64);
+        self.pages.state.send_modify(|state| match state.tab_mut(target) {
+            Some(tab) => tab.session = Some(session.clone()),
+            None => drop(state.frame_sessions.insert(session.clone(), tab.into())),
+        });
+        // None is awaited, since a page that is blocked answers none.
+        let settings = [
+            ("Page.enable", json!({})),
+            ("Runtime.enable", json!({})),
+            ("Log.enable", json!({})),
+            (
+                "Network.enable",
+                json!({"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 0}),
+            ),
+            ("Page.setInterceptFileChooserDialog", json!({"enabled": true})),
+            ("Emulation.setFocusEmulationEnabled", json!({"enabled": true})),
+        ];
+        for (method, params) in settings {
+            self.pages.link.tell(&session, method, params).await;
+        }
+        Ok(session)
+    }
+
+    pub fn tabs(&self) -> Vec<model::Tab> {
+        let (current, state) = (self.current_id(), self.pages.state.borrow());
+        let describe = |(index, tab): (usize, &super::state::Tab)| model::Tab {
+            index,
+            url: tab.url.clone(),
+            title: tab.title.clone(),
+            current: current.as_ref() == Some(&tab.id),
+        };
+        state.tabs.iter().enumerate().map(describe).collect()
+    }
+
+    pub async fn change_tabs(
+        &mut self,
+        action: TabAction,
+        index: Option<usize>,
+    ) -> Result<(), Error> {
+        let ids: Vec<_> = self.pages.state.borrow().tabs.iter().map(|tab| tab.id.clone()).collect();
+        let no_such = || {
+            Error::Invalid(format!("index must be that of one of the {} tabs, from 0", ids.len()))
+        };
+        let named = index.map(|index| ids.get(index).cloned().ok_or_else(no_such)).transpose()?;
+        match action {
+            TabAction::List => {}
+            TabAction::New => self.memory.current = Some(self.open_tab().await?),
+            TabAction::Select => self.select_tab(named.ok_or_else(no_such)?).await?,
+            TabAction::Close => {
+                let id = named.or(self.current_id()).ok_or_else(no_such)?;
+                self.call("", "Target.closeTarget", json!({"targetId": id})).await?;
+                let _ =
+                    self.pages.state.subscribe().wait_for(|state| state.tab(&id).is_none()).await;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn select_tab(&mut self, id: String) -> Result<(), Error> {
+        self.call("", "Target.activateTarget", json!({"targetId": id})).await?;
+        self.memory.current = Some(id);
+        Ok(())
+    }
+
+    async fn open_tab(&self) -> Result<String, Error> {
+        Ok(text(
+            &self.call("", "Target.createTarget", json!({"url": BLANK})).await?["targetId"],
+            128,
+        ))
+    }
+}

@@ -1,0 +1,180 @@
+//! A snapshot: which lines of a page are shown, and in what form.
+
+use std::sync::Arc;
+
+use super::error::within;
+use super::line::{self, IN_VIEW, JOINS, Line, OPERABLE};
+use super::model::{Filter, Format, Snapshot, SnapshotQuery};
+use super::paging::Paged;
+use super::{Error, Pages, Turn, shorten};
+use crate::CallError;
+
+const DEFAULT_TOKENS: u32 = 10_000;
+const MAX_FIND: usize = 1000;
+
+/// How much of a control's content names it in a list of controls, in characters.
+const MAX_BORROWED_NAME: usize = 100;
+
+impl Pages {
+    /// Describes the current tab.
+    pub async fn snapshot(&self, query: SnapshotQuery) -> Result<Snapshot, Error> {
+        let budget = budget(query.max_tokens, DEFAULT_TOKENS)?;
+        let needle = query.find.as_deref().map(|text| needle("find", text)).transpose()?;
+        let mut turn = self.turn().await?;
+        if let Some(cursor) = &query.cursor {
+            return turn.memory.paged.as_ref().ok_or(Error::StaleCursor)?.resume(cursor, budget);
+        }
+        let root = match &query.reference {
+            Some(reference) => Some(turn.element(reference).await?),
+            None => None,
+        };
+        let tab = turn.tab().await?;
+        let capture = match turn.capture(&tab, query.format != Format::Text).await {
+            Err(Error::DialogOpen(dialog)) => return Ok(turn.blocked(&tab.id, dialog)),
+            outcome => outcome?,
+        };
+        turn.memory.seen = Some(Arc::clone(&capture));
+        let place = root
+            .as_ref()
+            .map(|root| capture.lines.iter().position(|line| line.reference == root.number));
+        if let (Some(root), Some(None)) = (&root, place) {
+            return Err(turn.absent(root).await);
+        }
+
+        let view = move || {
+            let mut lines = place
+                .flatten()
+                .map_or(&capture.lines[..], |at| line::subtree(&capture.lines, at))
+                .to_vec();
+            let base = lines.first().map_or(0, |line| line.depth);
+            lines.iter_mut().for_each(|line| line.depth = line.depth.saturating_sub(base));
+            lines.retain(|line| query.depth.is_none_or(|levels| line.depth < levels.max(1)));
+            if query.filter == Filter::Interactive {
+                lines = controls(&lines);
+            }
+            if let Some(needle) = needle {
+                lines = matches(lines, &needle);
+            }
+            Paged::first(&capture, lines, query.format, budget)
+        };
+        let (snapshot, paged) =
+            tokio::task::spawn_blocking(view).await.map_err(|_| CallError::Gone)?;
+        turn.memory.paged = paged.or(turn.memory.paged.take());
+        Ok(snapshot)
+    }
+}
+
+impl Turn<'_> {
+    fn blocked(&self, tab: &str, dialog: super::model::Dialog) -> Snapshot {
+        let (url, title) = self.address(tab);
+        let text = format!("- [{}]", Error::DialogOpen(dialog.clone()));
+        Snapshot {
+            url,
+            title,
+            text,
+            truncated: false,
+            next_cursor: None,
+            nodes: None,
+            dialog: Some(dialog),
+        }
+    }
+
+    /// A tab's URL and title, as the browser last reported them.
+    pub fn address(&self, tab: &str) -> (String, String) {
+        self.pages
+            .state
+            .borrow()
+            .tab(tab)
+            .map(|tab| (tab.url.clone(), tab.title.clone()))
+            .unwrap_or_default()
+    }
+}
+
+pub fn budget(asked: Option<u32>, default: u32) -> Result<usize, Error> {
+    Ok(within("max_tokens", asked.unwrap_or(default), 100, 10_000_000)? as usize)
+}
+
+/// Text to look for, in the form that [`find`] compares.
+pub fn needle(name: &str, text: &str) -> Result<String, Error> {
+    match fold(text) {
+        folded if folded.is_empty() || text.chars().count() > MAX_FIND => {
+            Err(Error::Invalid(format!("{name} must have 1 to {MAX_FIND} characters")))
+        }
+        folded => Ok(folded),
+    }
+}
+
+fn fold(text: &str) -> String {
+    text.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+}
+
+/// Which lines hold part of a match. A match may run on through the lines of one sentence.
+pub fn find(lines: &[Line], needle: &str) -> Vec<bool> {
+    let (mut text, mut starts) = (String::new(), Vec::with_capacity(lines.len()));
+    for (index, line) in lines.iter().enumerate() {
+        let is_first_child = index > 0 && lines[index - 1].depth < line.depth;
+        if !line.has(JOINS) && !is_first_child {
+            text.push('\n');
+        }
+        starts.push(text.len());
+        text += &fold(&line.name);
+        for more in [&line.value, &line.hint].into_iter().filter(|more| !more.is_empty()) {
+            text.extend(["\n", &fold(more)]);
+        }
+    }
+    let mut found = vec![false; lines.len()];
+    let line_at = |offset| starts.partition_point(|&start| start <= offset) - 1;
+    for (at, _) in text.match_indices(needle) {
+        found[line_at(at)..=line_at(at + needle.len() - 1)].fill(true);
+    }
+    found
+}
+
+/// The matches, each with its neighbours and the lines that it is inside.
+fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
+    let (found, parents) = (find(&lines, needle), line::parents(&lines));
+    let mut kept = vec![false; lines.len()];
+    for index in (0..lines.len()).filter(|&index| found[index]) {
+        for near in index.saturating_sub(1)..(index + 3).min(lines.len()) {
+            std::iter::successors(Some(near), |&inner| parents[inner])
+                .for_each(|outer| kept[outer] = true);
+        }
+    }
+    let mut shown = Vec::new();
+    for (index, line) in lines.into_iter().enumerate().filter(|(index, _)| kept[*index]) {
+        if index > 0 && !kept[index - 1] && !shown.is_empty() {
+            shown.push(Line { depth: line.depth, ..Line::remark("…") });
+        }
+        // In a search every match counts alike, wherever the page is scrolled to.
+        shown.push(Line { flags: line.flags | IN_VIEW, ..line });
+    }
+    if shown.is_empty() { vec![Line::remark("no match")] } else { shown }
+}
+
+/// What can be operated, flat but for what is in a dialog.
+fn controls(lines: &[Line]) -> Vec<Line> {
+    let (mut shown, mut dialog) = (Vec::new(), None);
+    for (index, line) in lines.iter().enumerate() {
+        dialog = dialog.filter(|&depth| line.depth > depth);
+        let depth = u16::from(dialog.is_some());
+        if line.role.ends_with("dialog") {
+            dialog = dialog.or(Some(line.depth));
+        } else if !line.has(OPERABLE) {
+            continue;
+        }
+        let mut line = Line { depth, ..line.clone() };
+        if line.name.is_empty() && line.hint.is_empty() {
+            let inside = lines[index + 1..]
+                .iter()
+                .take(8)
+                .take_while(|inner| inner.depth > lines[index].depth);
+            let words: Vec<_> = inside
+                .filter(|inner| !inner.has(OPERABLE))
+                .map(|inner| inner.name.as_str())
+                .collect();
+            line.name = shorten(words.join(" ").trim(), MAX_BORROWED_NAME);
+        }
+        shown.push(line);
+    }
+    shown
+}

@@ -1,0 +1,123 @@
+//! The REST routes of seeing and acting.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use glovebox_browser::page::model::{
+    ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery, Step,
+};
+use glovebox_service::Steps;
+use glovebox_service::model::{Acted, Log};
+use serde_json::Value;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::auth::ForSession;
+use crate::input::{AnyJson, NoParams, Params};
+use crate::problem::Problem;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(snapshot))
+        .routes(routes!(act))
+        .routes(routes!(screenshot))
+        .routes(routes!(pdf))
+        .routes(routes!(console))
+        .routes(routes!(requests))
+}
+
+/// One action, or a list that stops at the first failure.
+#[derive(ToSchema, serde::Serialize)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it describes the body in the OpenAPI file")]
+enum Actions {
+    One(Step),
+    List(Vec<Step>),
+}
+
+/// Describe the current tab
+#[utoipa::path(get, path = "/v1/sessions/{id}/snapshot", tag = "browsing",
+    params(("id" = String, Path), SnapshotQuery),
+    responses((status = 200, description = "What a person would see and could operate", body = Snapshot)))]
+async fn snapshot(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Params(query): Params<SnapshotQuery>,
+) -> Result<Json<Snapshot>, Problem> {
+    Ok(Json(app.service.snapshot(&session, query).await?))
+}
+
+/// Act in the current tab
+#[utoipa::path(post, path = "/v1/sessions/{id}/actions", tag = "browsing", params(("id" = String, Path)),
+    request_body = Actions, responses((status = 200, description = "What changed", body = Acted)))]
+async fn act(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    _: Params<NoParams>,
+    AnyJson(body): AnyJson,
+) -> Result<Json<Acted>, Problem> {
+    let numbered =
+        |(index, step)| Step::try_from(step).map_err(|problem| format!("[{index}]: {problem}"));
+    let steps = match body {
+        Value::Array(list) => {
+            list.into_iter().enumerate().map(numbered).collect::<Result<_, _>>().map(Steps::List)
+        }
+        one => one.try_into().map(Steps::One),
+    };
+    Ok(Json(app.service.act(&session, steps.map_err(Problem::invalid)?).await?))
+}
+
+/// Take a screenshot
+#[utoipa::path(get, path = "/v1/sessions/{id}/screenshot", tag = "browsing",
+    params(("id" = String, Path), ScreenshotQuery),
+    responses((status = 200, description = "The picture", content(("image/png"), ("image/jpeg"), ("image/webp")))))]
+async fn screenshot(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Params(query): Params<ScreenshotQuery>,
+) -> Result<impl IntoResponse, Problem> {
+    Ok((
+        [(header::CONTENT_TYPE, query.format.media_type())],
+        app.service.screenshot(&session, &query).await?,
+    ))
+}
+
+/// Print the current tab
+#[utoipa::path(get, path = "/v1/sessions/{id}/pdf", tag = "browsing", params(("id" = String, Path)),
+    responses((status = 200, description = "The document", content_type = "application/pdf")))]
+async fn pdf(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    _: Params<NoParams>,
+) -> Result<impl IntoResponse, Problem> {
+    let headers =
+        [(header::CONTENT_TYPE, "application/pdf"), (header::CONTENT_DISPOSITION, "attachment")];
+    Ok((headers, app.service.pdf(&session).await?))
+}
+
+/// List console messages
+#[utoipa::path(get, path = "/v1/sessions/{id}/console", tag = "browsing", params(("id" = String, Path)),
+    responses((status = 200, description = "The latest 1,000", body = Log<ConsoleMessage>)))]
+async fn console(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    _: Params<NoParams>,
+) -> Result<Json<Log<ConsoleMessage>>, Problem> {
+    Ok(Json(app.service.console(&session).await?))
+}
+
+/// List requests
+///
+/// A tab's requests are noted from the first snapshot or action in it.
+#[utoipa::path(get, path = "/v1/sessions/{id}/network", tag = "browsing", params(("id" = String, Path)),
+    responses((status = 200, description = "The latest 1,000", body = Log<NetworkRequest>)))]
+async fn requests(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    _: Params<NoParams>,
+) -> Result<Json<Log<NetworkRequest>>, Problem> {
+    Ok(Json(app.service.requests(&session).await?))
+}

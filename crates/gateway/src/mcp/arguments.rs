@@ -1,0 +1,153 @@
+//! Turns a tool's arguments, which are Playwright MCP's, into one of the service's requests.
+
+use glovebox_browser::page::model::{ScreenshotQuery, SnapshotQuery, Step};
+use rmcp::model::Tool;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+/// Playwright MCP's arguments that only describe the call, or that change nothing here.
+const IGNORED: [&str; 5] = ["element", "startElement", "endElement", "all", "delay"];
+
+/// The names that its older versions use.
+const OLDER: [(&str, &str); 3] =
+    [("ref", "target"), ("startRef", "startTarget"), ("endRef", "endTarget")];
+
+pub enum Call {
+    Act(Step),
+    Snapshot { query: SnapshotQuery, filename: Option<String> },
+    Screenshot { query: ScreenshotQuery, filename: Option<String> },
+    Pdf { filename: Option<String> },
+    Console { level: Option<String> },
+    Requests(RequestFilter),
+    Files(FileCall),
+    Close,
+}
+
+#[derive(Deserialize)]
+pub struct RequestFilter {
+    #[serde(default, rename = "static")]
+    pub with_static: bool,
+    pub filter: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct FileCall {
+    pub path: Option<String>,
+    pub text: Option<String>,
+    pub base64: Option<String>,
+}
+
+pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, String> {
+    for (old, new) in OLDER {
+        if let Some(value) = arguments.remove(old) {
+            arguments.entry(new).or_insert(value);
+        }
+    }
+    arguments.retain(|name, value| !value.is_null() && !IGNORED.contains(&name.as_str()));
+    check_names(tool, &arguments)?;
+    let a = Value::Object(arguments);
+    let filename = parse(a["filename"].clone())?;
+    Ok(match tool.name.trim_start_matches("browser_") {
+        "close" => Call::Close,
+        "snapshot" => {
+            let format = if a["boxes"] == true { &json!("json") } else { &a["format"] };
+            let query = json!({
+                "ref": a["target"], "filter": a["filter"], "format": format,
+                "max_tokens": a["maxTokens"], "cursor": a["cursor"], "depth": a["depth"],
+            });
+            Call::Snapshot { query: parse(query)?, filename }
+        }
+        "find" => Call::Snapshot { query: parse(json!({"find": a["text"]}))?, filename },
+        "take_screenshot" => {
+            // Its `css` and `device` are the same here.
+            let scale = Some(&a["scale"]).filter(|scale| scale.is_number());
+            let query = json!({"ref": a["target"], "format": a["type"], "full_page": a["fullPage"], "refs": a["refs"], "scale": scale});
+            Call::Screenshot { query: parse(query)?, filename }
+        }
+        "pdf_save" => Call::Pdf { filename },
+        "console_messages" => Call::Console { level: parse(a["level"].clone())? },
+        "network_requests" => Call::Requests(parse(a)?),
+        "files" => Call::Files(parse(a)?),
+        verb => Call::Act(without_nulls(action(verb, &a)).try_into()?),
+    })
+}
+
+fn action(verb: &str, a: &Value) -> Value {
+    let target = &a["target"];
+    let difference = |end: &str, start: &str| Some(a[end].as_f64()? - a[start].as_f64()?);
+    match verb {
+        "navigate" => json!({"type": "navigate", "url": a["url"]}),
+        "navigate_back" => json!({"type": "back"}),
+        "navigate_forward" => json!({"type": "forward"}),
+        "click" => {
+            json!({"type": "click", "ref": target, "double": a["doubleClick"], "button": a["button"], "modifiers": a["modifiers"]})
+        }
+        "mouse_click_xy" => {
+            json!({"type": "click", "x": a["x"], "y": a["y"], "button": a["button"], "double": a["clickCount"] == 2})
+        }
+        "mouse_drag_xy" => json!({
+            "type": "drag", "x": a["startX"], "y": a["startY"],
+            "dx": difference("endX", "startX"), "dy": difference("endY", "startY"),
+        }),
+        "mouse_wheel" => {
+            json!({"type": "scroll", "ref": target, "dx": a["deltaX"], "dy": a["deltaY"]})
+        }
+        "hover" => json!({"type": "hover", "ref": target}),
+        "type" => {
+            json!({"type": "type", "ref": target, "text": a["text"], "submit": a["submit"], "slowly": a["slowly"]})
+        }
+        "fill_form" => {
+            let field = |one: &Value| json!({"ref": one.get("target").or(one.get("ref")), "value": one["value"]});
+            json!({"type": "fill", "fields": a["fields"].as_array().map(|all| all.iter().map(field).collect::<Value>())})
+        }
+        "press_key" => json!({"type": "press", "key": a["key"]}),
+        "select_option" => json!({"type": "select", "ref": target, "values": a["values"]}),
+        "drag" => {
+            json!({"type": "drag", "ref": a["startTarget"], "to_ref": a["endTarget"], "dx": a["dx"], "dy": a["dy"]})
+        }
+        "file_upload" => {
+            json!({"type": "upload", "ref": target, "paths": a.get("paths").unwrap_or(&json!([]))})
+        }
+        "handle_dialog" => {
+            json!({"type": "dialog", "accept": a["accept"], "text": a["promptText"]})
+        }
+        "wait_for" => {
+            let time_ms = a["time"].as_f64().map(|seconds| (seconds * 1000.0) as i64);
+            json!({"type": "wait", "time_ms": time_ms, "text": a["text"], "text_gone": a["textGone"]})
+        }
+        "evaluate" => json!({"type": "evaluate", "expression": a["function"], "ref": target}),
+        "tabs" => {
+            json!({"type": "tabs", "action": a["action"], "index": a["index"], "url": a["url"]})
+        }
+        "resize" => json!({"type": "resize", "width": a["width"], "height": a["height"]}),
+        other => json!({"type": other}),
+    }
+}
+
+fn check_names(tool: &Tool, arguments: &Map<String, Value>) -> Result<(), String> {
+    let schema = Value::Object((*tool.input_schema).clone());
+    let known: Vec<_> = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .map(String::as_str)
+        .collect();
+    if let Some(name) = arguments.keys().find(|name| !known.contains(&name.as_str())) {
+        return Err(format!("{} takes no {name:.40}; it takes: {}", tool.name, known.join(", ")));
+    }
+    let mut required =
+        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    required
+        .find(|name| !arguments.contains_key(*name))
+        .map_or(Ok(()), |name| Err(format!("{} needs {name}", tool.name)))
+}
+
+fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(without_nulls(value)).map_err(|error| error.to_string())
+}
+
+fn without_nulls(mut value: Value) -> Value {
+    value.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
+    value
+}

@@ -1,0 +1,137 @@
+//! One MCP client, and the session that starts with its first call and ends with it.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use axum::http::request::Parts;
+use glovebox_service::model::EndReason;
+use glovebox_service::{AuthorizedSession, Error, KeyHolder, Leash, RequestId, Service};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
+    Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tokio::sync::Mutex;
+
+use super::arguments::{self, Call};
+use super::tools;
+
+static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("tools.json")).expect("a test lists the tools")
+});
+
+pub struct Handler {
+    service: Service,
+    /// `None` over HTTP, where each request brings its own key.
+    who: Option<KeyHolder>,
+    session: Mutex<Option<(AuthorizedSession, Leash)>>,
+}
+
+impl Handler {
+    pub fn new(service: Service, who: Option<KeyHolder>) -> Self {
+        Self { service, who, session: Mutex::default() }
+    }
+
+    /// Calls take turns, in the order that the model made them.
+    async fn call(
+        &self,
+        who: &KeyHolder,
+        call: Call,
+        request_id: RequestId,
+    ) -> Result<Vec<ContentBlock>, Error> {
+        let mut held = self.session.lock().await;
+        if matches!(call, Call::Close) {
+            if let Some((session, _leash)) = held.take() {
+                self.service.end(&session, request_id).await?;
+            }
+            return Ok(vec![ContentBlock::text("The browser is closed.")]);
+        }
+        let mut lost: Option<EndReason> = None;
+        if let Some((session, _)) = &*held {
+            lost = self.service.session(session).await?.end_reason;
+        }
+        let (session, _) = match held.take().filter(|_| lost.is_none()) {
+            Some(running) => held.insert(running),
+            None => held.insert(self.service.create_leashed(who, "mcp", request_id).await?),
+        };
+        let notice =
+            lost.map(|why| format!("The last browser ended ({why}), so this is a new, empty one."));
+        match (Box::pin(tools::run(&self.service, session, call)).await, notice) {
+            (Ok(content), notice) => {
+                Ok(notice.map(ContentBlock::text).into_iter().chain(content).collect())
+            }
+            (Err(error), Some(notice)) => Err(Error::Invalid(format!("{notice} {error}"))),
+            (Err(error), None) => Err(error),
+        }
+    }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("glovebox", env!("CARGO_PKG_VERSION")))
+            .with_instructions(include_str!("instructions.txt").trim())
+    }
+
+    /// Later versions have no sessions, and a browser must belong to one client.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        use ProtocolVersion as Version;
+        vec![
+            Version::V_2024_11_05,
+            Version::V_2025_03_26,
+            Version::V_2025_06_18,
+            Version::V_2025_11_25,
+        ]
+        .into()
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(TOOLS.clone()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown = || ErrorData::invalid_params("there is no such tool", None);
+        let tool = TOOLS.iter().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
+        let (http, request_id) = (context.extensions.get::<Parts>(), RequestId::random());
+        let outcome = async {
+            let who = self
+                .who
+                .as_ref()
+                .or(http.and_then(|http| http.extensions.get()))
+                .ok_or(Error::Unauthorized)?;
+            let call = arguments::read(tool, request.arguments.unwrap_or_default())
+                .map_err(Error::Invalid)?;
+            Box::pin(self.call(who, call, request_id.clone())).await
+        };
+        let outcome = context
+            .ct
+            .run_until_cancelled(outcome)
+            .await
+            .unwrap_or(Err(Error::Invalid("it was cancelled".into())));
+        let code = outcome.as_ref().err().map(Error::code);
+        tracing::info!(%request_id, tool = %tool.name, code, "answered");
+        Ok(match outcome {
+            Ok(content) => CallToolResult::success(content),
+            Err(error) => {
+                if let Error::Internal(cause) = &error {
+                    tracing::error!(%request_id, %cause, "a request failed");
+                }
+                CallToolResult::error(vec![ContentBlock::text(format!(
+                    "{}: {error}",
+                    error.code()
+                ))])
+            }
+        }
+        .into())
+    }
+}

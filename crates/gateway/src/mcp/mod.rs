@@ -1,0 +1,110 @@
+//! MCP at `/mcp`: over streamable HTTP, or over a WebSocket, which is what `glovebox mcp` uses.
+
+mod arguments;
+mod handler;
+mod tools;
+
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+use axum::{Extension, Router};
+use futures_util::{SinkExt, StreamExt};
+use glovebox_service::KeyHolder;
+use rmcp::ServiceExt;
+use rmcp::model::ServerJsonRpcMessage;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio_tungstenite::tungstenite::{Error, Message};
+use tokio_util::sync::CancellationToken;
+
+use self::handler::Handler;
+use crate::App;
+use crate::auth::Key;
+use crate::problem::Problem;
+use crate::socket::Upgrade;
+
+/// The longest message, which has room for a file of 8 MiB.
+const MAX_MESSAGE: usize = 12 << 20;
+
+/// The most HTTP clients that are remembered, and for how long after their last request.
+const MAX_CLIENTS: usize = 10_000;
+const FORGET_AFTER: Duration = Duration::from_secs(86_400);
+
+#[derive(Clone)]
+struct Mcp {
+    http: StreamableHttpService<Handler, LocalSessionManager>,
+    clients: Arc<LocalSessionManager>,
+    stop: CancellationToken,
+}
+
+pub fn routes(app: &App, stop: &CancellationToken) -> Router<App> {
+    let mut clients = LocalSessionManager::default();
+    clients.session_config.keep_alive = Some(FORGET_AFTER);
+    // The library checks Host against DNS rebinding, which a server that demands a key is safe from.
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(MAX_MESSAGE)
+        .with_cancellation_token(stop.child_token());
+    let (clients, service) = (Arc::new(clients), app.service.clone());
+    let http = StreamableHttpService::new(
+        move || Ok(Handler::new(service.clone(), None)),
+        clients.clone(),
+        config,
+    );
+    Router::new().route("/mcp", any(answer)).layer(Extension(Mcp {
+        http,
+        clients,
+        stop: stop.clone(),
+    }))
+}
+
+async fn answer(
+    State(app): State<App>,
+    Key(who): Key,
+    Extension(mcp): Extension<Mcp>,
+    request: Request,
+) -> Response {
+    let (mut parts, body) = request.into_parts();
+    if let Ok(upgrade) = Upgrade::from_request_parts(&mut parts, &()).await {
+        return over_websocket(&app, who, upgrade, mcp.stop);
+    }
+    let is_new = parts.method == Method::POST && !parts.headers.contains_key("mcp-session-id");
+    if is_new && mcp.clients.sessions.read().await.len() >= MAX_CLIENTS {
+        let detail =
+            format!("{MAX_CLIENTS} MCP clients have not ended their sessions; try again later");
+        return Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_clients", detail)
+            .into_response();
+    }
+    parts.extensions.insert(who);
+    mcp.http.handle(Request::from_parts(parts, body)).await.map(Body::new)
+}
+
+fn over_websocket(
+    app: &App,
+    who: KeyHolder,
+    upgrade: Upgrade,
+    stop: CancellationToken,
+) -> Response {
+    let handler = Handler::new(app.service.clone(), Some(who));
+    upgrade.carry(app, MAX_MESSAGE, async move |socket| {
+        let (sink, stream) = socket.split();
+        let encode = |message: ServerJsonRpcMessage| {
+            ready(Ok::<_, Error>(Message::text(serde_json::json!(message).to_string())))
+        };
+        let open = stream.take_while(|message| ready(message.is_ok()));
+        let decoded = open.filter_map(|message| {
+            ready(message.ok().and_then(|m| serde_json::from_slice(&m.into_data()).ok()))
+        });
+        if let Ok(running) =
+            handler.serve_with_ct((sink.with(encode), decoded), stop.child_token()).await
+        {
+            let _ = running.waiting().await;
+        }
+    })
+}

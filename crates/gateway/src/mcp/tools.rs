@@ -1,0 +1,154 @@
+//! Carries out a tool's call, and words the answer for a model.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use glovebox_browser::page::model::Node;
+use glovebox_browser::page::{UNTRUSTED, quote};
+use glovebox_service::model::{FileEntry, Log};
+use glovebox_service::{AuthorizedSession, Error, FilePath, Service, Steps};
+use rmcp::model::ContentBlock;
+use serde_json::json;
+use tokio::io::AsyncReadExt;
+
+use super::arguments::{Call, FileCall, RequestFilter};
+use crate::wording;
+
+/// The most lines of a log, and the most bytes of a file, that go to a model.
+const MAX_LOG_LINES: usize = 100;
+const MAX_READ: u64 = 64 << 10;
+
+const LEVELS: [&str; 4] = ["error", "warning", "info", "debug"];
+
+pub async fn run(
+    service: &Service,
+    session: &AuthorizedSession,
+    call: Call,
+) -> Result<Vec<ContentBlock>, Error> {
+    let save = async |name: &str, bytes: &[u8]| {
+        let FileEntry { path, size } =
+            service.write_file(session, &FilePath::parse(name)?, None, bytes).await?;
+        Ok::<_, Error>(format!(
+            "Saved {size} bytes as {} in the files of session {}.",
+            quote(&path),
+            session.id()
+        ))
+    };
+    let text = match call {
+        Call::Act(step) => wording::outcome(&json!(service.act(session, Steps::One(step)).await?)),
+        Call::Snapshot { query, filename } => {
+            let snapshot = service.snapshot(session, query).await?;
+            let text = wording::snapshot(&json!(snapshot))
+                + &snapshot.nodes.as_deref().map(boxes).unwrap_or_default();
+            match filename {
+                Some(name) => save(&name, text.as_bytes()).await?,
+                None => text,
+            }
+        }
+        Call::Screenshot { query, filename } => {
+            let picture = service.screenshot(session, &query).await?;
+            let mut content = vec![ContentBlock::image(
+                BASE64_STANDARD.encode(&picture),
+                query.format.media_type(),
+            )];
+            if let Some(name) = filename {
+                content.push(ContentBlock::text(save(&name, &picture).await?));
+            }
+            return Ok(content);
+        }
+        Call::Pdf { filename } => {
+            save(filename.as_deref().unwrap_or("page.pdf"), &service.pdf(session).await?).await?
+        }
+        Call::Console { level } => {
+            let rank = |level: &str| LEVELS.iter().position(|known| *known == level);
+            let invalid = || Error::Invalid(format!("level must be one of {}", LEVELS.join(", ")));
+            let most = Some(rank(level.as_deref().unwrap_or("info")).ok_or_else(invalid)?);
+            log(service.console(session).await?, |message| {
+                (rank(message.level) <= most)
+                    .then(|| format!("- {} {}", message.level, quote(&message.text)))
+            })
+        }
+        Call::Requests(RequestFilter { with_static, filter }) => {
+            let pattern = regex_lite::Regex::new(filter.as_deref().unwrap_or_default());
+            let pattern = pattern.map_err(|error| Error::Invalid(format!("filter: {error}")))?;
+            log(service.requests(session).await?, |request| {
+                let is_static = !["Document", "Fetch", "XHR"].contains(&request.r#type.as_str());
+                let has_failed = request.error.is_some() || request.status >= Some(400);
+                let fate = request
+                    .error
+                    .as_deref()
+                    .map(quote)
+                    .or(request.status.map(|status| status.to_string()));
+                let line = quote(&format!("{} {}", request.method, request.url));
+                let is_wanted =
+                    (with_static || !is_static || has_failed) && pattern.is_match(&request.url);
+                is_wanted.then(|| format!("- {line} {}", fate.as_deref().unwrap_or("pending")))
+            })
+        }
+        Call::Files(FileCall { path: None, text: None, base64: None }) => {
+            let items = service.files(session).await?;
+            log(Log { items, dropped: 0 }, |file| {
+                Some(format!("- {} {} bytes", quote(&file.path), file.size))
+            })
+        }
+        Call::Files(FileCall { path: Some(path), text: None, base64: None }) => {
+            let ((file, size), mut bytes) =
+                (service.read_file(session, &FilePath::parse(&path)?).await?, Vec::new());
+            file.take(MAX_READ)
+                .read_to_end(&mut bytes)
+                .await
+                .map_err(|error| Error::Internal(error.into()))?;
+            let cut = if size > MAX_READ {
+                format!("\n- [only the first {MAX_READ} of {size} bytes]")
+            } else {
+                String::new()
+            };
+            match bytes.contains(&0) {
+                true => format!(
+                    "It is not text. Its {size} bytes are in the files of session {}.",
+                    session.id()
+                ),
+                false => {
+                    format!("{UNTRUSTED}\n- text {}{cut}", quote(&String::from_utf8_lossy(&bytes)))
+                }
+            }
+        }
+        Call::Files(FileCall { path: Some(path), text: Some(text), base64: None }) => {
+            save(&path, text.as_bytes()).await?
+        }
+        Call::Files(FileCall { path: Some(path), text: None, base64: Some(encoded) }) => {
+            save(
+                &path,
+                &BASE64_STANDARD
+                    .decode(encoded)
+                    .map_err(|error| Error::Invalid(format!("base64: {error}")))?,
+            )
+            .await?
+        }
+        Call::Files(_) => {
+            return Err(Error::Invalid("to write, give path and either text or base64".into()));
+        }
+        Call::Close => String::new(),
+    };
+    Ok(vec![ContentBlock::text(text)])
+}
+
+fn log<T>(Log { items, dropped }: Log<T>, line: impl Fn(&T) -> Option<String>) -> String {
+    let lines: Vec<_> = items.iter().filter_map(line).collect();
+    let (older, latest) = lines.split_at(lines.len().saturating_sub(MAX_LOG_LINES));
+    match older.len() as u64 + dropped {
+        0 if latest.is_empty() => "There are none.".into(),
+        0 => format!("{UNTRUSTED}\n{}", latest.join("\n")),
+        left_out => {
+            format!("{UNTRUSTED}\n- [{left_out} earlier lines left out]\n{}", latest.join("\n"))
+        }
+    }
+}
+
+fn boxes(nodes: &[Node]) -> String {
+    let line = |node: &Node| {
+        node.reference
+            .as_ref()
+            .zip(node.bounds)
+            .map(|(name, b)| format!("\n{name} {},{},{},{}", b.x, b.y, b.width, b.height))
+    };
+    format!("\nBoxes (x,y,width,height):{}", nodes.iter().filter_map(line).collect::<String>())
+}

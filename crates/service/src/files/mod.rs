@@ -1,0 +1,280 @@
+//! Each session's folder on the host, within a quota.
+//!
+//! Only this module writes there, and only regular files, so a folder holds no link. No sandbox
+//! ever sees one: files are copied in and out.
+
+mod path;
+pub(crate) mod transfers;
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tempfile::TempPath;
+use tokio::fs::{self, File};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+pub use self::path::FilePath;
+use crate::Error;
+use crate::model::FileEntry;
+
+const MAX_FILES: usize = 1000;
+const CHUNK: usize = 256 << 10;
+
+/// How long a transfer may go without a byte.
+const STALL: Duration = Duration::from_secs(60);
+
+/// Where files are written before they get their name.
+const PARTIAL: &str = "partial";
+
+/// What the operator decides about files.
+#[derive(Clone, Debug)]
+pub struct FileSettings {
+    /// The folder that holds each session's own.
+    pub folder: PathBuf,
+    /// The most bytes of one session.
+    pub quota: u64,
+    /// How long they outlast it.
+    pub retention: Duration,
+}
+
+pub(crate) struct Files {
+    pub settings: FileSettings,
+    /// The usage of each session that is being written to, with what is under way.
+    usage: Mutex<HashMap<String, Arc<Mutex<Usage>>>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    bytes: u64,
+    files: usize,
+}
+
+/// One write's share of a session's usage, which is given back unless the file is kept.
+struct Claim<'a> {
+    files: &'a Files,
+    session: &'a str,
+    total: Arc<Mutex<Usage>>,
+    own: Usage,
+}
+
+/// Where a new file goes.
+pub(crate) enum Place<'a> {
+    /// At this path, instead of any file that is there.
+    Exactly(&'a FilePath),
+    /// Among the downloads, under this name or a free one like it.
+    Download(&'a str),
+}
+
+impl Files {
+    pub async fn open(settings: FileSettings) -> io::Result<Self> {
+        let _ = fs::remove_dir_all(settings.folder.join(PARTIAL)).await;
+        fs::create_dir_all(settings.folder.join(PARTIAL)).await?;
+        Ok(Self { settings, usage: Mutex::default() })
+    }
+
+    pub async fn list(&self, session: &str) -> Result<Vec<FileEntry>, Error> {
+        let folder = self.settings.folder.join(session);
+        let mut entries =
+            spawn_blocking(move || entries_in(&folder, "")).await.map_err(Error::internal)?;
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(entries)
+    }
+
+    pub async fn read(
+        &self,
+        session: &str,
+        path: &FilePath,
+    ) -> Result<(File, std::fs::Metadata), Error> {
+        let mut options = File::options();
+        let file = options
+            .read(true)
+            .custom_flags(nix::libc::O_NOFOLLOW)
+            .open(self.place(session, path))
+            .await;
+        let file = file.map_err(|_| Error::NoSuchFile(path.clone()))?;
+        let found = file.metadata().await.map_err(Error::internal)?;
+        if found.is_file() { Ok((file, found)) } else { Err(Error::NoSuchFile(path.clone())) }
+    }
+
+    /// Stores all of `source`, or nothing. `size` is what it has promised, if anything.
+    pub async fn write(
+        &self,
+        session: &str,
+        place: Place<'_>,
+        size: Option<u64>,
+        mut source: impl AsyncRead + Unpin,
+    ) -> Result<FileEntry, Error> {
+        let replaced = match place {
+            Place::Exactly(path) => self.read(session, path).await.ok().map(|(_, old)| old.len()),
+            Place::Download(_) => None,
+        };
+        let mut claim = self.claim(session).await?;
+        claim.grow(Usage { bytes: size.unwrap_or(0), files: 1 }, replaced)?;
+        let partial = tempfile::NamedTempFile::new_in(self.settings.folder.join(PARTIAL));
+        let (file, partial) = partial.map_err(stored)?.into_parts();
+        let (mut file, mut buffer, mut written) = (File::from_std(file), vec![0; CHUNK], 0);
+        loop {
+            let read =
+                timeout(STALL, source.read(&mut buffer)).await.map_err(io::Error::from).flatten();
+            let length = read.map_err(|error| {
+                Error::Invalid(format!("the file did not arrive whole: {error}"))
+            })?;
+            if length == 0 {
+                break;
+            }
+            written += length as u64;
+            claim.grow(
+                Usage { bytes: written.saturating_sub(claim.own.bytes), files: 0 },
+                replaced,
+            )?;
+            file.write_all(&buffer[..length]).await.map_err(stored)?;
+        }
+        if size.is_some_and(|size| size != written) {
+            return Err(Error::Invalid("the file did not arrive whole".into()));
+        }
+        file.flush().await.map_err(stored)?;
+        let path = self.name(session, place, partial)?;
+        // The folder now counts the new file, and no longer the one that it replaced.
+        claim.own = replaced.map_or(Usage::default(), |bytes| Usage { bytes, files: 1 });
+        Ok(FileEntry { path: path.to_string(), size: written })
+    }
+
+    pub async fn remove(&self, session: &str, path: &FilePath) -> Result<(), Error> {
+        let Ok((_, found)) = self.read(session, path).await else { return Ok(()) };
+        let (mut claim, place) = (self.claim(session).await?, self.place(session, path));
+        if fs::remove_file(&place).await.is_ok() {
+            claim.own = Usage { bytes: found.len(), files: 1 };
+        }
+        // Folders exist only for their files, so that an old one is never in a new file's way.
+        let folders = place.ancestors().skip(1).take(path.as_str().matches('/').count());
+        folders.take_while(|folder| std::fs::remove_dir(folder).is_ok()).for_each(drop);
+        Ok(())
+    }
+
+    /// The sessions that have a folder.
+    pub fn sessions(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(&self.settings.folder).into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| name != PARTIAL)
+            .collect()
+    }
+
+    pub async fn remove_all(&self, session: &str) -> io::Result<()> {
+        fs::remove_dir_all(self.settings.folder.join(session)).await
+    }
+
+    fn name(
+        &self,
+        session: &str,
+        place: Place<'_>,
+        mut partial: TempPath,
+    ) -> Result<FilePath, Error> {
+        let make_room = |path: &FilePath| {
+            let target = self.place(session, path);
+            target.parent().map_or(Ok(()), std::fs::create_dir_all).map(|()| target).map_err(stored)
+        };
+        let name = match place {
+            Place::Download(name) => name,
+            Place::Exactly(path) => {
+                return partial
+                    .persist(make_room(path)?)
+                    .map(|()| path.clone())
+                    .map_err(|failed| stored(failed.error));
+            }
+        };
+        for path in FilePath::for_download(name).take(2 * MAX_FILES) {
+            match partial.persist_noclobber(make_room(&path)?) {
+                Ok(()) => return Ok(path),
+                Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => {
+                    partial = taken.path
+                }
+                Err(failed) => return Err(stored(failed.error)),
+            }
+        }
+        Err(self.over_quota())
+    }
+
+    async fn claim<'a>(&'a self, session: &'a str) -> Result<Claim<'a>, Error> {
+        let stored = self.list(session).await?;
+        let stored =
+            Usage { bytes: stored.iter().map(|file| file.size).sum(), files: stored.len() };
+        let total =
+            Arc::clone(lock(&self.usage).entry(session.into()).or_insert(Arc::new(stored.into())));
+        Ok(Claim { files: self, session, total, own: Usage::default() })
+    }
+
+    fn place(&self, session: &str, path: &FilePath) -> PathBuf {
+        self.settings.folder.join(session).join(path.as_str())
+    }
+
+    fn over_quota(&self) -> Error {
+        Error::OverQuota { megabytes: self.settings.quota >> 20, files: MAX_FILES }
+    }
+}
+
+impl Claim<'_> {
+    /// A file that is being `replaced` does not count against its replacement.
+    fn grow(&mut self, more: Usage, replaced: Option<u64>) -> Result<(), Error> {
+        let mut total = lock(&self.total);
+        let after = Usage {
+            bytes: total.bytes.saturating_add(more.bytes),
+            files: total.files + more.files,
+        };
+        let most_bytes = self.files.settings.quota + replaced.unwrap_or(0);
+        if after.bytes > most_bytes || after.files > MAX_FILES + usize::from(replaced.is_some()) {
+            return Err(self.files.over_quota());
+        }
+        *total = after;
+        self.own = Usage { bytes: self.own.bytes + more.bytes, files: self.own.files + more.files };
+        Ok(())
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let mut all = lock(&self.files.usage);
+        let mut total = lock(&self.total);
+        *total = Usage {
+            bytes: total.bytes.saturating_sub(self.own.bytes),
+            files: total.files.saturating_sub(self.own.files),
+        };
+        if Arc::strong_count(&self.total) == 2 {
+            all.remove(self.session);
+        }
+    }
+}
+
+fn entries_in(folder: &Path, prefix: &str) -> Vec<FileEntry> {
+    let below = |entry: std::fs::DirEntry| {
+        let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        match entry.metadata() {
+            Ok(found) if found.is_dir() => entries_in(&entry.path(), &format!("{path}/")),
+            Ok(found) if found.is_file() => vec![FileEntry { path, size: found.len() }],
+            _ => Vec::new(),
+        }
+    };
+    std::fs::read_dir(folder).into_iter().flatten().flatten().flat_map(below).collect()
+}
+
+fn stored(error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::IsADirectory
+        | ErrorKind::NotADirectory
+        | ErrorKind::AlreadyExists
+        | ErrorKind::DirectoryNotEmpty => {
+            Error::Invalid("the path runs through a file, or is a folder; choose another".into())
+        }
+        ErrorKind::StorageFull => Error::DiskFull,
+        _ => Error::internal(error),
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

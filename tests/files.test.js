@@ -1,0 +1,133 @@
+// A session's files: downloads from any client, uploads, the quota and odd paths.
+
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+
+import { chromium } from "playwright-core";
+import puppeteer from "puppeteer-core";
+
+import { Agent, refOf } from "./support/agent.js";
+import { Server } from "./support/server.js";
+import { Site } from "./support/site.js";
+import { eventually } from "./support/wait.js";
+
+const site = await Site.start();
+const server = await Server.start({
+  args: ["--allow", site.host],
+  config: { files: { quota_mb: 8 } },
+});
+after(() => server.stop());
+
+const start = (t) => Agent.start(t, server, site);
+const list = async (agent) => (await server.get(`${agent.route}/files`)).items;
+const put = (agent, path, body) => agent.raw(`files/${path}`, { method: "PUT", body });
+const link = (name, megabytes) =>
+  `<a id="save" download="${name}">Save</a><script>
+  save.href = URL.createObjectURL(new Blob([new Uint8Array(${megabytes} << 20).fill(7)]))</script>`;
+
+test("a download lands whole, under a free name, and outlasts its session", async (t) => {
+  const agent = await start(t);
+  await agent.show(link("report.bin", 3));
+  assert.equal((await agent.click("Save")).downloads[0].path, "downloads/report.bin");
+  assert.equal((await agent.click("Save")).downloads[0].path, "downloads/report (1).bin");
+  const { downloads } = await agent.click("Save");
+  assert.match(downloads[0].detail, /files\.quota_mb/);
+  await server.end(agent.session);
+  const bytes = await (await agent.raw("files/downloads/report.bin")).arrayBuffer();
+  assert.ok(Buffer.from(bytes).equals(Buffer.alloc(3 << 20, 7)));
+  assert.equal((await list(agent)).length, 2);
+});
+
+test("Playwright's and Puppeteer's downloads land there too", async (t) => {
+  const agent = await start(t);
+  const page = await (await chromium.connectOverCDP(agent.session.cdp_url)).newPage();
+  await page.goto(site.page(link("one.bin", 1)));
+  const [download] = await Promise.all([page.waitForEvent("download"), page.click("a")]);
+  assert.equal(await download.failure(), null);
+  assert.deepEqual(await list(agent), [{ path: "downloads/one.bin", size: 1 << 20 }]);
+
+  const other = await (
+    await puppeteer.connect({ browserWSEndpoint: agent.session.cdp_url })
+  ).newPage();
+  await other.goto(site.page(link("two.bin", 2)));
+  await other.click("a");
+  await eventually(async () => (await list(agent))[1]?.size === 2 << 20);
+});
+
+test("an upload arrives with its bytes, by input, by button and by Puppeteer", async (t) => {
+  const agent = await start(t);
+  const text = await agent.show(`<input type="file" id="a" aria-label="Plain" multiple>
+    <input type="file" id="b" hidden><button onclick="b.click()">Attach</button>`);
+  await Promise.all([put(agent, "in/é one.txt", "first"), put(agent, "two.txt", "second")]);
+  const held = (id) =>
+    agent.evaluate(`Promise.all([...${id}.files].map(async (f) => f.name + (await f.text())))`);
+  await agent.act({
+    type: "upload",
+    ref: refOf(text, "Plain"),
+    paths: ["in/é one.txt", "two.txt"],
+  });
+  assert.equal((await agent.click("Attach")).file_chooser, true);
+  await agent.act({ type: "upload", paths: ["two.txt"] });
+  assert.deepEqual(
+    [await held("a"), await held("b")],
+    [["é one.txtfirst", "two.txtsecond"], ["two.txtsecond"]],
+  );
+  assert.match(
+    await agent.refused({ type: "upload", ref: "#a", paths: ["/etc/passwd"] }, "invalid_request"),
+    /paths/,
+  );
+
+  const [page] = await (
+    await puppeteer.connect({ browserWSEndpoint: agent.session.cdp_url })
+  ).pages();
+  await (await page.$("#b")).uploadFile("/home/agent/files/in/é one.txt");
+  assert.deepEqual(await held("b"), ["é one.txtfirst"]);
+});
+
+test("the quota holds for streams and for writers side by side, and a refusal loses nothing", async (t) => {
+  const agent = await start(t);
+  const bytes = randomBytes(5 << 20);
+  const outcome = (sent) =>
+    sent.then(
+      ({ status }) => status,
+      () => 413,
+    );
+  const both = await Promise.all(["a", "b"].map((name) => outcome(put(agent, name, bytes))));
+  assert.deepEqual(both.toSorted(), [201, 413]);
+  const [{ path }] = await list(agent);
+  assert.equal(await outcome(put(agent, path, new Blob([bytes, bytes]).stream())), 413);
+  assert.ok(bytes.equals(Buffer.from(await (await agent.raw(`files/${path}`)).arrayBuffer())));
+  assert.equal(await outcome(put(agent, path, bytes)), 201);
+  assert.equal((await agent.raw(`files/${path}`, { method: "DELETE" })).status, 204);
+  assert.deepEqual(await list(agent), []);
+});
+
+test("no path leads out of the folder, or into another session's", async (t) => {
+  const [agent, other] = [await start(t), await start(t)];
+  await put(other, "theirs", "secret");
+  await put(agent, "file", "mine");
+  for (const path of [`..%2F${other.session.id}%2Ftheirs`, "%2Fetc%2Fpasswd", "a%00b", "a%5Cb"]) {
+    assert.deepEqual(
+      [(await agent.raw(`files/${path}`)).status, (await put(agent, path, "x")).status],
+      [400, 400],
+    );
+  }
+  assert.equal((await put(agent, "file/below", "x")).status, 400);
+  const { status } = await server.request("GET", `/v1/sessions/${other.session.id}%2F../files`);
+  assert.equal(status, 404);
+});
+
+test("files go once their time is over", async (t) => {
+  const config = { files: { retention_s: 0 } };
+  const first = await Server.start({ config });
+  const { id } = await first.create();
+  await first.request("PUT", `/v1/sessions/${id}/files/a`, { body: "text" });
+  await first.stop();
+  const folder = join(first.dataDir, "state/files", id);
+  assert.ok(existsSync(folder));
+  await Server.during(t, { dataDir: first.dataDir, config });
+  await eventually(() => !existsSync(folder));
+});
