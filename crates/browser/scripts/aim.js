@@ -176,7 +176,7 @@ function isSlottedInto(hit, element, x, y) {
  */
 export function outOfFrame(frame, { x, y }) {
   const [box, style] = [boxOf(frame), getComputedStyle(frame)];
-  const scale = box.width / /** @type {HTMLElement} */ ((frame).offsetWidth || 1);
+  const scale = frame instanceof HTMLElement ? box.width / (frame.offsetWidth || 1) : 1;
   return {
     x: box.left + (frame.clientLeft + parseFloat(style.paddingLeft) + x) * scale,
     y: box.top + (frame.clientTop + parseFloat(style.paddingTop) + y) * scale,
