@@ -33,9 +33,9 @@ test("an element that cannot be clicked says why, and is not clicked", async (t)
     <p><button disabled>Off</button><p><button id="gone">Vanishing</button>
     <p><button style="animation: go 1s infinite alternate linear">Moving</button>
     <p style="position: relative"><button>Under</button><span style="position: absolute; inset: -5px">Cookie notice</span>
-    <p><button style="position: fixed; left: -500px">Away</button>
+    <p><button id="away" style="position: fixed; left: 500px">Away</button>
     <script>clicks = 0; addEventListener("click", () => clicks++)</script>`);
-  await agent.evaluate("gone.hidden = true");
+  await agent.evaluate("gone.hidden = true; away.style.left = '-500px'");
   const reasons = {
     Off: /is disabled/,
     Vanishing: /not visible/,
@@ -165,6 +165,31 @@ test("an open dialog never hangs a call", async (t) => {
     url: site.page("<script>alert('early')</script>"),
   });
   assert.equal(loading.dialog.message, "early");
+});
+
+test("input never lands elsewhere, and an action that is cut short says so", async (t) => {
+  const agent = await start(t);
+  await agent.show(`<input id="leaky" onfocus="setTimeout(() => other.focus())"><input id="other">
+    <input id="masked" value="old" onfocus="setTimeout(() => this.setSelectionRange(3, 3))">
+    <select id="count"><option value="1">0<option value="2">1<option value="3">2</select>
+    <input type="checkbox" id="mixed"><input type="checkbox" id="loud" onclick="alert(1)">
+    <div id="card" style="cursor: pointer; position: relative">Card <button style="position: absolute; inset: 0">Delete</button></div>
+    <script>mixed.indeterminate = true</script>`);
+  await agent.text();
+  await agent.refused({ type: "type", ref: "#leaky", text: "secret" }, "not_actionable");
+  assert.match(
+    await agent.refused({ type: "click", ref: "#card" }, "not_actionable"),
+    /covered by button "Delete"/,
+  );
+  const fields = (values) =>
+    Object.entries(values).map(([id, value]) => ({ ref: `#${id}`, value }));
+  await agent.act({ type: "fill", fields: fields({ masked: "new", count: "2", mixed: false }) });
+  const state = "[other.value, masked.value, count.value, mixed.checked, mixed.indeterminate]";
+  assert.deepEqual(await agent.evaluate(state), ["", "new", "3", false, false]);
+  await agent.refused(
+    { type: "fill", fields: fields({ loud: true, other: "late" }) },
+    "dialog_open",
+  );
 });
 
 test("a new tab is reported, and a ref leads back to its own", async (t) => {

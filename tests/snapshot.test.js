@@ -133,7 +133,9 @@ test("a password never shows, even once the page reveals it", async (t) => {
   );
   const typed = await agent.act({ type: "type", ref, text: "hunter2" });
   const revealed = await agent.act({ type: "evaluate", expression: 'p.type = "text"' });
+  const copy = 'p.replaceWith(Object.assign(document.createElement("input"), { value: p.value }))';
   const all = [
+    await agent.act({ type: "evaluate", expression: copy }),
     typed,
     revealed,
     await agent.snapshot({ format: "json" }),
@@ -190,6 +192,43 @@ test("a virtual list's reused row does not keep its ref", async (t) => {
   const { changes } = await agent.act({ type: "scroll", ref: refOf(text, "scrollable"), dy: 3000 });
   assert.notEqual(refOf(changes, "Item 101"), refOf(text, "Item 1"));
   await agent.refused({ type: "click", ref: refOf(text, "Item 1") }, "stale_ref");
+});
+
+test("a row that is rendered again for another item does not keep its ref", async (t) => {
+  const agent = await start(t);
+  const text =
+    await agent.show(`<ul id="list">${["Alice", "Bob"].map((name) => `<li><b>${name}</b> <button>Delete</button>`).join("")}</ul>
+    <script>list.querySelector("button").onclick = () => {
+      list.querySelector("b").textContent = "Bob";
+      list.lastChild.remove();
+    }</script>`);
+  const [, ref] = text.match(/"Delete" \[ref=(e\d+)/);
+  await agent.act({ type: "click", ref });
+  await agent.refused({ type: "click", ref }, "stale_ref");
+});
+
+test("what is drawn is shown and what is not is not, however the page goes about it", async (t) => {
+  const text = await (
+    await start(t)
+  ).show(`
+    <div style="height: 0; overflow: hidden">no1<button style="position: fixed; bottom: 0">Accept</button></div>
+    <p style="transform: scale(0)">no2</p><p style="font-size: 0">no3</p><svg><symbol><text>no4</text></symbol></svg>
+    <nav style="position: fixed; left: 0; transform: translateX(-100%)"><a href="/">no5</a></nav>
+    <div style="opacity: 0">no6 <button>Edit</button></div><div inert><button>Idle</button></div>
+    <ul onclick=""><li>Apple<li>Pear</ul><p>10<sup>2</sup></p>
+    <table><tr><th>Who<th>Read<th>Write<tr><td>Al<td><td><input type="checkbox"></table>
+    <object type="text/html" data="${site.url()}"></object>`);
+  assert.doesNotMatch(text, /no\d/);
+  assert.match(text, /"10\^2"/);
+  for (const words of [
+    '"Accept"',
+    '"Edit"',
+    '"Idle" [disabled]',
+    'clickable "Pear"',
+    "under Write",
+    '"Send"',
+  ])
+    refOf(text, words);
 });
 
 test("a budget keeps what is in view, and its cursors give all the rest", async (t) => {

@@ -100,23 +100,25 @@ function freePoint(element, target) {
     for (const [across, down] of width > 0 && height > 0 ? SPOTS : []) {
       const point = { x: left + width * across, y: top + height * down };
       const problem = obstacleAt(element, point);
-      if (!problem && !hitsInnerControl(element, point)) return point;
-      obstacle ??= problem;
+      if (!problem && !innerControl(element, point)) return point;
+      obstacle ??= problem ?? {
+        problem: "is covered by",
+        cover: describe(innerControl(element, point) ?? element),
+      };
     }
-    if (!obstacle && width > 0 && height > 0) return { x: left + width / 2, y: top + height / 2 };
   }
   return obstacle ?? { problem: "is outside the viewport, and cannot be scrolled into it" };
 }
 
 /**
- * A click on a card must not land on a button in the card.
- * @type {(element: Element, point: Point) => boolean}
+ * A click on a card must not land on a button in the card, unless that is all there is to it.
+ * @type {(element: Element, point: Point) => Element | undefined}
  */
-function hitsInnerControl(element, { x, y }) {
+function innerControl(element, { x, y }) {
   const path = [...lineage(elementAt(x, y))];
   return path
     .slice(0, Math.max(path.indexOf(element), 0))
-    .some((inner) => knownRef(inner) !== undefined);
+    .find((inner) => knownRef(inner) !== undefined && textOf(inner) !== textOf(element));
 }
 
 /**
@@ -139,14 +141,16 @@ export function obstacleAt(element, { x, y }) {
   const apart = path.filter((outer) => !own.has(outer));
   if (apart.length === 0) return { problem: "does not take pointer events, or is clipped" };
   const cover = apart.find((outer) => knownRef(outer) !== undefined) ?? apart[apart.length - 1];
+  return { problem: "is covered by", cover: describe(cover) };
+}
+
+/** @type {(cover: Element) => Cover} */
+function describe(cover) {
   const label = attribute(cover, "id")
     ? `#${attribute(cover, "id")}`
     : (attribute(cover, "class") ?? "");
   const name = shorten(statedName(cover) || textOf(cover) || label, 80);
-  return {
-    problem: "is covered by",
-    cover: { role: roleOf(cover, tagOf(cover)) || tagOf(cover), name, ref: knownRef(cover) },
-  };
+  return { role: roleOf(cover, tagOf(cover)) || tagOf(cover), name, ref: knownRef(cover) };
 }
 
 /**

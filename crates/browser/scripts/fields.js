@@ -1,5 +1,6 @@
 // The parts of filling in a form that no input event can do.
 
+import { nextFrame } from "./aim.js";
 import { focusedElement, is, isShown, lineage, tidy } from "./dom.js";
 import { isDisabled, labelledControl } from "./roles.js";
 
@@ -28,25 +29,29 @@ function announce(field) {
 /**
  * Focuses a field and selects its content, so that typing replaces it.
  * @param {Element} field
- * @param {string} text
- * @returns {Problem | {invalid: string} | {isDone: boolean}} `isDone` if nothing is left to type.
+ * @param {{text: string, slowly: boolean}} typed
+ * @returns {Promise<Problem | {invalid: string} | {isDone: boolean}>} `isDone` if nothing is left to
+ *   type.
  */
-export function prepareTyping(field, text) {
+export async function prepareTyping(field, { text, slowly }) {
   const isInput =
     field instanceof HTMLInputElement &&
     !/^(button|checkbox|file|image|radio|reset|submit)$/.test(field.type);
   const isEditor = field instanceof HTMLElement && field.isContentEditable;
-  if (
-    !isInput &&
-    !isEditor &&
-    !(field instanceof HTMLTextAreaElement) &&
-    !is(field, "[role=textbox], [role=combobox]")
-  ) {
+  if (!isInput && !isEditor && !(field instanceof HTMLTextAreaElement)) {
     return { invalid: "takes no text; use click, check or select" };
   }
   if (isDisabled(field)) return { problem: "is disabled" };
   if (is(field, '[readonly], [aria-readonly="true"]')) return { problem: "is read-only" };
+  if (isInput && !slowly && field.maxLength >= 0 && text.length > field.maxLength) {
+    return {
+      invalid: `takes at most ${field.maxLength} characters; type slowly to go on into the next field`,
+    };
+  }
+  const hadFocus = focusedElement() === field;
   /** @type {HTMLElement} */ (field).focus();
+  // Masks and wizards move the caret or the focus just after it arrives.
+  if (!hadFocus) await nextFrame().then(() => new Promise((resolve) => setTimeout(resolve)));
   if (!lineage(focusedElement()).some((outer) => outer === field))
     return { problem: "does not take the focus" };
 
@@ -68,7 +73,7 @@ export function prepareTyping(field, text) {
 
 /**
  * @param {Element} field
- * @param {string[]} wanted Values or labels.
+ * @param {string[]} wanted Labels, which are what a snapshot shows, or else values.
  * @returns {Problem | {invalid: string} | {isDone: boolean}}
  */
 export function selectOptions(field, wanted) {
@@ -79,7 +84,7 @@ export function selectOptions(field, wanted) {
   if (wanted.length !== 1 && !field.multiple) return { invalid: "takes exactly one value" };
   const all = [...field.options];
   const chosen = wanted.map(
-    (text) => all.find((o) => o.value === text) ?? all.find((o) => tidy(o.label) === tidy(text)),
+    (text) => all.find((o) => tidy(o.label) === tidy(text)) ?? all.find((o) => o.value === text),
   );
   if (chosen.includes(undefined)) return { invalid: "has no such option; its snapshot lists them" };
   if (chosen.some((option) => option && isDisabled(option)))

@@ -82,6 +82,7 @@ export function readLines(next, detailed) {
 
   const items = document.documentElement ? itemsOf(document.documentElement) : [];
   add(modal ? withModal(items, modal) : items, 0, Boolean(modal));
+  refs.finish();
   const isCut = lines.length >= MAX_LINES || characters >= MAX_CHARACTERS;
   const page = { url: shorten(location.href, 8000), title: shorten(tidy(document.title), 1000) };
   return { json: JSON.stringify({ ...page, lines, next: refs.next, is_cut: isCut }), frames };

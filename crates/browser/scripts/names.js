@@ -34,8 +34,13 @@ const LAYOUT_CLASS =
 function shownText(node, budget) {
   if (node instanceof Text) return node.data;
   if (!(node instanceof Element) || budget.left-- < 0) return "";
-  const { display } = getComputedStyle(node);
-  if (display === "none" || /^(script|style|select|textarea)$/.test(tagOf(node))) return "";
+  const { display, visibility } = getComputedStyle(node);
+  if (
+    display === "none" ||
+    visibility === "hidden" ||
+    /^(script|style|select|textarea)$/.test(tagOf(node))
+  )
+    return "";
   const own = attribute(node, "aria-label") || attribute(node, "alt");
   const text =
     own ||
@@ -107,7 +112,7 @@ export function fallbackName(element) {
 export function hintFor(element, isField) {
   const picture = isField ? "" : pictureIn(element);
   if (picture) return shorten(picture, MAX_HINT);
-  const near = shorten(textBeside(element), MAX_HINT);
+  const near = shorten(textBeside(element), MAX_HINT) + columnOf(element);
   const classes = (attribute(element, "class") ?? "")
     .split(/\s+/)
     .filter((name) => !LAYOUT_CLASS.test(name));
@@ -117,7 +122,22 @@ export function hintFor(element, isField) {
 }
 
 /** @type {(element: Element) => string} */
+function columnOf(element) {
+  const cell = Element.prototype.closest.call(element, "td");
+  const header =
+    cell instanceof HTMLTableCellElement
+      ? cell.closest("table")?.rows[0]?.cells[cell.cellIndex]
+      : undefined;
+  return header?.localName === "th" && textOf(header)
+    ? `, under ${shorten(textOf(header), MAX_HINT)}`
+    : "";
+}
+
+/** @type {(element: Element) => string} */
 export function pictureIn(element) {
+  const contents = ["::before", "::after"].map((part) => getComputedStyle(element, part).content);
+  const written = contents.map((content) => /^"(.*\p{L}.*)"$/u.exec(content)?.[1]).find(Boolean);
+  if (written) return tidy(written);
   const inside = Element.prototype.querySelectorAll.call(element, "*");
   for (const part of [element, ...Array.prototype.slice.call(inside, 0, 8)]) {
     const icons = [...(attribute(part, "class") ?? "").matchAll(ICON_CLASS)].map(

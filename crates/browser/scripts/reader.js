@@ -14,7 +14,7 @@ import {
 import { fieldOf, prepareTyping, selectOptions } from "./fields.js";
 import { readLines } from "./lines.js";
 import { Refs } from "./refs.js";
-import { isChecked, isSecret, labelledControl, roleOf } from "./roles.js";
+import { isChecked, isDisabled, isSecret, labelledControl, roleOf } from "./roles.js";
 
 /** @import { Point } from "./aim.js" */
 
@@ -103,9 +103,9 @@ export const reader = {
   aim: onRef(aim),
   recheck: onRef((element, /** @type {Point} */ point) => obstacleAt(element, point) ?? point),
   outOfFrame: onRef(outOfFrame),
-  prepareTyping: onRef((element, /** @type {string} */ text) => {
+  prepareTyping: onRef((element, /** @type {{text: string, slowly: boolean}} */ typed) => {
     isSecret(fieldOf(element));
-    return prepareTyping(fieldOf(element), text);
+    return prepareTyping(fieldOf(element), typed);
   }),
   selectOptions: onRef((element, /** @type {string[]} */ wanted) =>
     selectOptions(fieldOf(element), wanted),
@@ -131,7 +131,8 @@ export const reader = {
     const control = is(element, "label") ? (labelledControl(element) ?? element) : element;
     return {
       role: roleOf(control, control.localName),
-      checked: isChecked(control) === true,
+      checked: isChecked(control),
+      isDisabled: isDisabled(field),
       isSelect: field instanceof HTMLSelectElement,
       isFileInput: is(field, "input[type=file]"),
       takesMany: is(field, "[multiple]"),

@@ -92,6 +92,10 @@ const INPUTS = {
 /** Fields that have been password fields, and may be shown as plain text now. */
 const secrets = /** @type {WeakSet<Element>} */ (new WeakSet());
 
+/** What they have held, in case the page copies it into a plain field. */
+const secretValues = /** @type {Set<string>} */ (new Set());
+const MAX_SECRETS = 1000;
+
 const MAX_VALUE = 2000;
 
 /**
@@ -112,6 +116,9 @@ export function roleOf(element, tag) {
 
 /** @type {(element: Element, tag: string) => string} */
 function nativeRole(element, tag) {
+  if (tag === "details" && !element.querySelector(":scope > summary")) return "button";
+  if (/^(object|embed)$/.test(tag) && /html/.test(attribute(element, "type") ?? ""))
+    return "iframe";
   if (tag === "a") return is(element, ":any-link") ? "link" : "";
   if (element instanceof HTMLInputElement) return INPUTS[element.type] ?? "textbox";
   if (element instanceof HTMLSelectElement)
@@ -128,7 +135,10 @@ function nativeRole(element, tag) {
 
 /** @type {(element: Element) => boolean} */
 export function isDisabled(element) {
-  return is(element, ':disabled, [aria-disabled="true"], [aria-disabled="true"] *');
+  return is(
+    element,
+    ':disabled, [inert], [inert] *, [aria-disabled="true"], [aria-disabled="true"] *',
+  );
 }
 
 /** @type {(element: Element) => boolean | "mixed"} */
@@ -140,11 +150,14 @@ export function isChecked(element) {
 
 /** @type {(element: Element) => boolean} */
 export function isSecret(element) {
-  if (!(element instanceof HTMLInputElement)) return false;
+  if (!(element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement))
+    return false;
   const isMasked = getComputedStyle(element).getPropertyValue("-webkit-text-security") !== "none";
   if (element.type === "password" || isMasked || /password/.test(element.autocomplete))
     secrets.add(element);
-  return secrets.has(element);
+  if (!secrets.has(element)) return secretValues.has(element.value);
+  if (element.value.length > 3 && secretValues.size < MAX_SECRETS) secretValues.add(element.value);
+  return true;
 }
 
 /**

@@ -33,7 +33,16 @@ import { CONTROLS, FIELDS, NAMED_GROUPS, REGIONS, roleOf, statesOf, valueOf } fr
 
 /**
  * What an element inherits from those around it.
- * @typedef {{cursor: string, visible: boolean, preformatted: boolean, inControl: boolean, depth: number}} Context
+ * @typedef {object} Context
+ * @property {string} cursor
+ * @property {boolean} visible Whether its own text is drawn.
+ * @property {"" | "static" | "positioned"} clip Whether it is inside a box without size that clips.
+ *   An absolute element escapes a static one, and a fixed element either.
+ * @property {boolean} faded Whether it is inside something transparent, where only controls count.
+ * @property {boolean} delegated Whether a list or table around it listens for its items.
+ * @property {boolean} preformatted
+ * @property {boolean} inControl
+ * @property {number} depth
  */
 
 const SKIPPED = new Set([
@@ -44,6 +53,7 @@ const SKIPPED = new Set([
   "template",
   "datalist",
   "defs",
+  "symbol",
   "title",
   "desc",
 ]);
@@ -74,6 +84,11 @@ class Flow {
   #around;
   #joins = false;
   #spaced = false;
+
+  /** @returns {string} The end of the text that is not an item yet. */
+  get pending() {
+    return this.#text.slice(-1);
+  }
 
   /** @type {(text: string, around: Element) => void} */
   write(text, around) {
@@ -122,6 +137,9 @@ export function itemsOf(root) {
   visit(root, flow, {
     cursor: "auto",
     visible: true,
+    clip: "",
+    faded: false,
+    delegated: false,
     preformatted: false,
     inControl: false,
     depth: 0,
@@ -143,18 +161,31 @@ function visit(element, flow, outer) {
   const isBox = display !== "inline" && display !== "contents";
   let role = roleOf(element, tag);
   const overflow = isBox ? style.overflow : "visible";
-  if (isBox && isConcealed(element, style, overflow, role)) return;
+  const position = isBox ? style.position : "static";
+  const isTransparent = isFaded(element, style);
+  if (isConcealed(element, style, position, isTransparent)) return;
+  const clip = clipOf(element, position, overflow, outer.clip);
+  if (tag === "sup" && /\d$/.test(flow.pending) && /^[\d+−-]+$/.test(element.textContent))
+    flow.write("^", element);
   if (overflow !== "visible" && scrolls(element, overflow, tag)) role ||= "scrollable";
-  if (role === "scrollable" || (isBox && style.position === "absolute"))
-    Refs.scrollers.add(element);
+  if (role === "scrollable" || position === "absolute") Refs.scrollers.add(element);
 
-  const visible = style.visibility === "visible";
-  const operated = visible && !CONTROLS.has(role) ? operation(element, tag, cursor, outer) : "";
+  const isDrawn = style.visibility === "visible" && !clip;
+  let operated = isDrawn && !CONTROLS.has(role) ? operation(element, tag, cursor, outer) : "";
+  let { delegated } = outer;
+  if (operated === "clickable" && /^(ul|ol|table|tbody)$/.test(tag)) {
+    [operated, delegated] = ["", !element.querySelector("a[href], button, input, select")];
+  }
   const preformatted = isBox ? style.whiteSpaceCollapse !== "collapse" : outer.preformatted;
   const isControl = CONTROLS.has(role) || operated !== "";
+  const faded = (outer.faded || isTransparent) && !isControl;
+  const visible = isDrawn && !faded;
   const context = {
     cursor,
-    visible,
+    visible: visible && style.fontSize !== "0px",
+    clip,
+    faded,
+    delegated,
     preformatted,
     inControl: outer.inControl || isControl,
     depth: outer.depth + 1,
@@ -203,16 +234,42 @@ function visitChildren(element, tag, flow, context) {
   }
 }
 
-/** @type {(element: Element, style: CSSStyleDeclaration, overflow: string, role: string) => boolean} */
-function isConcealed(element, style, overflow, role) {
-  if (style.contentVisibility === "hidden") return true;
+/** @type {(element: Element, style: CSSStyleDeclaration) => boolean} */
+function isFaded(element, style) {
+  if (style.opacity !== "0") return false;
+  return Element.prototype.getAnimations
+    .call(element)
+    .every(({ playState }) => playState !== "running");
+}
+
+/** @type {(element: Element, style: CSSStyleDeclaration, position: string, isTransparent: boolean) => boolean} */
+function isConcealed(element, style, position, isTransparent) {
   // A transparent or tiny native control is the usual core of a styled one.
-  if (CONTROLS.has(role) && element instanceof HTMLInputElement) return false;
-  if (style.opacity === "0" && !CONTROLS.has(role) && element.getAnimations?.().length === 0)
+  if (element instanceof HTMLInputElement) return false;
+  if (isTransparent && style.pointerEvents === "none") return true;
+  if (style.display === "inline") return false;
+  if (
+    style.contentVisibility === "hidden" ||
+    /^matrix\((0, 0, |[^,]*, [^,]*, 0, 0,)/.test(style.transform)
+  )
     return true;
-  if (overflow === "visible") return false;
-  const { width, height } = boxOf(element);
-  return (width === 0 || height === 0) && !is(element, "html, body");
+  if (position !== "fixed") return false;
+  const { left, top, right, bottom, width, height } = boxOf(element);
+  return (
+    width * height > 0 && (right <= 0 || bottom <= 0 || left >= innerWidth || top >= innerHeight)
+  );
+}
+
+/** @type {(element: Element, position: string, overflow: string, outer: Context["clip"]) => Context["clip"]} */
+function clipOf(element, position, overflow, outer) {
+  const escapes = position === "fixed" || (position === "absolute" && outer === "static");
+  let isClipped = outer !== "" && !escapes;
+  if (!isClipped && overflow !== "visible" && !is(element, "html, body, input")) {
+    const { width, height } = boxOf(element);
+    isClipped = width === 0 || height === 0;
+  }
+  if (!isClipped) return "";
+  return position === "static" && outer !== "positioned" ? "static" : "positioned";
 }
 
 /** @type {(element: Element, overflow: string, tag: string) => boolean} */
@@ -220,7 +277,8 @@ function scrolls(element, overflow, tag) {
   return (
     /auto|scroll/.test(overflow) &&
     tag !== "html" &&
-    element.scrollHeight > element.clientHeight + 16
+    (element.scrollHeight > element.clientHeight + 16 ||
+      element.scrollWidth > element.clientWidth + 16)
   );
 }
 
@@ -230,6 +288,8 @@ function scrolls(element, overflow, tag) {
  */
 function operation(element, tag, cursor, outer) {
   const isPointed = cursor !== outer.cursor;
+  if (outer.delegated && (tag === "li" || (tag === "tr" && element.querySelector("td"))))
+    return "clickable";
   if (!isPointed && !listened.has(element) && isPlain(element) && tag !== "label") return "";
   if (tag === "html" || tag === "body") return "";
   if (element instanceof HTMLLabelElement && element.control) {
@@ -274,7 +334,7 @@ function control(item, operated) {
   }
   const { role } = item;
   const isField = FIELDS.has(role);
-  const text = isField ? undefined : plainText(item.children);
+  const text = isField ? undefined : role === "row" ? rowText(item) : plainText(item.children);
   if (text !== undefined) item.children = [];
 
   const stated = statedName(source);
@@ -372,6 +432,12 @@ function content(item, tag) {
   return [item];
 }
 
+/** @type {(item: Item) => string | undefined} */
+function rowText({ children }) {
+  const texts = children.map((cell) => plainText([cell]));
+  return texts.includes(undefined) ? undefined : texts.join(" | ");
+}
+
 /**
  * A row's cells are joined with bars, on one line where they hold only text.
  * @type {(item: Item) => Item[]}
@@ -394,7 +460,7 @@ function row(item) {
     else item.children.push({ role: "cell", name: text, element: item.element, children: [] });
   });
   item.children = item.children.filter(
-    (child) => child.role !== "cell" || child.name || child.operable,
+    (child) => child.role !== "cell" || /[^ |]/.test(child.name) || child.operable,
   );
   return [item];
 }

@@ -39,7 +39,9 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Listeners for these make an element operable.
-const OPERATING: [&str; 8] = [
+const OPERATING: [&str; 10] = [
+    "drop",
+    "mouseenter",
     "click",
     "contextmenu",
     "dblclick",

@@ -77,6 +77,8 @@ struct Memory {
     paged: Option<Paged>,
     /// Whether the running action has sent its input, so that a dialog is its doing.
     has_acted: bool,
+    /// Whether it has more input to send, so that a dialog cuts it short.
+    has_more: bool,
 }
 
 /// One call's hold on the pages.

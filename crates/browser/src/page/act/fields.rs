@@ -32,14 +32,12 @@ impl Turn<'_> {
             )?;
         }
         let element = self.element(name).await?;
-        while let Err(problem) = self.locate(&element, true).await? {
-            pause(&element, &problem, deadline).await?;
-        }
+        self.memory.has_acted = false;
+        self.await_ready(&element, deadline).await?;
+        let typed = json!({"text": text, "slowly": slowly});
+        let prepared = self.insist(&element, "prepareTyping", typed, deadline).await?;
         self.memory.has_acted = true;
-        if self.insist(&element, "prepareTyping", json!(text), deadline).await?["isDone"] == true {
-            return Ok(());
-        }
-        self.write(tab, text, slowly).await
+        if prepared["isDone"] == true { Ok(()) } else { self.write(tab, text, slowly).await }
     }
 
     pub(super) async fn press_in(
@@ -52,6 +50,7 @@ impl Turn<'_> {
         let chord = keys::chord(key)?;
         if let Some(name) = name {
             let element = self.element(name).await?;
+            self.await_ready(&element, deadline).await?;
             self.insist(&element, "focus", Value::Null, deadline).await?;
         }
         self.memory.has_acted = true;
@@ -65,9 +64,7 @@ impl Turn<'_> {
         deadline: Instant,
     ) -> Result<(), Error> {
         let element = self.element(name).await?;
-        while let Err(problem) = self.locate(&element, true).await? {
-            pause(&element, &problem, deadline).await?;
-        }
+        self.await_ready(&element, deadline).await?;
         self.memory.has_acted = true;
         self.insist(&element, "selectOptions", json!(values), deadline).await.map(drop)
     }
@@ -90,6 +87,12 @@ impl Turn<'_> {
             return Ok(());
         }
         self.click_on(tab, &element, deadline).await?;
+        // A mixed box goes to one of the two states, which may be the other one.
+        if facts["checked"] == "mixed"
+            && self.insist(&element, "facts", Value::Null, deadline).await?["checked"] == !wanted
+        {
+            self.click_on(tab, &element, deadline).await?;
+        }
         loop {
             // A box that has gone with the click has done its work.
             match self.ask(&element.document, "facts", json!([element.number])).await {
@@ -108,7 +111,8 @@ impl Turn<'_> {
         deadline: Instant,
     ) -> Result<(), Error> {
         within("the number of fields", fields.len(), 1, MAX_FIELDS)?;
-        for Field { r#ref: name, value } in fields {
+        for (index, Field { r#ref: name, value }) in fields.iter().enumerate() {
+            self.memory.has_more = index + 1 < fields.len();
             let element = self.element(name).await?;
             let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
             let word =
@@ -147,7 +151,7 @@ impl Turn<'_> {
         uploads: &dyn Uploads,
         deadline: Instant,
     ) -> Result<(), Error> {
-        within("the number of paths", paths.len(), 0, MAX_FILES)?;
+        within("the number of paths", paths.len(), usize::from(name.is_some()), MAX_FILES)?;
         let mut files = Vec::new();
         for path in paths {
             files.push(uploads.stage(path).await?);
@@ -177,6 +181,7 @@ impl Turn<'_> {
         let element = self.element(name).await?;
         let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
         if facts["isFileInput"] == true
+            && facts["isDisabled"] == false
             && let Some(input) = self.node(&element.document, "field", element.number).await?
         {
             let (session, node) =
@@ -190,6 +195,13 @@ impl Turn<'_> {
         self.chooser(tab).ok_or_else(|| {
             Error::NotActionable(element.complaint("opened no file chooser when clicked"))
         })
+    }
+
+    async fn await_ready(&mut self, element: &Element, deadline: Instant) -> Result<(), Error> {
+        while let Err(problem) = self.locate(element, true).await? {
+            pause(element, &problem, deadline).await?;
+        }
+        Ok(())
     }
 
     fn chooser(&self, tab: &Tab) -> Option<Chooser> {

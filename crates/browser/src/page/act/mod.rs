@@ -75,8 +75,8 @@ impl Pages {
             step.timeout_ms.map(|ms| within("timeout_ms", ms, 1, MAX_TIMEOUT_MS)).transpose()?;
         let default = match &step.action {
             Wait { time_ms: Some(ms), .. } => {
-                LOAD_TIMEOUT
-                    + Duration::from_millis(within("time_ms", *ms, 0, MAX_TIMEOUT_MS)?.into())
+                let most = asked.unwrap_or(MAX_TIMEOUT_MS);
+                LOAD_TIMEOUT + Duration::from_millis(within("time_ms", *ms, 0, most)?.into())
             }
             Navigate { .. }
             | Back {}
@@ -162,7 +162,11 @@ impl Turn<'_> {
         }
         match pages.watching(&tab.id, Box::pin(self.perform(&tab, action, deadline, uploads))).await
         {
-            Err(Error::DialogOpen(_) | Error::TabClosed) if self.memory.has_acted => Ok(None),
+            Err(Error::DialogOpen(_) | Error::TabClosed)
+                if self.memory.has_acted && !self.memory.has_more =>
+            {
+                Ok(None)
+            }
             Err(error) if error.is_refusal() && pages.state.borrow().tab(&tab.id).is_none() => {
                 Ok(None)
             }
@@ -177,6 +181,7 @@ impl Turn<'_> {
         deadline: Instant,
         uploads: &dyn Uploads,
     ) -> Result<Option<Value>, Error> {
+        self.memory.has_more = matches!(action, Action::Type { submit: true, .. });
         // Those that wait for their element say themselves when they have begun.
         self.memory.has_acted =
             subject(action).is_none() || matches!(action, Action::Evaluate { .. });
@@ -195,6 +200,7 @@ impl Turn<'_> {
             Action::Type { r#ref, text, slowly, submit } => {
                 self.type_into(tab, r#ref, text, *slowly, deadline).await?;
                 if *submit {
+                    self.memory.has_more = false;
                     self.press(tab, &keys::chord("Enter")?).await?;
                 }
             }
