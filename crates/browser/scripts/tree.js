@@ -411,7 +411,7 @@ function content(item, tag) {
 
   item.name = statedName(element);
   item.states = statesOf(element, role);
-  if (LEAVES.has(tag) || role === "img" || role === "progressbar" || role === "meter") {
+  if (LEAVES.has(tag) || /^(iframe|img|meter|progressbar)$/.test(role)) {
     item.name ||= tidy(attribute(element, "title") ?? "");
     item.value = valueOf(element, role);
     item.operable = /^(audio|canvas|video)$/.test(role);

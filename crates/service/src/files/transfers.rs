@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::convert::Infallible;
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -30,7 +30,8 @@ const COPY_TIMEOUT: Duration = Duration::from_secs(600);
 pub struct Transfers {
     session: String,
     files: Arc<Files>,
-    sandbox: Arc<dyn Sandbox>,
+    /// Clients may hold this long after the session has ended, and must not keep its sandbox.
+    sandbox: Weak<dyn Sandbox>,
     journal: Arc<Journal>,
     watcher: Watcher,
     downloads: watch::Sender<Downloads>,
@@ -69,7 +70,7 @@ impl Transfers {
         (watcher, news): (Watcher, mpsc::Receiver<News>),
     ) -> (Self, Inbox) {
         let (barriers, waiting) = mpsc::channel(1);
-        let (downloads, staged) = Default::default();
+        let ((downloads, staged), sandbox) = (Default::default(), Arc::downgrade(&sandbox));
         (
             Self { session, files, sandbox, journal, watcher, downloads, barriers, staged },
             Inbox { news, barriers: waiting },
@@ -120,7 +121,7 @@ impl Transfers {
         if lock(&self.staged).get(path) != Some(&version) {
             let copied = timeout(
                 COPY_TIMEOUT,
-                guest::put_file(&*self.sandbox, inside.clone(), found.len(), file),
+                guest::put_file(&*self.sandbox()?, inside.clone(), found.len(), file),
             )
             .await;
             let copied = copied
@@ -133,13 +134,17 @@ impl Transfers {
     }
 
     pub async fn remove_copy(&self, path: &FilePath) {
-        if lock(&self.staged).remove(path).is_some() {
-            let _ = timeout(
-                STALL,
-                guest::remove_file(&*self.sandbox, format!("{}/{path}", layout::FILES)),
-            )
-            .await;
+        if lock(&self.staged).remove(path).is_some()
+            && let Ok(sandbox) = self.sandbox()
+        {
+            let _ =
+                timeout(STALL, guest::remove_file(&*sandbox, format!("{}/{path}", layout::FILES)))
+                    .await;
         }
+    }
+
+    fn sandbox(&self) -> Result<Arc<dyn Sandbox>, Error> {
+        self.sandbox.upgrade().ok_or_else(|| Error::NotCopied("the session has ended".into()))
     }
 
     async fn hear(&self, news: News) {
@@ -212,9 +217,11 @@ impl Transfers {
     }
 
     async fn copy_out(&self, id: &str, name: &str) -> Result<FileEntry, Error> {
-        let taken =
-            timeout(STALL, guest::take_file(&*self.sandbox, format!("{}/{id}", layout::DOWNLOADS)))
-                .await;
+        let taken = timeout(
+            STALL,
+            guest::take_file(&*self.sandbox()?, format!("{}/{id}", layout::DOWNLOADS)),
+        )
+        .await;
         let taken = taken
             .map_err(|error| error.to_string())
             .and_then(|taken| taken.map_err(|error| error.to_string()));
