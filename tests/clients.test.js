@@ -45,7 +45,13 @@ for (const kind of ["headless", "full"]) {
     });
     await t.test("workers", async () => {
       const created = new Promise((resolve) => page.once("workercreated", resolve));
-      await page.evaluate(() => void (window.worker = new Worker("worker.js")));
+      // Puppeteer loses a worker that it evaluates in before its script has loaded, locally too.
+      await page.evaluate(() =>
+        new Promise((onmessage) => {
+          window.worker = Object.assign(new Worker("worker.js"), { onmessage });
+          window.worker.postMessage("/hello.html");
+        }).then(() => {}),
+      );
       assert.equal(await (await created).evaluate(() => location.pathname), "/worker.js");
     });
     await t.test("interception", async () => {

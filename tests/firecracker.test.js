@@ -85,6 +85,7 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       await server.end(await server.create());
       await eventually(() => server.logged("made a template").length === 2, 60);
       await server.end(await server.create());
+      assert.deepEqual(server.logged("a template did not restore, and is discarded"), []);
       assert.deepEqual(starts(server).slice(-2), ["boot", "restore"]);
       assert.equal(server.logged("a template is damaged").length, 1);
     });
