@@ -9,7 +9,7 @@ export class Cdp extends EventEmitter {
   #pending = new Map();
 
   static async connect(url, options = {}) {
-    const cdp = new Cdp();
+    const cdp = new Cdp().setMaxListeners(0);
     cdp.socket = new WebSocket(url, { maxPayload: 0, perMessageDeflate: false, ...options });
     cdp.socket.on("upgrade", ({ headers }) => (cdp.id = headers["glovebox-session-id"]));
     cdp.socket.on("message", (text) => cdp.#receive(JSON.parse(text)));
