@@ -106,6 +106,7 @@ export async function snapshots() {
       tokens(JSON.stringify((await client.listTools()).tools)),
     ),
   );
+  await ours.transport.terminateSession();
   await Promise.all([agentBrowser("close"), ours.client.close(), peer.client.close()]);
   await server.stop();
   const mean = (pairs) => ({
@@ -159,6 +160,7 @@ export async function task() {
     2,
     clients.map((client, index) => () => time(() => perform(client, index))),
   );
+  await clients[0].transport.terminateSession();
   await Promise.all(clients.map(({ client }) => client.close()));
   await server.stop();
   return [

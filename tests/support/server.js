@@ -239,6 +239,6 @@ export class Server {
     assert.deepEqual(readdirSync(join(this.dataDir, "run")), ["launcher.lock"]);
     assert.ok(!read("/proc/self/mountinfo").includes(this.dataDir), "a mount is left");
     assert.ok(!this.log.includes(this.key) && !this.log.includes("gbt_"), "a token was logged");
-    assert.doesNotMatch(this.log, /panicked|"level":"ERROR"/);
+    assert.equal(this.log.match(/^.*(panicked|"level":"ERROR").*$/gm), null);
   }
 }

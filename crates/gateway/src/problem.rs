@@ -120,7 +120,7 @@ pub async fn trace(mut request: Request, next: Next) -> Response {
     let mut response = next.run(request).instrument(span).await;
     let problem = response.extensions_mut().remove::<Problem>();
     let (status, code) = (response.status().as_u16(), problem.as_ref().map(|problem| problem.code));
-    let took_ms = started.elapsed().as_millis();
+    let took_ms = started.elapsed().as_millis() as u64;
     if !matches!(route, "/healthz" | "/metrics") || status == 401 {
         tracing::info!(%request_id, %method, route, status, code, took_ms, "answered");
     }

@@ -17,6 +17,8 @@ pub fn start(settings: &Log) {
     };
     // The libraries' own detail includes URLs and messages, which may hold tokens.
     let filter = Targets::new().with_target("glovebox", level).with_default(Level::ERROR);
+    // It reports a client that is still connected at shutdown as an error.
+    let filter = filter.with_target("rmcp", tracing_subscriber::filter::LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
     let lines = lines.log_internal_errors(false);
     let lines = match (settings.format, stderr().is_terminal()) {
