@@ -38,8 +38,9 @@ pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
     let outbox = work.join("out.tar");
     File::create(&outbox)?.set_len(64 << 20)?;
 
-    // With emulated protection keys, Chromium's renderer dies of SIGSEGV.
-    let mut qemu = tool("qemu-system-x86_64 -M q35 -accel tcg -cpu max,-pku,-pks -m 8G -smp 2");
+    // With emulated protection keys, Chromium's renderer dies of SIGSEGV. With two processors, one
+    // can run stale code while the kernel patches itself, as it does for each first and last VM.
+    let mut qemu = tool("qemu-system-x86_64 -M q35 -accel tcg -cpu max,-pku,-pks -m 8G -smp 1");
     qemu.args("-nodefaults -no-reboot -display none -serial stdio".split(' '));
     qemu.arg("-kernel").arg(image.join("vmlinuz")).arg("-initrd").arg(initramfs);
     qemu.args(["-append", "console=ttyS0 loglevel=2 panic=-1 mitigations=off"]);
