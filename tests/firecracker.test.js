@@ -86,7 +86,7 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       await eventually(() => server.logged("made a template").length === 2, 60);
       await server.end(await server.create());
       assert.deepEqual(server.logged("a template did not restore, and is discarded"), []);
-      assert.deepEqual(starts(server).slice(-2), ["boot", "restore"]);
+      assert.deepEqual(starts(server).slice(-2), ["boot", "restore"], server.log.slice(-6000));
       assert.equal(server.logged("a template is damaged").length, 1);
     });
 
@@ -112,13 +112,15 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       mkdirSync(folder, { recursive: true });
       execFileSync("mount", ["-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]);
       const server = await Server.start({ dataDir, config });
-      t.after(() => server.stop());
+      t.after(() => {
+        execFileSync("umount", ["--lazy", folder]);
+        return server.stop();
+      });
       assert.match(
         server.logged("no template could be made, so machines boot instead")[0].error,
         /No space/,
       );
       assert.deepEqual([starts(server), readdirSync(folder)], [["boot"], []]);
-      execFileSync("umount", ["--lazy", folder]);
     },
   );
 
@@ -127,9 +129,10 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       GLOVEBOX_FIRECRACKER_SECCOMP_FILTER: "",
       GLOVEBOX_FIRECRACKER_ALLOW_UNFILTERED: "",
     };
-    const outcome = await Server.during(t, { env, config }).catch((error) => error);
-    if (outcome instanceof Server) return t.skip("this Firecracker has a filter of its own");
-    assert.match(outcome.message, /built without a seccomp filter/);
+    const program = execFileSync("sh", ["-c", "command -v firecracker"], { encoding: "utf8" });
+    if (!read(program.trim()).includes("GLIBC_"))
+      return t.skip("this is no build for the GNU target");
+    await assert.rejects(Server.during(t, { env, config }), /built without a seccomp filter/);
   });
 
   test("an ordinary user runs it without the jailer", async (t) => {

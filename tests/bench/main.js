@@ -9,6 +9,7 @@ import * as sandbox from "./sandbox.js";
 const all = {
   ...(backend === "jail" && (await import("./browser.js"))),
   ...(backend === "jail" && (await import("./agent.js"))),
+  ...(backend === "jail" && (await import("./stream.js"))),
   ...sandbox,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);
@@ -26,9 +27,9 @@ console.log(`${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2
 print("measure", "Glovebox", "peer", "ratio", "target");
 print("---", "---", "---", "---", "---");
 for (const name of names) {
-  for (const { measure, ours, peer, unit, target, under } of await all[name]()) {
-    const goal = target ?? (under && `under ${under} ${unit}`);
-    const isMet = target ? ours / peer <= target : ours < under;
+  for (const { measure, ours, peer, unit, target, least, under } of await all[name]()) {
+    const goal = target ?? (least ? `at least ${least}` : under && `under ${under} ${unit}`);
+    const isMet = ours / peer <= target || ours / peer >= least || ours < under;
     const verdict = goal ? `${goal}: ${isMet ? "met" : "MISSED"}` : "";
     print(
       measure,

@@ -26,9 +26,10 @@ impl Watcher {
     /// Allows downloads in the default context, and subscribes to those of every context.
     pub async fn start(relay: &Relay) -> Result<(Self, mpsc::Receiver<News>), CallError> {
         let (sender, news) = mpsc::channel(BACKLOG);
-        let link =
-            Link::open(relay, move |event| drop(read(&event).map(|news| sender.try_send(news))))
-                .await?;
+        let link = Link::open(relay, crate::relay::Role::Service, move |event| {
+            drop(read(&event).map(|news| sender.try_send(news)))
+        })
+        .await?;
         link.call("", "Browser.setDownloadBehavior", json!({"eventsEnabled": true})).await?;
         Ok((Self(link), news))
     }

@@ -7,10 +7,11 @@ mod launch;
 mod link;
 pub mod page;
 mod relay;
+pub mod screen;
 pub mod tabs;
 pub mod trust;
 
 pub use launch::{Flavor, Viewport, arguments};
 pub use relay::{
-    CallError, Client, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Relay, Scope,
+    CallError, Client, Deed, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Relay, Scope,
 };

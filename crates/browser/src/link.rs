@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::relay::Role;
 use crate::{CallError, Client, Relay};
 
 /// A longer message is parsed on a blocking thread, so that other sessions do not wait for it.
@@ -45,9 +46,11 @@ impl Link {
     /// `on_event` hears of each event before any later answer is delivered.
     pub async fn open(
         relay: &Relay,
+        role: Role,
         on_event: impl FnMut(Event) + Send + 'static,
     ) -> Result<Self, CallError> {
-        let (client, calls) = (Arc::new(relay.attach_own().await?), Arc::default());
+        let client = Arc::new(relay.attach_as(crate::Scope::Browser, role).await?);
+        let calls = Arc::default();
         let reader = tokio::spawn(read(Arc::clone(&client), Arc::clone(&calls), on_event));
         Ok(Self { client, calls, _reader: AbortOnDropHandle::new(reader) })
     }

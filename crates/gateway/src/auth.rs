@@ -3,7 +3,7 @@
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::header;
 use axum::http::request::Parts;
-use glovebox_service::{AuthorizedSession, Caller, Error, KeyHolder};
+use glovebox_service::{AuthorizedSession, Caller, Error, KeyHolder, LinkHolder, RecordingPass};
 use percent_encoding::percent_decode_str;
 
 use crate::App;
@@ -17,6 +17,12 @@ pub struct Key(pub KeyHolder);
 
 /// Someone who may use the session in the path.
 pub struct ForSession(pub AuthorizedSession);
+
+/// Someone with a link to its viewer.
+pub struct ForLink(pub LinkHolder);
+
+/// Someone who may read its recording.
+pub struct ForRecording(pub RecordingPass);
 
 impl FromRequestParts<App> for Anyone {
     type Rejection = Problem;
@@ -41,11 +47,36 @@ impl FromRequestParts<App> for ForSession {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let Anyone(caller) = Anyone::from_request_parts(parts, app).await?;
-        let params = RawPathParams::from_request_parts(parts, app).await.ok();
-        let id = params.iter().flatten().find(|(name, _)| *name == "id");
-        Ok(Self(caller.session(id.ok_or(Error::NotFound)?.1)?))
+        prove(parts, app, Caller::session).await.map(Self)
     }
+}
+
+impl FromRequestParts<App> for ForLink {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        prove(parts, app, Caller::link).await.map(Self)
+    }
+}
+
+impl FromRequestParts<App> for ForRecording {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        prove(parts, app, Caller::recording).await.map(Self)
+    }
+}
+
+/// Asks the caller for a proof about the session in the path.
+async fn prove<T>(
+    parts: &mut Parts,
+    app: &App,
+    proof: fn(&Caller, &str) -> Result<T, Error>,
+) -> Result<T, Problem> {
+    let Anyone(caller) = Anyone::from_request_parts(parts, app).await?;
+    let params = RawPathParams::from_request_parts(parts, app).await.ok();
+    let id = params.iter().flatten().find(|(name, _)| *name == "id");
+    Ok(proof(&caller, id.ok_or(Error::NotFound)?.1)?)
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {

@@ -35,7 +35,7 @@ struct FileList {
 }
 
 /// The file in the path.
-struct Named(FilePath);
+pub struct Named(pub FilePath);
 
 impl FromRequestParts<App> for Named {
     type Rejection = Problem;
@@ -89,9 +89,13 @@ async fn write_file(
     Named(path): Named,
     body: Body,
 ) -> Result<(StatusCode, Json<FileEntry>), Problem> {
-    let size = body.size_hint().exact();
-    let content = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+    let (size, content) = content_of(body);
     Ok((StatusCode::CREATED, Json(app.service.write_file(&session, &path, size, content).await?)))
+}
+
+/// The size that a body promises, and its bytes.
+pub fn content_of(body: Body) -> (Option<u64>, impl tokio::io::AsyncRead + Unpin) {
+    (body.size_hint().exact(), StreamReader::new(body.into_data_stream().map_err(io::Error::other)))
 }
 
 /// Delete a file

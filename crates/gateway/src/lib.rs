@@ -10,10 +10,14 @@ mod input;
 mod listener;
 mod mcp;
 mod origin;
+mod pages;
 mod problem;
+mod recordings;
 mod sessions;
 mod socket;
 mod system;
+mod viewer;
+mod viewing;
 pub mod wording;
 
 use std::sync::Arc;
@@ -28,6 +32,7 @@ use tokio_util::task::TaskTracker;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use crate::origin::{InvalidOrigin, Origin};
+pub use crate::pages::Embedder;
 use crate::problem::Problem;
 pub use crate::system::openapi;
 
@@ -43,6 +48,8 @@ pub struct Settings {
     pub tls: Option<Arc<rustls::ServerConfig>>,
     /// The time between pings on a WebSocket.
     pub keepalive: Duration,
+    /// The sites that may show the viewer in a frame.
+    pub embedders: Vec<Embedder>,
 }
 
 /// What every handler has.
@@ -63,6 +70,7 @@ pub async fn serve(
     let app = App { service, settings: Arc::new(settings), connections: TaskTracker::new() };
     let router = Router::from(routes())
         .merge(discovery::aliases())
+        .merge(pages::routes())
         .merge(mcp::routes(&app, &stop))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "/openapi.json lists the routes")
@@ -71,6 +79,7 @@ pub async fn serve(
             let detail = "the Allow header lists this route's methods";
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
         })
+        .layer(axum::middleware::from_fn(pages::dashboard))
         .layer(axum::middleware::from_fn(problem::trace))
         .with_state(app.clone());
     stop.run_until_cancelled(listener::accept(listener, router, &app, &stop)).await;
@@ -83,6 +92,9 @@ fn routes() -> OpenApiRouter<App> {
         .merge(sessions::routes())
         .merge(browsing::routes())
         .merge(files::routes())
+        .merge(viewing::routes())
+        .merge(viewer::routes())
+        .merge(recordings::routes())
         .merge(cdp::routes())
         .merge(discovery::routes())
         .merge(system::routes())

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::middleware::AddExtension;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -13,6 +14,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+
+use tower_layer::Layer;
 
 use crate::App;
 
@@ -29,6 +32,10 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause after the host refuses to accept, as it does when out of descriptors.
 const BACKOFF: Duration = Duration::from_millis(100);
 
+/// The address of this host that a request's connection came to.
+#[derive(Clone)]
+pub struct LocalAddress(pub Option<std::net::IpAddr>);
+
 pub async fn accept(listener: TcpListener, router: Router, app: &App, stop: &CancellationToken) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
@@ -41,7 +48,9 @@ pub async fn accept(listener: TcpListener, router: Router, app: &App, stop: &Can
             }
         };
         let _ = stream.set_nodelay(true);
-        let (router, tls, stop) = (router.clone(), app.settings.tls.clone(), stop.clone());
+        let reached = LocalAddress(stream.local_addr().ok().map(|address| address.ip()));
+        let router = Extension(reached).layer(router.clone());
+        let (tls, stop) = (app.settings.tls.clone(), stop.clone());
         app.connections.spawn(async move {
             let _place = place;
             let Some(tls) = tls else { return serve(stream, router, stop).await };
@@ -54,7 +63,7 @@ pub async fn accept(listener: TcpListener, router: Router, app: &App, stop: &Can
     }
 }
 
-async fn serve<S>(stream: S, router: Router, stop: CancellationToken)
+async fn serve<S>(stream: S, router: AddExtension<Router, LocalAddress>, stop: CancellationToken)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {

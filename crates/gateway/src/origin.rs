@@ -26,6 +26,15 @@ impl Origin {
         format!("{}{path}", self.to_string().replacen("http", "ws", 1))
     }
 
+    /// Its host, if that is an address or `localhost`.
+    pub(crate) fn address(&self) -> Option<std::net::IpAddr> {
+        match self.0.host()? {
+            url::Host::Ipv4(address) => Some(address.into()),
+            url::Host::Ipv6(address) => Some(address.into()),
+            url::Host::Domain(name) => (name == "localhost").then_some([127, 0, 0, 1].into()),
+        }
+    }
+
     /// Believing these headers is safe: they change only what their own sender is told.
     fn of_request(headers: &HeaderMap, tls: bool) -> Option<Self> {
         let first = |name| Some(headers.get(name)?.to_str().ok()?.split(',').next()?.trim());

@@ -58,9 +58,9 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
             Error::Unauthorized => StatusCode::UNAUTHORIZED,
-            Error::Forbidden => StatusCode::FORBIDDEN,
+            Error::Forbidden | Error::LinkExpired | Error::NoControl(_) => StatusCode::FORBIDDEN,
             Error::Invalid(_) | Error::Browser(CallError::Refused(_)) => StatusCode::BAD_REQUEST,
-            Error::NotFound | Error::NoSuchFile(_) => StatusCode::NOT_FOUND,
+            Error::NotFound | Error::NoSuchFile(_) | Error::NoMedia(_) => StatusCode::NOT_FOUND,
             Error::Denied(_) => StatusCode::FORBIDDEN,
             Error::OverQuota { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
@@ -68,14 +68,19 @@ impl From<Error> for Problem {
             Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Page(page::Error::Navigation(_) | page::Error::Browser(_))
             | Error::NotCopied(_) => StatusCode::BAD_GATEWAY,
-            Error::Page(_) => StatusCode::CONFLICT,
+            Error::Page(_) | Error::HumanInControl | Error::AlreadyRequested => {
+                StatusCode::CONFLICT
+            }
             Error::Ended(_) => StatusCode::GONE,
             Error::IsolationUnavailable { .. } | Error::BrowserUnavailable(_) => {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
-            Error::OverCapacity(_) | Error::TooManyClients(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::OverCapacity(_)
+            | Error::TooManyClients(_)
+            | Error::TooManyViewers(_)
+            | Error::TooManyLinks(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Draining | Error::StartFailed(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Browser(_) => StatusCode::BAD_GATEWAY,
+            Error::Browser(_) | Error::Stream(_) => StatusCode::BAD_GATEWAY,
             Error::Internal(cause) => {
                 tracing::error!(%cause, "a request failed");
                 StatusCode::INTERNAL_SERVER_ERROR
@@ -121,7 +126,10 @@ pub async fn trace(mut request: Request, next: Next) -> Response {
     let problem = response.extensions_mut().remove::<Problem>();
     let (status, code) = (response.status().as_u16(), problem.as_ref().map(|problem| problem.code));
     let took_ms = started.elapsed().as_millis() as u64;
-    if !matches!(route, "/healthz" | "/metrics") || status == 401 {
+    // These are polled, or fetched by the dozen.
+    let is_routine = matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}")
+        || route.ends_with("/thumbnail");
+    if !is_routine || status == 401 {
         tracing::info!(%request_id, %method, route, status, code, took_ms, "answered");
     }
 

@@ -97,6 +97,17 @@ impl App {
 
     fn with_urls(&self, origin: &Origin, proof: &AuthorizedSession, session: Session) -> Session {
         let cdp_url = (session.state == model::State::Running).then(|| self.cdp_url(origin, proof));
-        Session { cdp_url, ..session }
+        let viewer_url =
+            self.service.main_link(proof).map(|link| self.with_url(origin, proof, link).url);
+        let recording =
+            |token| format!("{origin}/v1/sessions/{}/recording?token={token}", proof.id());
+        let recording_url = self.service.recording_token(proof, &session).map(recording);
+        Session {
+            cdp_url,
+            viewer_url,
+            recording_url,
+            presence: self.service.presence(proof),
+            ..session
+        }
     }
 }

@@ -51,7 +51,7 @@ impl<S: Sync> FromRequestParts<S> for Upgrade {
             _ => Err(Problem::new(
                 StatusCode::UPGRADE_REQUIRED,
                 "websocket_required",
-                "this is a CDP WebSocket; give its URL to a client, as in connectOverCDP(url)",
+                "this is a WebSocket; give a CDP URL to a client, as in connectOverCDP(url)",
             )),
         }
     }

@@ -1,8 +1,10 @@
 //! Health, metrics, and the API's description of itself.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use glovebox_service::model::Status;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -20,7 +22,11 @@ use crate::problem::Problem;
 struct Document;
 
 pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(health)).routes(routes!(metrics)).routes(routes!(describe))
+    OpenApiRouter::new()
+        .routes(routes!(health))
+        .routes(routes!(metrics))
+        .routes(routes!(describe))
+        .routes(routes!(status))
 }
 
 /// The OpenAPI document, as JSON.
@@ -62,6 +68,13 @@ async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
 async fn metrics(State(app): State<App>, Key(who): Key) -> impl IntoResponse {
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     ([(header::CONTENT_TYPE, media_type)], app.service.metrics(&who))
+}
+
+/// Show the server's status
+#[utoipa::path(get, path = "/v1/status", tag = "system",
+    responses((status = 200, description = "What it runs on, and how full it is", body = Status)))]
+async fn status(State(app): State<App>, Key(who): Key) -> Json<Status> {
+    Json(app.service.status(&who))
 }
 
 /// Describe this API

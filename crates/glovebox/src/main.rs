@@ -15,6 +15,7 @@ mod sessions;
 mod text;
 mod tls;
 mod verbs;
+mod viewer;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;

@@ -73,5 +73,5 @@ fn make_reachable(folder: &Path, uid: u32) -> anyhow::Result<()> {
     umask(Mode::from_bits_truncate(0o022));
     fs::create_dir_all(folder)?;
     let source = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    Ok(mount(Some(source.as_str()), folder, none, MsFlags::MS_BIND, none)?)
+    Ok(mount(Some(source.as_str()), folder, none, MsFlags::MS_BIND | MsFlags::MS_REC, none)?)
 }

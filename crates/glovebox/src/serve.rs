@@ -1,7 +1,7 @@
 //! `glovebox serve`: starts the parts in order, and stops them in order.
 
 use std::io::{self, IsTerminal};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::data_dir::{DataDir, KeySource, TEMPLATES};
 use crate::host::advice::Obstacle;
 use crate::host::{Folders, Host};
-use crate::{logging, privileges, text, tls};
+use crate::{logging, privileges, text, tls, viewer};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
 const EXIT_PATIENCE: Duration = Duration::from_millis(100);
@@ -34,6 +34,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         public_url: config.public_url.clone(),
         tls: tls::server(&config.tls)?,
         keepalive: config.sessions.keepalive_s.seconds(),
+        embedders: config.viewer.embed_origins.clone(),
     };
     // The server reads the folder of images after it has become another user.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
@@ -47,6 +48,8 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     let folders = Folders { run: &data.run(), images: &images, templates: &state.join(TEMPLATES) };
     let host = Host::prepare(config, &folders)?;
 
+    // No sandbox inherits it, as the launcher is running already.
+    let udp = viewer::bind(&config.viewer, address)?;
     let key = data.admin_key()?;
     let scheme = if gateway.tls.is_some() { "https" } else { "http" };
     let local: Origin = format!("{scheme}://{}", dialable(address)).parse()?;
@@ -67,7 +70,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         tracing::info!(backend = name, %isolation, emulated, why, "chose a backend");
         let caveat = if emulated { ", emulated, which is for testing only" } else { "" };
         let choice = format!("Sessions run on the {name} backend{caveat}: {why}.");
-        let service = start_service(config, &host, backend, &state, address, key.hash).await?;
+        let service = start_service(config, &host, backend, &state, address, udp, key.hash).await?;
         listener.set_nonblocking(true)?;
         let (listener, stop) =
             (tokio::net::TcpListener::from_std(listener)?, CancellationToken::new());
@@ -93,6 +96,7 @@ async fn start_service(
     backend: Arc<dyn Backend>,
     state: &Path,
     address: SocketAddr,
+    udp: Option<UdpSocket>,
     admin: KeyHash,
 ) -> anyhow::Result<Service> {
     let (network, sessions) = (&config.network, &config.sessions);
@@ -121,6 +125,13 @@ async fn start_service(
             folder: state.join("files"),
             quota: u64::from(config.files.quota_mb.0) << 20,
             retention: config.files.retention_s.seconds(),
+        },
+        viewer: viewer::settings(&config.viewer, udp)?,
+        media: glovebox_service::MediaSettings {
+            folder: state.join("media"),
+            max_bytes: u64::from(config.recordings.max_mb.0) << 20,
+            total_bytes: u64::from(config.recordings.total_mb.0) << 20,
+            retention: config.recordings.retention_s.seconds(),
         },
         default_browser: host.default_browser(&*backend),
         browsers: host.browser_settings(&*backend),
@@ -194,6 +205,7 @@ fn banner(origin: &Origin, key: KeySource, data: &DataDir) -> String {
     format!(
         "\nGlovebox is listening on {origin}\n\n  \
          Playwright  chromium.connectOverCDP(\"{url}\")\n  \
-         Puppeteer   puppeteer.connect({{ browserWSEndpoint: \"{url}\" }})\n\n{note}\n"
+         Puppeteer   puppeteer.connect({{ browserWSEndpoint: \"{url}\" }})\n  \
+         Dashboard   {origin}/\n\n{note}\n"
     )
 }

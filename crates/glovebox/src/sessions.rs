@@ -25,7 +25,7 @@ pub struct Flags {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Create a session, and show its CDP URL
+    /// Create a session, and show its CDP and viewer URLs
     Create(Create),
     /// List sessions, newest first
     List {
@@ -71,6 +71,9 @@ struct Create {
     /// Deny this; may be repeated
     #[arg(long, value_name = "PATTERN")]
     deny: Vec<Pattern>,
+    /// Keep a video of it
+    #[arg(long)]
+    record: bool,
     /// A note of your own; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = note)]
     metadata: Vec<(String, Value)>,
@@ -104,6 +107,7 @@ impl Create {
             "viewport": self.viewport,
             "min_isolation": self.min_isolation,
             "network": {"allow": self.allow, "deny": self.deny},
+            "record": self.record,
             "metadata": Map::from_iter(self.metadata),
         })
     }
@@ -139,7 +143,8 @@ fn listing(page: &Value) -> String {
 }
 
 fn details(session: &Value) -> String {
-    let first = ["id", "state", "cdp_url", "end_reason", "end_detail"];
+    let first =
+        ["id", "state", "cdp_url", "viewer_url", "recording_url", "end_reason", "end_detail"];
     let is_set = |(_, value): &(&String, &Value)| !matches!(&*plain(value), "" | "[]" | "{}");
     let mut fields: Vec<_> = session.as_object().into_iter().flatten().filter(is_set).collect();
     fields.sort_by_key(|(name, _)| {

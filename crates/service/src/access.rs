@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use crate::Error;
@@ -15,6 +16,11 @@ const SESSION_PREFIX: &str = "ses_";
 const TOKEN_PREFIX: &str = "gbt_";
 const TAG_BYTES: usize = 16;
 
+/// What a narrower token opens stands before its tag: a link's id, or a recording until some time.
+const LINK_CLAIM: &str = "l";
+const RECORDING_CLAIM: &str = "r";
+const RECORDING_LIFETIME_S: i64 = 86_400;
+
 /// Makes an API key of 192 random bits.
 pub fn new_key() -> String {
     format!("gbk_{}", hex::encode(random::<24>()))
@@ -22,6 +28,10 @@ pub fn new_key() -> String {
 
 pub(crate) fn new_session_id() -> String {
     format!("{SESSION_PREFIX}{}", hex::encode(random::<10>()))
+}
+
+pub(crate) fn new_link_id() -> String {
+    hex::encode(random::<8>())
 }
 
 fn random<const N: usize>() -> [u8; N] {
@@ -85,58 +95,123 @@ impl Access {
     }
 
     pub fn token(&self, session_id: &str) -> String {
-        let tag = self.signer.clone().chain_update(session_id).finalize().into_bytes();
-        let id = session_id.trim_start_matches(SESSION_PREFIX);
-        format!("{TOKEN_PREFIX}{id}_{}", hex::encode(&tag[..TAG_BYTES]))
+        self.sign(session_id, "")
+    }
+
+    pub fn link_token(&self, session_id: &str, link: &str) -> String {
+        self.sign(session_id, &format!("_{LINK_CLAIM}{link}"))
+    }
+
+    pub fn recording_token(&self, session_id: &str, now: Timestamp) -> String {
+        let expiry = now.as_second() + RECORDING_LIFETIME_S;
+        self.sign(session_id, &format!("_{RECORDING_CLAIM}{expiry}"))
+    }
+
+    fn sign(&self, session_id: &str, claim: &str) -> String {
+        let signed = format!("{}{claim}", session_id.trim_start_matches(SESSION_PREFIX));
+        let tag = self.signer.clone().chain_update(&signed).finalize().into_bytes();
+        format!("{TOKEN_PREFIX}{signed}_{}", hex::encode(&tag[..TAG_BYTES]))
     }
 
     pub fn authenticate(&self, credential: &str) -> Result<Caller, Error> {
         // The time that comparing hashes takes says nothing about the key.
-        let session = match KeyHash::of(credential) == self.admin {
-            true => None,
-            false => Some(self.session_of(credential).ok_or(Error::Unauthorized)?),
+        let scope = match KeyHash::of(credential) == self.admin {
+            true => Scope::Everything,
+            false => self.scope_of(credential).ok_or(Error::Unauthorized)?,
         };
-        Ok(Caller { tenant: ADMIN_TENANT.into(), session })
+        Ok(Caller { tenant: ADMIN_TENANT.into(), scope })
     }
 
-    fn session_of(&self, token: &str) -> Option<String> {
-        let (id, tag) = token.strip_prefix(TOKEN_PREFIX)?.split_once('_')?;
+    fn scope_of(&self, token: &str) -> Option<Scope> {
+        let (signed, tag) = token.strip_prefix(TOKEN_PREFIX)?.rsplit_once('_')?;
         let tag: [u8; TAG_BYTES] = hex::FromHex::from_hex(tag).ok()?;
-        let id = format!("{SESSION_PREFIX}{id}");
-        self.signer.clone().chain_update(&id).verify_truncated_left(&tag).ok().map(|()| id)
+        self.signer.clone().chain_update(signed).verify_truncated_left(&tag).ok()?;
+        let (id, claim) = signed.split_once('_').unwrap_or((signed, ""));
+        let session = format!("{SESSION_PREFIX}{id}");
+        match claim.split_at_checked(1) {
+            None => Some(Scope::Session(session)),
+            Some((LINK_CLAIM, link)) => Some(Scope::Link { session, link: link.into() }),
+            Some((RECORDING_CLAIM, expiry)) => (Timestamp::now().as_second()
+                < expiry.parse().ok()?)
+            .then_some(Scope::Recording(session)),
+            Some(_) => None,
+        }
     }
+}
+
+/// What a credential opens.
+#[derive(Clone, Debug)]
+enum Scope {
+    Everything,
+    Session(String),
+    Link { session: String, link: String },
+    Recording(String),
 }
 
 /// Someone with a valid key or token.
 #[derive(Clone, Debug)]
 pub struct Caller {
     tenant: String,
-    /// The one session that a token opens; `None` for a key.
-    session: Option<String>,
+    scope: Scope,
 }
 
 impl Caller {
     /// Permission to create and list sessions.
     pub fn key_holder(&self) -> Result<KeyHolder, Error> {
-        match self.session {
-            None => Ok(KeyHolder { tenant: self.tenant.clone() }),
-            Some(_) => Err(Error::Forbidden),
+        match self.scope {
+            Scope::Everything => Ok(KeyHolder { tenant: self.tenant.clone() }),
+            _ => Err(Error::Forbidden),
         }
     }
 
     /// Permission to use the session `id`.
     pub fn session(&self, id: &str) -> Result<AuthorizedSession, Error> {
-        match &self.session {
-            Some(own) if own != id => Err(Error::Forbidden),
-            _ => Ok(AuthorizedSession { tenant: self.tenant.clone(), id: id.into() }),
+        match &self.scope {
+            Scope::Everything => Ok(self.proof(id)),
+            Scope::Session(own) if own == id => Ok(self.proof(id)),
+            _ => Err(Error::Forbidden),
+        }
+    }
+
+    /// Permission to open the viewer of the session `id`, for as long as the link stands.
+    pub fn link(&self, id: &str) -> Result<LinkHolder, Error> {
+        match &self.scope {
+            Scope::Link { session, link } if session == id => {
+                Ok(LinkHolder { session: self.proof(id), link: link.clone() })
+            }
+            _ => Err(Error::NoControl("the viewer takes the token of one of this session's links")),
+        }
+    }
+
+    /// Permission to read the recording of the session `id`.
+    pub fn recording(&self, id: &str) -> Result<RecordingPass, Error> {
+        match &self.scope {
+            Scope::Recording(own) if own == id => Ok(RecordingPass(self.proof(id))),
+            _ => self.session(id).map(RecordingPass),
         }
     }
 
     /// The session that the caller's token opens, if it came with a token.
     pub fn own_session(&self) -> Option<AuthorizedSession> {
-        self.session(self.session.as_deref()?).ok()
+        let Scope::Session(id) = &self.scope else { return None };
+        Some(self.proof(id))
+    }
+
+    fn proof(&self, id: &str) -> AuthorizedSession {
+        AuthorizedSession { tenant: self.tenant.clone(), id: id.into() }
     }
 }
+
+/// Proof that the caller was given a link to a session's viewer.
+#[derive(Clone, Debug)]
+pub struct LinkHolder {
+    pub(crate) session: AuthorizedSession,
+    pub(crate) link: String,
+}
+
+/// Proof that the caller may read a session's recording.
+#[derive(Clone, Debug)]
+pub struct RecordingPass(pub(crate) AuthorizedSession);
 
 /// Proof of an API key.
 #[derive(Clone, Debug)]
@@ -177,6 +252,25 @@ mod tests {
         assert!(matches!(caller.session("ses_b"), Err(Error::Forbidden)));
         assert!(matches!(caller.key_holder(), Err(Error::Forbidden)));
         assert!(access.authenticate("key").unwrap().key_holder().is_ok());
+    }
+
+    #[test]
+    fn a_narrow_token_opens_one_thing_and_cannot_be_widened() {
+        let access = Access::new(KeyHash::of("key"));
+        let link = access.link_token("ses_a", "main");
+        let recording = access.recording_token("ses_a", Timestamp::now());
+        let opens = |token: &str, id| {
+            let caller = access.authenticate(token).unwrap();
+            assert!(caller.key_holder().is_err() && caller.own_session().is_none());
+            [caller.session(id).is_ok(), caller.link(id).is_ok(), caller.recording(id).is_ok()]
+        };
+        assert_eq!(opens(&link, "ses_a"), [false, true, false]);
+        assert_eq!(opens(&recording, "ses_a"), [false, false, true]);
+        assert_eq!([opens(&link, "ses_b"), opens(&recording, "ses_b")], [[false; 3]; 2]);
+        assert!(access.authenticate(&link.replace("_lmain", "")).is_err());
+        assert!(
+            access.authenticate(&access.recording_token("ses_a", Timestamp::UNIX_EPOCH)).is_err()
+        );
     }
 
     #[test]

@@ -123,7 +123,7 @@ impl Tabs {
 }
 
 /// A browser that has gone ends its session, and the reason for that is the better error.
-async fn explained<T>(live: &Live, outcome: Result<T, CallError>) -> Result<T, Error> {
+pub async fn explained<T>(live: &Live, outcome: Result<T, CallError>) -> Result<T, Error> {
     match outcome {
         Err(CallError::Gone) => Err(Error::Ended(live.ended.wait().await.reason)),
         other => Ok(other?),

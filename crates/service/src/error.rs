@@ -12,8 +12,34 @@ pub enum Error {
     #[error("send a valid API key or session token, as `Authorization: Bearer` or as `?token=`")]
     Unauthorized,
     /// A session's token was used for something else.
-    #[error("a session's token opens that session alone; use an API key")]
+    #[error(
+        "a session's token opens that session alone, and a link only its viewer; use an API key"
+    )]
     Forbidden,
+    /// The viewer's link has expired or been revoked.
+    #[error("this link has expired or been revoked; ask for a new one")]
+    LinkExpired,
+    /// The viewer may not do that.
+    #[error("{0}")]
+    NoControl(&'static str),
+    /// A person has control.
+    #[error("a person has taken over this browser; wait for them with request_human")]
+    HumanInControl,
+    /// A person has been asked for already.
+    #[error("an earlier request_human is still waiting in this session")]
+    AlreadyRequested,
+    /// The session has too many viewers.
+    #[error("the session already has {0} viewers; close one, or raise viewer.max_viewers")]
+    TooManyViewers(usize),
+    /// The session has too many links.
+    #[error("the session already has {0} links; revoke one first")]
+    TooManyLinks(usize),
+    /// The session has no recording, or no thumbnail.
+    #[error("{0}")]
+    NoMedia(&'static str),
+    /// The video cannot go on.
+    #[error("the video has stopped: {0}")]
+    Stream(#[from] glovebox_stream::Error),
     /// The request is malformed or out of bounds.
     #[error("{0}")]
     Invalid(String),
@@ -85,6 +111,14 @@ impl Error {
         match self {
             Self::Unauthorized => "unauthorized",
             Self::Forbidden => "forbidden",
+            Self::LinkExpired => "link_expired",
+            Self::NoControl(_) => "no_control",
+            Self::HumanInControl => "human_in_control",
+            Self::AlreadyRequested => "already_requested",
+            Self::TooManyViewers(_) => "too_many_viewers",
+            Self::TooManyLinks(_) => "too_many_links",
+            Self::NoMedia(_) => "not_found",
+            Self::Stream(_) => "stream_failed",
             Self::Invalid(_) => "invalid_request",
             Self::NotFound => "session_not_found",
             Self::Ended(_) => "session_ended",
@@ -111,6 +145,11 @@ impl Error {
             Self::Forbidden => Some("access.session_token"),
             Self::IsolationUnavailable { .. } => Some("session.min_isolation"),
             Self::OverCapacity(_) => Some("sessions.max"),
+            Self::LinkExpired | Self::NoControl(_) => Some("access.link"),
+            Self::HumanInControl => Some("session.control"),
+            Self::TooManyViewers(_) => Some("viewer.max_viewers"),
+            Self::TooManyLinks(_) => Some("limits.links"),
+            Self::Stream(_) => Some("limits.frame"),
             Self::TooManyClients(_) => Some("limits.clients"),
             Self::OverQuota { .. } => Some("files.quota_mb"),
             Self::Denied(denial) => Some(denial.rule),

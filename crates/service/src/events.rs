@@ -1,18 +1,23 @@
 //! Records what happens in sessions, without making them wait for the database.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
+use glovebox_browser::Deed;
 use glovebox_store::{NewEvent, Store};
 use jiff::Timestamp;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::RequestId;
 use crate::metrics::Metrics;
-use crate::model::{Denial, Happening};
+use crate::model::{Denial, Event, Happening};
 
-/// The most events stored for one session, besides its end.
+/// The most actions stored for one session, and the most other events besides its end.
 const MAX_EVENTS: usize = 10_000;
+
+/// How many of the latest events a viewer is shown when it opens, or when it has fallen behind.
+const RECENT: usize = 100;
 
 /// How many denied hosts an action's answer names.
 const REMEMBERED_DENIALS: usize = 5;
@@ -84,13 +89,41 @@ pub struct Journal {
     writer: EventWriter,
     metrics: Metrics,
     count: AtomicUsize,
+    /// Counted apart, so that a busy agent does not crowd out its own denials.
+    actions: AtomicUsize,
+    recent: watch::Sender<Recent>,
     /// The latest denial of each of a few hosts, with the count of events before it.
     denials: Mutex<Vec<(usize, Denial)>>,
 }
 
+/// The latest events, stored or not.
+#[derive(Default)]
+pub struct Recent {
+    /// How many there have been in all.
+    pub count: usize,
+    events: VecDeque<Event>,
+}
+
+impl Recent {
+    /// Those after the first `seen`.
+    pub fn after(&self, seen: usize) -> impl Iterator<Item = &Event> {
+        self.events.iter().skip(self.events.len().saturating_sub(self.count - seen))
+    }
+}
+
 impl Journal {
     pub fn new(session_id: String, writer: EventWriter, metrics: Metrics) -> Self {
-        Self { session_id, writer, metrics, count: AtomicUsize::new(0), denials: Mutex::default() }
+        let (count, actions, recent, denials) = Default::default();
+        Self { session_id, writer, metrics, count, actions, recent, denials }
+    }
+
+    pub fn recent(&self) -> watch::Receiver<Recent> {
+        self.recent.subscribe()
+    }
+
+    pub fn deed(&self, Deed { action, detail, is_raw, error }: Deed) {
+        let (via, error) = (if is_raw { "cdp" } else { "api" }.into(), error.map(Into::into));
+        self.record(&Happening::Action { action, detail, via, error });
     }
 
     pub fn denial_mark(&self) -> usize {
@@ -111,11 +144,20 @@ impl Journal {
     }
 
     pub fn record(&self, happening: &Happening) {
-        let stored = match self.count.fetch_add(1, Ordering::Relaxed) {
+        self.recent.send_modify(|Recent { count, events }| {
+            *count += 1;
+            events.push_back(Event { time: Timestamp::now(), happening: happening.clone() });
+            events.drain(..events.len().saturating_sub(RECENT));
+        });
+        let (count, detail) = match happening {
+            Happening::Action { .. } => (&self.actions, "actions are stored"),
+            _ => (&self.count, "events are stored; the log has later denials"),
+        };
+        let stored = match count.fetch_add(1, Ordering::Relaxed) {
             ..MAX_EVENTS => happening,
             MAX_EVENTS => &Happening::EventsTruncated {
                 rule: "limits.events".into(),
-                detail: format!("only {MAX_EVENTS} events are stored; the log has later denials"),
+                detail: format!("only {MAX_EVENTS} {detail}"),
                 request_id: RequestId::random().to_string(),
             },
             _ => return,

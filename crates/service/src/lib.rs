@@ -14,8 +14,11 @@ mod records;
 mod service;
 mod session;
 mod settings;
+mod viewing;
 
-pub use access::{AuthorizedSession, Caller, KeyHash, KeyHolder, RequestId, new_key};
+pub use access::{
+    AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, RequestId, new_key,
+};
 pub use browsers::probe;
 pub use connection::{Connection, Disconnect, Tabs};
 pub use error::Error;
@@ -23,3 +26,4 @@ pub use files::{FilePath, FileSettings};
 pub use service::{Service, Steps};
 pub use session::Leash;
 pub use settings::{BrowserSettings, Settings};
+pub use viewing::{MediaSettings, Outgoing, Viewer, ViewerSettings};

@@ -20,6 +20,7 @@ pub struct Plan {
     pub browser: Browser,
     pub viewport: Viewport,
     pub network: SessionRules,
+    pub record: bool,
     pub metadata: Map<String, Value>,
 }
 
@@ -49,6 +50,7 @@ impl Plan {
             browser: request.browser.unwrap_or(settings.default_browser),
             viewport,
             network: request.network.unwrap_or_default(),
+            record: request.record.unwrap_or(false),
             metadata: bounded(request.metadata.unwrap_or_default())?,
         })
     }

@@ -101,6 +101,8 @@ fn to_session(row: SessionRow) -> Result<Session, Error> {
         state: if row.ended_at.is_some() { State::Ended } else { State::Running },
         cdp_url: None,
         viewer_url: None,
+        recording_url: None,
+        presence: None,
         created_at: time(row.created_at)?,
         facts: json(&row.facts)?,
         ended_at: row.ended_at.map(time).transpose()?,

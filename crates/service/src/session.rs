@@ -1,8 +1,8 @@
 //! The task that owns one session, from its hand-over until everything of it is gone.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use glovebox_browser::page::Pages;
@@ -21,6 +21,7 @@ use crate::events::Journal;
 use crate::files::Files;
 use crate::files::transfers::{Inbox, Transfers};
 use crate::model::{EndReason, Facts, Session};
+use crate::viewing::{Control, Links, Show};
 
 /// The most CDP connections to one session.
 pub const MAX_CLIENTS: usize = 64;
@@ -65,6 +66,10 @@ pub struct Live {
     pub journal: Arc<Journal>,
     pub clients: Arc<Semaphore>,
     pub transfers: Transfers,
+    pub links: Links,
+    pub control: Control,
+    /// Lives while someone watches or records.
+    pub show: tokio::sync::Mutex<Weak<Show>>,
     /// Made when an agent first looks or acts.
     pub pages: OnceCell<Pages>,
     /// How many times longer than usual things take in this sandbox.
@@ -87,8 +92,13 @@ impl Live {
             (browser, Arc::new(journal));
         let (transfers, inbox) =
             Transfers::new(session.id.clone(), files, sandbox, Arc::clone(&journal), downloads);
+        let observer = Arc::clone(&journal);
+        relay.observe(move |deed| observer.deed(deed));
         let live = Self {
             id: session.id.clone(),
+            links: Links::new(session.facts.expires_at),
+            control: Control::new(relay.clone(), Arc::clone(&journal)),
+            show: Default::default(),
             tenant,
             relay,
             version,
@@ -165,7 +175,7 @@ pub async fn run(
         () = sleep(seconds(facts.timeout_s)) => {
             End::new(EndReason::Timeout, format!("its {} s are over (timeout_s)", facts.timeout_s))
         }
-        () = idle(&live.relay, seconds(facts.idle_timeout_s)) => {
+        () = idle(live, seconds(facts.idle_timeout_s)) => {
             let detail = format!("it had no command for {} s (idle_timeout_s)", facts.idle_timeout_s);
             End::new(EndReason::IdleTimeout, detail)
         }
@@ -185,11 +195,10 @@ pub async fn run(
     end
 }
 
-async fn idle(relay: &Relay, limit: Duration) {
-    let started = Instant::now();
+async fn idle(live: &Live, limit: Duration) {
     loop {
-        let idle_for =
-            relay.idle_since().map_or(Duration::ZERO, |since| since.max(started).elapsed());
+        let since = live.relay.idle_since().zip(live.control.unasked_since());
+        let idle_for = since.map_or(Duration::ZERO, |(used, asked)| used.max(asked).elapsed());
         match limit.checked_sub(idle_for) {
             Some(left) if !left.is_zero() => sleep(left).await,
             _ => return,

@@ -9,7 +9,7 @@ use glovebox_sandbox::Shape;
 use crate::model::Browser;
 
 /// The service's settings.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
     /// The most sessions at once. Warm browsers come on top.
     pub max_sessions: usize,
@@ -29,6 +29,10 @@ pub struct Settings {
     pub retention: Duration,
     /// Where sessions' files are kept, and within what limits.
     pub files: crate::FileSettings,
+    /// How people watch.
+    pub viewer: crate::ViewerSettings,
+    /// Where recordings and thumbnails are kept, and within what limits.
+    pub media: crate::MediaSettings,
     /// The browser of a session that names none.
     pub default_browser: Browser,
     /// How browsers are started.

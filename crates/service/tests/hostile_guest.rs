@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use glovebox_browser::{Patience, Scope};
 use glovebox_egress::Egress;
 use glovebox_policy::Isolation;
@@ -17,12 +18,14 @@ use glovebox_sandbox::{
 };
 use glovebox_service::model::{Browser, EndReason, NewSession};
 use glovebox_service::{
-    BrowserSettings, Connection, Disconnect, KeyHash, RequestId, Service, Settings,
+    BrowserSettings, Connection, Disconnect, KeyHash, MediaSettings, Outgoing, RequestId, Service,
+    Settings, ViewerSettings,
 };
 use glovebox_store::Store;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 struct Guests {
@@ -86,13 +89,34 @@ impl Sandbox for Guest {
     async fn destroy(&self) {}
 }
 
-/// Answers like a browser until the command `Flood`, and then repeats its text for ever.
+/// Answers like a browser, whose screencast is what `UseFrame` says, until the command `Flood`.
+/// It then repeats that one's text for ever.
 async fn play_browser(pipe: UnixStream, spoil_egress: CancellationToken) -> std::io::Result<()> {
     let (reader, mut writer) = pipe.into_split();
-    let mut commands = BufReader::new(reader).split(0);
+    let (mut commands, mut frame) = (BufReader::new(reader).split(0), Value::Null);
     while let Some(command) = commands.next_segment().await? {
         let command: Value = serde_json::from_slice(&command)?;
+        let session =
+            command.get("sessionId").map(|id| format!(",\"sessionId\":{id}")).unwrap_or_default();
+        let new_session = format!("{:032X}", command["id"].as_u64().unwrap());
+        let mut emit = async |method: &str, params: Value| {
+            let event = format!("{{\"method\":\"{method}\",\"params\":{params}{session}}}\0");
+            writer.write_all(event.as_bytes()).await
+        };
         let result = match command["method"].as_str().unwrap() {
+            "UseFrame" => {
+                frame = command["params"]["data"].clone();
+                json!({})
+            }
+            "Page.startScreencast" => {
+                emit("Page.screencastFrame", json!({"data": frame})).await?;
+                json!({})
+            }
+            "Target.getTargets" => json!({"targetInfos": [{"targetId": "tab"}]}),
+            "Target.attachToTarget" => {
+                emit("Target.attachedToTarget", json!({"sessionId": new_session})).await?;
+                json!({"sessionId": new_session})
+            }
             "Flood" if command["params"]["text"] == "egress" => {
                 spoil_egress.cancel();
                 continue;
@@ -103,15 +127,11 @@ async fn play_browser(pipe: UnixStream, spoil_egress: CancellationToken) -> std:
                     writer.write_all(flood.as_bytes()).await?;
                 }
             }
-            "Target.attachToBrowserTarget" => {
-                json!({"sessionId": format!("{:032X}", command["id"].as_u64().unwrap())})
-            }
+            "Target.attachToBrowserTarget" => json!({"sessionId": new_session}),
             _ => {
                 json!({"protocolVersion": "", "product": "", "revision": "", "userAgent": "", "jsVersion": ""})
             }
         };
-        let session =
-            command.get("sessionId").map(|id| format!(",\"sessionId\":{id}")).unwrap_or_default();
         writer
             .write_all(
                 format!("{{\"id\":{},\"result\":{result}{session}}}\0", command["id"]).as_bytes(),
@@ -138,6 +158,18 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
         files: glovebox_service::FileSettings {
             folder: folder.join("files"),
             quota: 0,
+            retention: minute,
+        },
+        viewer: ViewerSettings {
+            port: None,
+            relays: Default::default(),
+            max_bitrate: 1 << 20,
+            max_viewers: 2,
+        },
+        media: MediaSettings {
+            folder: folder.join("media"),
+            max_bytes: 1 << 20,
+            total_bytes: 1 << 20,
             retention: minute,
         },
         default_browser: Browser::Headless,
@@ -179,4 +211,69 @@ async fn a_guest_that_floods_its_channel_ends_its_own_session_alone() {
     }
     neighbour.send(r#"{"id": 1, "method": "Anything"}"#.into()).await;
     assert!(neighbour.receive().await.is_ok());
+}
+
+fn grey_jpeg(width: u16, height: u16) -> Vec<u8> {
+    let (mut jpeg, pixels) = (Vec::new(), vec![128; usize::from(width) * usize::from(height) * 3]);
+    let mut encoder = jpeg_encoder::Encoder::new(&mut jpeg, 50);
+    encoder.set_sampling_factor(jpeg_encoder::SamplingFactor::F_2_2);
+    encoder.encode(&pixels, width, height, jpeg_encoder::ColorType::Rgb).unwrap();
+    jpeg
+}
+
+/// Has the guest send `data` as its frame, and returns the viewer's first frame or why it closed.
+async fn watch(service: &Service, guest: &Connection, data: Value) -> Result<Vec<u8>, String> {
+    guest
+        .send(json!({"id": 1, "method": "UseFrame", "params": {"data": data}}).to_string().into())
+        .await;
+    guest.receive().await.unwrap();
+    let session = service.authenticate("key").unwrap().session(guest.session_id()).unwrap();
+    let token = service.link_token(&session, &service.main_link(&session).unwrap());
+    let holder = service.authenticate(&token).unwrap().link(session.id()).unwrap();
+    let viewer = service.watch(&holder, Vec::new(), RequestId::random()).await.unwrap();
+    let ((to_service, inbox), (outbox, mut to_viewer)) = (mpsc::channel(1), mpsc::channel(1));
+    to_service.send(r#"{"type": "frames", "codec": "jpeg"}"#.into()).await.unwrap();
+    let first_frame = async {
+        loop {
+            match to_viewer.recv().await {
+                Some(Outgoing::Frame(frame)) => return frame[1..].to_vec(),
+                _ => tokio::task::yield_now().await,
+            }
+        }
+    };
+    tokio::select! {
+        Outgoing::Text(why) = viewer.run(inbox, outbox) => Err(why),
+        frame = first_frame => Ok(frame),
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_malformed_or_oversized_frame_ends_nothing_but_its_stream() {
+    let (folder, alive) = (tempfile::tempdir().unwrap(), Arc::new(AtomicUsize::new(0)));
+    let service = start(folder.path(), Arc::clone(&alive)).await;
+    let (guest, neighbour) = (connect(&service).await, connect(&service).await);
+    let encoded = |bytes: &[u8]| json!(BASE64_STANDARD.encode(bytes));
+    let good = grey_jpeg(64, 64);
+    let bad_frames = [
+        (json!("not base64"), "not a whole JPEG"),
+        (json!({"not": "text"}), "not a whole JPEG"),
+        (encoded(b"<script>"), "not a whole JPEG"),
+        (encoded(&good[..200]), "not a whole JPEG"),
+        (encoded(&grey_jpeg(2064, 16)), "over 2,048 pixels"),
+        (json!("A".repeat(20 << 20)), "over 8 MiB"),
+    ];
+    for (frame, fault) in bad_frames {
+        let why = watch(&service, &guest, frame).await.unwrap_err();
+        assert!(why.contains("stream_failed") && why.contains(fault), "{why}");
+    }
+    assert_eq!(alive.load(SeqCst), 2);
+
+    // Both can be watched afterwards, and only the pixels of a frame reach a viewer.
+    let with_payload = [&good[..2], b"\xff\xfe\0\x09payload", &good[2..]].concat();
+    for session in [&guest, &neighbour] {
+        let shown = watch(&service, session, encoded(&with_payload)).await.unwrap();
+        assert!(
+            shown.starts_with(b"\xff\xd8") && !shown.windows(7).any(|bytes| bytes == b"payload")
+        );
+    }
 }

@@ -1,9 +1,11 @@
-//! Safe wrappers over the Linux calls that isolation needs. No other crate holds `unsafe` code.
+//! Safe wrappers over the Linux calls that isolation needs, and over one of OpenH264's. No other
+//! crate holds `unsafe` code.
 
 #![allow(unsafe_code)]
 
 mod channel;
 pub mod confine;
+pub mod h264;
 pub mod machine;
 pub mod mount;
 pub mod net;

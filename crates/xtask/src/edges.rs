@@ -15,7 +15,8 @@ const EDGES: &[(&str, &[&str])] = &[
     ("sandbox", &["policy", "protocol", "sys"]),
     ("egress", &["policy"]),
     ("browser", &["protocol"]),
-    ("service", &["browser", "egress", "policy", "protocol", "sandbox", "store"]),
+    ("stream", &["sys"]),
+    ("service", &["browser", "egress", "policy", "protocol", "sandbox", "store", "stream"]),
     ("gateway", &["browser", "service"]),
 ];
 

@@ -40,7 +40,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge"])]
+        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream"])]
         names: Vec<String>,
     },
     /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2
@@ -85,7 +85,13 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Test { full } => {
             packages::install_browsers()?;
-            packages::install(&[packages::SERVE, packages::NODE, packages::PAGES, packages::TEST])?;
+            packages::install(&[
+                packages::BUILD,
+                packages::SERVE,
+                packages::NODE,
+                packages::PAGES,
+                packages::TEST,
+            ])?;
             run::install_node_modules()?;
             suite::lint()?;
             suite::test(full)

@@ -39,6 +39,10 @@ const BROWSERS: &[Need] = &[
     ),
 ];
 
+/// OpenH264 is C++, and builds without its assembly, several times slower, if NASM is missing.
+pub const BUILD: &[Need] =
+    &[need(&["c++"], ["g++", "gcc-c++", "gcc"]), need(&["nasm"], ["nasm", "nasm", "nasm"])];
+
 pub const SERVE: &[Need] = &[need(&["certutil"], ["libnss3-tools", "nss-tools", "nss"])];
 
 pub const IMAGE: &[Need] = &[
@@ -64,6 +68,9 @@ pub const PAGES: &[Need] =
     &[need(&["/usr/share/doc/python3/html"], ["python3-doc", "python3-docs", "python-docs"])];
 
 pub const TEST: &[Need] = &[
+    need(&["ffprobe"], ["ffmpeg", "ffmpeg-free", "ffmpeg"]),
+    need(&["ip"], ["iproute2", "iproute", "iproute2"]),
+    need(&["nft"], ["nftables", "nftables", "nftables"]),
     need(&["openssl"], ["openssl", "openssl", "openssl"]),
     need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),
     need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),

@@ -83,7 +83,7 @@ pub fn node_tool(line: &str) -> Command {
 
 pub fn prettier(mode: &str) -> Command {
     node_tool(&format!(
-        "prettier --log-level warn --print-width 100 {mode} {{tests,crates}}/**/*.js"
+        "prettier --log-level warn --print-width 100 {mode} {{tests,crates}}/**/*.js web-viewer/*.{{js,css,html}}"
     ))
 }
 
@@ -103,6 +103,7 @@ pub fn install_node_modules() -> anyhow::Result<()> {
 
 /// Builds the server, and returns its path.
 pub fn build(profile: &str) -> anyhow::Result<PathBuf> {
+    crate::packages::install(&[crate::packages::BUILD])?;
     let mut build = cargo("build --locked --message-format json-render-diagnostics --profile");
     let report = build.arg(profile).read()?;
     let executable =

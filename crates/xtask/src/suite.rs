@@ -18,9 +18,13 @@ pub fn lint() -> anyhow::Result<()> {
     edges::check()?;
     cargo("fmt --all --check").run()?;
     run::prettier("--check").run()?;
-    node_tool("eslint --max-warnings 0 --config tests/eslint.config.js tests crates").run()?;
+    node_tool("eslint --max-warnings 0 --config tests/eslint.config.js tests crates web-viewer")
+        .run()?;
+    node_tool("stylelint --config tests/stylelint.config.js web-viewer/*.css").run()?;
+    node_tool("tsc --project web-viewer").run()?;
     node_tool("tsc --project crates/browser/scripts").run()?;
-    node_tool("html-validate --config tests/.htmlvalidate.json tests/site crates").run()?;
+    node_tool("html-validate --config tests/.htmlvalidate.json tests/site crates web-viewer")
+        .run()?;
     tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh tests/support/inside.sh").run()?;
     tool("sqlfluff lint --disable-progress-bar crates/store").run()?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings").run()

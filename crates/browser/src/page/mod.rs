@@ -31,6 +31,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::timeout;
 
+pub(crate) use self::act::complete;
 use self::capture::{Capture, Refs};
 use self::document::Document;
 pub use self::error::Error;
@@ -41,6 +42,7 @@ pub use self::paging::UNTRUSTED;
 use self::state::State;
 use crate::Relay;
 use crate::link::Link;
+use crate::relay::Role;
 
 /// How long reading a page may take, and how long a call waits for the one before it.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,6 +57,7 @@ pub trait Uploads: Sync {
 
 /// One session's pages.
 pub struct Pages {
+    relay: Relay,
     link: Link,
     state: watch::Sender<State>,
     /// Calls take turns, since each depends on what the one before it saw.
@@ -92,11 +95,11 @@ impl Pages {
     pub async fn open(relay: &Relay, slowness: u32) -> Result<Self, Error> {
         let state = watch::Sender::new(State::default());
         let heard = state.clone();
-        let link =
-            Link::open(relay, move |event| heard.send_modify(|state| state.hear(&event))).await?;
+        let hear = move |event| heard.send_modify(|state| state.hear(&event));
+        let link = Link::open(relay, Role::Service, hear).await?;
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
         link.call("", "Target.setDiscoverTargets", discover).await?;
-        Ok(Self { link, state, memory: Mutex::default(), slowness })
+        Ok(Self { relay: relay.clone(), link, state, memory: Mutex::default(), slowness })
     }
 
     /// What pages have logged, oldest first, and how many older messages were let go.
@@ -165,11 +168,11 @@ impl Turn<'_> {
 }
 
 /// A string from the guest, or an empty one, cut to `length` characters.
-fn text(value: &Value, length: usize) -> String {
+pub(crate) fn text(value: &Value, length: usize) -> String {
     shorten(value.as_str().unwrap_or_default(), length)
 }
 
-fn shorten(text: &str, length: usize) -> String {
+pub(crate) fn shorten(text: &str, length: usize) -> String {
     match text.char_indices().nth(length) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),

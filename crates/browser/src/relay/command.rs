@@ -11,6 +11,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::MAX_MESSAGE;
+use super::driving::{self, Deed};
 use super::envelope::Token;
 use crate::Viewport;
 
@@ -34,6 +35,9 @@ pub struct Command {
     /// The session that the client named, if it named one.
     pub session: Option<Token>,
     pub kind: Kind,
+    /// Whether it is input or navigation, which only a person may send while they have control.
+    pub steers: bool,
+    pub deed: Option<Box<Deed>>,
     wire: Vec<u8>,
 }
 
@@ -116,7 +120,10 @@ impl Command {
         }
         let mut wire = Vec::with_capacity(length);
         parts.iter().for_each(|part| wire.extend_from_slice(part));
-        Ok(Self { id, session, kind: kind(&method, params), wire })
+        let kind = kind(&method, params);
+        let steers = kind == Kind::AcceptsDialog || driving::steers(&method);
+        let deed = steers.then(|| Deed::of_command(&method, params_json)).flatten().map(Box::new);
+        Ok(Self { id, session, kind, steers, deed, wire })
     }
 
     /// The bytes for the pipe.

@@ -19,6 +19,9 @@ pub const GRACE: Duration = Duration::from_secs(5);
 /// The same for the service itself, behind which a model has to think first.
 pub const OWN_GRACE: Duration = Duration::from_secs(120);
 
+/// A person has as long as they keep control.
+pub const PERSON_GRACE: Duration = Duration::MAX;
+
 /// The state of every page that has been driven, by target.
 #[derive(Default)]
 pub struct Dialogs(HashMap<Token, Page>);
@@ -42,6 +45,11 @@ impl Dialogs {
     pub fn drove(&mut self, target: Token, client: ClientId, grace: Duration) {
         let page = self.0.entry(target).or_insert(Page { driver: client, grace, held: Vec::new() });
         (page.driver, page.grace) = (client, grace);
+    }
+
+    /// Lets every dismissal through, until a page is driven again.
+    pub fn end_grace(&mut self) {
+        self.0.values_mut().for_each(|page| page.grace = Duration::ZERO);
     }
 
     pub fn is_bystander(&self, target: Token, client: ClientId) -> bool {

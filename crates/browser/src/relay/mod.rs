@@ -6,6 +6,7 @@
 
 mod command;
 mod dialogs;
+mod driving;
 mod envelope;
 mod outbox;
 mod pipe;
@@ -23,10 +24,12 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::sync::{Notify, SetOnce, oneshot};
+use tokio::sync::{Notify, SetOnce, oneshot, watch};
 use tokio::time::{Instant, interval};
 
 use self::command::Command;
+pub use self::driving::Deed;
+pub(crate) use self::driving::Role;
 pub use self::outbox::Fragment;
 use self::router::{ClientId, Router};
 use crate::Viewport;
@@ -153,15 +156,29 @@ impl Relay {
 
     /// Connects a new client.
     pub async fn attach(&self, scope: Scope) -> Result<Client, CallError> {
-        self.attach_as(scope, false).await
+        self.attach_as(scope, Role::Client).await
     }
 
-    /// Connects one of the service's own clients.
-    pub(crate) async fn attach_own(&self) -> Result<Client, CallError> {
-        self.attach_as(Scope::Browser, true).await
+    /// Tells `observer` of what agents do, from now on. It must not wait or use the relay.
+    pub fn observe(&self, observer: impl Fn(Deed) + Send + 'static) {
+        self.0.lock().driving.observe(Box::new(observer));
     }
 
-    async fn attach_as(&self, scope: Scope, is_own: bool) -> Result<Client, CallError> {
+    /// Gives the browser to a person, so that others' input and navigation fail, or takes it back.
+    pub fn set_person_in_control(&self, is_in_control: bool) {
+        self.0.lock().set_person_in_control(is_in_control, Instant::now());
+    }
+
+    pub(crate) fn report(&self, deed: Deed) {
+        self.0.lock().driving.report(deed, Instant::now());
+    }
+
+    /// The id of the target that an agent has worked in last.
+    pub(crate) fn driven(&self) -> watch::Receiver<String> {
+        self.0.lock().driving.targets()
+    }
+
+    pub(crate) async fn attach_as(&self, scope: Scope, role: Role) -> Result<Client, CallError> {
         let command = match scope {
             Scope::Browser => json!({"id": 0, "method": "Target.attachToBrowserTarget"}),
             Scope::Target(id) => json!({
@@ -171,7 +188,7 @@ impl Relay {
             }),
         };
         let wake = Arc::new(Notify::new());
-        let id = self.0.lock().add_client(Arc::clone(&wake), is_own, Instant::now());
+        let id = self.0.lock().add_client(Arc::clone(&wake), role, Instant::now());
         let client = Client { shared: Arc::clone(&self.0), id, wake };
         self.call_for::<serde::de::IgnoredAny>(Some(id), &command).await?;
         Ok(client)

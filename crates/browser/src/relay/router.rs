@@ -10,7 +10,8 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
 use super::command::{self, Command, Kind, NO_SESSION, Refusal, SERVER_ERROR, WIRE_IDS};
-use super::dialogs::{self, Dialogs, Held};
+use super::dialogs::{Dialogs, Held};
+use super::driving::{Driving, REFUSAL, Role};
 use super::envelope::{self, Head, Token};
 use super::outbox::{Fragment, Outbox};
 use super::pipe::Incoming;
@@ -30,6 +31,7 @@ const STRAYS_PER_TICK: usize = 32_768;
 pub struct ClientId(u64);
 
 pub struct Router {
+    pub driving: Driving,
     patience: Patience,
     /// When the browser last spoke, and when it has been asked to since.
     heard: Instant,
@@ -53,8 +55,7 @@ struct ClientState {
     root: Option<Token>,
     outbox: Outbox,
     dropped: Option<Dropped>,
-    /// Whether it is the service itself, acting for REST and MCP.
-    is_own: bool,
+    role: Role,
 }
 
 /// A CDP session.
@@ -82,6 +83,7 @@ struct OwnCall {
 impl Router {
     pub fn new(patience: Patience, now: Instant) -> Self {
         Self {
+            driving: Driving::default(),
             patience,
             heard: now,
             probed: None,
@@ -111,7 +113,26 @@ impl Router {
     }
 
     pub fn idle_since(&self) -> Option<Instant> {
-        self.pending.is_empty().then_some(self.last_active)
+        let is_used = self.pending.values().any(|asked| self.is_use(asked.client));
+        (!is_used && !self.driving.has_person).then_some(self.last_active)
+    }
+
+    pub fn set_person_in_control(&mut self, is_in_control: bool, now: Instant) {
+        (self.driving.has_person, self.last_active) = (is_in_control, now);
+        if !is_in_control {
+            self.dialogs.end_grace();
+        }
+    }
+
+    /// Being watched or recorded does not keep a session from idling out.
+    fn is_use(&self, client: ClientId) -> bool {
+        self.clients.get(&client).is_some_and(|state| state.role != Role::Screen)
+    }
+
+    fn touch(&mut self, client: ClientId, now: Instant) {
+        if self.is_use(client) {
+            self.last_active = now;
+        }
     }
 
     pub fn oversized_events(&self) -> u64 {
@@ -147,19 +168,19 @@ impl Router {
         client.outbox.pop(now).map(Ok).or(client.dropped.map(Err))
     }
 
-    pub fn add_client(&mut self, wake: Arc<Notify>, is_own: bool, now: Instant) -> ClientId {
+    pub fn add_client(&mut self, wake: Arc<Notify>, role: Role, now: Instant) -> ClientId {
         self.next_client += 1;
-        self.last_active = now;
         let outbox = Outbox::new(wake, now);
-        let state = ClientState { root: None, outbox, dropped: None, is_own };
+        let state = ClientState { root: None, outbox, dropped: None, role };
         self.clients.insert(ClientId(self.next_client), state);
+        self.touch(ClientId(self.next_client), now);
         ClientId(self.next_client)
     }
 
     pub fn remove_client(&mut self, id: ClientId, now: Instant) {
         self.drop_client(id, Dropped::Stalled);
+        self.touch(id, now);
         self.clients.remove(&id);
-        self.last_active = now;
     }
 
     /// Sends one of the service's commands. If it attaches a client, the reply names its session.
@@ -183,9 +204,9 @@ impl Router {
     ) {
         let Some(state) = self.clients.get_mut(&client) else { return };
         let Some(root) = state.root.filter(|_| self.ending.is_none()) else { return };
-        let is_own = state.is_own;
-        self.last_active = now;
-        let command = match parsed {
+        let role = state.role;
+        self.touch(client, now);
+        let mut command = match parsed {
             Ok(command) => command,
             Err(refusal) => return self.deliver(client, refusal.into_reply(), now),
         };
@@ -194,6 +215,13 @@ impl Router {
             let asked = Asked { client, id: command.id, session };
             return self.fail(&asked, NO_SESSION, "Session with given id not found.", now);
         };
+        if command.steers && !self.driving.may_steer(role) {
+            let asked = Asked { client, id: command.id, session };
+            return self.fail(&asked, SERVER_ERROR, REFUSAL, now);
+        }
+        if let Some(deed) = command.deed.take().filter(|_| role == Role::Client) {
+            self.driving.report(*deed, now);
+        }
         match (command.kind, route.target) {
             (Kind::ClosesBrowser, _) => {
                 self.absorb(client, &command, now);
@@ -210,11 +238,12 @@ impl Router {
             }
             (Kind::Absorbed, _) => return self.absorb(client, &command, now),
             (Kind::Drives, Some(target)) => {
-                let grace = if is_own { dialogs::OWN_GRACE } else { dialogs::GRACE };
-                self.dialogs.drove(target, client, grace);
+                if let Some(grace) = self.driving.drove(target, role) {
+                    self.dialogs.drove(target, client, grace);
+                }
             }
             (Kind::DismissesDialog, Some(target))
-                if !is_own && self.dialogs.is_bystander(target, client) =>
+                if role == Role::Client && self.dialogs.is_bystander(target, client) =>
             {
                 let held = Held { client, session, command, since: now };
                 let moot =
@@ -260,7 +289,12 @@ impl Router {
         let is_at_work =
             |id: &ClientId| self.routes.values().any(|r| r.client == *id && r.parent.is_some());
         let counts = |(id, client): &(&ClientId, &ClientState)| {
-            client.root.is_some() && (!client.is_own || is_at_work(id))
+            client.root.is_some()
+                && match client.role {
+                    Role::Client => true,
+                    Role::Service => is_at_work(id),
+                    Role::Screen => self.driving.has_person,
+                }
         };
         let has_company = self.clients.iter().filter(counts).count() > 1;
         let fault = |(&id, client): (&ClientId, &ClientState)| {
@@ -335,7 +369,7 @@ impl Router {
             return true;
         }
         let Some(asked) = self.pending.remove(&id) else { return false };
-        self.last_active = now;
+        self.touch(asked.client, now);
         if !whole {
             self.fail(&asked, SERVER_ERROR, "The answer is over the limit of 100 MiB", now);
         } else if envelope::session(&message).is_none() {
@@ -422,10 +456,9 @@ impl Router {
             level = self.routes.iter().filter(|(_, r)| is_below(r)).map(|(s, _)| *s).collect();
         }
         // Clients fail their own calls on a detach, and some are upset by a late answer.
-        let before = self.pending.len();
-        self.pending.retain(|_, asked| !gone.contains(&asked.session));
-        if self.pending.len() < before {
-            self.last_active = now;
+        let failed = self.pending.extract_if(|_, asked| gone.contains(&asked.session));
+        for (_, asked) in failed.collect::<Vec<_>>() {
+            self.touch(asked.client, now);
         }
     }
 

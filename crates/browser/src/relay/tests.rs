@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::command::Command;
 use super::pipe::Incoming;
 use super::router::{ClientId, Router};
-use super::{Dropped, Ending, Patience, dialogs, outbox};
+use super::{Dropped, Ending, Patience, Role, dialogs, outbox};
 
 const STALL: Duration = Duration::from_secs(10);
 
@@ -33,7 +33,7 @@ impl Bench {
 
     /// Attaches a client as session `root`.
     fn client(&mut self, root: u32) -> ClientId {
-        let client = self.router.add_client(Arc::default(), false, self.now);
+        let client = self.router.add_client(Arc::default(), Role::Client, self.now);
         let attach = Command::parse(br#"{"id":0,"method":"Target.attachToBrowserTarget"}"#, None);
         self.router.own_command(attach.unwrap(), Some(client), oneshot::channel().0);
         let id = &self.sent()[0]["id"];

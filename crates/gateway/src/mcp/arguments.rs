@@ -1,6 +1,7 @@
 //! Turns a tool's arguments, which are Playwright MCP's, into one of the service's requests.
 
 use glovebox_browser::page::model::{ScreenshotQuery, SnapshotQuery, Step};
+use glovebox_service::model::HumanRequest;
 use rmcp::model::Tool;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +22,7 @@ pub enum Call {
     Console { level: Option<String> },
     Requests(RequestFilter),
     Files(FileCall),
+    Human(HumanRequest),
     Close,
 }
 
@@ -50,6 +52,7 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
     let filename = parse(a["filename"].clone())?;
     Ok(match tool.name.trim_start_matches("browser_") {
         "close" => Call::Close,
+        "request_human" => Call::Human(parse(a)?),
         "snapshot" => {
             let format = if a["boxes"] == true { &json!("json") } else { &a["format"] };
             let query = json!({

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use axum::http::request::Parts;
 use glovebox_service::model::EndReason;
-use glovebox_service::{AuthorizedSession, Error, KeyHolder, Leash, RequestId, Service};
+use glovebox_service::{AuthorizedSession, Error, Leash, RequestId};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
@@ -16,49 +16,57 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::Mutex;
 
 use super::arguments::{self, Call};
-use super::tools;
+use super::{Caller, human, tools};
+use crate::App;
 
 static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     serde_json::from_str(include_str!("tools.json")).expect("a test lists the tools")
 });
 
 pub struct Handler {
-    service: Service,
+    app: App,
     /// `None` over HTTP, where each request brings its own key.
-    who: Option<KeyHolder>,
+    caller: Option<Caller>,
     session: Mutex<Option<(AuthorizedSession, Leash)>>,
 }
 
 impl Handler {
-    pub fn new(service: Service, who: Option<KeyHolder>) -> Self {
-        Self { service, who, session: Mutex::default() }
+    pub(super) fn new(app: App, caller: Option<Caller>) -> Self {
+        Self { app, caller, session: Mutex::default() }
     }
 
     /// Calls take turns, in the order that the model made them.
     async fn call(
         &self,
-        who: &KeyHolder,
+        Caller { who, origin }: &Caller,
         call: Call,
         request_id: RequestId,
+        context: &RequestContext<RoleServer>,
     ) -> Result<Vec<ContentBlock>, Error> {
-        let mut held = self.session.lock().await;
+        let (service, mut held) = (&self.app.service, self.session.lock().await);
         if matches!(call, Call::Close) {
             if let Some((session, _leash)) = held.take() {
-                self.service.end(&session, request_id).await?;
+                service.end(&session, request_id).await?;
             }
             return Ok(vec![ContentBlock::text("The browser is closed.")]);
         }
         let mut lost: Option<EndReason> = None;
         if let Some((session, _)) = &*held {
-            lost = self.service.session(session).await?.end_reason;
+            lost = service.session(session).await?.end_reason;
         }
         let (session, _) = match held.take().filter(|_| lost.is_none()) {
             Some(running) => held.insert(running),
-            None => held.insert(self.service.create_leashed(who, "mcp", request_id).await?),
+            None => held.insert(service.create_leashed(who, "mcp", request_id.clone()).await?),
         };
         let notice =
             lost.map(|why| format!("The last browser ended ({why}), so this is a new, empty one."));
-        match (Box::pin(tools::run(&self.service, session, call)).await, notice) {
+        let outcome = match call {
+            Call::Human(request) => {
+                human::ask(&self.app, origin, session, request, request_id, context).await
+            }
+            call => Box::pin(tools::run(service, session, call)).await,
+        };
+        match (outcome, notice) {
             (Ok(content), notice) => {
                 Ok(notice.map(ContentBlock::text).into_iter().chain(content).collect())
             }
@@ -104,14 +112,14 @@ impl ServerHandler for Handler {
         let tool = TOOLS.iter().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
         let (http, request_id) = (context.extensions.get::<Parts>(), RequestId::random());
         let outcome = async {
-            let who = self
-                .who
+            let caller = self
+                .caller
                 .as_ref()
                 .or(http.and_then(|http| http.extensions.get()))
                 .ok_or(Error::Unauthorized)?;
             let call = arguments::read(tool, request.arguments.unwrap_or_default())
                 .map_err(Error::Invalid)?;
-            Box::pin(self.call(who, call, request_id.clone())).await
+            Box::pin(self.call(caller, call, request_id.clone(), &context)).await
         };
         let outcome = context
             .ct

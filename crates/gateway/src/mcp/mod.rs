@@ -2,6 +2,7 @@
 
 mod arguments;
 mod handler;
+mod human;
 mod tools;
 
 use std::future::ready;
@@ -24,10 +25,11 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::sync::CancellationToken;
 
 use self::handler::Handler;
-use crate::App;
 use crate::auth::Key;
+use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::socket::Upgrade;
+use crate::{App, Origin};
 
 /// The longest message, which has room for a file of 8 MiB.
 const MAX_MESSAGE: usize = 12 << 20;
@@ -35,6 +37,13 @@ const MAX_MESSAGE: usize = 12 << 20;
 /// The most HTTP clients that are remembered, and for how long after their last request.
 const MAX_CLIENTS: usize = 10_000;
 const FORGET_AFTER: Duration = Duration::from_secs(86_400);
+
+/// Who calls, and where they have reached the server.
+#[derive(Clone)]
+struct Caller {
+    who: KeyHolder,
+    origin: Origin,
+}
 
 #[derive(Clone)]
 struct Mcp {
@@ -51,9 +60,9 @@ pub fn routes(app: &App, stop: &CancellationToken) -> Router<App> {
         .disable_allowed_hosts()
         .with_max_request_body_bytes(MAX_MESSAGE)
         .with_cancellation_token(stop.child_token());
-    let (clients, service) = (Arc::new(clients), app.service.clone());
+    let (clients, app) = (Arc::new(clients), app.clone());
     let http = StreamableHttpService::new(
-        move || Ok(Handler::new(service.clone(), None)),
+        move || Ok(Handler::new(app.clone(), None)),
         clients.clone(),
         config,
     );
@@ -67,12 +76,13 @@ pub fn routes(app: &App, stop: &CancellationToken) -> Router<App> {
 async fn answer(
     State(app): State<App>,
     Key(who): Key,
+    Reached(origin): Reached,
     Extension(mcp): Extension<Mcp>,
     request: Request,
 ) -> Response {
-    let (mut parts, body) = request.into_parts();
+    let ((mut parts, body), caller) = (request.into_parts(), Caller { who, origin });
     if let Ok(upgrade) = Upgrade::from_request_parts(&mut parts, &()).await {
-        return over_websocket(&app, who, upgrade, mcp.stop);
+        return over_websocket(&app, caller, upgrade, mcp.stop);
     }
     let is_new = parts.method == Method::POST && !parts.headers.contains_key("mcp-session-id");
     if is_new && mcp.clients.sessions.read().await.len() >= MAX_CLIENTS {
@@ -81,17 +91,17 @@ async fn answer(
         return Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_clients", detail)
             .into_response();
     }
-    parts.extensions.insert(who);
+    parts.extensions.insert(caller);
     mcp.http.handle(Request::from_parts(parts, body)).await.map(Body::new)
 }
 
 fn over_websocket(
     app: &App,
-    who: KeyHolder,
+    caller: Caller,
     upgrade: Upgrade,
     stop: CancellationToken,
 ) -> Response {
-    let handler = Handler::new(app.service.clone(), Some(who));
+    let handler = Handler::new(app.clone(), Some(caller));
     upgrade.carry(app, MAX_MESSAGE, async move |socket| {
         let (sink, stream) = socket.split();
         let encode = |message: ServerJsonRpcMessage| {

@@ -11,7 +11,9 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 12] = [
+const SECTIONS: [&str; 14] = [
+    "viewer",
+    "recordings",
     "files",
     "tls",
     "log",

@@ -2,6 +2,7 @@
 
 mod load;
 mod values;
+mod viewer;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use serde::Deserialize;
 pub use self::load::load;
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};
+pub use self::viewer::{Recordings, Viewer};
 
 const DAY: u32 = 86_400;
 
@@ -40,6 +42,8 @@ pub struct Config {
     pub limits: Limits,
     pub network: Network,
     pub files: Files,
+    pub viewer: Viewer,
+    pub recordings: Recordings,
     pub jail: Jail,
     pub image: Image,
     pub vm: Vm,
@@ -62,6 +66,8 @@ impl Default for Config {
             limits: Limits::default(),
             network: Network::default(),
             files: Files::default(),
+            viewer: Viewer::default(),
+            recordings: Recordings::default(),
             jail: Jail::default(),
             image: Image::default(),
             vm: Vm::default(),
@@ -318,6 +324,6 @@ impl Config {
             self.network.upstream.is_some() || !self.network.upstream_resolves,
             "network.upstream_resolves needs network.upstream"
         );
-        Ok(())
+        self.viewer.check()
     }
 }

@@ -64,6 +64,12 @@ impl Host<'_> {
                 "{version} {} {}",
                 self.setup.kernel_args, self.monitors.host_fingerprint
             ),
+            has_empty_filter: vmm == Vmm::Firecracker
+                && self
+                    .monitors
+                    .firecracker
+                    .as_ref()
+                    .is_ok_and(|found| found.setup.has_empty_filter()),
             allow_unfiltered: config.firecracker.allow_unfiltered && host_is_emulated,
             kernel_args: self.setup.kernel_args.clone(),
         };

@@ -16,6 +16,18 @@ use crate::{Shape, guest};
 
 const MAX_ANSWER: usize = 64 << 10;
 
+/// The end of a BPF program that allows every call as soon as it has checked the architecture.
+const ALLOWS_EVERYTHING: &[u8] = b"\x15\0\0\x01\xff\xff\xff\xff\x06\0\0\0\0\0\xff\x7f";
+
+impl super::FirecrackerSetup {
+    /// Whether its filter allows everything, as that of a debug build or one for the GNU target
+    /// does. The kernel counts such a filter like any other, and shows its code only to root.
+    pub fn has_empty_filter(&self) -> bool {
+        let holder = fs::read(self.seccomp_filter.as_ref().unwrap_or(&self.program));
+        holder.is_ok_and(|bytes| memchr::memmem::find(&bytes, ALLOWS_EVERYTHING).is_some())
+    }
+}
+
 pub struct Api {
     sender: http1::SendRequest<Full<Bytes>>,
     _connection: AbortOnDropHandle<hyper::Result<()>>,

@@ -120,7 +120,7 @@ impl Factory {
         while !matches!(timeout(patience, machine.request(Request::Ping)).await, Ok(Ok(_))) {
             sleep(RETRY).await;
         }
-        api.map_or(Ok(true), |api| api.is_filtered())
+        api.map_or(Ok(true), |api| Ok(api.is_filtered()? && !self.settings.has_empty_filter))
     }
 }
 

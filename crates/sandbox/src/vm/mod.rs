@@ -52,6 +52,8 @@ pub struct Settings {
     pub templates: Option<PathBuf>,
     /// Everything besides the image and the shape that a template depends on.
     pub fingerprint: String,
+    /// What [`FirecrackerSetup::has_empty_filter`] says.
+    pub has_empty_filter: bool,
     /// Accepts a Firecracker that has no seccomp filter.
     pub allow_unfiltered: bool,
     /// The kernel's command line.

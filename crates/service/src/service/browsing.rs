@@ -43,9 +43,16 @@ impl Service {
         let live = self.0.running(session).await?;
         let (pages, downloads, denials) =
             (live.pages().await?, live.transfers.mark(), live.journal.denial_mark());
-        let outcome = match steps {
-            Steps::One(step) => pages.act(step, &live.transfers).await,
-            Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
+        let act = async {
+            match steps {
+                Steps::One(step) => pages.act(step, &live.transfers).await,
+                Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            () = live.control.taken() => return Err(Error::HumanInControl),
+            outcome = act => outcome,
         };
         let denied = live.journal.denials_since(denials);
         let page = match (outcome, denied.last()) {
@@ -136,20 +143,15 @@ impl Service {
         session: &AuthorizedSession,
         path: &FilePath,
     ) -> Result<(), Error> {
-        match self.0.running(session).await {
-            Ok(live) => live.transfers.remove_copy(path).await,
-            Err(Error::Ended(_)) => {}
-            Err(error) => return Err(error),
+        if let Some(live) = self.0.if_running(session).await? {
+            live.transfers.remove_copy(path).await;
         }
         self.0.files.remove(&session.id, path).await
     }
 
     /// Also checks that the session exists, so its id is safe as a folder's name.
     async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error> {
-        let live = match self.0.running(session).await {
-            Err(Error::Ended(_)) => return Ok(()),
-            other => other?,
-        };
+        let Some(live) = self.0.if_running(session).await? else { return Ok(()) };
         tokio::select! {
             () = live.transfers.catch_up() => {}
             _ = live.ended.wait() => {}

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use glovebox_browser::tabs;
-use glovebox_sandbox::{MissingLayer, Sandbox};
+use glovebox_sandbox::Sandbox;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::Inner;
@@ -65,17 +66,13 @@ impl Inner {
         tabs::set_viewport(&browser.relay, plan.browser.flavor(), viewport).await?;
 
         let now = Timestamp::now().as_millisecond();
-        let missing = |missing: &MissingLayer| model::MissingLayer {
-            layer: missing.layer.to_string(),
-            reason: missing.reason.clone(),
-        };
         let facts = Facts {
             expires_at: records::time(now + i64::from(plan.timeout_s) * 1000)?,
             isolation: backend.isolation,
             backend: backend.name.into(),
             emulated: backend.emulated,
             image: browser.sandbox.image().map(|image| image.manifest.digest.clone()),
-            missing_layers: browser.sandbox.missing_layers().iter().map(missing).collect(),
+            missing_layers: browser.sandbox.missing_layers().iter().map(Into::into).collect(),
             start: match start {
                 glovebox_sandbox::Start::Warm => Start::Warm,
                 glovebox_sandbox::Start::Cold => Start::Cold,
@@ -86,6 +83,7 @@ impl Inner {
             idle_timeout_s: plan.idle_timeout_s,
             viewport: plan.viewport,
             network: plan.network,
+            record: plan.record,
             metadata: plan.metadata,
         };
         let session = Session {
@@ -93,6 +91,8 @@ impl Inner {
             state: State::Running,
             cdp_url: None,
             viewer_url: None,
+            recording_url: None,
+            presence: None,
             created_at: records::time(now)?,
             facts,
             ended_at: None,
@@ -120,8 +120,17 @@ impl Inner {
         let _ = recorded.send(Ok(()));
 
         let proxy = self.egress.proxy(session.facts.network.clone(), live.journal.clone());
-        let end =
-            session::run(&live, &*sandbox, inbox, proxy, &session.facts, &self.stopping).await;
+        let (facts, is_over) = (&session.facts, CancellationToken::new());
+        let run = async {
+            let _over = is_over.drop_guard_ref();
+            session::run(&live, &*sandbox, inbox, proxy, facts, &self.stopping).await
+        };
+        let record = async {
+            if facts.record {
+                Box::pin(self.studio.record(&live, &is_over)).await;
+            }
+        };
+        let (end, ()) = tokio::join!(run, record);
         drop(sandbox);
         tracing::info!(request_id = %end.request_id, reason = %end.reason, detail = end.detail, "session ended");
         self.metrics.ended(end.reason);

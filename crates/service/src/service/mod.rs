@@ -2,6 +2,7 @@
 
 mod browsing;
 mod lifecycle;
+mod viewing;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -24,11 +25,12 @@ use crate::browsers::Browsers;
 use crate::files::Files;
 use crate::metrics::Metrics;
 use crate::model::{
-    Browser, EndReason, Event, EventQuery, NewSession, Page, Session, SessionQuery,
+    Browser, EndReason, Event, EventQuery, NewSession, Page, Session, SessionQuery, Status,
 };
 use crate::plan::Plan;
 use crate::records::Records;
 use crate::session::{End, Leash, Live};
+use crate::viewing::Studio;
 use crate::{
     AuthorizedSession, Caller, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs,
 };
@@ -46,6 +48,7 @@ struct Inner {
     egress: Egress,
     records: Records,
     files: Arc<Files>,
+    studio: Arc<Studio>,
     access: Access,
     admission: Admission,
     metrics: Metrics,
@@ -95,8 +98,23 @@ impl Service {
         let (headless, full) = (pool(Browser::Headless), pool(Browser::Full));
 
         let files = Arc::new(Files::open(settings.files.clone()).await.map_err(Error::internal)?);
-        let pruning = prune(records.store.clone(), settings.retention, Arc::clone(&files));
-        tokio::spawn(draining.clone().run_until_cancelled_owned(pruning));
+        let studio = Studio::open(settings.viewer.clone(), settings.media.clone());
+        let studio = Arc::new(studio.map_err(Error::internal)?);
+        let pruning = prune(
+            records.store.clone(),
+            settings.retention,
+            Arc::clone(&files),
+            Arc::clone(&studio),
+        );
+        let stopped = draining.clone().cancelled_owned();
+        // Stopping comes first, or a query that the closing store has failed would be logged.
+        tokio::spawn(async {
+            tokio::select! {
+                biased;
+                () = stopped => {}
+                () = pruning => {}
+            }
+        });
         Ok(Self(Arc::new(Inner {
             admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
             access: Access::new(admin),
@@ -110,6 +128,7 @@ impl Service {
             egress,
             records,
             files,
+            studio,
             headless,
             full,
             probed,
@@ -145,6 +164,24 @@ impl Service {
     /// The figures, in the OpenMetrics text format.
     pub fn metrics(&self, _: &KeyHolder) -> String {
         self.0.metrics.render(self.0.live().len(), self.0.headless.ready() + self.0.full.ready())
+    }
+
+    /// What the server runs on, and how full it is.
+    pub fn status(&self, _: &KeyHolder) -> Status {
+        let Inner { settings, backend, headless, full, probed, .. } = &*self.0;
+        Status {
+            version: env!("CARGO_PKG_VERSION"),
+            backend: backend.describe().name,
+            isolation: backend.describe().isolation,
+            emulated: backend.describe().emulated,
+            missing_layers: probed.1.iter().map(Into::into).collect(),
+            browser_version: probed.0.product.chars().take(100).collect(),
+            sessions_running: self.0.live().len(),
+            sessions_max: settings.max_sessions,
+            pool_ready: headless.ready() + full.ready(),
+            pool_size: settings.pool,
+            draining: self.check_health().is_err(),
+        }
     }
 
     /// The default browser's description of the DevTools protocol, as JSON.
@@ -260,10 +297,7 @@ impl Service {
         session: &AuthorizedSession,
         request_id: RequestId,
     ) -> Result<(), Error> {
-        let live = match self.0.running(session).await {
-            Err(Error::Ended(_)) => return Ok(()),
-            other => other?,
-        };
+        let Some(live) = self.0.if_running(session).await? else { return Ok(()) };
         live.request_stop(End { request_id, ..End::new(EndReason::Deleted, "it was deleted") });
         live.ended.wait().await;
         Ok(())
@@ -301,7 +335,7 @@ impl Inner {
     }
 }
 
-async fn prune(store: Store, retention: Duration, files: Arc<Files>) {
+async fn prune(store: Store, retention: Duration, files: Arc<Files>, studio: Arc<Studio>) {
     let ago = |time: Duration| Timestamp::now().as_millisecond() - time.as_millis() as i64;
     let mut ticks = interval(PRUNE_EVERY);
     loop {
@@ -313,6 +347,7 @@ async fn prune(store: Store, retention: Duration, files: Arc<Files>) {
                 tracing::error!(%error, session = id, "old files could not be deleted");
             }
         }
+        studio.prune().await;
         if let Err(error) = store.prune(ago(retention)).await {
             tracing::error!(%error, "old sessions could not be deleted");
         }

@@ -1,5 +1,6 @@
 //! Carries out actions, each under one deadline, and reports what they changed.
 
+mod account;
 mod fields;
 mod navigation;
 mod pointer;
@@ -11,12 +12,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
+pub use self::navigation::complete;
 use super::error::within;
 use super::model::{Action, Format, Outcome, Step, StepResult};
 use super::paging::Paged;
 use super::tabs::Tab;
 use super::{Error, Pages, READ_TIMEOUT, Turn, Uploads, changes, keys, view};
-use crate::CallError;
+use crate::{CallError, Deed};
 
 const MAX_STEPS: usize = 100;
 const MAX_TIMEOUT_MS: u32 = 120_000;
@@ -115,11 +117,14 @@ impl Turn<'_> {
         uploads: &dyn Uploads,
     ) -> Result<Option<Value>, Error> {
         let (pages, started) = (self.pages, Instant::now());
-        let deadline = started + timeout;
+        let (deadline, deed) = (started + timeout, self.account(action));
+        pages.relay.report(deed.clone());
         // These futures hold every action's state, which is too much to move about on the stack.
         let work = Box::pin(self.dispatch(action, deadline, uploads));
         let outcome = timeout_at(deadline + GRACE * pages.slowness, work).await;
-        let result = outcome.unwrap_or(Err(Error::Unresponsive(timeout)))?;
+        let result = outcome
+            .unwrap_or(Err(Error::Unresponsive(timeout)))
+            .inspect_err(|error| pages.relay.report(Deed { error: Some(error.code()), ..deed }))?;
 
         let tab = self.tab().await?;
         let is_navigation = matches!(action, Action::Navigate { .. });

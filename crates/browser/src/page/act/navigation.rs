@@ -130,7 +130,7 @@ impl Turn<'_> {
 }
 
 /// Adds the scheme that an address bar would.
-fn complete(url: &str) -> String {
+pub fn complete(url: &str) -> String {
     let (scheme, rest) = url.split_once(':').unwrap_or(("", url));
     let is_port =
         rest.split(['/', '?', '#']).next().is_some_and(|port| port.parse::<u16>().is_ok());

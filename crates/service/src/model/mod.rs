@@ -1,5 +1,7 @@
 //! The shapes that the API accepts and answers. Their comments are the OpenAPI descriptions.
 
+mod viewing;
+
 use std::fmt;
 
 use glovebox_policy::Isolation;
@@ -8,6 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
+
+pub use self::viewing::{
+    HandBack, HumanOutcome, HumanRequest, Link, LinkAccess, NewLink, Presence, Status,
+};
 
 /// What a new session should be like. Every field is optional.
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -29,6 +35,8 @@ pub struct NewSession {
     /// Narrows what the operator lets sessions reach.
     #[schema(value_type = Option<NetworkRules>)]
     pub network: Option<SessionRules>,
+    /// Keeps a video of it.
+    pub record: Option<bool>,
     /// The caller's own notes, at most 16 KiB as JSON.
     #[schema(value_type = Option<Object>)]
     pub metadata: Option<Map<String, Value>>,
@@ -90,9 +98,16 @@ pub struct Session {
     /// A browser-level CDP WebSocket, with a token for this session alone. Null once ended.
     #[schema(required)]
     pub cdp_url: Option<String>,
-    /// Where a person can watch. Null on a server without a viewer.
+    /// Where a person can watch and take control. Null once ended, or once the link `main` is
+    /// revoked.
     #[schema(required)]
     pub viewer_url: Option<String>,
+    /// Its video, with a token that opens only that, for a day. Null if there is none.
+    #[schema(required)]
+    pub recording_url: Option<String>,
+    /// The people in it. Null once ended.
+    #[schema(required)]
+    pub presence: Option<Presence>,
     /// When it was created.
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -140,6 +155,9 @@ pub struct Facts {
     /// Its own network rules.
     #[schema(value_type = NetworkRules)]
     pub network: SessionRules,
+    /// Whether it is recorded.
+    #[serde(default)]
+    pub record: bool,
     /// The caller's own notes.
     #[schema(value_type = Object)]
     pub metadata: Map<String, Value>,
@@ -152,6 +170,12 @@ pub struct MissingLayer {
     pub layer: String,
     /// Why the host cannot give it.
     pub reason: String,
+}
+
+impl From<&glovebox_sandbox::MissingLayer> for MissingLayer {
+    fn from(missing: &glovebox_sandbox::MissingLayer) -> Self {
+        Self { layer: missing.layer.to_string(), reason: missing.reason.clone() }
+    }
 }
 
 /// Whether a session still runs.
@@ -238,9 +262,24 @@ pub enum Happening {
     DownloadSaved { path: String, size: u64 },
     /// A download did not get there.
     DownloadFailed { name: String, rule: Option<String>, detail: String, request_id: String },
+    /// An agent began an action, through `via`: `api` or `cdp`. One of the API's that fails has a
+    /// second event, with `error`. What was typed or run is left out, and so is a URL's query.
+    Action { action: String, detail: String, via: String, error: Option<String> },
+    /// An agent asked for a person.
+    HumanRequested { reason: String, request_id: String },
+    /// A person took control, with this link.
+    ControlTaken { link: String, request_id: String },
+    /// They handed it back, or lost it when their viewer closed.
+    ControlReleased { link: String, handed_back: bool, request_id: String },
+    /// The recording's first frame.
+    RecordingStarted {},
+    /// The recording ended before the session did.
+    RecordingStopped { rule: Option<String>, detail: String, request_id: String },
+    /// The video stopped, and the session went on.
+    StreamFailed { rule: String, detail: String, request_id: String },
     /// A limit was enforced `count` times since the last such event.
     ResourceLimit { rule: String, detail: String, count: u64, request_id: String },
-    /// The session has had too many events, and only its end is recorded from here on.
+    /// The session has had too many actions, or too many other events, to store more of them.
     EventsTruncated { rule: String, detail: String, request_id: String },
 }
 

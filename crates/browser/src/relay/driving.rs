@@ -1,0 +1,163 @@
+//! Who drives the browser, in which tab, and what they do there.
+//!
+//! This keeps an agent and a person from getting in each other's way. It is no boundary: a client
+//! that may run a script in a page can do there whatever input could.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::dialogs;
+use super::envelope::Token;
+use crate::page::shorten;
+
+pub const REFUSAL: &str =
+    "human_in_control: a person has taken over this browser; try again when they hand it back";
+
+/// Keys, or turns of the wheel, that come closer together than this are one deed.
+const SAME_DEED: Duration = Duration::from_secs(2);
+
+/// The longest parameters that are read to describe a command.
+const MAX_PARAMS: usize = 16 << 10;
+
+/// What a client of the relay is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Someone's CDP client.
+    Client,
+    /// The service itself, acting for REST and MCP.
+    Service,
+    /// The service itself, showing the browser to people and acting for them.
+    Screen,
+}
+
+/// Something that an agent does, as a person who watches is told. It never holds what was typed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Deed {
+    /// Such as `click` or `navigate`.
+    pub action: String,
+    /// What it is done to.
+    pub detail: String,
+    /// Whether it came as raw CDP.
+    pub is_raw: bool,
+    /// The code of its error, on the second report of one that has failed.
+    pub error: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Driving {
+    pub has_person: bool,
+    target: watch::Sender<String>,
+    observer: Option<Box<dyn Fn(Deed) + Send>>,
+    last: Option<(Deed, Instant)>,
+}
+
+impl Driving {
+    pub fn observe(&mut self, observer: Box<dyn Fn(Deed) + Send>) {
+        self.observer = Some(observer);
+    }
+
+    pub fn targets(&self) -> watch::Receiver<String> {
+        self.target.subscribe()
+    }
+
+    pub fn may_steer(&self, role: Role) -> bool {
+        self.has_person == (role == Role::Screen)
+    }
+
+    /// If this makes `role` the driver of `target`, says how long it has to answer a dialog there.
+    pub fn drove(&mut self, target: Token, role: Role) -> Option<Duration> {
+        let grace = match role {
+            _ if !self.may_steer(role) => return None,
+            Role::Screen => return Some(dialogs::PERSON_GRACE),
+            Role::Service => dialogs::OWN_GRACE,
+            Role::Client => dialogs::GRACE,
+        };
+        if *self.target.borrow() != target.as_str() {
+            self.target.send_replace(target.as_str().into());
+        }
+        Some(grace)
+    }
+
+    pub fn report(&mut self, deed: Deed, now: Instant) {
+        let continues = |(last, at): (Deed, Instant)| last == deed && now - at < SAME_DEED;
+        let last = self.last.replace((deed.clone(), now));
+        if !(deed.is_raw && deed.detail.is_empty() && last.is_some_and(continues)) {
+            self.observer.iter().for_each(|observer| observer(deed.clone()));
+        }
+    }
+}
+
+/// Whether a CDP method is input or navigation.
+pub fn steers(method: &str) -> bool {
+    method.starts_with("Input.")
+        || matches!(
+            method,
+            "DOM.focus"
+                | "DOM.scrollIntoViewIfNeeded"
+                | "DOM.setFileInputFiles"
+                | "Page.bringToFront"
+                | "Page.close"
+                | "Page.navigate"
+                | "Page.navigateToHistoryEntry"
+                | "Page.reload"
+                | "Page.setDocumentContent"
+                | "Page.stopLoading"
+                | "Target.activateTarget"
+                | "Target.closeTarget"
+                | "Target.createTarget"
+        )
+}
+
+impl Deed {
+    pub(super) fn of_command(method: &str, params: &str) -> Option<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Params {
+            r#type: String,
+            url: String,
+            x: f32,
+            y: f32,
+        }
+        let read = (params.len() <= MAX_PARAMS).then(|| serde_json::from_str(params).ok());
+        let Params { r#type, url, x, y } = read.flatten().unwrap_or_default();
+        let (action, detail) = match (method, r#type.as_str()) {
+            ("Page.navigate", _) => ("navigate", Self::address(&url)),
+            ("Page.navigateToHistoryEntry", _) => ("navigate", "in the history".into()),
+            ("Page.reload", _) => ("reload", String::new()),
+            ("DOM.setFileInputFiles", _) => ("upload", String::new()),
+            ("Input.insertText", _) | (_, "keyDown" | "rawKeyDown") => ("type", String::new()),
+            (_, "mousePressed") => ("click", format!("at {x:.0}, {y:.0}")),
+            (_, "mouseWheel") => ("scroll", String::new()),
+            _ => return None,
+        };
+        Some(Self { action: action.into(), detail, is_raw: true, error: None })
+    }
+
+    /// A URL without the parts that may hold a credential.
+    pub(crate) fn address(url: &str) -> String {
+        let url = url.split(['?', '#']).next().unwrap_or_default();
+        let (start, rest) = url.split_at(url.find("//").map_or(0, |at| at + 2));
+        let authority = rest.split('/').next().unwrap_or_default();
+        match url.split_once(':') {
+            Some((scheme @ ("data" | "javascript"), _)) => format!("{scheme}:…"),
+            _ => shorten(
+                &[start, &rest[authority.rfind('@').map_or(0, |at| at + 1)..]].concat(),
+                200,
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_loses_its_credentials_query_and_content() {
+        let urls = ["https://u:p@a.test/@me?token=1#x", "data:text/html,secret", "u:p@a.test/x"];
+        assert_eq!(urls.map(Deed::address), ["https://a.test/@me", "data:…", "a.test/x"]);
+    }
+}

@@ -1,0 +1,154 @@
+//! What a viewer is shown beside the frames, and what it may send.
+
+use serde::{Deserialize, Serialize};
+
+/// The browser's state. Every string in it is a page's own, and bounded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct View {
+    /// Oldest first.
+    pub tabs: Vec<Tab>,
+    /// The id of the tab that is shown.
+    pub current: String,
+    /// The state of that tab.
+    #[serde(flatten)]
+    pub page: PageState,
+    /// What is only for the person who has control.
+    #[serde(skip)]
+    pub private: Private,
+}
+
+/// A tab.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Tab {
+    pub id: String,
+    pub title: String,
+    pub url: String,
+    #[serde(skip)]
+    pub(super) context: String,
+}
+
+/// The state of the tab that is shown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct PageState {
+    pub is_loading: bool,
+    pub has_crashed: bool,
+    pub can_go_back: bool,
+    pub can_go_forward: bool,
+    pub dialog: Option<Dialog>,
+}
+
+/// A JavaScript dialog.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Dialog {
+    pub kind: String,
+    pub message: String,
+    pub default_value: String,
+}
+
+/// What the page asks of the person who has control, or gives them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Private {
+    /// Their turn.
+    pub turn: Option<u64>,
+    /// The CSS name of the pointer's shape.
+    pub cursor: String,
+    /// The latest notice, and how many there have been.
+    pub notice: Option<(u64, std::sync::Arc<Notice>)>,
+}
+
+/// Something that the video cannot show.
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Notice {
+    /// A drop-down list has opened. `left_out` counts the options beyond the limit.
+    Select { options: Vec<Choice>, left_out: u32 },
+    /// A file chooser has opened.
+    FileChooser { multiple: bool },
+    /// The person has copied or cut this text, or the start of it.
+    Copied { text: String, truncated: bool },
+    /// What the person asked for cannot be done.
+    Error { detail: &'static str },
+}
+
+/// An option of a drop-down list.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Choice {
+    pub label: String,
+    pub group: String,
+    pub disabled: bool,
+    pub selected: bool,
+}
+
+/// Something that the person does. `x` and `y` are shares of the picture, from 0 to 1, and
+/// `modifiers` is the sum of Alt 1, Control 2, Meta 4 and Shift 8.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+#[expect(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Gesture {
+    /// The mouse moves, or a button does. The numbers are those of a DOM `MouseEvent`.
+    Mouse { phase: Phase, x: f32, y: f32, button: u8, buttons: u8, clicks: u8, modifiers: u8 },
+    /// The wheel turns, by pixels.
+    Wheel { x: f32, y: f32, dx: f32, dy: f32, modifiers: u8 },
+    /// The fingers that are down now.
+    Touch { phase: Phase, points: Vec<Finger> },
+    /// A key moves. `text` is what it types.
+    Key {
+        down: bool,
+        key: String,
+        code: String,
+        key_code: u8,
+        text: String,
+        modifiers: u8,
+        repeat: bool,
+    },
+    /// Text is pasted, or an input method commits it.
+    Text { text: String },
+    /// An input method shows unfinished text.
+    Compose { text: String },
+    /// The address bar is used.
+    Navigate { url: String },
+    /// Goes back.
+    Back {},
+    /// Goes forward.
+    Forward {},
+    /// Reloads.
+    Reload {},
+    /// Stops loading.
+    Stop {},
+    /// Opens a tab.
+    NewTab {},
+    /// Shows a tab.
+    SelectTab { id: String },
+    /// Closes a tab.
+    CloseTab { id: String },
+    /// Answers the dialog.
+    Dialog { accept: bool, text: String },
+    /// Picks an option of the open drop-down list.
+    Choose { index: u32 },
+}
+
+/// What a pointer does.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Phase {
+    Down,
+    Move,
+    Up,
+    Cancel,
+}
+
+/// A finger on the picture.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Finger {
+    pub id: u8,
+    pub x: f32,
+    pub y: f32,
+}

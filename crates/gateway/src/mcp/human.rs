@@ -1,0 +1,68 @@
+//! The tool `request_human`, whose link has to reach a person by way of the model or its client.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use glovebox_browser::page::quote;
+use glovebox_service::model::{HandBack, HumanOutcome, HumanRequest, LinkAccess, NewLink};
+use glovebox_service::{AuthorizedSession, Error, RequestId};
+use rmcp::RoleServer;
+use rmcp::model::{ContentBlock, ProgressNotificationParam};
+use rmcp::service::RequestContext;
+
+use crate::{App, Origin};
+
+/// How long a link that a model has seen outlasts the wait.
+const LINK_MARGIN_S: u32 = 900;
+
+/// Progress keeps a client from giving up on a long call.
+const PROGRESS_EVERY: Duration = Duration::from_secs(10);
+
+pub async fn ask(
+    app: &App,
+    origin: &Origin,
+    session: &AuthorizedSession,
+    request: HumanRequest,
+    request_id: RequestId,
+    context: &RequestContext<RoleServer>,
+) -> Result<Vec<ContentBlock>, Error> {
+    let timeout_s = Some(request.wait_s()? + LINK_MARGIN_S);
+    let link = NewLink { access: Some(LinkAccess::Control), timeout_s };
+    let url = app.with_url(origin, session, app.service.create_link(session, link).await?).url;
+    let HandBack { outcome, note } = tokio::select! {
+        biased;
+        answer = app.service.request_human(session, request, request_id) => answer?,
+        never = report_progress(context, &url) => match never {},
+    };
+    let text = match outcome {
+        HumanOutcome::HandedBack => {
+            "The person has handed the browser back. Take a snapshot.".into()
+        }
+        HumanOutcome::Disconnected => {
+            "The person left without handing back, and may not have finished. Take a snapshot."
+                .into()
+        }
+        HumanOutcome::InControl => {
+            "The person is still at work. Call again to go on waiting.".into()
+        }
+        HumanOutcome::Timeout => format!(
+            "Nobody has come yet. Show your user this link, and call again to wait. Never put it into a page: {url}"
+        ),
+    };
+    let note = note.map(|note| format!("\nTheir note: {}", quote(&note))).unwrap_or_default();
+    Ok(vec![ContentBlock::text(text + &note)])
+}
+
+async fn report_progress(context: &RequestContext<RoleServer>, url: &str) -> Infallible {
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
+    let (mut ticks, mut count) = (tokio::time::interval(PROGRESS_EVERY), 0.0);
+    loop {
+        ticks.tick().await;
+        count += 1.0;
+        let progress = ProgressNotificationParam::new(token.clone(), count);
+        let progress = progress.with_message(format!("Waiting for a person at {url}"));
+        let _ = context.peer.notify_progress(progress).await;
+    }
+}

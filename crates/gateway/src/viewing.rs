@@ -1,0 +1,88 @@
+//! The REST routes of links, and of asking for a person.
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use glovebox_service::model::{HandBack, HumanRequest, Link, NewLink, Page};
+use glovebox_service::{AuthorizedSession, RequestId};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::auth::ForSession;
+use crate::input::{Body, NoParams, Params};
+use crate::origin::Reached;
+use crate::problem::Problem;
+use crate::{App, Origin};
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(create_link, list_links))
+        .routes(routes!(revoke_link))
+        .routes(routes!(request_human))
+}
+
+/// Make a link to the viewer
+#[utoipa::path(post, path = "/v1/sessions/{id}/links", tag = "viewer", params(("id" = String, Path)),
+    request_body = Option<NewLink>, responses((status = 201, description = "It stands", body = Link)))]
+async fn create_link(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Reached(origin): Reached,
+    _: Params<NoParams>,
+    Body(request): Body<NewLink>,
+) -> Result<(StatusCode, Json<Link>), Problem> {
+    let link = app.service.create_link(&session, request).await?;
+    Ok((StatusCode::CREATED, Json(app.with_url(&origin, &session, link))))
+}
+
+/// List links
+#[utoipa::path(get, path = "/v1/sessions/{id}/links", tag = "viewer", params(("id" = String, Path)),
+    responses((status = 200, description = "All that stand, oldest first", body = Page<Link>)))]
+async fn list_links(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Reached(origin): Reached,
+) -> Result<Json<Page<Link>>, Problem> {
+    let links = app.service.links(&session).await?.into_iter();
+    let items = links.map(|link| app.with_url(&origin, &session, link)).collect();
+    Ok(Json(Page { items, next_cursor: None }))
+}
+
+/// Revoke a link
+///
+/// Its viewers close. It is safe to repeat.
+#[utoipa::path(delete, path = "/v1/sessions/{id}/links/{link}", tag = "viewer",
+    params(("id" = String, Path), ("link" = String, Path)),
+    responses((status = 204, description = "It opens nothing")))]
+async fn revoke_link(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    path: Result<Path<(String, String)>, axum::extract::rejection::PathRejection>,
+) -> Result<StatusCode, Problem> {
+    let Path((_, link)) = path.map_err(Problem::invalid)?;
+    app.service.revoke_link(&session, &link).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Ask for a person
+///
+/// The viewer and the dashboard show the reason until a person hands the browser back.
+#[utoipa::path(post, path = "/v1/sessions/{id}/request_human", tag = "viewer", params(("id" = String, Path)),
+    request_body = HumanRequest, responses((status = 200, description = "The wait is over", body = HandBack)))]
+async fn request_human(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    _: Params<NoParams>,
+    Body(request): Body<HumanRequest>,
+) -> Result<Json<HandBack>, Problem> {
+    Ok(Json(app.service.request_human(&session, request, request_id).await?))
+}
+
+impl App {
+    /// The token is in the fragment, which no browser sends to a server or names as a referrer.
+    pub fn with_url(&self, origin: &Origin, session: &AuthorizedSession, link: Link) -> Link {
+        let (id, token) = (session.id(), self.service.link_token(session, &link));
+        Link { url: format!("{origin}/view#session={id}&token={token}"), ..link }
+    }
+}

@@ -1,0 +1,207 @@
+//! Who drives a session: its agent, or one person.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use glovebox_browser::Relay;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+use crate::events::Journal;
+use crate::model::{HandBack, Happening, HumanOutcome, HumanRequest};
+use crate::plan::within;
+use crate::{Error, RequestId};
+
+const MAX_REASON: u32 = 1000;
+const MAX_NOTE: u32 = 2000;
+const DEFAULT_WAIT_S: u32 = 300;
+const MAX_WAIT_S: u32 = 3600;
+
+/// A waiting agent gives a person whose connection has dropped this long to come back.
+const RETURN: Duration = Duration::from_secs(10);
+
+pub struct Control {
+    room: watch::Sender<Room>,
+    /// The holder's number, apart from the rest, for the screen.
+    turn: watch::Sender<Option<u64>>,
+    relay: Relay,
+    journal: Arc<Journal>,
+}
+
+/// What every viewer is told.
+pub struct Room {
+    pub holder: Option<Person>,
+    /// Why the agent has asked for a person, while it waits.
+    pub reason: Option<String>,
+    pub viewers: usize,
+    admitted: u64,
+    /// When the agent last stopped waiting.
+    unasked: Instant,
+    /// How control was last given up since the agent asked.
+    answer: Option<HandBack>,
+}
+
+/// One viewer.
+#[derive(Clone)]
+pub struct Person {
+    pub number: u64,
+    pub link: String,
+    request_id: RequestId,
+}
+
+/// Takes a request off the viewers when its caller is answered, or has gone.
+struct Asking<'a>(&'a Control);
+
+impl Drop for Asking<'_> {
+    fn drop(&mut self) {
+        self.0.room.send_modify(|room| (room.reason, room.unasked) = (None, Instant::now()));
+    }
+}
+
+impl Control {
+    pub fn new(relay: Relay, journal: Arc<Journal>) -> Self {
+        let (holder, reason, viewers, admitted, answer) = Default::default();
+        let room = Room { holder, reason, viewers, admitted, answer, unasked: Instant::now() };
+        Self { room: watch::Sender::new(room), turn: watch::Sender::new(None), relay, journal }
+    }
+
+    pub fn room(&self) -> watch::Receiver<Room> {
+        self.room.subscribe()
+    }
+
+    pub fn turns(&self) -> watch::Receiver<Option<u64>> {
+        self.turn.subscribe()
+    }
+
+    /// Waits until a person has control.
+    pub async fn taken(&self) {
+        let _ = self.turns().wait_for(Option::is_some).await;
+    }
+
+    pub fn is_held_by(&self, person: &Person) -> bool {
+        *self.turn.borrow() == Some(person.number)
+    }
+
+    /// Since when the agent has not been waiting for a person; `None` while it is.
+    pub fn unasked_since(&self) -> Option<Instant> {
+        let room = self.room.borrow();
+        room.reason.is_none().then_some(room.unasked)
+    }
+
+    /// Whoever is admitted must [`leave`](Self::leave).
+    pub fn admit(&self, link: &str, most: usize, request_id: RequestId) -> Result<Person, Error> {
+        self.change(|room| {
+            if room.viewers >= most {
+                return Err(Error::TooManyViewers(most));
+            }
+            (room.viewers, room.admitted) = (room.viewers + 1, room.admitted + 1);
+            Ok(Person { number: room.admitted, link: link.into(), request_id })
+        })
+    }
+
+    pub fn leave(&self, person: &Person) {
+        self.room.send_modify(|room| {
+            room.viewers -= 1;
+            if self.is_held_by(person) {
+                self.vacate(room, HandBack { outcome: HumanOutcome::Disconnected, note: None });
+            }
+        });
+    }
+
+    pub fn take(&self, person: &Person) -> Result<(), Error> {
+        self.change(|room| match &room.holder {
+            Some(holder) if holder.number == person.number => Ok(()),
+            Some(_) => Err(Error::NoControl("someone else has control")),
+            None => {
+                (room.holder, room.answer) = (Some(person.clone()), None);
+                self.relay.set_person_in_control(true);
+                self.turn.send_replace(Some(person.number));
+                let (link, request_id) = (person.link.clone(), person.request_id.to_string());
+                self.journal.record(&Happening::ControlTaken { link, request_id });
+                Ok(())
+            }
+        })
+    }
+
+    /// Hands control back. While nobody has it, this just answers the agent's request.
+    pub fn release(&self, person: &Person, note: String) -> Result<(), Error> {
+        within("the note's length", length(&note), 0..=MAX_NOTE)?;
+        self.change(|room| {
+            if room.holder.is_some() && !self.is_held_by(person) {
+                return Err(Error::NoControl("someone else has control"));
+            }
+            let note = Some(note).filter(|note| !note.trim().is_empty());
+            self.vacate(room, HandBack { outcome: HumanOutcome::HandedBack, note });
+            Ok(())
+        })
+    }
+
+    /// Shows the agent's reason, and waits for a person to hand the browser back.
+    pub async fn ask(
+        &self,
+        request: HumanRequest,
+        request_id: RequestId,
+    ) -> Result<HandBack, Error> {
+        let (seconds, reason) = (request.wait_s()?, request.reason.trim().to_owned());
+        self.change(|room| match room.reason {
+            Some(_) => Err(Error::AlreadyRequested),
+            None => {
+                (room.reason, room.answer) = (Some(reason.clone()), None);
+                Ok(())
+            }
+        })?;
+        let _asking = Asking(self);
+        self.journal
+            .record(&Happening::HumanRequested { reason, request_id: request_id.to_string() });
+
+        let answer = timeout(Duration::from_secs(seconds.into()), self.answer()).await;
+        let outcome = match *self.turn.borrow() {
+            Some(_) => HumanOutcome::InControl,
+            None => HumanOutcome::Timeout,
+        };
+        Ok(answer.ok().flatten().unwrap_or(HandBack { outcome, note: None }))
+    }
+
+    async fn answer(&self) -> Option<HandBack> {
+        let mut room = self.room();
+        loop {
+            let answer = room.wait_for(|room| room.answer.is_some()).await.ok()?.answer.clone()?;
+            let has_left =
+                |room: &Room| room.answer.as_ref().is_some_and(|a| a.outcome == answer.outcome);
+            if answer.outcome == HumanOutcome::HandedBack
+                || timeout(RETURN, room.wait_for(|room| !has_left(room))).await.is_err()
+            {
+                return Some(answer);
+            }
+        }
+    }
+
+    fn vacate(&self, room: &mut Room, answer: HandBack) {
+        if let Some(Person { link, request_id, .. }) = room.holder.take() {
+            self.relay.set_person_in_control(false);
+            self.turn.send_replace(None);
+            let (handed_back, request_id) =
+                (answer.outcome == HumanOutcome::HandedBack, request_id.to_string());
+            self.journal.record(&Happening::ControlReleased { link, handed_back, request_id });
+        }
+        room.answer = Some(answer);
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Room) -> Result<T, Error>) -> Result<T, Error> {
+        let mut outcome = None;
+        self.room.send_if_modified(|room| outcome.insert(change(room)).is_ok());
+        outcome.expect("the closure has run")
+    }
+}
+
+impl HumanRequest {
+    /// Checks the request, and says for how many seconds it waits.
+    pub fn wait_s(&self) -> Result<u32, Error> {
+        within("the length of reason", length(self.reason.trim()), 1..=MAX_REASON)?;
+        within("timeout_s", self.timeout_s.unwrap_or(DEFAULT_WAIT_S), 0..=MAX_WAIT_S)
+    }
+}
+
+fn length(text: &str) -> u32 {
+    text.chars().count().try_into().unwrap_or(u32::MAX)
+}

@@ -1,0 +1,78 @@
+//! The links to one session's viewer that stand.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use crate::Error;
+use crate::access::new_link_id;
+use crate::model::{Link, LinkAccess, NewLink};
+use crate::plan::within;
+
+/// The id of the control link that every session starts with.
+pub const MAIN_LINK: &str = "main";
+
+const MAX_LINKS: usize = 100;
+const DEFAULT_TIMEOUT_S: u32 = 3600;
+
+/// Their `url` is empty, since that depends on where the server was reached.
+pub struct Links {
+    links: watch::Sender<Vec<Link>>,
+    session_end: Timestamp,
+}
+
+impl Links {
+    pub fn new(session_end: Timestamp) -> Self {
+        let (id, access, url) = (MAIN_LINK.into(), LinkAccess::Control, String::new());
+        let main = Link { id, access, url, expires_at: session_end };
+        Self { links: watch::Sender::new(vec![main]), session_end }
+    }
+
+    pub fn list(&self) -> Vec<Link> {
+        self.links.borrow().iter().filter(|link| stands(link)).cloned().collect()
+    }
+
+    pub fn get(&self, id: &str) -> Result<Link, Error> {
+        let links = self.links.borrow();
+        links.iter().find(|link| link.id == id && stands(link)).cloned().ok_or(Error::LinkExpired)
+    }
+
+    pub fn create(&self, NewLink { access, timeout_s }: NewLink) -> Result<Link, Error> {
+        let seconds = within("timeout_s", timeout_s.unwrap_or(DEFAULT_TIMEOUT_S), 1..=u32::MAX)?;
+        let end = Timestamp::now().as_millisecond() + i64::from(seconds) * 1000;
+        let link = Link {
+            id: new_link_id(),
+            access: access.unwrap_or_default(),
+            url: String::new(),
+            expires_at: crate::records::time(end)?.min(self.session_end),
+        };
+        let has_room = self.links.send_if_modified(|links| {
+            links.retain(stands);
+            let has_room = links.len() < MAX_LINKS;
+            links.extend(has_room.then(|| link.clone()));
+            has_room
+        });
+        has_room.then_some(link).ok_or(Error::TooManyLinks(MAX_LINKS))
+    }
+
+    pub fn revoke(&self, id: &str) {
+        self.links.send_modify(|links| links.retain(|link| link.id != id));
+    }
+
+    /// Waits until `link` has expired or been revoked. One that ends with the session leaves it to
+    /// the session to say why.
+    pub async fn fallen(&self, link: &Link) {
+        let left = match link.expires_at < self.session_end {
+            true => Timestamp::now().duration_until(link.expires_at).try_into().unwrap_or_default(),
+            false => Duration::MAX,
+        };
+        let mut links = self.links.subscribe();
+        let revoked = links.wait_for(|links| links.iter().all(|other| other.id != link.id));
+        let _ = tokio::time::timeout(left, revoked).await;
+    }
+}
+
+fn stands(link: &Link) -> bool {
+    Timestamp::now() < link.expires_at
+}

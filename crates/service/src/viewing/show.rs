@@ -1,0 +1,109 @@
+//! A session's screencast and encoder, which exist only while someone watches or records.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use glovebox_browser::screen::{self, Audience, Screen};
+use glovebox_stream::{Caster, MAX_JPEG_BYTES, MAX_SIDE, Picture};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Studio;
+use super::media::Media;
+use crate::connection::explained;
+use crate::model::Happening;
+use crate::session::Live;
+use crate::{Error, RequestId};
+
+/// A running session's thumbnail is taken at most this often, and given up on after this long.
+const THUMBNAIL_AGE: Duration = Duration::from_secs(2);
+
+pub struct Show {
+    pub screen: Screen,
+    pub caster: Arc<Caster>,
+    session: String,
+    media: Arc<Media>,
+    _reporter: AbortOnDropHandle<()>,
+}
+
+struct Encoder(Arc<Caster>);
+
+#[async_trait]
+impl Audience for Encoder {
+    fn limits(&self) -> (u16, usize) {
+        (MAX_SIDE, MAX_JPEG_BYTES)
+    }
+
+    fn show(&self, frame: Vec<u8>) {
+        self.0.submit(frame);
+    }
+
+    async fn has_room(&self) {
+        self.0.taken().await;
+    }
+}
+
+impl Drop for Show {
+    fn drop(&mut self) {
+        if let Some(last) = self.caster.picture() {
+            let (media, session) = (Arc::clone(&self.media), std::mem::take(&mut self.session));
+            spawn_blocking(move || media.save_thumbnail(&session, &last));
+        }
+    }
+}
+
+impl Studio {
+    /// The session's show, which is started if there is no sound one.
+    pub(super) async fn show(&self, live: &Live) -> Result<Arc<Show>, Error> {
+        // It is held while a show starts, so that two viewers who come together share one.
+        let mut current = live.show.lock().await;
+        if let Some(show) = current.upgrade().filter(|show| !show.caster.has_failed()) {
+            return Ok(show);
+        }
+        let caster = Arc::new(Caster::start(self.settings.max_bitrate)?);
+        let audience = Arc::new(Encoder(Arc::clone(&caster)));
+        let screen = Screen::open(&live.relay, audience, live.control.turns(), live.slowness).await;
+        let screen = explained(live, screen).await?;
+
+        let (watched, journal, session) =
+            (Arc::clone(&caster), Arc::clone(&live.journal), live.id.clone());
+        let report = async move {
+            let (detail, request_id) =
+                (watched.failed().await.to_string(), RequestId::random().to_string());
+            tracing::warn!(session, request_id, "a stream stopped: {detail}");
+            journal.record(&Happening::StreamFailed {
+                rule: "limits.frame".into(),
+                detail,
+                request_id,
+            });
+        };
+        let _reporter = AbortOnDropHandle::new(tokio::spawn(report));
+        let (session, media) = (live.id.clone(), Arc::clone(&self.media));
+        let show = Arc::new(Show { screen, caster, session, media, _reporter });
+        *current = Arc::downgrade(&show);
+        Ok(show)
+    }
+
+    /// Renews a running session's thumbnail, if it is old. A failure leaves the old one.
+    pub async fn photograph(&self, live: &Live) {
+        let current = live.show.lock().await;
+        if self.media.thumbnail_age(&live.id).is_some_and(|age| age < THUMBNAIL_AGE) {
+            return;
+        }
+        let (media, session) = (Arc::clone(&self.media), live.id.clone());
+        let saving = match current.upgrade().and_then(|show| show.caster.picture()) {
+            Some(picture) => spawn_blocking(move || media.save_thumbnail(&session, &picture)),
+            None => {
+                let glance = screen::glance(&live.relay, MAX_JPEG_BYTES, live.slowness);
+                let Ok(Ok(jpeg)) = timeout(THUMBNAIL_AGE * live.slowness, glance).await else {
+                    return;
+                };
+                let save = move |picture| media.save_thumbnail(&session, &picture);
+                spawn_blocking(move || Picture::decode(&jpeg).map_or((), save))
+            }
+        };
+        let _ = saving.await;
+    }
+}

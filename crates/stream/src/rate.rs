@@ -1,0 +1,165 @@
+//! Decides when the next frame is encoded, and how finely. It does no I/O, and is told the time.
+//!
+//! OpenH264's own rate control spreads a budget over a steady run of frames. A page is still for
+//! seconds and then changes whole, and what matters is how it looks once it is still again.
+
+use std::time::{Duration, Instant};
+
+/// The quantizers of a changing picture, from the finest to the coarsest, and of a still one.
+const MOVING: (u8, u8) = (31, 44);
+const SHARP: u8 = 20;
+
+/// A picture that has not changed for this long is sent again, sharp.
+const STILL: Duration = Duration::from_millis(200);
+
+/// So is one that has changed only a little for this long, such as text beside a spinner.
+const CALM: Duration = Duration::from_millis(500);
+const LITTLE: usize = 2000;
+
+/// A still picture is repeated, in a few bytes, so that a receiver notices a lost last packet.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+const FRAME_INTERVAL: Duration = Duration::from_millis(12);
+const KEY_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Frames are held back, and so dropped, while those before would take longer than this to send.
+const MAX_BACKLOG: Duration = Duration::from_millis(120);
+
+/// What there is to encode.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted {
+    pub change: bool,
+    pub key: bool,
+}
+
+/// How to encode a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub quantizer: u8,
+    pub as_key: bool,
+}
+
+pub struct Rate {
+    quantizer: u8,
+    /// When everything encoded so far will have been sent.
+    drained: Instant,
+    last_frame: Instant,
+    next_key: Instant,
+    /// When the picture last changed, and when its last large change had been sent, since it was
+    /// last sharp.
+    changed: Option<Instant>,
+    changed_much: Option<Instant>,
+}
+
+impl Rate {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            quantizer: MOVING.0,
+            drained: now,
+            last_frame: now.checked_sub(FRAME_INTERVAL).unwrap_or(now),
+            next_key: now,
+            changed: None,
+            changed_much: None,
+        }
+    }
+
+    /// When the next frame should be encoded.
+    pub fn due(&self, wanted: Wanted) -> Instant {
+        let reasons = [
+            wanted.change.then_some(self.last_frame),
+            wanted.key.then_some(self.next_key),
+            self.changed.map(|at| at + STILL),
+        ];
+        let earliest =
+            reasons.into_iter().flatten().fold(self.last_frame + HEARTBEAT, Instant::min);
+        let has_room = self.drained.checked_sub(MAX_BACKLOG).unwrap_or(self.drained);
+        earliest.max(has_room).max(self.last_frame + FRAME_INTERVAL)
+    }
+
+    pub fn plan(&mut self, wanted: Wanted, now: Instant) -> Plan {
+        let as_key = wanted.key && now >= self.next_key;
+        let is_calm = self.changed_much.is_some_and(|at| now >= at + CALM);
+        if !as_key && (!wanted.change || is_calm) {
+            return Plan { quantizer: SHARP, as_key };
+        }
+        self.quantizer = match self.drained.saturating_duration_since(now).as_millis() {
+            0 => self.quantizer - 1,
+            1..=30 => self.quantizer,
+            31..=80 => self.quantizer + 1,
+            _ => self.quantizer + 2,
+        }
+        .clamp(MOVING.0, MOVING.1);
+        Plan { quantizer: self.quantizer, as_key }
+    }
+
+    /// Notes a frame of `bytes` that was begun at `now`, and goes out at `bitrate` bits a second.
+    pub fn encoded(&mut self, plan: Plan, bytes: usize, bitrate: u32, now: Instant) {
+        let sending = Duration::from_secs_f64(bytes as f64 * 8.0 / f64::from(bitrate));
+        (self.drained, self.last_frame) = (self.drained.max(now) + sending, now);
+        if plan.as_key {
+            self.next_key = now + KEY_INTERVAL;
+        }
+        (self.changed, self.changed_much) = match plan.quantizer {
+            SHARP => (None, None),
+            _ => (Some(now), if bytes > LITTLE { Some(self.drained) } else { self.changed_much }),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CHANGE: Wanted = Wanted { change: true, key: false };
+
+    /// Encodes for ten seconds, and returns each frame's quantizer and size.
+    fn run(
+        wanted: impl Fn(usize) -> Wanted,
+        bytes: impl Fn(usize, u8) -> usize,
+        bitrate: u32,
+    ) -> Vec<(u8, usize)> {
+        let start = Instant::now();
+        let (mut rate, mut now, mut frames) = (Rate::new(start), start, Vec::new());
+        while now < start + Duration::from_secs(10) {
+            let wanted = wanted(frames.len());
+            now = rate.due(wanted).max(now);
+            let plan = rate.plan(wanted, now);
+            let size = bytes(frames.len(), plan.quantizer);
+            rate.encoded(plan, size, bitrate, now);
+            frames.push((plan.quantizer, size));
+        }
+        frames
+    }
+
+    #[test]
+    fn a_slow_link_gets_coarser_and_fewer_frames_within_its_rate() {
+        let frames = run(|_| CHANGE, |_, quantizer| 1_000_000 >> (quantizer / 6), 1_000_000);
+        let bits = frames.iter().map(|(_, bytes)| bytes * 8).sum::<usize>();
+        assert!((9_000_000..10_500_000).contains(&bits), "{bits}");
+        assert_eq!(frames.last().unwrap().0, MOVING.1);
+    }
+
+    #[test]
+    fn frames_that_are_far_apart_only_for_a_slow_link_are_not_taken_for_calm() {
+        assert!(run(|_| CHANGE, |_, _| 50_000, 200_000).iter().all(|frame| frame.0 != SHARP));
+    }
+
+    #[test]
+    fn a_still_page_is_sharpened_and_then_only_repeated_each_second() {
+        let frames = run(|n| Wanted { change: n == 0, key: false }, |_, _| 5000, 8_000_000);
+        assert_eq!([frames[0].0, frames[1].0], [MOVING.0, SHARP]);
+        assert_eq!(frames.len(), 12);
+    }
+
+    #[test]
+    fn a_page_with_a_spinner_is_sharpened_once() {
+        let frames = run(|_| CHANGE, |n, _| if n == 0 { 50_000 } else { 300 }, 8_000_000);
+        assert_eq!(frames.iter().filter(|(quantizer, _)| *quantizer == SHARP).count(), 1);
+    }
+
+    #[test]
+    fn endless_requests_get_four_keyframes_a_second() {
+        let frames = run(|_| Wanted { change: false, key: true }, |_, _| 100, 8_000_000);
+        assert_eq!(frames.iter().filter(|(quantizer, _)| *quantizer != SHARP).count(), 41);
+    }
+}

@@ -1,0 +1,54 @@
+//! A feed for a reliable connection, whose receiver acknowledges each frame.
+//!
+//! Such a connection loses nothing, so it would queue without end. While too much is under way,
+//! frames are dropped here instead.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::estimate::Estimate;
+use crate::{Codec, Error, Feed, Frame};
+
+/// No frame is sent while one has been under way for longer than this.
+const MAX_AGE: Duration = Duration::from_secs(1);
+
+/// The frames of a [`Feed`] that its receiver has room for.
+pub struct Window {
+    feed: Feed,
+    estimate: Estimate,
+    under_way: VecDeque<(Instant, usize)>,
+}
+
+impl Window {
+    /// Takes over `feed`.
+    pub fn new(feed: Feed) -> Self {
+        let estimate = Estimate::new(feed.max_bitrate(), Instant::now());
+        feed.limit(estimate.bitrate());
+        Self { feed, estimate, under_way: VecDeque::new() }
+    }
+
+    /// The next frame to send. It never comes while the window is full. Cancelling loses nothing.
+    pub async fn next(&mut self) -> Result<Frame, Error> {
+        let most = if self.feed.codec() == Codec::Jpeg { 2 } else { 90 };
+        let is_old = |(sent, _): &(Instant, usize)| sent.elapsed() > MAX_AGE;
+        if self.under_way.len() >= most || self.under_way.front().is_some_and(is_old) {
+            std::future::pending::<()>().await;
+        }
+        let frame = self.feed.next().await?;
+        self.under_way.push_back((Instant::now(), frame.data.len()));
+        Ok(frame)
+    }
+
+    /// The oldest frame under way has arrived.
+    pub fn acknowledge(&mut self) {
+        let Some((sent, bytes)) = self.under_way.pop_front() else { return };
+        self.estimate.arrived(bytes, sent.elapsed().as_secs_f64());
+        self.estimate.update(Instant::now());
+        self.feed.limit(self.estimate.bitrate());
+    }
+
+    /// The receiver cannot go on without a keyframe.
+    pub fn want_key(&self) {
+        self.feed.want_key();
+    }
+}

@@ -1,0 +1,126 @@
+// A person at the viewer, in a real Chromium.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+
+import { chromium } from "playwright-core";
+
+import { eventually } from "./wait.js";
+
+// Without mDNS, WebRTC sends nothing but its checks of the server under test.
+const QUIET = ["--disable-background-networking", "--disable-features=WebRtcHideLocalIpsWithMdns"];
+
+/** The person's own browser. `wrapper` is a command that it is started under. */
+export function personsBrowser({ wrapper, args = [] } = {}) {
+  const program = String(execFileSync("sh", ["-c", "command -v chromium-headless-shell"])).trim();
+  const options = { executablePath: wrapper?.(program) ?? program, args: [...QUIET, ...args] };
+  return chromium.launch(options);
+}
+
+export class Person {
+  /** Opens `url`, until the test `t` ends. A script error or a breach of CSP fails the test. */
+  static async open(t, browser, url, { before, ...options } = {}) {
+    const context = await browser.newContext({
+      viewport: { width: 1640, height: 920 },
+      ...options,
+    });
+    const [page, faults] = [await context.newPage(), []];
+    page.on("pageerror", (error) => faults.push(error.message));
+    page.on(
+      "console",
+      (line) => /Content Security|Trusted/.test(line.text()) && faults.push(line.text()),
+    );
+    t.after(async () => {
+      await context.close();
+      assert.deepEqual(faults, []);
+    });
+    await page.addInitScript(() => {
+      const remembering = (Original, list) =>
+        Original &&
+        class extends Original {
+          constructor(...all) {
+            super(...all);
+            list.push(this);
+          }
+        };
+      window.RTCPeerConnection = remembering(window.RTCPeerConnection, (window.peers = []));
+      window.WebSocket = remembering(window.WebSocket, (window.sockets = []));
+    });
+    await before?.(page);
+    await page.goto(url);
+    return Object.assign(new Person(), { page, context });
+  }
+
+  /** Opens a viewer, and waits until it shows the page over WebRTC. */
+  static async watch(t, browser, url, options) {
+    const person = await Person.open(t, browser, url, options);
+    await person.sees("#status", "Live · WebRTC");
+    return person;
+  }
+
+  /** Waits until the element is shown with these words. */
+  sees(selector, words) {
+    return this.page.locator(selector).filter({ hasText: words }).first().waitFor();
+  }
+
+  async take() {
+    await this.page.getByRole("button", { name: "Take control" }).click();
+    await this.sees("#driver", "You have control");
+  }
+
+  async handBack() {
+    await this.page.getByRole("button", { name: "Hand back" }).click();
+    await this.sees("#driver", "The agent is driving");
+  }
+
+  /** Where a point of the remote page, which is 1280 pixels wide, is on this screen. */
+  async point(x, y) {
+    const box = await this.page.locator("#picture").boundingBox();
+    return [box.x + (x * box.width) / 1280, box.y + (y * box.width) / 1280];
+  }
+
+  async click(x, y, options) {
+    await this.page.mouse.click(...(await this.point(x, y)), options);
+  }
+
+  /** The red, green and blue of a point of the picture. */
+  colour(x, y) {
+    return this.page.evaluate(
+      ([x, y]) => {
+        const context = new OffscreenCanvas(1, 1).getContext("2d");
+        context.drawImage(
+          document.querySelector("#picture :is(video, canvas):not([hidden])"),
+          -x,
+          -y,
+        );
+        return [...context.getImageData(0, 0, 1, 1).data].slice(0, 3);
+      },
+      [x, y],
+    );
+  }
+
+  /** Waits until a point of the picture has this colour. */
+  async seesColour(expected, x = 640, y = 600) {
+    let seen;
+    const matches = async () => {
+      seen = await this.colour(x, y);
+      return seen.every((value, index) => Math.abs(value - expected[index]) <= 6);
+    };
+    await eventually(matches).catch(() => assert.deepEqual(seen, expected));
+  }
+
+  /** What `getStats()` says of the video. */
+  stats() {
+    return this.page.evaluate(async () => {
+      const all = [...(await window.peers.at(-1).getStats()).values()];
+      const video = all.find(({ type }) => type === "inbound-rtp");
+      const pair = all.find(({ type, nominated }) => type === "candidate-pair" && nominated);
+      const find = (wanted) => all.find(({ id }) => id === wanted);
+      return {
+        ...video,
+        codec: find(video?.codecId)?.mimeType,
+        server: find(pair?.remoteCandidateId),
+      };
+    });
+  }
+}

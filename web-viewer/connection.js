@@ -1,0 +1,110 @@
+// The viewer's WebSocket, which comes back by itself until the server says that it is over.
+
+const RETRY_MS = [300, 1000, 2000, 4000];
+
+export class Connection {
+  /** @type {WebSocket | undefined} */
+  #socket;
+  #events = new EventTarget();
+  #failures = 0;
+  #isOver = false;
+  #base;
+  #token;
+
+  /**
+   * @param {string} session
+   * @param {string} token
+   */
+  constructor(session, token) {
+    this.#base = new URL(`v1/sessions/${encodeURIComponent(session)}/viewer`, location.href).href;
+    this.#token = token;
+    this.on("hello", () => (this.#failures = 0));
+    this.on("closed", () => (this.#isOver = true));
+  }
+
+  /**
+   * @template {keyof Messages} Type
+   * @param {Type} type
+   * @param {(message: Messages[Type]) => unknown} handler
+   */
+  on(type, handler) {
+    this.#events.addEventListener(type, (event) => {
+      handler(/** @type {CustomEvent} */ (event).detail);
+    });
+  }
+
+  open() {
+    this.#isOver = false;
+    const url = `${this.#base.replace("http", "ws")}?token=${encodeURIComponent(this.#token)}`;
+    const socket = (this.#socket = new WebSocket(url));
+    socket.binaryType = "arraybuffer";
+    socket.onmessage = ({ data }) => {
+      if (typeof data === "string") {
+        const message = JSON.parse(data);
+        return this.#emit(message.type, message);
+      }
+      const bytes = new Uint8Array(data);
+      this.#emit("frame", { isKey: bytes[0] === 1, data: bytes.subarray(1) });
+    };
+    socket.onclose = () => socket === this.#socket && !this.#isOver && this.#recover();
+  }
+
+  /**
+   * @param {string} type
+   * @param {object} [fields]
+   */
+  send(type, fields) {
+    if (this.#socket?.readyState !== WebSocket.OPEN) return;
+    // Half of a surrogate pair is not text, and the server would refuse the whole message.
+    const text = JSON.stringify({ type, ...fields }, (_, value) =>
+      typeof value === "string" ? value.toWellFormed() : value,
+    );
+    this.#socket.send(text);
+  }
+
+  /**
+   * Acts in the page.
+   *
+   * @param {string} type
+   * @param {object} [fields]
+   */
+  perform(type, fields) {
+    this.send("input", { gesture: { type, ...fields } });
+  }
+
+  /** @param {File} file */
+  async upload(file) {
+    const url = `${this.#base}/files/${encodeURIComponent(file.name)}`;
+    const response = await fetch(url, { method: "PUT", headers: this.#headers(), body: file });
+    if (!response.ok) throw new Error((await response.json()).detail);
+  }
+
+  #headers() {
+    return { authorization: `Bearer ${this.#token}` };
+  }
+
+  /**
+   * @param {string} type
+   * @param {object} detail
+   */
+  #emit(type, detail) {
+    this.#events.dispatchEvent(new CustomEvent(type, { detail }));
+  }
+
+  /** A page cannot read why its WebSocket was refused, but it can ask the same URL over HTTP. */
+  async #recover() {
+    this.#emit("dropped", {});
+    try {
+      const signal = AbortSignal.timeout(5000);
+      const response = await fetch(this.#base, { headers: this.#headers(), signal });
+      if (response.status < 500 && response.status !== 426) {
+        const problem = await response.json();
+        const end_reason = problem.detail.match(/\((\w+)\)/)?.[1];
+        return this.#emit("closed", { ...problem, end_reason });
+      }
+    } catch {
+      // The server is out of reach, which may pass.
+    }
+    setTimeout(() => this.open(), RETRY_MS[Math.min(this.#failures++, RETRY_MS.length - 1)]);
+  }
+}
