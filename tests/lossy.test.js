@@ -48,7 +48,7 @@ describe("from another host", onlyIf(isRoot, "making networks needs root"), () =
     assert.equal((await person.stats()).packetsReceived ?? 0, 0);
   });
 
-  test("UDP that stops in mid-stream is fallen back from too", async (t) => {
+  test("UDP that stops in mid-stream is fallen back from, and returned to", async (t) => {
     const { paint, url } = await noisy(t);
     const person = await Person.watch(t, browser, url);
     assert.equal((await person.stats()).server.address, NEAR);
@@ -56,6 +56,23 @@ describe("from another host", onlyIf(isRoot, "making networks needs root"), () =
     await paint(BLUE);
     await person.sees("#status", "Live · WebSocket");
     await person.seesColour(BLUE);
+    await person.page.waitForFunction(() => window.peers.length > 1);
+    far.drop();
+    await person.sees("#status", "Live · WebRTC");
+    await paint(RED);
+    await person.seesColour(RED);
+  });
+
+  test("a person whose network goes silent loses control, is told, and gets it back", async (t) => {
+    const { agent, url } = await noisy(t);
+    await agent.evaluate("clearInterval(noise)");
+    const person = await Person.watch(t, browser, url);
+    await person.take();
+    far.drop("meta l4proto { tcp, udp }");
+    await person.sees("#curtain", "Reconnecting");
+    await eventually(async () => !(await server.get(agent.route)).presence.human_in_control);
+    far.drop();
+    await person.sees("#driver", "You have control");
   });
 
   test("5% loss is mended by retransmission, and the picture goes on", async (t) => {

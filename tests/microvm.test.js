@@ -153,10 +153,13 @@ describe(
     });
 
     test("a guest that never answers is given up at the deadline", async () => {
-      const vm = { kernel_args: "rdinit=/none root=/dev/none rootwait", boot_timeout_s: 3 };
+      const vm = {
+        kernel_args: "rdinit=/none root=/dev/none rootwait",
+        boot_timeout_s: 3 * slowness,
+      };
       await assert.rejects(
         Server.start({ config: { limits, vm } }),
-        /did not answer in 3s \(vm\.boot_timeout_s\)/,
+        /did not answer in \d+s \(vm\.boot_timeout_s\)/,
       );
     });
 

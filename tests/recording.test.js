@@ -5,6 +5,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { Cdp } from "./support/cdp.js";
 import { Server, scratch } from "./support/server.js";
@@ -120,7 +121,10 @@ test("it plays after its browser has crashed", async () => {
 
 test("it plays after the server was killed, until its retention is over", async (t) => {
   const first = await Server.start({ args });
-  const { session } = await filmed(first, ["lime", "red"]);
+  const { session, tab } = await filmed(first, ["lime"]);
+  await tab.goto(site.page(`<body style="background: red">`));
+  // What is older than this must survive.
+  await sleep(3000);
   await first.crash({ launcherToo: false });
   const second = await Server.start({ dataDir: first.dataDir });
   assert.deepEqual((await played(second, session)).colours, ["lime", "red"]);

@@ -140,8 +140,17 @@ test("a drop-down list is picked from, also in a frame of another site", async (
   await option("<b>Date</b>").click();
   await eventually(async () => /combobox "List".*Date/.test(await agent.text()));
 
-  await person.page.keyboard.press("Space");
-  await option("Cherry").waitFor();
+  await person.handBack();
+  await person.take();
+  await eventually(async () => {
+    await person.page.keyboard.press("Space");
+    return option("Cherry")
+      .waitFor({ timeout: 2000 })
+      .then(
+        () => true,
+        () => false,
+      );
+  });
   await person.page.keyboard.press("ArrowUp");
   await person.page.keyboard.press("Enter");
   await eventually(async () =>
@@ -181,8 +190,40 @@ test("a dialog waits for the person, though Playwright would dismiss it", async 
   assert.ok(playwright.isConnected());
 });
 
+test("a dialog from before the viewer came survives an onlooker, and is answered", async (t) => {
+  const agent = await Agent.start(t, server, site);
+  await agent.show(
+    `<body style="background: red"><button onclick="document.title = confirm('Pay?')">Go</button>`,
+  );
+  const onlooker = await Person.watch(t, browser, agent.session.viewer_url);
+  assert.equal((await agent.click("Go")).dialog.message, "Pay?");
+  await onlooker.sees("#dialog", "Pay?");
+  await onlooker.page.close();
+  await eventually(async () => (await server.get(agent.route)).presence.viewers === 0);
+
+  const person = await inControl(t, agent.session);
+  await person.seesColour([255, 0, 0]);
+  await person.page.getByRole("button", { name: "OK" }).click();
+  await person.page.locator("#dialog").waitFor({ state: "hidden" });
+  await person.handBack();
+  assert.equal(await agent.evaluate("document.title"), "true");
+});
+
+test("a pop-up that the person did not ask for gets none of their keys", async (t) => {
+  const { session, holds, tab } = await onForm(t);
+  const person = await inControl(t, session);
+  await person.click(...TEXT);
+  await person.page.keyboard.type("pass");
+  await holds("text.value", "pass");
+  await tab.evaluate(`void window.open("${site.page("<title>Advert</title>")}")`);
+  await person.sees("#tabs", "Advert");
+  await person.page.keyboard.type("word");
+  await holds("text.value", "password");
+});
+
 test("a file chooser takes files from the person's own disk", async (t) => {
-  const { session, holds } = await onForm(t);
+  const { agent, session, holds } = await onForm(t);
+  await agent.text();
   const person = await inControl(t, session);
   await person.click(...FILE);
   await person.sees("#chooser", "The page asks for files");
@@ -192,6 +233,8 @@ test("a file chooser takes files from the person's own disk", async (t) => {
     ["a #1.txt", "in a #1.txt"],
     ["报告.txt", "in 报告.txt"],
   ]);
+  await person.handBack();
+  assert.equal((await agent.act({ type: "scroll" })).file_chooser, undefined);
 });
 
 test("the address bar, the history, pop-ups and tabs work", async (t) => {
@@ -232,12 +275,15 @@ test("the address bar, the history, pop-ups and tabs work", async (t) => {
 
 test("meanwhile the agent is refused, its CDP stays connected, and leaving gives control back", async (t) => {
   const { agent, session, tab, holds } = await onForm(t);
-  const waiting = agent.attempt({ type: "wait", text: "never" });
+  const waiting = agent.attempt([{ type: "scroll" }, { type: "wait", text: "never" }]);
   await eventually(async () =>
     (await server.events(session, "action")).some(({ action }) => action === "wait"),
   );
   const person = await inControl(t, session);
-  assert.deepEqual([(await waiting).status, (await waiting).body.code], [409, "human_in_control"]);
+  const { results, failed_index } = (await waiting).body;
+  assert.deepEqual([results[0].ok, failed_index, results[1].code], [true, 1, "human_in_control"]);
+  const closing = `/json/close/${tab.targetId}`;
+  assert.equal((await server.request("GET", closing, { token: session.token })).status, 409);
   await agent.refused({ type: "evaluate", expression: "1" }, "human_in_control");
   assert.equal((await agent.attempt([{ type: "reload" }])).status, 409);
   assert.match(await agent.text(), /textbox "Text"/);
@@ -295,7 +341,12 @@ test("a view-only link sends no input, even by hand, and opens nothing else", as
   }
   driver.send({ type: "offer", sdp: "m=video rubbish" });
   await driver.next("no_webrtc");
+  driver.send({ type: "files", names: Array(101).fill("a") });
+  assert.match((await driver.next("error")).detail, /at most 100/);
   driver.send(typing("genuine"));
+  await holds("text.value", "genuine");
+  driver.send(typing("x".repeat(1 << 20)));
+  await once(driver.socket, "close").catch(() => {});
   await holds("text.value", "genuine");
 
   const routes = [
@@ -310,6 +361,9 @@ test("a view-only link sends no input, even by hand, and opens nothing else", as
   ];
   for (const [method, path] of routes.map((route) => route.split(" "))) {
     assert.equal((await server.request(method, agent.route + path, { token })).status, 403, path);
+  }
+  for (const path of ["/json/version", "/json/protocol", "/v1/status"]) {
+    assert.equal((await server.request("GET", path, { token })).status, 403, path);
   }
   const other = await Agent.start(t, server, site);
   assert.equal((await server.request("GET", `${other.route}/viewer`, { token })).status, 403);
@@ -332,6 +386,8 @@ test("a link that expires or is revoked closes its viewer, and takes control wit
   await person.sees("#curtain", "expired or been revoked");
   assert.equal((await server.get(agent.route)).viewer_url, null);
   assert.equal((await link(session, { timeout_s: 1e9 })).expires_at, session.expires_at);
+  for (let count = 1; count < 100; count++) await link(session, {});
+  assert.equal((await server.request("POST", `${agent.route}/links`)).body.code, "too_many_links");
 });
 
 test("request_human shows its reason, and waits for the hand-back", async (t) => {
@@ -374,12 +430,16 @@ test("over MCP the model gets a link for its user, and then waits", async (t) =>
   };
   const [url] = (await ask({ timeout_s: 0 })).match(/http\S+/);
   const person = await Person.watch(t, browser, url);
+  await person.sees("#request", "Solve the puzzle");
   await person.take();
   await assert.rejects(call("press_key", { key: "a" }), /human_in_control/);
-  const waiting = ask();
-  await person.sees("#request", "Solve the puzzle");
+  assert.match(await ask({ timeout_s: 1 }), /still at work/);
+  assert.equal(progress.at(-1), `Waiting for a person at ${url}`);
   await person.handBack();
-  assert.match(await waiting, /handed the browser back/);
-  assert.match(progress.at(-1), /Waiting for a person at http/);
+  assert.match(await ask(), /handed the browser back/);
+
+  await ask({ timeout_s: 0 });
+  await person.sees("#request", "Solve the puzzle");
   await call("press_key", { key: "a" });
+  await person.page.locator("#request").waitFor({ state: "hidden" });
 });

@@ -128,6 +128,31 @@ for (const kind of ["headless", "full"]) {
   });
 }
 
+test("a thumbnail, and a viewer that comes and goes, leave a client's emulation alone", async (t) => {
+  const agent = await Agent.start(t, server, site);
+  const remote = await chromium.connectOverCDP(agent.session.cdp_url);
+  const page = await remote.newPage({
+    colorScheme: "dark",
+    hasTouch: true,
+    viewport: { width: 500, height: 400 },
+  });
+  await page.goto(site.url());
+  await page.emulateMedia({ media: "print" });
+  const traits = () =>
+    page.evaluate(() => [
+      ...["print", "(prefers-color-scheme: dark)"].map((query) => matchMedia(query).matches),
+      ...[navigator.maxTouchPoints, innerWidth, document.hasFocus()],
+    ]);
+  const before = await traits();
+  assert.equal((await agent.raw("thumbnail")).status, 200);
+  assert.deepEqual(await traits(), before);
+  const person = await Person.watch(t, browser, agent.session.viewer_url);
+  await person.take();
+  await person.page.close();
+  await eventually(() => encoders() === 0);
+  assert.deepEqual(await traits(), before);
+});
+
 test("a page's title, address and controls stay text, under a strict policy", async (t) => {
   const agent = await Agent.start(t, server, site);
   const markup = "<img src=x onerror=alert(1)>";

@@ -2,7 +2,11 @@
 
 const RETRY_MS = [300, 1000, 2000, 4000];
 
+/** The server says something every five seconds, so this long without a word is a dead connection. */
+const SILENCE_MS = 15_000;
+
 export class Connection {
+  #watchdog = 0;
   /** @type {WebSocket | undefined} */
   #socket;
   #events = new EventTarget();
@@ -35,10 +39,23 @@ export class Connection {
 
   open() {
     this.#isOver = false;
+    if (this.#socket) this.#socket.onclose = null;
     const url = `${this.#base.replace("http", "ws")}?token=${encodeURIComponent(this.#token)}`;
     const socket = (this.#socket = new WebSocket(url));
     socket.binaryType = "arraybuffer";
+    const abandon = () => {
+      clearTimeout(this.#watchdog);
+      socket.onmessage = socket.onclose = null;
+      socket.close();
+      if (!this.#isOver) this.#recover();
+    };
+    const expectMore = () => {
+      clearTimeout(this.#watchdog);
+      this.#watchdog = setTimeout(abandon, SILENCE_MS);
+    };
+    expectMore();
     socket.onmessage = ({ data }) => {
+      expectMore();
       if (typeof data === "string") {
         const message = JSON.parse(data);
         return this.#emit(message.type, message);
@@ -46,7 +63,7 @@ export class Connection {
       const bytes = new Uint8Array(data);
       this.#emit("frame", { isKey: bytes[0] === 1, data: bytes.subarray(1) });
     };
-    socket.onclose = () => socket === this.#socket && !this.#isOver && this.#recover();
+    socket.onclose = abandon;
   }
 
   /**

@@ -8,6 +8,12 @@ const HEAD_START_MS = 1500;
 /** Even a still page sends a packet each second, so this many seconds without one is a fault. */
 const SILENT_S = 3;
 
+/** So is this many without a whole frame, as on a path that loses every large packet. */
+const FROZEN_S = 8;
+
+/** A connection that has failed is tried again after this long, and then ever less often. */
+const RETRY_MS = 5000;
+
 const BLOCKED = "UDP is not getting through";
 const CODEC = "avc1.42e02a";
 
@@ -29,6 +35,8 @@ export class Video {
    */
   #fallback;
   #timer = 0;
+  /** @type {{ hello: Hello, pause: number } | undefined} */
+  #retry;
   #drawing = Promise.resolve();
 
   /**
@@ -38,7 +46,10 @@ export class Video {
   constructor(connection, onShown) {
     this.#connection = connection;
     this.#onShown = onShown;
-    connection.on("hello", (hello) => this.#start(hello).catch((e) => this.#giveUp(String(e))));
+    connection.on("hello", (hello) => {
+      this.#retry = { hello, pause: RETRY_MS };
+      this.#start(hello).catch((error) => this.#giveUp(`${error}`));
+    });
     connection.on("answer", ({ sdp }) =>
       this.#peer?.setRemoteDescription({ type: "answer", sdp }).catch((e) => this.#giveUp(`${e}`)),
     );
@@ -86,13 +97,14 @@ export class Video {
    * @param {RTCPeerConnection} peer
    */
   async #guard(peer) {
-    let [last, silent] = [{ packetsReceived: 0, framesDecoded: 0 }, 0];
+    let [last, silent, frozen] = [{ packetsReceived: 0, framesDecoded: 0 }, 0, 0];
     while (peer === this.#peer) {
       const all = [...(await peer.getStats()).values()];
       const now = { ...last, ...all.find(({ type }) => type === "inbound-rtp") };
       silent = now.packetsReceived > last.packetsReceived ? 0 : silent + 1;
+      frozen = now.framesDecoded > last.framesDecoded ? 0 : frozen + 1;
       if (peer !== this.#peer) return;
-      if (silent === SILENT_S) this.#fallBack(BLOCKED);
+      if (silent === SILENT_S || frozen === FROZEN_S) this.#fallBack(BLOCKED);
       if (this.#fallback && now.framesDecoded > last.framesDecoded) this.#useWebrtc();
       last = now;
       await new Promise((resolve) => setTimeout(resolve, 1000));
@@ -113,6 +125,10 @@ export class Video {
     if (!this.#peer && this.#fallback) return;
     this.#closePeer();
     this.#fallBack(why);
+    if (!this.#retry) return;
+    const { hello, pause } = this.#retry;
+    this.#retry.pause = Math.min(pause * 2, 60 * RETRY_MS);
+    this.#timer = setTimeout(() => this.#start(hello).catch((e) => this.#giveUp(`${e}`)), pause);
   }
 
   /** @param {string} why */

@@ -18,7 +18,7 @@ export default function (report) {
   const send = (message) => report(JSON.stringify(message));
 
   /**
-   * Listens after the page has, so that it can still prevent what it wants to.
+   * Listens to a person's own events: by default before the page can stop them.
    *
    * @template {keyof WindowEventMap} Type
    * @param {Type} type

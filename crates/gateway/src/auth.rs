@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use crate::App;
 use crate::problem::Problem;
 
-/// Anyone with a valid key or token.
+/// Anyone with a valid key, or a session's own token.
 pub struct Anyone(pub Caller);
 
 /// Someone with an API key.
@@ -28,11 +28,15 @@ impl FromRequestParts<App> for Anyone {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        // A plus sign stays one: it can be part of a key, and a space cannot.
-        let in_query = || Some(percent_decode_str(split_query(parts).0?).decode_utf8_lossy());
-        let credential = bearer(parts).map(Into::into).or_else(in_query);
-        Ok(Self(app.service.authenticate(&credential.ok_or(Error::Unauthorized)?)?))
+        Ok(Self(authenticate(parts, app)?.client()?))
     }
+}
+
+fn authenticate(parts: &Parts, app: &App) -> Result<Caller, Error> {
+    // A plus sign stays one: it can be part of a key, and a space cannot.
+    let in_query = || Some(percent_decode_str(split_query(parts).0?).decode_utf8_lossy());
+    let credential = bearer(parts).map(Into::into).or_else(in_query);
+    app.service.authenticate(&credential.ok_or(Error::Unauthorized)?)
 }
 
 impl FromRequestParts<App> for Key {
@@ -73,7 +77,7 @@ async fn prove<T>(
     app: &App,
     proof: fn(&Caller, &str) -> Result<T, Error>,
 ) -> Result<T, Problem> {
-    let Anyone(caller) = Anyone::from_request_parts(parts, app).await?;
+    let caller = authenticate(parts, app)?;
     let params = RawPathParams::from_request_parts(parts, app).await.ok();
     let id = params.iter().flatten().find(|(name, _)| *name == "id");
     Ok(proof(&caller, id.ok_or(Error::NotFound)?.1)?)

@@ -68,9 +68,7 @@ impl From<Error> for Problem {
             Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Page(page::Error::Navigation(_) | page::Error::Browser(_))
             | Error::NotCopied(_) => StatusCode::BAD_GATEWAY,
-            Error::Page(_) | Error::HumanInControl | Error::AlreadyRequested => {
-                StatusCode::CONFLICT
-            }
+            Error::Page(_) | Error::AlreadyRequested => StatusCode::CONFLICT,
             Error::Ended(_) => StatusCode::GONE,
             Error::IsolationUnavailable { .. } | Error::BrowserUnavailable(_) => {
                 StatusCode::UNPROCESSABLE_ENTITY

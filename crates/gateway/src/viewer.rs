@@ -109,7 +109,11 @@ async fn downstream(
     loop {
         let next = tokio::select! {
             Some(outgoing) = said.recv() => message(outgoing),
-            _ = pings.tick() => Message::Ping(Bytes::new()),
+            _ = pings.tick() => {
+                // A page cannot see pings, and needs a sign of life too.
+                sink.feed(Message::text(r#"{"type":"tick"}"#)).await?;
+                Message::Ping(Bytes::new())
+            }
         };
         sink.send(next).await?;
     }

@@ -173,6 +173,14 @@ impl Caller {
         }
     }
 
+    /// Refuses a token that opens only a viewer or a recording.
+    pub fn client(self) -> Result<Self, Error> {
+        match self.scope {
+            Scope::Everything | Scope::Session(_) => Ok(self),
+            _ => Err(Error::Forbidden),
+        }
+    }
+
     /// Permission to open the viewer of the session `id`, for as long as the link stands.
     pub fn link(&self, id: &str) -> Result<LinkHolder, Error> {
         match &self.scope {

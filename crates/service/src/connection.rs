@@ -108,16 +108,19 @@ impl Tabs {
 
     /// Opens a tab.
     pub async fn open(&self, url: &str) -> Result<tabs::Target, Error> {
+        self.0.control.check_agent_drives()?;
         explained(&self.0, tabs::open(&self.0.relay, url).await).await
     }
 
     /// Brings a tab to the front.
     pub async fn activate(&self, id: &str) -> Result<(), Error> {
+        self.0.control.check_agent_drives()?;
         explained(&self.0, tabs::activate(&self.0.relay, id).await).await
     }
 
     /// Closes a tab.
     pub async fn close(&self, id: &str) -> Result<(), Error> {
+        self.0.control.check_agent_drives()?;
         explained(&self.0, tabs::close(&self.0.relay, id).await).await
     }
 }

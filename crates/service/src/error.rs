@@ -22,9 +22,6 @@ pub enum Error {
     /// The viewer may not do that.
     #[error("{0}")]
     NoControl(&'static str),
-    /// A person has control.
-    #[error("a person has taken over this browser; wait for them with request_human")]
-    HumanInControl,
     /// A person has been asked for already.
     #[error("an earlier request_human is still waiting in this session")]
     AlreadyRequested,
@@ -113,7 +110,6 @@ impl Error {
             Self::Forbidden => "forbidden",
             Self::LinkExpired => "link_expired",
             Self::NoControl(_) => "no_control",
-            Self::HumanInControl => "human_in_control",
             Self::AlreadyRequested => "already_requested",
             Self::TooManyViewers(_) => "too_many_viewers",
             Self::TooManyLinks(_) => "too_many_links",
@@ -146,7 +142,7 @@ impl Error {
             Self::IsolationUnavailable { .. } => Some("session.min_isolation"),
             Self::OverCapacity(_) => Some("sessions.max"),
             Self::LinkExpired | Self::NoControl(_) => Some("access.link"),
-            Self::HumanInControl => Some("session.control"),
+            Self::Page(glovebox_browser::page::Error::HumanInControl) => Some("session.control"),
             Self::TooManyViewers(_) => Some("viewer.max_viewers"),
             Self::TooManyLinks(_) => Some("limits.links"),
             Self::Stream(_) => Some("limits.frame"),

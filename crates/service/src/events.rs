@@ -121,6 +121,11 @@ impl Journal {
         self.recent.subscribe()
     }
 
+    /// How many actions there have been.
+    pub fn actions(&self) -> usize {
+        self.actions.load(Ordering::Relaxed)
+    }
+
     pub fn deed(&self, Deed { action, detail, is_raw, error }: Deed) {
         let (via, error) = (if is_raw { "cdp" } else { "api" }.into(), error.map(Into::into));
         self.record(&Happening::Action { action, detail, via, error });
@@ -144,16 +149,17 @@ impl Journal {
     }
 
     pub fn record(&self, happening: &Happening) {
+        let (count, detail) = match happening {
+            Happening::Action { .. } => (&self.actions, "actions are stored"),
+            _ => (&self.count, "events are stored; the log has later denials"),
+        };
+        let earlier = count.fetch_add(1, Ordering::Relaxed);
         self.recent.send_modify(|Recent { count, events }| {
             *count += 1;
             events.push_back(Event { time: Timestamp::now(), happening: happening.clone() });
             events.drain(..events.len().saturating_sub(RECENT));
         });
-        let (count, detail) = match happening {
-            Happening::Action { .. } => (&self.actions, "actions are stored"),
-            _ => (&self.count, "events are stored; the log has later denials"),
-        };
-        let stored = match count.fetch_add(1, Ordering::Relaxed) {
+        let stored = match earlier {
             ..MAX_EVENTS => happening,
             MAX_EVENTS => &Happening::EventsTruncated {
                 rule: "limits.events".into(),

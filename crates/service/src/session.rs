@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use glovebox_browser::page::Pages;
+use glovebox_browser::screen::Line;
 use glovebox_browser::{Ending, Relay, tabs};
 use glovebox_egress::Proxy;
 use glovebox_policy::Isolation;
@@ -68,8 +69,12 @@ pub struct Live {
     pub transfers: Transfers,
     pub links: Links,
     pub control: Control,
-    /// Lives while someone watches or records.
-    pub show: tokio::sync::Mutex<Weak<Show>>,
+    /// Made when someone first watches or records.
+    pub line: OnceCell<Arc<Line>>,
+    /// Lives while someone does.
+    pub show: std::sync::Mutex<Weak<Show>>,
+    /// Lets one thumbnail be taken at a time.
+    pub photographer: Semaphore,
     /// Made when an agent first looks or acts.
     pub pages: OnceCell<Pages>,
     /// How many times longer than usual things take in this sandbox.
@@ -98,6 +103,8 @@ impl Live {
             id: session.id.clone(),
             links: Links::new(session.facts.expires_at),
             control: Control::new(relay.clone(), Arc::clone(&journal)),
+            line: OnceCell::new(),
+            photographer: Semaphore::new(1),
             show: Default::default(),
             tenant,
             relay,

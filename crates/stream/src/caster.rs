@@ -217,10 +217,10 @@ impl Shared {
         let (mut rate, mut encoder) = (Rate::new(started), None::<Encoder>);
         while let Some(mut orders) = self.await_turn(&rate) {
             let now = Instant::now();
-            let (plan, time) = (rate.plan(orders.wanted(), now), now - started);
             let bitrate = orders.bitrates.values().copied().fold(self.max_bitrate, u32::min);
-            let is_new = std::mem::take(&mut orders.wants_jpeg) || orders.next.is_some();
-            let (jpeg, last) = (orders.next.take(), orders.picture.clone());
+            let (plan, time) = (rate.plan(orders.wanted(), bitrate, now), now - started);
+            let (jpeg, last) = (orders.next.take_if(|_| !plan.is_repeat), orders.picture.clone());
+            let is_new = std::mem::take(&mut orders.wants_jpeg) || jpeg.is_some();
             orders.wants_key &= !plan.as_key;
             drop(orders);
 

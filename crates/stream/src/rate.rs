@@ -9,6 +9,10 @@ use std::time::{Duration, Instant};
 const MOVING: (u8, u8) = (31, 44);
 const SHARP: u8 = 20;
 
+/// Below this many bits a second, a sharp frame would hold up what follows it for too long.
+const SLOW: u32 = 1_500_000;
+const FAIRLY_SHARP: u8 = 26;
+
 /// A picture that has not changed for this long is sent again, sharp.
 const STILL: Duration = Duration::from_millis(200);
 
@@ -16,7 +20,8 @@ const STILL: Duration = Duration::from_millis(200);
 const CALM: Duration = Duration::from_millis(500);
 const LITTLE: usize = 2000;
 
-/// A still picture is repeated, in a few bytes, so that a receiver notices a lost last packet.
+/// A picture is repeated this often, in a few bytes, even while new ones are held back. So a
+/// receiver notices a lost last packet, and knows that silence is a fault.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 const FRAME_INTERVAL: Duration = Duration::from_millis(12);
@@ -37,6 +42,8 @@ pub struct Wanted {
 pub struct Plan {
     pub quantizer: u8,
     pub as_key: bool,
+    /// Whether it only repeats the last picture, and leaves a newer one waiting.
+    pub is_repeat: bool,
 }
 
 pub struct Rate {
@@ -70,17 +77,25 @@ impl Rate {
             wanted.key.then_some(self.next_key),
             self.changed.map(|at| at + STILL),
         ];
-        let earliest =
-            reasons.into_iter().flatten().fold(self.last_frame + HEARTBEAT, Instant::min);
-        let has_room = self.drained.checked_sub(MAX_BACKLOG).unwrap_or(self.drained);
-        earliest.max(has_room).max(self.last_frame + FRAME_INTERVAL)
+        let allowed = self.has_room().max(self.last_frame + FRAME_INTERVAL);
+        let times = reasons.into_iter().flatten().map(|wanted| wanted.max(allowed));
+        times.fold(self.last_frame + HEARTBEAT, Instant::min)
     }
 
-    pub fn plan(&mut self, wanted: Wanted, now: Instant) -> Plan {
+    fn has_room(&self) -> Instant {
+        self.drained.checked_sub(MAX_BACKLOG).unwrap_or(self.drained)
+    }
+
+    /// `bitrate` is how many bits a second go out.
+    pub fn plan(&mut self, wanted: Wanted, bitrate: u32, now: Instant) -> Plan {
+        if now < self.has_room() {
+            return Plan { quantizer: MOVING.1, as_key: false, is_repeat: true };
+        }
         let as_key = wanted.key && now >= self.next_key;
         let is_calm = self.changed_much.is_some_and(|at| now >= at + CALM);
         if !as_key && (!wanted.change || is_calm) {
-            return Plan { quantizer: SHARP, as_key };
+            let quantizer = if bitrate < SLOW { FAIRLY_SHARP } else { SHARP };
+            return Plan { quantizer, as_key, is_repeat: false };
         }
         self.quantizer = match self.drained.saturating_duration_since(now).as_millis() {
             0 => self.quantizer - 1,
@@ -89,7 +104,7 @@ impl Rate {
             _ => self.quantizer + 2,
         }
         .clamp(MOVING.0, MOVING.1);
-        Plan { quantizer: self.quantizer, as_key }
+        Plan { quantizer: self.quantizer, as_key, is_repeat: false }
     }
 
     /// Notes a frame of `bytes` that was begun at `now`, and goes out at `bitrate` bits a second.
@@ -100,7 +115,8 @@ impl Rate {
             self.next_key = now + KEY_INTERVAL;
         }
         (self.changed, self.changed_much) = match plan.quantizer {
-            SHARP => (None, None),
+            _ if plan.is_repeat => return,
+            SHARP | FAIRLY_SHARP => (None, None),
             _ => (Some(now), if bytes > LITTLE { Some(self.drained) } else { self.changed_much }),
         };
     }
@@ -123,8 +139,8 @@ mod tests {
         while now < start + Duration::from_secs(10) {
             let wanted = wanted(frames.len());
             now = rate.due(wanted).max(now);
-            let plan = rate.plan(wanted, now);
-            let size = bytes(frames.len(), plan.quantizer);
+            let plan = rate.plan(wanted, bitrate, now);
+            let size = if plan.is_repeat { 0 } else { bytes(frames.len(), plan.quantizer) };
             rate.encoded(plan, size, bitrate, now);
             frames.push((plan.quantizer, size));
         }
@@ -140,8 +156,9 @@ mod tests {
     }
 
     #[test]
-    fn frames_that_are_far_apart_only_for_a_slow_link_are_not_taken_for_calm() {
-        assert!(run(|_| CHANGE, |_, _| 50_000, 200_000).iter().all(|frame| frame.0 != SHARP));
+    fn between_frames_that_a_slow_link_keeps_far_apart_there_is_only_the_heartbeat() {
+        let frames = run(|_| CHANGE, |_, _| 100_000, 200_000);
+        assert!(frames.len() > 10 && frames.iter().all(|frame| frame.0 >= MOVING.0), "{frames:?}");
     }
 
     #[test]

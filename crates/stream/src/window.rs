@@ -17,6 +17,8 @@ pub struct Window {
     feed: Feed,
     estimate: Estimate,
     under_way: VecDeque<(Instant, usize)>,
+    /// When the next JPEG may go. H.264 keeps to the rate by itself.
+    not_before: Instant,
 }
 
 impl Window {
@@ -24,7 +26,7 @@ impl Window {
     pub fn new(feed: Feed) -> Self {
         let estimate = Estimate::new(feed.max_bitrate(), Instant::now());
         feed.limit(estimate.bitrate());
-        Self { feed, estimate, under_way: VecDeque::new() }
+        Self { feed, estimate, under_way: VecDeque::new(), not_before: Instant::now() }
     }
 
     /// The next frame to send. It never comes while the window is full. Cancelling loses nothing.
@@ -34,7 +36,14 @@ impl Window {
         if self.under_way.len() >= most || self.under_way.front().is_some_and(is_old) {
             std::future::pending::<()>().await;
         }
+        if self.not_before > Instant::now() {
+            tokio::time::sleep_until(self.not_before.into()).await;
+        }
         let frame = self.feed.next().await?;
+        if self.feed.codec() == Codec::Jpeg {
+            let seconds = frame.data.len() as f64 * 8.0 / f64::from(self.feed.max_bitrate());
+            self.not_before = Instant::now() + Duration::from_secs_f64(seconds);
+        }
         self.under_way.push_back((Instant::now(), frame.data.len()));
         Ok(frame)
     }

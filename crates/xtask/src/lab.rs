@@ -58,7 +58,7 @@ pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         match line.strip_prefix("lab: exit status ") {
             Some(number) => status = number.parse::<u8>().ok(),
-            None => println!("{line}"),
+            None => println!("lab │ {line}"),
         }
     }
     qemu.wait()?;

@@ -58,12 +58,22 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     };
     let mut on_qemu = suite("qemu");
     on_qemu.envs([("GLOVEBOX_QEMU_ACCEL", "tcg"), ("TEST_SLOWNESS", "10")]);
-    on_qemu.arg("microvm.test.js").args(full.then_some("conformance.test.js")).run()?;
-    match lab::obstacle() {
-        _ if !full => eprintln!("skipped: Firecracker in the lab, which is slow; pass --full"),
-        Some(obstacle) => eprintln!("skipped: Firecracker in the lab, as {obstacle}"),
-        None => packages::install(&[packages::LAB])
-            .and_then(|()| lab::run(&server, &images, lab::SUITE))?,
-    }
-    suite("jail").args(files).run()
+    on_qemu.arg("microvm.test.js").args(full.then_some("conformance.test.js"));
+    let in_lab = || {
+        match lab::obstacle() {
+            _ if !full => eprintln!("skipped: Firecracker in the lab, which is slow; pass --full"),
+            Some(obstacle) => eprintln!("skipped: Firecracker in the lab, as {obstacle}"),
+            None => {
+                packages::install(&[packages::LAB])?;
+                lab::run(&server, &images, lab::SUITE)?;
+            }
+        }
+        Ok(())
+    };
+    // The lab keeps one processor busy for as long as all the rest takes.
+    std::thread::scope(|scope| {
+        let lab = scope.spawn(in_lab);
+        let rest = suite("jail").args(files).run().and(on_qemu.run());
+        rest.and(lab.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }

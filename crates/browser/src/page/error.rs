@@ -40,6 +40,9 @@ pub enum Error {
         "the page did not answer within {0:?}; it may be running a script without end, so reload it or close its tab"
     )]
     Unresponsive(Duration),
+    /// A person has control.
+    #[error("a person has taken over this browser; wait for them with request_human")]
+    HumanInControl,
     /// Earlier calls have taken too long.
     #[error("earlier calls on this session are still running; wait for them")]
     Busy,
@@ -68,6 +71,7 @@ impl Error {
             Self::Script(_) => "script_error",
             Self::Timeout(_) => "timeout",
             Self::Unresponsive(_) => "page_unresponsive",
+            Self::HumanInControl => "human_in_control",
             Self::Busy => "session_busy",
             Self::Crashed => "page_crashed",
             Self::TabClosed => "tab_closed",

@@ -94,8 +94,13 @@ impl Pages {
     /// Starts following the browser's tabs. It attaches to none until one is used.
     pub async fn open(relay: &Relay, slowness: u32) -> Result<Self, Error> {
         let state = watch::Sender::new(State::default());
-        let heard = state.clone();
-        let hear = move |event| heard.send_modify(|state| state.hear(&event));
+        let (heard, person) = (state.clone(), relay.person());
+        let hear = move |event: crate::link::Event| {
+            // A chooser that a person opens is theirs to answer.
+            if event.method != "Page.fileChooserOpened" || !*person.borrow() {
+                heard.send_modify(|state| state.hear(&event));
+            }
+        };
         let link = Link::open(relay, Role::Service, hear).await?;
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
         link.call("", "Target.setDiscoverTargets", discover).await?;

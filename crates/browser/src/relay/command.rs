@@ -121,7 +121,7 @@ impl Command {
         let mut wire = Vec::with_capacity(length);
         parts.iter().for_each(|part| wire.extend_from_slice(part));
         let kind = kind(&method, params);
-        let steers = kind == Kind::AcceptsDialog || driving::steers(&method);
+        let steers = kind == Kind::AcceptsDialog || driving::steers(&method, params_json);
         let deed = steers.then(|| Deed::of_command(&method, params_json)).flatten().map(Box::new);
         Ok(Self { id, session, kind, steers, deed, wire })
     }

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::command::Command;
 use super::envelope::Token;
 use super::router::ClientId;
+use crate::page::text;
 
 /// How long the driver has to answer.
 pub const GRACE: Duration = Duration::from_secs(5);
@@ -21,6 +22,34 @@ pub const OWN_GRACE: Duration = Duration::from_secs(120);
 
 /// A person has as long as they keep control.
 pub const PERSON_GRACE: Duration = Duration::MAX;
+
+/// A dialog that a session has been told of. Only such a session can answer it.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Dialog {
+    /// `alert`, `confirm`, `prompt` or `beforeunload`.
+    pub kind: String,
+    /// What it says.
+    pub message: String,
+    /// A prompt's suggested answer.
+    pub default_value: String,
+}
+
+impl Dialog {
+    /// Chromium cuts a dialog's words far shorter than this.
+    const MAX_EVENT: usize = 256 << 10;
+
+    pub(super) fn of_event(event: &[u8]) -> Self {
+        let parsed =
+            (event.len() <= Self::MAX_EVENT).then(|| crate::json::parse(&mut event.to_vec()).ok());
+        let event: serde_json::Value = parsed.flatten().unwrap_or_default();
+        let field = |name: &str, length| text(&event["params"][name], length);
+        Self {
+            kind: field("type", 20),
+            message: field("message", 1000),
+            default_value: field("defaultPrompt", 500),
+        }
+    }
+}
 
 /// The state of every page that has been driven, by target.
 #[derive(Default)]

@@ -48,7 +48,9 @@ pub struct Deed {
 
 #[derive(Default)]
 pub struct Driving {
-    pub has_person: bool,
+    pub person: watch::Sender<bool>,
+    /// Marked when a dialog opens or closes.
+    pub dialogs: watch::Sender<()>,
     target: watch::Sender<String>,
     observer: Option<Box<dyn Fn(Deed) + Send>>,
     last: Option<(Deed, Instant)>,
@@ -63,8 +65,12 @@ impl Driving {
         self.target.subscribe()
     }
 
+    pub fn has_person(&self) -> bool {
+        *self.person.borrow()
+    }
+
     pub fn may_steer(&self, role: Role) -> bool {
-        self.has_person == (role == Role::Screen)
+        self.has_person() == (role == Role::Screen)
     }
 
     /// If this makes `role` the driver of `target`, says how long it has to answer a dialog there.
@@ -91,8 +97,15 @@ impl Driving {
 }
 
 /// Whether a CDP method is input or navigation.
-pub fn steers(method: &str) -> bool {
-    method.starts_with("Input.")
+pub fn steers(method: &str, params: &str) -> bool {
+    if method == "Target.sendMessageToTarget" {
+        let text = |json: &str, name: &str| {
+            Some(serde_json::from_str::<serde_json::Value>(json).ok()?[name].as_str()?.to_owned())
+        };
+        let inner = (params.len() <= MAX_PARAMS).then(|| text(&text(params, "message")?, "method"));
+        return inner.flatten().is_some_and(|method| steers(&method, ""));
+    }
+    (method.starts_with("Input.") && method != "Input.setInterceptDrags")
         || matches!(
             method,
             "DOM.focus"
@@ -108,6 +121,7 @@ pub fn steers(method: &str) -> bool {
                 | "Target.activateTarget"
                 | "Target.closeTarget"
                 | "Target.createTarget"
+                | "Target.disposeBrowserContext"
         )
 }
 

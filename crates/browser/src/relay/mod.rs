@@ -28,8 +28,10 @@ use tokio::sync::{Notify, SetOnce, oneshot, watch};
 use tokio::time::{Instant, interval};
 
 use self::command::Command;
+pub use self::dialogs::Dialog;
 pub use self::driving::Deed;
 pub(crate) use self::driving::Role;
+use self::envelope::Token;
 pub use self::outbox::Fragment;
 use self::router::{ClientId, Router};
 use crate::Viewport;
@@ -167,6 +169,38 @@ impl Relay {
     /// Gives the browser to a person, so that others' input and navigation fail, or takes it back.
     pub fn set_person_in_control(&self, is_in_control: bool) {
         self.0.lock().set_person_in_control(is_in_control, Instant::now());
+    }
+
+    /// Whether a person has control.
+    pub(crate) fn person(&self) -> watch::Receiver<bool> {
+        self.0.lock().driving.person.subscribe()
+    }
+
+    /// Marked when a dialog opens or closes.
+    pub(crate) fn dialog_changes(&self) -> watch::Receiver<()> {
+        self.0.lock().driving.dialogs.subscribe()
+    }
+
+    /// The dialog that any client has been told of in the tab `target`.
+    pub(crate) fn dialog_in(&self, target: &str) -> Option<Dialog> {
+        Some(self.0.lock().dialog_in(Token::parse(target.as_bytes())?)?.1.clone())
+    }
+
+    /// Answers that dialog, in the name of such a client.
+    pub(crate) fn answer_dialog(&self, target: &str, accept: bool, text: &str) {
+        self.0.update(|router| {
+            let told = Token::parse(target.as_bytes()).and_then(|target| router.dialog_in(target));
+            let Some((session, _)) = told else { return };
+            let answer = json!({
+                "id": 0,
+                "method": "Page.handleJavaScriptDialog",
+                "params": {"accept": accept, "promptText": text},
+                "sessionId": session.as_str(),
+            });
+            if let Ok(command) = Command::parse(answer.to_string().as_bytes(), None) {
+                router.own_command(command, None, oneshot::channel().0);
+            }
+        });
     }
 
     pub(crate) fn report(&self, deed: Deed) {

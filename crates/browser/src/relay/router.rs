@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
 use super::command::{self, Command, Kind, NO_SESSION, Refusal, SERVER_ERROR, WIRE_IDS};
-use super::dialogs::{Dialogs, Held};
+use super::dialogs::{Dialog, Dialogs, Held};
 use super::driving::{Driving, REFUSAL, Role};
 use super::envelope::{self, Head, Token};
 use super::outbox::{Fragment, Outbox};
@@ -63,7 +63,7 @@ struct Route {
     client: ClientId,
     parent: Option<Token>,
     target: Option<Token>,
-    dialog_open: bool,
+    dialog: Option<Box<Dialog>>,
     /// Since when its target has been waiting for this session to resume it.
     paused_since: Option<Instant>,
 }
@@ -114,14 +114,21 @@ impl Router {
 
     pub fn idle_since(&self) -> Option<Instant> {
         let is_used = self.pending.values().any(|asked| self.is_use(asked.client));
-        (!is_used && !self.driving.has_person).then_some(self.last_active)
+        (!is_used && !self.driving.has_person()).then_some(self.last_active)
     }
 
     pub fn set_person_in_control(&mut self, is_in_control: bool, now: Instant) {
-        (self.driving.has_person, self.last_active) = (is_in_control, now);
+        self.driving.person.send_replace(is_in_control);
+        self.last_active = now;
         if !is_in_control {
             self.dialogs.end_grace();
         }
+    }
+
+    /// The dialog that is open in `target`, and a session that can answer it.
+    pub fn dialog_in(&self, target: Token) -> Option<(Token, &Dialog)> {
+        let mut routes = self.routes.iter().filter(|(_, route)| route.target == Some(target));
+        routes.find_map(|(session, route)| Some((*session, route.dialog.as_deref()?)))
     }
 
     /// Being watched or recorded does not keep a session from idling out.
@@ -191,7 +198,8 @@ impl Router {
         reply: oneshot::Sender<BytesMut>,
     ) {
         if self.ending.is_none() && self.own_pending.len() < MAX_ENTRIES {
-            let id = self.queue(command, None);
+            let session = command.session;
+            let id = self.queue(command, session);
             self.own_pending.insert(id, OwnCall { attaching, reply });
         }
     }
@@ -246,8 +254,11 @@ impl Router {
                 if role == Role::Client && self.dialogs.is_bystander(target, client) =>
             {
                 let held = Held { client, session, command, since: now };
-                let moot =
-                    if route.dialog_open { self.dialogs.hold(target, held) } else { Some(held) };
+                let moot = if route.dialog.is_some() {
+                    self.dialogs.hold(target, held)
+                } else {
+                    Some(held)
+                };
                 return moot.iter().for_each(|held| self.absorb(client, &held.command, now));
             }
             _ => {}
@@ -293,7 +304,7 @@ impl Router {
                 && match client.role {
                     Role::Client => true,
                     Role::Service => is_at_work(id),
-                    Role::Screen => self.driving.has_person,
+                    Role::Screen => self.driving.has_person(),
                 }
         };
         let has_company = self.clients.iter().filter(counts).count() > 1;
@@ -389,7 +400,7 @@ impl Router {
         state.root = Some(session);
         self.routes.insert(
             session,
-            Route { client, parent: None, target: None, dialog_open: false, paused_since: None },
+            Route { client, parent: None, target: None, dialog: None, paused_since: None },
         );
     }
 
@@ -410,9 +421,13 @@ impl Router {
                 self.child_attached(client, session, subject(), &message, now)
             }
             b"Target.detachedFromTarget" => gone = subject(),
-            b"Page.javascriptDialogOpening" => route.dialog_open = true,
+            b"Page.javascriptDialogOpening" => {
+                route.dialog = Some(Box::new(Dialog::of_event(&message)));
+                self.driving.dialogs.send_replace(());
+            }
             b"Page.javascriptDialogClosed" => {
-                route.dialog_open = false;
+                route.dialog = None;
+                self.driving.dialogs.send_replace(());
                 let moot = route.target.map(|target| self.dialogs.closed(target, client));
                 moot.iter().flatten().for_each(|held| self.absorb(client, &held.command, now));
             }
@@ -440,8 +455,7 @@ impl Router {
         let target = Token::after("\"targetId\":\"", event);
         let paused_since =
             memchr::memmem::rfind(event, b"\"waitingForDebugger\":true").map(|_| now);
-        let route =
-            Route { client, parent: Some(parent), target, dialog_open: false, paused_since };
+        let route = Route { client, parent: Some(parent), target, dialog: None, paused_since };
         self.routes.extend(child.map(|child| (child, route)));
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::Line;
+use super::{Line, Use};
 use crate::CallError;
 
 const JPEG_QUALITY: u8 = 85;
@@ -37,8 +37,8 @@ pub struct Camera {
 
 impl Camera {
     pub async fn start(line: &Line, tab: &str, max_side: u16) -> Result<Self, CallError> {
-        let session = line.attach(tab).await?;
-        line.tell(&session, "Page.enable", json!({})).await;
+        let session = line.session(tab, Use::Seeing).await?;
+        // The Page domain stays off, as it would change what becomes of dialogs.
         // A tab that is not in front would otherwise draw nothing, and show no caret.
         line.tell(&session, "Emulation.setFocusEmulationEnabled", json!({"enabled": true})).await;
         let burst = (0, Instant::now());
@@ -64,6 +64,10 @@ impl Camera {
         if !is_new {
             self.acknowledge(line).await;
         }
+    }
+
+    pub async fn stop(self, line: &Line) {
+        line.tell(&self.session, "Page.stopScreencast", json!({})).await;
     }
 
     pub fn is_owed(&self) -> bool {

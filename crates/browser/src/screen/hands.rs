@@ -1,6 +1,4 @@
-//! A person's input to one tab.
-//!
-//! It has a CDP session of its own, so that detaching undoes all that was set up for them.
+//! A person's input to one tab, and what is set up there for as long as they have control.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,14 +6,17 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::Line;
 use super::model::{Finger, Gesture, Phase};
+use super::{Line, Use};
 use crate::CallError;
 
 /// The name of the isolated world that `assist.js` runs in.
 pub const WORLD: &str = "glovebox-viewer";
 
 const ASSIST: &str = include_str!("../../scripts/assist.js");
+
+/// Where a world keeps it. A plain name could be taken by an element's id.
+const HELPER: &str = "self[Symbol.for('assist')]";
 
 /// The most worlds that are remembered, the newest first.
 const MAX_WORLDS: usize = 256;
@@ -40,7 +41,7 @@ pub struct Hands {
 
 impl Hands {
     pub async fn attach(line: &Line, tab: &str) -> Result<Self, CallError> {
-        let session = line.attach(tab).await?;
+        let session = line.session(tab, Use::Acting).await?;
         Self::prepare(line, &session).await;
         // This makes the person the tab's driver, whose dialogs no CDP client dismisses.
         line.tell(&session, "Runtime.evaluate", json!({"expression": ""})).await;
@@ -50,8 +51,7 @@ impl Hands {
     /// Readies the tab, or a frame of it that has a process of its own.
     pub async fn prepare(line: &Line, session: &str) {
         let assist = ASSIST.replace("export default ", "");
-        let source =
-            format!("self.assist?.stop(); self.assist = ({assist})((json) => report(json))");
+        let source = format!("{HELPER}?.stop(); {HELPER} = ({assist})((json) => report(json))");
         let frames = json!([{"type": "iframe"}]);
         let settings = [
             ("Page.enable", json!({})),
@@ -79,18 +79,27 @@ impl Hands {
 
     pub async fn withdraw(self, line: &Line) {
         let stop = |Place { session, id }: &Place| {
-            let params = json!({"expression": "self.assist?.stop()", "contextId": id});
+            let params = json!({"expression": format!("{HELPER}?.stop()"), "contextId": id});
             let session = session.clone();
             async move { line.call(&session, "Runtime.evaluate", params).await }
         };
         let stopping: Vec<_> = self.worlds.iter().map(stop).collect();
         let _ = tokio::time::timeout(FAREWELL, join_all(stopping)).await;
-        line.detach(&self.session).await;
+        let settings = [
+            ("Target.setAutoAttach", json!({"autoAttach": false, "waitForDebuggerOnStart": false})),
+            ("Page.setInterceptFileChooserDialog", json!({"enabled": false})),
+            ("Runtime.removeBinding", json!({"name": "report"})),
+            ("Runtime.disable", json!({})),
+            ("Page.disable", json!({})),
+        ];
+        for (method, params) in settings {
+            line.tell(&self.session, method, params).await;
+        }
     }
 
     pub async fn choose(&mut self, line: &Line, index: u32) {
         let Some(Place { session, id }) = self.select.take() else { return };
-        let expression = format!("self.assist.choose({index})");
+        let expression = format!("{HELPER}.choose({index})");
         let params = json!({"expression": expression, "contextId": id, "userGesture": true});
         line.tell(&session, "Runtime.evaluate", params).await;
     }

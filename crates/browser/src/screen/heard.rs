@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Audience;
 use super::hands::{Place, WORLD};
-use super::model::{Choice, Dialog, Notice};
+use super::model::{Choice, Notice};
 use crate::link::Event;
 use crate::page::{shorten, text};
 
@@ -37,10 +37,7 @@ pub enum Heard {
         session: String,
         has_crashed: bool,
     },
-    Dialog {
-        session: String,
-        dialog: Option<Dialog>,
-    },
+
     /// A frame with a process of its own is attached as this session.
     FrameSession(String),
     /// `assist.js` has a new place to run.
@@ -83,15 +80,7 @@ impl Ear {
             },
             "Inspector.targetCrashed" => Heard::Crashed { session, has_crashed: true },
             "Inspector.targetReloadedAfterCrash" => Heard::Crashed { session, has_crashed: false },
-            "Page.javascriptDialogOpening" => Heard::Dialog {
-                session,
-                dialog: Some(Dialog {
-                    kind: text(&params["type"], 20),
-                    message: text(&params["message"], 4000),
-                    default_value: text(&params["defaultPrompt"], 1000),
-                }),
-            },
-            "Page.javascriptDialogClosed" => Heard::Dialog { session, dialog: None },
+
             "Target.attachedToTarget" if params["targetInfo"]["type"] == "iframe" => {
                 Heard::FrameSession(text(&params["sessionId"], MAX_ID))
             }

@@ -5,30 +5,26 @@
 mod camera;
 mod hands;
 mod heard;
+mod line;
 pub mod model;
 mod stage;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{mpsc, watch};
-use tokio_util::task::AbortOnDropHandle;
 
+use self::heard::{Ear, Heard};
+pub use self::line::Line;
+use self::line::Use;
 use self::model::{Gesture, View};
 use self::stage::Stage;
-use crate::link::Link;
-use crate::page::text;
-use crate::relay::Role;
-use crate::{CallError, Relay};
+use crate::CallError;
 
 /// More news or input than this waits only while the browser is stuck, and is then dropped.
 const QUEUE: usize = 256;
-
-/// How long the browser gets for a command that no page has a part in.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whoever encodes the frames.
 #[async_trait]
@@ -41,13 +37,15 @@ pub trait Audience: Send + Sync {
 
     /// Waits until there is room for more.
     async fn has_room(&self);
+
+    /// Waits until it can take no more frames, ever.
+    async fn has_left(&self);
 }
 
 /// Shows a browser for as long as it lives.
 pub struct Screen {
     orders: mpsc::Sender<Order>,
     view: watch::Receiver<View>,
-    _task: AbortOnDropHandle<()>,
 }
 
 enum Order {
@@ -58,21 +56,25 @@ enum Order {
 
 impl Screen {
     /// `control` has a number for each turn that a person takes, and `None` between them.
-    pub async fn open(
-        relay: &Relay,
+    pub fn open(
+        line: Arc<Line>,
         audience: Arc<dyn Audience>,
         control: watch::Receiver<Option<u64>>,
-        slowness: u32,
-    ) -> Result<Self, CallError> {
-        let (news, heard) = mpsc::channel(QUEUE);
-        let mut ear = heard::Ear::new(Arc::clone(&audience));
-        let hear = move |event| drop(ear.hear(event).map(|heard| news.try_send(heard)));
-        let line = Line::open(relay, hear, slowness).await?;
+    ) -> Self {
+        let ((news, heard), mut ear) = (mpsc::channel(QUEUE), Ear::new(Arc::clone(&audience)));
+        let hear = move |event| {
+            // A frame that is never heard of is never acknowledged, so frames have room reserved.
+            let fits =
+                |heard: &Heard| matches!(heard, Heard::Frame { .. }) || news.capacity() > QUEUE / 4;
+            drop(ear.hear(event).filter(fits).map(|heard| news.try_send(heard)));
+        };
         let ((orders, ordered), (shown, view)) =
             (mpsc::channel(QUEUE), watch::channel(View::default()));
-        let stage = Stage::new(line, audience, shown, control, relay.driven());
-        let _task = AbortOnDropHandle::new(tokio::spawn(stage.run(heard, ordered)));
-        Ok(Self { orders, view, _task })
+        tokio::spawn(async move {
+            let _listening = line.listen(Box::new(hear)).await;
+            Stage::new(Arc::clone(&line), audience, shown, control).run(heard, ordered).await;
+        });
+        Self { orders, view }
     }
 
     /// The tabs, and whatever else is shown beside the frames.
@@ -92,11 +94,10 @@ impl Screen {
 }
 
 /// One frame of the tab that a [`Screen`] would show, without starting one.
-pub async fn glance(relay: &Relay, max_bytes: usize, slowness: u32) -> Result<Vec<u8>, CallError> {
-    let line = Line::open(relay, drop, slowness).await?;
-    let (tabs, driven) = (stage::tabs(&line, &[]).await?, relay.driven().borrow().clone());
+pub async fn glance(line: &Line, max_bytes: usize) -> Result<Vec<u8>, CallError> {
+    let (tabs, driven) = (stage::tabs(line, &[]).await?, line.relay.driven().borrow().clone());
     let tab = stage::followed(&tabs, &driven).ok_or(CallError::Refused("it has no tab".into()))?;
-    let session = line.attach(&tab.id).await?;
+    let session = line.session(&tab.id, Use::Seeing).await?;
     // A clip or a scale would change the page's size for a moment.
     let params = json!({"format": "jpeg", "quality": 70});
     let picture = line.call(&session, "Page.captureScreenshot", params).await?;
@@ -107,40 +108,4 @@ pub async fn glance(relay: &Relay, max_bytes: usize, slowness: u32) -> Result<Ve
 fn decode(base64: &str, max_bytes: usize) -> Vec<u8> {
     let kept = base64.len().min(max_bytes.div_ceil(3) * 4 + 4);
     BASE64_STANDARD.decode(&base64.as_bytes()[..kept]).unwrap_or_default()
-}
-
-/// A link whose calls have a deadline.
-struct Line {
-    link: Link,
-    patience: Duration,
-}
-
-impl Line {
-    async fn open(
-        relay: &Relay,
-        hear: impl FnMut(crate::link::Event) + Send + 'static,
-        slowness: u32,
-    ) -> Result<Self, CallError> {
-        let link = Link::open(relay, Role::Screen, hear).await?;
-        Ok(Self { link, patience: PATIENCE * slowness })
-    }
-
-    async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value, CallError> {
-        let answer = tokio::time::timeout(self.patience, self.link.call(session, method, params));
-        answer.await.unwrap_or_else(|_| Err(CallError::Refused("it did not answer in time".into())))
-    }
-
-    async fn tell(&self, session: &str, method: &str, params: Value) {
-        self.link.tell(session, method, params).await;
-    }
-
-    async fn attach(&self, target: &str) -> Result<String, CallError> {
-        let params = json!({"targetId": target, "flatten": true});
-        Ok(text(&self.call("", "Target.attachToTarget", params).await?["sessionId"], 64))
-    }
-
-    /// Once it returns, nothing more is heard from `session`.
-    async fn detach(&self, session: &str) {
-        let _ = self.call("", "Target.detachFromTarget", json!({"sessionId": session})).await;
-    }
 }

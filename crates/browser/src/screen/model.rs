@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::relay::Dialog;
+
 /// The browser's state. Every string in it is a page's own, and bounded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct View {
@@ -26,26 +28,20 @@ pub struct Tab {
     pub url: String,
     #[serde(skip)]
     pub(super) context: String,
+    #[serde(skip)]
+    pub(super) opener: String,
 }
 
 /// The state of the tab that is shown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[expect(missing_docs, reason = "the names say it")]
 pub struct PageState {
+    /// Known only while a person has control.
     pub is_loading: bool,
     pub has_crashed: bool,
     pub can_go_back: bool,
     pub can_go_forward: bool,
     pub dialog: Option<Dialog>,
-}
-
-/// A JavaScript dialog.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[expect(missing_docs, reason = "the names say it")]
-pub struct Dialog {
-    pub kind: String,
-    pub message: String,
-    pub default_value: String,
 }
 
 /// What the page asks of the person who has control, or gives them.

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::camera::Camera;
 use super::hands::{self, Hands};
 use super::heard::{Heard, MAX_ID};
-use super::model::{Gesture, Notice, PageState, Private, Tab, View};
+use super::model::{Gesture, Notice, PageState, Phase, Private, Tab, View};
 use super::{Audience, Line, Order};
 use crate::CallError;
 use crate::page::{complete, text};
@@ -26,8 +26,12 @@ const ANYWAY: Duration = Duration::from_secs(1);
 /// An agent that works in two tabs at once is followed in each for at least this long.
 const DWELL: Duration = Duration::from_millis(400);
 
+/// A pop-up that opens this soon after a click or Enter is what the person has asked for. Any other
+/// must not take their view, and with it what they are typing.
+const POP_UP: Duration = Duration::from_secs(3);
+
 pub struct Stage {
-    line: Line,
+    line: Arc<Line>,
     audience: Arc<dyn Audience>,
     shown: watch::Sender<View>,
     control: watch::Receiver<Option<u64>>,
@@ -38,22 +42,24 @@ pub struct Stage {
     /// The tab that the agent or the person has chosen last.
     wanted: String,
     switched: Instant,
+    pressed: Option<Instant>,
     next_look: Instant,
     notices: u64,
 }
 
 impl Stage {
     pub fn new(
-        line: Line,
+        line: Arc<Line>,
         audience: Arc<dyn Audience>,
         shown: watch::Sender<View>,
         control: watch::Receiver<Option<u64>>,
-        driven: watch::Receiver<String>,
     ) -> Self {
+        let driven = line.relay.driven();
         let (now, wanted) = (Instant::now(), driven.borrow().clone());
         let (view, camera, hands) = Default::default();
         let (switched, next_look, notices) = (now, now, 0);
         Self {
+            pressed: None,
             line,
             audience,
             shown,
@@ -69,6 +75,7 @@ impl Stage {
         }
     }
 
+    /// Runs until its screen is dropped.
     pub async fn run(
         mut self,
         mut heard: mpsc::Receiver<Heard>,
@@ -76,17 +83,24 @@ impl Stage {
     ) {
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
         self.line.tell("", "Target.setDiscoverTargets", discover).await;
+        let mut dialogs = self.line.relay.dialog_changes();
         loop {
             let is_owed = self.camera.as_ref().is_some_and(Camera::is_owed);
-            // A blocked page answers nothing, and commands for it would pile up.
-            let is_blocked = self.view.page.dialog.is_some() || self.view.page.has_crashed;
-            let refresh =
-                self.camera.as_ref().filter(|_| !is_blocked).and_then(Camera::refresh_due);
+            let refresh = self.camera.as_ref().and_then(Camera::refresh_due);
             let outcome = tokio::select! {
                 biased;
+                // A stream that has failed makes way for the next, whoever still holds its screen.
+                () = self.audience.has_left() => break,
                 Ok(()) = self.control.changed() => self.change_hands().await,
                 () = sleep_until(self.next_look) => self.look().await,
-                Some(order) = orders.recv() => self.obey(order).await,
+                Ok(()) = dialogs.changed() => {
+                    self.view.page.dialog = self.line.relay.dialog_in(&self.view.current);
+                    Ok(())
+                }
+                order = orders.recv() => match order {
+                    Some(order) => self.obey(order).await,
+                    None => break,
+                },
                 Some(news) = heard.recv() => {
                     self.hear(news).await;
                     Ok(())
@@ -106,6 +120,13 @@ impl Stage {
                 self.shown.send_replace(self.view.clone());
             }
         }
+        if let Some(camera) = self.camera {
+            camera.stop(&self.line).await;
+        }
+        if let Some(hands) = self.hands {
+            hands.withdraw(&self.line).await;
+        }
+        self.line.tell("", "Target.setDiscoverTargets", json!({"discover": false})).await;
     }
 
     async fn film(&mut self, afresh: bool) -> Result<(), CallError> {
@@ -130,11 +151,8 @@ impl Stage {
         self.next_look = Instant::now() + ANYWAY;
         let tabs = tabs(&self.line, &self.view.tabs).await?;
         let driven = self.driven.borrow().clone();
-        let is_new = |tab: &&Tab| !self.view.tabs.iter().any(|known| known.id == tab.id);
         if self.has_person() && self.camera.is_some() {
-            // A pop-up is what they have just asked for, as in a sign-in with another site.
-            self.wanted =
-                tabs.iter().rfind(is_new).map_or(self.wanted.clone(), |tab| tab.id.clone());
+            self.follow_person(&tabs);
         } else if tabs.iter().any(|tab| tab.id == driven) {
             self.wanted = driven;
         }
@@ -143,15 +161,31 @@ impl Stage {
         if next != self.view.current || self.camera.is_none() {
             self.show(next).await?;
         }
+        self.view.page.dialog = self.line.relay.dialog_in(&self.view.current);
         let history = self.history().await?;
         (self.view.page.can_go_back, self.view.page.can_go_forward) =
             history.map(|id| id.is_some()).into();
         Ok(())
     }
 
+    /// Goes into a pop-up that the person has opened, and back when it closes.
+    fn follow_person(&mut self, tabs: &[Tab]) {
+        let (known, current) = (&self.view.tabs, &self.view.current);
+        let is_among = |tabs: &[Tab], id: &str| tabs.iter().any(|tab| tab.id == id);
+        let was_asked_for = |tab: &&Tab| {
+            tab.opener == *current
+                && !is_among(known, &tab.id)
+                && self.pressed.is_some_and(|at| at.elapsed() < POP_UP)
+        };
+        let closed = known.iter().find(|tab| tab.id == self.wanted && !is_among(tabs, &tab.id));
+        let next =
+            tabs.iter().rfind(was_asked_for).map(|tab| &tab.id).or(closed.map(|tab| &tab.opener));
+        self.wanted = next.unwrap_or(&self.wanted).clone();
+    }
+
     async fn show(&mut self, tab: String) -> Result<(), CallError> {
         if let Some(camera) = self.camera.take() {
-            self.line.detach(&camera.session).await;
+            camera.stop(&self.line).await;
         }
         (self.view.current, self.view.page, self.switched) =
             (tab, PageState::default(), Instant::now());
@@ -162,7 +196,8 @@ impl Stage {
 
     async fn change_hands(&mut self) -> Result<(), CallError> {
         let turn = *self.control.borrow_and_update();
-        self.view.private = Private { turn, ..Private::default() };
+        (self.view.private, self.view.page.is_loading) =
+            (Private { turn, ..Private::default() }, false);
         if let Some(hands) = self.hands.take() {
             hands.withdraw(&self.line).await;
         }
@@ -200,9 +235,7 @@ impl Stage {
             {
                 self.view.page.has_crashed = has_crashed
             }
-            (Heard::Dialog { session, dialog }, Some(camera), _) if session == camera.session => {
-                self.view.page.dialog = dialog
-            }
+
             (Heard::FrameSession(session), _, Some(_)) => {
                 Hands::prepare(&self.line, &session).await
             }
@@ -237,6 +270,15 @@ impl Stage {
             }
             Order::Gesture(gesture) => gesture,
         };
+        match &gesture {
+            Gesture::Mouse { phase: Phase::Up, .. } | Gesture::Touch { phase: Phase::Up, .. } => {
+                self.pressed = Some(Instant::now());
+            }
+            Gesture::Key { key, down: true, .. } => {
+                self.pressed = matches!(key.as_str(), "Enter" | " ").then(Instant::now);
+            }
+            _ => {}
+        }
         if let Some((method, params)) = hands::command(&gesture, camera.page_size) {
             // A blocked page would get all of it at once, later.
             if self.view.page.dialog.is_none() {
@@ -267,7 +309,8 @@ impl Stage {
             Gesture::Reload {} => ("Page.reload", json!({})),
             Gesture::Stop {} => ("Page.stopLoading", json!({})),
             Gesture::Dialog { accept, text } => {
-                ("Page.handleJavaScriptDialog", json!({"accept": accept, "promptText": text}))
+                self.line.relay.answer_dialog(&self.view.current, accept, &text);
+                return Ok(());
             }
             Gesture::SelectTab { id } => {
                 self.wanted = id;
@@ -287,9 +330,11 @@ impl Stage {
     async fn open_tab(&mut self) -> Result<(), CallError> {
         let beside = self.view.tabs.iter().find(|tab| tab.id == self.view.current);
         let params = json!({"url": BLANK, "browserContextId": beside.map(|tab| &tab.context)});
-        if self.line.call("", "Target.createTarget", params).await.is_err() {
-            self.line.call("", "Target.createTarget", json!({"url": BLANK})).await?;
-        }
+        let opened = match self.line.call("", "Target.createTarget", params).await {
+            Err(_) => self.line.call("", "Target.createTarget", json!({"url": BLANK})).await?,
+            Ok(opened) => opened,
+        };
+        self.wanted = text(&opened["targetId"], MAX_ID);
         self.look().await
     }
 }
@@ -302,6 +347,7 @@ pub async fn tabs(line: &Line, known: &[Tab]) -> Result<Vec<Tab>, CallError> {
         title: text(&target["title"], 200),
         url: text(&target["url"], MAX_URL),
         context: text(&target["browserContextId"], MAX_ID),
+        opener: text(&target["openerId"], MAX_ID),
     };
     let all = answer["targetInfos"].as_array().into_iter().flatten();
     let mut tabs: Vec<_> =

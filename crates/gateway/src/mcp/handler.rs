@@ -27,12 +27,13 @@ pub struct Handler {
     app: App,
     /// `None` over HTTP, where each request brings its own key.
     caller: Option<Caller>,
+    link: human::ModelLink,
     session: Mutex<Option<(AuthorizedSession, Leash)>>,
 }
 
 impl Handler {
     pub(super) fn new(app: App, caller: Option<Caller>) -> Self {
-        Self { app, caller, session: Mutex::default() }
+        Self { app, caller, link: Default::default(), session: Mutex::default() }
     }
 
     /// Calls take turns, in the order that the model made them.
@@ -62,7 +63,8 @@ impl Handler {
             lost.map(|why| format!("The last browser ended ({why}), so this is a new, empty one."));
         let outcome = match call {
             Call::Human(request) => {
-                human::ask(&self.app, origin, session, request, request_id, context).await
+                human::ask(&self.link, &self.app, origin, session, request, request_id, context)
+                    .await
             }
             call => Box::pin(tools::run(service, session, call)).await,
         };

@@ -4,11 +4,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use glovebox_browser::page::quote;
-use glovebox_service::model::{HandBack, HumanOutcome, HumanRequest, LinkAccess, NewLink};
+use glovebox_service::model::{HandBack, HumanOutcome, HumanRequest, Link, LinkAccess, NewLink};
 use glovebox_service::{AuthorizedSession, Error, RequestId};
 use rmcp::RoleServer;
 use rmcp::model::{ContentBlock, ProgressNotificationParam};
 use rmcp::service::RequestContext;
+use tokio::sync::Mutex;
 
 use crate::{App, Origin};
 
@@ -18,7 +19,31 @@ const LINK_MARGIN_S: u32 = 900;
 /// Progress keeps a client from giving up on a long call.
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
+/// The id of the link that one client's model has been given.
+#[derive(Default)]
+pub struct ModelLink(Mutex<String>);
+
+impl ModelLink {
+    /// The same link again for as long as it stands, since a person may be using it.
+    async fn renew(
+        &self,
+        app: &App,
+        session: &AuthorizedSession,
+        timeout_s: u32,
+    ) -> Result<Link, Error> {
+        let mut id = self.0.lock().await;
+        let new = NewLink { access: Some(LinkAccess::Control), timeout_s: Some(timeout_s) };
+        let link = match app.service.extend_link(session, &id, timeout_s).await {
+            Err(Error::LinkExpired) => app.service.create_link(session, new).await?,
+            outcome => outcome?,
+        };
+        id.clone_from(&link.id);
+        Ok(link)
+    }
+}
+
 pub async fn ask(
+    link: &ModelLink,
     app: &App,
     origin: &Origin,
     session: &AuthorizedSession,
@@ -26,9 +51,8 @@ pub async fn ask(
     request_id: RequestId,
     context: &RequestContext<RoleServer>,
 ) -> Result<Vec<ContentBlock>, Error> {
-    let timeout_s = Some(request.wait_s()? + LINK_MARGIN_S);
-    let link = NewLink { access: Some(LinkAccess::Control), timeout_s };
-    let url = app.with_url(origin, session, app.service.create_link(session, link).await?).url;
+    let link = link.renew(app, session, request.wait_s()? + LINK_MARGIN_S).await?;
+    let url = app.with_url(origin, session, link).url;
     let HandBack { outcome, note } = tokio::select! {
         biased;
         answer = app.service.request_human(session, request, request_id) => answer?,

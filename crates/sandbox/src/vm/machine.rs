@@ -48,8 +48,9 @@ impl Factory {
         let deadline = tokio::time::Instant::now() + self.settings.boot_timeout;
         let plan = Plan { vmm: self.vmm, image: image.id, purpose };
         let spawned = tokio::time::timeout_at(deadline, self.spawn(plan, shape)).await;
-        let mut machine =
-            spawned.map_err(|_| Error::Start("its monitor did not start in time".into()))??;
+        let mut machine = spawned.map_err(|_| {
+            Error::Start("its monitor did not start in time (vm.boot_timeout_s)".into())
+        })??;
         let outcome = tokio::select! {
             outcome = self.bring_up(&machine, shape, purpose) => outcome.map_err(|error| error.to_string()),
             how = machine.died() => Err(how),

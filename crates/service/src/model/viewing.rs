@@ -50,7 +50,7 @@ pub struct Presence {
     pub viewers: usize,
     /// Whether one of them has control.
     pub human_in_control: bool,
-    /// The agent's reason, while it waits in `request_human`.
+    /// The reason of a `request_human` that nobody has answered.
     #[schema(required)]
     pub human_requested: Option<String>,
 }

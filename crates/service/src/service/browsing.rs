@@ -43,16 +43,10 @@ impl Service {
         let live = self.0.running(session).await?;
         let (pages, downloads, denials) =
             (live.pages().await?, live.transfers.mark(), live.journal.denial_mark());
-        let act = async {
-            match steps {
-                Steps::One(step) => pages.act(step, &live.transfers).await,
-                Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
-            }
-        };
-        let outcome = tokio::select! {
-            biased;
-            () = live.control.taken() => return Err(Error::HumanInControl),
-            outcome = act => outcome,
+        live.control.check_agent_drives()?;
+        let outcome = match steps {
+            Steps::One(step) => pages.act(step, &live.transfers).await,
+            Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
         };
         let denied = live.journal.denials_since(denials);
         let page = match (outcome, denied.last()) {

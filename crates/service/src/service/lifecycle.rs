@@ -123,7 +123,9 @@ impl Inner {
         let (facts, is_over) = (&session.facts, CancellationToken::new());
         let run = async {
             let _over = is_over.drop_guard_ref();
-            session::run(&live, &*sandbox, inbox, proxy, facts, &self.stopping).await
+            let end = session::run(&live, &*sandbox, inbox, proxy, facts, &self.stopping).await;
+            self.studio.wrap_up(&live).await;
+            end
         };
         let record = async {
             if facts.record {

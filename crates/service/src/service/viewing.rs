@@ -49,6 +49,16 @@ impl Service {
         self.0.running(session).await?.links.create(request)
     }
 
+    /// Has a link that stands last for at least `timeout_s` more.
+    pub async fn extend_link(
+        &self,
+        session: &AuthorizedSession,
+        id: &str,
+        timeout_s: u32,
+    ) -> Result<Link, Error> {
+        self.0.running(session).await?.links.extend(id, timeout_s)
+    }
+
     /// Revokes a link if it stands, which closes its viewers.
     pub async fn revoke_link(&self, session: &AuthorizedSession, id: &str) -> Result<(), Error> {
         self.0.if_running(session).await?.inspect(|live| live.links.revoke(id));
@@ -106,12 +116,13 @@ impl Service {
 
     /// How many people watch a running session, whether one has control, and what its agent asks.
     pub fn presence(&self, session: &AuthorizedSession) -> Option<Presence> {
-        let room = self.0.live().get(&session.id)?.control.room();
+        let live = self.0.live().get(&session.id).cloned()?;
+        let room = live.control.room();
         let room = room.borrow();
         Some(Presence {
             viewers: room.viewers,
             human_in_control: room.holder.is_some(),
-            human_requested: room.reason.clone(),
+            human_requested: live.control.reason(&room).map(Into::into),
         })
     }
 

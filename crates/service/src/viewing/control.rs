@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use glovebox_browser::Relay;
+use glovebox_browser::{Relay, page};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
@@ -31,13 +31,22 @@ pub struct Control {
 /// What every viewer is told.
 pub struct Room {
     pub holder: Option<Person>,
-    /// Why the agent has asked for a person, while it waits.
-    pub reason: Option<String>,
+    request: Option<Request>,
     pub viewers: usize,
     admitted: u64,
     /// When the agent last stopped waiting.
     unasked: Instant,
-    /// How control was last given up since the agent asked.
+    is_closed: bool,
+}
+
+/// The agent's request for a person. One whose wait has run out stands until the agent acts, so
+/// that a hand-back between two calls is not lost.
+struct Request {
+    reason: String,
+    is_awaited: bool,
+    /// How many actions the agent had done when it asked.
+    actions: usize,
+    /// How control was last given up since then.
     answer: Option<HandBack>,
 }
 
@@ -49,19 +58,26 @@ pub struct Person {
     request_id: RequestId,
 }
 
-/// Takes a request off the viewers when its caller is answered, or has gone.
-struct Asking<'a>(&'a Control);
+/// Ends the wait for a request, and withdraws it unless it `stays`.
+struct Asking<'a> {
+    control: &'a Control,
+    stays: bool,
+}
 
 impl Drop for Asking<'_> {
     fn drop(&mut self) {
-        self.0.room.send_modify(|room| (room.reason, room.unasked) = (None, Instant::now()));
+        self.control.room.send_modify(|room| {
+            let request = room.request.take().filter(|_| self.stays);
+            room.request = request.map(|request| Request { is_awaited: false, ..request });
+            room.unasked = Instant::now();
+        });
     }
 }
 
 impl Control {
     pub fn new(relay: Relay, journal: Arc<Journal>) -> Self {
-        let (holder, reason, viewers, admitted, answer) = Default::default();
-        let room = Room { holder, reason, viewers, admitted, answer, unasked: Instant::now() };
+        let (holder, request, viewers, admitted, is_closed) = Default::default();
+        let room = Room { holder, request, viewers, admitted, is_closed, unasked: Instant::now() };
         Self { room: watch::Sender::new(room), turn: watch::Sender::new(None), relay, journal }
     }
 
@@ -73,9 +89,23 @@ impl Control {
         self.turn.subscribe()
     }
 
-    /// Waits until a person has control.
-    pub async fn taken(&self) {
-        let _ = self.turns().wait_for(Option::is_some).await;
+    pub fn check_agent_drives(&self) -> Result<(), Error> {
+        self.turn.borrow().map_or(Ok(()), |_| Err(page::Error::HumanInControl.into()))
+    }
+
+    /// Why the agent wants a person, until one has handed back.
+    pub fn reason<'a>(&self, room: &'a Room) -> Option<&'a str> {
+        let request = room.request.as_ref().filter(|request| self.stands(request))?;
+        (!request.answer.as_ref().is_some_and(is_final)).then_some(&request.reason)
+    }
+
+    fn stands(&self, request: &Request) -> bool {
+        request.is_awaited || request.actions == self.journal.actions()
+    }
+
+    /// The session is ending, and its last event must be that.
+    pub fn close(&self) {
+        self.room.send_modify(|room| (room.is_closed, room.holder) = (true, None));
     }
 
     pub fn is_held_by(&self, person: &Person) -> bool {
@@ -85,7 +115,7 @@ impl Control {
     /// Since when the agent has not been waiting for a person; `None` while it is.
     pub fn unasked_since(&self) -> Option<Instant> {
         let room = self.room.borrow();
-        room.reason.is_none().then_some(room.unasked)
+        room.request.as_ref().is_none_or(|request| !request.is_awaited).then_some(room.unasked)
     }
 
     /// Whoever is admitted must [`leave`](Self::leave).
@@ -112,8 +142,10 @@ impl Control {
         self.change(|room| match &room.holder {
             Some(holder) if holder.number == person.number => Ok(()),
             Some(_) => Err(Error::NoControl("someone else has control")),
+            None if room.is_closed => Err(Error::NoControl("the session is ending")),
             None => {
-                (room.holder, room.answer) = (Some(person.clone()), None);
+                room.holder = Some(person.clone());
+                room.request.iter_mut().for_each(|request| request.answer = None);
                 self.relay.set_person_in_control(true);
                 self.turn.send_replace(Some(person.number));
                 let (link, request_id) = (person.link.clone(), person.request_id.to_string());
@@ -143,18 +175,26 @@ impl Control {
         request_id: RequestId,
     ) -> Result<HandBack, Error> {
         let (seconds, reason) = (request.wait_s()?, request.reason.trim().to_owned());
-        self.change(|room| match room.reason {
-            Some(_) => Err(Error::AlreadyRequested),
-            None => {
-                (room.reason, room.answer) = (Some(reason.clone()), None);
-                Ok(())
+        let is_repeat = self.change(|room| {
+            if room.request.as_ref().is_some_and(|earlier| earlier.is_awaited) {
+                return Err(Error::AlreadyRequested);
             }
+            let earlier = room.request.take().filter(|earlier| self.stands(earlier));
+            let is_repeat = earlier.as_ref().is_some_and(|earlier| earlier.reason == reason);
+            let (actions, answer) =
+                (self.journal.actions(), earlier.and_then(|earlier| earlier.answer));
+            room.request =
+                Some(Request { reason: reason.clone(), is_awaited: true, actions, answer });
+            Ok(is_repeat)
         })?;
-        let _asking = Asking(self);
-        self.journal
-            .record(&Happening::HumanRequested { reason, request_id: request_id.to_string() });
+        let mut asking = Asking { control: self, stays: false };
+        if !is_repeat {
+            self.journal
+                .record(&Happening::HumanRequested { reason, request_id: request_id.to_string() });
+        }
 
         let answer = timeout(Duration::from_secs(seconds.into()), self.answer()).await;
+        asking.stays = answer.is_err();
         let outcome = match *self.turn.borrow() {
             Some(_) => HumanOutcome::InControl,
             None => HumanOutcome::Timeout,
@@ -165,10 +205,10 @@ impl Control {
     async fn answer(&self) -> Option<HandBack> {
         let mut room = self.room();
         loop {
-            let answer = room.wait_for(|room| room.answer.is_some()).await.ok()?.answer.clone()?;
-            let has_left =
-                |room: &Room| room.answer.as_ref().is_some_and(|a| a.outcome == answer.outcome);
-            if answer.outcome == HumanOutcome::HandedBack
+            let answer =
+                room.wait_for(|room| room.answer().is_some()).await.ok()?.answer()?.clone();
+            let has_left = |room: &Room| room.answer().is_some_and(|answer| !is_final(answer));
+            if is_final(&answer)
                 || timeout(RETURN, room.wait_for(|room| !has_left(room))).await.is_err()
             {
                 return Some(answer);
@@ -184,7 +224,7 @@ impl Control {
                 (answer.outcome == HumanOutcome::HandedBack, request_id.to_string());
             self.journal.record(&Happening::ControlReleased { link, handed_back, request_id });
         }
-        room.answer = Some(answer);
+        room.request.iter_mut().for_each(|request| request.answer = Some(answer.clone()));
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Room) -> Result<T, Error>) -> Result<T, Error> {
@@ -192,6 +232,16 @@ impl Control {
         self.room.send_if_modified(|room| outcome.insert(change(room)).is_ok());
         outcome.expect("the closure has run")
     }
+}
+
+impl Room {
+    fn answer(&self) -> Option<&HandBack> {
+        self.request.as_ref()?.answer.as_ref()
+    }
+}
+
+fn is_final(answer: &HandBack) -> bool {
+    answer.outcome == HumanOutcome::HandedBack
 }
 
 impl HumanRequest {

@@ -39,13 +39,11 @@ impl Links {
     }
 
     pub fn create(&self, NewLink { access, timeout_s }: NewLink) -> Result<Link, Error> {
-        let seconds = within("timeout_s", timeout_s.unwrap_or(DEFAULT_TIMEOUT_S), 1..=u32::MAX)?;
-        let end = Timestamp::now().as_millisecond() + i64::from(seconds) * 1000;
         let link = Link {
             id: new_link_id(),
             access: access.unwrap_or_default(),
             url: String::new(),
-            expires_at: crate::records::time(end)?.min(self.session_end),
+            expires_at: self.expiry(timeout_s.unwrap_or(DEFAULT_TIMEOUT_S))?,
         };
         let has_room = self.links.send_if_modified(|links| {
             links.retain(stands);
@@ -56,20 +54,38 @@ impl Links {
         has_room.then_some(link).ok_or(Error::TooManyLinks(MAX_LINKS))
     }
 
+    /// Has a link that stands last for at least `timeout_s` more.
+    pub fn extend(&self, id: &str, timeout_s: u32) -> Result<Link, Error> {
+        let expiry = self.expiry(timeout_s)?;
+        self.links.send_modify(|links| {
+            for link in links.iter_mut().filter(|link| link.id == id && stands(link)) {
+                link.expires_at = link.expires_at.max(expiry);
+            }
+        });
+        self.get(id)
+    }
+
+    fn expiry(&self, timeout_s: u32) -> Result<Timestamp, Error> {
+        let milliseconds = i64::from(within("timeout_s", timeout_s, 1..=u32::MAX)?) * 1000;
+        Ok(crate::records::time(Timestamp::now().as_millisecond() + milliseconds)?
+            .min(self.session_end))
+    }
+
     pub fn revoke(&self, id: &str) {
         self.links.send_modify(|links| links.retain(|link| link.id != id));
     }
 
-    /// Waits until `link` has expired or been revoked. One that ends with the session leaves it to
+    /// Waits until a link has expired or been revoked. One that ends with the session leaves it to
     /// the session to say why.
-    pub async fn fallen(&self, link: &Link) {
-        let left = match link.expires_at < self.session_end {
-            true => Timestamp::now().duration_until(link.expires_at).try_into().unwrap_or_default(),
-            false => Duration::MAX,
-        };
-        let mut links = self.links.subscribe();
-        let revoked = links.wait_for(|links| links.iter().all(|other| other.id != link.id));
-        let _ = tokio::time::timeout(left, revoked).await;
+    pub async fn fallen(&self, id: &str) {
+        let mut changes = self.links.subscribe();
+        while let Ok(Link { expires_at, .. }) = self.get(id) {
+            let left = match expires_at < self.session_end {
+                true => Timestamp::now().duration_until(expires_at).try_into().unwrap_or_default(),
+                false => Duration::MAX,
+            };
+            let _ = tokio::time::timeout(left, changes.changed()).await;
+        }
     }
 }
 

@@ -107,6 +107,10 @@ impl Outgoing {
         Self::Text(serde_json::to_string(message).unwrap_or_default())
     }
 
+    pub(super) fn error(error: &Error) -> Self {
+        Self::json(&ToViewer::Error { code: error.code(), detail: error.to_string() })
+    }
+
     pub(super) fn frame(frame: &Frame) -> Self {
         Self::Frame([&[u8::from(frame.is_key)], &frame.data[..]].concat().into())
     }

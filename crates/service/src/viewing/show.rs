@@ -1,12 +1,13 @@
 //! A session's screencast and encoder, which exist only while someone watches or records.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use glovebox_browser::screen::{self, Audience, Screen};
+use glovebox_browser::CallError;
+use glovebox_browser::screen::{self, Audience, Line, Screen};
 use glovebox_stream::{Caster, MAX_JPEG_BYTES, MAX_SIDE, Picture};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -24,7 +25,8 @@ pub struct Show {
     pub screen: Screen,
     pub caster: Arc<Caster>,
     session: String,
-    media: Arc<Media>,
+    /// Taken once the last picture is stored.
+    media: Mutex<Option<Arc<Media>>>,
     _reporter: AbortOnDropHandle<()>,
 }
 
@@ -43,29 +45,50 @@ impl Audience for Encoder {
     async fn has_room(&self) {
         self.0.taken().await;
     }
+
+    async fn has_left(&self) {
+        self.0.failed().await;
+    }
+}
+
+impl Show {
+    /// Starts storing the present picture as the session's thumbnail, the first time it is called.
+    pub fn keep_last_picture(&self) -> Option<JoinHandle<()>> {
+        let (media, session) = (self.media.lock().ok()?.take()?, self.session.clone());
+        let last = self.caster.picture()?;
+        Some(spawn_blocking(move || media.save_thumbnail(&session, &last)))
+    }
 }
 
 impl Drop for Show {
     fn drop(&mut self) {
-        if let Some(last) = self.caster.picture() {
-            let (media, session) = (Arc::clone(&self.media), std::mem::take(&mut self.session));
-            spawn_blocking(move || media.save_thumbnail(&session, &last));
-        }
+        self.keep_last_picture();
+    }
+}
+
+impl Live {
+    async fn line(&self) -> Result<&Arc<Line>, CallError> {
+        self.line
+            .get_or_try_init(async || Line::open(&self.relay, self.slowness).await.map(Arc::new))
+            .await
+    }
+
+    fn current_show(&self) -> Option<Arc<Show>> {
+        self.show.lock().ok()?.upgrade()
     }
 }
 
 impl Studio {
     /// The session's show, which is started if there is no sound one.
     pub(super) async fn show(&self, live: &Live) -> Result<Arc<Show>, Error> {
-        // It is held while a show starts, so that two viewers who come together share one.
-        let mut current = live.show.lock().await;
+        let line = Arc::clone(explained(live, live.line().await).await?);
+        let mut current = live.show.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(show) = current.upgrade().filter(|show| !show.caster.has_failed()) {
             return Ok(show);
         }
         let caster = Arc::new(Caster::start(self.settings.max_bitrate)?);
         let audience = Arc::new(Encoder(Arc::clone(&caster)));
-        let screen = Screen::open(&live.relay, audience, live.control.turns(), live.slowness).await;
-        let screen = explained(live, screen).await?;
+        let screen = Screen::open(line, audience, live.control.turns());
 
         let (watched, journal, session) =
             (Arc::clone(&caster), Arc::clone(&live.journal), live.id.clone());
@@ -80,23 +103,31 @@ impl Studio {
             });
         };
         let _reporter = AbortOnDropHandle::new(tokio::spawn(report));
-        let (session, media) = (live.id.clone(), Arc::clone(&self.media));
+        let (session, media) = (live.id.clone(), Mutex::new(Some(Arc::clone(&self.media))));
         let show = Arc::new(Show { screen, caster, session, media, _reporter });
         *current = Arc::downgrade(&show);
         Ok(show)
     }
 
+    /// Does now what the viewers of a session that is ending would otherwise do after its end.
+    pub async fn wrap_up(&self, live: &Live) {
+        live.control.close();
+        if let Some(saving) = live.current_show().and_then(|show| show.keep_last_picture()) {
+            let _ = saving.await;
+        }
+    }
+
     /// Renews a running session's thumbnail, if it is old. A failure leaves the old one.
     pub async fn photograph(&self, live: &Live) {
-        let current = live.show.lock().await;
+        let _alone = live.photographer.acquire().await;
         if self.media.thumbnail_age(&live.id).is_some_and(|age| age < THUMBNAIL_AGE) {
             return;
         }
         let (media, session) = (Arc::clone(&self.media), live.id.clone());
-        let saving = match current.upgrade().and_then(|show| show.caster.picture()) {
+        let saving = match live.current_show().and_then(|show| show.caster.picture()) {
             Some(picture) => spawn_blocking(move || media.save_thumbnail(&session, &picture)),
             None => {
-                let glance = screen::glance(&live.relay, MAX_JPEG_BYTES, live.slowness);
+                let glance = async { screen::glance(live.line().await?, MAX_JPEG_BYTES).await };
                 let Ok(Ok(jpeg)) = timeout(THUMBNAIL_AGE * live.slowness, glance).await else {
                     return;
                 };

@@ -49,6 +49,8 @@ struct Talk<'a> {
     outbox: &'a mpsc::Sender<Outgoing>,
     peer: Option<AbortOnDropHandle<Refusal>>,
     window: Option<Window>,
+    /// Copies chosen files into the sandbox, which can take minutes.
+    staging: Option<AbortOnDropHandle<Result<Vec<String>, Error>>>,
     /// What it has been told of the view.
     told: View,
     /// When its messages so far will have been paid for.
@@ -83,7 +85,7 @@ impl Viewer {
         let why = tokio::select! {
             biased;
             end = self.live.ended.wait() => Error::Ended(end.reason),
-            () = self.live.links.fallen(&self.link) => Error::LinkExpired,
+            () = self.live.links.fallen(&self.link.id) => Error::LinkExpired,
             Err(why) = self.talk(inbox, &outbox) => why,
         };
         Outgoing::json(&ToViewer::closed(&why))
@@ -97,9 +99,9 @@ impl Viewer {
         let (show, settings) = (self.studio.show(&self.live).await?, &self.studio.settings);
         let (mut view, mut room, mut recent, mut events_told) =
             (show.screen.view(), self.live.control.room(), self.live.journal.recent(), 0);
-        let (peer, window, told) = Default::default();
+        let (peer, window, staging, told) = Default::default();
         let mut talk =
-            Talk { viewer: self, show, outbox, peer, window, told, paid: Instant::now() };
+            Talk { viewer: self, show, outbox, peer, window, staging, told, paid: Instant::now() };
         talk.say(Outgoing::json(&ToViewer::Hello {
             access: self.link.access,
             expires_at: self.link.expires_at,
@@ -114,8 +116,18 @@ impl Viewer {
             let message = tokio::select! {
                 Some(message) = inbox.recv() => match talk.hear(&message).await {
                     Ok(()) => continue,
-                    Err(error) => Outgoing::json(&ToViewer::Error { code: error.code(), detail: error.to_string() }),
+                    Err(error) => Outgoing::error(&error),
                 },
+                Some(staged) = async { talk.staging.as_mut()?.await.into() } => {
+                    talk.staging = None;
+                    match staged.map_err(Error::internal).flatten() {
+                        Ok(paths) => {
+                            self.has_control().then(|| talk.show.screen.choose_files(paths));
+                            continue;
+                        }
+                        Err(error) => Outgoing::error(&error),
+                    }
+                }
                 Some(frame) = async { Some(talk.window.as_mut()?.next().await) } => Outgoing::frame(&frame?),
                 Some(ended) = async { talk.peer.as_mut()?.await.into() } => {
                     talk.peer = None;
@@ -129,6 +141,8 @@ impl Viewer {
                 }
                 Ok(()) = room.changed() => self.describe(&room.borrow_and_update()),
                 Ok(()) = recent.changed() => {
+                    // An action withdraws a request that is no longer waited for.
+                    room.mark_changed();
                     let recent = recent.borrow_and_update();
                     let seen = std::mem::replace(&mut events_told, recent.count);
                     let items = recent.after(seen).filter(|event| is_listed(event)).collect();
@@ -148,7 +162,7 @@ impl Viewer {
         };
         Outgoing::json(&ToViewer::Room {
             control,
-            reason: room.reason.as_deref(),
+            reason: self.live.control.reason(room),
             viewers: room.viewers,
         })
     }
@@ -212,15 +226,15 @@ impl Talk<'_> {
                 return Err(Error::Invalid(format!("at most {MAX_FILES} files can be chosen")));
             }
             FromViewer::Files { names } => {
-                let mut paths = Vec::new();
-                for name in names {
-                    paths.push(
-                        live.transfers
-                            .copy_in(&FilePath::parse(&format!("{UPLOADS}/{name}"))?)
-                            .await?,
-                    );
-                }
-                self.show.screen.choose_files(paths);
+                let live = Arc::clone(live);
+                self.staging = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                    let mut paths = Vec::new();
+                    for name in names {
+                        let path = FilePath::parse(&format!("{UPLOADS}/{name}"))?;
+                        paths.push(live.transfers.copy_in(&path).await?);
+                    }
+                    Ok(paths)
+                })));
             }
         }
         Ok(())

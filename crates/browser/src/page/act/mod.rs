@@ -121,7 +121,18 @@ impl Turn<'_> {
         pages.relay.report(deed.clone());
         // These futures hold every action's state, which is too much to move about on the stack.
         let work = Box::pin(self.dispatch(action, deadline, uploads));
-        let outcome = timeout_at(deadline + GRACE * pages.slowness, work).await;
+        let mut person = pages.relay.person();
+        let outcome = tokio::select! {
+            biased;
+            true = async { person.wait_for(|has_control| *has_control).await.is_ok() } => {
+                Ok(Err(Error::HumanInControl))
+            }
+            outcome = timeout_at(deadline + GRACE * pages.slowness, work) => outcome,
+        };
+        if let (Ok(Err(Error::HumanInControl)), Action::Drag { .. }) = (&outcome, action) {
+            let session = self.tab().await?.session;
+            pages.link.tell(&session, "Input.setInterceptDrags", json!({"enabled": false})).await;
+        }
         let result = outcome
             .unwrap_or(Err(Error::Unresponsive(timeout)))
             .inspect_err(|error| pages.relay.report(Deed { error: Some(error.code()), ..deed }))?;
