@@ -54,6 +54,22 @@ async function playwrightMcp() {
   return { ...mcp, call: (...all) => mcp.call(...all).then(withPage) };
 }
 
+/** The lines of each list whose role and name the other list has too. */
+function sameControls(...lists) {
+  const identity = (line) =>
+    line.match(/- \w+( "([^"\\]|\\.)*")?/)[0].replace(/[^\p{L}\p{N}]/gu, "");
+  const [mine, theirs] = lists.map((text) =>
+    text.split("\n").filter((line) => line.includes("ref=e")),
+  );
+  const identities = theirs.map(identity);
+  const pairs = mine.flatMap((line) => {
+    const at = identities.indexOf(identity(line));
+    identities[at] = undefined;
+    return at < 0 ? [] : [[line, theirs[at]]];
+  });
+  return [0, 1].map((side) => pairs.map((pair) => pair[side]).join("\n"));
+}
+
 export async function snapshots() {
   const server = await serve();
   const [ours, peer] = [await overHttp(server), await playwrightMcp()];
@@ -68,7 +84,7 @@ export async function snapshots() {
       )
     ).stdout;
   };
-  const [rows, sizes, times, perControl] = [[], [], [], []];
+  const [rows, sizes, times, controlLists, unhinted] = [[], [], [], [], []];
   let [losses, misses] = [0, 0];
   for (const [name, url] of Object.entries(realPages(site, await server.get("/openapi.json")))) {
     await Promise.all([
@@ -96,7 +112,9 @@ export async function snapshots() {
       await agent.text({ filter: "interactive", max_tokens: 1e7 }),
       await agentBrowser("snapshot", "-i"),
     ];
-    perControl.push(lists.map((text) => tokens(text) / text.match(/ref=e\d+/g).length));
+    const [mine, theirs] = sameControls(...lists);
+    controlLists.push([tokens(mine), tokens(theirs)]);
+    unhinted.push([tokens(mine.replace(/ \[hint=".*?"\]/g, "")), tokens(theirs)]);
     const [{ controls, words }, failures] = [await lost(agent), await missed(agent, 12)];
     for (const fault of [...controls, ...words, ...failures]) console.error(`${name}: ${fault}`);
     [losses, misses] = [losses + controls.length + words.length, misses + failures.length];
@@ -120,10 +138,15 @@ export async function snapshots() {
     { measure: "controls and words lost", ours: losses, unit: "", under: 1 },
     { measure: "sampled refs that a click missed", ours: misses, unit: "", under: 1 },
     {
-      measure: "`filter=interactive`, per ref, beside agent-browser",
-      ...mean(perControl),
+      measure: "`filter=interactive`, beside agent-browser, for the same elements",
+      ...mean(controlLists),
       unit: "tokens",
       target: 1,
+    },
+    {
+      measure: "the same, without our hints for nameless controls",
+      ...mean(unhinted),
+      unit: "tokens",
     },
     { measure: "tool schemas", ours: schemas[0], peer: schemas[1], unit: "tokens", target: 1 },
   ];
