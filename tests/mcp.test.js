@@ -117,7 +117,8 @@ test("the other tools work, and a mistake is an error that the model can read", 
   await assert.rejects(call("click", { target: "e999999" }), /stale_ref/);
   await assert.rejects(call("click", { selector: "a" }), /takes no selector/);
   for (const { name } of (await client.listTools()).tools) {
-    assert.doesNotMatch(await call(name.slice(8)).catch(String), /unknown variant|MCP error/, name);
+    const { content } = await client.callTool({ name, arguments: {} });
+    assert.doesNotMatch(JSON.stringify(content), /unknown variant|no such tool/, name);
   }
 });
 

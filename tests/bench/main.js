@@ -10,6 +10,7 @@ const all = {
   ...(backend === "jail" && (await import("./browser.js"))),
   ...(backend === "jail" && (await import("./agent.js"))),
   ...(backend === "jail" && (await import("./stream.js"))),
+  ...(backend === "jail" && (await import("./code.js"))),
   ...sandbox,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);

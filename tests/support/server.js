@@ -89,6 +89,7 @@ export class Server {
         ...config,
         sessions: { ...sessions, ...config.sessions },
         network: { public: false, ...config.network },
+        exec: { warm: [], ...config.exec },
         log: { level: "debug" },
       }),
     );

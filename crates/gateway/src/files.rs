@@ -30,8 +30,8 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct FileList {
-    items: Vec<FileEntry>,
+pub struct FileList {
+    pub items: Vec<FileEntry>,
 }
 
 /// The file in the path.
@@ -66,14 +66,17 @@ async fn read_file(
     ForSession(session): ForSession,
     Named(path): Named,
 ) -> Result<impl IntoResponse, Problem> {
-    let (file, size) = app.service.read_file(&session, &path).await?;
+    Ok(attachment(app.service.read_file(&session, &path).await?))
+}
+
+pub fn attachment((file, size): (tokio::fs::File, u64)) -> impl IntoResponse {
     // A page may have written it, so no browser must ever show it as a page of ours.
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::CONTENT_DISPOSITION, "attachment".into()),
         (header::CONTENT_LENGTH, size.to_string()),
     ];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))))
+    (headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10)))
 }
 
 /// Write a file

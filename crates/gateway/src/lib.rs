@@ -4,9 +4,11 @@
 mod auth;
 mod browsing;
 mod cdp;
+mod code;
 mod discovery;
 mod files;
 mod input;
+mod kernels;
 mod listener;
 mod mcp;
 mod origin;
@@ -16,6 +18,7 @@ mod recordings;
 mod sessions;
 mod socket;
 mod system;
+mod tools;
 mod viewer;
 mod viewing;
 pub mod wording;
@@ -95,6 +98,9 @@ fn routes() -> OpenApiRouter<App> {
         .merge(viewing::routes())
         .merge(viewer::routes())
         .merge(recordings::routes())
+        .merge(code::routes())
+        .merge(kernels::routes())
+        .merge(tools::routes())
         .merge(cdp::routes())
         .merge(discovery::routes())
         .merge(system::routes())

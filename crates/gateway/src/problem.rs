@@ -58,9 +58,13 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
             Error::Unauthorized => StatusCode::UNAUTHORIZED,
-            Error::Forbidden | Error::LinkExpired | Error::NoControl(_) => StatusCode::FORBIDDEN,
+            Error::Forbidden | Error::TooLoose(_) | Error::LinkExpired | Error::NoControl(_) => {
+                StatusCode::FORBIDDEN
+            }
             Error::Invalid(_) | Error::Browser(CallError::Refused(_)) => StatusCode::BAD_REQUEST,
-            Error::NotFound | Error::NoSuchFile(_) | Error::NoMedia(_) => StatusCode::NOT_FOUND,
+            Error::NotFound | Error::NoSuchFile(_) | Error::NoMedia(_) | Error::Unknown(_) => {
+                StatusCode::NOT_FOUND
+            }
             Error::Denied(_) => StatusCode::FORBIDDEN,
             Error::OverQuota { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
@@ -68,16 +72,18 @@ impl From<Error> for Problem {
             Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Page(page::Error::Navigation(_) | page::Error::Browser(_))
             | Error::NotCopied(_) => StatusCode::BAD_GATEWAY,
-            Error::Page(_) | Error::AlreadyRequested => StatusCode::CONFLICT,
-            Error::Ended(_) => StatusCode::GONE,
-            Error::IsolationUnavailable { .. } | Error::BrowserUnavailable(_) => {
-                StatusCode::UNPROCESSABLE_ENTITY
-            }
+            Error::Page(_) | Error::KernelBusy | Error::AlreadyRequested => StatusCode::CONFLICT,
+            Error::Ended(_) | Error::KernelEnded => StatusCode::GONE,
+            Error::LanguageUnavailable(_)
+            | Error::IsolationUnavailable { .. }
+            | Error::BrowserUnavailable(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::OverCapacity(_)
             | Error::TooManyClients(_)
             | Error::TooManyViewers(_)
             | Error::TooManyLinks(_) => StatusCode::TOO_MANY_REQUESTS,
-            Error::Draining | Error::StartFailed(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Draining | Error::StartFailed(_) | Error::InterpreterFailed(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             Error::Browser(_) | Error::Stream(_) => StatusCode::BAD_GATEWAY,
             Error::Internal(cause) => {
                 tracing::error!(%cause, "a request failed");

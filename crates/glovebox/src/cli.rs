@@ -32,6 +32,8 @@ pub enum Command {
     },
     /// Create, list, show and end the sessions of a running server
     Sessions(crate::sessions::Flags),
+    /// Run a script in a sandbox of a running server, and exit as it does
+    Run(crate::run::Flags),
     /// Build and show the image that microVMs boot
     #[command(subcommand)]
     Image(crate::image::Flags),

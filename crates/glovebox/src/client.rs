@@ -39,7 +39,7 @@ impl Client {
         let settings = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
-            .timeout_global(Some(TIMEOUT))
+            .timeout_recv_response(Some(TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         let is_loopback =
@@ -55,6 +55,13 @@ impl Client {
             None => self.send(method, path, ())?,
         };
         if response.status() == 204 { Ok(Value::Null) } else { self.json(&mut response) }
+    }
+
+    /// Sends one request, whose answer is read as it comes.
+    pub fn stream(&self, path: &str, body: &Value) -> anyhow::Result<impl io::BufRead + use<>> {
+        Ok(io::BufReader::new(
+            self.send(Method::POST, path, body.to_string())?.into_body().into_reader(),
+        ))
     }
 
     pub fn upload(&self, path: &str, file: File) -> anyhow::Result<()> {

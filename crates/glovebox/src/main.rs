@@ -2,6 +2,7 @@
 
 mod cli;
 mod client;
+mod code;
 mod config;
 mod data_dir;
 mod doctor;
@@ -10,6 +11,7 @@ mod image;
 mod logging;
 mod mcp;
 mod privileges;
+mod run;
 mod serve;
 mod sessions;
 mod text;
@@ -36,7 +38,7 @@ fn main() -> ExitCode {
         mode if mode == vm::MODE.to_bytes() => vm::supervise().map_err(Into::into),
         mode if mode == launcher::MODE.to_bytes() => launcher::run().map_err(Into::into),
         mode if mode == jail::MODE.to_bytes() => be_jail_init().map_err(Into::into),
-        _ => run(Cli::parse()),
+        _ => perform(Cli::parse()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -53,7 +55,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> anyhow::Result<()> {
+fn perform(cli: Cli) -> anyhow::Result<()> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match cli.command {
         Command::Serve(flags) => {
@@ -62,6 +64,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         }
         Command::Mcp(flags) => mcp::run(flags, &cli.place.resolve()?, cli.place.config.as_deref()),
         Command::Verb(verb) => verbs::run(verb, &cli.place.resolve()?),
+        Command::Run(flags) => std::process::exit(run::run(flags, &cli.place.resolve()?)?),
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),
         Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.place.resolve()?),

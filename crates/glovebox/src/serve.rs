@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use glovebox_egress::Egress;
+use glovebox_exec::tools::Tool;
 use glovebox_gateway::Origin;
 use glovebox_policy::network::OperatorRules;
 use glovebox_sandbox::{Backend, Description};
@@ -21,7 +22,7 @@ use crate::config::Config;
 use crate::data_dir::{DataDir, KeySource, TEMPLATES};
 use crate::host::advice::Obstacle;
 use crate::host::{Folders, Host};
-use crate::{logging, privileges, text, tls, viewer};
+use crate::{code, logging, privileges, text, tls, viewer};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
 const EXIT_PATIENCE: Duration = Duration::from_millis(100);
@@ -50,7 +51,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
 
     // No sandbox inherits it, as the launcher is running already.
     let udp = viewer::bind(&config.viewer, address)?;
-    let key = data.admin_key()?;
+    let (key, tools) = (data.admin_key()?, code::tools(config)?);
     let scheme = if gateway.tls.is_some() { "https" } else { "http" };
     let local: Origin = format!("{scheme}://{}", dialable(address)).parse()?;
     data.set_url(&local.to_string())?;
@@ -70,7 +71,8 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         tracing::info!(backend = name, %isolation, emulated, why, "chose a backend");
         let caveat = if emulated { ", emulated, which is for testing only" } else { "" };
         let choice = format!("Sessions run on the {name} backend{caveat}: {why}.");
-        let service = start_service(config, &host, backend, &state, address, udp, key.hash).await?;
+        let service =
+            start_service(config, &host, backend, &state, (address, udp), tools, key.hash).await?;
         listener.set_nonblocking(true)?;
         let (listener, stop) =
             (tokio::net::TcpListener::from_std(listener)?, CancellationToken::new());
@@ -95,8 +97,8 @@ async fn start_service(
     host: &Host<'_>,
     backend: Arc<dyn Backend>,
     state: &Path,
-    address: SocketAddr,
-    udp: Option<UdpSocket>,
+    (address, udp): (SocketAddr, Option<UdpSocket>),
+    tools: Vec<Arc<Tool>>,
     admin: KeyHash,
 ) -> anyhow::Result<Service> {
     let (network, sessions) = (&config.network, &config.sessions);
@@ -126,6 +128,7 @@ async fn start_service(
             quota: u64::from(config.files.quota_mb.0) << 20,
             retention: config.files.retention_s.seconds(),
         },
+        code: code::settings(config, host, &backend, tools),
         viewer: viewer::settings(&config.viewer, udp)?,
         media: glovebox_service::MediaSettings {
             folder: state.join("media"),

@@ -2,7 +2,8 @@
 
 use std::io;
 use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,7 +14,7 @@ use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, VERSION, frame};
 
 use crate::machine::Machine;
 use crate::workload::Workload;
-use crate::{devtools, files, pump};
+use crate::{devtools, files, interpreter, pump};
 
 /// The state that outlives any one connection.
 pub struct Agent {
@@ -21,11 +22,17 @@ pub struct Agent {
     machine: Option<Machine>,
     launched: AtomicBool,
     exit: OnceLock<Exit>,
+    host_calls: OnceLock<UnixListener>,
 }
 
 impl Agent {
     pub fn new(machine: Option<Machine>) -> Self {
-        Self { machine, launched: AtomicBool::new(false), exit: OnceLock::new() }
+        Self {
+            machine,
+            launched: AtomicBool::new(false),
+            exit: OnceLock::new(),
+            host_calls: OnceLock::new(),
+        }
     }
 
     /// Serves `connection` on a thread of its own.
@@ -54,6 +61,18 @@ impl Agent {
         let reply = match request {
             Request::Ping => Reply::Done,
             Request::Launch(launch) => return self.launch(&launch, connection),
+            Request::Interpret(interpreter) => {
+                self.claim_workload()?;
+                return interpreter::serve(
+                    &interpreter,
+                    self.machine.as_ref(),
+                    &self.host_calls,
+                    connection,
+                );
+            }
+            Request::AcceptHostCall => return self.carry_host_call(connection),
+            Request::ListFiles => files::list(),
+            Request::GetFile { path } => return files::get(&path, connection),
             Request::TakeFile { path } => return files::take(&path, connection),
             Request::PutFile { path, size } => return files::put(&path, size, connection),
             Request::RemoveFile { path } => files::remove(&path).map(|()| Reply::Done)?,
@@ -69,16 +88,30 @@ impl Agent {
         frame::write(connection, &reply)
     }
 
-    fn launch(&self, launch: &Launch, connection: &UnixStream) -> io::Result<()> {
-        if self.launched.swap(true, Ordering::SeqCst) {
-            return Err(io::Error::other("this sandbox has already had its workload"));
+    fn claim_workload(&self) -> io::Result<()> {
+        match self.launched.swap(true, Ordering::SeqCst) {
+            true => Err(io::Error::other("this sandbox has already had its workload")),
+            false => Ok(()),
         }
+    }
+
+    fn carry_host_call(&self, host: &UnixStream) -> io::Result<()> {
+        let listener = self.host_calls.get().ok_or(io::ErrorKind::Unsupported)?;
+        let (caller, _) = pump::accept_for(host, listener.as_fd(), || listener.accept())?;
+        frame::write(host, &Reply::Done)?;
+        pump::join(host, &caller);
+        Ok(())
+    }
+
+    fn launch(&self, launch: &Launch, connection: &UnixStream) -> io::Result<()> {
+        self.claim_workload()?;
         let mut command = Command::new(&launch.program);
         // In a machine the workload never holds a vsock, so the agent stands between.
         let (pipe, relayed) = match &self.machine {
             None => (connection.try_clone()?, None),
             Some(machine) => {
                 machine.confine(&mut command)?;
+                glovebox_sys::confine::restrict_system_calls()?;
                 UnixStream::pair().map(|(theirs, ours)| (theirs, Some(ours)))?
             }
         };

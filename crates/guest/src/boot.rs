@@ -84,5 +84,7 @@ fn make_devices() -> io::Result<()> {
     }
     umask(earlier);
     fs::create_dir(format!("{ROOT}/dev/shm"))?;
-    symlink("/proc/self/fd", format!("{ROOT}/dev/fd"))
+    layout::DEVICE_LINKS
+        .iter()
+        .try_for_each(|(link, target)| symlink(target, format!("{ROOT}{link}")))
 }

@@ -2,25 +2,55 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
-use glovebox_protocol::{Reply, frame, layout};
+use glovebox_protocol::{ListedFile, Reply, frame, layout};
 use glovebox_sys::Context;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
+/// As many as a folder on the host holds.
+const MAX_LISTED: usize = 1000;
+
 /// Sends a file to the host, and then removes it.
-pub fn take(path: &str, mut host: &UnixStream) -> io::Result<()> {
-    let path = as_workload(path);
-    let file = open(&path, OFlag::O_RDONLY | OFlag::O_NONBLOCK, Mode::empty())?;
+pub fn take(path: &str, host: &UnixStream) -> io::Result<()> {
+    get(path, host).inspect(|()| drop(remove(path)))
+}
+
+/// Sends a file to the host.
+pub fn get(path: &str, mut host: &UnixStream) -> io::Result<()> {
+    let file = open(&as_workload(path), OFlag::O_RDONLY | OFlag::O_NONBLOCK, Mode::empty())?;
     let size = file.metadata()?.len();
     frame::write(host, &Reply::File { size })?;
     // From here on the host reads bytes, and must not be sent an error among them.
     let _ = io::copy(&mut file.take(size), &mut host);
-    let _ = fs::remove_file(path);
     Ok(())
+}
+
+/// The regular files of the working folder, as far as the host would take them.
+pub fn list() -> Reply {
+    let (root, mut files, mut seen) = (as_workload(layout::FILES), Vec::new(), 0);
+    let mut folders = vec![root.clone()];
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let (path, Ok(found)) = (entry.path(), entry.metadata()) else { continue };
+            seen += 1;
+            if files.len() == MAX_LISTED || seen > 10 * MAX_LISTED {
+                return Reply::Files { files, is_whole: false };
+            }
+            if found.is_dir() {
+                folders.push(path);
+            } else if found.is_file() {
+                let path = path.strip_prefix(&root).unwrap_or(&path).to_string_lossy().into();
+                let version = (found.ino(), found.ctime(), found.ctime_nsec());
+                files.push(ListedFile { path, size: found.len(), version });
+            }
+        }
+    }
+    Reply::Files { files, is_whole: true }
 }
 
 /// Receives a file, which appears whole or not at all.
@@ -51,7 +81,7 @@ pub fn remove(path: &str) -> io::Result<()> {
 }
 
 /// The workload owns these folders, so the calling thread gives up any right that it lacks.
-fn as_workload(path: &str) -> PathBuf {
+pub fn as_workload(path: &str) -> PathBuf {
     setfsgid(Gid::from_raw(layout::UID));
     setfsuid(Uid::from_raw(layout::UID));
     Path::new(layout::HOME).join(path)

@@ -7,8 +7,10 @@ mod agent;
 mod boot;
 mod devtools;
 mod files;
+mod interpreter;
 mod machine;
 mod pump;
+mod usage;
 mod workload;
 
 use std::io;

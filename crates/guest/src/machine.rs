@@ -38,6 +38,7 @@ impl Machine {
         fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids")?;
         fs::create_dir(WORKLOAD_CGROUP)?;
         let egress = TcpListener::bind((Ipv4Addr::LOCALHOST, layout::PROXY_PORT))?;
+        egress.set_nonblocking(true)?;
         Ok(Self { egress, key: OnceLock::new() })
     }
 
@@ -84,21 +85,27 @@ impl Machine {
         Ok(sethostname(format!("glovebox-{:.8}", adoption.machine_id))?)
     }
 
-    /// Gives the calling thread, and the `command` that it starts, the confinement of a jail.
+    /// Limits the workload to less memory than the machine has.
+    pub fn limit_memory(&self, megabytes: u32) -> io::Result<()> {
+        fs::write(format!("{WORKLOAD_CGROUP}/memory.max"), format!("{megabytes}M"))
+    }
+
+    /// Gives the calling thread, and the `command` that it starts, the confinement of a jail but
+    /// for its seccomp filter.
     pub fn confine(&self, command: &mut Command) -> io::Result<()> {
         let cgroup = File::options().write(true).open(format!("{WORKLOAD_CGROUP}/cgroup.procs"))?;
         glovebox_sys::process::join_cgroup(command.uid(layout::UID).gid(layout::UID), cgroup);
         setfsgid(Gid::from_raw(layout::UID));
         setfsuid(Uid::from_raw(layout::UID));
-        if !confine::restrict_files(&SYSTEM, &layout::WRITABLE)? {
-            return Err(io::Error::other("the guest's kernel does not enforce Landlock"));
-        }
-        confine::restrict_system_calls()
+        let is_enforced = confine::restrict_files(&SYSTEM, &layout::WRITABLE)?;
+        is_enforced
+            .then_some(())
+            .ok_or(io::Error::other("the guest's kernel does not enforce Landlock"))
     }
 
     /// Waits for the workload to connect to the proxy, and joins it to `host`.
     pub fn carry_egress(&self, host: &UnixStream) -> io::Result<()> {
-        let (client, _) = self.egress.accept()?;
+        let (client, _) = pump::accept_for(host, self.egress.as_fd(), || self.egress.accept())?;
         client.set_nodelay(true)?;
         frame::write(host, &Reply::Done)?;
         pump::join(host, &UnixStream::from(std::os::fd::OwnedFd::from(client)));

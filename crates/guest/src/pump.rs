@@ -1,12 +1,34 @@
 //! Carries bytes between the host and a socket inside the machine.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::thread;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
 /// The largest packet that vsock carries.
 const BUFFER: usize = 64 << 10;
+
+/// Waits for a connection to a listener that does not block, unless the host stops waiting first.
+pub fn accept_for<T>(
+    host: &UnixStream,
+    listener: BorrowedFd,
+    accept: impl Fn() -> io::Result<T>,
+) -> io::Result<T> {
+    loop {
+        let mut both = [host.as_fd(), listener].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        poll(&mut both, PollTimeout::NONE)?;
+        if both[0].any() != Some(false) {
+            return Err(io::ErrorKind::ConnectionAborted.into());
+        }
+        match accept() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            accepted => return accepted,
+        }
+    }
+}
 
 /// Copies both ways, and returns when either side has ended. Neither Chromium's pipe nor its proxy
 /// connections are ever half closed.

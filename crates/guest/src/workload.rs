@@ -33,22 +33,14 @@ impl Workload {
     /// Writes the launch's files and starts `command`, with `pipe` as descriptors 3 and 4.
     pub fn start(mut command: Command, launch: &Launch, pipe: OwnedFd) -> io::Result<Self> {
         fs::create_dir_all(layout::DOWNLOADS)?;
-        for file in &launch.files {
-            let path = Path::new(layout::HOME).join(&file.path);
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::write(&path, &file.content).context(path.display())?;
-        }
-
+        prepare(&mut command, launch)?;
         let (stderr, stderr_writer) = io::pipe()?;
         command
-            .args(&launch.args)
-            .env_clear()
-            .envs([("HOME", layout::HOME), ("LANG", "C.UTF-8"), ("PATH", "/usr/bin:/bin")])
             .current_dir(layout::HOME)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(stderr_writer);
-        glovebox_sys::process::pass_as_pipe(&mut command, pipe)?;
+        glovebox_sys::process::pass_as_pipe(&mut command, [pipe.try_clone()?, pipe])?;
         let child = command.spawn().context(format_args!("starting {}", launch.program))?;
 
         let log = Arc::new(Mutex::new(VecDeque::new()));
@@ -78,6 +70,18 @@ impl Workload {
             exited(Exit { code, signal, log });
         }
     }
+}
+
+/// Writes the launch's files, and gives `command` its arguments and the usual variables.
+pub fn prepare(command: &mut Command, launch: &Launch) -> io::Result<()> {
+    for file in &launch.files {
+        let path = Path::new(layout::HOME).join(&file.path);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(&path, &file.content).context(path.display())?;
+    }
+    let variables = [("HOME", layout::HOME), ("LANG", "C.UTF-8"), ("PATH", "/usr/bin:/bin")];
+    command.args(&launch.args).env_clear().envs(variables);
+    Ok(())
 }
 
 fn keep_tail(mut source: impl Read, tail: &Mutex<VecDeque<u8>>) {

@@ -9,8 +9,19 @@ pub const HOME: &str = "/home/agent";
 /// Where the browser saves downloads.
 pub const DOWNLOADS: &str = "/home/agent/downloads";
 
-/// Where the browser has its copies of the session's files.
+/// Where the workload has its copies of the session's files. Code runs in it.
 pub const FILES: &str = "/home/agent/files";
+
+/// The Unix socket on which code calls the host.
+pub const HOST_SOCKET: &str = "/home/agent/.host.sock";
+
+/// The links in `/dev`, and their targets.
+pub const DEVICE_LINKS: [(&str, &str); 4] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+];
 
 /// Every folder that the workload may write to.
 pub const WRITABLE: [&str; 3] = [HOME, "/tmp", "/dev/shm"];

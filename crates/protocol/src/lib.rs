@@ -4,11 +4,14 @@
 //! [`Reply`], and for some requests the connection then carries raw bytes. No state is tied to a
 //! connection, so an agent outlives the loss of all of them.
 
+pub mod console;
 pub mod frame;
 pub mod layout;
 mod message;
 
-pub use message::{Adoption, Exit, GuestFile, Hello, Launch, Reply, Request};
+pub use message::{
+    Adoption, Exit, GuestFile, Hello, Interpreter, Launch, ListedFile, Reply, Request,
+};
 
 /// Raised whenever a message changes shape. An agent refuses any other version.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;

@@ -43,7 +43,20 @@ pub enum Request {
     /// Starts the workload, once per sandbox. After [`Reply::Done`] the connection carries what
     /// the workload reads from descriptor 3 and writes to descriptor 4.
     Launch(Launch),
-    /// Answers [`Reply::File`] and then the file's bytes, and removes the file.
+    /// Starts an interpreter as the workload, instead. After [`Reply::Done`] the connection carries
+    /// its [`console`](crate::console).
+    Interpret(Interpreter),
+    /// Waits until code connects to [`HOST_SOCKET`](crate::layout::HOST_SOCKET). After
+    /// [`Reply::Done`] the connection carries that one.
+    AcceptHostCall,
+    /// Answers [`Reply::Files`] with the regular files below [`FILES`](crate::layout::FILES).
+    ListFiles,
+    /// Answers [`Reply::File`] and then the file's bytes.
+    GetFile {
+        /// Its path in the guest.
+        path: String,
+    },
+    /// The same, and removes the file.
     TakeFile {
         /// Its path in the guest.
         path: String,
@@ -97,6 +110,30 @@ pub struct Launch {
     pub files: Vec<GuestFile>,
 }
 
+/// How to start an interpreter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interpreter {
+    /// The program.
+    pub launch: Launch,
+    /// Its variables, besides the usual ones.
+    pub environment: Vec<(String, String)>,
+    /// The memory that a virtual machine lets it have, in MiB.
+    pub memory_mb: u32,
+    /// Counts all its system calls, which makes each of them slow.
+    pub count_calls: bool,
+}
+
+/// A file in the guest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListedFile {
+    /// Its path below the folder that was listed.
+    pub path: String,
+    /// Its length.
+    pub size: u64,
+    /// Differs after any change to it.
+    pub version: (u64, i64, i64),
+}
+
 /// A small file for the workload's home.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GuestFile {
@@ -119,6 +156,13 @@ pub enum Reply {
     File {
         /// Its length.
         size: u64,
+    },
+    /// The files that were asked for.
+    Files {
+        /// The first of them.
+        files: Vec<ListedFile>,
+        /// Whether that is all.
+        is_whole: bool,
     },
     /// The workload has ended.
     Exited(Exit),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, frame};
+use glovebox_protocol::{Exit, Hello, Interpreter, Launch, ListedFile, Reply, Request, frame};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
@@ -16,9 +16,34 @@ const MAX_REPLY: usize = 32 << 10;
 
 /// Starts the workload and returns its pipe.
 pub async fn launch(sandbox: &dyn Sandbox, launch: Launch) -> Result<UnixStream, Error> {
-    match sandbox.request(Request::Launch(launch)).await? {
-        (Reply::Done, pipe) => Ok(pipe),
+    open(sandbox, Request::Launch(launch)).await
+}
+
+/// Starts an interpreter and returns its console.
+pub async fn interpret(
+    sandbox: &dyn Sandbox,
+    interpreter: Interpreter,
+) -> Result<UnixStream, Error> {
+    open(sandbox, Request::Interpret(interpreter)).await
+}
+
+/// Waits for code to call the host, and returns its connection.
+pub async fn accept_host_call(sandbox: &dyn Sandbox) -> Result<UnixStream, Error> {
+    open(sandbox, Request::AcceptHostCall).await
+}
+
+async fn open(sandbox: &dyn Sandbox, request: Request) -> Result<UnixStream, Error> {
+    match sandbox.request(request).await? {
+        (Reply::Done, stream) => Ok(stream),
         (other, _) => Err(unexpected(other)),
+    }
+}
+
+/// The files of the guest's working folder, by its word, and whether that is all of them.
+pub async fn list_files(sandbox: &dyn Sandbox) -> Result<(Vec<ListedFile>, bool), Error> {
+    match sandbox.request(Request::ListFiles).await?.0 {
+        Reply::Files { files, is_whole } => Ok((files, is_whole)),
+        other => Err(unexpected(other)),
     }
 }
 
@@ -40,7 +65,16 @@ pub async fn devtools_protocol(sandbox: &dyn Sandbox, program: String) -> Result
 
 /// Moves a file out of the guest. Returns its size, by the guest's word, and its bytes.
 pub async fn take_file(sandbox: &dyn Sandbox, path: String) -> Result<(u64, UnixStream), Error> {
-    match sandbox.request(Request::TakeFile { path }).await? {
+    file(sandbox, Request::TakeFile { path }).await
+}
+
+/// The same, and leaves the file in the guest.
+pub async fn get_file(sandbox: &dyn Sandbox, path: String) -> Result<(u64, UnixStream), Error> {
+    file(sandbox, Request::GetFile { path }).await
+}
+
+async fn file(sandbox: &dyn Sandbox, request: Request) -> Result<(u64, UnixStream), Error> {
+    match sandbox.request(request).await? {
         (Reply::File { size }, bytes) => Ok((size, bytes)),
         (other, _) => Err(unexpected(other)),
     }
@@ -78,7 +112,9 @@ pub async fn remove_file(sandbox: &dyn Sandbox, path: String) -> Result<(), Erro
 pub(crate) async fn exchange(stream: &mut UnixStream, hello: &Hello) -> io::Result<Reply> {
     stream.write_all(&frame::encode(hello)?).await?;
     match hello.request {
-        Request::DevtoolsProtocol { .. } => read_within(stream, frame::MAX_FRAME).await,
+        Request::DevtoolsProtocol { .. } | Request::ListFiles => {
+            read_within(stream, frame::MAX_FRAME).await
+        }
         _ => read_reply(stream).await,
     }
 }

@@ -46,9 +46,15 @@ pub enum Start {
 
 type Waiter<S> = oneshot::Sender<Result<(<S as Stock>::Item, Start), <S as Stock>::Error>>;
 
+enum Request<S: Stock> {
+    Any(Waiter<S>),
+    /// Dropped unanswered if nothing is ready.
+    Ready(Waiter<S>),
+}
+
 /// A handle on the pool's task.
 pub struct Pool<S: Stock> {
-    requests: mpsc::Sender<Waiter<S>>,
+    requests: mpsc::Sender<Request<S>>,
     ready: watch::Receiver<usize>,
 }
 
@@ -73,8 +79,15 @@ impl<S: Stock> Pool<S> {
     /// Takes a ready item, or else the next one made. `None` means that the pool has closed.
     pub async fn take(&self) -> Option<Result<(S::Item, Start), S::Error>> {
         let (waiter, answer) = oneshot::channel();
-        self.requests.send(waiter).await.ok()?;
+        self.requests.send(Request::Any(waiter)).await.ok()?;
         answer.await.ok()
+    }
+
+    /// Takes a ready item, if there is one.
+    pub async fn take_ready(&self) -> Option<S::Item> {
+        let (asker, answer) = oneshot::channel();
+        self.requests.send(Request::Ready(asker)).await.ok()?;
+        answer.await.ok()?.ok().map(|(item, _)| item)
     }
 
     /// How many items are ready.
@@ -94,7 +107,7 @@ struct Keeper<S: Stock> {
 }
 
 impl<S: Stock> Keeper<S> {
-    async fn run(mut self, mut inbox: mpsc::Receiver<Waiter<S>>, gauge: watch::Sender<usize>) {
+    async fn run(mut self, mut inbox: mpsc::Receiver<Request<S>>, gauge: watch::Sender<usize>) {
         loop {
             gauge.send_replace(self.ready.len());
             self.waiters.retain(|waiter| !waiter.is_closed());
@@ -115,7 +128,8 @@ impl<S: Stock> Keeper<S> {
                     Err(panic) => std::panic::resume_unwind(panic.into_panic()),
                 },
                 waiter = inbox.recv() => match waiter {
-                    Some(waiter) => self.serve(waiter),
+                    Some(Request::Ready(_)) if self.ready.is_empty() => {}
+                    Some(Request::Any(waiter) | Request::Ready(waiter)) => self.serve(waiter),
                     None => return,
                 },
                 () = sleep_until(self.refill_at), if short => self.make_one(),

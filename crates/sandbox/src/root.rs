@@ -36,6 +36,25 @@ const LOADED_LATER: [&str; 9] = [
     "libwayland-client.so.0",
 ];
 
+/// What interpreters need from outside `/usr`, where the host has it. None of it is about the host.
+const CODE_DATA: [&str; 8] = [
+    "/etc/alternatives",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+    "/etc/matplotlibrc",
+    "/etc/mime.types",
+    "/etc/ssl/certs",
+    "/etc/pki/ca-trust/extracted",
+    "/var/cache/fontconfig",
+];
+
+/// What stands in for the host's own names.
+const CODE_TEXTS: [(&str, &str); 3] = [
+    ("/etc/hosts", "127.0.0.1 localhost glovebox\n::1 localhost\n"),
+    ("/etc/passwd", "agent:x:1000:1000::/home/agent:/bin/bash\n"),
+    ("/etc/group", "agent:x:1000:\n"),
+];
+
 /// The read-only files of a jail, or of a virtual machine's monitor.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Root {
@@ -43,6 +62,8 @@ pub struct Root {
     pub(super) binds: BTreeMap<PathBuf, PathBuf>,
     /// Symbolic links' targets, by their place in the jail.
     pub(super) links: BTreeMap<PathBuf, PathBuf>,
+    /// Small files' contents, by their place in the jail.
+    pub(super) texts: BTreeMap<PathBuf, String>,
 }
 
 impl Root {
@@ -65,6 +86,21 @@ impl Root {
         Ok((root, programs))
     }
 
+    /// The root for the host's own interpreters: its `/usr`, and little else.
+    pub(crate) fn for_code() -> Self {
+        let texts = CODE_TEXTS.map(|(place, text)| (place.into(), text.into())).into();
+        let mut root = Self { texts, ..Self::default() };
+        let system = ["/usr", "/bin", "/lib", "/lib64", "/sbin"].map(Path::new);
+        for path in system.into_iter().chain(CODE_DATA.map(Path::new)).filter(|path| path.exists())
+        {
+            match path.read_link() {
+                Ok(target) if system.contains(&path) => root.links.insert(path.into(), target),
+                _ => root.binds.insert(path.into(), path.into()),
+            };
+        }
+        root
+    }
+
     /// The root of a jail that runs an image, whose files are in `tree`.
     pub(crate) fn for_image(tree: &Path) -> Self {
         let bind = |name: &str| (Path::new("/").join(name), tree.join(name));
@@ -72,6 +108,7 @@ impl Root {
         Self {
             binds: ["etc", "opt", "usr", "var"].map(bind).into(),
             links: ["bin", "lib", "lib64", "sbin"].map(link).into(),
+            texts: BTreeMap::new(),
         }
     }
 
@@ -84,7 +121,7 @@ impl Root {
         let is_covered = |path: &PathBuf| path.ancestors().skip(1).any(|above| all.contains(above));
         let binds =
             all.iter().filter(|path| !is_covered(path)).map(|path| (path.clone(), path.clone()));
-        Ok(Self { binds: binds.collect(), links: BTreeMap::new() })
+        Ok(Self { binds: binds.collect(), ..Self::default() })
     }
 
     /// The folders directly below the root that hold its files.

@@ -25,11 +25,14 @@ pub const INERT: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV).union(MsF
 pub struct Parts {
     binds: Vec<(PathBuf, OwnedFd)>,
     links: Vec<(PathBuf, PathBuf)>,
+    texts: Vec<(PathBuf, String)>,
 }
 
 impl Parts {
     pub fn open(root: &Root) -> io::Result<Self> {
-        let mut parts = Self { links: root.links.clone().into_iter().collect(), ..Self::default() };
+        let Root { links, texts, .. } = root.clone();
+        let (links, texts) = (links.into_iter().collect(), texts.into_iter().collect());
+        let mut parts = Self { links, texts, binds: Vec::new() };
         root.binds.iter().try_for_each(|(place, source)| parts.add(place, source))?;
         Ok(parts)
     }
@@ -55,6 +58,10 @@ impl Parts {
     pub fn place(self) -> io::Result<Vec<PathBuf>> {
         for (link, target) in &self.links {
             symlink(target, staged(link)).context(link.display())?;
+        }
+        for (place, text) in &self.texts {
+            staged(place).parent().map_or(Ok(()), fs::create_dir_all)?;
+            fs::write(staged(place), text).context(place.display())?;
         }
         self.binds
             .into_iter()

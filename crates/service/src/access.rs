@@ -30,6 +30,11 @@ pub(crate) fn new_session_id() -> String {
     format!("{SESSION_PREFIX}{}", hex::encode(random::<10>()))
 }
 
+/// An id for a run or a kernel, which is safe as a folder's name.
+pub(crate) fn new_id(prefix: &str) -> String {
+    format!("{prefix}_{}", hex::encode(random::<10>()))
+}
+
 pub(crate) fn new_link_id() -> String {
     hex::encode(random::<8>())
 }

@@ -34,6 +34,24 @@ pub enum Error {
     /// The session has no recording, or no thumbnail.
     #[error("{0}")]
     NoMedia(&'static str),
+    /// There is no such run, kernel or tool.
+    #[error("there is no such {0}")]
+    Unknown(&'static str),
+    /// The request is for more than the operator allows.
+    #[error("{0}")]
+    TooLoose(String),
+    /// The language's interpreter is not installed.
+    #[error("{0} is not installed on the server, which needs {path}", path = glovebox_exec::program(*.0))]
+    LanguageUnavailable(glovebox_policy::review::Language),
+    /// No interpreter could be started.
+    #[error("the interpreter did not start: {0}")]
+    InterpreterFailed(#[from] glovebox_exec::StartError),
+    /// The kernel runs other code.
+    #[error("the kernel is still running earlier code; wait for that, or interrupt it")]
+    KernelBusy,
+    /// The kernel has ended.
+    #[error("the kernel has ended; create a new one")]
+    KernelEnded,
     /// The video cannot go on.
     #[error("the video has stopped: {0}")]
     Stream(#[from] glovebox_stream::Error),
@@ -47,7 +65,7 @@ pub enum Error {
     #[error("the session has ended ({0}); create a new one")]
     Ended(EndReason),
     /// The request demands more isolation than the backend gives.
-    #[error("this server isolates sessions at the level {have}, below the {wanted} asked for")]
+    #[error("this server isolates at the level {have}, below the {wanted} asked for")]
     IsolationUnavailable {
         /// What the request demands.
         wanted: Isolation,
@@ -58,7 +76,9 @@ pub enum Error {
     #[error("the {0} browser is not installed on the server")]
     BrowserUnavailable(Browser),
     /// Every place is taken, and the wait was too long.
-    #[error("all {0} sessions are in use; end one, try again later, or raise --max-sessions")]
+    #[error(
+        "all {0} places for sessions, runs and kernels are in use; end one, try again later, or raise --max-sessions"
+    )]
     OverCapacity(usize),
     /// The session has too many CDP connections.
     #[error("the session already has {0} CDP connections; close one first")]
@@ -113,7 +133,12 @@ impl Error {
             Self::AlreadyRequested => "already_requested",
             Self::TooManyViewers(_) => "too_many_viewers",
             Self::TooManyLinks(_) => "too_many_links",
-            Self::NoMedia(_) => "not_found",
+            Self::NoMedia(_) | Self::Unknown(_) => "not_found",
+            Self::TooLoose(_) => "tier_refused",
+            Self::LanguageUnavailable(_) => "language_unavailable",
+            Self::InterpreterFailed(_) => "start_failed",
+            Self::KernelBusy => "kernel_busy",
+            Self::KernelEnded => "kernel_ended",
             Self::Stream(_) => "stream_failed",
             Self::Invalid(_) => "invalid_request",
             Self::NotFound => "session_not_found",
@@ -146,6 +171,7 @@ impl Error {
             Self::TooManyViewers(_) => Some("viewer.max_viewers"),
             Self::TooManyLinks(_) => Some("limits.links"),
             Self::Stream(_) => Some("limits.frame"),
+            Self::TooLoose(_) => Some("exec.tier"),
             Self::TooManyClients(_) => Some("limits.clients"),
             Self::OverQuota { .. } => Some("files.quota_mb"),
             Self::Denied(denial) => Some(denial.rule),

@@ -3,6 +3,7 @@
 mod access;
 mod admission;
 mod browsers;
+mod code;
 mod connection;
 mod error;
 mod events;
@@ -20,10 +21,11 @@ pub use access::{
     AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, RequestId, new_key,
 };
 pub use browsers::probe;
+pub use code::{CodeSettings, Progress, RunHandle};
 pub use connection::{Connection, Disconnect, Tabs};
 pub use error::Error;
 pub use files::{FilePath, FileSettings};
-pub use service::{Service, Steps};
+pub use service::{Folder, Service, Steps};
 pub use session::Leash;
 pub use settings::{BrowserSettings, Settings};
 pub use viewing::{MediaSettings, Outgoing, Viewer, ViewerSettings};

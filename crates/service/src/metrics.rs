@@ -19,6 +19,8 @@ pub struct Metrics {
     refused: Family<Label, Counter>,
     ended: Family<Label, Counter>,
     denied: Family<Label, Counter>,
+    runs: Family<Label, Counter>,
+    fallbacks: Counter,
 }
 
 impl Default for Metrics {
@@ -30,6 +32,8 @@ impl Default for Metrics {
             refused: Family::default(),
             ended: Family::default(),
             denied: Family::default(),
+            runs: Family::default(),
+            fallbacks: Counter::default(),
         }
     }
 }
@@ -51,9 +55,14 @@ impl Metrics {
         self.denied.get_or_create(&[("rule", rule.into())]).inc();
     }
 
+    pub fn ran(&self, outcome: String, has_fallen_back: bool) {
+        self.runs.get_or_create(&[("outcome", outcome)]).inc();
+        self.fallbacks.inc_by(has_fallen_back.into());
+    }
+
     /// Everything, in the OpenMetrics text format.
-    pub fn render(&self, running: usize, warm: usize) -> String {
-        let Self { starts, refused, ended, denied } = self.clone();
+    pub fn render(&self, running: usize, warm: usize, interpreters: usize) -> String {
+        let Self { starts, refused, ended, denied, runs, fallbacks } = self.clone();
         let gauge = |value| ConstGauge::new(value as i64);
         let mut registry = Registry::with_prefix("glovebox");
         registry.register("sessions_running", "Sessions that are running", gauge(running));
@@ -62,6 +71,9 @@ impl Metrics {
         registry.register("sessions_refused", "Requests for a session that failed", refused);
         registry.register("sessions_ended", "Sessions that have ended", ended);
         registry.register("network_denied", "Connections that a rule refused", denied);
+        registry.register("interpreters_ready", "Interpreters that are warm", gauge(interpreters));
+        registry.register("runs", "Runs of code that have ended", runs);
+        registry.register("run_fallbacks", "Runs with less isolation than their tier's", fallbacks);
         let mut text = String::new();
         let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         text

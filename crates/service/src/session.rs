@@ -10,7 +10,7 @@ use glovebox_browser::screen::Line;
 use glovebox_browser::{Ending, Relay, tabs};
 use glovebox_egress::Proxy;
 use glovebox_policy::Isolation;
-use glovebox_sandbox::{LimitHits, Sandbox, guest};
+use glovebox_sandbox::{LimitHits, Sandbox, Stream, guest};
 use tokio::sync::{OnceCell, Semaphore, SetOnce};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
@@ -36,7 +36,7 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 /// How long an ending session waits for a finished download to be copied out.
 const LAST_COPY: Duration = Duration::from_secs(10);
 
-const EMULATION_SLOWNESS: u32 = 20;
+pub const EMULATION_SLOWNESS: u32 = 20;
 
 /// A sandbox opens at most 2,000 connections a second.
 const ACCEPTS_PER_WINDOW: usize = 200;
@@ -188,7 +188,7 @@ pub async fn run(
         }
         never = watch.keep() => match never {},
         never = &mut transfers => match never {},
-        end = serve_egress(sandbox, &proxy, &mut connections) => end,
+        end = serve_egress(sandbox, |stream| proxy.serve(stream), &mut connections) => end,
     };
     if live.transfers.mark() > 0 {
         tokio::select! {
@@ -260,7 +260,11 @@ async fn cause_of_death(sandbox: &dyn Sandbox, old_kills: u64, witness: &str) ->
     }
 }
 
-async fn serve_egress(sandbox: &dyn Sandbox, proxy: &Proxy, tasks: &mut JoinSet<()>) -> End {
+pub async fn serve_egress<Served: Future<Output = ()> + Send + 'static>(
+    sandbox: &dyn Sandbox,
+    serve: impl Fn(Box<dyn Stream>) -> Served,
+    tasks: &mut JoinSet<()>,
+) -> End {
     let (mut window, mut accepted) = (Instant::now(), 0_usize);
     loop {
         accepted += 1;
@@ -269,7 +273,7 @@ async fn serve_egress(sandbox: &dyn Sandbox, proxy: &Proxy, tasks: &mut JoinSet<
             window = Instant::now();
         }
         match sandbox.accept_egress().await {
-            Ok(stream) => drop(tasks.spawn(proxy.serve(stream))),
+            Ok(stream) => drop(tasks.spawn(serve(stream))),
             Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
                 return End::new(EndReason::ProtocolViolation, "the guest sent a malformed reply");
             }

@@ -29,6 +29,8 @@ pub struct Settings {
     pub retention: Duration,
     /// Where sessions' files are kept, and within what limits.
     pub files: crate::FileSettings,
+    /// How code is run.
+    pub code: crate::CodeSettings,
     /// How people watch.
     pub viewer: crate::ViewerSettings,
     /// Where recordings and thumbnails are kept, and within what limits.

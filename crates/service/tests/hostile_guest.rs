@@ -172,6 +172,7 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
             total_bytes: 1 << 20,
             retention: minute,
         },
+        code: glovebox_service::CodeSettings::default(),
         default_browser: Browser::Headless,
         browsers: BrowserSettings {
             shape: Shape { memory_mb: 1, cpus: 1, processes: 1, disk_mb: 1, read_mb_s: 1 },

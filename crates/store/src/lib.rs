@@ -97,6 +97,24 @@ impl Store {
         self.writer.close().await;
     }
 
+    /// Every stored tool: its tenant, and its declaration as JSON.
+    pub async fn tools(&self) -> Result<Vec<(String, String)>, Error> {
+        Ok(query_as(include_str!("../queries/tools.sql")).fetch_all(&self.readers).await?)
+    }
+
+    /// Stores a tool's declaration, instead of any of that name.
+    pub async fn put_tool(&self, tenant: &str, name: &str, declaration: &str) -> Result<(), Error> {
+        let put = query(include_str!("../queries/put_tool.sql"));
+        let put = put.bind(tenant).bind(name).bind(&self.node).bind(declaration);
+        Ok(put.execute(&self.writer).await.map(drop)?)
+    }
+
+    /// Deletes a tool, if there is one.
+    pub async fn remove_tool(&self, tenant: &str, name: &str) -> Result<(), Error> {
+        let remove = query(include_str!("../queries/remove_tool.sql")).bind(tenant).bind(name);
+        Ok(remove.execute(&self.writer).await.map(drop)?)
+    }
+
     /// Records a new session.
     pub async fn insert_session(
         &self,

@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod calls;
 mod channel;
 pub mod confine;
 pub mod h264;

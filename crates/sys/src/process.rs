@@ -82,17 +82,20 @@ pub fn join_cgroup(command: &mut Command, entrance: File) {
     unsafe { command.pre_exec(join) };
 }
 
-/// Gives the child of `command` the same socket as descriptors 3 and 4, which is where Chromium
-/// looks for its DevTools pipe.
-pub fn pass_as_pipe(command: &mut Command, socket: OwnedFd) -> io::Result<()> {
-    // `dup2` onto itself would leave close-on-exec set, so the source must be neither 3 nor 4.
-    let raw = fcntl(&socket, FcntlArg::F_DUPFD_CLOEXEC(5))?;
-    // SAFETY: `fcntl` has just made this descriptor, and nothing else holds it.
-    let socket = unsafe { <OwnedFd as std::os::fd::FromRawFd>::from_raw_fd(raw) };
+/// Gives the child of `command` the descriptors 3 and 4, which is where Chromium looks for its
+/// DevTools pipe: one to read, and one to write.
+pub fn pass_as_pipe(command: &mut Command, ends: [OwnedFd; 2]) -> io::Result<()> {
+    // `dup2` onto itself would leave close-on-exec set, so a source must be neither 3 nor 4.
+    let [input, output] = ends.map(|end| {
+        let raw = fcntl(&end, FcntlArg::F_DUPFD_CLOEXEC(5))?;
+        // SAFETY: `fcntl` has just made this descriptor, and nothing else holds it.
+        io::Result::Ok(unsafe { <OwnedFd as std::os::fd::FromRawFd>::from_raw_fd(raw) })
+    });
+    let ends = [(input?, 3), (output?, 4)];
     let place = move || {
-        for target in [3, 4] {
-            // SAFETY: `dup2` is async-signal-safe, and the closure keeps `socket` open.
-            Errno::result(unsafe { libc::dup2(socket.as_raw_fd(), target) })?;
+        for (end, target) in &ends {
+            // SAFETY: `dup2` is async-signal-safe, and the closure keeps `end` open.
+            Errno::result(unsafe { libc::dup2(end.as_raw_fd(), *target) })?;
         }
         Ok(())
     };

@@ -12,7 +12,7 @@ use seccompiler::{
 /// Allowed whatever their arguments. `chroot` and `capset` are here because Chromium builds its
 /// own sandbox with them.
 #[rustfmt::skip]
-const ALLOWED: &[c_long] = &[
+pub const ALLOWED: &[c_long] = &[
     // Files
     SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_pread64, SYS_pwrite64, SYS_preadv, SYS_pwritev,
     SYS_openat, SYS_openat2, SYS_close, SYS_close_range, SYS_lseek, SYS_fstat, SYS_newfstatat, SYS_statx,
@@ -55,21 +55,21 @@ const ALLOWED: &[c_long] = &[
 /// Older forms of the calls above, which newer architectures never had.
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
-const ALLOWED_LEGACY: &[c_long] = &[
+pub const ALLOWED_LEGACY: &[c_long] = &[
     SYS_open, SYS_creat, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_getdents, SYS_mkdir,
     SYS_rmdir, SYS_unlink, SYS_rename, SYS_symlink, SYS_link, SYS_chmod, SYS_dup2, SYS_pipe,
     SYS_poll, SYS_select, SYS_epoll_create, SYS_epoll_wait, SYS_inotify_init, SYS_time, SYS_alarm,
     SYS_pause, SYS_fork, SYS_vfork, SYS_getpgrp, SYS_arch_prctl,
 ];
 #[cfg(not(target_arch = "x86_64"))]
-const ALLOWED_LEGACY: &[c_long] = &[];
+pub const ALLOWED_LEGACY: &[c_long] = &[];
 
 /// Chromium's sandbox needs user, PID and network namespaces, and no others.
 const DENIED_NAMESPACES: c_int = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWUTS;
 
 /// No vsock, and no netlink. Without netlink, Chromium cannot list interfaces and so assumes that
 /// it is online, which is what makes `navigator.onLine` true with only a loopback.
-const SOCKET_FAMILIES: [c_int; 3] = [AF_UNIX, AF_INET, AF_INET6];
+pub const SOCKET_FAMILIES: [c_int; 3] = [AF_UNIX, AF_INET, AF_INET6];
 
 /// Makes every system call outside the allow list fail with `ENOSYS`, the error that libraries
 /// fall back from. That includes `clone3`, whose flags seccomp cannot read.

@@ -16,7 +16,8 @@ const EDGES: &[(&str, &[&str])] = &[
     ("egress", &["policy"]),
     ("browser", &["protocol"]),
     ("stream", &["sys"]),
-    ("service", &["browser", "egress", "policy", "protocol", "sandbox", "store", "stream"]),
+    ("exec", &["policy", "protocol", "sandbox"]),
+    ("service", &["browser", "egress", "exec", "policy", "protocol", "sandbox", "store", "stream"]),
     ("gateway", &["browser", "service"]),
 ];
 

@@ -40,7 +40,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream"])]
+        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code"])]
         names: Vec<String>,
     },
     /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2
@@ -78,7 +78,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Serve { flags } => {
             packages::install_browsers()?;
-            packages::install(&[packages::SERVE])?;
+            packages::install(&[packages::SERVE, packages::CODE])?;
             let mut serve = Command::new(run::build("release")?);
             machines::prepare(&mut serve, &flags)?;
             Err(serve.arg("serve").args(flags).exec().into())
@@ -87,6 +87,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
             packages::install_browsers()?;
             packages::install(&[
                 packages::BUILD,
+                packages::CODE,
                 packages::SERVE,
                 packages::NODE,
                 packages::PAGES,
@@ -103,7 +104,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Bench { backend, names, .. } => {
             packages::install_browsers()?;
-            packages::install(&[packages::NODE, packages::PAGES])?;
+            packages::install(&[packages::BENCH, packages::CODE, packages::NODE, packages::PAGES])?;
             run::install_node_modules()?;
             let (server, mut bench) = (run::build("release")?, run::node());
             if backend != "jail" {

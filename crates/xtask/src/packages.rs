@@ -45,6 +45,15 @@ pub const BUILD: &[Need] =
 
 pub const SERVE: &[Need] = &[need(&["certutil"], ["libnss3-tools", "nss-tools", "nss"])];
 
+/// What code in a jail finds, where that runs the host's own interpreters.
+pub const CODE: &[Need] = &[
+    need(&["/usr/bin/node"], ["nodejs", "nodejs", "nodejs"]),
+    need(&["/usr/lib/python3/dist-packages/pandas"], ["python3-pandas", "", ""]),
+    need(&["/usr/lib/python3/dist-packages/matplotlib"], ["python3-matplotlib", "", ""]),
+];
+
+pub const BENCH: &[Need] = &[need(&["bwrap"], ["bubblewrap", "bubblewrap", "bubblewrap"])];
+
 pub const IMAGE: &[Need] = &[
     need(&["mmdebstrap"], ["mmdebstrap", "mmdebstrap", "mmdebstrap"]),
     need(&["mkfs.erofs"], ["erofs-utils", "erofs-utils", "erofs-utils"]),
@@ -68,6 +77,8 @@ pub const PAGES: &[Need] =
     &[need(&["/usr/share/doc/python3/html"], ["python3-doc", "python3-docs", "python-docs"])];
 
 pub const TEST: &[Need] = &[
+    need(&["flake8"], ["flake8", "python3-flake8", "python-flake8"]),
+    need(&["mypy"], ["mypy", "python3-mypy", "mypy"]),
     need(&["ffprobe"], ["ffmpeg", "ffmpeg-free", "ffmpeg"]),
     need(&["ip"], ["iproute2", "iproute", "iproute2"]),
     need(&["nft"], ["nftables", "nftables", "nftables"]),

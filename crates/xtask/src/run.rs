@@ -83,7 +83,7 @@ pub fn node_tool(line: &str) -> Command {
 
 pub fn prettier(mode: &str) -> Command {
     node_tool(&format!(
-        "prettier --log-level warn --print-width 100 {mode} {{tests,crates}}/**/*.js web-viewer/*.{{js,css,html}}"
+        "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples}}/**/*.{{js,cjs,mjs}} web-viewer/*.{{js,css,html}}"
     ))
 }
 

@@ -18,14 +18,20 @@ pub fn lint() -> anyhow::Result<()> {
     edges::check()?;
     cargo("fmt --all --check").run()?;
     run::prettier("--check").run()?;
-    node_tool("eslint --max-warnings 0 --config tests/eslint.config.js tests crates web-viewer")
+    node_tool(
+        "eslint --max-warnings 0 --config tests/eslint.config.js tests crates examples web-viewer",
+    )
+    .run()?;
+    node_tool("tsc --project crates/exec/runners").run()?;
+    tool("flake8 --max-line-length 100 crates/exec/runners").run()?;
+    tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/exec/runners")
         .run()?;
     node_tool("stylelint --config tests/stylelint.config.js web-viewer/*.css").run()?;
     node_tool("tsc --project web-viewer").run()?;
     node_tool("tsc --project crates/browser/scripts").run()?;
     node_tool("html-validate --config tests/.htmlvalidate.json tests/site crates web-viewer")
         .run()?;
-    tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh tests/support/inside.sh").run()?;
+    tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh crates/exec/runners/runner.sh tests/support/inside.sh").run()?;
     tool("sqlfluff lint --disable-progress-bar crates/store").run()?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings").run()
 }
@@ -58,7 +64,9 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     };
     let mut on_qemu = suite("qemu");
     on_qemu.envs([("GLOVEBOX_QEMU_ACCEL", "tcg"), ("TEST_SLOWNESS", "10")]);
-    on_qemu.arg("microvm.test.js").args(full.then_some("conformance.test.js"));
+    on_qemu
+        .arg("microvm.test.js")
+        .args(full.then_some(["conformance.test.js", "exec.test.js"]).into_iter().flatten());
     let in_lab = || {
         match lab::obstacle() {
             _ if !full => eprintln!("skipped: Firecracker in the lab, which is slow; pass --full"),

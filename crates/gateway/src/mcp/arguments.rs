@@ -2,6 +2,7 @@
 
 use glovebox_browser::page::model::{ScreenshotQuery, SnapshotQuery, Step};
 use glovebox_service::model::HumanRequest;
+use glovebox_service::model::code::NewRun;
 use rmcp::model::Tool;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +24,7 @@ pub enum Call {
     Requests(RequestFilter),
     Files(FileCall),
     Human(HumanRequest),
+    Code(Box<NewRun>),
     Close,
 }
 
@@ -52,6 +54,7 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
     let filename = parse(a["filename"].clone())?;
     Ok(match tool.name.trim_start_matches("browser_") {
         "close" => Call::Close,
+        "run_code" => Call::Code(parse(a)?),
         "request_human" => Call::Human(parse(a)?),
         "snapshot" => {
             let format = if a["boxes"] == true { &json!("json") } else { &a["format"] };

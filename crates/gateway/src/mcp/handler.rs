@@ -16,7 +16,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::Mutex;
 
 use super::arguments::{self, Call};
-use super::{Caller, human, tools};
+use super::{Caller, code, human, tools};
 use crate::App;
 
 static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
@@ -34,6 +34,15 @@ pub struct Handler {
 impl Handler {
     pub(super) fn new(app: App, caller: Option<Caller>) -> Self {
         Self { app, caller, link: Default::default(), session: Mutex::default() }
+    }
+
+    fn caller<'a>(
+        &'a self,
+        context: &'a RequestContext<RoleServer>,
+    ) -> Result<&'a Caller, ErrorData> {
+        let of_request = || context.extensions.get::<Parts>()?.extensions.get();
+        let unknown = || ErrorData::invalid_request(Error::Unauthorized.to_string(), None);
+        self.caller.as_ref().or_else(of_request).ok_or_else(unknown)
     }
 
     /// Calls take turns, in the order that the model made them.
@@ -66,6 +75,7 @@ impl Handler {
                 human::ask(&self.link, &self.app, origin, session, request, request_id, context)
                     .await
             }
+            Call::Code(run) => code::run(service, who, session, *run, request_id).await,
             call => Box::pin(tools::run(service, session, call)).await,
         };
         match (outcome, notice) {
@@ -100,9 +110,12 @@ impl ServerHandler for Handler {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(TOOLS.clone()))
+        let registered = self.app.service.tools(&self.caller(&context)?.who).into_iter();
+        let registered =
+            registered.map(|tool| Tool::new(tool.name, tool.description, tool.input_schema));
+        Ok(ListToolsResult::with_all_items(TOOLS.iter().cloned().chain(registered).collect()))
     }
 
     async fn call_tool(
@@ -110,17 +123,25 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let unknown = || ErrorData::invalid_params("there is no such tool", None);
-        let tool = TOOLS.iter().find(|tool| tool.name == request.name).ok_or_else(unknown)?;
-        let (http, request_id) = (context.extensions.get::<Parts>(), RequestId::random());
+        let (service, caller, request_id) =
+            (&self.app.service, self.caller(&context)?, RequestId::random());
+        let (name, given) = (request.name, request.arguments.unwrap_or_default());
+        let own = TOOLS.iter().find(|tool| tool.name == name);
+        if own.is_none() && service.tool(&caller.who, &name).is_err() {
+            return Err(ErrorData::invalid_params("there is no such tool", None));
+        }
         let outcome = async {
-            let caller = self
-                .caller
-                .as_ref()
-                .or(http.and_then(|http| http.extensions.get()))
-                .ok_or(Error::Unauthorized)?;
-            let call = arguments::read(tool, request.arguments.unwrap_or_default())
-                .map_err(Error::Invalid)?;
+            let Some(tool) = own else {
+                return code::call_tool(
+                    service,
+                    &caller.who,
+                    &name,
+                    given.into(),
+                    request_id.clone(),
+                )
+                .await;
+            };
+            let call = arguments::read(tool, given).map_err(Error::Invalid)?;
             Box::pin(self.call(caller, call, request_id.clone(), &context)).await
         };
         let outcome = context
@@ -129,7 +150,7 @@ impl ServerHandler for Handler {
             .await
             .unwrap_or(Err(Error::Invalid("it was cancelled".into())));
         let code = outcome.as_ref().err().map(Error::code);
-        tracing::info!(%request_id, tool = %tool.name, code, "answered");
+        tracing::info!(%request_id, tool = %name, code, "answered");
         Ok(match outcome {
             Ok(content) => CallToolResult::success(content),
             Err(error) => {

@@ -1,6 +1,7 @@
 //! MCP at `/mcp`: over streamable HTTP, or over a WebSocket, which is what `glovebox mcp` uses.
 
 mod arguments;
+mod code;
 mod handler;
 mod human;
 mod tools;

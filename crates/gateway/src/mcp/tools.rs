@@ -126,7 +126,7 @@ pub async fn run(
         Call::Files(_) => {
             return Err(Error::Invalid("to write, give path and either text or base64".into()));
         }
-        Call::Close | Call::Human(_) => String::new(),
+        Call::Close | Call::Human(_) | Call::Code(_) => String::new(),
     };
     Ok(vec![ContentBlock::text(text)])
 }

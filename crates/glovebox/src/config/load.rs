@@ -11,7 +11,8 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 14] = [
+const SECTIONS: [&str; 15] = [
+    "exec",
     "viewer",
     "recordings",
     "files",
@@ -32,7 +33,8 @@ const SECTIONS: [&str; 14] = [
 const NOT_SETTINGS: [&str; 4] = ["API_KEY", "CONFIG", "SESSION", "URL"];
 
 /// Keys whose relative paths, in a file, start from that file's folder.
-const PATHS: [&str; 12] = [
+const PATHS: [&str; 13] = [
+    "exec.tool_files",
     "image.dir",
     "firecracker.path",
     "firecracker.jailer_path",

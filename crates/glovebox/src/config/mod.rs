@@ -1,5 +1,6 @@
 //! Every setting, with its bounds and its default. `docs/configuration.md` explains them.
 
+mod code;
 mod load;
 mod values;
 mod viewer;
@@ -13,6 +14,7 @@ use glovebox_policy::network::Pattern;
 use glovebox_service::model::Browser;
 use serde::Deserialize;
 
+use self::code::{Exec, Tiers};
 pub use self::load::load;
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};
@@ -42,6 +44,8 @@ pub struct Config {
     pub limits: Limits,
     pub network: Network,
     pub files: Files,
+    pub exec: Exec,
+    pub tiers: Tiers,
     pub viewer: Viewer,
     pub recordings: Recordings,
     pub jail: Jail,
@@ -66,6 +70,8 @@ impl Default for Config {
             limits: Limits::default(),
             network: Network::default(),
             files: Files::default(),
+            exec: Exec::default(),
+            tiers: Tiers::default(),
             viewer: Viewer::default(),
             recordings: Recordings::default(),
             jail: Jail::default(),
@@ -147,7 +153,7 @@ impl Default for Sessions {
         Self {
             max: Within(32),
             pool: Within(2),
-            queue: Within(64),
+            queue: Within(256),
             queue_wait_s: Within(5),
             timeout_s: Within(3600),
             max_timeout_s: Within(DAY),
@@ -324,6 +330,7 @@ impl Config {
             self.network.upstream.is_some() || !self.network.upstream_resolves,
             "network.upstream_resolves needs network.upstream"
         );
+        self.tiers.check()?;
         self.viewer.check()
     }
 }

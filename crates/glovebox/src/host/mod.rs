@@ -77,14 +77,20 @@ impl<'a> Host<'a> {
 
     /// Jails run the host's own Chromium, unless there is none or the operator wants the image.
     pub fn jail(&self) -> Arc<dyn Backend> {
+        Arc::new(self.jails(self.jails_use_image()))
+    }
+
+    pub fn jails_use_image(&self) -> bool {
         let has_none = self.programs.headless.is_none() && self.programs.full.is_none();
+        self.config.jail.image.unwrap_or(has_none && self.images.current().is_ok())
+    }
+
+    pub fn jails(&self, on_image: bool) -> JailBackend {
         let launcher = Arc::clone(&self.launcher);
-        Arc::new(
-            match self.config.jail.image.unwrap_or(has_none && self.images.current().is_ok()) {
-                true => JailBackend::on_image(launcher, Arc::clone(&self.images)),
-                false => JailBackend::on_host(launcher, self.programs.clone()),
-            },
-        )
+        match on_image {
+            true => JailBackend::on_image(launcher, Arc::clone(&self.images)),
+            false => JailBackend::on_host(launcher, self.programs.clone()),
+        }
     }
 
     /// The operator's choice, else the headless shell unless only the full browser is there.

@@ -25,6 +25,7 @@ pub struct Spec {
     pub root: Root,
     pub shape: Shape,
     pub own_uid: bool,
+    pub for_code: bool,
 }
 
 /// What the jail tells the server. Success comes with the listener for its egress.
@@ -64,7 +65,10 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
     prctl::set_dumpable(false)?;
     confine::drop_capabilities().context("dropping capabilities")?;
     let landlocked = confine::restrict_files(&spec.root.top_folders(), &layout::WRITABLE)?;
-    confine::restrict_system_calls().context("installing the seccomp filter")?;
+    // Code gets a stricter filter as it starts, whose denials this one would keep from being heard.
+    if !spec.for_code {
+        confine::restrict_system_calls().context("installing the seccomp filter")?;
+    }
 
     let missing = (!landlocked).then(|| MissingLayer {
         layer: Layer::Landlock,

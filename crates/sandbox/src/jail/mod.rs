@@ -30,14 +30,20 @@ pub struct JailBackend {
     launcher: Arc<Launcher>,
     images: Option<Arc<Images>>,
     description: Description,
+    for_code: bool,
 }
 
 impl JailBackend {
+    /// The same, with jails that are for interpreters and not for browsers.
+    pub fn for_code(self) -> Self {
+        Self { for_code: true, ..self }
+    }
+
     /// Jails of the host's files. `programs` are those of the root that the launcher was set up with.
     pub fn on_host(launcher: Arc<Launcher>, programs: Programs) -> Self {
         let description =
             Description { name: "jail", isolation: Isolation::Jail, emulated: false, programs };
-        Self { launcher, images: None, description }
+        Self { launcher, images: None, description, for_code: false }
     }
 
     /// Jails of the current image.
@@ -57,7 +63,10 @@ impl Backend for JailBackend {
         let current =
             |images: &Arc<Images>| images.current().map(|image| (Arc::clone(images), image));
         let image = self.images.as_ref().map(current).transpose()?;
-        let kind = Kind::Jail { image: image.as_ref().map(|(_, image)| image.id) };
+        let kind = Kind::Jail {
+            image: image.as_ref().map(|(_, image)| image.id),
+            for_code: self.for_code,
+        };
         let (lease, door) = self.launcher.spawn(kind, shape).await?;
         let Some(mut packet) = door.receive().await? else {
             return Err(Error::Start(format!("its init {}", lease.exited().await)));
@@ -75,7 +84,7 @@ impl Backend for JailBackend {
             took_us = started.elapsed().as_micros() as u64,
             "sandbox started"
         );
-        Ok(Box::new(Jail { lease, door, egress, image, missing_layers }))
+        Ok(Box::new(Jail { lease, door, egress, image, missing_layers, for_code: self.for_code }))
     }
 }
 
@@ -86,6 +95,7 @@ struct Jail {
     egress: TcpListener,
     image: Option<(Arc<Images>, Arc<Image>)>,
     missing_layers: Vec<MissingLayer>,
+    for_code: bool,
 }
 
 #[async_trait]
@@ -99,6 +109,10 @@ impl Sandbox for Jail {
     }
 
     async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error> {
+        // Such a jail has no seccomp filter until an interpreter brings its own.
+        if self.for_code && matches!(request, Request::Launch(_)) {
+            return Err(Error::Start("this jail is only for interpreters".into()));
+        }
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         self.door.send(&(), &[theirs.as_fd()]).await?;
         drop(theirs);

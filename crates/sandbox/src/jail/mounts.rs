@@ -22,7 +22,9 @@ pub fn build_and_enter(files: Parts, devices: Parts, shape: Shape) -> io::Result
     for device in layout::DEVICES {
         File::create(staged(device))?;
     }
-    symlink("/proc/self/fd", "dev/fd")?;
+    for (link, target) in layout::DEVICE_LINKS {
+        symlink(target, staged(link))?;
+    }
     seal_tree(Path::new(stage::STAGE)).context("making the root read-only")?;
 
     devices.place()?;

@@ -160,11 +160,13 @@ impl Daemon {
         };
         let folder = |id: image::Id| self.setup.images.join(id.to_string());
         match kind {
-            Kind::Jail { image } => {
+            Kind::Jail { image, for_code } => {
                 let own_uid = self.identities.map_into(start(jail::MODE, NAMESPACES)?)?;
                 let of_image = |id| Root::for_image(&folder(id).join(image::TREE));
-                let root = image.map_or_else(|| self.setup.jail_root.clone(), of_image);
-                send(&door, &jail::Spec { root, shape, own_uid }, &entrances)?;
+                let of_host =
+                    || if for_code { Root::for_code() } else { self.setup.jail_root.clone() };
+                let root = image.map_or_else(of_host, of_image);
+                send(&door, &jail::Spec { root, shape, own_uid, for_code }, &entrances)?;
             }
             Kind::Vm(plan) => {
                 // The jailer and device nodes need the host's own root.

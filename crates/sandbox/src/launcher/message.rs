@@ -48,7 +48,7 @@ pub struct Spawn {
 /// What to start.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Kind {
-    Jail { image: Option<Id> },
+    Jail { image: Option<Id>, for_code: bool },
     Vm(vm::Plan),
 }
 

@@ -1,5 +1,6 @@
 //! The shapes that the API accepts and answers. Their comments are the OpenAPI descriptions.
 
+pub mod code;
 mod viewing;
 
 use std::fmt;
@@ -271,6 +272,14 @@ pub enum Happening {
     ControlTaken { link: String, request_id: String },
     /// They handed it back, or lost it when their viewer closed.
     ControlReleased { link: String, handed_back: bool, request_id: String },
+    /// Code ran on the session's files. `fell_back_from` is the isolation that its tier wanted.
+    CodeRan {
+        run_id: String,
+        success: bool,
+        isolation: String,
+        fell_back_from: Option<String>,
+        rule: Option<String>,
+    },
     /// The recording's first frame.
     RecordingStarted {},
     /// The recording ended before the session did.

@@ -1,6 +1,7 @@
 //! The service's front: every use case, each taking the proof of permission that it needs.
 
 mod browsing;
+mod code;
 mod lifecycle;
 mod viewing;
 
@@ -19,9 +20,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::browsing::Steps;
+pub use self::code::Folder;
 use crate::access::Access;
 use crate::admission::Admission;
 use crate::browsers::Browsers;
+use crate::code::Workshop;
 use crate::files::Files;
 use crate::metrics::Metrics;
 use crate::model::{
@@ -40,18 +43,19 @@ const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 /// A handle on the service.
 #[derive(Clone)]
-pub struct Service(Arc<Inner>);
+pub struct Service(pub(crate) Arc<Inner>);
 
-struct Inner {
+pub(crate) struct Inner {
     settings: Settings,
     backend: Arc<dyn Backend>,
-    egress: Egress,
+    pub egress: Egress,
     records: Records,
-    files: Arc<Files>,
+    pub files: Arc<Files>,
     studio: Arc<Studio>,
+    pub workshop: Arc<Workshop>,
     access: Access,
-    admission: Admission,
-    metrics: Metrics,
+    pub admission: Admission,
+    pub metrics: Metrics,
     headless: Pool<Browsers>,
     full: Pool<Browsers>,
     live: Mutex<HashMap<String, Arc<Live>>>,
@@ -59,8 +63,9 @@ struct Inner {
     probed: (tabs::Version, Vec<MissingLayer>),
     protocol: OnceCell<String>,
     draining: CancellationToken,
-    stopping: CancellationToken,
-    sessions: TaskTracker,
+    pub stopping: CancellationToken,
+    /// The tasks of sessions, runs and kernels.
+    pub sessions: TaskTracker,
 }
 
 impl Service {
@@ -100,12 +105,11 @@ impl Service {
         let files = Arc::new(Files::open(settings.files.clone()).await.map_err(Error::internal)?);
         let studio = Studio::open(settings.viewer.clone(), settings.media.clone());
         let studio = Arc::new(studio.map_err(Error::internal)?);
-        let pruning = prune(
-            records.store.clone(),
-            settings.retention,
-            Arc::clone(&files),
-            Arc::clone(&studio),
-        );
+        let workshop =
+            Workshop::open(settings.code.clone(), starts, &records.store, draining.clone());
+        let workshop = Arc::new(workshop.await?);
+        let kept = (Arc::clone(&files), Arc::clone(&studio), Arc::clone(&workshop));
+        let pruning = prune(records.store.clone(), settings.retention, kept);
         let stopped = draining.clone().cancelled_owned();
         // Stopping comes first, or a query that the closing store has failed would be logged.
         tokio::spawn(async {
@@ -129,6 +133,7 @@ impl Service {
             records,
             files,
             studio,
+            workshop,
             headless,
             full,
             probed,
@@ -163,7 +168,8 @@ impl Service {
 
     /// The figures, in the OpenMetrics text format.
     pub fn metrics(&self, _: &KeyHolder) -> String {
-        self.0.metrics.render(self.0.live().len(), self.0.headless.ready() + self.0.full.ready())
+        let browsers = self.0.headless.ready() + self.0.full.ready();
+        self.0.metrics.render(self.0.live().len(), browsers, self.0.workshop.ready())
     }
 
     /// What the server runs on, and how full it is.
@@ -323,7 +329,7 @@ impl Inner {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn running(&self, session: &AuthorizedSession) -> Result<Arc<Live>, Error> {
+    pub async fn running(&self, session: &AuthorizedSession) -> Result<Arc<Live>, Error> {
         let live = self.live().get(&session.id).cloned();
         match live.filter(|live| live.tenant == session.tenant) {
             Some(live) => Ok(live),
@@ -335,12 +341,17 @@ impl Inner {
     }
 }
 
-async fn prune(store: Store, retention: Duration, files: Arc<Files>, studio: Arc<Studio>) {
+async fn prune(
+    store: Store,
+    retention: Duration,
+    (files, studio, workshop): (Arc<Files>, Arc<Studio>, Arc<Workshop>),
+) {
     let ago = |time: Duration| Timestamp::now().as_millisecond() - time.as_millis() as i64;
     let mut ticks = interval(PRUNE_EVERY);
     loop {
         ticks.tick().await;
-        for id in files.sessions() {
+        workshop.forget(files.settings.retention);
+        for id in files.sessions().into_iter().filter(|id| !workshop.knows(id)) {
             if let Ok(false) = store.is_recent(&id, ago(files.settings.retention)).await
                 && let Err(error) = files.remove_all(&id).await
             {

@@ -168,7 +168,7 @@ impl Service {
 
 impl super::Inner {
     /// `None` for a session that has ended. Success also shows that its id is safe as a file's name.
-    pub(super) async fn if_running(
+    pub async fn if_running(
         &self,
         session: &AuthorizedSession,
     ) -> Result<Option<Arc<Live>>, Error> {

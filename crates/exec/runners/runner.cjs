@@ -1,0 +1,169 @@
+// Runs the code that arrives on descriptor 3, and tells of it on descriptor 4.
+
+"use strict";
+
+const fs = require("node:fs");
+const { createRequire } = require("node:module");
+const { Socket } = require("node:net");
+const { inspect, promisify, types } = require("node:util");
+const vm = require("node:vm");
+
+/** @type {((reason: unknown) => void) | undefined} Ends the cell that is running. */
+let fail;
+let count = 0;
+
+/** @param {object} event */
+function emit(event) {
+  const wellFormed = (/** @type {string} */ _, /** @type {unknown} */ value) =>
+    typeof value === "string" ? Buffer.from(value).toString() : value;
+  fs.writeFileSync(4, `${JSON.stringify(event, wellFormed)}\n`);
+}
+
+/** @param {unknown} thrown */
+function report(thrown) {
+  const isError = types.isNativeError(thrown);
+  const lines = ((isError && thrown.stack) || `Uncaught ${inspect(thrown)}`).split("\n");
+  const isOurs = (/** @type {string} */ line) => /^\s+at .*(runner\.cjs|node:)/.test(line);
+  const traceback = `${lines.filter((line) => !isOurs(line)).join("\n")}\n`;
+  const [name, value] = isError ? [thrown.name, thrown.message] : ["Error", inspect(thrown)];
+  emit({ error: { name: `${name}`, value: `${value}`, traceback } });
+  process.stderr.write(traceback);
+}
+
+/**
+ * Runs code that has a bare `await` as a debugger's console does, which keeps its variables.
+ *
+ * @param {string} code
+ * @param {string} path
+ */
+async function withAwait(code, path) {
+  const session = new (require("node:inspector").Session)();
+  session.connect();
+  /** @type {(method: any, params: object) => Promise<any>} */
+  const post = promisify(session.post).bind(session);
+  const expression = `${code}\n//# sourceURL=${path}`;
+  const { result, exceptionDetails } = await post("Runtime.evaluate", {
+    expression,
+    replMode: true,
+  });
+  // The value is in the inspector's keeping, and comes out as an argument.
+  const global = (await post("Runtime.evaluate", { expression: "globalThis" })).result.objectId;
+  const functionDeclaration = "function (value) { this[Symbol.for('value')] = value }";
+  await post("Runtime.callFunctionOn", {
+    objectId: global,
+    functionDeclaration,
+    arguments: [result],
+  });
+  session.disconnect();
+  const value = Reflect.get(globalThis, Symbol.for("value"));
+  if (exceptionDetails) throw value;
+  return value;
+}
+
+/**
+ * Runs the code as a script if it is one, and otherwise as a module.
+ *
+ * @param {string} code
+ * @param {string} path
+ * @returns {Promise<{ value?: unknown, handler?: unknown }>}
+ */
+async function execute(code, path) {
+  const importModuleDynamically = vm.constants?.USE_MAIN_CONTEXT_DEFAULT_LOADER;
+  let script;
+  try {
+    script = new vm.Script(code, { filename: path, importModuleDynamically });
+    // In a script `await (x)` is a call. In a static block, a bare `await` is always an error.
+    if (/\bawait\b/.test(code)) new vm.Script(`(class { static {\n${code}\n} })`);
+  } catch (error) {
+    if (!/\b(await|import|export)\b/.test(code)) throw error;
+    if (!/^\s*(import|export)\b|\bimport\s*[.(]/m.test(code))
+      return { value: await withAwait(code, path) };
+    const module = `/tmp/main${count}.mjs`;
+    fs.writeFileSync(module, code);
+    return { handler: (await import(module)).handler };
+  }
+  return { value: await script.runInThisContext({ breakOnSigint: true }) };
+}
+
+/**
+ * @param {string} mode
+ * @param {string} code
+ */
+async function perform(mode, code) {
+  const path = mode === "cell" ? `/tmp/cell${++count}.js` : "/tmp/main.js";
+  // A worker reads the script again.
+  if (mode !== "cell") fs.writeFileSync(path, code);
+  Object.assign(globalThis, { __filename: path });
+  const { value, handler: exported } = await execute(code, path);
+  if (mode === "tool") {
+    const handler = exported ?? vm.runInThisContext("typeof handler === 'function' && handler");
+    if (!handler) throw new ReferenceError("a tool must define the function handler(args)");
+    const result = await handler(JSON.parse(fs.readFileSync(0, "utf8")));
+    emit({ result: { "application/json": result ?? null } });
+  } else if (value !== undefined) {
+    emit({ result: { "text/plain": inspect(value, { depth: 4 }) } });
+  }
+}
+
+/**
+ * @param {string} mode
+ * @param {string} code
+ */
+async function run(mode, code) {
+  let status = 0;
+  try {
+    await new Promise((resolve, reject) => {
+      fail = reject;
+      perform(mode, code).then(resolve, reject);
+    });
+  } catch (thrown) {
+    report(thrown);
+    status = 1;
+  }
+  fail = undefined;
+  // What Node has not written yet must come before the word that the run is done.
+  await Promise.all(
+    [process.stdout, process.stderr].map((stream) => new Promise((sent) => stream.write("", sent))),
+  );
+  if (mode === "cell") emit({ done: status });
+  else if (status || mode === "tool") process.exit(status);
+}
+
+const orders = new Socket({ fd: 3, writable: false });
+let [pending, isKernel] = [Buffer.alloc(0), false];
+orders.on("data", (chunk) => {
+  pending = Buffer.concat([pending, Buffer.from(chunk)]);
+  const start = pending.indexOf("\n") + 1;
+  const [mode, length] = `${pending.subarray(0, start)}`.split(" ");
+  if (!start || pending.length < start + Number(length)) return;
+  const code = `${pending.subarray(start)}`;
+  [pending, isKernel] = [Buffer.alloc(0), mode === "cell"];
+  // A script ends by itself, once nothing is left for it to wait for.
+  if (!isKernel) orders.destroy();
+  run(mode, code);
+});
+
+process.on("uncaughtException", (thrown) => {
+  if (fail) return fail(thrown);
+  report(thrown);
+  if (!isKernel) process.exit(1);
+});
+process.on("SIGINT", () => fail?.(new Error("The code was interrupted")));
+process.on("beforeExit", () =>
+  fail?.(new Error("The code waits for a promise that nothing will settle")),
+);
+
+// A pipe that is not blocking would queue output in memory, and lose it at an exit or a kill.
+for (const stream of [process.stdout, process.stderr])
+  Reflect.get(stream, "_handle")?.setBlocking(true);
+const cwd = process.cwd();
+Object.assign(globalThis, {
+  require: createRequire(`${cwd}/`),
+  __dirname: cwd,
+  module: { exports: {} },
+});
+Object.defineProperty(globalThis, "glovebox", {
+  get: () => require("./glovebox.js"),
+  configurable: true,
+});
+emit({ ready: true });

@@ -1,0 +1,147 @@
+"""Runs the code that arrives on descriptor 3, and tells of it on descriptor 4."""
+
+import ast
+import atexit
+import gc
+import json
+import linecache
+import os
+import signal
+import sys
+import types
+
+from glovebox_display import display, emit, show_figures
+
+SLOW_TO_IMPORT = ["numpy", "pandas", "traceback"]
+
+
+def preload() -> None:
+    for name in SLOW_TO_IMPORT:
+        try:
+            __import__(name)
+        except ImportError:
+            pass
+
+
+def execute(code: str, path: str, scope: dict[str, object]) -> object:
+    """Runs the code, and returns the value of its last statement if that is an expression."""
+    linecache.cache[path] = (len(code), None, code.splitlines(True), path)
+    tree = ast.parse(code, path)
+    steps: list[tuple[ast.Module | ast.Expression, str]] = [(tree, "exec")]
+    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+        tree.body.pop()
+        steps.append((ast.Expression(last.value), "eval"))
+    value = None
+    for part, kind in steps:
+        compiled = compile(part, path, kind, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        value = eval(compiled, scope)
+        # The flag of a coroutine, which code with a bare `await` is.
+        if compiled.co_flags & 0x80:
+            value = wait_for(value)
+    return value
+
+
+def wait_for(value: object, loops: list[object] = []) -> object:
+    """Every run shares one loop, so that what an earlier one has made still works."""
+    import asyncio
+
+    if not loops:
+        loops.append(asyncio.new_event_loop())
+    assert isinstance(loops[0], asyncio.AbstractEventLoop)
+    return loops[0].run_until_complete(value) if asyncio.iscoroutine(value) else value
+
+
+def call_handler(scope: dict[str, object]) -> None:
+    handler = scope.get("handler")
+    if not callable(handler):
+        raise NameError("a tool must define the function handler(arguments)")
+    result = handler(json.load(sys.stdin))
+    if isinstance(result, types.CoroutineType):
+        result = wait_for(result)
+    emit({"result": {"application/json": result}})
+
+
+def report(error: BaseException) -> None:
+    import traceback
+
+    described = traceback.TracebackException.from_exception(error)
+    own = (__file__, ast.__file__)
+    described.stack[:] = [frame for frame in described.stack if frame.filename not in own]
+    text = "".join(described.format())
+    emit({"error": {"name": type(error).__name__, "value": str(error), "traceback": text}})
+    os.write(2, text.encode(errors="backslashreplace"))
+
+
+def run(mode: str, code: str, path: str, scope: dict[str, object]) -> int:
+    """Returns the exit code."""
+    try:
+        try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            sys.stdin = open(0, encoding="utf-8", closefd=False)
+            value = execute(code, path, scope)
+            if mode == "tool":
+                call_handler(scope)
+            elif value is not None and not code.rstrip().endswith(";"):
+                display(value)
+            show_figures()
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return (request.code or 0) & 255
+        print(request.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        report(error)
+        return 1
+    return 0
+
+
+def wind_down(scope: dict[str, object]) -> None:
+    """Does what the end of a script does, but for taking apart the libraries, which is slow."""
+    if "threading" in sys.modules:
+        sys.modules["threading"]._shutdown()
+    atexit._run_exitfuncs()
+    # Files that the code has left open are flushed as they are freed.
+    scope.clear()
+    gc.collect()
+
+
+def main() -> None:
+    if sys.argv[1:] == ["preload"]:
+        preload()
+    gc.freeze()
+    for descriptor in (3, 4):
+        os.set_inheritable(descriptor, False)
+    module = types.ModuleType("__main__")
+    scope, orders, pid = vars(module), open(3, "rb"), os.getpid()
+    scope["display"] = display
+    runner, sys.modules["__main__"] = sys.modules["__main__"], module
+    sys.path[0] = ""
+    emit({"ready": runner.__name__})
+
+    for count, header in enumerate(orders, 1):
+        mode, length = header.decode().split()
+        code = orders.read(int(length)).decode()
+        path = f"<cell {count}>" if mode == "cell" else "/tmp/main.py"
+        if mode != "cell":
+            # A process that multiprocessing spawns reads the script again.
+            with open(path, "w", encoding="utf-8") as file:
+                file.write(code)
+            scope["__file__"] = path
+        sys.argv = [path]
+        status = run(mode, code, path, scope)
+        if os.getpid() != pid:
+            os._exit(status)
+        if mode != "cell":
+            wind_down(scope)
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except (AttributeError, OSError, ValueError):
+                pass
+        emit({"done": status})
+
+
+if __name__ == "__main__":
+    main()

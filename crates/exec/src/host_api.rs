@@ -1,0 +1,150 @@
+//! The calls that code makes to the host.
+//!
+//! The host opens each connection with 16 random bytes. Every message after that, either way, is a
+//! little-endian `u32` length, an HMAC-SHA256, and that many bytes of JSON. The HMAC covers the
+//! random bytes, the number of messages before it as a little-endian `u64`, and the JSON. So a
+//! message is good once, on one connection, in one place.
+
+use std::io;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use glovebox_sandbox::{Sandbox, guest};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::Sha256;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+/// The longest call, and the longest answer, in bytes.
+const MAX_CALL: usize = 2 << 20;
+const MAX_ANSWER: usize = 32 << 20;
+
+/// More calls than this at once wait their turn. Each takes two of the agent's threads.
+const MAX_CONNECTIONS: usize = 2;
+
+/// A listener that has failed is started again after this long.
+const RESTART: Duration = Duration::from_millis(100);
+
+/// The pause after a connection, which bounds how fast code can make them.
+const PACE: Duration = Duration::from_millis(1);
+
+/// One sandbox's key.
+#[derive(Clone)]
+pub struct Key([u8; 32]);
+
+impl Key {
+    pub(crate) fn random() -> io::Result<Self> {
+        random().map(Self)
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Why a call failed, for the code that made it.
+pub struct Refusal {
+    /// A stable name.
+    pub code: &'static str,
+    /// What happened.
+    pub detail: String,
+}
+
+/// Carries out calls.
+#[async_trait]
+pub trait Host: Sync {
+    /// Calls the tool `name`, if the run may.
+    async fn call(&self, name: &str, arguments: Value) -> Result<Value, Refusal>;
+}
+
+/// A message had the wrong HMAC: it was forged, replayed or out of turn.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Forgery;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Call {
+    tool: String,
+    arguments: Value,
+}
+
+/// Answers a sandbox's calls until one is forged.
+pub async fn serve(sandbox: &dyn Sandbox, key: &Key, host: &dyn Host) -> Forgery {
+    let listen = async |_| loop {
+        match guest::accept_host_call(sandbox).await {
+            Ok(stream) => match answer(stream, key, host).await {
+                Ok(forgery) => return forgery,
+                Err(_) => tokio::time::sleep(PACE).await,
+            },
+            Err(error) => {
+                tracing::debug!(%error, "the listener for calls to the host starts again");
+                tokio::time::sleep(RESTART).await;
+            }
+        }
+    };
+    let mut listeners: FuturesUnordered<_> = (0..MAX_CONNECTIONS).map(listen).collect();
+    listeners.next().await.unwrap_or(Forgery)
+}
+
+/// An error is the connection's end.
+async fn answer(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    key: &Key,
+    host: &dyn Host,
+) -> io::Result<Forgery> {
+    let challenge = random::<16>()?;
+    stream.write_all(&challenge).await?;
+    let signer =
+        Hmac::<Sha256>::new_from_slice(&key.0).map_err(io::Error::other)?.chain_update(challenge);
+    let signed = |place: u64, json: &[u8]| {
+        signer.clone().chain_update(place.to_le_bytes()).chain_update(json)
+    };
+    let too_large = |what, most: usize| Refusal {
+        code: "too_large",
+        detail: format!("{what} may be at most {} MiB", most >> 20),
+    };
+    let mut place = 0;
+    loop {
+        let (length, mut tag) = (stream.read_u32_le().await?, [0; 32]);
+        stream.read_exact(&mut tag).await?;
+        let outcome = if length as usize > MAX_CALL {
+            tokio::io::copy(&mut (&mut stream).take(length.into()), &mut tokio::io::sink()).await?;
+            Err(too_large("a call", MAX_CALL))
+        } else {
+            let mut json = vec![0; length as usize];
+            stream.read_exact(&mut json).await?;
+            if signed(place, &json).verify_slice(&tag).is_err() {
+                return Ok(Forgery);
+            }
+            match serde_json::from_slice(&json) {
+                Ok(Call { tool, arguments }) => host.call(&tool, arguments).await,
+                Err(error) => Err(Refusal {
+                    code: "invalid_request",
+                    detail: format!("{:.500}", error.to_string()),
+                }),
+            }
+        };
+        let encoded =
+            outcome.map(|result| json!({"result": result}).to_string()).and_then(|json| {
+                Some(json)
+                    .filter(|json| json.len() <= MAX_ANSWER)
+                    .ok_or(too_large("an answer", MAX_ANSWER))
+            });
+        let json = encoded.unwrap_or_else(|Refusal { code, detail }| {
+            json!({"error": {"code": code, "detail": detail}}).to_string()
+        });
+        let tag = signed(place + 1, json.as_bytes()).finalize().into_bytes();
+        stream
+            .write_all(&[&(json.len() as u32).to_le_bytes()[..], &tag, json.as_bytes()].concat())
+            .await?;
+        place += 2;
+    }
+}
+
+fn random<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(io::Error::other)
+}

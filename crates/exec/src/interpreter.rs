@@ -1,0 +1,196 @@
+//! An interpreter that is ready in a sandbox of its own, and its console.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use glovebox_policy::Isolation;
+use glovebox_policy::review::Language;
+use glovebox_policy::tiers::Tier;
+use glovebox_protocol::console::{self, Tag};
+use glovebox_sandbox::{Backend, Sandbox, Shape, Stock, guest};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::host_api::Key;
+use crate::launch;
+
+/// What a virtual machine's kernel and agent take besides the code's own memory, in MiB.
+const MACHINE_MEMORY_MB: u32 = 160;
+
+/// In a jail, the agent's threads count toward the limit on processes.
+const AGENT_THREADS: u32 = 8;
+
+/// How much of a failed start's standard error is told, in bytes.
+const LAST_WORDS: usize = 2000;
+
+/// Why no interpreter could be started.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(String);
+
+/// How to make interpreters of one kind.
+#[derive(Clone)]
+pub struct Recipe {
+    /// Where they run.
+    pub backend: Arc<dyn Backend>,
+    /// Which one.
+    pub language: Language,
+    /// Their limits.
+    pub tier: Tier,
+    /// Their memory in MiB, which may be less than the tier's.
+    pub memory_mb: u32,
+    /// How fast a virtual machine may read its image, in MiB a second.
+    pub read_mb_s: u32,
+    /// The deadline for a sandbox and its interpreter together.
+    pub start_timeout: Duration,
+    /// Bounds the starts under way, so that in a rush the first finish early and none times out.
+    pub starts: Arc<Semaphore>,
+}
+
+/// An interpreter. Dropping it has its sandbox reclaimed.
+pub struct Interpreter {
+    /// Its sandbox.
+    pub sandbox: Arc<dyn Sandbox>,
+    /// What its calls to the host are signed with.
+    pub key: Key,
+    pub(crate) memory_mb: u32,
+    pub(crate) console: Console,
+    pub(crate) is_alive: bool,
+}
+
+pub(crate) struct Console {
+    stream: UnixStream,
+    buffer: Vec<u8>,
+}
+
+impl Recipe {
+    /// The resources of its sandboxes. A machine's do not follow `memory_mb`, so that one template
+    /// serves the whole tier.
+    pub fn shape(&self) -> Shape {
+        let Tier { cpus, processes, disk_mb, .. } = self.tier;
+        let (memory_mb, processes) = match self.backend.describe().isolation {
+            Isolation::Microvm => (self.tier.memory_mb + MACHINE_MEMORY_MB, processes),
+            _ => (self.memory_mb, processes + AGENT_THREADS),
+        };
+        Shape { memory_mb, cpus, processes, disk_mb, read_mb_s: self.read_mb_s }
+    }
+
+    /// Starts one as soon as it can, for someone who waits.
+    pub async fn start(&self) -> Result<Interpreter, StartError> {
+        let _turn = self.starts.acquire().await;
+        self.start_within(false).await
+    }
+
+    async fn start_within(&self, preload: bool) -> Result<Interpreter, StartError> {
+        let late = |_| {
+            StartError(format!("it took over {:?} (sessions.start_timeout_s)", self.start_timeout))
+        };
+        let started = timeout(self.start_timeout, self.launch(preload)).await.map_err(late)?;
+        started.map_err(|error| StartError(error.to_string()))
+    }
+
+    async fn launch(&self, preload: bool) -> Result<Interpreter, glovebox_sandbox::Error> {
+        let (sandbox, key) = (self.backend.start(self.shape()).await?, Key::random()?);
+        let request = glovebox_protocol::Interpreter {
+            launch: launch::launch(self.language, preload),
+            environment: launch::environment(self.tier.cpus, key.as_bytes()),
+            memory_mb: self.memory_mb,
+            count_calls: self.tier.count_syscalls,
+        };
+        let stream = guest::interpret(&*sandbox, request).await?;
+        let (mut console, mut last_words) = (Console { stream, buffer: Vec::new() }, Vec::new());
+        loop {
+            match console.receive().await {
+                Ok((Tag::Event, _)) => break,
+                Ok((Tag::Stderr, bytes)) if last_words.len() < LAST_WORDS => {
+                    last_words.extend(bytes)
+                }
+                Ok((Tag::Stdout | Tag::Stderr, _)) => {}
+                _ if sandbox.limit_hits().memory > 0 => {
+                    return Err(glovebox_sandbox::Error::Start(
+                        "it needs a higher memory_mb".into(),
+                    ));
+                }
+                _ => {
+                    let said = format!(
+                        "{} ended: {:.LAST_WORDS$}",
+                        self.language,
+                        String::from_utf8_lossy(&last_words)
+                    );
+                    return Err(glovebox_sandbox::Error::Start(said));
+                }
+            }
+        }
+        Ok(Interpreter {
+            sandbox: sandbox.into(),
+            key,
+            memory_mb: self.memory_mb,
+            console,
+            is_alive: true,
+        })
+    }
+}
+
+/// A pool's interpreters have time to import the libraries that are slow to.
+#[async_trait]
+impl Stock for Recipe {
+    type Item = Interpreter;
+    type Error = StartError;
+
+    async fn make(&self) -> Result<Interpreter, StartError> {
+        self.start_within(true).await
+    }
+
+    async fn spoiled(&self, interpreter: &Interpreter) -> String {
+        let Interpreter { sandbox, console, .. } = interpreter;
+        tokio::select! {
+            () = console.has_news() => "its interpreter has ended".into(),
+            how = sandbox.died() => how,
+            () = sandbox.outdated() => "there is a new image".into(),
+        }
+    }
+}
+
+impl Interpreter {
+    /// Whether it can run more code.
+    pub fn is_alive(&self) -> bool {
+        self.is_alive
+    }
+}
+
+impl Console {
+    pub async fn send(&mut self, pieces: &[(Tag, &[u8])]) -> io::Result<()> {
+        let bytes: Vec<_> = pieces.iter().map(|(tag, bytes)| console::piece(*tag, bytes)).collect();
+        self.stream.write_all(&bytes.concat()).await
+    }
+
+    /// The next piece. Cancelling loses nothing.
+    pub async fn receive(&mut self) -> io::Result<(Tag, Vec<u8>)> {
+        loop {
+            if let Some((header, rest)) = self.buffer.split_first_chunk() {
+                let (tag, length) = console::header(*header)?;
+                if rest.len() >= length {
+                    return Ok((tag, self.buffer.drain(..header.len() + length).skip(5).collect()));
+                }
+            }
+            self.buffer.reserve(64 << 10);
+            if self.stream.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    /// An interpreter that has had no order says nothing, unless it ends.
+    async fn has_news(&self) {
+        while self.stream.readable().await.is_ok()
+            && self
+                .stream
+                .try_read(&mut [0])
+                .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        {}
+    }
+}

@@ -1,0 +1,72 @@
+//! Each language's program, runner and variables.
+
+use glovebox_policy::review::Language;
+use glovebox_protocol::{GuestFile, Launch, layout};
+
+/// Where a runner and its modules are, below the home folder.
+const FOLDER: &str = ".glovebox";
+
+/// Where `language`'s interpreter is, in the image and on any usual host.
+pub fn program(language: Language) -> &'static str {
+    match language {
+        Language::Python => "/usr/bin/python3",
+        Language::Javascript => "/usr/bin/node",
+        Language::Bash => "/bin/bash",
+    }
+}
+
+/// With `preload`, the runner first imports the libraries that are slow to.
+pub fn launch(language: Language, preload: bool) -> Launch {
+    let (flags, files): (&[&str], &[(&str, &str)]) = match language {
+        // Unbuffered, so that a run that is killed has lost none of its output.
+        Language::Python => (
+            &["-u"],
+            &[
+                ("runner.py", include_str!("../runners/runner.py")),
+                ("glovebox.py", include_str!("../runners/glovebox.py")),
+                ("glovebox_display.py", include_str!("../runners/glovebox_display.py")),
+                ("glovebox_plots.py", include_str!("../runners/glovebox_plots.py")),
+            ],
+        ),
+        Language::Javascript => (
+            &["--no-warnings"],
+            &[
+                ("runner.cjs", include_str!("../runners/runner.cjs")),
+                ("glovebox.js", include_str!("../runners/glovebox.js")),
+            ],
+        ),
+        Language::Bash => (&[], &[("runner.sh", include_str!("../runners/runner.sh"))]),
+    };
+    let runner = format!("{}/{FOLDER}/{}", layout::HOME, files[0].0);
+    let words = flags.iter().copied().chain([runner.as_str()]).chain(preload.then_some("preload"));
+    let file = |(name, text): &(&str, &str)| GuestFile {
+        path: format!("{FOLDER}/{name}"),
+        content: text.as_bytes().into(),
+    };
+    Launch {
+        program: program(language).into(),
+        args: words.map(Into::into).collect(),
+        files: files.iter().map(file).collect(),
+    }
+}
+
+pub fn environment(cpus: u32, key: &[u8]) -> Vec<(String, String)> {
+    let (modules, proxy) =
+        (format!("{}/{FOLDER}", layout::HOME), format!("http://127.0.0.1:{}", layout::PROXY_PORT));
+    let groups: [(&[&str], &str); 9] = [
+        (&["USER", "LOGNAME"], "agent"),
+        (&["PYTHONPATH", "NODE_PATH"], &modules),
+        (&["PYTHONDONTWRITEBYTECODE", "NODE_USE_ENV_PROXY"], "1"),
+        (&["MPLBACKEND"], "module://glovebox_plots"),
+        (&["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], &proxy),
+        // These would start a thread for each of the host's processors, and run into the limit.
+        (&["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT"], &cpus.to_string()),
+        (&["GLOVEBOX_HOST_SOCKET"], layout::HOST_SOCKET),
+        (&["GLOVEBOX_HOST_KEY"], &hex::encode(key)),
+        (&["TZ"], "UTC"),
+    ];
+    let each = groups.iter().flat_map(|(names, value)| {
+        names.iter().map(move |name| (name.to_string(), value.to_string()))
+    });
+    each.collect()
+}

@@ -1,0 +1,139 @@
+//! The REST routes of kernels.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use glovebox_service::model::code::{Kernel, NewKernel};
+use glovebox_service::model::{FileEntry, Page};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::auth::Key;
+use crate::files::{FileList, Named, attachment, content_of};
+use crate::input::{Body, Id, NoParams, Params};
+use crate::problem::Problem;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(create_kernel, list_kernels))
+        .routes(routes!(show_kernel, end_kernel))
+        .routes(routes!(interrupt_kernel))
+        .routes(routes!(list_kernel_files))
+        .routes(routes!(read_kernel_file, write_kernel_file, remove_kernel_file))
+}
+
+/// Create a kernel
+#[utoipa::path(post, path = "/v1/kernels", tag = "kernels", request_body = NewKernel,
+    responses((status = 201, description = "Runs can name it as `kernel_id`", body = Kernel)))]
+async fn create_kernel(
+    State(app): State<App>,
+    Key(who): Key,
+    _: Params<NoParams>,
+    Body(request): Body<NewKernel>,
+) -> Result<(StatusCode, Json<Kernel>), Problem> {
+    Ok((StatusCode::CREATED, Json(Box::pin(app.service.create_kernel(&who, request)).await?)))
+}
+
+/// List kernels
+#[utoipa::path(get, path = "/v1/kernels", tag = "kernels",
+    responses((status = 200, description = "All that run, oldest first", body = Page<Kernel>)))]
+async fn list_kernels(State(app): State<App>, Key(who): Key) -> Json<Page<Kernel>> {
+    Json(Page { items: app.service.kernels(&who), next_cursor: None })
+}
+
+/// Show a kernel
+#[utoipa::path(get, path = "/v1/kernels/{id}", tag = "kernels", params(("id" = String, Path)),
+    responses((status = 200, description = "Running or ended", body = Kernel)))]
+async fn show_kernel(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(id): Id,
+) -> Result<Json<Kernel>, Problem> {
+    Ok(Json(app.service.kernel(&who, &id)?))
+}
+
+/// End a kernel
+///
+/// It is safe to repeat.
+#[utoipa::path(delete, path = "/v1/kernels/{id}", tag = "kernels", params(("id" = String, Path)),
+    responses((status = 204, description = "It is reclaimed")))]
+async fn end_kernel(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(id): Id,
+) -> Result<StatusCode, Problem> {
+    app.service.end_kernel(&who, &id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Interrupt a kernel
+#[utoipa::path(post, path = "/v1/kernels/{id}/interrupt", tag = "kernels", params(("id" = String, Path)),
+    responses((status = 204, description = "Its run, if it has one, is being stopped")))]
+async fn interrupt_kernel(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(id): Id,
+) -> Result<StatusCode, Problem> {
+    app.service.interrupt_kernel(&who, &id)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// List a kernel's files
+#[utoipa::path(get, path = "/v1/kernels/{id}/files", tag = "kernels", params(("id" = String, Path)),
+    responses((status = 200, description = "As its last run left them", body = FileList)))]
+async fn list_kernel_files(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(id): Id,
+) -> Result<Json<FileList>, Problem> {
+    Ok(Json(FileList {
+        items: app.service.files_in(&app.service.kernel_folder(&who, &id)?).await?,
+    }))
+}
+
+/// Read a kernel's file
+#[utoipa::path(get, path = "/v1/kernels/{id}/files/{*path}", tag = "kernels",
+    params(("id" = String, Path), ("path" = String, Path)),
+    responses((status = 200, description = "Its bytes", content_type = "application/octet-stream")))]
+async fn read_kernel_file(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(id): Id,
+    Named(path): Named,
+) -> Result<impl IntoResponse, Problem> {
+    Ok(attachment(app.service.read_from(&app.service.kernel_folder(&who, &id)?, &path).await?))
+}
+
+/// Write a kernel's file
+///
+/// Its next run finds it in the working folder.
+#[utoipa::path(put, path = "/v1/kernels/{id}/files/{*path}", tag = "kernels",
+    params(("id" = String, Path), ("path" = String, Path)),
+    request_body(content_type = "application/octet-stream"),
+    responses((status = 201, description = "It is stored", body = FileEntry)))]
+async fn write_kernel_file(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(id): Id,
+    Named(path): Named,
+    body: axum::body::Body,
+) -> Result<(StatusCode, Json<FileEntry>), Problem> {
+    let (folder, (size, content)) = (app.service.kernel_folder(&who, &id)?, content_of(body));
+    Ok((StatusCode::CREATED, Json(app.service.write_into(&folder, &path, size, content).await?)))
+}
+
+/// Delete a kernel's file
+#[utoipa::path(delete, path = "/v1/kernels/{id}/files/{*path}", tag = "kernels",
+    params(("id" = String, Path), ("path" = String, Path)),
+    responses((status = 204, description = "It is gone, or never was")))]
+async fn remove_kernel_file(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(id): Id,
+    Named(path): Named,
+) -> Result<StatusCode, Problem> {
+    app.service.remove_from(&app.service.kernel_folder(&who, &id)?, &path).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,78 @@
+//! The tool `run_code`, and the registry's tools.
+
+use glovebox_browser::page::quote;
+use glovebox_service::model::code::{NewRun, Run};
+use glovebox_service::{AuthorizedSession, Error, KeyHolder, RequestId, Service};
+use rmcp::model::ContentBlock;
+use serde_json::Value;
+
+/// The most characters of one stream or result, and the most results, that go to a model.
+const MAX_TEXT: usize = 16_000;
+const MAX_RESULTS: usize = 10;
+
+pub async fn run(
+    service: &Service,
+    who: &KeyHolder,
+    session: &AuthorizedSession,
+    request: NewRun,
+    request_id: RequestId,
+) -> Result<Vec<ContentBlock>, Error> {
+    let request =
+        NewRun { session_id: Some(session.id().into()), tools: vec!["browser".into()], ..request };
+    let Run { stdout, stderr, results, outcome, truncated, .. } =
+        Box::pin(service.exec(who, request, request_id)).await?.finish().await;
+    let (mut parts, mut pictures) = (Vec::new(), Vec::new());
+    parts.extend(
+        [("stdout", &stdout), ("stderr", &stderr)]
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(name, text)| section(name, text)),
+    );
+    for result in results.iter().take(MAX_RESULTS) {
+        let form = |media_type: &'static str| Some((result.get(media_type)?.as_str()?, media_type));
+        match form("image/png").or(form("image/jpeg")) {
+            Some((data, media_type)) => pictures.push(ContentBlock::image(data, media_type)),
+            None => parts.extend(form("text/plain").map(|(text, _)| section("result", text))),
+        }
+    }
+    parts.extend(
+        outcome
+            .files
+            .iter()
+            .take(MAX_RESULTS)
+            .map(|file| format!("Wrote {} ({} bytes).", quote(&file.path), file.size)),
+    );
+    parts.extend(outcome.files_lost.iter().map(|why| format!("Not kept: {}", quote(why))));
+    if truncated || results.len().max(outcome.files.len()) > MAX_RESULTS {
+        parts.push("[more was left out]".into());
+    }
+    let rule = outcome.rule.map(|rule| format!(" ({rule})")).unwrap_or_default();
+    parts.extend(outcome.detail.map(|detail| format!("Failed: {detail}{rule}.")));
+    let text =
+        if parts.is_empty() { "It ran, and printed nothing.".into() } else { parts.join("\n") };
+    Ok([ContentBlock::text(text)].into_iter().chain(pictures).collect())
+}
+
+pub async fn call_tool(
+    service: &Service,
+    who: &KeyHolder,
+    name: &str,
+    arguments: Value,
+    request_id: RequestId,
+) -> Result<Vec<ContentBlock>, Error> {
+    let called = Box::pin(service.call_tool(who, name, arguments, request_id)).await?;
+    called.failure().map_or_else(
+        || Ok(vec![ContentBlock::text(called.result.to_string())]),
+        |why| Err(Error::Invalid(why)),
+    )
+}
+
+fn section(name: &str, text: &str) -> String {
+    let left_out = text.chars().count().saturating_sub(MAX_TEXT);
+    let cut = if left_out > 0 {
+        format!("\n[{left_out} more characters left out]")
+    } else {
+        String::new()
+    };
+    format!("{name}:\n{:.MAX_TEXT$}{cut}", text.trim_end())
+}

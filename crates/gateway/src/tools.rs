@@ -1,0 +1,81 @@
+//! The REST routes of the tool registry.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use glovebox_service::RequestId;
+use glovebox_service::model::Page;
+use glovebox_service::model::code::{Called, Declaration, NewCall};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::auth::Key;
+use crate::input::{Body, Id, NoParams, Params};
+use crate::problem::Problem;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(list_tools, declare_tool))
+        .routes(routes!(show_tool, remove_tool))
+        .routes(routes!(call_tool))
+}
+
+/// List tools
+#[utoipa::path(get, path = "/v1/tools", tag = "tools",
+    responses((status = 200, description = "All of them, by name", body = Page<Declaration>)))]
+async fn list_tools(State(app): State<App>, Key(who): Key) -> Json<Page<Declaration>> {
+    Json(Page { items: app.service.tools(&who), next_cursor: None })
+}
+
+/// Declare a tool
+///
+/// It replaces any of the same name, and outlasts the server.
+#[utoipa::path(post, path = "/v1/tools", tag = "tools", request_body = Declaration,
+    responses((status = 201, description = "It can be called", body = Declaration)))]
+async fn declare_tool(
+    State(app): State<App>,
+    Key(who): Key,
+    _: Params<NoParams>,
+    Body(declaration): Body<Declaration>,
+) -> Result<(StatusCode, Json<Declaration>), Problem> {
+    app.service.put_tool(&who, declaration.clone()).await?;
+    Ok((StatusCode::CREATED, Json(declaration)))
+}
+
+/// Show a tool
+#[utoipa::path(get, path = "/v1/tools/{name}", tag = "tools", params(("name" = String, Path)),
+    responses((status = 200, description = "As it was declared", body = Declaration)))]
+async fn show_tool(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(name): Id,
+) -> Result<Json<Declaration>, Problem> {
+    Ok(Json(app.service.tool(&who, &name)?))
+}
+
+/// Delete a tool
+#[utoipa::path(delete, path = "/v1/tools/{name}", tag = "tools", params(("name" = String, Path)),
+    responses((status = 204, description = "It is gone, or never was")))]
+async fn remove_tool(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(name): Id,
+) -> Result<StatusCode, Problem> {
+    app.service.remove_tool(&who, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Call a tool
+#[utoipa::path(post, path = "/v1/tools/{name}/calls", tag = "tools", params(("name" = String, Path)),
+    request_body = NewCall, responses((status = 200, description = "Whatever its handler did", body = Called)))]
+async fn call_tool(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(name): Id,
+    Extension(request_id): Extension<RequestId>,
+    _: Params<NoParams>,
+    Body(call): Body<NewCall>,
+) -> Result<Json<Called>, Problem> {
+    Ok(Json(Box::pin(app.service.call_tool(&who, &name, call.arguments.into(), request_id)).await?))
+}

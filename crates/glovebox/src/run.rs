@@ -1,0 +1,122 @@
+//! `glovebox run`.
+
+use std::io::{self, BufRead, Read, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::Args;
+use glovebox_gateway::Origin;
+use glovebox_policy::network::Pattern;
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::config::Config;
+use crate::text;
+
+/// One byte more than the server takes, so that it says so.
+const MAX_STDIN: u64 = (1 << 20) + 1;
+
+#[derive(Args)]
+pub struct Flags {
+    /// A .py, .js or .sh file
+    file: PathBuf,
+    /// Its language [default: by the file's name]
+    #[arg(long, value_parser = ["python", "javascript", "bash"])]
+    language: Option<String>,
+    /// Give it this command's standard input
+    #[arg(long)]
+    stdin: bool,
+    /// Its time
+    #[arg(long, value_name = "SECONDS")]
+    timeout_s: Option<u32>,
+    /// Its tier
+    #[arg(long, value_parser = ["low", "medium", "high"])]
+    tier: Option<String>,
+    /// Let it reach this; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    allow: Vec<Pattern>,
+    /// Make this session's files its working folder
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Let it call this tool; may be repeated
+    #[arg(long, value_name = "NAME")]
+    tool: Vec<String>,
+    /// Print the API's JSON, instead of its output
+    #[arg(long)]
+    json: bool,
+    /// The server, whose key is then GLOVEBOX_API_KEY [default: the one on the data folder]
+    #[arg(long, env = "GLOVEBOX_URL", hide_env_values = true)]
+    url: Option<Origin>,
+}
+
+/// Returns the code to exit with.
+pub fn run(flags: Flags, config: &Config) -> anyhow::Result<i32> {
+    let by_name = match flags.file.extension().and_then(|ending| ending.to_str()) {
+        Some("py") => Some("python"),
+        Some("js" | "cjs" | "mjs") => Some("javascript"),
+        Some("sh" | "bash") => Some("bash"),
+        _ => None,
+    };
+    let language = flags
+        .language
+        .as_deref()
+        .or(by_name)
+        .context("the file's name does not tell its language; pass --language")?;
+    let mut stdin = String::new();
+    if flags.stdin {
+        io::stdin().take(MAX_STDIN).read_to_string(&mut stdin).context("standard input")?;
+    }
+    let request = json!({
+        "language": language,
+        "code": text::read(&flags.file)?,
+        "stdin": stdin,
+        "timeout_s": flags.timeout_s,
+        "tier": flags.tier,
+        "network": {"allow": flags.allow},
+        "session_id": flags.session,
+        "tools": flags.tool,
+        "stream": true,
+    });
+
+    let mut event = String::new();
+    for line in Client::new(flags.url, config)?.stream("/v1/exec", &request)?.lines() {
+        let line = line?;
+        let Some(data) = line.strip_prefix("data: ") else {
+            event = line.strip_prefix("event: ").map_or(event, Into::into);
+            continue;
+        };
+        let data: Value = serde_json::from_str(data)?;
+        let printed = data["text"].as_str().unwrap_or_default().as_bytes();
+        match event.as_str() {
+            "stdout" if !flags.json => io::stdout().write_all(printed).and(io::stdout().flush())?,
+            "stderr" if !flags.json => io::stderr().write_all(printed)?,
+            "result" if flags.json => {
+                return Ok(text::print(format!("{data:#}")).map(|()| status(&data))?);
+            }
+            "result" => return Ok(conclude(&data)),
+            _ => {}
+        }
+    }
+    bail!("the server closed the connection before the run had ended")
+}
+
+/// Tells what the output alone does not.
+fn conclude(run: &Value) -> i32 {
+    let words = |name: &str| run[name].as_str().unwrap_or_default().replace(char::is_control, " ");
+    let files = run["files"].as_array().map_or(0, Vec::len);
+    if files > 0 {
+        eprintln!("glovebox: the run {} wrote {files} files; --json lists them", words("id"));
+    }
+    if run["truncated"] == true {
+        eprintln!("glovebox: some output was left out: {}", run["cut"]);
+    }
+    if !run["rule"].is_null() {
+        eprintln!("glovebox: {} ({}, {})", words("detail"), words("rule"), words("request_id"));
+    }
+    status(run)
+}
+
+fn status(run: &Value) -> i32 {
+    let code = run["exit_code"].as_i64().and_then(|code| u8::try_from(code).ok());
+    code.filter(|&code| code != 0).map_or(i32::from(run["success"] != true), i32::from)
+}

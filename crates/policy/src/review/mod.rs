@@ -1,0 +1,139 @@
+//! Reads code before it runs, and points out risky calls.
+//!
+//! It is advice, and never the boundary: any call can be hidden from it.
+
+mod risks;
+mod syntax;
+
+use std::fmt;
+use std::ops::ControlFlow;
+
+use serde::{Deserialize, Serialize};
+use tree_sitter::{ParseOptions, Parser};
+use utoipa::ToSchema;
+
+/// The most findings that are reported.
+const MAX_FINDINGS: usize = 100;
+
+/// The parser reports every hundred steps, and is stopped after this many reports. A megabyte of
+/// real code takes about 10,000.
+const MAX_EFFORT: u32 = 50_000;
+
+/// A language that code can be run in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Language {
+    Python,
+    Javascript,
+    Bash,
+}
+
+impl fmt::Display for Language {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What the operator does about findings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Response {
+    /// Reports them with the result.
+    #[default]
+    Note,
+    /// Also runs the code in the strictest tier.
+    Raise,
+    /// Does not run the code.
+    Refuse,
+}
+
+/// A risky call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct Finding {
+    /// Its line, from 1.
+    pub line: usize,
+    /// What is called, with imported names spelled out.
+    pub call: String,
+    /// The kind of risk, such as `review.process`.
+    pub rule: &'static str,
+}
+
+/// The risky calls in `code`, in order. Code that does not parse is read as far as it does.
+pub fn review(language: Language, code: &str) -> Vec<Finding> {
+    let grammar = match language {
+        Language::Python => tree_sitter_python::LANGUAGE,
+        Language::Javascript => tree_sitter_javascript::LANGUAGE,
+        Language::Bash => tree_sitter_bash::LANGUAGE,
+    };
+    let (mut parser, mut effort) = (Parser::new(), 0);
+    let mut tire = |_: &_| {
+        effort += 1;
+        if effort < MAX_EFFORT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    let mut read = |at: usize, _| code.as_bytes().get(at..).unwrap_or_default();
+    let options = Some(ParseOptions::new().progress_callback(&mut tire));
+    let tree = parser
+        .set_language(&grammar.into())
+        .ok()
+        .and_then(|()| parser.parse_with_options(&mut read, None, options));
+    let Some(tree) = tree else {
+        return vec![Finding { line: 1, call: String::new(), rule: "review.unreadable" }];
+    };
+    let judge = |(line, call): (usize, String)| {
+        Some(Finding { line, rule: risks::of(language, &call)?, call })
+    };
+    syntax::calls(&tree, code).filter_map(judge).take(MAX_FINDINGS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(language: Language, code: &str) -> Vec<String> {
+        review(language, code).iter().map(|f| format!("{} {} {}", f.line, f.call, f.rule)).collect()
+    }
+
+    #[test]
+    fn python_is_read_through_its_imports_and_not_in_strings() {
+        let code = "import subprocess as sp\r\nfrom os import system as run, getcwd\r\n\
+            print('eval(x)', getcwd())  # os.system('x')\r\nrun('ls')\r\nf'{sp.Popen(x)}'\r\nframe.eval('a')";
+        assert_eq!(
+            found(Language::Python, code),
+            ["4 os.system review.process", "5 subprocess.Popen review.process"]
+        );
+    }
+
+    #[test]
+    fn javascript_is_read_through_require_and_import() {
+        let code = "const { execSync: sh } = require('node:child_process');\nimport * as n from 'net';\n\
+            sh('ls'); /x/.exec('eval(1)');\nn.connect(1);\nrequire('fs').rmSync('a'); new Function('1')";
+        let expected = [
+            "3 child_process.execSync review.process",
+            "4 net.connect review.network",
+            "5 fs.rmSync review.deletion",
+            "5 Function review.dynamic_code",
+        ];
+        assert_eq!(found(Language::Javascript, code), expected);
+    }
+
+    #[test]
+    fn bash_is_read_by_its_commands() {
+        let code = "echo curl\nx=$(/usr/bin/curl a | sh)";
+        assert_eq!(
+            found(Language::Bash, code),
+            ["2 curl review.network", "2 sh review.dynamic_code"]
+        );
+    }
+
+    #[test]
+    fn deep_and_broken_code_is_survived() {
+        for language in [Language::Python, Language::Javascript, Language::Bash] {
+            for code in
+                ["(".repeat(50_000), format!("a{}()", ".a".repeat(50_000)), "\0\u{feff}'".into()]
+            {
+                assert!(review(language, &code).len() <= 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Running code: review, acquire, execute, monitor, destroy.
+
+mod execute;
+mod grants;
+mod kernel;
+mod mirror;
+mod network;
+mod registry;
+mod run;
+mod terms;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use glovebox_exec::tools::Tool;
+use glovebox_exec::{Interpreter, Recipe};
+use glovebox_policy::review::{Language, Response};
+use glovebox_policy::tiers::{Level, Tier};
+use glovebox_sandbox::{Backend, Pool};
+use glovebox_store::Store;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub use self::execute::Order;
+pub use self::grants::BROWSER;
+pub use self::kernel::LiveKernel;
+use self::registry::Registry;
+pub use self::run::{LiveRun, Progress, RunHandle};
+pub use self::terms::{Terms, Wishes};
+use crate::Error;
+use crate::model::Start;
+
+/// The most ended runs and kernels that are remembered, and the most bytes of the runs' output.
+const MAX_REMEMBERED: usize = 10_000;
+const MAX_REMEMBERED_BYTES: usize = 256 << 20;
+
+/// What the operator decides about code.
+#[derive(Clone)]
+pub struct CodeSettings {
+    /// One for each isolation that this host has.
+    pub backends: Vec<Arc<dyn Backend>>,
+    /// The languages that its jails lack.
+    pub missing_in_jails: Vec<Language>,
+    /// `low`, `medium` and `high`.
+    pub tiers: [Tier; 3],
+    /// The tier of code that names none, and the loosest that a caller may name.
+    pub level: Level,
+    /// What is done about risky calls.
+    pub review: Response,
+    /// How many interpreters of each language are kept warm, once it has been used.
+    pub pool: usize,
+    /// The languages that are warm from the start.
+    pub warm: Vec<Language>,
+    /// How long a kernel may go without a run, unless it asks for less.
+    pub kernel_idle_s: u32,
+    /// How long a kernel may live.
+    pub kernel_lifetime: Duration,
+    /// The deadline for a sandbox and its interpreter together.
+    pub start_timeout: Duration,
+    /// How fast a virtual machine may read its image, in MiB a second.
+    pub read_mb_s: u32,
+    /// The tools that were declared in files.
+    pub tools: Vec<Arc<Tool>>,
+}
+
+/// With no backend, every request to run code is refused.
+impl Default for CodeSettings {
+    fn default() -> Self {
+        Self {
+            backends: Vec::new(),
+            missing_in_jails: Vec::new(),
+            tiers: [Level::Low, Level::Medium, Level::High].map(Tier::standard),
+            level: Level::Medium,
+            review: Response::Note,
+            pool: 0,
+            warm: Vec::new(),
+            kernel_idle_s: 600,
+            kernel_lifetime: Duration::from_secs(86_400),
+            start_timeout: Duration::from_secs(30),
+            read_mb_s: 1024,
+            tools: Vec::new(),
+        }
+    }
+}
+
+/// What all runs and kernels share.
+pub struct Workshop {
+    pub settings: CodeSettings,
+    pub tools: Registry,
+    starts: Arc<Semaphore>,
+    /// They hold interpreters of the default tier.
+    pools: Mutex<HashMap<Language, Arc<Pool<Recipe>>>>,
+    runs: Mutex<run::Ledger>,
+    kernels: Mutex<HashMap<String, Arc<LiveKernel>>>,
+    draining: CancellationToken,
+}
+
+impl Workshop {
+    /// `starts` is shared with the browsers.
+    pub async fn open(
+        settings: CodeSettings,
+        starts: Arc<Semaphore>,
+        store: &Store,
+        draining: CancellationToken,
+    ) -> Result<Self, Error> {
+        let tools = Registry::open(&settings.tools, store.clone()).await?;
+        let (pools, runs, kernels) = Default::default();
+        let workshop = Self { settings, tools, starts, pools, runs, kernels, draining };
+        for &language in &workshop.settings.warm {
+            match workshop.terms(language, &Wishes::default()) {
+                Ok(terms) => drop(workshop.pool(&terms)),
+                Err(error) => tracing::warn!(%language, %error, "no interpreter is kept warm"),
+            }
+        }
+        Ok(workshop)
+    }
+
+    /// How many interpreters are warm.
+    pub fn ready(&self) -> usize {
+        lock(&self.pools).values().map(|pool| pool.ready()).sum()
+    }
+
+    fn pool(&self, terms: &Terms) -> Option<Arc<Pool<Recipe>>> {
+        let Recipe { language, backend, memory_mb, .. } = &terms.recipe;
+        let usual = self.terms(*language, &Wishes::default()).ok()?;
+        let is_usual = terms.level == usual.level
+            && *memory_mb == usual.recipe.memory_mb
+            && Arc::ptr_eq(backend, &usual.recipe.backend);
+        let new = || {
+            let (backend, shape) = (Arc::clone(backend), usual.recipe.shape());
+            tokio::spawn(
+                self.draining
+                    .clone()
+                    .run_until_cancelled_owned(async move { backend.prepare(shape).await }),
+            );
+            Arc::new(Pool::new(usual.recipe, self.settings.pool, None, self.draining.clone()))
+        };
+        is_usual.then(|| Arc::clone(lock(&self.pools).entry(*language).or_insert_with(new)))
+    }
+
+    /// A refill imports libraries that the code may not want, so nobody waits for one.
+    async fn interpreter(&self, terms: &Terms) -> Result<(Interpreter, Start), Error> {
+        if let Some(pool) = self.pool(terms)
+            && let Some(warm) = pool.take_ready().await
+        {
+            return Ok((warm, Start::Warm));
+        }
+        let started = self.draining.run_until_cancelled(terms.recipe.start()).await;
+        Ok((started.ok_or(Error::Draining)??, Start::Cold))
+    }
+
+    pub fn run(&self, tenant: &str, id: &str) -> Result<Arc<LiveRun>, Error> {
+        lock(&self.runs).get(id).filter(|run| run.tenant == tenant).ok_or(Error::Unknown("run"))
+    }
+
+    pub fn kernel(&self, tenant: &str, id: &str) -> Result<Arc<LiveKernel>, Error> {
+        lock(&self.kernels)
+            .get(id)
+            .filter(|kernel| kernel.tenant == tenant)
+            .cloned()
+            .ok_or(Error::Unknown("kernel"))
+    }
+
+    pub fn kernels(&self, tenant: &str) -> Vec<Arc<LiveKernel>> {
+        lock(&self.kernels).values().filter(|kernel| kernel.tenant == tenant).cloned().collect()
+    }
+
+    /// Whether `id` is that of a run or a kernel whose files are still wanted.
+    pub fn knows(&self, id: &str) -> bool {
+        lock(&self.runs).get(id).is_some() || lock(&self.kernels).contains_key(id)
+    }
+
+    /// Forgets the runs and kernels that ended longer ago than `retention`.
+    pub fn forget(&self, retention: Duration) {
+        lock(&self.runs).forget(retention);
+        let mut kernels = lock(&self.kernels);
+        let retention = if kernels.len() > MAX_REMEMBERED { Duration::ZERO } else { retention };
+        kernels.retain(|_, kernel| kernel.ended.get().is_none_or(|at| at.elapsed() < retention));
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

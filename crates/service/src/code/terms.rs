@@ -1,0 +1,110 @@
+//! Settles what code runs under, from the operator's tiers and the caller's wishes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use glovebox_exec::Recipe;
+use glovebox_policy::Isolation;
+use glovebox_policy::network::SessionRules;
+use glovebox_policy::review::Language;
+use glovebox_policy::tiers::Level;
+
+use super::Workshop;
+use crate::Error;
+use crate::model::Start;
+use crate::model::code::Setting;
+use crate::plan::within;
+
+/// No interpreter starts in less.
+const MIN_MEMORY_MB: u32 = 32;
+
+/// What is asked for.
+#[derive(Clone, Copy, Default)]
+pub struct Wishes {
+    pub level: Option<Level>,
+    pub memory_mb: Option<u32>,
+    pub min_isolation: Option<Isolation>,
+    /// Whether it is the operator who asks, and may have any tier.
+    pub is_operators: bool,
+}
+
+/// What is granted.
+#[derive(Clone)]
+pub struct Terms {
+    pub level: Level,
+    pub recipe: Recipe,
+    fell_back_from: Option<Isolation>,
+}
+
+impl Workshop {
+    pub fn terms(&self, language: Language, wishes: &Wishes) -> Result<Terms, Error> {
+        let (settings, level) = (&self.settings, wishes.level.unwrap_or(self.settings.level));
+        if level < settings.level && !wishes.is_operators {
+            let loosest = settings.level;
+            return Err(Error::TooLoose(format!(
+                "tier may be {loosest} or stricter, unless the operator lowers exec.tier"
+            )));
+        }
+        let tier = settings.tiers[level as usize];
+        let memory_mb = within(
+            "memory_mb",
+            wishes.memory_mb.unwrap_or(tier.memory_mb),
+            MIN_MEMORY_MB..=tier.memory_mb,
+        )?;
+
+        let available: Vec<_> =
+            settings.backends.iter().map(|backend| backend.describe().isolation).collect();
+        let have = available.iter().copied().max().unwrap_or(Isolation::Shared);
+        let chosen = tier.choose(wishes.min_isolation, &available);
+        let (isolation, fell_back_from) =
+            chosen.map_err(|wanted| Error::IsolationUnavailable { wanted, have })?;
+        let backend =
+            settings.backends.iter().find(|backend| backend.describe().isolation == isolation);
+        let is_installed =
+            isolation != Isolation::Jail || !settings.missing_in_jails.contains(&language);
+        let backend = Arc::clone(
+            backend.filter(|_| is_installed).ok_or(Error::LanguageUnavailable(language))?,
+        );
+        let (read_mb_s, start_timeout, starts) =
+            (settings.read_mb_s, settings.start_timeout, Arc::clone(&self.starts));
+        let recipe =
+            Recipe { backend, language, tier, memory_mb, read_mb_s, start_timeout, starts };
+        Ok(Terms { level, recipe, fell_back_from })
+    }
+}
+
+impl Terms {
+    pub fn timeout(&self, asked_s: Option<u32>) -> Result<Duration, Error> {
+        let tier = &self.recipe.tier;
+        Ok(Duration::from_secs(
+            within("timeout_s", asked_s.unwrap_or(tier.timeout_s), 1..=tier.max_timeout_s)?.into(),
+        ))
+    }
+
+    /// `None` for no network.
+    pub fn network(&self, asked: Option<SessionRules>) -> Result<Option<SessionRules>, Error> {
+        match asked.filter(|rules| !rules.allow.is_empty()) {
+            Some(_) if self.recipe.tier.network_mb == 0 => Err(Error::TooLoose(format!(
+                "the tier {0} has no network (tiers.{0}.network_mb)",
+                self.level
+            ))),
+            granted => Ok(granted),
+        }
+    }
+
+    /// How many times longer than usual things take in its sandbox.
+    pub fn slowness(&self) -> u32 {
+        if self.recipe.backend.describe().emulated { crate::session::EMULATION_SLOWNESS } else { 1 }
+    }
+
+    pub fn setting(&self, start: Start, missing: &[glovebox_sandbox::MissingLayer]) -> Setting {
+        Setting {
+            language: self.recipe.language,
+            tier: self.level,
+            isolation: self.recipe.backend.describe().isolation,
+            fell_back_from: self.fell_back_from,
+            start,
+            missing_layers: missing.iter().map(Into::into).collect(),
+        }
+    }
+}

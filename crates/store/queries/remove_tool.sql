@@ -1,0 +1,2 @@
+DELETE FROM tools
+WHERE tenant = ?1 AND name = ?2;

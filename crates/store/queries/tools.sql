@@ -1,0 +1,4 @@
+SELECT
+    tenant,
+    declaration
+FROM tools;
