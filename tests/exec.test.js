@@ -80,7 +80,7 @@ test("an exception comes with its traceback", async () => {
   assert.doesNotMatch(error.traceback, /runner/);
   const thrown = (await javascript("\nsetTimeout(() => null.x)")).error;
   assert.equal(thrown.name, "TypeError");
-  assert.match(thrown.traceback, /main\.js:2/);
+  assert.match(thrown.traceback, /\[main\]:2/);
 });
 
 test("an endless loop is stopped at its time, and keeps its output", async () => {
@@ -165,6 +165,27 @@ if __name__ == "__main__":
     if (isMainThread) new Worker(__filename).on("message", console.log);
     else parentPort.postMessage(String(require("node:child_process").execSync("echo -n worker")));`);
   assert.equal(printed(workers), "worker\n");
+});
+
+test("a script behaves as it does under its own interpreter", async () => {
+  const files = { "in.txt": "beside", "lib.mjs": "export const word = 'imported'" };
+  const code = `
+import math, multiprocessing, os
+class Log:
+    file = open("log", "w") if __name__ == "__main__" else None
+def greet():
+    print("spawned")
+if __name__ == "__main__":
+    Log.file.write(open(os.path.dirname(__file__) + "/in.txt").read())
+    multiprocessing.get_context("spawn").Process(target=greet).start()
+math.factorial(2000)`;
+  const left = { success: true, stdout: "spawned\n", files: [{ path: "log", size: 6 }] };
+  assertHas(await python(code, { files }), left);
+  const script = `process.on("uncaughtException", ({ message }) => console.log(message));
+    if (require.main === module) setTimeout(() => { throw new Error("handled") });`;
+  assert.equal(printed(await javascript(script)), "handled\n");
+  const module = "import { word } from './lib.mjs'; console.log(word)";
+  assertHas(await javascript(module, { files }), { stdout: "imported\n", files: [] });
 });
 
 test("two runs share no random state and no file", async () => {

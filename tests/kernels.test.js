@@ -64,6 +64,19 @@ for (const [language, set, spin, fail, show] of [
   });
 }
 
+test("an interrupted cell does not go on, and no cell upsets the next", async (t) => {
+  const shell = (await kernel(t, "bash")).cell;
+  printed(await shell("IFS=$'\\n'; break"));
+  const nested = await shell("f() { sleep 600; echo in; }; f; echo after", { timeout_s: 1 });
+  assertHas(nested, { stdout: "", exit_code: 130 });
+  assert.equal(printed(await shell("echo next")), "next\n");
+
+  const { cell } = await kernel(t, "python");
+  printed(await cell("import asyncio\ngo = asyncio.Event()"));
+  await cell("await go.wait()\nprint('old')", { timeout_s: 1 });
+  assert.equal(printed(await cell("go.set()\nawait asyncio.sleep(0.01)")), "");
+});
+
 test("a kernel that ignores an interrupt, or is idle, ends and says so", async (t) => {
   const { id, cell } = await kernel(t, "python");
   const deaf = "import signal\nsignal.signal(2, signal.SIG_IGN)\nwhile True: pass";

@@ -120,7 +120,8 @@ test("a declared tool is strict by default, and outlasts its server", async (t) 
   const second = await configured(t, {}, { dataDir: first.dataDir });
   const word = '"$(echo x)\n';
   assertHas((await call("js", { word }, second)).body, { result: [word], tier: "high" });
-  assertHas((await call("sh", { word }, second)).body, { result: { word } });
+  const given = { word, exact: 0.21291890726713458 };
+  assertHas((await call("sh", given, second)).body, { result: given });
   assert.equal((await call("bad", {}, second)).body.error.name, "KeyError");
   assert.equal(second.logged("tool called")[0].arguments, undefined);
 });

@@ -44,7 +44,8 @@ def display(value: object) -> None:
             forms[media_type] = form if isinstance(form, str) else encode(form)
     if is_a(value, "pandas", "DataFrame"):
         table = getattr(value, "iloc")[:MAX_ROWS, :MAX_COLUMNS]
-        data = json.loads(table.to_json(orient="split", date_format="iso", default_handler=str))
+        style = {"date_format": "iso", "double_precision": 15, "default_handler": str}
+        data = json.loads(table.to_json(orient="split", **style))
         forms["application/json"] = {**data, "shape": getattr(value, "shape")}
     if is_a(value, "matplotlib.figure", "Figure"):
         picture = io.BytesIO()

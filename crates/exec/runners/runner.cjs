@@ -12,6 +12,10 @@ const vm = require("node:vm");
 let fail;
 let count = 0;
 
+/** Where a worker reads the script again. */
+const COPY = "/tmp/main.js";
+const [cwd, main] = [process.cwd(), { exports: {} }];
+
 /** @param {object} event */
 function emit(event) {
   const wellFormed = (/** @type {string} */ _, /** @type {unknown} */ value) =>
@@ -78,9 +82,9 @@ async function execute(code, path) {
     if (!/\b(await|import|export)\b/.test(code)) throw error;
     if (!/^\s*(import|export)\b|\bimport\s*[.(]/m.test(code))
       return { value: await withAwait(code, path) };
-    const module = `/tmp/main${count}.mjs`;
-    fs.writeFileSync(module, code);
-    return { handler: (await import(module)).handler };
+    process.argv[1] = `${cwd}/.glovebox-main${count}.mjs`;
+    fs.writeFileSync(process.argv[1], code);
+    return { handler: (await import(process.argv[1])).handler };
   }
   return { value: await script.runInThisContext({ breakOnSigint: true }) };
 }
@@ -90,13 +94,12 @@ async function execute(code, path) {
  * @param {string} code
  */
 async function perform(mode, code) {
-  const path = mode === "cell" ? `/tmp/cell${++count}.js` : "/tmp/main.js";
-  // A worker reads the script again.
-  if (mode !== "cell") fs.writeFileSync(path, code);
-  Object.assign(globalThis, { __filename: path });
+  const path = mode === "cell" ? `${cwd}/[cell${++count}]` : `${cwd}/[main]`;
+  if (mode !== "cell") fs.writeFileSync(COPY, code);
+  if (mode === "once") Object.assign(globalThis.require, { main });
   const { value, handler: exported } = await execute(code, path);
   if (mode === "tool") {
-    const handler = exported ?? vm.runInThisContext("typeof handler === 'function' && handler");
+    const handler = exported ?? Reflect.get(main.exports, "handler") ?? vm.runInThisContext("typeof handler === 'function' && handler");
     if (!handler) throw new ReferenceError("a tool must define the function handler(args)");
     const result = await handler(JSON.parse(fs.readFileSync(0, "utf8")));
     emit({ result: { "application/json": result ?? null } });
@@ -144,6 +147,7 @@ orders.on("data", (chunk) => {
 });
 
 process.on("uncaughtException", (thrown) => {
+  if (process.listenerCount("uncaughtException") > 1) return;
   if (fail) return fail(thrown);
   report(thrown);
   if (!isKernel) process.exit(1);
@@ -156,11 +160,13 @@ process.on("beforeExit", () =>
 // A pipe that is not blocking would queue output in memory, and lose it at an exit or a kill.
 for (const stream of [process.stdout, process.stderr])
   Reflect.get(stream, "_handle")?.setBlocking(true);
-const cwd = process.cwd();
+process.argv[1] = COPY;
 Object.assign(globalThis, {
   require: createRequire(`${cwd}/`),
   __dirname: cwd,
-  module: { exports: {} },
+  __filename: COPY,
+  module: main,
+  exports: main.exports,
 });
 Object.defineProperty(globalThis, "glovebox", {
   get: () => require("./glovebox.js"),

@@ -3,6 +3,8 @@
 import ast
 import atexit
 import gc
+import importlib.machinery
+import io
 import json
 import linecache
 import os
@@ -13,6 +15,7 @@ import types
 from glovebox_display import display, emit, show_figures
 
 SLOW_TO_IMPORT = ["numpy", "pandas", "traceback"]
+SCRIPT = "glovebox_script"
 
 
 def preload() -> None:
@@ -47,8 +50,13 @@ def wait_for(value: object, loops: list[object] = []) -> object:
 
     if not loops:
         loops.append(asyncio.new_event_loop())
-    assert isinstance(loops[0], asyncio.AbstractEventLoop)
-    return loops[0].run_until_complete(value) if asyncio.iscoroutine(value) else value
+    assert isinstance(loops[0], asyncio.AbstractEventLoop) and asyncio.iscoroutine(value)
+    task = loops[0].create_task(value)
+    try:
+        return loops[0].run_until_complete(task)
+    finally:
+        # After an interrupt it would otherwise go on in the next run.
+        task.cancel()
 
 
 def call_handler(scope: dict[str, object]) -> None:
@@ -59,6 +67,14 @@ def call_handler(scope: dict[str, object]) -> None:
     if isinstance(result, types.CoroutineType):
         result = wait_for(result)
     emit({"result": {"application/json": result}})
+
+
+def show_last(value: object) -> None:
+    """The code did not ask for this, so it must not fail for it."""
+    try:
+        display(value)
+    except Exception:
+        emit({"result": {"text/plain": object.__repr__(value)}})
 
 
 def report(error: BaseException) -> None:
@@ -82,7 +98,7 @@ def run(mode: str, code: str, path: str, scope: dict[str, object]) -> int:
             if mode == "tool":
                 call_handler(scope)
             elif value is not None and not code.rstrip().endswith(";"):
-                display(value)
+                show_last(value)
             show_figures()
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -97,14 +113,27 @@ def run(mode: str, code: str, path: str, scope: dict[str, object]) -> int:
     return 0
 
 
-def wind_down(scope: dict[str, object]) -> None:
-    """Does what the end of a script does, but for taking apart the libraries, which is slow."""
+def needs_teardown(value: object) -> bool:
+    kind = type(value)
+    if kind is io.FileIO and isinstance(value, io.FileIO):
+        return not value.closed and value.writable()
+    return kind.__module__ == "__main__" and hasattr(kind, "__del__")
+
+
+def wind_down(status: int) -> None:
+    """Ends a script. Taking the libraries apart is slow, and is skipped if nothing would notice."""
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()
     atexit._run_exitfuncs()
-    # Files that the code has left open are flushed as they are freed.
-    scope.clear()
-    gc.collect()
+    if any(map(needs_teardown, gc.get_objects())):
+        sys.exit(status)
+
+
+def save(code: str, path: str, module: types.ModuleType) -> None:
+    """A process that multiprocessing spawns imports the script again, by the name in its spec."""
+    with open(f"{os.path.dirname(__file__)}/{SCRIPT}.py", "w", encoding="utf-8") as file:
+        file.write(code)
+    module.__file__, module.__spec__ = path, importlib.machinery.ModuleSpec(SCRIPT, None)
 
 
 def main() -> None:
@@ -123,18 +152,17 @@ def main() -> None:
     for count, header in enumerate(orders, 1):
         mode, length = header.decode().split()
         code = orders.read(int(length)).decode()
-        path = f"<cell {count}>" if mode == "cell" else "/tmp/main.py"
+        path = f"<cell {count}>" if mode == "cell" else f"{os.getcwd()}/__main__.py"
         if mode != "cell":
-            # A process that multiprocessing spawns reads the script again.
-            with open(path, "w", encoding="utf-8") as file:
-                file.write(code)
-            scope["__file__"] = path
+            save(code, path, module)
+        if mode == "tool":
+            module.__name__, sys.modules[SCRIPT] = SCRIPT, module
         sys.argv = [path]
         status = run(mode, code, path, scope)
         if os.getpid() != pid:
             os._exit(status)
         if mode != "cell":
-            wind_down(scope)
+            wind_down(status)
         for stream in (sys.stdout, sys.stderr):
             try:
                 stream.flush()

@@ -110,6 +110,9 @@ fn conclude(run: &Value) -> i32 {
     if run["truncated"] == true {
         eprintln!("glovebox: some output was left out: {}", run["cut"]);
     }
+    if !run["stdout_base64"].is_null() {
+        eprintln!("glovebox: the output is not UTF-8, and was changed; --json has its bytes");
+    }
     if !run["rule"].is_null() {
         eprintln!("glovebox: {} ({}, {})", words("detail"), words("rule"), words("request_id"));
     }

@@ -15,6 +15,9 @@ use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 /// As many as a folder on the host holds.
 const MAX_LISTED: usize = 1000;
 
+/// Marks the copy of a module, which must be beside the files that it imports.
+const RUNNERS_OWN: &[u8] = b".glovebox-main";
+
 /// Sends a file to the host, and then removes it.
 pub fn take(path: &str, host: &UnixStream) -> io::Result<()> {
     get(path, host).inspect(|()| drop(remove(path)))
@@ -43,7 +46,9 @@ pub fn list() -> Reply {
             }
             if found.is_dir() {
                 folders.push(path);
-            } else if found.is_file() {
+            } else if found.is_file()
+                && !entry.file_name().as_encoded_bytes().starts_with(RUNNERS_OWN)
+            {
                 let path = path.strip_prefix(&root).unwrap_or(&path).to_string_lossy().into();
                 let version = (found.ino(), found.ctime(), found.ctime_nsec());
                 files.push(ListedFile { path, size: found.len(), version });

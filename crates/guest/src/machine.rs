@@ -30,6 +30,8 @@ const SYSTEM: [&str; 5] = ["/etc", "/opt", "/sys/devices/system/cpu", "/usr", "/
 
 pub struct Machine {
     egress: TcpListener,
+    /// A thread that has taken on the workload's rights to files could not open this.
+    cgroup: File,
     key: OnceLock<String>,
 }
 
@@ -39,7 +41,8 @@ impl Machine {
         fs::create_dir(WORKLOAD_CGROUP)?;
         let egress = TcpListener::bind((Ipv4Addr::LOCALHOST, layout::PROXY_PORT))?;
         egress.set_nonblocking(true)?;
-        Ok(Self { egress, key: OnceLock::new() })
+        let cgroup = File::options().write(true).open(format!("{WORKLOAD_CGROUP}/cgroup.procs"))?;
+        Ok(Self { egress, cgroup, key: OnceLock::new() })
     }
 
     /// What every connection must bring, once the machine is adopted.
@@ -93,7 +96,7 @@ impl Machine {
     /// Gives the calling thread, and the `command` that it starts, the confinement of a jail but
     /// for its seccomp filter.
     pub fn confine(&self, command: &mut Command) -> io::Result<()> {
-        let cgroup = File::options().write(true).open(format!("{WORKLOAD_CGROUP}/cgroup.procs"))?;
+        let cgroup = self.cgroup.try_clone()?;
         glovebox_sys::process::join_cgroup(command.uid(layout::UID).gid(layout::UID), cgroup);
         setfsgid(Gid::from_raw(layout::UID));
         setfsuid(Uid::from_raw(layout::UID));
