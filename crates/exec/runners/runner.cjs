@@ -99,7 +99,10 @@ async function perform(mode, code) {
   if (mode === "once") Object.assign(globalThis.require, { main });
   const { value, handler: exported } = await execute(code, path);
   if (mode === "tool") {
-    const handler = exported ?? Reflect.get(main.exports, "handler") ?? vm.runInThisContext("typeof handler === 'function' && handler");
+    const handler =
+      exported ??
+      Reflect.get(main.exports, "handler") ??
+      vm.runInThisContext("typeof handler === 'function' && handler");
     if (!handler) throw new ReferenceError("a tool must define the function handler(args)");
     const result = await handler(JSON.parse(fs.readFileSync(0, "utf8")));
     emit({ result: { "application/json": result ?? null } });

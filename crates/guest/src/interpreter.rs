@@ -30,6 +30,9 @@ const REPORT_EVERY: u8 = 100;
 
 const CHUNK: usize = 64 << 10;
 
+/// Under QEMU's `vhost-device-vsock`, larger writes can stall the connection for good.
+const MAX_WRITE: usize = 16 << 10;
+
 /// How much is read from an output before others get a turn, which is what the largest pipe holds.
 const TURN: usize = 1 << 20;
 
@@ -223,7 +226,8 @@ impl Console<'_> {
     }
 
     fn send(&self, tag: Tag, bytes: &[u8]) -> io::Result<()> {
-        lock(&self.host).write_all(&console::piece(tag, bytes))
+        let mut host = lock(&self.host);
+        console::piece(tag, bytes).chunks(MAX_WRITE).try_for_each(|part| host.write_all(part))
     }
 }
 
