@@ -2,9 +2,9 @@
 
 CREATE TABLE tools (
     tenant TEXT NOT NULL,
-    name TEXT NOT NULL,
+    tool_name TEXT NOT NULL,
     node TEXT NOT NULL,
     -- JSON: the tool as it was declared.
     declaration TEXT NOT NULL,
-    PRIMARY KEY (tenant, name)
+    PRIMARY KEY (tenant, tool_name)
 );

@@ -1,2 +1,2 @@
-INSERT OR REPLACE INTO tools (tenant, name, node, declaration)
+INSERT OR REPLACE INTO tools (tenant, tool_name, node, declaration)
 VALUES (?1, ?2, ?3, ?4);
