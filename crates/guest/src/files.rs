@@ -12,6 +12,8 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
+use crate::pump::InParts;
+
 /// As many as a folder on the host holds.
 const MAX_LISTED: usize = 1000;
 
@@ -24,12 +26,12 @@ pub fn take(path: &str, host: &UnixStream) -> io::Result<()> {
 }
 
 /// Sends a file to the host.
-pub fn get(path: &str, mut host: &UnixStream) -> io::Result<()> {
+pub fn get(path: &str, host: &UnixStream) -> io::Result<()> {
     let file = open(&as_workload(path), OFlag::O_RDONLY | OFlag::O_NONBLOCK, Mode::empty())?;
     let size = file.metadata()?.len();
     frame::write(host, &Reply::File { size })?;
     // From here on the host reads bytes, and must not be sent an error among them.
-    let _ = io::copy(&mut file.take(size), &mut host);
+    let _ = io::copy(&mut file.take(size), &mut InParts(host));
     Ok(())
 }
 

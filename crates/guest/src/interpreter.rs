@@ -23,15 +23,13 @@ use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
 
 use crate::machine::Machine;
+use crate::pump::InParts;
 use crate::{files, usage, workload};
 
 /// How often a run is reported on, in milliseconds.
 const REPORT_EVERY: u8 = 100;
 
 const CHUNK: usize = 64 << 10;
-
-/// Under QEMU's `vhost-device-vsock`, larger writes can stall the connection for good.
-const MAX_WRITE: usize = 16 << 10;
 
 /// How much is read from an output before others get a turn, which is what the largest pipe holds.
 const TURN: usize = 1 << 20;
@@ -226,8 +224,7 @@ impl Console<'_> {
     }
 
     fn send(&self, tag: Tag, bytes: &[u8]) -> io::Result<()> {
-        let mut host = lock(&self.host);
-        console::piece(tag, bytes).chunks(MAX_WRITE).try_for_each(|part| host.write_all(part))
+        InParts(*lock(&self.host)).write_all(&console::piece(tag, bytes))
     }
 }
 

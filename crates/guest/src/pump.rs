@@ -11,6 +11,22 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 /// The largest packet that vsock carries.
 const BUFFER: usize = 64 << 10;
 
+/// Under QEMU's `vhost-device-vsock`, a larger write can stall its connection for good.
+const MAX_WRITE: usize = 16 << 10;
+
+/// Writes to a socket in parts that every vsock takes.
+pub struct InParts<'a>(pub &'a UnixStream);
+
+impl Write for InParts<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(&bytes[..bytes.len().min(MAX_WRITE)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Waits for a connection to a listener that does not block, unless the host stops waiting first.
 pub fn accept_for<T>(
     host: &UnixStream,
@@ -40,10 +56,10 @@ pub fn join(a: &UnixStream, b: &UnixStream) {
     });
 }
 
-fn copy(mut from: &UnixStream, mut to: &UnixStream) {
+fn copy(mut from: &UnixStream, to: &UnixStream) {
     let mut buffer = vec![0; BUFFER];
     while let Ok(length @ 1..) = from.read(&mut buffer) {
-        if to.write_all(&buffer[..length]).is_err() {
+        if InParts(to).write_all(&buffer[..length]).is_err() {
             // What `to` said before it closed is still to be copied the other way.
             return;
         }
