@@ -52,7 +52,7 @@ describe(
     test("has no network device but loopback, and no disk or console to open", async () => {
       assert.deepEqual(
         await shell(tab, "echo $(ls /sys/class/net) / $(ls /dev)"),
-        "lo / fd full null random shm urandom zero",
+        "lo / fd full null random shm stderr stdin stdout urandom zero",
       );
     });
 

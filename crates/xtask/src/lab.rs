@@ -89,10 +89,10 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
     }
     std::os::unix::fs::symlink("/", inner_image.join("root"))?;
     std::os::unix::fs::symlink(id, tree.join("image/current"))?;
-    tool("cp --recursive --link tests")
+    tool("cp --recursive --link tests examples")
         .arg(&tree)
         .read()
-        .or_else(|_| tool("cp --recursive tests").arg(&tree).read())?;
+        .or_else(|_| tool("cp --recursive tests examples").arg(&tree).read())?;
 
     let mut setting = "GLOVEBOX_FIRECRACKER_ALLOW_UNFILTERED=true".to_owned();
     if let Some(filter) = std::env::var_os(FILTER_VARIABLE) {
