@@ -49,11 +49,12 @@ try {
   const [link, input] = changes.match(/(?<=ref=)e\d+/g);
   await act({ type: "click", ref: link });
 
-  const run = await glovebox("POST", "/v1/exec", {
+  let run = await glovebox("POST", "/v1/exec", {
     language: "python",
     code: ANALYSIS,
     session_id: id,
   });
+  while (run.state === "running") run = await glovebox("GET", `/v1/exec/${run.id}?wait_s=60`);
   if (!run.success) throw new Error(`${run.detail}\n${run.stderr}`);
   console.log(run.stdout.trim());
   console.log(`The run showed ${run.results.length} figure, in a ${run.isolation}.`);
