@@ -39,7 +39,7 @@ impl Client {
         let settings = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
-            .timeout_recv_response(Some(TIMEOUT))
+            .timeout_global(Some(TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         let is_loopback =
@@ -57,11 +57,12 @@ impl Client {
         if response.status() == 204 { Ok(Value::Null) } else { self.json(&mut response) }
     }
 
-    /// Sends one request, whose answer is read as it comes.
+    /// Sends one request, whose answer is read as it comes, for however long that takes.
     pub fn stream(&self, path: &str, body: &Value) -> anyhow::Result<impl io::BufRead + use<>> {
-        Ok(io::BufReader::new(
-            self.send(Method::POST, path, body.to_string())?.into_body().into_reader(),
-        ))
+        let request =
+            self.agent.configure_request(self.request(Method::POST, path, body.to_string())?);
+        let request = request.timeout_global(None).timeout_recv_response(Some(TIMEOUT)).build();
+        Ok(io::BufReader::new(self.run(request)?.into_body().into_reader()))
     }
 
     pub fn upload(&self, path: &str, file: File) -> anyhow::Result<()> {
@@ -79,11 +80,19 @@ impl Client {
         path: &str,
         body: impl AsSendBody,
     ) -> anyhow::Result<Response<Body>> {
+        self.run(self.request(method, path, body)?)
+    }
+
+    fn request<B>(&self, method: Method, path: &str, body: B) -> anyhow::Result<Request<B>> {
         let request = Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.url))
             .header("authorization", format!("Bearer {}", self.key));
-        let sent = self.agent.run(request.body(body)?);
+        Ok(request.body(body)?)
+    }
+
+    fn run(&self, request: Request<impl AsSendBody>) -> anyhow::Result<Response<Body>> {
+        let sent = self.agent.run(request);
         let mut response = sent.map_err(|error| anyhow!("cannot reach {}: {error}", self.url))?;
         if response.status().is_success() {
             return Ok(response);
