@@ -13,10 +13,10 @@ export const tiers = (more = {}) =>
     ]),
   );
 
-/** Functions that run code on `server` to its end, with `defaults` in each request. */
-export function coder(server, defaults = {}) {
+/** Functions that run code on `server` to its end. */
+export function coder(server) {
   const run = async (language, code, more) => {
-    const request = { body: { language, code, ...defaults, ...more } };
+    const request = { body: { language, code, ...more } };
     let { status, body } = await server.request("POST", "/v1/exec", request);
     assert.ok(status < 300, JSON.stringify(body));
     while (body.state === "running") body = await server.get(`/v1/exec/${body.id}?wait_s=60`);

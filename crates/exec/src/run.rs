@@ -15,8 +15,8 @@ const WATCH: Duration = Duration::from_millis(50);
 /// A run that has put out this much is stopped.
 const MAX_OUTPUT: u64 = 64 << 20;
 
-/// The most names of system calls, and the longest, that are taken from a guest.
-const MAX_NAMES: usize = 512;
+/// The longest report, and the longest name of a system call in it, that are taken from a guest.
+const MAX_REPORT: usize = 64 << 10;
 const MAX_NAME: usize = 32;
 
 const SIGKILL: i32 = 9;
@@ -217,20 +217,20 @@ fn take(
         Tag::Report => ran.report = report(&bytes)?,
         _ => return None,
     }
-    (ran.ending, done) = match (&ran.report.exit, done) {
-        (Some(exit), _) => {
-            (exit.signal.map_or(Ending::Exited(exit.code.unwrap_or(1)), Ending::Signalled), None)
-        }
-        (None, Some(code)) => (Ending::Exited(code), done),
-        (None, None) => return Some(Progress::Going),
-    };
-    Some(if done.is_some() { Progress::Done } else { Progress::Ended })
+    if let Some(exit) = &ran.report.exit {
+        ran.ending = exit.signal.map_or(Ending::Exited(exit.code.unwrap_or(1)), Ending::Signalled);
+        return Some(Progress::Ended);
+    }
+    let Some(code) = done else { return Some(Progress::Going) };
+    ran.ending = Ending::Exited(code);
+    Some(Progress::Done)
 }
 
 fn report(bytes: &[u8]) -> Option<Report> {
-    let report: Report =
-        serde_json::from_slice(bytes.get(..=2 * MAX_NAMES * 2 * MAX_NAME).map_or(bytes, |_| &[]))
-            .ok()?;
+    if bytes.len() > MAX_REPORT {
+        return None;
+    }
+    let report: Report = serde_json::from_slice(bytes).ok()?;
     let is_name = |name: &String| {
         name.len() <= MAX_NAME && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')
     };

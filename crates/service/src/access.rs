@@ -27,12 +27,12 @@ pub fn new_key() -> String {
 }
 
 pub(crate) fn new_session_id() -> String {
-    format!("{SESSION_PREFIX}{}", hex::encode(random::<10>()))
+    new_id(SESSION_PREFIX)
 }
 
-/// An id for a run or a kernel, which is safe as a folder's name.
+/// An id for a session, a run or a kernel, which is safe as a folder's name.
 pub(crate) fn new_id(prefix: &str) -> String {
-    format!("{prefix}_{}", hex::encode(random::<10>()))
+    format!("{prefix}{}", hex::encode(random::<10>()))
 }
 
 pub(crate) fn new_link_id() -> String {

@@ -36,7 +36,12 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 /// How long an ending session waits for a finished download to be copied out.
 const LAST_COPY: Duration = Duration::from_secs(10);
 
-pub const EMULATION_SLOWNESS: u32 = 20;
+const EMULATION_SLOWNESS: u32 = 20;
+
+/// How many times longer than usual things take in a sandbox.
+pub fn slowness(is_emulated: bool) -> u32 {
+    if is_emulated { EMULATION_SLOWNESS } else { 1 }
+}
 
 /// A sandbox opens at most 2,000 connections a second.
 const ACCEPTS_PER_WINDOW: usize = 200;
@@ -112,7 +117,7 @@ impl Live {
             journal,
             transfers,
             pages: OnceCell::new(),
-            slowness: if session.facts.emulated { EMULATION_SLOWNESS } else { 1 },
+            slowness: slowness(session.facts.emulated),
             clients: Arc::new(Semaphore::new(MAX_CLIENTS)),
             stop: SetOnce::new(),
             ended: SetOnce::new(),

@@ -74,7 +74,7 @@ impl Service {
             Some(kernel) => kernel.seat().await?,
             None => Arc::new(Mutex::new(Some(self.bench(&order.terms).await?))).lock_owned().await,
         };
-        let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run"));
+        let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run_"));
         let owners = [
             order.session.as_ref().map(|session| &session.id),
             order.kernel.as_ref().map(|kernel| &kernel.id),
@@ -98,7 +98,7 @@ impl Service {
 
     /// A run that its review has kept from starting.
     pub(crate) async fn refuse(&self, order: Order) -> RunHandle {
-        let (run, _) = self.enter(new_id("run"), &order, order.terms.setting(Start::Cold, &[]));
+        let (run, _) = self.enter(new_id("run_"), &order, order.terms.setting(Start::Cold, &[]));
         let first = order.review.first();
         let outcome = RunOutcome {
             error_type: Some(ErrorType::SecurityViolation),
@@ -173,12 +173,10 @@ impl Service {
 
         let (files, files_lost) = mirror.lock().await.finish(&folder).await;
         let ended = seat.take_if(|bench| !bench.interpreter.is_alive());
-        let kernel_ended = order
-            .kernel
-            .as_ref()
-            .filter(|_| ended.is_some())
-            .map(|kernel| kernel.mark_ended())
-            .is_some();
+        let kernel_ended = ended.is_some() && order.kernel.is_some();
+        if kernel_ended {
+            order.kernel.iter().for_each(|kernel| kernel.mark_ended());
+        }
         drop(seat);
         let outcome =
             RunOutcome { files, files_lost, kernel_ended, ..judge(ran, &order, &network) };
@@ -189,7 +187,8 @@ impl Service {
     }
 
     async fn conclude(&self, order: &Order, run: &LiveRun, outcome: RunOutcome) {
-        let (RunOutcome { success, rule, .. }, request_id) = (outcome.clone(), &order.request_id);
+        let (success, rule, request_id) =
+            (outcome.success, outcome.rule.clone(), &order.request_id);
         let Setting { language, tier, isolation, fell_back_from, .. } = run.setting;
         let (fell_back_from, isolation) =
             (fell_back_from.map(|wanted| wanted.to_string()), isolation.to_string());

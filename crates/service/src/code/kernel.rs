@@ -50,7 +50,7 @@ impl Service {
         let bench = self.bench(&terms).await?;
 
         let (id, setting, sandbox) =
-            (new_id("krn"), bench.setting.clone(), Arc::clone(&bench.interpreter.sandbox));
+            (new_id("krn_"), bench.setting.clone(), Arc::clone(&bench.interpreter.sandbox));
         let shown = Kernel {
             id: id.clone(),
             state: State::Running,

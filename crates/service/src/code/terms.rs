@@ -94,7 +94,7 @@ impl Terms {
 
     /// How many times longer than usual things take in its sandbox.
     pub fn slowness(&self) -> u32 {
-        if self.recipe.backend.describe().emulated { crate::session::EMULATION_SLOWNESS } else { 1 }
+        crate::session::slowness(self.recipe.backend.describe().emulated)
     }
 
     pub fn setting(&self, start: Start, missing: &[glovebox_sandbox::MissingLayer]) -> Setting {

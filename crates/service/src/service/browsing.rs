@@ -144,7 +144,7 @@ impl Service {
     }
 
     /// Also checks that the session exists, so its id is safe as a folder's name.
-    async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error> {
+    pub(super) async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error> {
         let Some(live) = self.0.if_running(session).await? else { return Ok(()) };
         tokio::select! {
             () = live.transfers.catch_up() => {}

@@ -77,7 +77,7 @@ impl Service {
 
         let session = request.session_id.map(|id| who.session(&id));
         if let Some(session) = &session {
-            self.files(session).await?;
+            self.catch_up(session).await?;
         }
         for name in &request.tools {
             let problem = match name.as_str() {
