@@ -187,7 +187,8 @@ pub async fn run(
         () = sleep(seconds(facts.timeout_s)) => {
             End::new(EndReason::Timeout, format!("its {} s are over (timeout_s)", facts.timeout_s))
         }
-        () = idle(live, seconds(facts.idle_timeout_s)) => {
+        // Its clock starts a moment sooner, so a limit as long as the lifetime could end first.
+        () = idle(live, seconds(facts.idle_timeout_s)), if facts.idle_timeout_s < facts.timeout_s => {
             let detail = format!("it had no command for {} s (idle_timeout_s)", facts.idle_timeout_s);
             End::new(EndReason::IdleTimeout, detail)
         }
