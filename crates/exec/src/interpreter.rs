@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::host_api::Key;
-use crate::launch;
+use crate::launch::{self, Trust};
 
 /// What a virtual machine's kernel and agent take besides the code's own memory, in MiB.
 const MACHINE_MEMORY_MB: u32 = 160;
@@ -45,6 +45,8 @@ pub struct Recipe {
     pub memory_mb: u32,
     /// How fast a virtual machine may read its image, in MiB a second.
     pub read_mb_s: u32,
+    /// The certificate authorities that they trust.
+    pub trust: Arc<Trust>,
     /// The deadline for a sandbox and its interpreter together.
     pub start_timeout: Duration,
     /// Bounds the starts under way, so that in a rush the first finish early and none times out.
@@ -96,7 +98,7 @@ impl Recipe {
     async fn launch(&self, preload: bool) -> Result<Interpreter, glovebox_sandbox::Error> {
         let (sandbox, key) = (self.backend.start(self.shape()).await?, Key::random()?);
         let request = glovebox_protocol::Interpreter {
-            launch: launch::launch(self.language, preload),
+            launch: launch::launch(self.language, preload, &self.trust),
             environment: launch::environment(self.tier.cpus, key.as_bytes()),
             memory_mb: self.memory_mb,
             count_calls: self.tier.count_syscalls,

@@ -6,6 +6,15 @@ use glovebox_protocol::{GuestFile, Launch, layout};
 /// Where a runner and its modules are, below the home folder.
 const FOLDER: &str = ".glovebox";
 
+/// Certificate authorities, in PEM.
+#[derive(Debug, Default)]
+pub struct Trust {
+    /// The host's own.
+    pub roots: String,
+    /// The operator's, and the proxy's.
+    pub added: String,
+}
+
 /// Where `language`'s interpreter is, in the image and on any usual host.
 pub fn program(language: Language) -> &'static str {
     match language {
@@ -16,7 +25,7 @@ pub fn program(language: Language) -> &'static str {
 }
 
 /// With `preload`, the runner first imports the libraries that are slow to.
-pub fn launch(language: Language, preload: bool) -> Launch {
+pub fn launch(language: Language, preload: bool, trust: &Trust) -> Launch {
     let (flags, files): (&[&str], &[(&str, &str)]) = match language {
         // Unbuffered, so that a run that is killed has lost none of its output.
         Language::Python => (
@@ -43,17 +52,24 @@ pub fn launch(language: Language, preload: bool) -> Launch {
         path: format!("{FOLDER}/{name}"),
         content: text.as_bytes().into(),
     };
+    let all = [trust.roots.as_str(), &trust.added].concat();
+    let authorities = [("authorities.pem", all.as_str()), ("added.pem", &trust.added)];
     Launch {
         program: program(language).into(),
         args: words.map(Into::into).collect(),
-        files: files.iter().map(file).collect(),
+        files: files.iter().chain(&authorities).map(file).collect(),
     }
 }
 
 pub fn environment(cpus: u32, key: &[u8]) -> Vec<(String, String)> {
     let (modules, proxy) =
         (format!("{}/{FOLDER}", layout::HOME), format!("http://127.0.0.1:{}", layout::PROXY_PORT));
-    let groups: [(&[&str], &str); 9] = [
+    let groups: [(&[&str], &str); 11] = [
+        (
+            &["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"],
+            &format!("{modules}/authorities.pem"),
+        ),
+        (&["NODE_EXTRA_CA_CERTS"], &format!("{modules}/added.pem")),
         (&["USER", "LOGNAME"], "agent"),
         (&["PYTHONPATH", "NODE_PATH"], &modules),
         (&["PYTHONDONTWRITEBYTECODE", "NODE_USE_ENV_PROXY"], "1"),

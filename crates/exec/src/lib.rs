@@ -13,6 +13,6 @@ mod run;
 pub mod tools;
 
 pub use interpreter::{Interpreter, Recipe, StartError};
-pub use launch::program;
+pub use launch::{Trust, program};
 pub use output::{Cut, Exception, Output, Stream};
 pub use run::{Cell, Ending, Mode, Ran, Stop};

@@ -60,6 +60,7 @@ pub fn settings(
         kernel_lifetime: config.sessions.max_timeout_s.seconds(),
         start_timeout: host.browser_settings(&**browsers).start_timeout,
         read_mb_s: config.limits.read_mb_s.0,
+        trust: Arc::default(),
         tools,
     }
 }

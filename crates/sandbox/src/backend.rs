@@ -20,6 +20,11 @@ pub trait Backend: Send + Sync {
     /// Does beforehand whatever makes starts of this shape quicker.
     async fn prepare(&self, _shape: Shape) {}
 
+    /// How many of its launcher's sandboxes were let go long ago, and are still not reclaimed.
+    fn leaked(&self) -> usize {
+        0
+    }
+
     /// Starts a sandbox whose agent is ready for requests. Cancelling reclaims it.
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error>;
 }
@@ -42,6 +47,11 @@ pub trait Sandbox: Send + Sync {
 
     /// How often a limit has been enforced. Inside a virtual machine, that is the guest's report.
     fn limit_hits(&self) -> LimitHits;
+
+    /// What it has used so far, by the host's counters.
+    fn usage(&self) -> Usage {
+        Usage::default()
+    }
 
     /// Waits until the sandbox has died by itself, and says how.
     async fn died(&self) -> String;
@@ -107,6 +117,15 @@ pub struct LimitHits {
     pub memory: u64,
     /// Processes or threads refused.
     pub processes: u64,
+}
+
+/// What a sandbox has used. A figure is `None` where the host has no cgroup to count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Its processor time since it started, in milliseconds.
+    pub cpu_ms: Option<u64>,
+    /// The memory that is charged to it now, in bytes.
+    pub memory_bytes: Option<u64>,
 }
 
 /// A protection that some hosts cannot give.

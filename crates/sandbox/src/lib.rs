@@ -14,6 +14,7 @@ pub mod vm;
 
 pub use backend::{
     Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
+    Usage,
 };
 pub use pool::{Pool, Start, Stock};
 pub use root::Root;

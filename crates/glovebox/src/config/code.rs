@@ -71,8 +71,8 @@ impl Tiers {
                 "tiers.{name}.timeout_s is above its max_timeout_s"
             );
             ensure!(
-                tier.isolation.min(tier.fallback) >= Isolation::Jail,
-                "tiers.{name}: an isolation must be jail or microvm"
+                tier.isolation.min(tier.fallback) >= Isolation::Process,
+                "tiers.{name}: an isolation must be process, jail or microvm"
             );
         }
         Ok(())

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use glovebox_exec::tools::Tool;
-use glovebox_exec::{Interpreter, Recipe};
+use glovebox_exec::{Interpreter, Recipe, Trust};
 use glovebox_policy::review::{Language, Response};
 use glovebox_policy::tiers::{Level, Tier};
 use glovebox_sandbox::{Backend, Pool};
@@ -60,6 +60,8 @@ pub struct CodeSettings {
     pub start_timeout: Duration,
     /// How fast a virtual machine may read its image, in MiB a second.
     pub read_mb_s: u32,
+    /// The certificate authorities that code trusts.
+    pub trust: Arc<Trust>,
     /// The tools that were declared in files.
     pub tools: Vec<Arc<Tool>>,
 }
@@ -79,6 +81,7 @@ impl Default for CodeSettings {
             kernel_lifetime: Duration::from_secs(86_400),
             start_timeout: Duration::from_secs(30),
             read_mb_s: 1024,
+            trust: Arc::default(),
             tools: Vec::new(),
         }
     }

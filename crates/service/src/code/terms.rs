@@ -67,8 +67,9 @@ impl Workshop {
         );
         let (read_mb_s, start_timeout, starts) =
             (settings.read_mb_s, settings.start_timeout, Arc::clone(&self.starts));
+        let trust = Arc::clone(&settings.trust);
         let recipe =
-            Recipe { backend, language, tier, memory_mb, read_mb_s, start_timeout, starts };
+            Recipe { backend, language, tier, memory_mb, read_mb_s, trust, start_timeout, starts };
         Ok(Terms { level, recipe, fell_back_from })
     }
 }
