@@ -110,7 +110,7 @@ export function sendKeys(connection) {
     event.preventDefault();
     const text = event.clipboardData?.getData("text/plain") ?? "";
     if (text.length > MAX_PASTE) toast("At most 200,000 characters can be pasted at once.");
-    else if (text) connection.perform("text", { text });
+    else if (text) connection.perform("text", { text, pasted: true });
   });
   connection.on("copied", async ({ text, truncated }) => {
     if (performance.now() - copiedAt > COPY_WINDOW_MS) return;

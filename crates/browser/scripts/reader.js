@@ -136,6 +136,7 @@ export const reader = {
       isSelect: field instanceof HTMLSelectElement,
       isFileInput: is(field, "input[type=file]"),
       takesMany: is(field, "[multiple]"),
+      origin: location.origin,
     };
   }),
 

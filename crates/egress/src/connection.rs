@@ -12,18 +12,20 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use glovebox_policy::network::{Destination, Rule};
-use http::{Method, Request, Response, uri::Scheme};
+use http::{Method, Request, Response, StatusCode, header, uri::Scheme};
 use http_body_util::Either;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::sync::mpsc;
 
 use crate::{
-    connector::Refusal,
-    forward::{HTTP_PORT, Origin},
+    connector::{Refusal, Route},
+    forward::{Origin, default_port},
+    intercept::{self, Carried},
     network::Stream,
     proxy::Session,
     responses::{self, Body},
+    secrets::Exchange,
     tunnel,
 };
 
@@ -44,39 +46,65 @@ pub(crate) enum Admission {
 struct Connection<'a> {
     session: &'a Session,
     admission: Admission,
+    /// Where the newest origin connection leads.
+    route: &'a Slot<Route>,
+    /// For the requests inside a tunnel that has been opened up.
+    inside: Option<Inside>,
     idle_origin: Slot<Origin>,
-    /// Hands [`serve`] the future that owns the origin's socket, in place of the last one.
+    /// Hands [`Connection::serve`] the future that owns the origin's socket, in place of the last one.
     origin_drivers: mpsc::Sender<BoxFuture<'static, ()>>,
-    tunnel: Slot<(OnUpgrade, Box<dyn Stream>)>,
+    tunnel: Slot<(OnUpgrade, FarEnd)>,
+}
+
+struct Inside {
+    to: Destination,
+    is_tls: bool,
+    /// The tunnel's own connection, until the first request takes it.
+    origin: Slot<Box<dyn Stream>>,
+}
+
+enum FarEnd {
+    /// Of a `CONNECT`.
+    Dialled(Destination, Box<dyn Stream>),
+    /// Of a WebSocket inside one.
+    Switched(OnUpgrade),
 }
 
 pub(crate) async fn serve(session: &Session, stream: Box<dyn Stream>, admission: Admission) {
-    let (origin_drivers, new_drivers) = mpsc::channel(1);
-    let connection = Connection {
-        session,
-        admission,
-        idle_origin: Slot::new(),
-        origin_drivers,
-        tunnel: Slot::new(),
+    let (route, mut changes) = (Slot::new(), session.operator.clone());
+    let forbidden = async {
+        while changes.changed().await.is_ok() {
+            let Some(route) = route.get() else { continue };
+            if let Err(denial) = session.connector.rejudge(&session.policy(), &route) {
+                return Some(session.denied(Some(&route.destination), &denial));
+            }
+        }
+        None
     };
-    let admitted = admission == Admission::Admitted;
-    let requests = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(if admitted { HEAD_TIMEOUT } else { OVER_LIMIT_HEAD_TIMEOUT })
-        .keep_alive(admitted)
-        .max_header_size(MAX_REQUEST_HEAD_BYTES)
-        .max_headers(MAX_REQUEST_HEADERS)
-        .preserve_header_case(true)
-        .title_case_headers(true)
-        .auto_date_header(false)
-        .serve_connection(TokioIo::new(stream), service_fn(|request| connection.answer(request)))
-        .with_upgrades();
-    if let Err(error) = alongside_origin(requests, new_drivers).await {
-        tracing::debug!(%error, "proxy connection ended");
-    } else if let Some((upgrade, origin)) = connection.tunnel.take()
-        && let Ok(client) = upgrade.await
-    {
-        tunnel::relay(TokioIo::new(client), origin).await;
+    let served = async {
+        let outer = Connection::serve(session, admission, &route, None, stream).await;
+        let (client, FarEnd::Dialled(to, origin)) = outer? else { return None };
+        let Some(keeper) = session.keeper.as_ref().filter(|keeper| keeper.secrets.covers(&to))
+        else {
+            return Some((client, origin));
+        };
+        let opened = Box::pin(intercept::open(keeper, session, &to, (client, origin))).await;
+        let (carried, (client, origin)) =
+            opened.inspect_err(|why| session.report(&to, why)).ok()?;
+        let Carried::Http { is_tls } = carried else { return Some((client, origin)) };
+        let inside = Some(Inside { to, is_tls, origin: Slot(Some(origin).into()) });
+        let inner = Box::pin(Connection::serve(session, admission, &route, inside, client)).await;
+        let (client, FarEnd::Switched(origin)) = inner? else { return None };
+        Some((client, Box::new(TokioIo::new(origin.await.ok()?)) as _))
+    };
+    let carried = async {
+        if let Some((client, origin)) = served.await {
+            tunnel::relay(client, origin).await;
+        }
+    };
+    tokio::select! {
+        Some(_) = forbidden => {}
+        () = carried => {}
     }
 }
 
@@ -100,17 +128,55 @@ async fn alongside_origin<T>(
     .await
 }
 
-impl Connection<'_> {
+impl<'a> Connection<'a> {
+    /// Answers requests until the client leaves, or one of them turns the connection into a tunnel.
+    async fn serve(
+        session: &'a Session,
+        admission: Admission,
+        route: &'a Slot<Route>,
+        inside: Option<Inside>,
+        stream: Box<dyn Stream>,
+    ) -> Option<(Box<dyn Stream>, FarEnd)> {
+        let ((origin_drivers, new_drivers), idle_origin, tunnel) =
+            (mpsc::channel(1), Slot::new(), Slot::new());
+        let connection =
+            Self { session, admission, route, inside, idle_origin, origin_drivers, tunnel };
+        let admitted = admission == Admission::Admitted;
+        let requests = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(if admitted { HEAD_TIMEOUT } else { OVER_LIMIT_HEAD_TIMEOUT })
+            .keep_alive(admitted)
+            .max_header_size(MAX_REQUEST_HEAD_BYTES)
+            .max_headers(MAX_REQUEST_HEADERS)
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .auto_date_header(false)
+            .serve_connection(
+                TokioIo::new(stream),
+                service_fn(|request| connection.answer(request)),
+            )
+            .with_upgrades();
+        let ended = alongside_origin(requests, new_drivers).await;
+        ended.inspect_err(|error| tracing::debug!(%error, "proxy connection ended")).ok()?;
+        let (upgrade, far_end) = connection.tunnel.take()?;
+        Some((Box::new(TokioIo::new(upgrade.await.ok()?)), far_end))
+    }
+
     /// An error closes the connection without a response, which a browser reports as a network failure.
     async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
-        let destination = match destination_of(&request) {
+        let inner = self.inside.as_ref().map(|inside| Ok(inside.to.clone()));
+        let destination = match inner.unwrap_or_else(|| destination_of(&request)) {
             Ok(destination) => destination,
             Err(problem) => return Ok(responses::bad_request(problem)),
         };
         self.session.pace.wait_for_room().await;
+        self.session.observer.requested();
         let is_tunnel = request.method() == Method::CONNECT;
         let outcome = match self.admission {
             Admission::OverLimit => Err(Refusal::Denied(Rule::Connections.into())),
+            _ if self.inside.as_ref().is_some_and(|inside| !inside.is_named_by(&request)) => {
+                Err(Refusal::Denied(Rule::SecretHost.into()))
+            }
             Admission::Admitted if is_tunnel => self.open_tunnel(request, &destination).await,
             Admission::Admitted => self.forward(request, &destination).await,
         };
@@ -126,11 +192,23 @@ impl Connection<'_> {
         })
     }
 
-    async fn connect(&self, destination: &Destination) -> Result<Box<dyn Stream>, Refusal> {
-        self.session
-            .connector
-            .connect(&self.session.policy, &self.session.lookups, destination)
-            .await
+    fn is_tls(&self) -> bool {
+        self.inside.as_ref().is_some_and(|inside| inside.is_tls)
+    }
+
+    async fn connect(&self, to: &Destination) -> Result<Box<dyn Stream>, Refusal> {
+        if let Some(origin) = self.inside.as_ref().and_then(|inside| inside.origin.take()) {
+            return Ok(origin);
+        }
+        let Session { connector, lookups, keeper, .. } = self.session;
+        let (stream, route) = connector.connect(&self.session.policy(), lookups, to).await?;
+        // The rules may have changed meanwhile.
+        self.route.put(route.clone());
+        connector.rejudge(&self.session.policy(), &route)?;
+        match keeper.as_ref().filter(|_| self.is_tls()) {
+            Some(keeper) => connector.in_time(Box::pin(keeper.authority.secure(to, stream))).await,
+            None => Ok(stream),
+        }
     }
 
     async fn open_tunnel(
@@ -139,13 +217,13 @@ impl Connection<'_> {
         to: &Destination,
     ) -> Result<Response<Body>, Refusal> {
         let origin = self.connect(to).await?;
-        self.tunnel.put((hyper::upgrade::on(request), origin));
+        self.tunnel.put((hyper::upgrade::on(request), FarEnd::Dialled(to.clone(), origin)));
         Ok(responses::tunnel_open())
     }
 
     async fn forward(
         &self,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
         to: &Destination,
     ) -> Result<Response<Body>, Refusal> {
         let mut origin = match self.reusable_origin(to).await {
@@ -157,9 +235,28 @@ impl Connection<'_> {
                 origin
             }
         };
-        let response = origin.exchange(request).await?;
+        // After any other upgrade, such as to HTTP/2, replies would pass unscrubbed.
+        let protocol = request.headers().get(header::UPGRADE).filter(|protocol| {
+            self.inside.is_some() && protocol.as_bytes().eq_ignore_ascii_case(b"websocket")
+        });
+        let (protocol, upgrade) = (protocol.cloned(), hyper::upgrade::on(&mut request));
+        let mut exchange = match &self.session.keeper {
+            Some(keeper) => Exchange::begin(&*keeper.secrets, to, self.is_tls()).await,
+            None => None,
+        };
+        let request = match &mut exchange {
+            Some(exchange) => Box::pin(exchange.request(request)).await?,
+            None => request.map(Either::Left),
+        };
+        let mut response = origin.exchange(request, self.is_tls(), protocol).await?;
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            self.tunnel.put((upgrade, FarEnd::Switched(hyper::upgrade::on(&mut response))));
+        }
         self.idle_origin.put(origin);
-        Ok(response.map(Either::Left))
+        match exchange {
+            Some(exchange) => exchange.reply(response),
+            None => Ok(response.map(Either::Left)),
+        }
     }
 
     async fn reusable_origin(&self, destination: &Destination) -> Option<Origin> {
@@ -168,11 +265,26 @@ impl Connection<'_> {
     }
 }
 
+impl Inside {
+    /// Whether the request names the tunnel's host, and no other.
+    fn is_named_by(&self, request: &Request<Incoming>) -> bool {
+        let is_own = |host: &http::HeaderValue| {
+            let parse = |host| Destination::parse(host, Some(default_port(self.is_tls))).ok();
+            host.to_str().ok().and_then(parse).as_ref() == Some(&self.to)
+        };
+        let mut hosts = request.headers().get_all(header::HOST).iter();
+        request.method() != Method::CONNECT
+            && request.uri().authority().is_none()
+            && hosts.next().is_some_and(is_own)
+            && hosts.next().is_none()
+    }
+}
+
 fn destination_of(request: &Request<Incoming>) -> Result<Destination, &'static str> {
     let uri = request.uri();
     let default_port = match (request.method() == Method::CONNECT, uri.scheme()) {
         (true, None) => None,
-        (false, Some(scheme)) if *scheme == Scheme::HTTP => Some(HTTP_PORT),
+        (false, Some(scheme)) if *scheme == Scheme::HTTP => Some(default_port(false)),
         _ => return Err("This is a proxy: send an absolute http:// URL, or CONNECT host:port.\n"),
     };
     uri.authority()
@@ -190,6 +302,13 @@ impl<T> Slot<T> {
 
     fn put(&self, value: T) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+    }
+
+    fn get(&self) -> Option<T>
+    where
+        T: Clone,
+    {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn take(&self) -> Option<T> {

@@ -35,6 +35,14 @@ impl Refusal {
     }
 }
 
+/// Where a connection leads.
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub destination: Destination,
+    /// `None` where an upstream has resolved the name.
+    address: Option<IpAddr>,
+}
+
 pub(crate) struct Connector {
     resolver: Arc<dyn Resolver>,
     dialer: Arc<dyn Dialer>,
@@ -61,7 +69,8 @@ impl Connector {
         policy: &Policy,
         session_lookups: &Arc<Semaphore>,
         destination: &Destination,
-    ) -> Result<Box<dyn Stream>, Refusal> {
+    ) -> Result<(Box<dyn Stream>, Route), Refusal> {
+        let route = |address| Route { destination: destination.clone(), address };
         let not_connected = |error| Refusal::failed("could not connect", error);
         let attempt = async {
             let host_addresses = self.resolver.host_addresses().map_err(|error| {
@@ -70,7 +79,8 @@ impl Connector {
             let addresses = match (policy.judge(destination, &host_addresses)?, &self.upstream) {
                 (Verdict::Dial(addresses), _) => addresses,
                 (Verdict::Resolve(name), Some(upstream)) if self.upstream_resolves => {
-                    return upstream.connect(Target::Name(&name)).await.map_err(not_connected);
+                    let stream = upstream.connect(Target::Name(&name)).await;
+                    return Ok((stream.map_err(not_connected)?, route(None)));
                 }
                 (Verdict::Resolve(name), _) => {
                     let answers = self.resolve(name.clone(), session_lookups).await;
@@ -79,8 +89,29 @@ impl Connector {
                     policy.judge_answers(&name, &answers, &host_addresses)?
                 }
             };
-            first_to_connect(addresses, |address| self.dial(address)).await.map_err(not_connected)
+            let dial = async |address: PermittedAddr| {
+                Ok((self.dial(address).await?, route(Some(address.socket_addr().ip()))))
+            };
+            first_to_connect(addresses, dial).await.map_err(not_connected)
         };
+        self.in_time(attempt).await
+    }
+
+    /// Judges an open connection by rules that have changed.
+    pub fn rejudge(&self, policy: &Policy, route: &Route) -> Result<(), Denial> {
+        let host_addresses = self.resolver.host_addresses().unwrap_or_default();
+        match policy.judge(&route.destination, &host_addresses)? {
+            Verdict::Dial(_) => Ok(()),
+            Verdict::Resolve(name) => {
+                policy.judge_answers(&name, route.address.as_slice(), &host_addresses).map(drop)
+            }
+        }
+    }
+
+    pub async fn in_time<T>(
+        &self,
+        attempt: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
         timeout(self.timeout, attempt).await.unwrap_or_else(|_| {
             Err(Refusal::Failed(format!("could not connect within {:?}", self.timeout)))
         })

@@ -1,17 +1,25 @@
-//! Plain HTTP: the connection to an origin, and what changes in a message on its way through.
+//! HTTP that the proxy reads: the connection to an origin, and what changes in a message on its way through.
 
 use std::{collections::HashSet, time::Duration};
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use glovebox_policy::network::Destination;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Version, header};
+use http_body_util::{Either, Full};
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
 use crate::{connector::Refusal, network::Stream};
 
-pub(crate) const HTTP_PORT: u16 = 80;
+/// A client's request, with its streamed body or one that has been rewritten.
+pub(crate) type Outgoing = Request<Either<Incoming, Full<Bytes>>>;
+
+/// The port that a `Host` header leaves out.
+pub(crate) fn default_port(is_tls: bool) -> u16 {
+    if is_tls { 443 } else { 80 }
+}
 
 /// Chromium's own limit, so that no page works directly and fails here.
 const MAX_RESPONSE_HEAD_BYTES: usize = 256 * 1024;
@@ -26,7 +34,7 @@ const HOP_BY_HOP: [&str; 6] =
 /// An open connection to an origin.
 pub(crate) struct Origin {
     destination: Destination,
-    sender: http1::SendRequest<Incoming>,
+    sender: http1::SendRequest<Either<Incoming, Full<Bytes>>>,
 }
 
 impl Origin {
@@ -48,7 +56,7 @@ impl Origin {
             .await
             .map_err(|error| Refusal::failed("could not connect", error))?;
         let driver = Box::pin(async {
-            if let Err(error) = connection.await {
+            if let Err(error) = connection.with_upgrades().await {
                 tracing::debug!(%error, "origin connection ended");
             }
         });
@@ -60,37 +68,48 @@ impl Origin {
             && matches!(timeout(REUSE_PATIENCE, self.sender.ready()).await, Ok(Ok(())))
     }
 
+    /// `upgrade` is the protocol that the connection may switch to.
     pub async fn exchange(
         &mut self,
-        mut request: Request<Incoming>,
+        mut request: Outgoing,
+        is_tls: bool,
+        upgrade: Option<HeaderValue>,
     ) -> Result<Response<Incoming>, Refusal> {
-        address_to_origin(&mut request, &self.destination)
+        address_to_origin(&mut request, &self.destination, is_tls)
             .map_err(|error| Refusal::failed("bad request", error))?;
+        upgrade.iter().for_each(|protocol| switch_to(protocol, request.headers_mut()));
         let sent = self.sender.send_request(request).await;
         let mut response = sent.map_err(|error| Refusal::failed("no valid response", error))?;
+        let is_switch = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         // A browser would take either as coming from the proxy.
-        if matches!(
-            response.status(),
-            StatusCode::SWITCHING_PROTOCOLS | StatusCode::PROXY_AUTHENTICATION_REQUIRED
-        ) {
+        if (is_switch && upgrade.is_none())
+            || response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
+        {
             return Err(Refusal::failed("unexpected response", response.status()));
         }
         let mut headers = HeaderMap::with_capacity(response.headers().len());
         copy_end_to_end(response.headers(), &mut headers, |name| name.starts_with("glovebox-"));
+        upgrade.iter().filter(|_| is_switch).for_each(|protocol| switch_to(protocol, &mut headers));
         *response.headers_mut() = headers;
         *response.version_mut() = Version::HTTP_11;
         Ok(response)
     }
 }
 
+fn switch_to(protocol: &HeaderValue, headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, protocol.clone());
+}
+
 /// The client's `Host` is discarded: it could name a denied site that shares an address with an allowed one.
 fn address_to_origin<B>(
     request: &mut Request<B>,
     destination: &Destination,
+    is_tls: bool,
 ) -> Result<(), http::Error> {
-    let host = match destination.port() {
-        HTTP_PORT => destination.host().to_string(),
-        _ => destination.to_string(),
+    let host = match destination.port() == default_port(is_tls) {
+        true => destination.host().to_string(),
+        false => destination.to_string(),
     };
     let mut headers = HeaderMap::with_capacity(request.headers().len() + 2);
     headers.insert(header::HOST, host.try_into()?);

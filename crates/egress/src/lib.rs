@@ -1,19 +1,25 @@
 //! The host proxy that is a sandbox's only way out.
 //!
 //! An [`Egress`] holds the operator's settings and makes one [`Proxy`] for each session. A proxy speaks HTTP/1.1 to a
-//! client that it does not trust: absolute-form requests for `http://`, and `CONNECT` for everything else.
+//! client that it does not trust: absolute-form requests for `http://`, and `CONNECT` for everything else. A tunnel
+//! is opened up only toward a host that one of the session's [`Secrets`] is bound to.
 
 mod connection;
 mod connector;
 mod forward;
+mod intercept;
 mod network;
 mod pace;
 mod proxy;
 mod race;
 mod responses;
+mod secrets;
+mod tls;
 mod tunnel;
 mod upstream;
 
 pub use network::{Dialer, Resolver, Stream, SystemNetwork};
-pub use proxy::{Egress, Observer, Proxy, Settings};
+pub use proxy::{Egress, Observer, Proxy, Settings, Terms};
+pub use secrets::{Grant, Secrets};
+pub use tls::{Authority, AuthorityError};
 pub use upstream::{InvalidUpstream, Upstream};

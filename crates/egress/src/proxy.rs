@@ -5,14 +5,16 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use glovebox_policy::network::{Denial, Destination, OperatorRules, Policy, Rule, SessionRules};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    sync::Semaphore,
+    sync::{Semaphore, watch},
 };
 
 use crate::{
     connection::{self, Admission},
-    connector::{Connector, MAX_SESSION_LOOKUPS},
+    connector::{Connector, MAX_SESSION_LOOKUPS, Refusal},
     network::{Dialer, Resolver, SystemNetwork},
     pace::Pace,
+    secrets::Secrets,
+    tls::Authority,
     upstream::Upstream,
 };
 
@@ -20,10 +22,10 @@ use crate::{
 const MAX_EXCESS_CONNECTIONS: usize = 32;
 
 /// What the operator configures.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
-    /// What any session may reach.
-    pub rules: OperatorRules,
+    /// What sandboxes trust. Without it, no secret is swapped in.
+    pub authority: Option<Arc<Authority>>,
     /// The addresses that the service listens on, with their real ports. No session can reach them.
     pub own_listeners: Vec<SocketAddr>,
     /// A proxy to send everything through, except loopback.
@@ -39,7 +41,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            rules: OperatorRules::default(),
+            authority: None,
             own_listeners: Vec::new(),
             upstream: None,
             upstream_resolves: false,
@@ -49,8 +51,21 @@ impl Default for Settings {
     }
 }
 
-/// Hears of a session's requests that did not get through. Its methods must not block.
+/// What binds one session.
+pub struct Terms {
+    /// The operator's rules. When they change, connections that they now deny are closed.
+    pub operator: watch::Receiver<Arc<OperatorRules>>,
+    /// How the session narrows them.
+    pub rules: SessionRules,
+    /// Its secrets, if it has any.
+    pub secrets: Option<Arc<dyn Secrets>>,
+}
+
+/// Hears of a session's requests, and of those that did not get through. Its methods must not block.
 pub trait Observer: Send + Sync {
+    /// A request has come.
+    fn requested(&self) {}
+
     /// A rule refused a request. Returns the request id to show to the client.
     ///
     /// `host` is empty and `port` is 0 for a connection that was closed before it named a destination.
@@ -63,7 +78,7 @@ pub trait Observer: Send + Sync {
 /// The service's way out, shared by all sessions.
 #[derive(Clone)]
 pub struct Egress {
-    rules: Arc<OperatorRules>,
+    authority: Option<Arc<Authority>>,
     own_listeners: Arc<[SocketAddr]>,
     max_connections: usize,
     connector: Arc<Connector>,
@@ -84,16 +99,21 @@ impl Egress {
     ) -> Self {
         Self {
             connector: Arc::new(Connector::new(&settings, resolver, dialer)),
-            rules: Arc::new(settings.rules),
+            authority: settings.authority,
             own_listeners: settings.own_listeners.into(),
             max_connections: settings.max_connections.min(Semaphore::MAX_PERMITS),
         }
     }
 
     /// Makes the proxy of one session.
-    pub fn proxy(&self, rules: SessionRules, observer: Arc<dyn Observer>) -> Proxy {
+    pub fn proxy(&self, terms: Terms, observer: Arc<dyn Observer>) -> Proxy {
+        let Terms { operator, rules, secrets } = terms;
+        let keeper = secrets.zip(self.authority.clone());
+        let policy = Policy::new(Arc::clone(&operator.borrow()), &self.own_listeners, rules);
         Proxy(Arc::new(Session {
-            policy: Policy::new(Arc::clone(&self.rules), &self.own_listeners, rules),
+            policy,
+            operator,
+            keeper: keeper.map(|(secrets, authority)| Keeper { secrets, authority }),
             connector: Arc::clone(&self.connector),
             lookups: Arc::new(Semaphore::new(MAX_SESSION_LOOKUPS)),
             pace: Pace::new(),
@@ -121,23 +141,45 @@ impl Proxy {
             } else if let Ok(_slot) = session.excess_connections.try_acquire() {
                 connection::serve(&session, Box::new(stream), Admission::OverLimit).await;
             } else if session.pace.has_room() {
+                session.observer.requested();
                 session.denied(None, &Rule::Connections.into());
             }
         }
     }
 }
 
+/// What a session that has secrets needs for them.
+pub(crate) struct Keeper {
+    pub secrets: Arc<dyn Secrets>,
+    pub authority: Arc<Authority>,
+}
+
 pub(crate) struct Session {
-    pub policy: Policy,
+    policy: Policy,
+    pub operator: watch::Receiver<Arc<OperatorRules>>,
+    pub keeper: Option<Keeper>,
     pub connector: Arc<Connector>,
     pub lookups: Arc<Semaphore>,
     pub pace: Pace,
     connections: Semaphore,
     excess_connections: Semaphore,
-    observer: Arc<dyn Observer>,
+    pub observer: Arc<dyn Observer>,
 }
 
 impl Session {
+    /// The rules as they are now.
+    pub fn policy(&self) -> Policy {
+        self.policy.under(Arc::clone(&self.operator.borrow()))
+    }
+
+    /// Reports a refusal that no response can tell of.
+    pub fn report(&self, destination: &Destination, refusal: &Refusal) {
+        match refusal {
+            Refusal::Denied(denial) => drop(self.denied(Some(destination), denial)),
+            Refusal::Failed(detail) => self.failed(destination, detail),
+        }
+    }
+
     /// Reports a denial and returns its request id.
     pub fn denied(&self, destination: Option<&Destination>, denial: &Denial) -> String {
         self.pace.spend();

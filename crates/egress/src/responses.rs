@@ -3,14 +3,18 @@
 use bytes::Bytes;
 use glovebox_policy::network::{Denial, Destination, Rule};
 use http::{HeaderValue, Response, StatusCode, header};
-use http_body_util::{Either, Full};
+use http_body_util::{BodyExt, Either, Full, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
 
 /// An origin's streamed body, or one of ours.
-pub(crate) type Body = Either<Incoming, Full<Bytes>>;
+pub(crate) type Body = Either<Incoming, UnsyncBoxBody<Bytes, hyper::Error>>;
+
+fn whole(bytes: Bytes) -> Body {
+    Either::Right(Full::new(bytes).map_err(|never| match never {}).boxed_unsync())
+}
 
 pub(crate) fn tunnel_open() -> Response<Body> {
-    Response::new(Either::Right(Full::default()))
+    Response::new(whole(Bytes::new()))
 }
 
 pub(crate) fn bad_gateway() -> Response<Body> {
@@ -57,6 +61,12 @@ fn advice(rule: Rule, destination: &Destination) -> String {
         Rule::OperatorDeny => "Ask the operator to take it off network.deny.".into(),
         Rule::SessionDeny => "Create a session that does not have it in network.deny.".into(),
         Rule::SessionAllow => format!("Create a session that has {destination} in network.allow."),
+        Rule::SecretHost => "Send each request to the host that it names.".into(),
+        Rule::SecretCertificate => "The operator can add its authority to network.ca_certs.".into(),
+        Rule::SecretUnavailable => "The server's log has the cause.".into(),
+        Rule::SecretMessage => {
+            "Send this request from a sandbox that does not list the secret.".into()
+        }
         Rule::Connections => {
             "Close some pages, or ask the operator to raise network.max_connections.".into()
         }
@@ -70,7 +80,7 @@ fn closing(status: StatusCode, text: &'static str) -> Response<Body> {
 }
 
 fn own(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Body> {
-    let mut response = Response::new(Either::Right(Full::new(body)));
+    let mut response = Response::new(whole(body));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));

@@ -7,9 +7,12 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use glovebox_egress::{Dialer, Egress, Observer, Proxy, Resolver, Settings, Stream, Upstream};
+use glovebox_egress::{
+    Dialer, Egress, Observer, Proxy, Resolver, Settings, Stream, Terms, Upstream,
+};
 use glovebox_policy::network::{PermittedAddr, PermittedName, SessionRules};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio::sync::watch;
 
 const PUBLIC: &str = "93.184.216.34";
 /// Connecting to it never finishes.
@@ -82,7 +85,9 @@ fn start(settings: Settings, deny: &[&str]) -> (Arc<World>, Proxy) {
     let world = Arc::new(World::default());
     let deny = deny.iter().map(|text| text.parse().unwrap()).collect();
     let egress = Egress::with_network(settings, world.clone(), world.clone());
-    (world.clone(), egress.proxy(SessionRules { allow: Vec::new(), deny }, world))
+    let (operator, rules) =
+        (watch::channel(Arc::default()).1, SessionRules { allow: Vec::new(), deny });
+    (world.clone(), egress.proxy(Terms { operator, rules, secrets: None }, world))
 }
 
 fn connect(proxy: &Proxy) -> DuplexStream {

@@ -36,7 +36,10 @@ pub struct Declaration {
     /// What it may reach: nothing by default.
     #[schema(value_type = Option<Object>)]
     pub network: Option<SessionRules>,
-    /// What the log keeps of each call.
+    /// The secrets that it may use. Without `network`, it may reach their hosts.
+    #[serde(default)]
+    pub secrets: Vec<String>,
+    /// What the audit log keeps of each call.
     #[serde(default)]
     pub audit: Audit,
 }
@@ -52,14 +55,14 @@ pub struct Handler {
     pub code: String,
 }
 
-/// What the log keeps of a call.
+/// What the audit log keeps of a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Audit {
     /// The tool, the run, the outcome and a hash of the arguments.
     #[default]
     Metadata,
-    /// Also the arguments themselves.
+    /// Also the arguments themselves and the output, encrypted.
     Arguments,
 }
 

@@ -1,5 +1,7 @@
 //! Extractors that turn a request's credential into a proof of permission.
 
+use std::sync::{Arc, OnceLock};
+
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::header;
 use axum::http::request::Parts;
@@ -24,19 +26,27 @@ pub struct ForLink(pub LinkHolder);
 /// Someone who may read its recording.
 pub struct ForRecording(pub RecordingPass);
 
+/// Who has sent a request, and about which session, for the record of a refusal.
+#[derive(Clone, Default)]
+pub struct Sender(pub Arc<OnceLock<(Caller, Option<String>)>>);
+
 impl FromRequestParts<App> for Anyone {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        Ok(Self(authenticate(parts, app)?.client()?))
+        Ok(Self(authenticate(parts, app, None)?.client()?))
     }
 }
 
-fn authenticate(parts: &Parts, app: &App) -> Result<Caller, Error> {
+fn authenticate(parts: &Parts, app: &App, session_id: Option<&str>) -> Result<Caller, Error> {
     // A plus sign stays one: it can be part of a key, and a space cannot.
     let in_query = || Some(percent_decode_str(split_query(parts).0?).decode_utf8_lossy());
     let credential = bearer(parts).map(Into::into).or_else(in_query);
-    app.service.authenticate(&credential.ok_or(Error::Unauthorized)?)
+    let caller = app.service.identify(&credential.ok_or(Error::Unauthorized)?)?;
+    if let Some(Sender(sender)) = parts.extensions.get() {
+        let _ = sender.set((caller.clone(), session_id.map(Into::into)));
+    }
+    app.service.admit(&caller).map(|()| caller)
 }
 
 impl FromRequestParts<App> for Key {
@@ -77,10 +87,9 @@ async fn prove<T>(
     app: &App,
     proof: fn(&Caller, &str) -> Result<T, Error>,
 ) -> Result<T, Problem> {
-    let caller = authenticate(parts, app)?;
     let params = RawPathParams::from_request_parts(parts, app).await.ok();
-    let id = params.iter().flatten().find(|(name, _)| *name == "id");
-    Ok(proof(&caller, id.ok_or(Error::NotFound)?.1)?)
+    let id = params.iter().flatten().find(|(name, _)| *name == "id").map(|(_, id)| id);
+    Ok(proof(&authenticate(parts, app, id)?, id.ok_or(Error::NotFound)?)?)
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {

@@ -1,15 +1,14 @@
 //! The REST routes of seeing and acting.
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use glovebox_browser::page::model::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery, Step,
 };
-use glovebox_service::Steps;
+use glovebox_service::RequestId;
 use glovebox_service::model::{Acted, Log};
-use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -56,18 +55,13 @@ async fn snapshot(
 async fn act(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     _: Params<NoParams>,
     AnyJson(body): AnyJson,
 ) -> Result<Json<Acted>, Problem> {
-    let numbered =
-        |(index, step)| Step::try_from(step).map_err(|problem| format!("[{index}]: {problem}"));
-    let steps = match body {
-        Value::Array(list) => {
-            list.into_iter().enumerate().map(numbered).collect::<Result<_, _>>().map(Steps::List)
-        }
-        one => one.try_into().map(Steps::One),
-    };
-    Ok(Json(app.service.act(&session, steps.map_err(Problem::invalid)?).await?))
+    Ok(Json(
+        app.service.act(&session, body.try_into().map_err(Problem::invalid)?, request_id).await?,
+    ))
 }
 
 /// Take a screenshot

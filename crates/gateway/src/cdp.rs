@@ -46,14 +46,24 @@ pub struct Options {
     allow: Option<String>,
     /// Network patterns to deny, separated by commas.
     deny: Option<String>,
+    /// The names of the secrets that it may use, separated by commas.
+    secrets: Option<String>,
 }
 
 impl TryFrom<Options> for NewSession {
     type Error = Problem;
 
     fn try_from(options: Options) -> Result<Self, Problem> {
-        let Options { timeout_s, idle_timeout_s, browser, min_isolation, viewport, allow, deny } =
-            options;
+        let Options {
+            timeout_s,
+            idle_timeout_s,
+            browser,
+            min_isolation,
+            viewport,
+            allow,
+            deny,
+            secrets,
+        } = options;
         let size = |text: String| {
             let (width, height) = text.split_once('x')?;
             Some(
@@ -71,6 +81,7 @@ impl TryFrom<Options> for NewSession {
             "browser": browser,
             "min_isolation": min_isolation,
             "viewport": viewport,
+            "secrets": list(secrets),
             "network": {"allow": list(allow), "deny": list(deny)},
         });
         serde_path_to_error::deserialize(body).map_err(Problem::invalid)

@@ -132,7 +132,7 @@ async fn version(
         }
         None => {
             let Params::<Options>(options) = Params::from_request_parts(&mut parts, &app).await?;
-            app.service.check(NewSession::try_from(options)?)?;
+            app.service.check(&caller.key_holder()?, NewSession::try_from(options)?)?;
             let query = parts.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
             (app.service.browser_version().clone(), origin.websocket(&format!("/{query}")))
         }

@@ -1,9 +1,10 @@
 //! The REST routes of kernels.
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use glovebox_service::RequestId;
 use glovebox_service::model::code::{Kernel, NewKernel};
 use glovebox_service::model::{FileEntry, Page};
 use utoipa_axum::router::OpenApiRouter;
@@ -30,17 +31,24 @@ pub fn routes() -> OpenApiRouter<App> {
 async fn create_kernel(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     _: Params<NoParams>,
     Body(request): Body<NewKernel>,
 ) -> Result<(StatusCode, Json<Kernel>), Problem> {
-    Ok((StatusCode::CREATED, Json(Box::pin(app.service.create_kernel(&who, request)).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(Box::pin(app.service.create_kernel(&who, request, request_id)).await?),
+    ))
 }
 
 /// List kernels
 #[utoipa::path(get, path = "/v1/kernels", tag = "kernels",
     responses((status = 200, description = "All that run, oldest first", body = Page<Kernel>)))]
-async fn list_kernels(State(app): State<App>, Key(who): Key) -> Json<Page<Kernel>> {
-    Json(Page { items: app.service.kernels(&who), next_cursor: None })
+async fn list_kernels(
+    State(app): State<App>,
+    Key(who): Key,
+) -> Result<Json<Page<Kernel>>, Problem> {
+    Ok(Json(Page { items: app.service.kernels(&who)?, next_cursor: None }))
 }
 
 /// Show a kernel

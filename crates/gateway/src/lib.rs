@@ -1,6 +1,7 @@
 //! The HTTP and WebSocket face of the service. It authenticates, parses and answers, and holds no
 //! logic of its own.
 
+mod audit;
 mod auth;
 mod browsing;
 mod cdp;
@@ -15,6 +16,7 @@ mod origin;
 mod pages;
 mod problem;
 mod recordings;
+mod security;
 mod sessions;
 mod socket;
 mod system;
@@ -27,7 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, Method, StatusCode};
 use glovebox_service::Service;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -53,6 +55,8 @@ pub struct Settings {
     pub keepalive: Duration,
     /// The sites that may show the viewer in a frame.
     pub embedders: Vec<Embedder>,
+    /// Names a request's span, and puts it into the trace that its headers continue.
+    pub trace: fn(&tracing::Span, &Method, &str, &HeaderMap),
 }
 
 /// What every handler has.
@@ -83,7 +87,7 @@ pub async fn serve(
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
         })
         .layer(axum::middleware::from_fn(pages::dashboard))
-        .layer(axum::middleware::from_fn(problem::trace))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), problem::trace))
         .with_state(app.clone());
     stop.run_until_cancelled(listener::accept(listener, router, &app, &stop)).await;
     app.connections.close();
@@ -101,6 +105,8 @@ fn routes() -> OpenApiRouter<App> {
         .merge(code::routes())
         .merge(kernels::routes())
         .merge(tools::routes())
+        .merge(security::routes())
+        .merge(audit::routes())
         .merge(cdp::routes())
         .merge(discovery::routes())
         .merge(system::routes())

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use axum::body::Body;
-use axum::extract::{MatchedPath, Request};
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -12,6 +12,9 @@ use glovebox_service::{Error, RequestId};
 use serde::Serialize;
 use tracing::Instrument;
 use utoipa::ToSchema;
+
+use crate::App;
+use crate::auth::Sender;
 
 /// An error may quote its input, and is cut at this many characters.
 const MAX_DETAIL: usize = 5000;
@@ -57,7 +60,7 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
-            Error::Unauthorized => StatusCode::UNAUTHORIZED,
+            Error::Unauthorized | Error::Lapsed(_) => StatusCode::UNAUTHORIZED,
             Error::Forbidden | Error::TooLoose(_) | Error::LinkExpired | Error::NoControl(_) => {
                 StatusCode::FORBIDDEN
             }
@@ -65,25 +68,33 @@ impl From<Error> for Problem {
             Error::NotFound | Error::NoSuchFile(_) | Error::NoMedia(_) | Error::Unknown(_) => {
                 StatusCode::NOT_FOUND
             }
-            Error::Denied(_) => StatusCode::FORBIDDEN,
+            Error::Denied(_)
+            | Error::Refused { .. }
+            | Error::Page(page::Error::Forbidden { .. }) => StatusCode::FORBIDDEN,
             Error::OverQuota { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Error::Page(page::Error::Invalid(_)) => StatusCode::BAD_REQUEST,
             Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Page(page::Error::Navigation(_) | page::Error::Browser(_))
             | Error::NotCopied(_) => StatusCode::BAD_GATEWAY,
-            Error::Page(_) | Error::KernelBusy | Error::AlreadyRequested => StatusCode::CONFLICT,
+            Error::Page(_)
+            | Error::KernelBusy
+            | Error::AlreadyRequested
+            | Error::NotReplayable(_) => StatusCode::CONFLICT,
             Error::Ended(_) | Error::KernelEnded => StatusCode::GONE,
             Error::LanguageUnavailable(_)
             | Error::IsolationUnavailable { .. }
             | Error::BrowserUnavailable(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::OverCapacity(_)
+            | Error::OverShare(_)
+            | Error::RateLimited(_)
             | Error::TooManyClients(_)
             | Error::TooManyViewers(_)
             | Error::TooManyLinks(_) => StatusCode::TOO_MANY_REQUESTS,
-            Error::Draining | Error::StartFailed(_) | Error::InterpreterFailed(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            Error::Draining
+            | Error::AuditUnavailable
+            | Error::StartFailed(_)
+            | Error::InterpreterFailed(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Browser(_) | Error::Stream(_) => StatusCode::BAD_GATEWAY,
             Error::Internal(cause) => {
                 tracing::error!(%cause, "a request failed");
@@ -115,26 +126,41 @@ impl IntoResponse for Problem {
     }
 }
 
-/// Gives each request an id and a line in the log.
+/// Gives each request an id and a line in the log, and each refusal by a rule an audit record.
 ///
 /// The line has the route and not the URL, in any part of which a client may have put a token.
-pub async fn trace(mut request: Request, next: Next) -> Response {
+pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> Response {
     let (request_id, started) = (RequestId::random(), Instant::now());
     let (method, route) =
         (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
     request.extensions_mut().insert(request_id.clone());
 
-    let span = tracing::info_span!("request", %request_id);
-    let mut response = next.run(request).instrument(span).await;
+    let (span, sender) = (tracing::info_span!("request", %request_id), Sender::default());
+    request.extensions_mut().insert(sender.clone());
+    (app.settings.trace)(&span, &method, route, request.headers());
+    let mut response = next.run(request).instrument(span.clone()).await;
     let problem = response.extensions_mut().remove::<Problem>();
     let (status, code) = (response.status().as_u16(), problem.as_ref().map(|problem| problem.code));
+    if let Some((rule, (caller, session_id))) =
+        problem.as_ref().and_then(|problem| problem.rule).zip(sender.0.get())
+    {
+        app.service.refused(
+            caller,
+            rule,
+            &format!("{method} {route}"),
+            session_id.as_deref(),
+            &request_id,
+        );
+    }
     let took_ms = started.elapsed().as_millis() as u64;
     // These are polled, or fetched by the dozen.
     let is_routine = matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}")
         || route.ends_with("/thumbnail");
     if !is_routine || status == 401 {
-        tracing::info!(%request_id, %method, route, status, code, took_ms, "answered");
+        span.in_scope(
+            || tracing::info!(%request_id, %method, route, status, code, took_ms, "answered"),
+        );
     }
 
     let headers = response.headers_mut();

@@ -35,7 +35,7 @@ async fn create_session(
     Body(request): Body<NewSession>,
 ) -> Result<(StatusCode, Json<Session>), Problem> {
     let session = app.service.create(&who, request, request_id).await?;
-    Ok((StatusCode::CREATED, Json(app.with_urls(&origin, &who.session(&session.id), session))))
+    Ok((StatusCode::CREATED, Json(app.with_urls(&origin, &who.session(&session.id)?, session))))
 }
 
 /// List sessions
@@ -48,8 +48,13 @@ async fn list_sessions(
     Params(query): Params<SessionQuery>,
 ) -> Result<Json<Page<Session>>, Problem> {
     let Page { items, next_cursor } = app.service.sessions(&who, query).await?;
-    let with_urls = |session: Session| app.with_urls(&origin, &who.session(&session.id), session);
-    Ok(Json(Page { items: items.into_iter().map(with_urls).collect(), next_cursor }))
+    let with_urls = |session: Session| {
+        who.session(&session.id).map(|proof| app.with_urls(&origin, &proof, session))
+    };
+    Ok(Json(Page {
+        items: items.into_iter().map(with_urls).collect::<Result<_, _>>()?,
+        next_cursor,
+    }))
 }
 
 /// Show a session
@@ -96,7 +101,8 @@ impl App {
     }
 
     fn with_urls(&self, origin: &Origin, proof: &AuthorizedSession, session: Session) -> Session {
-        let cdp_url = (session.state == model::State::Running).then(|| self.cdp_url(origin, proof));
+        let cdp_url = (session.state == model::State::Running && proof.may_use_cdp())
+            .then(|| self.cdp_url(origin, proof));
         let viewer_url =
             self.service.main_link(proof).map(|link| self.with_url(origin, proof, link).url);
         let recording =

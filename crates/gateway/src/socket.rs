@@ -71,6 +71,7 @@ impl Upgrade {
                 farewell = upstream(&mut stream, &connection) => farewell,
                 farewell = downstream(&mut sink, &connection, keepalive) => farewell.ok(),
                 () = async { connection.doomed().await; sleep(LINGER).await } => None,
+                why = connection.revoked() => Some(close_frame(CloseCode::Policy, &format!("{}: {why}", why.code()))),
             };
             drop(connection);
             let _ = timeout(LINGER, close(sink, stream, farewell)).await;

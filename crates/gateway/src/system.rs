@@ -65,9 +65,9 @@ async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
 /// Read metrics
 #[utoipa::path(get, path = "/metrics", tag = "system",
     responses((status = 200, description = "In the OpenMetrics text format", body = String)))]
-async fn metrics(State(app): State<App>, Key(who): Key) -> impl IntoResponse {
+async fn metrics(State(app): State<App>, Key(who): Key) -> Result<impl IntoResponse, Problem> {
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, media_type)], app.service.metrics(&who))
+    Ok(([(header::CONTENT_TYPE, media_type)], app.service.metrics(&who)?))
 }
 
 /// Show the server's status

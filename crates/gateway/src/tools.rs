@@ -24,8 +24,11 @@ pub fn routes() -> OpenApiRouter<App> {
 /// List tools
 #[utoipa::path(get, path = "/v1/tools", tag = "tools",
     responses((status = 200, description = "All of them, by name", body = Page<Declaration>)))]
-async fn list_tools(State(app): State<App>, Key(who): Key) -> Json<Page<Declaration>> {
-    Json(Page { items: app.service.tools(&who), next_cursor: None })
+async fn list_tools(
+    State(app): State<App>,
+    Key(who): Key,
+) -> Result<Json<Page<Declaration>>, Problem> {
+    Ok(Json(Page { items: app.service.tools(&who)?, next_cursor: None }))
 }
 
 /// Declare a tool
@@ -36,10 +39,11 @@ async fn list_tools(State(app): State<App>, Key(who): Key) -> Json<Page<Declarat
 async fn declare_tool(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     _: Params<NoParams>,
     Body(declaration): Body<Declaration>,
 ) -> Result<(StatusCode, Json<Declaration>), Problem> {
-    app.service.put_tool(&who, declaration.clone()).await?;
+    app.service.put_tool(&who, declaration.clone(), request_id).await?;
     Ok((StatusCode::CREATED, Json(declaration)))
 }
 
@@ -61,8 +65,9 @@ async fn remove_tool(
     State(app): State<App>,
     Key(who): Key,
     Id(name): Id,
+    Extension(request_id): Extension<RequestId>,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_tool(&who, &name).await?;
+    app.service.remove_tool(&who, &name, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

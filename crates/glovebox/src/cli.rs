@@ -37,6 +37,16 @@ pub enum Command {
     /// Build and show the image that microVMs boot
     #[command(subcommand)]
     Image(crate::image::Flags),
+    /// Make, list and revoke API keys
+    Keys(crate::keys::Flags),
+    /// Store, list and delete secrets, and change the key that encrypts them
+    Secrets(crate::secrets::Flags),
+    /// Check the policy file, and ask what it says of a URL
+    Policy(crate::policy::Flags),
+    /// Export and verify the audit log
+    Audit(crate::audit::Flags),
+    /// Do a recorded run or session again, and show what differs
+    Replay(crate::replay::Flags),
     #[command(flatten)]
     Verb(crate::verbs::Verb),
     /// Print the OpenAPI document
@@ -65,6 +75,9 @@ pub struct ServeFlags {
     /// Open a destination that is otherwise denied, such as 127.0.0.1:3000; may be repeated
     #[arg(long, value_name = "HOST:PORT")]
     allow: Vec<Pattern>,
+    /// A TOML file of tenants and their rules, which is read again when it changes
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
     /// How many browsers are kept warm [default: 2]
     #[arg(long, value_name = "N")]
     pool: Option<PoolSize>,
@@ -90,6 +103,7 @@ impl ServeFlags {
         let mut config = place.resolve()?;
         config.listen = self.listen.unwrap_or(config.listen);
         config.backend = self.backend.unwrap_or(config.backend);
+        config.policy = self.policy.or(config.policy);
         config.network.allow.extend(self.allow);
         config.sessions.pool = self.pool.unwrap_or(config.sessions.pool);
         config.sessions.max = self.max_sessions.unwrap_or(config.sessions.max);

@@ -7,8 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use glovebox_gateway::Origin;
 use serde_json::Value;
+use ureq::config::ConfigBuilder;
 use ureq::http::{Method, Request, Response};
 use ureq::tls::{RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 use ureq::{Agent, AsSendBody, Body};
 
 use crate::config::Config;
@@ -18,6 +20,17 @@ use crate::data_dir::{self, DataDir};
 const TIMEOUT: Duration = Duration::from_secs(600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER: u64 = 256 << 20;
+
+/// The flags of a command that asks a server.
+#[derive(clap::Args)]
+pub struct Remote {
+    /// The server, whose key is then GLOVEBOX_API_KEY [default: the one on the data folder]
+    #[arg(long, global = true, env = "GLOVEBOX_URL", hide_env_values = true, display_order = 80)]
+    pub url: Option<Origin>,
+    /// Print JSON
+    #[arg(long, global = true, display_order = 80)]
+    pub json: bool,
+}
 
 pub struct Client {
     agent: Agent,
@@ -42,10 +55,7 @@ impl Client {
             .timeout_global(Some(TIMEOUT))
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-        let is_loopback =
-            ["//127.", "//localhost", "//[::1]"].iter().any(|host| url.contains(host));
-        let settings = if is_loopback { settings.proxy(None) } else { settings };
-        Ok(Self { agent: settings.build().into(), key, url })
+        Ok(Self { agent: agent_for(&url, settings), key, url })
     }
 
     /// Sends one request. An answer without a body is null.
@@ -59,8 +69,19 @@ impl Client {
 
     /// Sends one request, whose answer is read as it comes, for however long that takes.
     pub fn stream(&self, path: &str, body: &Value) -> anyhow::Result<impl io::BufRead + use<>> {
-        let request =
-            self.agent.configure_request(self.request(Method::POST, path, body.to_string())?);
+        self.read(self.request(Method::POST, path, body.to_string())?)
+    }
+
+    /// The same for a request without a body.
+    pub fn follow(&self, path: &str) -> anyhow::Result<impl io::BufRead + use<>> {
+        self.read(self.request(Method::GET, path, ())?)
+    }
+
+    fn read(
+        &self,
+        request: Request<impl AsSendBody>,
+    ) -> anyhow::Result<io::BufReader<ureq::BodyReader<'static>>> {
+        let request = self.agent.configure_request(request);
         let request = request.timeout_global(None).timeout_recv_response(Some(TIMEOUT)).build();
         Ok(io::BufReader::new(self.run(request)?.into_body().into_reader()))
     }
@@ -112,4 +133,10 @@ impl Client {
             )
         })
     }
+}
+
+/// The environment's proxy is never used for a server on this machine.
+pub fn agent_for(url: &str, settings: ConfigBuilder<AgentScope>) -> Agent {
+    let is_loopback = ["//127.", "//localhost", "//[::1]"].iter().any(|host| url.contains(host));
+    if is_loopback { settings.proxy(None) } else { settings }.build().into()
 }

@@ -51,16 +51,12 @@ pub fn settings(
             .into_iter()
             .filter(is_missing)
             .collect(),
-        tiers: config.tiers.all(),
-        level: config.exec.tier,
-        review: config.exec.review,
         pool: config.exec.pool.count(),
         warm: config.exec.warm.clone(),
         kernel_idle_s: config.exec.kernel_idle_s.0,
-        kernel_lifetime: config.sessions.max_timeout_s.seconds(),
         start_timeout: host.browser_settings(&**browsers).start_timeout,
         read_mb_s: config.limits.read_mb_s.0,
-        trust: Arc::default(),
+        trust: Arc::clone(&host.trust.for_code),
         tools,
     }
 }

@@ -1,4 +1,4 @@
-//! The data folder's layout, and the administrator's key.
+//! The data folder's layout, the administrator's key and the master key.
 //!
 //! Started as root, the server can write only to `state/`. The rest is written before it drops
 //! its privileges, or by the launcher.
@@ -9,8 +9,9 @@ use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use glovebox_service::KeyHash;
+use glovebox_store::{MasterKeys, Store};
 
 use crate::config::Config;
 use crate::text;
@@ -19,6 +20,8 @@ const KEY_VARIABLE: &str = "GLOVEBOX_API_KEY";
 
 /// The folder of templates, inside `state/`.
 pub const TEMPLATES: &str = "templates";
+
+const DATABASE: &str = "glovebox.db";
 
 pub struct DataDir(PathBuf);
 
@@ -120,6 +123,36 @@ impl DataDir {
         path.exists().then(read).transpose()
     }
 
+    pub fn master_key_file(&self, config: &Config) -> PathBuf {
+        config.secrets.key_file.clone().unwrap_or(self.0.join("master.key"))
+    }
+
+    /// The first start makes the folder's own. A file that the operator names must be there.
+    pub fn master_keys(&self, config: &Config) -> anyhow::Result<MasterKeys> {
+        let path = self.master_key_file(config);
+        if config.secrets.key_file.is_none() && !path.exists() {
+            self.write(&path, &MasterKeys::generate())?;
+        }
+        text::read(&path)?.parse().map_err(|problem| anyhow!("{}: {problem}", path.display()))
+    }
+
+    /// Uses the database of a server that is stopped.
+    pub fn with_store<T>(
+        &self,
+        work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        // The server could write there, so no link that it left is followed.
+        let is_there =
+            self.state().join(DATABASE).symlink_metadata().is_ok_and(|found| found.is_file());
+        ensure!(is_there, "{} has no database; pass the server's --data-dir", self.0.display());
+        tokio::runtime::Runtime::new()?.block_on(async {
+            let store = open_store(&self.state()).await?;
+            let outcome = work(&store).await;
+            store.close().await;
+            outcome
+        })
+    }
+
     /// Notes where the server listens, for the command line.
     pub fn set_url(&self, url: &str) -> anyhow::Result<()> {
         self.write(&self.0.join("server.url"), url)
@@ -133,15 +166,24 @@ impl DataDir {
     }
 
     /// Replaces a file whole or not at all. Only its owner can read it.
-    fn write(&self, path: &Path, line: &str) -> anyhow::Result<()> {
+    pub fn write(&self, path: &Path, line: &str) -> anyhow::Result<()> {
         let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            let path = std::path::absolute(path)?;
+            let folder = path.parent().unwrap_or(&self.0);
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
             writeln!(file, "{line}")?;
             file.as_file().sync_all()?;
-            anyhow::Ok(file.persist(path).map(drop)?)
+            file.persist(&path)?;
+            anyhow::Ok(File::open(folder)?.sync_all()?)
         };
         write().with_context(|| path.display().to_string())
     }
+}
+
+pub async fn open_store(state: &Path) -> anyhow::Result<Store> {
+    let (database, node) = (state.join(DATABASE), nix::unistd::gethostname()?);
+    let store = Store::open(&database, node.to_string_lossy().into()).await;
+    store.map_err(|error| anyhow!("{}: {error}", database.display()))
 }
 
 /// The key for the server at `url`. The folder's own goes to the folder's server, and to no other.

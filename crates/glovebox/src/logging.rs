@@ -2,13 +2,30 @@
 
 use std::io::{IsTerminal, stderr};
 
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing::subscriber::DefaultGuard;
+use tracing::{Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::config::{Log, LogFormat, LogLevel};
+use crate::traces::Traces;
 
-pub fn start(settings: &Log) {
+/// The log of this thread, for as long as the process must have no other.
+pub fn start_early(settings: &Log) -> DefaultGuard {
+    tracing::subscriber::set_default(lines(settings))
+}
+
+/// The log of every thread, and traces if the environment asks for them.
+pub fn start(settings: &Log) -> anyhow::Result<Option<Traces>> {
+    let traces = Traces::from_environment()?;
+    tracing::subscriber::set_global_default(
+        lines(settings).with(traces.as_ref().map(Traces::layer)),
+    )?;
+    Ok(traces)
+}
+
+fn lines(settings: &Log) -> impl Subscriber + for<'a> LookupSpan<'a> + use<> {
     let level = match settings.level {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
@@ -18,7 +35,7 @@ pub fn start(settings: &Log) {
     // The libraries' own detail includes URLs and messages, which may hold tokens.
     let filter = Targets::new().with_target("glovebox", level).with_default(Level::ERROR);
     // It reports a client that is still connected at shutdown as an error.
-    let filter = filter.with_target("rmcp", tracing_subscriber::filter::LevelFilter::OFF);
+    let filter = filter.with_target("rmcp", LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
     let lines = lines.log_internal_errors(false);
     let lines = match (settings.format, stderr().is_terminal()) {
@@ -29,5 +46,5 @@ pub fn start(settings: &Log) {
             lines.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none()).boxed()
         }
     };
-    tracing_subscriber::registry().with(lines.with_filter(filter)).init();
+    tracing_subscriber::registry().with(lines.with_filter(filter))
 }

@@ -1,5 +1,6 @@
 //! The `glovebox` executable: the command line, and the helper processes that it starts from itself.
 
+mod audit;
 mod cli;
 mod client;
 mod code;
@@ -8,14 +9,19 @@ mod data_dir;
 mod doctor;
 mod host;
 mod image;
+mod keys;
 mod logging;
 mod mcp;
+mod policy;
 mod privileges;
+mod replay;
 mod run;
+mod secrets;
 mod serve;
 mod sessions;
 mod text;
 mod tls;
+mod traces;
 mod verbs;
 mod viewer;
 
@@ -68,6 +74,11 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),
         Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.place.resolve()?),
+        Command::Keys(flags) => keys::run(flags, &cli.place.resolve()?),
+        Command::Secrets(flags) => secrets::run(flags, &cli.place.resolve()?),
+        Command::Policy(flags) => policy::run(flags, &cli.place.resolve()?),
+        Command::Audit(flags) => audit::run(flags, &cli.place.resolve()?),
+        Command::Replay(flags) => std::process::exit(replay::run(flags, &cli.place.resolve()?)?),
         Command::Openapi => Ok(text::print(glovebox_gateway::openapi().trim_end())?),
     }
 }

@@ -35,6 +35,9 @@ pub struct Flags {
     /// For its own server: open a destination that is otherwise denied; may be repeated
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "url")]
     allow: Vec<Pattern>,
+    /// Let the agent use this secret; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = crate::secrets::name)]
+    secret: Vec<String>,
 }
 
 /// A server that lives as long as this process.
@@ -57,7 +60,7 @@ pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow:
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
-            outcome = carry(&origin, &key) => outcome,
+            outcome = carry(&origin, &key, &flags.secret) => outcome,
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         }
@@ -67,8 +70,9 @@ pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow:
     outcome
 }
 
-async fn carry(origin: &Origin, key: &str) -> anyhow::Result<()> {
-    let mut request = origin.websocket("/mcp").into_client_request()?;
+async fn carry(origin: &Origin, key: &str, secrets: &[String]) -> anyhow::Result<()> {
+    let mut request =
+        origin.websocket(&format!("/mcp?secrets={}", secrets.join(","))).into_client_request()?;
     request.headers_mut().insert("authorization", format!("Bearer {key}").parse()?);
     let is_secure = request.uri().scheme_str() == Some("wss");
     let tls = is_secure.then(rustls::ClientConfig::with_platform_verifier).transpose()?;

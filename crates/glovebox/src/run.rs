@@ -35,6 +35,9 @@ pub struct Flags {
     /// Let it reach this; may be repeated
     #[arg(long, value_name = "PATTERN")]
     allow: Vec<Pattern>,
+    /// Let it use this secret; may be repeated
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
     /// Make this session's files its working folder
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -72,6 +75,7 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<i32> {
         "stdin": stdin,
         "timeout_s": flags.timeout_s,
         "tier": flags.tier,
+        "secrets": flags.secret,
         "network": {"allow": flags.allow},
         "session_id": flags.session,
         "tools": flags.tool,

@@ -10,32 +10,45 @@ use anyhow::{Context, anyhow, bail};
 use glovebox_egress::Egress;
 use glovebox_exec::tools::Tool;
 use glovebox_gateway::Origin;
-use glovebox_policy::network::OperatorRules;
+use glovebox_policy::tenant::Policy;
 use glovebox_sandbox::{Backend, Description};
 use glovebox_service::{KeyHash, Service};
-use glovebox_store::Store;
+use glovebox_store::MasterKeys;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::data_dir::{DataDir, KeySource, TEMPLATES};
+use crate::data_dir::{self, DataDir, KeySource, TEMPLATES};
 use crate::host::advice::Obstacle;
 use crate::host::{Folders, Host};
-use crate::{code, logging, privileges, text, tls, viewer};
+use crate::policy::PolicyFile;
+use crate::secrets::Sources;
+use crate::{code, logging, privileges, text, tls, traces, viewer};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
 const EXIT_PATIENCE: Duration = Duration::from_millis(100);
 
 const NOT_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
 
+/// What is read before privileges are dropped.
+struct Provisions {
+    admin: KeyHash,
+    master: MasterKeys,
+    policy: Policy,
+    sources: Sources,
+    tools: Vec<Arc<Tool>>,
+}
+
 pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
-    logging::start(&config.log);
+    let early_log = logging::start_early(&config.log);
+    let (policy_file, policy) = PolicyFile::open(config.policy.as_deref(), config)?;
     let gateway = glovebox_gateway::Settings {
         public_url: config.public_url.clone(),
         tls: tls::server(&config.tls)?,
         keepalive: config.sessions.keepalive_s.seconds(),
         embedders: config.viewer.embed_origins.clone(),
+        trace: traces::adopt,
     };
     // The server reads the folder of images after it has become another user.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
@@ -52,11 +65,21 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     // No sandbox inherits it, as the launcher is running already.
     let udp = viewer::bind(&config.viewer, address)?;
     let (key, tools) = (data.admin_key()?, code::tools(config)?);
+    let sources = Sources::new(
+        config,
+        policy_file.as_ref().map(|file| file.folder.clone()),
+        &host.trust.roots,
+    )?;
+    let provisions =
+        Provisions { admin: key.hash, master: data.master_keys(config)?, policy, sources, tools };
     let scheme = if gateway.tls.is_some() { "https" } else { "http" };
     let local: Origin = format!("{scheme}://{}", dialable(address)).parse()?;
     data.set_url(&local.to_string())?;
     let banner = banner(config.public_url.as_ref().unwrap_or(&local), key.source, &data);
     privileges::drop_root(config.user.as_deref(), &state).context("dropping privileges")?;
+    policy_file.iter().try_for_each(PolicyFile::check_is_in_reach)?;
+    drop(early_log);
+    let _traces = logging::start(&config.log)?;
 
     if until_stdin_ends {
         std::thread::spawn(|| {
@@ -72,7 +95,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         let caveat = if emulated { ", emulated, which is for testing only" } else { "" };
         let choice = format!("Sessions run on the {name} backend{caveat}: {why}.");
         let service =
-            start_service(config, &host, backend, &state, (address, udp), tools, key.hash).await?;
+            start_service(config, &host, backend, &state, (address, udp), provisions).await?;
         listener.set_nonblocking(true)?;
         let (listener, stop) =
             (tokio::net::TcpListener::from_std(listener)?, CancellationToken::new());
@@ -82,7 +105,11 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
             tracing::info!(%address, "listening");
             let _ = text::print(format!("\n{choice}\n{banner}"));
         });
-        let outcome = outcome.await;
+        let outcome = tokio::select! {
+            biased;
+            Some(never) = async { Some(policy_file.as_ref()?.follow(config, &service).await) } => match never {},
+            outcome = outcome => outcome,
+        };
         service.stop().await;
         stop.cancel();
         serving.await?;
@@ -98,16 +125,11 @@ async fn start_service(
     backend: Arc<dyn Backend>,
     state: &Path,
     (address, udp): (SocketAddr, Option<UdpSocket>),
-    tools: Vec<Arc<Tool>>,
-    admin: KeyHash,
+    Provisions { admin, master, policy, sources, tools }: Provisions,
 ) -> anyhow::Result<Service> {
     let (network, sessions) = (&config.network, &config.sessions);
     let egress = Egress::new(glovebox_egress::Settings {
-        rules: OperatorRules {
-            public: network.public,
-            allow: network.allow.clone(),
-            deny: network.deny.clone(),
-        },
+        authority: Some(Arc::clone(&host.trust.authority)),
         own_listeners: vec![address],
         upstream: network.upstream.clone(),
         upstream_resolves: network.upstream_resolves,
@@ -120,9 +142,18 @@ async fn start_service(
         queue: sessions.queue.count(),
         queue_wait: sessions.queue_wait_s.seconds(),
         timeout_s: sessions.timeout_s.0,
-        max_timeout_s: sessions.max_timeout_s.0,
         idle_timeout_s: sessions.idle_timeout_s.0,
         retention: sessions.retention_s.seconds(),
+        policy,
+        audit: glovebox_service::AuditSettings {
+            retention: config.audit.retention_s.seconds(),
+            payload_bytes: u64::from(config.audit.payloads_mb.0) << 20,
+        },
+        secrets: glovebox_service::SecretSettings {
+            reader: Arc::new(sources),
+            grant: config.secrets.grant_s.seconds(),
+            distrust: host.trust.distrust.clone(),
+        },
         files: glovebox_service::FileSettings {
             folder: state.join("files"),
             quota: u64::from(config.files.quota_mb.0) << 20,
@@ -139,11 +170,14 @@ async fn start_service(
         default_browser: host.default_browser(&*backend),
         browsers: host.browser_settings(&*backend),
     };
-    let (database, node) = (state.join("glovebox.db"), nix::unistd::gethostname()?);
-    let store = Store::open(&database, node.to_string_lossy().into()).await;
-    let store = store.map_err(|error| anyhow!("{}: {error}", database.display()))?;
+    let store = data_dir::open_store(state).await?;
+    let (keyring, is_rotated) =
+        store.unlock(&master).await.map_err(|error| anyhow!("the database: {error}"))?;
+    if is_rotated {
+        tracing::info!("the new master key is in use, and the older ones can be deleted");
+    }
 
-    let service = Service::start(settings, backend, egress, store, admin).await;
+    let service = Service::start(settings, backend, egress, (store, keyring), admin).await;
     let service = service.map_err(|error| match &error {
         glovebox_service::Error::Internal(cause) => anyhow!("{cause}"),
         _ => anyhow!("{}", Obstacle::of_browser(&error)),

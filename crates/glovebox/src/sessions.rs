@@ -1,7 +1,6 @@
 //! `glovebox sessions`.
 
 use clap::{Args, Subcommand};
-use glovebox_gateway::Origin;
 use glovebox_policy::Isolation;
 use glovebox_policy::network::Pattern;
 use serde_json::{Map, Value, json};
@@ -15,12 +14,8 @@ use crate::text;
 pub struct Flags {
     #[command(subcommand)]
     command: Command,
-    /// The server, whose key is then GLOVEBOX_API_KEY [default: the one on the data folder]
-    #[arg(long, global = true, env = "GLOVEBOX_URL", hide_env_values = true, display_order = 80)]
-    url: Option<Origin>,
-    /// Print the API's JSON
-    #[arg(long, global = true, display_order = 80)]
-    json: bool,
+    #[command(flatten)]
+    remote: crate::client::Remote,
 }
 
 #[derive(Subcommand)]
@@ -71,6 +66,9 @@ struct Create {
     /// Deny this; may be repeated
     #[arg(long, value_name = "PATTERN")]
     deny: Vec<Pattern>,
+    /// Let it use this secret; may be repeated
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
     /// Keep a video of it
     #[arg(long)]
     record: bool,
@@ -80,7 +78,7 @@ struct Create {
 }
 
 pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
-    let client = Client::new(flags.url, config)?;
+    let client = Client::new(flags.remote.url, config)?;
     let show = |id: &str| client.call(Method::GET, &format!("/v1/sessions/{id}"), None);
     let (answer, as_text): (_, fn(&Value) -> String) = match flags.command {
         Command::Create(create) => {
@@ -95,7 +93,7 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
             })
         }
     };
-    Ok(text::print(if flags.json { format!("{answer:#}") } else { as_text(&answer) })?)
+    Ok(text::print(if flags.remote.json { format!("{answer:#}") } else { as_text(&answer) })?)
 }
 
 impl Create {
@@ -107,7 +105,8 @@ impl Create {
             "viewport": self.viewport,
             "min_isolation": self.min_isolation,
             "network": {"allow": self.allow, "deny": self.deny},
-            "record": self.record,
+            "secrets": self.secret,
+        "record": self.record,
             "metadata": Map::from_iter(self.metadata),
         })
     }

@@ -12,14 +12,21 @@ const MAX_FILE: u64 = 1 << 20;
 
 /// Reads a small text file, however it was saved: without a byte order mark, and with `\n`.
 pub fn read(path: &Path) -> anyhow::Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_FILE, "it is over the limit of 1 MiB");
-        let text = decode(bytes).context("it is not text; save it as UTF-8")?;
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-    };
-    read().with_context(|| path.display().to_string())
+    (|| read_from(File::open(path)?))().with_context(|| path.display().to_string())
+}
+
+/// The same for what is open already.
+pub fn read_from(source: impl Read) -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    source.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE, "it is over the limit of 1 MiB");
+    let text = decode(bytes).context("it is not text; save it as UTF-8")?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Keeps what a page or a program wrote from steering the terminal.
+pub fn inert(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
 }
 
 /// Windows PowerShell writes UTF-16 with a byte order mark.
@@ -35,6 +42,17 @@ fn decode(bytes: Vec<u8>) -> Option<String> {
 /// Prints a line. Unlike `println!`, it does not panic when nobody reads.
 pub fn print(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
+}
+
+/// A value of the API's as a table shows it.
+pub fn cell(value: &serde_json::Value) -> String {
+    use serde_json::Value;
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
 }
 
 /// Lines up `rows` in columns.

@@ -1,8 +1,11 @@
-//! Pure decisions, with no I/O: network rules, isolation levels, tiers and code review.
+//! Pure decisions, with no I/O: network rules, isolation levels, tiers, code review, tenants' rules
+//! and where a secret may go.
 
 mod isolation;
 pub mod network;
 pub mod review;
+pub mod secrets;
+pub mod tenant;
 pub mod tiers;
 
 pub use isolation::{Isolation, UnknownIsolation};

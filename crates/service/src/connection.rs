@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use glovebox_browser::{CallError, Client, Dropped, Fragment, Scope, tabs};
+use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::access::Key;
+use crate::audit::Audit;
 use crate::model::{EndReason, Happening};
 use crate::session::{Leash, Live, MAX_CLIENTS};
 use crate::{Error, RequestId};
@@ -14,6 +17,7 @@ use crate::{Error, RequestId};
 pub struct Connection {
     client: Client,
     live: Arc<Live>,
+    key: Arc<Key>,
     request_id: RequestId,
     _place: OwnedSemaphorePermit,
     /// Held by the connection that its session ends with.
@@ -31,6 +35,7 @@ pub enum Disconnect {
 
 impl Connection {
     pub(crate) async fn open(
+        (audit, key): (&Audit, &Arc<Key>),
         live: Arc<Live>,
         scope: Scope,
         leash: Option<Leash>,
@@ -38,9 +43,21 @@ impl Connection {
     ) -> Result<Self, Error> {
         let place = Arc::clone(&live.clients).try_acquire_owned();
         let _place = place.map_err(|_| Error::TooManyClients(MAX_CLIENTS))?;
-        let client = explained(&live, live.relay.attach(scope).await).await?;
+        let scribe = audit.scribe(key, json!({"session_id": live.id}));
+        let recorded = scribe.draft("client_connected", &request_id, json!({})).require();
+        let (recorded, client) = tokio::join!(recorded, live.relay.attach(scope));
+        let client = explained(&live, recorded.map(|()| client)?).await?;
         live.journal.record(&Happening::ClientConnected { request_id: request_id.to_string() });
-        Ok(Self { client, live, request_id, _place, _leash: leash })
+        Ok(Self { client, live, key: Arc::clone(key), request_id, _place, _leash: leash })
+    }
+
+    /// Waits until its key may no longer speak CDP, and says why.
+    pub async fn revoked(&self) -> Error {
+        let why = self.key.lost_cdp().await;
+        let (rule, detail) = (why.rule().unwrap_or_default().into(), why.to_string());
+        let request_id = self.request_id.to_string();
+        self.live.journal.record(&Happening::ClientDropped { rule, detail, request_id });
+        why
     }
 
     /// The id of its session.

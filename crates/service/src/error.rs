@@ -16,6 +16,29 @@ pub enum Error {
         "a session's token opens that session alone, and a link only its viewer; use an API key"
     )]
     Forbidden,
+    /// The key no longer stands.
+    #[error("this key {0}; ask the administrator for another")]
+    Lapsed(&'static str),
+    /// The key's scopes or the policy do not allow it.
+    #[error("{detail}")]
+    Refused {
+        /// The rule.
+        rule: &'static str,
+        /// Why, and what to do.
+        detail: String,
+    },
+    /// The tenant sends too many requests.
+    #[error("this tenant may send {0} requests a second; slow down")]
+    RateLimited(u32),
+    /// The tenant has all the places that it may.
+    #[error("this tenant may have {0} sessions, runs and kernels at once; end one first")]
+    OverShare(u32),
+    /// The audit log cannot be written.
+    #[error("the audit log cannot be written, so no work is taken; the server's log says why")]
+    AuditUnavailable,
+    /// The record is not enough to do it again.
+    #[error("it cannot be replayed: {0}")]
+    NotReplayable(String),
     /// The viewer's link has expired or been revoked.
     #[error("this link has expired or been revoked; ask for a new one")]
     LinkExpired,
@@ -126,8 +149,11 @@ impl Error {
     /// The stable name of the error.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Unauthorized => "unauthorized",
-            Self::Forbidden => "forbidden",
+            Self::Unauthorized | Self::Lapsed(_) => "unauthorized",
+            Self::Forbidden | Self::Refused { .. } => "forbidden",
+            Self::RateLimited(_) => "rate_limited",
+            Self::AuditUnavailable => "audit_unavailable",
+            Self::NotReplayable(_) => "not_replayable",
             Self::LinkExpired => "link_expired",
             Self::NoControl(_) => "no_control",
             Self::AlreadyRequested => "already_requested",
@@ -145,7 +171,7 @@ impl Error {
             Self::Ended(_) => "session_ended",
             Self::IsolationUnavailable { .. } => "isolation_unavailable",
             Self::BrowserUnavailable(_) => "browser_unavailable",
-            Self::OverCapacity(_) => "over_capacity",
+            Self::OverCapacity(_) | Self::OverShare(_) => "over_capacity",
             Self::TooManyClients(_) => "too_many_clients",
             Self::Draining => "draining",
             Self::StartFailed(_) => "start_failed",
@@ -164,6 +190,11 @@ impl Error {
     pub fn rule(&self) -> Option<&'static str> {
         match self {
             Self::Forbidden => Some("access.session_token"),
+            Self::Lapsed(_) => Some("access.key"),
+            Self::Refused { rule, .. }
+            | Self::Page(glovebox_browser::page::Error::Forbidden { rule, .. }) => Some(rule),
+            Self::RateLimited(_) => Some("limits.requests_per_s"),
+            Self::OverShare(_) => Some("limits.sessions"),
             Self::IsolationUnavailable { .. } => Some("session.min_isolation"),
             Self::OverCapacity(_) => Some("sessions.max"),
             Self::LinkExpired | Self::NoControl(_) => Some("access.link"),

@@ -1,17 +1,19 @@
 //! Records what happens in sessions, without making them wait for the database.
 
 use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use glovebox_browser::Deed;
 use glovebox_store::{NewEvent, Store};
 use jiff::Timestamp;
+use serde_json::{Map, json};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::RequestId;
+use crate::audit::{Draft, Scribe, Throttle};
 use crate::metrics::Metrics;
 use crate::model::{Denial, Event, Happening};
+use crate::{RequestId, lock};
 
 /// The most actions stored for one session, and the most other events besides its end.
 const MAX_EVENTS: usize = 10_000;
@@ -88,6 +90,10 @@ pub struct Journal {
     session_id: String,
     writer: EventWriter,
     metrics: Metrics,
+    /// Writes in the name of the key that created the session.
+    pub scribe: Scribe,
+    /// Apart, so that a flood of commands does not crowd out denials.
+    throttles: Mutex<[Throttle; 2]>,
     count: AtomicUsize,
     /// Counted apart, so that a busy agent does not crowd out its own denials.
     actions: AtomicUsize,
@@ -112,9 +118,48 @@ impl Recent {
 }
 
 impl Journal {
-    pub fn new(session_id: String, writer: EventWriter, metrics: Metrics) -> Self {
-        let (count, actions, recent, denials) = Default::default();
-        Self { session_id, writer, metrics, count, actions, recent, denials }
+    pub fn new(session_id: String, writer: EventWriter, metrics: Metrics, scribe: Scribe) -> Self {
+        let (throttles, count, actions, recent, denials) = Default::default();
+        Self { session_id, writer, metrics, scribe, throttles, count, actions, recent, denials }
+    }
+
+    /// How many audit records were left out and have not been counted in another.
+    pub fn left_out(&self) -> Option<u64> {
+        lock(&self.throttles).iter_mut().filter_map(Throttle::take_left_out).reduce(|a, b| a + b)
+    }
+
+    /// Records that `rule` has refused something that the viewer of this request asked for.
+    pub fn refused(&self, rule: &str, request_id: &RequestId) {
+        let fields = json!({"rule": rule, "route": "viewer"});
+        lock(&self.throttles)[0].note(|| self.scribe.draft("request_denied", request_id, fields));
+    }
+
+    /// The rest is audited where it happens, as it must not go unrecorded, or is of no concern.
+    fn audit(&self, happening: &Happening) {
+        use Happening::*;
+        let paced = |which: usize, private| {
+            lock(&self.throttles)[which].note(|| self.draft(happening, private))
+        };
+        match happening {
+            ControlTaken { .. } | ControlReleased { .. } => self.draft(happening, &[]).note(),
+            NetworkDenied { .. } | ResourceLimit { .. } | ClientDropped { .. } => paced(0, &[]),
+            DownloadSaved { .. } | DownloadFailed { .. } => paced(0, &["path", "name"]),
+            HumanRequested { .. } => paced(0, &["reason"]),
+            Action { via, .. } if via == "cdp" => paced(1, &["detail"]),
+            _ => {}
+        }
+    }
+
+    /// The `private` fields hold a page's or an agent's words, which must be erasable.
+    fn draft(&self, happening: &Happening, private: &[&str]) -> Draft {
+        let mut fields = json!(happening);
+        let payload: Map<_, _> =
+            private.iter().filter_map(|name| fields.as_object_mut()?.remove_entry(*name)).collect();
+        if matches!(happening, Happening::Action { .. }) {
+            fields["type"] = "cdp_action".into();
+        }
+        let draft = self.scribe.draft("", &RequestId::random(), fields);
+        draft.payload((!payload.is_empty()).then(|| payload.into()))
     }
 
     pub fn recent(&self) -> watch::Receiver<Recent> {
@@ -136,12 +181,12 @@ impl Journal {
     }
 
     pub fn denials_since(&self, mark: usize) -> Vec<Denial> {
-        let denials = self.denials.lock().unwrap_or_else(PoisonError::into_inner);
+        let denials = lock(&self.denials);
         denials.iter().filter(|(at, _)| *at >= mark).map(|(_, denial)| denial.clone()).collect()
     }
 
     fn remember(&self, denial: Denial) {
-        let mut denials = self.denials.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut denials = lock(&self.denials);
         denials.retain(|(_, other)| other.host != denial.host);
         denials.push((self.denial_mark(), denial));
         let excess = denials.len().saturating_sub(REMEMBERED_DENIALS);
@@ -149,6 +194,7 @@ impl Journal {
     }
 
     pub fn record(&self, happening: &Happening) {
+        self.audit(happening);
         let (count, detail) = match happening {
             Happening::Action { .. } => (&self.actions, "actions are stored"),
             _ => (&self.count, "events are stored; the log has later denials"),
@@ -180,6 +226,10 @@ impl Journal {
 }
 
 impl glovebox_egress::Observer for Journal {
+    fn requested(&self) {
+        self.metrics.network_requests.inc();
+    }
+
     fn denied(&self, host: &str, port: u16, rule: &'static str, detail: &str) -> String {
         let id = RequestId::random().to_string();
         tracing::info!(session = self.session_id, host, port, rule, request_id = id, "denied");
@@ -202,7 +252,12 @@ mod tests {
     #[test]
     fn a_flood_of_events_is_cut_once_and_says_so() {
         let (sender, mut entries) = mpsc::unbounded_channel();
-        let journal = Journal::new("ses_a".into(), EventWriter(sender), Metrics::default());
+        let journal = Journal::new(
+            "ses_a".into(),
+            EventWriter(sender),
+            Metrics::default(),
+            crate::audit::Audit::unheard().own("t"),
+        );
         for _ in 0..MAX_EVENTS + 5 {
             journal.record(&Happening::ClientConnected { request_id: String::new() });
         }

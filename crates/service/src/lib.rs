@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod audit;
 mod browsers;
 mod code;
 mod connection;
@@ -12,6 +13,8 @@ mod metrics;
 pub mod model;
 mod plan;
 mod records;
+mod replay;
+mod secrets;
 mod service;
 mod session;
 mod settings;
@@ -20,12 +23,19 @@ mod viewing;
 pub use access::{
     AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, RequestId, new_key,
 };
+pub use audit::AuditSettings;
 pub use browsers::probe;
 pub use code::{CodeSettings, Progress, RunHandle};
 pub use connection::{Connection, Disconnect, Tabs};
 pub use error::Error;
 pub use files::{FilePath, FileSettings};
+pub use secrets::{SecretReader, SecretSettings};
 pub use service::{Folder, Service, Steps};
 pub use session::Leash;
 pub use settings::{BrowserSettings, Settings};
 pub use viewing::{MediaSettings, Outgoing, Viewer, ViewerSettings};
+
+/// No holder of these locks leaves its value half changed, so a panic spoils nothing.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use glovebox_policy::network::SessionRules;
+use glovebox_policy::tenant::Limits;
 use glovebox_sandbox::Description;
 use serde_json::{Map, Value};
 
@@ -20,6 +21,8 @@ pub struct Plan {
     pub browser: Browser,
     pub viewport: Viewport,
     pub network: SessionRules,
+    pub secrets: Vec<String>,
+    pub limits: Limits,
     pub record: bool,
     pub metadata: Map<String, Value>,
 }
@@ -28,13 +31,15 @@ impl Plan {
     pub fn new(
         request: NewSession,
         settings: &Settings,
+        limits: Limits,
         backend: &Description,
     ) -> Result<Self, Error> {
         if let Some(wanted) = request.min_isolation.filter(|&wanted| wanted > backend.isolation) {
             return Err(Error::IsolationUnavailable { wanted, have: backend.isolation });
         }
-        let seconds = |name, asked: Option<u32>, default| {
-            asked.map_or(Ok(default), |asked| within(name, asked, 1..=settings.max_timeout_s))
+        let longest = limits.max_timeout_s;
+        let seconds = |name, asked: Option<u32>, default: u32| {
+            within(name, asked.unwrap_or(default.min(longest)), 1..=longest)
         };
         let glovebox_browser::Viewport { width, height } = glovebox_browser::Viewport::DEFAULT;
         let viewport = request.viewport.unwrap_or(Viewport { width, height });
@@ -50,6 +55,8 @@ impl Plan {
             browser: request.browser.unwrap_or(settings.default_browser),
             viewport,
             network: request.network.unwrap_or_default(),
+            secrets: request.secrets.unwrap_or_default(),
+            limits,
             record: request.record.unwrap_or(false),
             metadata: bounded(request.metadata.unwrap_or_default())?,
         })

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use crate::events::EventWriter;
+use crate::model::security::KeyScope;
 use crate::model::{Event, EventQuery, Happening, Page, Session, SessionQuery, State};
 use crate::session::End;
 use crate::{AuthorizedSession, Error, KeyHolder, plan};
@@ -41,7 +42,7 @@ impl Records {
     }
 
     pub async fn session(&self, session: &AuthorizedSession) -> Result<Session, Error> {
-        to_session(self.store.session(&session.tenant, &session.id).await?.ok_or(Error::NotFound)?)
+        to_session(self.store.session(session.tenant(), &session.id).await?.ok_or(Error::NotFound)?)
     }
 
     pub async fn sessions(
@@ -51,7 +52,10 @@ impl Records {
     ) -> Result<Page<Session>, Error> {
         let (limit, before) = (limit(query.limit)?, cursor(query.cursor)?.unwrap_or(i64::MAX));
         let ended = query.state.map(|state| state == State::Ended);
-        let rows = self.store.sessions(&who.tenant, ended, before, limit + 1).await?;
+        let rows = self
+            .store
+            .sessions(who.tenant_for(KeyScope::Sessions)?, ended, before, limit + 1)
+            .await?;
         page(rows, limit, |row| row.seq, to_session)
     }
 
@@ -72,17 +76,17 @@ impl Records {
     }
 }
 
-fn limit(asked: Option<u32>) -> Result<u32, Error> {
+pub fn limit(asked: Option<u32>) -> Result<u32, Error> {
     plan::within("limit", asked.unwrap_or(DEFAULT_PAGE), 1..=MAX_PAGE)
 }
 
-fn cursor(text: Option<String>) -> Result<Option<i64>, Error> {
+pub fn cursor(text: Option<String>) -> Result<Option<i64>, Error> {
     let invalid = |_| Error::Invalid("cursor must be the next_cursor of an earlier answer".into());
     text.map(|text| text.parse().map_err(invalid)).transpose()
 }
 
 /// `rows` has one more than `limit` if there is a next page.
-fn page<R, T>(
+pub fn page<R, T>(
     mut rows: Vec<R>,
     limit: u32,
     place: impl Fn(&R) -> i64,
@@ -115,7 +119,7 @@ fn to_event(row: EventRow) -> Result<Event, Error> {
     Ok(Event { time: time(row.happened_at)?, happening: json(&row.body)? })
 }
 
-fn json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
     serde_json::from_str(text).map_err(Error::internal)
 }
 

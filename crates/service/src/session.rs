@@ -17,11 +17,14 @@ use tokio::time::{Instant, interval, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::RequestId;
+use crate::access::Tenant;
+use crate::audit::Meter;
 use crate::browsers::{Running, autopsy};
 use crate::events::Journal;
 use crate::files::Files;
 use crate::files::transfers::{Inbox, Transfers};
 use crate::model::{EndReason, Facts, Session};
+use crate::secrets::Wallet;
 use crate::viewing::{Control, Links, Show};
 
 /// The most CDP connections to one session.
@@ -66,7 +69,8 @@ impl End {
 /// What others hold of a running session.
 pub struct Live {
     pub id: String,
-    pub tenant: String,
+    pub tenant: Arc<Tenant>,
+    pub wallet: Arc<Wallet>,
     pub relay: Relay,
     pub version: tabs::Version,
     pub journal: Arc<Journal>,
@@ -93,15 +97,14 @@ pub struct Live {
 impl Live {
     pub fn new(
         session: &Session,
-        tenant: String,
-        browser: Running,
-        journal: Journal,
+        (tenant, wallet): (Arc<Tenant>, Arc<Wallet>),
+        Running { sandbox, downloads, relay, version }: Running,
+        journal: Arc<Journal>,
         files: Arc<Files>,
     ) -> (Self, Inbox) {
-        let (Running { sandbox, downloads, relay, version }, journal) =
-            (browser, Arc::new(journal));
+        let owner = (session.id.clone(), Arc::clone(&tenant));
         let (transfers, inbox) =
-            Transfers::new(session.id.clone(), files, sandbox, Arc::clone(&journal), downloads);
+            Transfers::new(owner, files, sandbox, Arc::clone(&journal), downloads);
         let observer = Arc::clone(&journal);
         relay.observe(move |deed| observer.deed(deed));
         let live = Self {
@@ -112,6 +115,7 @@ impl Live {
             photographer: Semaphore::new(1),
             show: Default::default(),
             tenant,
+            wallet,
             relay,
             version,
             journal,
@@ -156,7 +160,7 @@ pub async fn run(
     live: &Live,
     sandbox: &dyn Sandbox,
     inbox: Inbox,
-    proxy: Proxy,
+    (proxy, meter): (Proxy, &Meter),
     facts: &Facts,
     stopping: &CancellationToken,
 ) -> End {
@@ -194,8 +198,10 @@ pub async fn run(
         }
         never = watch.keep() => match never {},
         never = &mut transfers => match never {},
-        end = serve_egress(sandbox, |stream| proxy.serve(stream), &mut connections) => end,
+        never = meter.follow(sandbox, WATCH) => match never {},
+        end = serve_egress(sandbox, |stream| proxy.serve(meter.count(stream, drop)), &mut connections) => end,
     };
+    live.wallet.close();
     if live.transfers.mark() > 0 {
         tokio::select! {
             _ = tokio::time::timeout(LAST_COPY, live.transfers.catch_up()) => {}
@@ -204,6 +210,7 @@ pub async fn run(
     }
     watch.report();
     connections.shutdown().await;
+    meter.read(sandbox);
     sandbox.destroy().await;
     end
 }

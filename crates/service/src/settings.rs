@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use glovebox_browser::Patience;
+use glovebox_policy::tenant::Limits;
 use glovebox_protocol::GuestFile;
 use glovebox_sandbox::Shape;
 
@@ -21,12 +22,16 @@ pub struct Settings {
     pub queue_wait: Duration,
     /// A session's lifetime in seconds, unless it asks for another.
     pub timeout_s: u32,
-    /// The longest lifetime that it may ask for.
-    pub max_timeout_s: u32,
     /// How long it may go unused, unless it asks otherwise.
     pub idle_timeout_s: u32,
     /// How long the records of ended sessions are kept.
     pub retention: Duration,
+    /// Each tenant's rules, until they are reloaded.
+    pub policy: glovebox_policy::tenant::Policy,
+    /// What the audit log keeps.
+    pub audit: crate::AuditSettings,
+    /// How secrets are read and held.
+    pub secrets: crate::SecretSettings,
     /// Where sessions' files are kept, and within what limits.
     pub files: crate::FileSettings,
     /// How code is run.
@@ -54,4 +59,12 @@ pub struct BrowserSettings {
     pub start_timeout: Duration,
     /// How long clients and the browser may keep each other waiting.
     pub patience: Patience,
+}
+
+impl BrowserSettings {
+    /// The same, with a tenant's resources.
+    pub(crate) fn within(&self, limits: Limits) -> Self {
+        let Limits { memory_mb, cpus, processes, disk_mb, .. } = limits;
+        Self { shape: Shape { memory_mb, cpus, processes, disk_mb, ..self.shape }, ..self.clone() }
+    }
 }

@@ -11,6 +11,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use glovebox_browser::{Patience, Scope};
 use glovebox_egress::Egress;
 use glovebox_policy::Isolation;
+use glovebox_policy::network::OperatorRules;
+use glovebox_policy::secrets::{Secret, Source};
+use glovebox_policy::tenant::{DEFAULT, Limits, Rules};
 use glovebox_protocol::{Reply, Request};
 use glovebox_sandbox::image::Image;
 use glovebox_sandbox::{
@@ -18,15 +21,23 @@ use glovebox_sandbox::{
 };
 use glovebox_service::model::{Browser, EndReason, NewSession};
 use glovebox_service::{
-    BrowserSettings, Connection, Disconnect, KeyHash, MediaSettings, Outgoing, RequestId, Service,
-    Settings, ViewerSettings,
+    AuditSettings, BrowserSettings, Connection, Disconnect, KeyHash, MediaSettings, Outgoing,
+    RequestId, SecretReader, SecretSettings, Service, Settings, ViewerSettings,
 };
-use glovebox_store::Store;
+use glovebox_store::{MasterKeys, Store};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+
+struct Nowhere;
+
+impl SecretReader for Nowhere {
+    fn read(&self, _: &Source) -> Result<Secret, String> {
+        Err("these tests have no secrets".into())
+    }
+}
 
 struct Guests {
     description: Description,
@@ -146,13 +157,26 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
     let description =
         Description { name: "fake", isolation: Isolation::Jail, emulated: false, programs };
     let minute = Duration::from_secs(60);
+    let [memory_mb, cpus, processes, disk_mb, max_timeout_s] = [600; 5];
+    let limits = Limits {
+        memory_mb,
+        cpus,
+        processes,
+        disk_mb,
+        max_timeout_s,
+        sessions: None,
+        requests_per_s: None,
+    };
+    let closed = OperatorRules { public: false, ..OperatorRules::default() };
     let settings = Settings {
+        policy: [(DEFAULT.into(), Rules::standard(closed, limits))].into(),
+        audit: AuditSettings { retention: minute, payload_bytes: 0 },
+        secrets: SecretSettings { reader: Arc::new(Nowhere), grant: minute, distrust: None },
         max_sessions: 2,
         pool: 0,
         queue: 0,
         queue_wait: minute,
         timeout_s: 600,
-        max_timeout_s: 600,
         idle_timeout_s: 600,
         retention: minute,
         files: glovebox_service::FileSettings {
@@ -185,13 +209,14 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
     let store = Store::open(&folder.join("test.db"), "node".into()).await.unwrap();
     let (backend, egress) =
         (Arc::new(Guests { description, alive }), Egress::new(Default::default()));
-    Service::start(settings, backend, egress, store, KeyHash::of("key")).await.unwrap()
+    let (keyring, _) = store.unlock(&MasterKeys::generate().parse().unwrap()).await.unwrap();
+    Service::start(settings, backend, egress, (store, keyring), KeyHash::of("key")).await.unwrap()
 }
 
 async fn connect(service: &Service) -> Connection {
-    let who = service.authenticate("key").unwrap().key_holder().unwrap();
+    let who = service.identify("key").unwrap().key_holder().unwrap();
     let id = service.create(&who, NewSession::default(), RequestId::random()).await.unwrap().id;
-    service.connect(&who.session(&id), Scope::Browser, RequestId::random()).await.unwrap()
+    service.connect(&who.session(&id).unwrap(), Scope::Browser, RequestId::random()).await.unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -228,9 +253,9 @@ async fn watch(service: &Service, guest: &Connection, data: Value) -> Result<Vec
         .send(json!({"id": 1, "method": "UseFrame", "params": {"data": data}}).to_string().into())
         .await;
     guest.receive().await.unwrap();
-    let session = service.authenticate("key").unwrap().session(guest.session_id()).unwrap();
+    let session = service.identify("key").unwrap().session(guest.session_id()).unwrap();
     let token = service.link_token(&session, &service.main_link(&session).unwrap());
-    let holder = service.authenticate(&token).unwrap().link(session.id()).unwrap();
+    let holder = service.identify(&token).unwrap().link(session.id()).unwrap();
     let viewer = service.watch(&holder, Vec::new(), RequestId::random()).await.unwrap();
     let ((to_service, inbox), (outbox, mut to_viewer)) = (mpsc::channel(1), mpsc::channel(1));
     to_service.send(r#"{"type": "frames", "codec": "jpeg"}"#.into()).await.unwrap();

@@ -1,2 +1,5 @@
-SELECT id FROM sessions
+SELECT
+    id,
+    tenant
+FROM sessions
 WHERE ended_at IS NULL;

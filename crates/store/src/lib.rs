@@ -1,10 +1,18 @@
 //! The records that outlast a server, in SQLite. Times are milliseconds since the Unix epoch.
 
+pub mod audit;
+pub mod chain;
+mod keyring;
+mod secrets;
+
 use std::path::Path;
 
 use sqlx::migrate::MigrateError;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{FromRow, SqlitePool, query, query_as, query_scalar};
+use sqlx::{FromRow, SqlitePool, query, query_as};
+
+pub use self::keyring::{Keyring, MasterKeys};
+pub use self::secrets::SealedSecret;
 
 /// Why the store failed.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +23,12 @@ pub enum Error {
     /// A migration failed.
     #[error("the database could not be brought up to date: {0}")]
     Migration(MigrateError),
+    /// The master keys are not those that the data was encrypted with.
+    #[error("no master key opens its secrets and audit payloads; put the earlier key back")]
+    WrongKey,
+    /// Encrypted data does not decrypt.
+    #[error("encrypted data in the database has been changed or damaged")]
+    Damaged,
     /// A query failed.
     #[error("the database failed: {0}")]
     Query(#[from] sqlx::Error),
@@ -67,6 +81,8 @@ pub struct Store {
     /// One connection, since SQLite has one writer and makes the others poll.
     writer: SqlitePool,
     readers: SqlitePool,
+    /// For the audit log, where a search may take seconds.
+    searchers: SqlitePool,
     node: String,
 }
 
@@ -78,7 +94,8 @@ impl Store {
             .filename(path)
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Normal);
+            .synchronous(SqliteSynchronous::Normal)
+            .pragma("secure_delete", "on");
         let pool = |size| {
             let pool = SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
             pool.idle_timeout(None).max_lifetime(None).connect_with(options.clone())
@@ -88,13 +105,39 @@ impl Store {
             MigrateError::VersionMissing(version) => Error::TooNew(version),
             other => Error::Migration(other),
         })?;
-        Ok(Self { writer, readers: pool(1).await?, node })
+        let searchers = SqlitePoolOptions::new().max_connections(2).test_before_acquire(false);
+        let searchers = searchers.connect_lazy_with(options.clone());
+        Ok(Self { writer, readers: pool(1).await?, searchers, node })
+    }
+
+    /// Has what was deleted leave the write-ahead log too.
+    async fn wipe(&self) -> Result<(), Error> {
+        Ok(query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.writer).await.map(drop)?)
     }
 
     /// Finishes all writes and closes the database.
     pub async fn close(&self) {
+        self.searchers.close().await;
         self.readers.close().await;
         self.writer.close().await;
+    }
+
+    /// Every API key: its hash, and its description as JSON.
+    pub async fn api_keys(&self) -> Result<Vec<(String, String)>, Error> {
+        Ok(query_as(include_str!("../queries/api_keys.sql")).fetch_all(&self.readers).await?)
+    }
+
+    /// Stores an API key's hash and description, instead of any of that id.
+    pub async fn put_api_key(
+        &self,
+        tenant: &str,
+        id: &str,
+        hash: &str,
+        description: &str,
+    ) -> Result<(), Error> {
+        let put = query(include_str!("../queries/put_api_key.sql"));
+        let put = put.bind(id).bind(tenant).bind(&self.node).bind(hash).bind(description);
+        Ok(put.execute(&self.writer).await.map(drop)?)
     }
 
     /// Every stored tool: its tenant, and its declaration as JSON.
@@ -147,9 +190,9 @@ impl Store {
             .map(drop)?)
     }
 
-    /// The ids of the sessions that have no end.
-    pub async fn open_sessions(&self) -> Result<Vec<String>, Error> {
-        let select = query_scalar(include_str!("../queries/open_sessions.sql"));
+    /// The id and the tenant of each session that has no end.
+    pub async fn open_sessions(&self) -> Result<Vec<(String, String)>, Error> {
+        let select = query_as(include_str!("../queries/open_sessions.sql"));
         Ok(select.fetch_all(&self.readers).await?)
     }
 

@@ -32,7 +32,7 @@ async fn the_first_end_stands_and_survives_a_restart() {
     let store = open(&folder).await.unwrap();
     let row = store.session("tenant", "a").await.unwrap().unwrap();
     assert_eq!(row.end_reason.as_deref(), Some("first"));
-    assert_eq!(store.open_sessions().await.unwrap(), ["b"]);
+    assert_eq!(store.open_sessions().await.unwrap(), [("b".into(), "tenant".into())]);
 }
 
 #[tokio::test]

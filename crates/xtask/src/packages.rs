@@ -84,6 +84,7 @@ pub const TEST: &[Need] = &[
     need(&["nft"], ["nftables", "nftables", "nftables"]),
     need(&["openssl"], ["openssl", "openssl", "openssl"]),
     need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),
+    need(&["sqlite3"], ["sqlite3", "sqlite", "sqlite"]),
     need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),
 ];
 

@@ -13,7 +13,7 @@ use super::tabs::Tab;
 use super::{Error, Turn, quote, shorten, text};
 
 /// The pause between two looks at an element that is not ready.
-const RETRY: Duration = Duration::from_millis(25);
+pub const RETRY: Duration = Duration::from_millis(25);
 
 /// An element that had a ref.
 pub struct Element {
@@ -42,12 +42,7 @@ impl Element {
 impl Turn<'_> {
     /// The element of a ref or a CSS selector. Its tab becomes the current one.
     pub async fn element(&mut self, name: &str) -> Result<Element, Error> {
-        let bare = name
-            .trim()
-            .trim_start_matches(['@', '['])
-            .trim_start_matches("ref=")
-            .trim_end_matches(']');
-        let number = match bare.strip_prefix('e').and_then(|number| number.parse().ok()) {
+        let number = match number_of(name) {
             Some(number) => number,
             None => self.select(name).await?,
         };
@@ -226,6 +221,12 @@ impl Turn<'_> {
             },
         ))
     }
+}
+
+/// The number of a ref, in any of its spellings. Anything else is a CSS selector.
+pub fn number_of(name: &str) -> Option<u64> {
+    let bare = name.trim().trim_start_matches(['@', '[']).trim_start_matches("ref=");
+    bare.trim_end_matches(']').strip_prefix('e')?.parse().ok()
 }
 
 /// Waits a moment before another try, or gives up with `problem` at the deadline.

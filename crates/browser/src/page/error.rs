@@ -40,6 +40,14 @@ pub enum Error {
         "the page did not answer within {0:?}; it may be running a script without end, so reload it or close its tab"
     )]
     Unresponsive(Duration),
+    /// A rule of the host's forbids it.
+    #[error("{detail}")]
+    Forbidden {
+        /// The rule.
+        rule: &'static str,
+        /// Why, and what to do.
+        detail: String,
+    },
     /// A person has control.
     #[error("a person has taken over this browser; wait for them with request_human")]
     HumanInControl,
@@ -62,6 +70,7 @@ impl Error {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Invalid(_) => "invalid_request",
+            Self::Forbidden { .. } => "forbidden",
             Self::StaleRef(_) => "stale_ref",
             Self::NotActionable(_) => "not_actionable",
             Self::DialogOpen(_) => "dialog_open",

@@ -12,11 +12,13 @@ mod error;
 mod input;
 mod keys;
 mod line;
+mod locator;
 mod logs;
 mod markdown;
 pub mod model;
 mod paging;
 mod pictures;
+mod secrets;
 mod settle;
 mod state;
 mod tabs;
@@ -36,9 +38,11 @@ use self::capture::{Capture, Refs};
 use self::document::Document;
 pub use self::error::Error;
 pub use self::line::quote;
+pub use self::locator::Locator;
 use self::model::{ConsoleMessage, NetworkRequest};
 use self::paging::Paged;
 pub use self::paging::UNTRUSTED;
+pub use self::secrets::Keeper;
 use self::state::State;
 use crate::Relay;
 use crate::link::Link;
@@ -59,6 +63,7 @@ pub trait Uploads: Sync {
 pub struct Pages {
     relay: Relay,
     link: Link,
+    keeper: Arc<dyn Keeper>,
     state: watch::Sender<State>,
     /// Calls take turns, since each depends on what the one before it saw.
     memory: Mutex<Memory>,
@@ -92,10 +97,15 @@ struct Turn<'a> {
 
 impl Pages {
     /// Starts following the browser's tabs. It attaches to none until one is used.
-    pub async fn open(relay: &Relay, slowness: u32) -> Result<Self, Error> {
+    pub async fn open(
+        relay: &Relay,
+        keeper: Arc<dyn Keeper>,
+        slowness: u32,
+    ) -> Result<Self, Error> {
         let state = watch::Sender::new(State::default());
-        let (heard, person) = (state.clone(), relay.person());
-        let hear = move |event: crate::link::Event| {
+        let (heard, person, masker) = (state.clone(), relay.person(), Arc::clone(&keeper));
+        let hear = move |mut event: crate::link::Event| {
+            secrets::mask(&*masker, &mut event.params);
             // A chooser that a person opens is theirs to answer.
             if event.method != "Page.fileChooserOpened" || !*person.borrow() {
                 heard.send_modify(|state| state.hear(&event));
@@ -104,7 +114,7 @@ impl Pages {
         let link = Link::open(relay, Role::Service, hear).await?;
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
         link.call("", "Target.setDiscoverTargets", discover).await?;
-        Ok(Self { relay: relay.clone(), link, state, memory: Mutex::default(), slowness })
+        Ok(Self { relay: relay.clone(), link, keeper, state, memory: Mutex::default(), slowness })
     }
 
     /// What pages have logged, oldest first, and how many older messages were let go.
@@ -168,7 +178,9 @@ impl Pages {
 
 impl Turn<'_> {
     async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value, Error> {
-        Ok(self.pages.link.call(session, method, params).await?)
+        let mut result = self.pages.link.call(session, method, params).await?;
+        secrets::mask(&*self.pages.keeper, &mut result);
+        Ok(result)
     }
 }
 

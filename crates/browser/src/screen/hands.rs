@@ -160,7 +160,7 @@ pub fn command(gesture: &Gesture, size: (f64, f64)) -> Option<(&'static str, Val
             });
             ("Input.dispatchKeyEvent", event)
         }
-        Gesture::Text { text } => ("Input.insertText", json!({"text": text})),
+        Gesture::Text { text, .. } => ("Input.insertText", json!({"text": text})),
         Gesture::Compose { text } => {
             let end = text.encode_utf16().count();
             (

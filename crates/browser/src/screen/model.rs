@@ -103,7 +103,11 @@ pub enum Gesture {
         repeat: bool,
     },
     /// Text is pasted, or an input method commits it.
-    Text { text: String },
+    Text {
+        text: String,
+        #[serde(default)]
+        pasted: bool,
+    },
     /// An input method shows unfinished text.
     Compose { text: String },
     /// The address bar is used.

@@ -1,6 +1,7 @@
 //! The tool `run_code`, and the registry's tools.
 
 use glovebox_browser::page::quote;
+use glovebox_policy::secrets::Mode;
 use glovebox_service::model::code::{NewRun, Run};
 use glovebox_service::{AuthorizedSession, Error, KeyHolder, RequestId, Service};
 use rmcp::model::ContentBlock;
@@ -13,10 +14,16 @@ const MAX_RESULTS: usize = 10;
 pub async fn run(
     service: &Service,
     who: &KeyHolder,
-    session: &AuthorizedSession,
+    (session, secrets): (&AuthorizedSession, &[String]),
     request: NewRun,
     request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
+    // A typed secret is for the browser alone.
+    let is_swapped = |name: &&String| {
+        service.secret(who, name).is_ok_and(|secret| secret.binding.mode == Mode::Proxy)
+    };
+    let request =
+        NewRun { secrets: secrets.iter().filter(is_swapped).cloned().collect(), ..request };
     let request =
         NewRun { session_id: Some(session.id().into()), tools: vec!["browser".into()], ..request };
     let Run { stdout, stderr, results, outcome, truncated, .. } =

@@ -48,7 +48,7 @@ impl Handler {
     /// Calls take turns, in the order that the model made them.
     async fn call(
         &self,
-        Caller { who, origin }: &Caller,
+        Caller { who, origin, secrets }: &Caller,
         call: Call,
         request_id: RequestId,
         context: &RequestContext<RoleServer>,
@@ -66,7 +66,9 @@ impl Handler {
         }
         let (session, _) = match held.take().filter(|_| lost.is_none()) {
             Some(running) => held.insert(running),
-            None => held.insert(service.create_leashed(who, "mcp", request_id.clone()).await?),
+            None => held.insert(
+                service.create_leashed(who, "mcp", secrets.clone(), request_id.clone()).await?,
+            ),
         };
         let notice =
             lost.map(|why| format!("The last browser ended ({why}), so this is a new, empty one."));
@@ -75,8 +77,8 @@ impl Handler {
                 human::ask(&self.link, &self.app, origin, session, request, request_id, context)
                     .await
             }
-            Call::Code(run) => code::run(service, who, session, *run, request_id).await,
-            call => Box::pin(tools::run(service, session, call)).await,
+            Call::Code(run) => code::run(service, who, (session, secrets), *run, request_id).await,
+            call => Box::pin(tools::run(service, session, call, request_id)).await,
         };
         match (outcome, notice) {
             (Ok(content), notice) => {
@@ -112,7 +114,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let registered = self.app.service.tools(&self.caller(&context)?.who).into_iter();
+        let registered = self.app.service.tools(&self.caller(&context)?.who).into_iter().flatten();
         let registered =
             registered.map(|tool| Tool::new(tool.name, tool.description, tool.input_schema));
         Ok(ListToolsResult::with_all_items(TOOLS.iter().cloned().chain(registered).collect()))
@@ -130,7 +132,10 @@ impl ServerHandler for Handler {
         if own.is_none() && service.tool(&caller.who, &name).is_err() {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         }
+        let sender = caller.who.clone().into();
         let outcome = async {
+            // Over HTTP, the request itself has been counted.
+            self.caller.iter().try_for_each(|_| service.admit(&sender))?;
             let Some(tool) = own else {
                 return code::call_tool(
                     service,
@@ -150,6 +155,9 @@ impl ServerHandler for Handler {
             .await
             .unwrap_or(Err(Error::Invalid("it was cancelled".into())));
         let code = outcome.as_ref().err().map(Error::code);
+        if let Some(rule) = outcome.as_ref().err().and_then(Error::rule) {
+            service.refused(&sender, rule, &format!("MCP {name}"), None, &request_id);
+        }
         tracing::info!(%request_id, tool = %name, code, "answered");
         Ok(match outcome {
             Ok(content) => CallToolResult::success(content),

@@ -6,13 +6,14 @@ mod handler;
 mod human;
 mod tools;
 
+use std::collections::HashMap;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::{Extension, Router};
@@ -22,11 +23,13 @@ use rmcp::ServiceExt;
 use rmcp::model::ServerJsonRpcMessage;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio::sync::RwLock;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::sync::CancellationToken;
 
 use self::handler::Handler;
 use crate::auth::Key;
+use crate::input::Params;
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::socket::Upgrade;
@@ -44,12 +47,22 @@ const FORGET_AFTER: Duration = Duration::from_secs(86_400);
 struct Caller {
     who: KeyHolder,
     origin: Origin,
+    /// What their browser and their code may use. The URL says so, and the model cannot.
+    secrets: Vec<String>,
+}
+
+#[derive(serde::Deserialize)]
+struct Options {
+    #[serde(default)]
+    secrets: String,
 }
 
 #[derive(Clone)]
 struct Mcp {
     http: StreamableHttpService<Handler, LocalSessionManager>,
     clients: Arc<LocalSessionManager>,
+    /// The key that began each client's session, which no other key can continue.
+    owners: Arc<RwLock<HashMap<String, KeyHolder>>>,
     stop: CancellationToken,
 }
 
@@ -70,6 +83,7 @@ pub fn routes(app: &App, stop: &CancellationToken) -> Router<App> {
     Router::new().route("/mcp", any(answer)).layer(Extension(Mcp {
         http,
         clients,
+        owners: Arc::default(),
         stop: stop.clone(),
     }))
 }
@@ -79,13 +93,22 @@ async fn answer(
     Key(who): Key,
     Reached(origin): Reached,
     Extension(mcp): Extension<Mcp>,
+    Params(Options { secrets }): Params<Options>,
     request: Request,
 ) -> Response {
-    let ((mut parts, body), caller) = (request.into_parts(), Caller { who, origin });
+    let secrets = secrets.split_terminator(',').map(Into::into).collect();
+    let ((mut parts, body), caller) =
+        (request.into_parts(), Caller { who: who.clone(), origin, secrets });
     if let Ok(upgrade) = Upgrade::from_request_parts(&mut parts, &()).await {
         return over_websocket(&app, caller, upgrade, mcp.stop);
     }
-    let is_new = parts.method == Method::POST && !parts.headers.contains_key("mcp-session-id");
+    let known = client_id(&parts.headers);
+    if let Some(id) = known
+        && !mcp.owners.read().await.get(id).is_some_and(|owner| owner.is(&who))
+    {
+        return Problem::from(glovebox_service::Error::Unknown("MCP session")).into_response();
+    }
+    let is_new = parts.method == Method::POST && known.is_none();
     if is_new && mcp.clients.sessions.read().await.len() >= MAX_CLIENTS {
         let detail =
             format!("{MAX_CLIENTS} MCP clients have not ended their sessions; try again later");
@@ -93,7 +116,18 @@ async fn answer(
             .into_response();
     }
     parts.extensions.insert(caller);
-    mcp.http.handle(Request::from_parts(parts, body)).await.map(Body::new)
+    let response = mcp.http.handle(Request::from_parts(parts, body)).await.map(Body::new);
+    if let Some(id) = client_id(response.headers()).filter(|_| is_new).map(String::from) {
+        let clients = mcp.clients.sessions.read().await;
+        let mut owners = mcp.owners.write().await;
+        owners.retain(|id, _| clients.contains_key(id.as_str()));
+        owners.insert(id, who);
+    }
+    response
+}
+
+fn client_id(headers: &HeaderMap) -> Option<&str> {
+    headers.get("mcp-session-id").map(|id| id.to_str().unwrap_or_default())
 }
 
 fn over_websocket(
@@ -102,13 +136,14 @@ fn over_websocket(
     upgrade: Upgrade,
     stop: CancellationToken,
 ) -> Response {
-    let handler = Handler::new(app.clone(), Some(caller));
+    let (who, handler) = (caller.who.clone(), Handler::new(app.clone(), Some(caller)));
     upgrade.carry(app, MAX_MESSAGE, async move |socket| {
         let (sink, stream) = socket.split();
         let encode = |message: ServerJsonRpcMessage| {
             ready(Ok::<_, Error>(Message::text(serde_json::json!(message).to_string())))
         };
-        let open = stream.take_while(|message| ready(message.is_ok()));
+        let lapsed = Box::pin(async move { who.lapsed().await });
+        let open = stream.take_until(lapsed).take_while(|message| ready(message.is_ok()));
         let decoded = open.filter_map(|message| {
             ready(message.ok().and_then(|m| serde_json::from_slice(&m.into_data()).ok()))
         });

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use glovebox_browser::page::model::Node;
 use glovebox_browser::page::{UNTRUSTED, quote};
 use glovebox_service::model::{FileEntry, Log};
-use glovebox_service::{AuthorizedSession, Error, FilePath, Service, Steps};
+use glovebox_service::{AuthorizedSession, Error, FilePath, RequestId, Service, Steps};
 use rmcp::model::ContentBlock;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
@@ -22,6 +22,7 @@ pub async fn run(
     service: &Service,
     session: &AuthorizedSession,
     call: Call,
+    request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
     let save = async |name: &str, bytes: &[u8]| {
         let FileEntry { path, size } =
@@ -33,7 +34,9 @@ pub async fn run(
         ))
     };
     let text = match call {
-        Call::Act(step) => wording::outcome(&json!(service.act(session, Steps::One(step)).await?)),
+        Call::Act(step) => {
+            wording::outcome(&json!(service.act(session, Steps::One(step), request_id).await?))
+        }
         Call::Snapshot { query, filename } => {
             let snapshot = service.snapshot(session, query).await?;
             let text = wording::snapshot(&json!(snapshot))

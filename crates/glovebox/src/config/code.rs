@@ -56,16 +56,20 @@ struct Changes {
     timeout_s: Option<Seconds>,
     max_timeout_s: Option<Seconds>,
     network_mb: Option<Within<0, 1_048_576>>,
-    count_syscalls: bool,
+    count_syscalls: Option<bool>,
 }
 
 impl Tiers {
     pub fn all(&self) -> [Tier; 3] {
-        [self.low.of(Level::Low), self.medium.of(Level::Medium), self.high.of(Level::High)]
+        self.over([Level::Low, Level::Medium, Level::High].map(Tier::standard))
     }
 
-    pub(super) fn check(&self) -> anyhow::Result<()> {
-        for (name, tier) in ["low", "medium", "high"].into_iter().zip(self.all()) {
+    pub(super) fn over(&self, [low, medium, high]: [Tier; 3]) -> [Tier; 3] {
+        [self.low.over(low), self.medium.over(medium), self.high.over(high)]
+    }
+
+    pub(super) fn checked(tiers: [Tier; 3]) -> anyhow::Result<[Tier; 3]> {
+        for (name, tier) in ["low", "medium", "high"].into_iter().zip(tiers) {
             ensure!(
                 tier.timeout_s <= tier.max_timeout_s,
                 "tiers.{name}.timeout_s is above its max_timeout_s"
@@ -75,13 +79,12 @@ impl Tiers {
                 "tiers.{name}: an isolation must be process, jail or microvm"
             );
         }
-        Ok(())
+        Ok(tiers)
     }
 }
 
 impl Changes {
-    fn of(&self, level: Level) -> Tier {
-        let standard = Tier::standard(level);
+    fn over(&self, standard: Tier) -> Tier {
         Tier {
             isolation: self.isolation.unwrap_or(standard.isolation),
             fallback: self.fallback.unwrap_or(standard.fallback),
@@ -92,7 +95,7 @@ impl Changes {
             timeout_s: self.timeout_s.map_or(standard.timeout_s, |set| set.0),
             max_timeout_s: self.max_timeout_s.map_or(standard.max_timeout_s, |set| set.0),
             network_mb: self.network_mb.map_or(standard.network_mb, |set| set.0),
-            count_syscalls: self.count_syscalls,
+            count_syscalls: self.count_syscalls.unwrap_or(standard.count_syscalls),
         }
     }
 }

@@ -11,7 +11,10 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 15] = [
+const SECTIONS: [&str; 18] = [
+    "audit",
+    "secrets",
+    "vault",
     "exec",
     "viewer",
     "recordings",
@@ -33,7 +36,10 @@ const SECTIONS: [&str; 15] = [
 const NOT_SETTINGS: [&str; 4] = ["API_KEY", "CONFIG", "SESSION", "URL"];
 
 /// Keys whose relative paths, in a file, start from that file's folder.
-const PATHS: [&str; 13] = [
+const PATHS: [&str; 16] = [
+    "policy",
+    "secrets.key_file",
+    "vault.token_file",
     "exec.tool_files",
     "image.dir",
     "firecracker.path",
@@ -68,7 +74,11 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
     config.check().map(|()| config)
 }
 
-fn parse(source: &str, path: &Path) -> anyhow::Result<Table> {
+/// Reads TOML. An error names its line and its key.
+pub(super) fn located<T: serde::de::DeserializeOwned>(
+    source: &str,
+    path: &Path,
+) -> anyhow::Result<T> {
     let located = |error: &toml::de::Error, key: Option<String>| {
         let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or_default();
         let line = before.matches('\n').count() + 1;
@@ -77,8 +87,12 @@ fn parse(source: &str, path: &Path) -> anyhow::Result<Table> {
         anyhow!("{}:{line}: {key}{}", path.display(), error.message())
     };
     let document = toml::Deserializer::parse(source).map_err(|error| located(&error, None))?;
-    serde_path_to_error::deserialize::<_, Config>(document)
-        .map_err(|error| located(error.inner(), Some(error.path().to_string())))?;
+    serde_path_to_error::deserialize(document)
+        .map_err(|error| located(error.inner(), Some(error.path().to_string())))
+}
+
+fn parse(source: &str, path: &Path) -> anyhow::Result<Table> {
+    located::<Config>(source, path)?;
 
     let mut table: Table = source.parse()?;
     for key in PATHS {

@@ -2,6 +2,8 @@
 
 mod code;
 mod load;
+mod policy;
+mod security;
 mod values;
 mod viewer;
 
@@ -16,6 +18,7 @@ use serde::Deserialize;
 
 use self::code::{Exec, Tiers};
 pub use self::load::load;
+pub use self::security::{Audit, Secrets, Vault};
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};
 pub use self::viewer::{Recordings, Viewer};
@@ -37,6 +40,10 @@ pub struct Config {
     pub data_dir: Option<PathBuf>,
     pub backend: BackendChoice,
     pub user: Option<String>,
+    pub policy: Option<PathBuf>,
+    pub audit: Audit,
+    pub secrets: Secrets,
+    pub vault: Vault,
     pub tls: Tls,
     pub log: Log,
     pub sessions: Sessions,
@@ -63,6 +70,10 @@ impl Default for Config {
             data_dir: None,
             backend: BackendChoice::Auto,
             user: None,
+            policy: None,
+            audit: Audit::default(),
+            secrets: Secrets::default(),
+            vault: Vault::default(),
             tls: Tls::default(),
             log: Log::default(),
             sessions: Sessions::default(),
@@ -330,7 +341,7 @@ impl Config {
             self.network.upstream.is_some() || !self.network.upstream_resolves,
             "network.upstream_resolves needs network.upstream"
         );
-        self.tiers.check()?;
+        Tiers::checked(self.tiers.all())?;
         self.viewer.check()
     }
 }

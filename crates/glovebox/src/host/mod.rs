@@ -4,6 +4,7 @@ pub mod advice;
 mod browsers;
 mod choice;
 pub mod monitors;
+mod trust;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +12,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use glovebox_browser::Patience;
-use glovebox_protocol::GuestFile;
 use glovebox_sandbox::image::Images;
 use glovebox_sandbox::jail::JailBackend;
 use glovebox_sandbox::launcher::{Launcher, Setup};
@@ -21,8 +21,8 @@ use glovebox_service::model::Browser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::monitors::Monitors;
+use self::trust::Trust;
 use crate::config::{Config, Seconds};
-use crate::tls;
 
 /// How many times longer the default deadlines are on an emulated processor.
 const EMULATION_FACTOR: u32 = 20;
@@ -35,7 +35,7 @@ pub struct Host<'a> {
     config: &'a Config,
     setup: vm::Setup,
     programs: Programs,
-    trust: Vec<GuestFile>,
+    pub trust: Trust,
 }
 
 /// The folders that a host uses.
@@ -52,7 +52,7 @@ impl<'a> Host<'a> {
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 20), most);
 
-        let trust = trust(config).context("network.ca_certs")?;
+        let trust = Trust::gather(config).context("network.ca_certs")?;
         let (headless, full) = browsers::find(&config.browser);
         let (jail_root, programs) = Root::for_browsers(headless.as_deref(), full.as_deref())?;
         let monitors = Monitors::find(config);
@@ -106,7 +106,7 @@ impl<'a> Host<'a> {
         BrowserSettings {
             shape: self.shape(),
             args: self.config.browser.args.clone(),
-            files: self.trust.clone(),
+            files: self.trust.for_browsers.clone(),
             start_timeout: deadline(sessions.start_timeout_s, 30, emulated),
             patience: Patience {
                 client: sessions.stall_timeout_s.seconds(),
@@ -136,12 +136,4 @@ impl Drop for Host<'_> {
 fn deadline(configured: Option<Seconds>, default_s: u64, emulated: bool) -> Duration {
     let factor = if emulated { EMULATION_FACTOR } else { 1 };
     configured.map_or(Duration::from_secs(default_s) * factor, Seconds::seconds)
-}
-
-fn trust(config: &Config) -> anyhow::Result<Vec<GuestFile>> {
-    let mut authorities = Vec::new();
-    for path in &config.network.ca_certs {
-        authorities.extend(tls::certificates(path)?.iter().map(|der| der.to_vec()));
-    }
-    Ok(glovebox_browser::trust::database(&authorities)?)
 }

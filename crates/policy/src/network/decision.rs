@@ -55,8 +55,8 @@ pub enum Verdict {
 #[derive(Clone, Debug)]
 pub struct Policy {
     operator: Arc<OperatorRules>,
-    own_listeners: Vec<SocketAddr>,
-    session: SessionRules,
+    own_listeners: Arc<[SocketAddr]>,
+    session: Arc<SessionRules>,
 }
 
 /// One way of reaching a destination: the name that was asked for, if any, and one address of it.
@@ -89,7 +89,12 @@ impl Policy {
         own_listeners: &[SocketAddr],
         session: SessionRules,
     ) -> Self {
-        Self { operator, own_listeners: own_listeners.to_vec(), session }
+        Self { operator, own_listeners: own_listeners.into(), session: session.into() }
+    }
+
+    /// The same session under other rules of the operator's.
+    pub fn under(&self, operator: Arc<OperatorRules>) -> Self {
+        Self { operator, ..self.clone() }
     }
 
     /// Judges a destination without a look-up. `host_addresses` are those of the host's interfaces.

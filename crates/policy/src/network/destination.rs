@@ -83,6 +83,14 @@ impl Destination {
         &self.host
     }
 
+    /// Whether it is this machine's loopback, whatever any resolver says.
+    pub fn is_loopback(&self) -> bool {
+        match &self.host {
+            Host::Name(name) => is_localhost(name),
+            Host::Address(ip) => ip.is_loopback(),
+        }
+    }
+
     /// The port.
     pub fn port(&self) -> u16 {
         self.port

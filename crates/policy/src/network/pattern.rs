@@ -10,7 +10,7 @@ use std::{
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::destination::{Host, is_below, is_localhost, parse_port, split_port};
+use super::destination::{Destination, Host, is_below, is_localhost, parse_port, split_port};
 
 /// How much of a refused pattern its error repeats.
 const MAX_QUOTED_CHARS: usize = 80;
@@ -42,6 +42,27 @@ pub struct InvalidPattern(String);
 impl Pattern {
     fn covers_port(&self, port: u16) -> bool {
         self.ports.as_ref().is_none_or(|ports| ports.contains(&port))
+    }
+
+    /// Whether it names `to`, or one of its `addresses`.
+    pub fn matches_any(&self, to: &Destination, addresses: &[IpAddr]) -> bool {
+        self.matches(to) || addresses.iter().any(|ip| self.matches_address(*ip, to.port()))
+    }
+
+    /// Whether this matches a destination as it is spelled, with no look-up.
+    pub(crate) fn matches(&self, to: &Destination) -> bool {
+        match to.host() {
+            Host::Name(name) => self.matches_name(name, to.port()),
+            Host::Address(ip) => self.matches_address(*ip, to.port()),
+        }
+    }
+
+    pub(crate) fn is_one_host(&self) -> bool {
+        match &self.hosts {
+            Hosts::Any | Hosts::Below(_) => false,
+            Hosts::Name(_) => true,
+            Hosts::Range(range) => range.prefix_len() == range.max_prefix_len(),
+        }
     }
 
     pub(super) fn matches_name(&self, name: &str, port: u16) -> bool {

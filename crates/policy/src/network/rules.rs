@@ -76,6 +76,14 @@ pub enum Rule {
     SessionAllow,
     /// The session has too many connections open.
     Connections,
+    /// A request to a secret's host names another one too.
+    SecretHost,
+    /// A secret's host has no certificate that verifies.
+    SecretCertificate,
+    /// A secret's value cannot be read, or its use cannot be recorded.
+    SecretUnavailable,
+    /// A message that would carry a secret, or might bring one back, cannot be read.
+    SecretMessage,
 }
 
 impl Rule {
@@ -94,6 +102,10 @@ impl Rule {
             Self::SessionDeny => "session.deny",
             Self::SessionAllow => "session.allow",
             Self::Connections => "limits.connections",
+            Self::SecretHost => "secret.host",
+            Self::SecretCertificate => "secret.certificate",
+            Self::SecretUnavailable => "secret.unavailable",
+            Self::SecretMessage => "secret.message",
         }
     }
 
@@ -111,6 +123,10 @@ impl Rule {
             Self::SessionDeny => "the destination is on the session's deny list",
             Self::SessionAllow => "the destination is not on the session's allow list",
             Self::Connections => "the session has too many connections open",
+            Self::SecretHost => "the tunnel, the TLS name and the Host header do not name one host",
+            Self::SecretCertificate => "the certificate of a secret's host does not verify",
+            Self::SecretUnavailable => "a secret cannot be used now",
+            Self::SecretMessage => "a message with a secret cannot be read",
         }
     }
 }
@@ -129,6 +145,13 @@ pub struct Denial {
     pub rule: Rule,
     /// The reason in words. The sandbox reads it, so it never tells what a name resolved to.
     pub detail: String,
+}
+
+impl Rule {
+    /// Its denial, with more of the reason.
+    pub fn because(self, cause: impl fmt::Display) -> Denial {
+        Denial { rule: self, detail: format!("{}: {cause}", self.reason()) }
+    }
 }
 
 impl From<Rule> for Denial {

@@ -6,15 +6,18 @@ use std::time::Duration;
 use glovebox_exec::{Cell, Ending, Interpreter, Mode, Output, Ran, Stop, host_api};
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::review::Finding;
+use serde_json::{Value, json};
 use tokio::sync::{Mutex, OwnedMutexGuard, SetOnce, mpsc, watch};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::grants::Grants;
 use super::mirror::Mirror;
 use super::network::Network;
-use super::{LiveKernel, LiveRun, RunHandle, Terms, lock};
-use crate::access::new_id;
+use super::{Call, LiveKernel, LiveRun, Precedent, RunHandle, Terms, lock, record};
+use crate::access::{Share, new_id};
 use crate::admission::Place;
+use crate::audit::Meter;
 use crate::files::Place as FilePlace;
 use crate::model::code::{ErrorType, RunOutcome, Setting};
 use crate::model::{Happening, Start};
@@ -22,6 +25,9 @@ use crate::{AuthorizedSession, Error, FilePath, KeyHolder, RequestId, Service};
 
 /// How long an interrupt gets to work, and then a kill.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// How often the host's counters are read at first.
+const READING: Duration = Duration::from_millis(100);
 
 /// A run that has been checked.
 pub struct Order {
@@ -35,7 +41,10 @@ pub struct Order {
     pub review: Vec<Finding>,
     pub kernel: Option<Arc<LiveKernel>>,
     pub session: Option<AuthorizedSession>,
-    pub files: Vec<(FilePath, String)>,
+    pub files: Vec<(FilePath, Vec<u8>)>,
+    pub secrets: Vec<String>,
+    pub call: Option<Call>,
+    pub precedent: Option<Precedent>,
     pub tools: Vec<String>,
     pub patience: Duration,
     pub request_id: RequestId,
@@ -46,22 +55,26 @@ pub struct Bench {
     pub interpreter: Interpreter,
     pub setting: Setting,
     mirror: Mutex<Mirror>,
-    _place: Place,
+    _place: (Share, Place),
 }
 
 /// A run's hold on its bench, which is empty once the interpreter has ended.
 pub type Seat = OwnedMutexGuard<Option<Bench>>;
 
 impl Service {
-    pub(super) async fn bench(&self, terms: &Terms) -> Result<Bench, Error> {
+    pub(super) async fn bench(&self, who: &KeyHolder, terms: &Terms) -> Result<Bench, Error> {
         self.check_health()?;
         let _place = self
             .0
-            .admission
-            .admit()
+            .take_place(who)
             .await
             .inspect_err(|error| self.0.metrics.refused(error.code()))?;
-        let (interpreter, start) = self.0.workshop.interpreter(terms).await?;
+        let (interpreter, start) = self
+            .0
+            .workshop
+            .interpreter(terms)
+            .instrument(tracing::info_span!(target: "step", "acquire"))
+            .await?;
         let setting = terms.setting(start, interpreter.sandbox.missing_layers());
         let mirror =
             Mirror::new(Arc::clone(&self.0.files), Arc::clone(&interpreter.sandbox), terms);
@@ -70,9 +83,14 @@ impl Service {
 
     /// Gets an interpreter and its files ready, and starts the run.
     pub(crate) async fn begin(&self, order: Order) -> Result<RunHandle, Error> {
+        let asked = Instant::now();
         let seat = match &order.kernel {
             Some(kernel) => kernel.seat().await?,
-            None => Arc::new(Mutex::new(Some(self.bench(&order.terms).await?))).lock_owned().await,
+            None => {
+                Arc::new(Mutex::new(Some(self.bench(&order.who, &order.terms).await?)))
+                    .lock_owned()
+                    .await
+            }
         };
         let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run_"));
         let owners = [
@@ -80,10 +98,21 @@ impl Service {
             order.kernel.as_ref().map(|kernel| &kernel.id),
         ];
         let folder = owners.into_iter().flatten().next().unwrap_or(&id).clone();
-        for (path, text) in &order.files {
-            self.0.files.write(&folder, FilePlace::Exactly(path), None, text.as_bytes()).await?;
+        let mut fields =
+            record::describe(&bench.setting, &order.terms, &*bench.interpreter.sandbox);
+        order.precedent.as_ref().map(|earlier| earlier.compare(&fields["basis"])).transpose()?;
+        for (path, bytes) in &order.files {
+            self.0.files.write(&folder, FilePlace::Exactly(path), None, &bytes[..]).await?;
         }
-        bench.mirror.lock().await.pull(&folder).await?;
+        let inputs = bench.mirror.lock().await.pull(&folder).await?;
+        fields["start_ms"] = (asked.elapsed().as_millis() as u64).into();
+        self.opening(&order, &order.scribe(self, &id), fields, (&folder, &inputs))
+            .await
+            .require()
+            .await?;
+        if order.kernel.is_none() {
+            self.0.metrics.run_started(bench.setting.start, asked.elapsed());
+        }
 
         let (run, stops) = self.enter(id, &order, bench.setting.clone());
         order.kernel.iter().for_each(|kernel| kernel.note(&run));
@@ -91,14 +120,18 @@ impl Service {
             RunHandle::new(Arc::clone(&run), order.patience),
             tracing::info_span!(parent: None, "run", id = run.id),
         );
+        span.follows_from(tracing::Span::current());
         let execution = Box::pin(self.clone().execute(order, seat, folder, run, stops));
         self.0.sessions.spawn(execution.instrument(span));
         Ok(handle)
     }
 
     /// A run that its review has kept from starting.
-    pub(crate) async fn refuse(&self, order: Order) -> RunHandle {
-        let (run, _) = self.enter(new_id("run_"), &order, order.terms.setting(Start::Cold, &[]));
+    pub(crate) async fn refuse(&self, order: Order) -> Result<RunHandle, Error> {
+        let (id, setting) = (new_id("run_"), order.terms.setting(Start::Cold, &[]));
+        let fields = json!({"language": setting.language, "tier": setting.tier});
+        self.opening(&order, &order.scribe(self, &id), fields, ("", &[])).await.require().await?;
+        let (run, _) = self.enter(id, &order, setting);
         let first = order.review.first();
         let outcome = RunOutcome {
             error_type: Some(ErrorType::SecurityViolation),
@@ -111,8 +144,8 @@ impl Service {
             }),
             ..RunOutcome::default()
         };
-        self.conclude(&order, &run, outcome).await;
-        RunHandle::new(run, order.patience)
+        self.conclude(&order, &run, outcome, ("", json!({}))).await;
+        Ok(RunHandle::new(run, order.patience))
     }
 
     fn enter(
@@ -122,7 +155,7 @@ impl Service {
         setting: Setting,
     ) -> (Arc<LiveRun>, mpsc::Receiver<Stop>) {
         let ((stops, stopped), output) = (mpsc::channel(1), watch::Sender::new(Output::new()));
-        let (tenant, review) = (order.who.tenant.clone(), order.review.clone());
+        let (tenant, review) = (order.who.key.tenant.name.clone(), order.review.clone());
         let run = Arc::new(LiveRun {
             id,
             tenant,
@@ -146,12 +179,16 @@ impl Service {
     ) {
         let Some(Bench { interpreter, mirror, .. }) = &mut *seat else { return };
         let (sandbox, key) = (Arc::clone(&interpreter.sandbox), interpreter.key.clone());
-        let network = Network::new(&self.0, &order);
-        let grants = Grants::new(&self, &order, mirror, &folder);
+        let (scribe, meter) = (order.scribe(&self, &run.id), Meter::new(&*sandbox));
+        let network = Network::new(&self.0, &order, &scribe);
+        let grants = Grants::new(&self, &order, &scribe, mirror, &folder);
         let monitor = async {
             let stop = tokio::select! {
-                stop = network.serve(&*sandbox) => stop,
-                _ = host_api::serve(&*sandbox, &key, &grants) => Stop::Violation("host_api.authentication"),
+                stop = network.serve(&*sandbox, &meter) => stop,
+                _ = host_api::serve(&*sandbox, &key, &grants) => {
+                    self.0.metrics.forged_messages.inc();
+                    Stop::Violation("host_api.authentication")
+                }
                 () = self.0.stopping.cancelled() => Stop::Failed("the server was stopped".into()),
             };
             let _ = run.stops.send(stop).await;
@@ -169,7 +206,9 @@ impl Service {
             biased;
             ran = interpreter.run(cell, &run.output, &mut stops) => ran,
             never = monitor => never,
+            never = meter.follow(&*sandbox, READING) => match never {},
         };
+        meter.read(&*sandbox);
 
         let (files, files_lost) = mirror.lock().await.finish(&folder).await;
         let ended = seat.take_if(|bench| !bench.interpreter.is_alive());
@@ -180,20 +219,29 @@ impl Service {
         drop(seat);
         let outcome =
             RunOutcome { files, files_lost, kernel_ended, ..judge(ran, &order, &network) };
-        self.conclude(&order, &run, outcome).await;
+        let measured = json!({"usage": meter.curve(), "left_out": network.left_out()});
+        drop(network);
+        self.conclude(&order, &run, outcome, (&folder, measured)).await;
         if let Some(bench) = ended {
             bench.interpreter.sandbox.destroy().await;
         }
     }
 
-    async fn conclude(&self, order: &Order, run: &LiveRun, outcome: RunOutcome) {
+    async fn conclude(
+        &self,
+        order: &Order,
+        run: &LiveRun,
+        outcome: RunOutcome,
+        (folder, measured): (&str, Value),
+    ) {
+        // The code has run, so its caller is told even if the record has to wait.
+        let _ = self.closing(order, (run, &outcome), folder, measured).await.keep().await;
         let (success, rule, request_id) =
             (outcome.success, outcome.rule.clone(), &order.request_id);
         let Setting { language, tier, isolation, fell_back_from, .. } = run.setting;
         let (fell_back_from, isolation) =
             (fell_back_from.map(|wanted| wanted.to_string()), isolation.to_string());
-        let name =
-            serde_json::json!(outcome.error_type).as_str().unwrap_or("success").to_lowercase();
+        let name = json!(outcome.error_type).as_str().unwrap_or("success").to_lowercase();
         tracing::info!(%request_id, run = run.id, %language, %tier, isolation, fell_back_from, outcome = name, rule, "run ended");
         self.0.metrics.ran(name, fell_back_from.is_some());
         if let Some(session) = &order.session

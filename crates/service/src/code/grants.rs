@@ -9,7 +9,8 @@ use tokio::sync::Mutex;
 
 use super::Order;
 use super::mirror::Mirror;
-use crate::{Error, RequestId, Service, Steps};
+use crate::audit::Scribe;
+use crate::{Error, RequestId, Service, Steps, lock};
 
 /// The grant of a run's own session.
 pub const BROWSER: &str = "browser";
@@ -19,6 +20,7 @@ const MAX_CALLS: u32 = 10_000;
 pub struct Grants<'a> {
     service: &'a Service,
     order: &'a Order,
+    scribe: &'a Scribe,
     mirror: &'a Mutex<Mirror>,
     folder: &'a str,
     calls: AtomicU32,
@@ -28,10 +30,11 @@ impl<'a> Grants<'a> {
     pub fn new(
         service: &'a Service,
         order: &'a Order,
+        scribe: &'a Scribe,
         mirror: &'a Mutex<Mirror>,
         folder: &'a str,
     ) -> Self {
-        Self { service, order, mirror, folder, calls: AtomicU32::new(0) }
+        Self { service, order, scribe, mirror, folder, calls: AtomicU32::new(0) }
     }
 
     async fn browse(&self, name: &str, arguments: Value) -> Result<Value, Error> {
@@ -45,7 +48,7 @@ impl<'a> Grants<'a> {
         let (step, mut mirror) =
             (arguments.try_into().map_err(Error::Invalid)?, self.mirror.lock().await);
         mirror.push(self.folder).await;
-        let acted = self.service.act(session, Steps::One(step)).await?;
+        let acted = self.service.act(session, Steps::One(step), RequestId::random()).await?;
         mirror.pull(self.folder).await?;
         Ok(json!(acted))
     }
@@ -66,10 +69,14 @@ impl Host for Grants<'_> {
         if !self.order.tools.iter().any(|granted| granted == grant) {
             let request_id = RequestId::random();
             tracing::info!(tool = format!("{grant:.64}"), rule = "exec.tools", %request_id, "denied");
+            let fields = json!({"rule": "exec.tools", "route": "host API"});
+            lock(&self.order.who.key.refusals)
+                .note(|| self.scribe.draft("request_denied", &request_id, fields));
             let detail =
                 format!("{grant:.64} is not among the run's tools (exec.tools, {request_id})");
             return Err(Refusal { code: "not_granted", detail });
         }
+        self.order.who.key.admit().map_err(refusal)?;
         if name != grant {
             return Box::pin(self.browse(name, arguments)).await.map_err(refusal);
         }

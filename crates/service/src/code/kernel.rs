@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::json;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,8 +14,9 @@ use super::{LiveRun, Terms, Wishes, lock};
 use crate::access::new_id;
 use crate::model::State;
 use crate::model::code::{Kernel, NewKernel};
+use crate::model::security::KeyScope;
 use crate::plan::within;
-use crate::{Error, KeyHolder, Service};
+use crate::{Error, KeyHolder, RequestId, Service};
 
 /// How long a run waits for the one before it.
 const TURN: Duration = Duration::from_secs(30);
@@ -37,20 +39,32 @@ impl Service {
         &self,
         who: &KeyHolder,
         request: NewKernel,
+        request_id: RequestId,
     ) -> Result<Kernel, Error> {
         let (NewKernel { language, tier, memory_mb, min_isolation, idle_timeout_s }, workshop) =
             (request, &self.0.workshop);
-        let longest = workshop.settings.kernel_idle_s;
+        let (tenant, rules, longest) =
+            (who.tenant_for(KeyScope::Exec)?, who.rules(), workshop.settings.kernel_idle_s);
         let idle_timeout_s =
             within("idle_timeout_s", idle_timeout_s.unwrap_or(longest), 1..=longest)?;
         let terms = workshop.terms(
+            &rules,
             language,
             &Wishes { level: tier, memory_mb, min_isolation, is_operators: false },
         )?;
-        let bench = self.bench(&terms).await?;
+        let bench = self.bench(who, &terms).await?;
 
         let (id, setting, sandbox) =
             (new_id("krn_"), bench.setting.clone(), Arc::clone(&bench.interpreter.sandbox));
+        let scribe = self.0.audit.scribe(&who.key, json!({"kernel_id": id}));
+        scribe
+            .draft(
+                "kernel_started",
+                &request_id,
+                super::record::describe(&setting, &terms, &*sandbox),
+            )
+            .require()
+            .await?;
         let shown = Kernel {
             id: id.clone(),
             state: State::Running,
@@ -60,7 +74,7 @@ impl Service {
         };
         let kernel = Arc::new(LiveKernel {
             id: id.clone(),
-            tenant: who.tenant.clone(),
+            tenant: tenant.into(),
             terms,
             shown: shown.clone(),
             bench: Arc::new(Some(bench).into()),
@@ -69,7 +83,7 @@ impl Service {
             ended: SetOnce::new(),
         });
         lock(&workshop.kernels).insert(id, Arc::clone(&kernel));
-        let lifetime = workshop.settings.kernel_lifetime;
+        let lifetime = Duration::from_secs(rules.limits.max_timeout_s.into());
         self.0.sessions.spawn(async move {
             let rule = tokio::select! {
                 biased;
@@ -82,6 +96,7 @@ impl Service {
             sandbox.destroy().await;
             kernel.bench.lock().await.take();
             tracing::info!(kernel = kernel.id, rule, "kernel ended");
+            scribe.draft("kernel_ended", &RequestId::random(), json!({"rule": rule})).note();
             let _ = kernel.ended.set(Instant::now());
         });
         Ok(shown)
@@ -121,8 +136,8 @@ impl LiveKernel {
         lock(&self.latest).1 = Instant::now();
     }
 
-    /// Its interpreter has gone.
-    pub(super) fn mark_ended(&self) {
+    /// Has it end, without waiting for that.
+    pub fn mark_ended(&self) {
         self.stop.cancel();
     }
 

@@ -43,8 +43,8 @@ impl Mirror {
         Self { files, sandbox, disk_mb, patience, known, changed, lost }
     }
 
-    /// Copies what is new in the host's `folder` into the sandbox.
-    pub async fn pull(&mut self, folder: &str) -> Result<(), Error> {
+    /// Copies what is new in the host's `folder` into the sandbox, and says what that was.
+    pub async fn pull(&mut self, folder: &str) -> Result<Vec<FileEntry>, Error> {
         timeout(self.patience, self.copy_in(folder)).await.map_err(not_copied)?
     }
 
@@ -66,7 +66,7 @@ impl Mirror {
         (changed.collect(), std::mem::take(&mut self.lost))
     }
 
-    async fn copy_in(&mut self, folder: &str) -> Result<(), Error> {
+    async fn copy_in(&mut self, folder: &str) -> Result<Vec<FileEntry>, Error> {
         let entries = self.files.list(folder).await?;
         let megabytes = entries.iter().map(|entry| entry.size).sum::<u64>().div_ceil(1 << 20);
         if megabytes > self.disk_mb.into() {
@@ -91,6 +91,8 @@ impl Mirror {
                 copied.insert(&entry.path, (path, version(&found)));
             }
         }
+        let new =
+            entries.iter().filter(|entry| copied.contains_key(&entry.path)).cloned().collect();
         if !copied.is_empty() {
             for listed in guest::list_files(&*self.sandbox).await.map_err(not_copied)?.0 {
                 self.known.extend(
@@ -100,7 +102,7 @@ impl Mirror {
                 );
             }
         }
-        Ok(())
+        Ok(new)
     }
 
     async fn copy_out(&mut self, folder: &str) -> Result<(), Error> {

@@ -5,18 +5,18 @@ mod grants;
 mod kernel;
 mod mirror;
 mod network;
+mod record;
 mod registry;
 mod run;
 mod terms;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use glovebox_exec::tools::Tool;
 use glovebox_exec::{Interpreter, Recipe, Trust};
-use glovebox_policy::review::{Language, Response};
-use glovebox_policy::tiers::{Level, Tier};
+use glovebox_policy::review::Language;
 use glovebox_sandbox::{Backend, Pool};
 use glovebox_store::Store;
 use tokio::sync::Semaphore;
@@ -25,11 +25,13 @@ use tokio_util::sync::CancellationToken;
 pub use self::execute::Order;
 pub use self::grants::BROWSER;
 pub use self::kernel::LiveKernel;
+pub use self::record::{Call, Precedent};
 use self::registry::Registry;
 pub use self::run::{LiveRun, Progress, RunHandle};
 pub use self::terms::{Terms, Wishes};
-use crate::Error;
+use crate::access::Tenant;
 use crate::model::Start;
+use crate::{Error, lock};
 
 /// The most ended runs and kernels that are remembered, and the most bytes of the runs' output.
 const MAX_REMEMBERED: usize = 10_000;
@@ -42,20 +44,12 @@ pub struct CodeSettings {
     pub backends: Vec<Arc<dyn Backend>>,
     /// The languages that its jails lack.
     pub missing_in_jails: Vec<Language>,
-    /// `low`, `medium` and `high`.
-    pub tiers: [Tier; 3],
-    /// The tier of code that names none, and the loosest that a caller may name.
-    pub level: Level,
-    /// What is done about risky calls.
-    pub review: Response,
     /// How many interpreters of each language are kept warm, once it has been used.
     pub pool: usize,
     /// The languages that are warm from the start.
     pub warm: Vec<Language>,
     /// How long a kernel may go without a run, unless it asks for less.
     pub kernel_idle_s: u32,
-    /// How long a kernel may live.
-    pub kernel_lifetime: Duration,
     /// The deadline for a sandbox and its interpreter together.
     pub start_timeout: Duration,
     /// How fast a virtual machine may read its image, in MiB a second.
@@ -72,13 +66,9 @@ impl Default for CodeSettings {
         Self {
             backends: Vec::new(),
             missing_in_jails: Vec::new(),
-            tiers: [Level::Low, Level::Medium, Level::High].map(Tier::standard),
-            level: Level::Medium,
-            review: Response::Note,
             pool: 0,
             warm: Vec::new(),
             kernel_idle_s: 600,
-            kernel_lifetime: Duration::from_secs(86_400),
             start_timeout: Duration::from_secs(30),
             read_mb_s: 1024,
             trust: Arc::default(),
@@ -92,26 +82,31 @@ pub struct Workshop {
     pub settings: CodeSettings,
     pub tools: Registry,
     starts: Arc<Semaphore>,
-    /// They hold interpreters of the default tier.
-    pools: Mutex<HashMap<Language, Arc<Pool<Recipe>>>>,
+    /// The pools hold interpreters of this tenant's default tier.
+    usual: Arc<Tenant>,
+    pools: Mutex<HashMap<Language, Shelf>>,
     runs: Mutex<run::Ledger>,
     kernels: Mutex<HashMap<String, Arc<LiveKernel>>>,
     draining: CancellationToken,
 }
 
+/// A pool, and what its interpreters are like.
+type Shelf = (Terms, Arc<Pool<Recipe>>);
+
 impl Workshop {
     /// `starts` is shared with the browsers.
     pub async fn open(
         settings: CodeSettings,
+        usual: Arc<Tenant>,
         starts: Arc<Semaphore>,
         store: &Store,
         draining: CancellationToken,
     ) -> Result<Self, Error> {
         let tools = Registry::open(&settings.tools, store.clone()).await?;
         let (pools, runs, kernels) = Default::default();
-        let workshop = Self { settings, tools, starts, pools, runs, kernels, draining };
+        let workshop = Self { settings, tools, starts, usual, pools, runs, kernels, draining };
         for &language in &workshop.settings.warm {
-            match workshop.terms(language, &Wishes::default()) {
+            match workshop.terms(&workshop.usual.rules(), language, &Wishes::default()) {
                 Ok(terms) => drop(workshop.pool(&terms)),
                 Err(error) => tracing::warn!(%language, %error, "no interpreter is kept warm"),
             }
@@ -121,25 +116,27 @@ impl Workshop {
 
     /// How many interpreters are warm.
     pub fn ready(&self) -> usize {
-        lock(&self.pools).values().map(|pool| pool.ready()).sum()
+        lock(&self.pools).values().map(|(_, pool)| pool.ready()).sum()
     }
 
     fn pool(&self, terms: &Terms) -> Option<Arc<Pool<Recipe>>> {
-        let Recipe { language, backend, memory_mb, .. } = &terms.recipe;
-        let usual = self.terms(*language, &Wishes::default()).ok()?;
-        let is_usual = terms.level == usual.level
-            && *memory_mb == usual.recipe.memory_mb
-            && Arc::ptr_eq(backend, &usual.recipe.backend);
+        let language = terms.recipe.language;
+        let usual = self.terms(&self.usual.rules(), language, &Wishes::default()).ok()?;
+        let mut pools = lock(&self.pools);
+        // A new policy may have changed the tier.
+        pools.retain(|other, (stocked, _)| *other != language || stocked.starts_like(&usual));
         let new = || {
-            let (backend, shape) = (Arc::clone(backend), usual.recipe.shape());
+            let (backend, shape) = (Arc::clone(&usual.recipe.backend), usual.recipe.shape());
             tokio::spawn(
                 self.draining
                     .clone()
                     .run_until_cancelled_owned(async move { backend.prepare(shape).await }),
             );
-            Arc::new(Pool::new(usual.recipe, self.settings.pool, None, self.draining.clone()))
+            let pool =
+                Pool::new(usual.recipe.clone(), self.settings.pool, None, self.draining.clone());
+            (usual.clone(), Arc::new(pool))
         };
-        is_usual.then(|| Arc::clone(lock(&self.pools).entry(*language).or_insert_with(new)))
+        terms.starts_like(&usual).then(|| Arc::clone(&pools.entry(language).or_insert_with(new).1))
     }
 
     /// A refill imports libraries that the code may not want, so nobody waits for one.
@@ -181,8 +178,4 @@ impl Workshop {
         let retention = if kernels.len() > MAX_REMEMBERED { Duration::ZERO } else { retention };
         kernels.retain(|_, kernel| kernel.ended.get().is_none_or(|at| at.elapsed() < retention));
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

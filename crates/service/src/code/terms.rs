@@ -7,6 +7,7 @@ use glovebox_exec::Recipe;
 use glovebox_policy::Isolation;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::review::Language;
+use glovebox_policy::tenant::Rules;
 use glovebox_policy::tiers::Level;
 
 use super::Workshop;
@@ -37,15 +38,20 @@ pub struct Terms {
 }
 
 impl Workshop {
-    pub fn terms(&self, language: Language, wishes: &Wishes) -> Result<Terms, Error> {
-        let (settings, level) = (&self.settings, wishes.level.unwrap_or(self.settings.level));
-        if level < settings.level && !wishes.is_operators {
-            let loosest = settings.level;
+    pub fn terms(
+        &self,
+        rules: &Rules,
+        language: Language,
+        wishes: &Wishes,
+    ) -> Result<Terms, Error> {
+        let (settings, level) = (&self.settings, wishes.level.unwrap_or(rules.level));
+        if level < rules.level && !wishes.is_operators {
+            let loosest = rules.level;
             return Err(Error::TooLoose(format!(
                 "tier may be {loosest} or stricter, unless the operator lowers exec.tier"
             )));
         }
-        let tier = settings.tiers[level as usize];
+        let tier = rules.tiers[level as usize];
         let memory_mb = within(
             "memory_mb",
             wishes.memory_mb.unwrap_or(tier.memory_mb),
@@ -75,6 +81,13 @@ impl Workshop {
 }
 
 impl Terms {
+    /// Whether an interpreter that was started for one will do for the other.
+    pub fn starts_like(&self, other: &Self) -> bool {
+        let (one, other) = (&self.recipe, &other.recipe);
+        (one.tier, one.memory_mb) == (other.tier, other.memory_mb)
+            && Arc::ptr_eq(&one.backend, &other.backend)
+    }
+
     pub fn timeout(&self, asked_s: Option<u32>) -> Result<Duration, Error> {
         let tier = &self.recipe.tier;
         Ok(Duration::from_secs(

@@ -9,7 +9,7 @@ pub(crate) mod transfers;
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tempfile::TempPath;
@@ -19,8 +19,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 pub use self::path::FilePath;
-use crate::Error;
 use crate::model::FileEntry;
+use crate::{Error, lock};
 
 const MAX_FILES: usize = 1000;
 const CHUNK: usize = 256 << 10;
@@ -273,8 +273,4 @@ fn stored(error: io::Error) -> Error {
         ErrorKind::StorageFull => Error::DiskFull,
         _ => Error::internal(error),
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -16,6 +16,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::{FilePath, Files, Place, STALL, lock};
+use crate::access::{Crossing, Tenant};
 use crate::events::Journal;
 use crate::model::{Download, DownloadState, FileEntry, Happening};
 use crate::{Error, RequestId};
@@ -29,6 +30,7 @@ const COPY_TIMEOUT: Duration = Duration::from_secs(600);
 /// One running session's transfers.
 pub struct Transfers {
     session: String,
+    tenant: Arc<Tenant>,
     files: Arc<Files>,
     /// Clients may hold this long after the session has ended, and must not keep its sandbox.
     sandbox: Weak<dyn Sandbox>,
@@ -63,7 +65,7 @@ impl Downloads {
 
 impl Transfers {
     pub fn new(
-        session: String,
+        (session, tenant): (String, Arc<Tenant>),
         files: Arc<Files>,
         sandbox: Arc<dyn Sandbox>,
         journal: Arc<Journal>,
@@ -72,7 +74,7 @@ impl Transfers {
         let (barriers, waiting) = mpsc::channel(1);
         let ((downloads, staged), sandbox) = (Default::default(), Arc::downgrade(&sandbox));
         (
-            Self { session, files, sandbox, journal, watcher, downloads, barriers, staged },
+            Self { session, tenant, files, sandbox, journal, watcher, downloads, barriers, staged },
             Inbox { news, barriers: waiting },
         )
     }
@@ -115,6 +117,7 @@ impl Transfers {
 
     /// Gives the sandbox its own copy of a file, and returns its path there.
     pub async fn copy_in(&self, path: &FilePath) -> Result<String, Error> {
+        self.tenant.check_permits(Crossing::Upload)?;
         let (file, found) = self.files.read(&self.session, path).await?;
         let (version, inside) =
             ((found.ino(), found.mtime(), found.mtime_nsec()), format!("{}/{path}", layout::FILES));
@@ -217,11 +220,12 @@ impl Transfers {
     }
 
     async fn copy_out(&self, id: &str, name: &str) -> Result<FileEntry, Error> {
-        let taken = timeout(
-            STALL,
-            guest::take_file(&*self.sandbox()?, format!("{}/{id}", layout::DOWNLOADS)),
-        )
-        .await;
+        let (sandbox, inside) = (self.sandbox()?, format!("{}/{id}", layout::DOWNLOADS));
+        if let Err(refusal) = self.tenant.check_permits(Crossing::Download) {
+            let _ = timeout(STALL, guest::remove_file(&*sandbox, inside)).await;
+            return Err(refusal);
+        }
+        let taken = timeout(STALL, guest::take_file(&*sandbox, inside)).await;
         let taken = taken
             .map_err(|error| error.to_string())
             .and_then(|taken| taken.map_err(|error| error.to_string()));
@@ -234,6 +238,9 @@ impl Transfers {
 impl page::Uploads for Transfers {
     async fn stage(&self, path: &str) -> Result<String, page::Error> {
         let staged = async { self.copy_in(&FilePath::parse(path)?).await };
-        staged.await.map_err(|error| page::Error::Invalid(format!("paths: {error}")))
+        staged.await.map_err(|error| match error {
+            Error::Refused { rule, detail } => page::Error::Forbidden { rule, detail },
+            _ => page::Error::Invalid(format!("paths: {error}")),
+        })
     }
 }

@@ -39,6 +39,11 @@ pub struct NewRun {
     /// What it may reach through the proxy. With nothing in `allow`, that is nothing.
     #[schema(value_type = Option<NetworkRules>)]
     pub network: Option<SessionRules>,
+    /// The names of the secrets that it may use, by their placeholders. Without `network`, it may
+    /// reach their hosts.
+    #[serde(default)]
+    #[schema(max_items = 64)]
+    pub secrets: Vec<String>,
     /// Runs it in this kernel, instead of a fresh sandbox.
     pub kernel_id: Option<String>,
     /// Makes this session's files its working folder.

@@ -1,6 +1,7 @@
 //! The shapes that the API accepts and answers. Their comments are the OpenAPI descriptions.
 
 pub mod code;
+pub mod security;
 mod viewing;
 
 use std::fmt;
@@ -36,6 +37,9 @@ pub struct NewSession {
     /// Narrows what the operator lets sessions reach.
     #[schema(value_type = Option<NetworkRules>)]
     pub network: Option<SessionRules>,
+    /// The names of the secrets that it may use, by their placeholders.
+    #[schema(max_items = 64)]
+    pub secrets: Option<Vec<String>>,
     /// Keeps a video of it.
     pub record: Option<bool>,
     /// The caller's own notes, at most 16 KiB as JSON.
@@ -96,7 +100,8 @@ pub struct Session {
     pub id: String,
     /// Whether it still runs.
     pub state: State,
-    /// A browser-level CDP WebSocket, with a token for this session alone. Null once ended.
+    /// A browser-level CDP WebSocket, with a token for this session alone. Null once ended, and for
+    /// a key that may not speak CDP.
     #[schema(required)]
     pub cdp_url: Option<String>,
     /// Where a person can watch and take control. Null once ended, or once the link `main` is
@@ -156,6 +161,9 @@ pub struct Facts {
     /// Its own network rules.
     #[schema(value_type = NetworkRules)]
     pub network: SessionRules,
+    /// The secrets that it may use.
+    #[serde(default)]
+    pub secrets: Vec<String>,
     /// Whether it is recorded.
     #[serde(default)]
     pub record: bool,
@@ -280,6 +288,8 @@ pub enum Happening {
         fell_back_from: Option<String>,
         rule: Option<String>,
     },
+    /// A secret went to a host: `mode` says how.
+    SecretUsed { name: String, host: String, port: u16, mode: String, request_id: String },
     /// The recording's first frame.
     RecordingStarted {},
     /// The recording ended before the session did.
@@ -408,4 +418,4 @@ macro_rules! display_as_in_json {
     )*};
 }
 
-display_as_in_json!(Browser, State, Start, EndReason);
+display_as_in_json!(Browser, State, Start, EndReason, security::KeyScope);

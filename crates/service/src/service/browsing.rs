@@ -1,10 +1,8 @@
-//! The use cases of seeing, acting, and moving files.
-
-use std::time::Duration;
+//! The use cases of seeing, and of moving files.
 
 use glovebox_browser::CallError;
 use glovebox_browser::page::model::{
-    ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery, Step,
+    ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
 use glovebox_browser::page::{self, Pages};
 use tokio::fs::File;
@@ -12,20 +10,9 @@ use tokio::io::AsyncRead;
 
 use super::Service;
 use crate::files::Place;
-use crate::model::{Acted, FileEntry, Log};
+use crate::model::{FileEntry, Log};
 use crate::session::Live;
 use crate::{AuthorizedSession, Error, FilePath};
-
-/// How long an action waits for the downloads that it has started.
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(5);
-
-/// What to do.
-pub enum Steps {
-    /// One action, whose failure is an error.
-    One(Step),
-    /// Several, whose failure is part of the answer.
-    List(Vec<Step>),
-}
 
 impl Service {
     /// Describes the session's current tab.
@@ -36,30 +23,6 @@ impl Service {
     ) -> Result<Snapshot, Error> {
         let live = self.0.running(session).await?;
         live.explain(live.pages().await?.snapshot(query).await).await
-    }
-
-    /// Acts in the session's current tab.
-    pub async fn act(&self, session: &AuthorizedSession, steps: Steps) -> Result<Acted, Error> {
-        let live = self.0.running(session).await?;
-        let (pages, downloads, denials) =
-            (live.pages().await?, live.transfers.mark(), live.journal.denial_mark());
-        live.control.check_agent_drives()?;
-        let outcome = match steps {
-            Steps::One(step) => pages.act(step, &live.transfers).await,
-            Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
-        };
-        let denied = live.journal.denials_since(denials);
-        let page = match (outcome, denied.last()) {
-            (Err(page::Error::Navigation(why)), Some(denial)) if why.contains("TUNNEL") => {
-                return Err(Error::Denied(denial.clone()));
-            }
-            (outcome, _) => live.explain(outcome).await?,
-        };
-        Ok(Acted {
-            page,
-            denied,
-            downloads: live.transfers.since(downloads, DOWNLOAD_PATIENCE * live.slowness).await,
-        })
     }
 
     /// A picture of the session's current tab.
@@ -121,7 +84,9 @@ impl Service {
     ) -> Result<FileEntry, Error> {
         let live = self.0.running(session).await?;
         let entry = self.0.files.write(&session.id, Place::Exactly(path), size, content).await?;
-        if let Err(error) = live.transfers.copy_in(path).await {
+        if live.tenant.rules().permit.uploads
+            && let Err(error) = live.transfers.copy_in(path).await
+        {
             live.journal.limit_enforced(
                 "limits.disk_mb",
                 &format!("{path} is stored, but {error}"),
@@ -155,13 +120,13 @@ impl Service {
 }
 
 impl Live {
-    async fn pages(&self) -> Result<&Pages, Error> {
-        self.explain(self.pages.get_or_try_init(|| Pages::open(&self.relay, self.slowness)).await)
-            .await
+    pub(crate) async fn pages(&self) -> Result<&Pages, Error> {
+        let open = || Pages::open(&self.relay, self.wallet.clone(), self.slowness);
+        self.explain(self.pages.get_or_try_init(open).await).await
     }
 
     /// A browser that has gone ends its session, and the reason for that is the better error.
-    async fn explain<T>(&self, outcome: Result<T, page::Error>) -> Result<T, Error> {
+    pub(crate) async fn explain<T>(&self, outcome: Result<T, page::Error>) -> Result<T, Error> {
         match outcome {
             Err(page::Error::Browser(CallError::Gone)) => {
                 Err(Error::Ended(self.ended.wait().await.reason))

@@ -1,45 +1,49 @@
 //! The service's front: every use case, each taking the proof of permission that it needs.
 
+mod acting;
+mod auditing;
 mod browsing;
 mod code;
 mod lifecycle;
+mod pruning;
+mod security;
+mod tools;
 mod viewing;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use glovebox_browser::{Scope, tabs};
 use glovebox_egress::Egress;
+use glovebox_policy::tenant::DEFAULT;
 use glovebox_sandbox::{Backend, MissingLayer, Pool, guest};
-use glovebox_store::Store;
-use jiff::Timestamp;
+use glovebox_store::{Keyring, Store};
+use serde_json::json;
 use tokio::sync::{OnceCell, Semaphore};
-use tokio::time::{interval, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::browsing::Steps;
+pub use self::acting::{Steps, observed};
 pub use self::code::Folder;
-use crate::access::Access;
+use crate::access::{Access, Keys, Tenants};
 use crate::admission::Admission;
+use crate::audit::Audit;
 use crate::browsers::Browsers;
 use crate::code::Workshop;
 use crate::files::Files;
 use crate::metrics::Metrics;
+use crate::model::security::KeyScope;
 use crate::model::{
     Browser, EndReason, Event, EventQuery, NewSession, Page, Session, SessionQuery, Status,
 };
-use crate::plan::Plan;
 use crate::records::Records;
+use crate::secrets::Safe;
 use crate::session::{End, Leash, Live};
 use crate::viewing::Studio;
 use crate::{
-    AuthorizedSession, Caller, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs,
+    AuthorizedSession, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs, lock,
 };
-
-/// How often old records and files are deleted.
-const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
 /// A handle on the service.
 #[derive(Clone)]
@@ -52,9 +56,15 @@ pub(crate) struct Inner {
     records: Records,
     pub files: Arc<Files>,
     studio: Arc<Studio>,
-    pub workshop: Arc<Workshop>,
+    pub workshop: Workshop,
     access: Access,
-    pub admission: Admission,
+    tenants: Tenants,
+    pub audit: Audit,
+    keyring: Keyring,
+    pub safe: Arc<Safe>,
+    admission: Admission,
+    /// Bounds the starts of sandboxes that are under way.
+    starts: Arc<Semaphore>,
     pub metrics: Metrics,
     headless: Pool<Browsers>,
     full: Pool<Browsers>,
@@ -71,15 +81,25 @@ pub(crate) struct Inner {
 impl Service {
     /// Closes the records of an earlier run, and returns once a browser has started.
     pub async fn start(
-        settings: Settings,
+        mut settings: Settings,
         backend: Arc<dyn Backend>,
         egress: Egress,
-        store: Store,
+        (store, keyring): (Store, Keyring),
         admin: KeyHash,
     ) -> Result<Self, Error> {
+        let (tenants, metrics) = (Tenants::default(), Metrics::default());
+        tenants.apply(std::mem::take(&mut settings.policy));
+        settings.browsers = settings.browsers.within(tenants.get(DEFAULT).rules().limits);
+        let access = Access::new(Keys::open(admin, &tenants, &store).await?);
+        let safe =
+            Arc::new(Safe::open(settings.secrets.clone(), store.clone(), keyring.clone()).await?);
+        let audit =
+            Audit::start(settings.audit.clone(), store.clone(), keyring.clone(), metrics.clone());
         let records = Records::new(store);
-        for id in records.store.open_sessions().await? {
+        for (id, tenant) in records.store.open_sessions().await? {
             let end = End::new(EndReason::ServerCrashed, "the server died while it ran");
+            let fields = json!({"session_id": id, "end_reason": end.reason});
+            audit.own(&tenant).draft("session_ended", &end.request_id, fields).keep().await?;
             records.end(&id, &end).await?;
         }
 
@@ -105,29 +125,24 @@ impl Service {
         let files = Arc::new(Files::open(settings.files.clone()).await.map_err(Error::internal)?);
         let studio = Studio::open(settings.viewer.clone(), settings.media.clone());
         let studio = Arc::new(studio.map_err(Error::internal)?);
+        let (code, usual) = (settings.code.clone(), tenants.get(DEFAULT));
         let workshop =
-            Workshop::open(settings.code.clone(), starts, &records.store, draining.clone());
-        let workshop = Arc::new(workshop.await?);
-        let kept = (Arc::clone(&files), Arc::clone(&studio), Arc::clone(&workshop));
-        let pruning = prune(records.store.clone(), settings.retention, kept);
-        let stopped = draining.clone().cancelled_owned();
-        // Stopping comes first, or a query that the closing store has failed would be logged.
-        tokio::spawn(async {
-            tokio::select! {
-                biased;
-                () = stopped => {}
-                () = pruning => {}
-            }
-        });
-        Ok(Self(Arc::new(Inner {
+            Workshop::open(code, usual, Arc::clone(&starts), &records.store, draining.clone())
+                .await?;
+        let inner = Arc::new(Inner {
             admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
-            access: Access::new(admin),
-            metrics: Metrics::default(),
             live: Mutex::default(),
             protocol: OnceCell::new(),
             stopping: CancellationToken::new(),
             sessions: TaskTracker::new(),
             settings,
+            access,
+            tenants,
+            audit,
+            keyring,
+            safe,
+            starts,
+            metrics,
             backend,
             egress,
             records,
@@ -138,22 +153,19 @@ impl Service {
             full,
             probed,
             draining,
-        })))
-    }
-
-    /// Checks a key or a session's token.
-    pub fn authenticate(&self, credential: &str) -> Result<Caller, Error> {
-        self.0.access.authenticate(credential)
+        });
+        tokio::spawn(Arc::clone(&inner).keep_pruning());
+        Ok(Self(inner))
     }
 
     /// The token of a session that the caller was just shown.
     pub fn token(&self, session: &AuthorizedSession) -> String {
-        self.0.access.token(&session.id)
+        self.0.access.token(session)
     }
 
     /// Succeeds while new sessions are taken.
     pub fn check_health(&self) -> Result<(), Error> {
-        if self.0.draining.is_cancelled() { Err(Error::Draining) } else { Ok(()) }
+        if self.0.draining.is_cancelled() { Err(Error::Draining) } else { self.0.audit.check() }
     }
 
     /// What the default browser says of itself.
@@ -167,13 +179,33 @@ impl Service {
     }
 
     /// The figures, in the OpenMetrics text format.
-    pub fn metrics(&self, _: &KeyHolder) -> String {
-        let browsers = self.0.headless.ready() + self.0.full.ready();
-        self.0.metrics.render(self.0.live().len(), browsers, self.0.workshop.ready())
+    pub fn metrics(&self, who: &KeyHolder) -> Result<String, Error> {
+        who.key.need(KeyScope::Metrics)?;
+        let Inner { settings, backend, headless, full, workshop, audit, metrics, .. } = &*self.0;
+        Ok(metrics.render(&[
+            ("sessions_running", "Sessions that are running", self.0.live().len()),
+            ("sessions_max", "The most sessions, runs and kernels at once", settings.max_sessions),
+            ("pool_ready", "Browsers that are warm", headless.ready() + full.ready()),
+            ("pool_size", "Browsers that should be warm", settings.pool),
+            ("interpreters_ready", "Interpreters that are warm", workshop.ready()),
+            (
+                "sandboxes_leaked",
+                "Sandboxes that could not be reclaimed",
+                backend.leaked() as usize,
+            ),
+            (
+                "audit_writable",
+                "Whether the audit log can be written",
+                audit.check().is_ok().into(),
+            ),
+        ]))
     }
 
-    /// What the server runs on, and how full it is.
-    pub fn status(&self, _: &KeyHolder) -> Status {
+    /// What the server runs on, and how full it is. Only the administrator counts others' sessions.
+    pub fn status(&self, who: &KeyHolder) -> Status {
+        let is_shown =
+            |live: &&Arc<Live>| who.key.is_admins() || live.tenant.name == who.key.tenant.name;
+        let share = who.rules().limits.sessions.filter(|_| !who.key.is_admins());
         let Inner { settings, backend, headless, full, probed, .. } = &*self.0;
         Status {
             version: env!("CARGO_PKG_VERSION"),
@@ -182,11 +214,11 @@ impl Service {
             emulated: backend.describe().emulated,
             missing_layers: probed.1.iter().map(Into::into).collect(),
             browser_version: probed.0.product.chars().take(100).collect(),
-            sessions_running: self.0.live().len(),
-            sessions_max: settings.max_sessions,
+            sessions_running: self.0.live().values().filter(is_shown).count(),
+            sessions_max: settings.max_sessions.min(share.unwrap_or(u32::MAX) as usize),
             pool_ready: headless.ready() + full.ready(),
             pool_size: settings.pool,
-            draining: self.check_health().is_err(),
+            draining: self.0.draining.is_cancelled(),
         }
     }
 
@@ -207,10 +239,9 @@ impl Service {
         Ok(protocol.get_or_try_init(in_time).await?)
     }
 
-    /// Fails as creating this session would for being what it is, and allocates nothing.
-    pub fn check(&self, request: NewSession) -> Result<(), Error> {
-        let plan = Plan::new(request, &self.0.settings, self.0.backend.describe())?;
-        plan.browser.program(&*self.0.backend).map(drop)
+    /// Fails as connecting to this new session would for being what it is, and allocates nothing.
+    pub fn check(&self, who: &KeyHolder, request: NewSession) -> Result<(), Error> {
+        who.key.need_cdp().and(self.0.plan(who, request).map(drop))
     }
 
     /// Creates a session that outlives the request.
@@ -233,11 +264,12 @@ impl Service {
         request_id: RequestId,
     ) -> Result<Connection, Error> {
         // It cannot be forgotten, and a local browser would wait for its script too.
-        request
-            .idle_timeout_s
-            .get_or_insert(request.timeout_s.unwrap_or(self.0.settings.timeout_s));
+        let usual = self.0.settings.timeout_s.min(who.rules().limits.max_timeout_s);
+        request.idle_timeout_s.get_or_insert(request.timeout_s.unwrap_or(usual));
+        who.key.need_cdp()?;
         let (_, live, leash) = self.0.create(who, request, request_id.clone()).await?;
-        Connection::open(live, Scope::Browser, Some(leash), request_id).await
+        Connection::open((&self.0.audit, &who.key), live, Scope::Browser, Some(leash), request_id)
+            .await
     }
 
     /// Creates a session for a `client` of the given kind, which ends when its leash is dropped.
@@ -245,18 +277,21 @@ impl Service {
         &self,
         who: &KeyHolder,
         client: &str,
+        secrets: Vec<String>,
         request_id: RequestId,
     ) -> Result<(AuthorizedSession, Leash), Error> {
-        let Settings { max_timeout_s, timeout_s, idle_timeout_s, .. } = self.0.settings;
+        let Settings { timeout_s, idle_timeout_s, .. } = self.0.settings;
+        let max_timeout_s = who.rules().limits.max_timeout_s;
         // A person may take a while between two turns of a conversation.
         let request = NewSession {
             timeout_s: Some(max_timeout_s),
             idle_timeout_s: Some(timeout_s.max(idle_timeout_s).min(max_timeout_s)),
             metadata: Some([("client".into(), client.into())].into_iter().collect()),
+            secrets: Some(secrets),
             ..NewSession::default()
         };
         let (session, _, leash) = self.0.create(who, request, request_id).await?;
-        Ok((who.session(&session.id), leash))
+        Ok((who.session(&session.id)?, leash))
     }
 
     /// Connects a CDP client to a running session.
@@ -266,11 +301,14 @@ impl Service {
         scope: Scope,
         request_id: RequestId,
     ) -> Result<Connection, Error> {
-        Connection::open(self.0.running(session).await?, scope, None, request_id).await
+        session.key.need_cdp()?;
+        let live = self.0.running(session).await?;
+        Connection::open((&self.0.audit, &session.key), live, scope, None, request_id).await
     }
 
     /// The tabs of a running session.
     pub async fn tabs(&self, session: &AuthorizedSession) -> Result<Tabs, Error> {
+        session.key.need_cdp().and(self.0.audit.check())?;
         self.0.running(session).await.map(Tabs)
     }
 
@@ -320,47 +358,24 @@ impl Service {
     pub async fn stop(&self) {
         self.0.stopping.cancel();
         self.drain().await;
+        self.0.audit.close().await;
         self.0.records.store.close().await;
     }
 }
 
 impl Inner {
     fn live(&self) -> MutexGuard<'_, HashMap<String, Arc<Live>>> {
-        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.live)
     }
 
     pub async fn running(&self, session: &AuthorizedSession) -> Result<Arc<Live>, Error> {
         let live = self.live().get(&session.id).cloned();
-        match live.filter(|live| live.tenant == session.tenant) {
+        match live.filter(|live| live.tenant.name == session.tenant()) {
             Some(live) => Ok(live),
             None => {
                 let reason = self.records.session(session).await?.end_reason;
                 Err(Error::Ended(reason.unwrap_or(EndReason::ServerCrashed)))
             }
-        }
-    }
-}
-
-async fn prune(
-    store: Store,
-    retention: Duration,
-    (files, studio, workshop): (Arc<Files>, Arc<Studio>, Arc<Workshop>),
-) {
-    let ago = |time: Duration| Timestamp::now().as_millisecond() - time.as_millis() as i64;
-    let mut ticks = interval(PRUNE_EVERY);
-    loop {
-        ticks.tick().await;
-        workshop.forget(files.settings.retention);
-        for id in files.sessions().into_iter().filter(|id| !workshop.knows(id)) {
-            if let Ok(false) = store.is_recent(&id, ago(files.settings.retention)).await
-                && let Err(error) = files.remove_all(&id).await
-            {
-                tracing::error!(%error, session = id, "old files could not be deleted");
-            }
-        }
-        studio.prune().await;
-        if let Err(error) = store.prune(ago(retention)).await {
-            tracing::error!(%error, "old sessions could not be deleted");
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::{AuthorizedSession, Error, FilePath, LinkHolder, RecordingPass, Reque
 impl Service {
     /// The token of a link that the caller was just shown.
     pub fn link_token(&self, session: &AuthorizedSession, link: &Link) -> String {
-        self.0.access.link_token(&session.id, &link.id)
+        self.0.access.link_token(session, &link.id)
     }
 
     /// The link that the session started with, while it stands.
@@ -32,7 +32,7 @@ impl Service {
             session.state == State::Running || self.0.studio.media.recording(&session.id).exists()
         };
         (session.facts.record && exists())
-            .then(|| self.0.access.recording_token(&proof.id, Timestamp::now()))
+            .then(|| self.0.access.recording_token(proof, Timestamp::now()))
     }
 
     /// The links that stand, oldest first.
@@ -73,7 +73,8 @@ impl Service {
         request_id: RequestId,
     ) -> Result<Viewer, Error> {
         let (live, studio) = (self.0.running(&holder.session).await?, Arc::clone(&self.0.studio));
-        Viewer::admit(live, studio, &holder.link, reached, request_id)
+        self.0.audit.check()?;
+        Viewer::admit(live, studio, holder, reached, request_id)
     }
 
     /// Stores a file that the person in control will give to a page.
@@ -95,6 +96,7 @@ impl Service {
         {
             return Err(Error::NoControl("take control first"));
         }
+        live.tenant.check_permits(crate::access::Crossing::Upload)?;
         let path = FilePath::parse(&format!("{UPLOADS}/{name}"))?;
         self.0.files.write(&live.id, Place::Exactly(&path), size, content).await
     }

@@ -55,7 +55,7 @@ struct Request {
 pub struct Person {
     pub number: u64,
     pub link: String,
-    request_id: RequestId,
+    pub request_id: RequestId,
 }
 
 /// Ends the wait for a request, and withdraws it unless it `stays`.

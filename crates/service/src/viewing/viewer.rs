@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use glovebox_browser::screen::model::View;
+use glovebox_browser::screen::model::{Gesture, Notice, View};
 use glovebox_stream::Window;
 use glovebox_stream::webrtc::Refusal;
 use tokio::sync::mpsc;
@@ -16,9 +16,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::control::{Person, Room};
 use super::messages::{Driver, FromViewer, Outgoing, ToViewer, is_listed};
 use super::{Show, Studio};
+use crate::access::{Crossing, Key};
 use crate::model::{Link, LinkAccess};
 use crate::session::Live;
-use crate::{Error, FilePath, RequestId};
+use crate::{Error, FilePath, LinkHolder, RequestId};
 
 /// The folder, among a session's files, of what people upload.
 pub const UPLOADS: &str = "from-viewer";
@@ -37,6 +38,8 @@ pub struct Viewer {
     live: Arc<Live>,
     studio: Arc<Studio>,
     link: Link,
+    /// The key that the link came from.
+    key: Arc<Key>,
     person: Person,
     /// The server's addresses that the viewer has reached.
     reached: Vec<IpAddr>,
@@ -67,13 +70,13 @@ impl Viewer {
     pub(crate) fn admit(
         live: Arc<Live>,
         studio: Arc<Studio>,
-        link: &str,
+        holder: &LinkHolder,
         reached: Vec<IpAddr>,
         request_id: RequestId,
     ) -> Result<Self, Error> {
-        let link = live.links.get(link)?;
+        let (link, key) = (live.links.get(&holder.link)?, Arc::clone(&holder.session.key));
         let person = live.control.admit(&link.id, studio.settings.max_viewers, request_id)?;
-        Ok(Self { live, studio, link, person, reached })
+        Ok(Self { live, studio, link, key, person, reached })
     }
 
     /// Talks until the viewer must close, and returns the message that says why.
@@ -86,6 +89,7 @@ impl Viewer {
             biased;
             end = self.live.ended.wait() => Error::Ended(end.reason),
             () = self.live.links.fallen(&self.link.id) => Error::LinkExpired,
+            _ = self.key.lapsed() => Error::LinkExpired,
             Err(why) = self.talk(inbox, &outbox) => why,
         };
         Outgoing::json(&ToViewer::closed(&why))
@@ -167,6 +171,13 @@ impl Viewer {
         })
     }
 
+    fn check_permits(&self, what: Crossing) -> Result<(), Error> {
+        let record = |why: &Error| {
+            self.live.journal.refused(why.rule().unwrap_or_default(), &self.person.request_id)
+        };
+        self.live.tenant.check_permits(what).inspect_err(record)
+    }
+
     fn has_control(&self) -> bool {
         self.live.control.is_held_by(&self.person)
     }
@@ -192,7 +203,15 @@ impl Talk<'_> {
         if let Some((_, notice)) =
             now.private.notice.as_ref().filter(|_| before.private.notice != now.private.notice)
         {
-            self.say(Outgoing::json(&**notice)).await;
+            let leave = match **notice {
+                Notice::Copied { .. } => self.viewer.check_permits(Crossing::Clipboard),
+                Notice::FileChooser { .. } => self.viewer.check_permits(Crossing::Upload),
+                _ => Ok(()),
+            };
+            self.say(
+                leave.map_or_else(|why| Outgoing::error(&why), |()| Outgoing::json(&**notice)),
+            )
+            .await;
         }
     }
 
@@ -221,7 +240,12 @@ impl Talk<'_> {
             FromViewer::Take {} => live.control.take(person)?,
             FromViewer::Release { note } => live.control.release(person, note)?,
             _ if !self.viewer.has_control() => return Err(Error::NoControl("take control first")),
-            FromViewer::Input { gesture } => self.show.screen.perform(gesture),
+            FromViewer::Input { gesture } => {
+                if matches!(gesture, Gesture::Text { pasted: true, .. }) {
+                    self.viewer.check_permits(Crossing::Clipboard)?;
+                }
+                self.show.screen.perform(gesture);
+            }
             FromViewer::Files { names } if names.len() > MAX_FILES => {
                 return Err(Error::Invalid(format!("at most {MAX_FILES} files can be chosen")));
             }

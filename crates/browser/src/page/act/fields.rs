@@ -34,6 +34,13 @@ impl Turn<'_> {
         let element = self.element(name).await?;
         self.memory.has_acted = false;
         self.await_ready(&element, deadline).await?;
+        let (keeper, revealed) = (&self.pages.keeper, &mut None);
+        if keeper.knows(text) {
+            let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
+            *revealed =
+                Some(keeper.reveal(text, facts["origin"].as_str().unwrap_or_default()).await?);
+        }
+        let text = revealed.as_deref().unwrap_or(text);
         let typed = json!({"text": text, "slowly": slowly});
         let prepared = self.insist(&element, "prepareTyping", typed, deadline).await?;
         self.memory.has_acted = true;

@@ -1,0 +1,173 @@
+//! Durable names for elements, by which a recorded action finds its element in another browser.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::element::{RETRY, number_of};
+use super::line::{Line, parents, subtree};
+use super::model::Action;
+use super::{Error, Pages, shorten};
+
+/// How long an element that is not there yet is waited for.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+
+/// How many lines around an element tell it from its twins.
+const NEAR_LINES: usize = 3;
+
+/// An element, as a person would point it out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Locator {
+    /// Its role and name.
+    pub label: String,
+    /// How many have that label, and how many of those come before it.
+    twins: (usize, usize),
+    /// The words around it, if it has twins.
+    near: String,
+}
+
+impl Pages {
+    /// The locator of each ref in `actions`, as the agent last saw the page. A CSS selector is
+    /// durable as it is.
+    pub async fn locators<'a>(
+        &self,
+        actions: impl Iterator<Item = &'a mut Action>,
+    ) -> Result<BTreeMap<String, Locator>, Error> {
+        let turn = self.turn().await?;
+        let lines = turn.memory.seen.as_ref().map_or(&[][..], |seen| &seen.lines);
+        let locate = |name: &mut String| {
+            let number = number_of(name)?;
+            let remembered = || {
+                let known = turn.memory.refs.get(number)?;
+                let twins = (known.twins_before + 1, known.twins_before);
+                Some(Locator { label: known.label.clone(), twins, near: String::new() })
+            };
+            Some((name.clone(), describe(lines, number).or_else(remembered)?))
+        };
+        Ok(actions.flat_map(Action::refs).filter_map(locate).collect())
+    }
+
+    /// Gives `actions` the refs that their elements have here.
+    pub async fn relocate<'a>(
+        &self,
+        actions: impl Iterator<Item = &'a mut Action>,
+        locators: &BTreeMap<String, Locator>,
+    ) -> Result<(), Error> {
+        let (mut turn, deadline) = (self.turn().await?, Instant::now() + PATIENCE * self.slowness);
+        let refs: Vec<_> =
+            actions.flat_map(Action::refs).filter(|r| number_of(r).is_some()).collect();
+        for name in refs {
+            let unknown = || Error::StaleRef(format!("what {name} stood for was not recorded"));
+            let locator = locators.get(name).ok_or_else(unknown)?;
+            *name = loop {
+                let tab = turn.tab().await?;
+                match find(&turn.capture(&tab, false).await?.lines, locator) {
+                    Ok(number) => break format!("e{number}"),
+                    Err(problem) if Instant::now() >= deadline => {
+                        return Err(Error::StaleRef(format!("{} {problem}", locator.label)));
+                    }
+                    Err(_) => sleep(RETRY * 4).await,
+                }
+            };
+        }
+        Ok(())
+    }
+}
+
+impl Action {
+    fn refs(&mut self) -> Vec<&mut String> {
+        use Action::*;
+        match self {
+            Type { r#ref, .. } | Select { r#ref, .. } | Check { r#ref, .. } => vec![r#ref],
+            Click { r#ref, .. } | Hover { r#ref, .. } | Press { r#ref, .. } => {
+                r#ref.iter_mut().collect()
+            }
+            Scroll { r#ref, .. } | Upload { r#ref, .. } | Evaluate { r#ref, .. } => {
+                r#ref.iter_mut().collect()
+            }
+            Drag { r#ref, to_ref, .. } => r#ref.iter_mut().chain(to_ref).collect(),
+            Fill { fields } => fields.iter_mut().map(|field| &mut field.r#ref).collect(),
+            Navigate { .. } | Back {} | Forward {} | Reload {} | Dialog { .. } => Vec::new(),
+            Wait { .. } | Tabs { .. } | Resize { .. } => Vec::new(),
+        }
+    }
+}
+
+fn twins(lines: &[Line], label: &str) -> Vec<usize> {
+    let is_twin =
+        |line: &Line| line.reference != 0 && label.starts_with(&line.role) && line.label() == label;
+    (0..lines.len()).filter(|&index| is_twin(&lines[index])).collect()
+}
+
+/// The first words of the row or group that it is in. Where that holds a twin too, the list is
+/// flat, and the words are those just before it.
+fn near(lines: &[Line], parents: &[Option<usize>], index: usize) -> String {
+    let label = lines[index].label();
+    let words = |line: &Line| Some(line.label()).filter(|own| *own != label && *own != line.role);
+    let groups = std::iter::successors(parents[index], |&inner| parents[inner]);
+    let group = groups
+        .map(|outer| subtree(lines, outer))
+        .take_while(|group| twins(group, &label).len() == 1)
+        .map(|group| group.iter().filter_map(words).take(NEAR_LINES).collect::<Vec<_>>())
+        .find(|words| !words.is_empty());
+    let before = || lines[..index].iter().rev().take_while(|line| line.label() != label);
+    let before = || before().filter_map(words).take(1).collect();
+    shorten(&group.unwrap_or_else(before).join(" "), 200)
+}
+
+fn describe(lines: &[Line], reference: u64) -> Option<Locator> {
+    let index = lines.iter().position(|line| line.reference == reference)?;
+    let label = lines[index].label();
+    let twins = twins(lines, &label);
+    let near = if twins.len() > 1 { near(lines, &parents(lines), index) } else { String::new() };
+    Some(Locator { label, twins: (twins.len(), twins.binary_search(&index).ok()?), near })
+}
+
+/// It never guesses: a click on the wrong row is worse than none.
+fn find(lines: &[Line], locator: &Locator) -> Result<u64, &'static str> {
+    let (all, parents) = (twins(lines, &locator.label), parents(lines));
+    let is_alike =
+        |index: &usize| locator.near.is_empty() || near(lines, &parents, *index) == locator.near;
+    let (alike, (count, place)): (Vec<_>, _) =
+        (all.iter().copied().filter(is_alike).collect(), locator.twins);
+    let index = match alike[..] {
+        [] => return Err("is not on the page"),
+        [only] if count == 1 || !locator.near.is_empty() => only,
+        _ if all.len() == count && all.get(place).is_some_and(is_alike) => all[place],
+        _ => return Err("cannot be told from others like it"),
+    };
+    Ok(lines[index].reference)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each row has a button whose ref is the length of its name.
+    fn table(names: &[&str], depth: u16) -> Vec<Line> {
+        let line = |role: &str, name: &str| Line {
+            role: role.into(),
+            name: name.into(),
+            depth,
+            ..Line::default()
+        };
+        let row = |name: &&str| {
+            let button = Line { reference: name.len() as u64, ..line("button", "Delete") };
+            [Line { depth: 0, ..line("row", "") }, line("text", name), button]
+        };
+        names.iter().flat_map(row).collect()
+    }
+
+    #[test]
+    fn a_twin_is_found_by_its_row_wherever_that_has_moved_and_never_guessed() {
+        for depth in [0, 1] {
+            let locator = describe(&table(&["a", "bb", "ccc"], depth), 2).unwrap();
+            assert_eq!(find(&table(&["bb", "dddd", "a", "ccc"], depth), &locator), Ok(2));
+            assert!(find(&table(&["a", "dddd", "ccc"], depth), &locator).is_err());
+        }
+        let alone = describe(&table(&["a"], 1), 1).unwrap();
+        assert_eq!(find(&table(&["bb"], 1), &alone), Ok(2));
+        assert!(find(&table(&["a", "bb"], 1), &alone).is_err());
+    }
+}

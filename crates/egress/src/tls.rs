@@ -1,0 +1,132 @@
+//! The proxy's own certificate authority, and TLS on both sides of a secret's host.
+
+use std::{
+    collections::HashMap,
+    io,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, SystemTime},
+};
+
+use glovebox_policy::network::{Destination, Host, Rule};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose,
+};
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::{CryptoProvider, aws_lc_rs},
+    pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName},
+};
+use tokio_rustls::TlsConnector;
+
+use crate::{connector::Refusal, network::Stream};
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// Longer than any server runs. The key is only in memory, so it ends with the server.
+const LIFETIME: Duration = DAY.saturating_mul(3650);
+
+/// The most hosts whose certificates are remembered.
+const MAX_HOSTS: usize = 1024;
+
+/// A key or a certificate could not be made.
+#[derive(Debug, thiserror::Error)]
+#[error("the proxy's certificate could not be made: {0}")]
+pub struct AuthorityError(Box<dyn std::error::Error + Send + Sync>);
+
+/// Vouches to sandboxes for the hosts of their secrets, and checks those hosts in their stead.
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    issued: Mutex<HashMap<Host, Arc<ServerConfig>>>,
+    client: TlsConnector,
+}
+
+impl Authority {
+    /// Makes a new one, which trusts `roots`.
+    pub fn new(roots: Vec<CertificateDer<'static>>) -> Result<Self, AuthorityError> {
+        let make = || {
+            let mut params = valid_now(CertificateParams::default(), "Glovebox proxy");
+            params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+            params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+            let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+
+            let mut trusted = RootCertStore::empty();
+            trusted.add_parsable_certificates(roots);
+            let builder = ClientConfig::builder_with_provider(provider());
+            let builder = builder.with_safe_default_protocol_versions()?;
+            let mut client = builder.with_root_certificates(trusted).with_no_client_auth();
+            client.alpn_protocols = vec![b"http/1.1".into()];
+            // A resumed session would tell a host that two tenants share a server.
+            client.resumption = rustls::client::Resumption::disabled();
+            Ok(Self { issuer, issued: Mutex::default(), client: Arc::new(client).into() })
+        };
+        make().map_err(AuthorityError)
+    }
+
+    /// What sandboxes must trust.
+    pub fn certificate(&self) -> &CertificateDer<'static> {
+        self.issuer.der()
+    }
+
+    /// How to answer as `host`.
+    pub(crate) fn as_host(&self, host: &Host) -> Result<Arc<ServerConfig>, AuthorityError> {
+        let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = issued.get(host) {
+            return Ok(Arc::clone(known));
+        }
+        let make = || {
+            let params = CertificateParams::new([spelling(host)])?;
+            let (mut params, key) = (valid_now(params, "Glovebox host"), KeyPair::generate()?);
+            params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+            params.use_authority_key_identifier_extension = true;
+            let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
+            let builder = ServerConfig::builder_with_provider(provider());
+            let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+            let key = PrivatePkcs8KeyDer::from(key.serialize_der());
+            let mut config = builder.with_single_cert(chain, key.into())?;
+            config.alpn_protocols = vec![b"http/1.1".into()];
+            Ok(Arc::new(config))
+        };
+        let config = make().map_err(AuthorityError)?;
+        if issued.len() >= MAX_HOSTS {
+            issued.clear();
+        }
+        issued.insert(host.clone(), Arc::clone(&config));
+        Ok(config)
+    }
+
+    /// Starts TLS with the real host, and verifies its certificate.
+    pub(crate) async fn secure(
+        &self,
+        to: &Destination,
+        stream: Box<dyn Stream>,
+    ) -> Result<Box<dyn Stream>, Refusal> {
+        let refusal = |error: io::Error| match error.get_ref().and_then(|e| e.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(why)) => {
+                Rule::SecretCertificate.because(why).into()
+            }
+            _ => Refusal::failed("could not start TLS", error),
+        };
+        let name = ServerName::try_from(spelling(to.host()));
+        let name = name.map_err(|error| Rule::SecretCertificate.because(error))?;
+        Ok(Box::new(self.client.connect(name, stream).await.map_err(refusal)?))
+    }
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
+}
+
+fn valid_now(mut params: CertificateParams, name: &str) -> CertificateParams {
+    let now = SystemTime::now();
+    (params.not_before, params.not_after) = ((now - DAY).into(), (now + LIFETIME).into());
+    params.distinguished_name.push(DnType::CommonName, name);
+    params
+}
+
+fn spelling(host: &Host) -> String {
+    match host {
+        Host::Name(name) => name.clone(),
+        Host::Address(ip) => ip.to_string(),
+    }
+}

@@ -1,0 +1,96 @@
+//! The REST routes of the audit log, and of replays from it.
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use glovebox_service::RequestId;
+use glovebox_service::model::Page;
+use glovebox_service::model::security::{AuditQuery, AuditRecord, Erased, NewReplay, Replay};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::App;
+use crate::auth::Key;
+use crate::input::{Body, Id, NoParams, Params};
+use crate::problem::Problem;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new()
+        .routes(routes!(search_audit))
+        .routes(routes!(export_audit))
+        .routes(routes!(read_payload))
+        .routes(routes!(erase_payloads))
+        .routes(routes!(replay))
+}
+
+/// Search the audit log
+#[utoipa::path(get, path = "/v1/audit", tag = "audit", params(AuditQuery),
+    responses((status = 200, description = "Newest first", body = Page<AuditRecord>)))]
+async fn search_audit(
+    State(app): State<App>,
+    Key(who): Key,
+    Params(query): Params<AuditQuery>,
+) -> Result<Json<Page<AuditRecord>>, Problem> {
+    Ok(Json(app.service.audit(&who, query).await?))
+}
+
+/// Export the audit log
+///
+/// It takes no `limit` and no `cursor`.
+#[utoipa::path(get, path = "/v1/audit/export", tag = "audit", params(AuditQuery),
+    responses((status = 200, description = "One record a line, oldest first", content_type = "application/jsonl")))]
+async fn export_audit(
+    State(app): State<App>,
+    Key(who): Key,
+    Params(query): Params<AuditQuery>,
+) -> Result<impl IntoResponse, Problem> {
+    let lines = app.service.export_audit(&who, query).await?;
+    Ok(([(header::CONTENT_TYPE, "application/jsonl")], axum::body::Body::from_stream(lines)))
+}
+
+/// Read a record's payload
+///
+/// Reading it is recorded.
+#[utoipa::path(get, path = "/v1/audit/{hash}/payload", tag = "audit", params(("hash" = String, Path)),
+    responses((status = 200, description = "Decrypted", body = Object)))]
+async fn read_payload(
+    State(app): State<App>,
+    Key(who): Key,
+    Id(hash): Id,
+    Extension(request_id): Extension<RequestId>,
+) -> Result<impl IntoResponse, Problem> {
+    Ok((
+        [(header::CONTENT_TYPE, "application/json")],
+        app.service.payload(&who, &hash, request_id).await?,
+    ))
+}
+
+/// Erase payloads
+///
+/// The records that match stay, and their chains stay whole. It takes no `limit` and no `cursor`.
+#[utoipa::path(delete, path = "/v1/audit/payloads", tag = "audit", params(AuditQuery),
+    responses((status = 200, description = "They are gone", body = Erased)))]
+async fn erase_payloads(
+    State(app): State<App>,
+    Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
+    Params(query): Params<AuditQuery>,
+) -> Result<Json<Erased>, Problem> {
+    Ok(Json(app.service.erase_payloads(&who, query, request_id).await?))
+}
+
+/// Replay a run or a session
+///
+/// It really does everything again, with the same network and secrets.
+#[utoipa::path(post, path = "/v1/replays", tag = "audit", request_body = NewReplay,
+    responses((status = 200, description = "What differs", body = Replay)))]
+async fn replay(
+    State(app): State<App>,
+    Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
+    _: Params<NoParams>,
+    Body(request): Body<NewReplay>,
+) -> Result<Json<Replay>, Problem> {
+    Ok(Json(app.service.replay(&who, request, request_id).await?))
+}

@@ -1,0 +1,79 @@
+//! `glovebox keys`.
+
+use clap::{Args, Subcommand};
+use glovebox_policy::secrets::check_name;
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use crate::client::{Client, Remote};
+use crate::config::Config;
+use crate::text;
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Make a key, and print it this once
+    Create {
+        /// A tenant of the policy [default: default]
+        #[arg(long)]
+        tenant: Option<String>,
+        /// What people call it
+        #[arg(long)]
+        name: Option<String>,
+        /// Of sessions, cdp, exec, tools, secrets, audit, audit_payloads, audit_erase and metrics
+        /// [default: sessions,cdp,exec]
+        #[arg(long, value_delimiter = ',')]
+        scopes: Option<Vec<String>>,
+        /// Its lifetime [default: unlimited]
+        #[arg(long, value_name = "SECONDS")]
+        expires_in_s: Option<u32>,
+    },
+    /// List keys, oldest first
+    List,
+    /// Revoke a key, with its tokens and its connections
+    Revoke {
+        #[arg(value_parser = key_id)]
+        id: String,
+    },
+}
+
+fn key_id(text: &str) -> Result<String, &'static str> {
+    (text.starts_with("key_") && check_name(text).is_ok())
+        .then(|| text.into())
+        .ok_or("expected an id that begins with key_")
+}
+
+pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<()> {
+    let client = Client::new(remote.url, config)?;
+    let answer = match command {
+        Command::Revoke { id } => {
+            return client.call(Method::DELETE, &format!("/v1/keys/{id}"), None).map(drop);
+        }
+        Command::List => client.call(Method::GET, "/v1/keys", None)?,
+        Command::Create { tenant, name, scopes, expires_in_s } => {
+            let body = json!({"tenant": tenant, "name": name, "scopes": scopes, "expires_in_s": expires_in_s});
+            client.call(Method::POST, "/v1/keys", Some(&body))?
+        }
+    };
+    let shown = match answer["items"].as_array() {
+        _ if remote.json => format!("{answer:#}"),
+        None => text::cell(&answer["key"]),
+        Some(keys) => {
+            let columns = ["id", "tenant", "scopes", "expires_at", "revoked_at", "name"];
+            let row = |key: &Value| columns.map(|name| text::cell(&key[name])).into();
+            let rows: Vec<_> = [columns.map(str::to_uppercase).into()]
+                .into_iter()
+                .chain(keys.iter().map(row))
+                .collect();
+            text::inert(&text::table(&rows))
+        }
+    };
+    Ok(text::print(shown)?)
+}

@@ -1,0 +1,120 @@
+//! `glovebox secrets`.
+
+mod sources;
+
+use std::io::{IsTerminal, stdin};
+
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+use glovebox_policy::network::Pattern;
+use glovebox_policy::secrets::check_name;
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+pub use self::sources::Sources;
+use crate::client::{Client, Remote};
+use crate::config::Config;
+use crate::data_dir::DataDir;
+use crate::text;
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Store a secret, whose value is read from standard input
+    Put {
+        #[arg(value_parser = name)]
+        name: String,
+        /// Where it may go; may be repeated
+        #[arg(long, required = true, value_name = "HOST[:PORT]")]
+        host: Vec<Pattern>,
+        /// The header that it goes in [default: Authorization]
+        #[arg(long)]
+        header: Option<String>,
+        /// Or the field of a form or JSON body
+        #[arg(long, num_args = 3, value_names = ["METHOD", "PATH", "NAME"], action = clap::ArgAction::Set)]
+        field: Option<Vec<String>>,
+        /// How it gets there
+        #[arg(long, default_value = "proxy", value_parser = ["proxy", "type", "totp"])]
+        mode: String,
+    },
+    /// List secrets, without their values
+    List,
+    /// Delete a secret
+    Delete {
+        #[arg(value_parser = name)]
+        name: String,
+    },
+    /// Replace the master key of a server that is stopped
+    RotateKey,
+}
+
+pub fn name(text: &str) -> Result<String, &'static str> {
+    check_name(text).map(|()| text.into())
+}
+
+pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<()> {
+    let client = || Client::new(remote.url.clone(), config);
+    let secrets = match command {
+        Command::RotateKey => return rotate(config),
+        Command::Delete { name } => {
+            return client()?.call(Method::DELETE, &format!("/v1/secrets/{name}"), None).map(drop);
+        }
+        Command::List => client()?.call(Method::GET, "/v1/secrets", None)?,
+        Command::Put { name, host, header, field, mode } => {
+            ensure!(!stdin().is_terminal(), "pipe the value in, as a terminal would show it");
+            let field =
+                field.map(|parts| json!({"method": parts[0], "path": parts[1], "name": parts[2]}));
+            let value = sources::value_in(&text::read_from(stdin())?).to_owned();
+            let body = json!({"value": value, "hosts": host, "header": header, "field": field, "mode": mode});
+            json!({"items": [client()?.call(Method::PUT, &format!("/v1/secrets/{name}"), Some(&body))?]})
+        }
+    };
+    if remote.json {
+        return Ok(text::print(format!("{secrets:#}"))?);
+    }
+    let head = ["PLACEHOLDER", "SOURCE", "HOSTS", "PLACE"].map(String::from).into();
+    let rows: Vec<_> = [head]
+        .into_iter()
+        .chain(secrets["items"].as_array().into_iter().flatten().map(row))
+        .collect();
+    Ok(text::print(text::inert(&text::table(&rows)))?)
+}
+
+fn row(secret: &Value) -> Vec<String> {
+    let place = match (&secret["header"], &secret["field"]) {
+        (Value::String(header), _) => format!("header {header}"),
+        (_, Value::Null) => text::cell(&secret["mode"]),
+        (_, field) => ["method", "path", "name"].map(|part| text::cell(&field[part])).join(" "),
+    };
+    ["placeholder", "source", "hosts"]
+        .map(|name| text::cell(&secret[name]))
+        .into_iter()
+        .chain([place])
+        .collect()
+}
+
+/// The file has both keys until the database needs only the new one, so a crash loses nothing.
+fn rotate(config: &Config) -> anyhow::Result<()> {
+    let data = DataDir::locate(config)?;
+    ensure!(data.url().is_none(), "stop the server first");
+    let path = data.master_key_file(config);
+    let (old, new) = (text::read(&path)?, glovebox_store::MasterKeys::generate());
+    let _claim = data.claim()?;
+    data.with_store(async |store| {
+        store.unlock(&data.master_keys(config)?).await?;
+        data.write(&path, &format!("{new}\n{}", old.trim()))?;
+        store.unlock(&data.master_keys(config)?).await?;
+        data.write(&path, &new)
+    })?;
+    Ok(text::print(format!(
+        "{} has a new key. Earlier backups still need the old one.",
+        path.display()
+    ))?)
+}

@@ -1,0 +1,264 @@
+//! Where a secret may go, how it gets there, and how it is taken out of what comes back.
+
+mod scrub;
+pub mod swap;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use zeroize::Zeroizing;
+
+pub use self::scrub::Scrubber;
+use crate::network::{Destination, Pattern};
+
+const MAX_NAME: usize = 64;
+const MAX_HOSTS: usize = 32;
+const MAX_VALUE: usize = 16 << 10;
+const MAX_PLACE: usize = 1024;
+
+/// The proxy writes these itself, or they say where a request goes and how long it is.
+const STRUCTURAL: [&str; 8] = [
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "host",
+    "keep-alive",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
+
+/// A secret's value. It cannot be printed or serialised.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(Zeroizing<String>);
+
+impl Secret {
+    /// The error says what a value must be like.
+    pub fn new(value: String) -> Result<Self, &'static str> {
+        let value = Zeroizing::new(value);
+        (1..=MAX_VALUE)
+            .contains(&value.len())
+            .then_some(Self(value))
+            .ok_or("a secret's value must be 1 byte to 16 KiB")
+    }
+
+    /// The value itself.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // The usual error would quote a value of another type.
+        let text = String::deserialize(deserializer).map_err(|_| "a secret's value must be text");
+        text.and_then(Self::new).map_err(serde::de::Error::custom)
+    }
+}
+
+/// What a sandbox holds instead of the secret `name`.
+pub fn placeholder(name: &str) -> String {
+    format!("{{{{secret:{name}}}}}")
+}
+
+/// The name in `text`, if that is a placeholder and nothing else.
+pub fn named_by(text: &str) -> Option<&str> {
+    text.strip_prefix("{{secret:")?.strip_suffix("}}").filter(|name| check_name(name).is_ok())
+}
+
+/// Checks the name of a secret or a tenant.
+pub fn check_name(name: &str) -> Result<(), &'static str> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    ((1..=MAX_NAME).contains(&name.len()) && name.bytes().all(is_plain))
+        .then_some(())
+        .ok_or("a name must be 1 to 64 letters, digits, _ and -")
+}
+
+/// Where a secret may go.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Binding {
+    /// Its hosts, each with or without a port.
+    #[schema(value_type = Vec<String>)]
+    pub hosts: Vec<Pattern>,
+    /// How it gets there.
+    #[schema(inline)]
+    pub mode: Mode,
+    /// The header that the proxy puts it in.
+    pub header: Option<String>,
+    /// Or the field of a body.
+    pub field: Option<Field>,
+}
+
+/// How a secret gets to its host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// The proxy swaps it in. It never enters the sandbox.
+    #[default]
+    Proxy,
+    /// An action types it into a page, where scripts can read it.
+    Type,
+    /// It is a seed in base32, and an action types its present six-digit code.
+    Totp,
+}
+
+/// One field of the form or JSON body of one route.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = SecretField)]
+pub struct Field {
+    /// Such as `POST`.
+    pub method: String,
+    /// Such as `/login`. With a query, that must match too.
+    pub path: String,
+    /// The field's name. In JSON, `user.password` is `password` inside `user`.
+    pub name: String,
+}
+
+/// Where a value is read on demand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A file's content.
+    File(PathBuf),
+    /// One key of a secret in Vault.
+    Vault {
+        /// Its path in Vault's API, below `/v1/`.
+        path: String,
+        /// The key.
+        key: String,
+    },
+}
+
+impl Binding {
+    /// The error says what is wrong with it.
+    pub fn new(
+        hosts: Vec<Pattern>,
+        mode: Mode,
+        header: Option<String>,
+        field: Option<Field>,
+    ) -> Result<Self, String> {
+        if !(1..=MAX_HOSTS).contains(&hosts.len()) {
+            return Err(format!("hosts must list 1 to {MAX_HOSTS} hosts"));
+        }
+        if let Some(wide) = hosts.iter().find(|host| !host.is_one_host()) {
+            return Err(format!("hosts: {wide} is many hosts; name each one"));
+        }
+        let (header, field) = match (mode, header, field) {
+            (Mode::Proxy, None, None) => (Some("Authorization".into()), None),
+            (Mode::Proxy, Some(header), None) => (Some(checked_header(header)?), None),
+            (Mode::Proxy, None, Some(field)) => (None, Some(field.checked()?)),
+            (Mode::Proxy, ..) => return Err("give a header or a field, and not both".into()),
+            (_, None, None) => (None, None),
+            _ => return Err("a secret that is typed takes no header and no field".into()),
+        };
+        Ok(Self { hosts, mode, header, field })
+    }
+
+    /// Whether `to` is one of its hosts.
+    pub fn names(&self, to: &Destination) -> bool {
+        self.hosts.iter().any(|host| host.matches(to))
+    }
+
+    /// Whether the value may go to `to`, which takes TLS anywhere but on loopback.
+    pub fn admits(&self, to: &Destination, is_tls: bool) -> bool {
+        self.names(to) && (is_tls || to.is_loopback())
+    }
+
+    /// The same for a page's origin, which is returned as a destination.
+    pub fn admits_origin(&self, origin: &str) -> Option<Destination> {
+        let (is_tls, authority, port) = match origin.split_once("://")? {
+            ("https", authority) => (true, authority, 443),
+            ("http", authority) => (false, authority, 80),
+            _ => return None,
+        };
+        Destination::parse(authority, Some(port)).ok().filter(|to| self.admits(to, is_tls))
+    }
+}
+
+fn is_token(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    (1..=MAX_PLACE).contains(&text.len()) && text.bytes().all(is_plain)
+}
+
+fn checked_header(name: String) -> Result<String, &'static str> {
+    let lower = name.to_ascii_lowercase();
+    (is_token(&name) && !STRUCTURAL.contains(&lower.as_str()) && !lower.starts_with("proxy-"))
+        .then_some(name)
+        .ok_or("header must name one that carries a credential, such as X-Api-Key")
+}
+
+impl Field {
+    fn checked(self) -> Result<Self, &'static str> {
+        let is_path = self.path.starts_with('/')
+            && self.path.len() <= MAX_PLACE
+            && self.path.bytes().all(|byte| byte.is_ascii_graphic());
+        match () {
+            () if !is_token(&self.method) => Err("field.method must be one such as POST"),
+            () if !is_path => Err("field.path must begin with /, and be percent-encoded"),
+            () if !(1..=MAX_PLACE).contains(&self.name.len()) => {
+                Err("field.name must be 1 to 1,024 bytes")
+            }
+            () => Ok(Self { method: self.method.to_ascii_uppercase(), ..self }),
+        }
+    }
+
+    /// Whether a request with this method, and this path and query, is the bound one.
+    pub fn is_route(&self, method: &str, target: &str) -> bool {
+        let rest = target.strip_prefix(&self.path).filter(|_| method == self.method);
+        rest.is_some_and(|rest| {
+            rest.is_empty() || (rest.starts_with('?') && !self.path.contains('?'))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bound(host: &str, header: Option<&str>) -> Result<Binding, String> {
+        Binding::new(vec![host.parse().unwrap()], Mode::Proxy, header.map(Into::into), None)
+    }
+
+    #[test]
+    fn a_binding_names_single_hosts_and_a_header_that_steers_nothing() {
+        assert_eq!(bound("a.example", None).unwrap().header.unwrap(), "Authorization");
+        for host in ["*", "*.example", "10.0.0.0/8"] {
+            assert!(bound(host, None).is_err(), "{host}");
+        }
+        for header in ["HOST", "Content-Length", "Proxy-Authorization", "a b", ""] {
+            assert!(bound("a.example", Some(header)).is_err(), "{header}");
+        }
+    }
+
+    #[test]
+    fn only_loopback_gets_a_value_without_tls() {
+        let admits = |host, origin| bound(host, None).unwrap().admits_origin(origin).is_some();
+        assert!(admits("a.example", "https://A.example:8443"));
+        assert!(admits("localhost:80", "http://localhost"));
+        for origin in ["http://a.example", "https://b.a.example", "https://a.example:1", "null"] {
+            assert!(!admits("a.example:443", origin), "{origin}");
+        }
+        assert!(!admits("a.example", "http://a.example"));
+    }
+
+    #[test]
+    fn a_route_is_its_whole_path() {
+        let field =
+            |path: &str| Field { method: "POST".into(), path: path.into(), name: "p".into() };
+        assert!(field("/login").is_route("POST", "/login?next=/"));
+        for target in ["/login/../comments", "/login2", "/Login", "/login;x"] {
+            assert!(!field("/login").is_route("POST", target), "{target}");
+        }
+        assert!(!field("/login").is_route("PUT", "/login"));
+        assert!(field("/?do=login").is_route("POST", "/?do=login"));
+        assert!(!field("/?do=login").is_route("POST", "/?do=login&do=post"));
+    }
+}

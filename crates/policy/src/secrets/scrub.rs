@@ -1,0 +1,150 @@
+//! Puts placeholders back wherever values show, in the spellings that a site would echo them in.
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use url::form_urlencoded;
+use zeroize::Zeroizing;
+
+use super::{Secret, placeholder};
+
+/// A shorter spelling would be found all over ordinary pages.
+const MIN_SPELLING: usize = 6;
+const MIN_BASE64: usize = 10;
+
+/// Finds the values of some secrets.
+pub struct Scrubber {
+    finder: AhoCorasick,
+    /// Each spelling, and its placeholder.
+    spellings: Vec<(Zeroizing<String>, String)>,
+}
+
+impl Scrubber {
+    /// `None` if no value is long enough to look for.
+    pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a Secret)>) -> Option<Self> {
+        let mut spellings = Vec::new();
+        for (name, secret) in secrets {
+            let all = spell(secret.expose()).into_iter().map(Zeroizing::new);
+            spellings.extend(all.map(|spelling| (spelling, placeholder(name))));
+        }
+        let mut builder = AhoCorasick::builder();
+        let patterns = spellings.iter().map(|(spelling, _)| spelling.as_bytes());
+        let finder = builder.match_kind(MatchKind::LeftmostLongest).build(patterns).ok()?;
+        (!spellings.is_empty()).then_some(Self { finder, spellings })
+    }
+
+    /// `text` without the values, if it has any.
+    pub fn whole(&self, text: &[u8]) -> Option<Vec<u8>> {
+        self.finder.is_match(text).then(|| {
+            let mut held = text.to_vec();
+            [self.part(&mut held), held].concat()
+        })
+    }
+
+    /// Takes from the front of `held` all that is safe to pass on, and leaves only an end that may
+    /// be the start of a value. At the end of a stream, what is left is safe too.
+    pub fn part(&self, held: &mut Vec<u8>) -> Vec<u8> {
+        let (mut clean, mut done) = (Vec::with_capacity(held.len()), 0);
+        for found in self.finder.find_iter(held.as_slice()) {
+            clean.extend(&held[done..found.start()]);
+            clean.extend(self.spellings[found.pattern().as_usize()].1.as_bytes());
+            done = found.end();
+        }
+        let earliest = held.len().saturating_sub(self.finder.max_pattern_len()).max(done);
+        let begins_one = |&at: &usize| {
+            self.spellings.iter().any(|(spelling, _)| spelling.as_bytes().starts_with(&held[at..]))
+        };
+        let safe = (earliest..held.len()).find(begins_one).unwrap_or(held.len());
+        clean.extend(held.drain(..safe).skip(done));
+        clean
+    }
+}
+
+fn spell(value: &str) -> Vec<String> {
+    if value.len() < MIN_SPELLING {
+        return Vec::new();
+    }
+    let quoted = serde_json::Value::from(value).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let as_ascii = |c: char| match c.is_ascii() {
+        true => c.to_string(),
+        false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+    };
+    let form: String = form_urlencoded::byte_serialize(value.as_bytes()).collect();
+    let text = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let attribute = text.replace('"', "&quot;");
+    let mut all = vec![
+        value.into(),
+        json.into(),
+        json.replace('/', "\\/"),
+        json.chars().map(as_ascii).collect(),
+        form.replace('+', "%20"),
+        attribute.replace('\'', "&#39;"),
+        attribute.replace('\'', "&#x27;"),
+        form,
+        text,
+        attribute,
+    ];
+    // Whatever comes before it shifts it by up to two bytes, and blurs the digits at its ends.
+    for (shift, blurred) in [(0, 0), (1, 2), (2, 3)] {
+        let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..shift], value.as_bytes()].concat());
+        let core = &encoded[blurred..(shift + value.len()) * 4 / 3];
+        all.extend((core.len() >= MIN_BASE64).then(|| core.into()));
+    }
+    all.sort();
+    all.dedup();
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn scrubber(value: &str) -> Option<Scrubber> {
+        Scrubber::new([("s", &Secret::new(value.into()).unwrap())])
+    }
+
+    #[test]
+    fn usual_spellings_are_found_and_a_short_value_is_left_alone() {
+        let value = "p&ss \"wörd\"/1";
+        let basic = ["", "u:", "us:", "usr:"]
+            .map(|user| BASE64_STANDARD_NO_PAD.encode([user, value].concat()));
+        let others = [
+            value,
+            "p%26ss+%22w%C3%B6rd%22%2F1",
+            r#"p&ss \"w\u00f6rd\"/1"#,
+            "p&amp;ss &quot;wörd&quot;/1",
+        ];
+        for text in others.into_iter().chain(basic.iter().map(String::as_str)) {
+            let clean = scrubber(value).unwrap().whole(text.as_bytes()).expect(text);
+            assert!(String::from_utf8(clean).unwrap().contains("{{secret:s}}"), "{text}");
+        }
+        assert!(scrubber("1234").is_none());
+    }
+
+    #[test]
+    fn nothing_is_held_back_that_cannot_begin_a_value() {
+        let mut held = b"data: tick\n\n".to_vec();
+        assert_eq!(scrubber("hunter22").unwrap().part(&mut held), b"data: tick\n\n");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn it_makes_no_difference_where_a_stream_is_cut(
+            text in "(aabaab|aab|a|b|-){0,20}", size in 1..9_usize
+        ) {
+            let (scrubber, mut held, mut clean) = (scrubber("aabaab").unwrap(), Vec::new(), Vec::new());
+            for chunk in text.as_bytes().chunks(size) {
+                held.extend(chunk);
+                clean.extend(scrubber.part(&mut held));
+            }
+            prop_assert_eq!([clean, held].concat(), text.replace("aabaab", "{{secret:s}}").into_bytes());
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The proofs of permission that use cases take.
+
+use std::sync::Arc;
+
+use glovebox_policy::tenant::Rules;
+
+use super::Key;
+use crate::Error;
+use crate::model::security::KeyScope;
+
+/// What a credential opens, of all that its key does.
+#[derive(Clone)]
+pub(super) enum Reach {
+    Everything,
+    Session(String),
+    Link { session: String, link: String },
+    Recording(String),
+}
+
+/// Someone with a key or a token.
+#[derive(Clone)]
+pub struct Caller {
+    pub(crate) key: Arc<Key>,
+    pub(super) reach: Reach,
+}
+
+impl Caller {
+    /// Permission to use the key's scopes.
+    pub fn key_holder(&self) -> Result<KeyHolder, Error> {
+        match self.reach {
+            Reach::Everything => Ok(KeyHolder { key: Arc::clone(&self.key) }),
+            _ => Err(Error::Forbidden),
+        }
+    }
+
+    /// Permission to use the session `id`.
+    pub fn session(&self, id: &str) -> Result<AuthorizedSession, Error> {
+        match &self.reach {
+            Reach::Everything => self.key_holder()?.session(id),
+            Reach::Session(own) if own == id => Ok(self.proof(id)),
+            _ => Err(Error::Forbidden),
+        }
+    }
+
+    /// Refuses a token that opens only a viewer or a recording.
+    pub fn client(self) -> Result<Self, Error> {
+        match self.reach {
+            Reach::Everything | Reach::Session(_) => Ok(self),
+            _ => Err(Error::Forbidden),
+        }
+    }
+
+    /// Permission to open the viewer of the session `id`, for as long as the link stands.
+    pub fn link(&self, id: &str) -> Result<LinkHolder, Error> {
+        match &self.reach {
+            Reach::Link { session, link } if session == id => {
+                Ok(LinkHolder { session: self.proof(id), link: link.clone() })
+            }
+            _ => Err(Error::NoControl("the viewer takes the token of one of this session's links")),
+        }
+    }
+
+    /// Permission to read the recording of the session `id`.
+    pub fn recording(&self, id: &str) -> Result<RecordingPass, Error> {
+        match &self.reach {
+            Reach::Recording(own) if own == id => Ok(RecordingPass(self.proof(id))),
+            _ => self.session(id).map(RecordingPass),
+        }
+    }
+
+    /// The session that the caller's token opens, if it came with a token.
+    pub fn own_session(&self) -> Option<AuthorizedSession> {
+        let Reach::Session(id) = &self.reach else { return None };
+        Some(self.proof(id))
+    }
+
+    fn proof(&self, id: &str) -> AuthorizedSession {
+        AuthorizedSession { key: Arc::clone(&self.key), id: id.into() }
+    }
+}
+
+impl From<KeyHolder> for Caller {
+    fn from(KeyHolder { key }: KeyHolder) -> Self {
+        Self { key, reach: Reach::Everything }
+    }
+}
+
+/// Proof that the caller was given a link to a session's viewer.
+#[derive(Clone)]
+pub struct LinkHolder {
+    pub(crate) session: AuthorizedSession,
+    pub(crate) link: String,
+}
+
+/// Proof that the caller may read a session's recording.
+#[derive(Clone)]
+pub struct RecordingPass(pub(crate) AuthorizedSession);
+
+/// Proof of an API key.
+#[derive(Clone)]
+pub struct KeyHolder {
+    pub(crate) key: Arc<Key>,
+}
+
+impl KeyHolder {
+    /// Permission to use the session `id`.
+    pub fn session(&self, id: &str) -> Result<AuthorizedSession, Error> {
+        self.tenant_for(KeyScope::Sessions)?;
+        Ok(AuthorizedSession { key: Arc::clone(&self.key), id: id.into() })
+    }
+
+    /// Whether both hold the same key.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.key, &other.key)
+    }
+
+    /// Waits until the key has expired or been revoked, or its tenant has been removed.
+    pub async fn lapsed(&self) {
+        self.key.lapsed().await;
+    }
+
+    /// The name of its tenant, to look things up by, if it has `scope`.
+    pub(crate) fn tenant_for(&self, scope: KeyScope) -> Result<&str, Error> {
+        self.key.need(scope).map(|()| self.key.tenant.name.as_str())
+    }
+
+    pub(crate) fn rules(&self) -> Arc<Rules> {
+        self.key.tenant.rules()
+    }
+}
+
+/// Proof that the caller may use a session, if its tenant has one of that id.
+#[derive(Clone)]
+pub struct AuthorizedSession {
+    pub(crate) key: Arc<Key>,
+    pub(crate) id: String,
+}
+
+impl AuthorizedSession {
+    /// The session's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whether the caller may speak CDP to it.
+    pub fn may_use_cdp(&self) -> bool {
+        self.key.need_cdp().is_ok()
+    }
+
+    pub(crate) fn tenant(&self) -> &str {
+        &self.key.tenant.name
+    }
+}

@@ -1,0 +1,36 @@
+//! Bounds how fast one source can fill the log, and counts what it leaves out.
+
+use std::time::Instant;
+
+use glovebox_policy::tenant::Rate;
+
+use super::Draft;
+
+/// Above what a busy page or agent causes.
+const RECORDS_PER_S: u32 = 200;
+
+#[derive(Default)]
+pub struct Throttle {
+    rate: Rate,
+    left_out: u64,
+}
+
+impl Throttle {
+    /// Notes the record, unless there have been too many. The next one then says how many more.
+    pub fn note(&mut self, draft: impl FnOnce() -> Draft) {
+        if !self.rate.admit(RECORDS_PER_S, Instant::now()) {
+            self.left_out += 1;
+            return;
+        }
+        let mut draft = draft();
+        if let Some(count) = self.take_left_out() {
+            draft.record.fields["left_out"] = count.into();
+        }
+        draft.note();
+    }
+
+    /// How many no record has counted yet, if any.
+    pub fn take_left_out(&mut self) -> Option<u64> {
+        Some(std::mem::take(&mut self.left_out)).filter(|&count| count > 0)
+    }
+}

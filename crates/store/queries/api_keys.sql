@@ -1,0 +1,4 @@
+SELECT
+    key_sha256,
+    description
+FROM api_keys;

@@ -1,0 +1,4 @@
+SELECT DISTINCT
+    tenant,
+    node
+FROM audit;

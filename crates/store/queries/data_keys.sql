@@ -1,0 +1,4 @@
+SELECT
+    id,
+    sealed
+FROM data_keys;

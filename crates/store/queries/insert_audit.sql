@@ -1,0 +1,2 @@
+INSERT INTO audit (record)
+VALUES (?1);

@@ -1,0 +1,2 @@
+INSERT INTO payloads (id, sealed)
+VALUES (?1, ?2);

@@ -1,0 +1,2 @@
+SELECT sealed FROM payloads
+WHERE id = ?1;

@@ -1,0 +1,2 @@
+DELETE FROM payloads
+WHERE id = ?1;

@@ -1,0 +1,6 @@
+SELECT
+    tenant,
+    secret_name,
+    binding,
+    sealed
+FROM secrets;

@@ -1,0 +1,147 @@
+//! The hash chains of the audit log: one for each tenant on each node.
+//!
+//! A record's `hash` is the SHA-256 of its JSON without that field, with sorted keys and no white
+//! space. The record holds its place as `seq`, and the hash of the one before it as `previous`.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+/// The type of the record which says that the records of `of_node` up to `through` have expired.
+pub const EXPIRED: &str = "records_expired";
+
+/// Gives `record` its place after `head`, and returns it as JSON with its hash.
+pub(crate) fn link(mut record: Value, head: Option<(i64, String)>) -> (String, String) {
+    let (seq, previous) = head.map_or((1, None), |(seq, hash)| (seq + 1, Some(hash)));
+    (record["seq"], record["previous"]) = (seq.into(), previous.into());
+    let hash = digest(&mut record);
+    record["hash"] = hash.clone().into();
+    (record.to_string(), hash)
+}
+
+fn digest(record: &mut Value) -> String {
+    record.sort_all_objects();
+    hex::encode(Sha256::digest(record.to_string()))
+}
+
+/// One chain, as far as it has been read.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Chain {
+    /// The place of its first record.
+    pub first: u64,
+    /// The place of its last.
+    pub last: u64,
+    /// The hash of its last, which vouches for all before it.
+    pub head: String,
+}
+
+/// Checks records, oldest first. Its errors say what is wrong, and where.
+#[derive(Default)]
+pub struct Verifier {
+    /// Both by tenant and node.
+    chains: BTreeMap<(String, String), Chain>,
+    expired: BTreeMap<(String, String), u64>,
+}
+
+impl Verifier {
+    /// Checks the next record, and returns its hash.
+    pub fn check(&mut self, json: &str) -> Result<String, String> {
+        let mut fields: Map<_, _> =
+            serde_json::from_str(json).map_err(|error| format!("it is not a record: {error}"))?;
+        let (claimed, mut record) = (fields.remove("hash"), Value::from(fields));
+        let hash = digest(&mut record);
+        let text = |name| record[name].as_str().map(String::from);
+        let (Some(tenant), Some(node), Some(seq)) =
+            (text("tenant"), text("node"), record["seq"].as_u64())
+        else {
+            return Err("it is not a record: it has no tenant, node or seq".into());
+        };
+        let place = format!("record {seq} of {tenant:?} on {node:?}");
+        if claimed.is_none_or(|claimed| claimed != hash) {
+            return Err(format!("{place} has been changed"));
+        }
+        if let (Some(of_node), Some(through)) = (text("of_node"), record["through"].as_u64())
+            && record["type"] == EXPIRED
+        {
+            self.expired.insert((tenant.clone(), of_node), through);
+        }
+        let name = (tenant, node);
+        let first = match self.chains.get(&name) {
+            None => seq,
+            Some(Chain { last, .. }) if seq.checked_sub(1) != Some(*last) => {
+                return Err(format!("{place} follows record {last}; some are missing or moved"));
+            }
+            Some(Chain { head, .. }) if record["previous"] != *head => {
+                return Err(format!("the record before {place} has been replaced"));
+            }
+            Some(chain) => chain.first,
+        };
+        self.chains.insert(name, Chain { first, last: seq, head: hash.clone() });
+        Ok(hash)
+    }
+
+    /// The chains by tenant and node, if each begins where it should.
+    pub fn finish(self) -> Result<BTreeMap<(String, String), Chain>, String> {
+        for (name @ (tenant, node), Chain { first, .. }) in &self.chains {
+            if first.saturating_sub(1) > self.expired.get(name).copied().unwrap_or(0) {
+                return Err(format!(
+                    "the records of {tenant:?} on {node:?} before {first} are missing, and did not expire"
+                ));
+            }
+        }
+        Ok(self.chains)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn chain(records: &[Value]) -> Vec<String> {
+        let mut head = None;
+        let add = |(index, record): (usize, &Value)| {
+            let mut record = record.clone();
+            (record["tenant"], record["node"]) = ("t".into(), "n".into());
+            let (json, hash) = link(record, head.take());
+            head = Some((index as i64 + 1, hash));
+            json
+        };
+        records.iter().enumerate().map(add).collect()
+    }
+
+    fn verify(lines: &[&String]) -> Result<(u64, u64), String> {
+        let mut verifier = Verifier::default();
+        lines.iter().try_for_each(|line| verifier.check(line).map(drop))?;
+        Ok(verifier.finish()?.into_values().map(|chain| (chain.first, chain.last)).next().unwrap())
+    }
+
+    #[test]
+    fn a_change_a_gap_a_swap_and_a_cut_start_are_each_found() {
+        let [a, b, c] = &chain(&[json!({"n": "a"}), json!({"n": "b"}), json!({"n": "c"})])[..]
+        else {
+            panic!()
+        };
+        let rewritten = &chain(&[json!({"n": "a"}), json!({"n": "x"})])[1];
+        assert_eq!(verify(&[a, b, c]), Ok((1, 3)));
+        for (lines, fault) in [
+            (&[a, &b.replace("\"b\"", "\"x\""), c][..], "has been changed"),
+            (&[a, rewritten, c], "has been replaced"),
+            (&[a, c], "missing or moved"),
+            (&[a, c, b], "missing or moved"),
+            (&[b, c], "did not expire"),
+        ] {
+            assert!(verify(lines).unwrap_err().contains(fault), "{fault}");
+        }
+    }
+
+    #[test]
+    fn a_start_may_be_cut_as_far_as_the_chain_itself_says() {
+        let expiry = json!({"type": EXPIRED, "of_node": "n", "through": 1});
+        let lines = chain(&[json!({}), json!({}), expiry]);
+        assert_eq!(verify(&[&lines[1], &lines[2]]), Ok((2, 3)));
+        assert!(verify(&[&lines[2]]).is_err());
+    }
+}
