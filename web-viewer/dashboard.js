@@ -1,6 +1,7 @@
 // The dashboard: signing in, the server's status, and creating and ending sessions.
 
 import { Refused, call, explain, key, send, setKey } from "./api.js";
+import { forgetAudit, openAudit } from "./audit.js";
 import { Cards, nameOf } from "./cards.js";
 import { byId, drawIcons, make, onSubmit, toast } from "./dom.js";
 import { review } from "./review.js";
@@ -22,9 +23,22 @@ function signOut(problem = "") {
   setKey(null);
   round += 1;
   [live, past].forEach((cards) => cards.show([]));
+  forgetAudit();
   byId("sign-in-problem").textContent = problem;
   [byId("sign-in").hidden, byId("home").hidden] = [false, true];
   byId("key").focus();
+}
+
+/**
+ * `null` for a key without the scope, such as an auditor's.
+ * @param {string} query
+ * @returns {Promise<Listing<Session> | null>}
+ */
+function sessions(query) {
+  return call("GET", `sessions?${query}`).catch((error) => {
+    if (error instanceof Refused && error.status === 403) return null;
+    throw error;
+  });
 }
 
 async function refresh() {
@@ -32,16 +46,17 @@ async function refresh() {
   if (!key() || document.hidden) return;
   const mine = ++round;
   try {
-    /** @type {[Status, Listing<Session>, Listing<Session>]} */
+    /** @type {[Status, Listing<Session> | null, Listing<Session> | null]} */
     const [status, running, ended] = await Promise.all([
       call("GET", "status"),
-      call("GET", `sessions?state=running&limit=${MAX_PAGE}`),
-      call("GET", `sessions?state=ended&limit=${pastLimit}`),
+      sessions(`state=running&limit=${MAX_PAGE}`),
+      sessions(`state=ended&limit=${pastLimit}`),
     ]);
     if (mine !== round) return;
     [byId("sign-in").hidden, byId("home").hidden] = [true, false];
     showStatus(status);
-    showSessions(running, ended);
+    ["present", "connect", "history"].forEach((id) => (byId(id).hidden = !running));
+    if (running && ended) showSessions(running, ended);
   } catch (error) {
     if (mine !== round) return;
     const isRefused = error instanceof Refused && [401, 403].includes(error.status);
@@ -150,6 +165,7 @@ onSubmit("sign-in-form", () => {
 });
 onSubmit("creating-form", create);
 byId("sign-out").onclick = () => signOut();
+byId("open-audit").onclick = openAudit;
 byId("create").onclick = () => {
   byId("creating-problem").textContent = "";
   byId("creating", HTMLDialogElement).showModal();

@@ -111,3 +111,14 @@ interface Messages {
   frame: { isKey: boolean; data: Uint8Array<ArrayBuffer> };
   dropped: object;
 }
+
+interface AuditRecord {
+  type: string;
+  time: string;
+  tenant: string;
+  actor: string;
+  hash: string;
+  has_payload: boolean;
+  usage?: Record<string, (number | null)[]>;
+  [field: string]: unknown;
+}
