@@ -1,10 +1,12 @@
 // The dashboard, from a real Chromium.
 
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { after, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
+import { coder } from "./support/code.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { Person, personsBrowser } from "./support/viewer.js";
@@ -118,4 +120,28 @@ test("a session is created, opened, ended, and played beside its timeline", asyn
     time > 1 && time < duration && duration < 120 && width === 1280,
     `${time} of ${duration}`,
   );
+});
+
+test("an auditor searches the log by id and by hash, and reads no payload", async (t) => {
+  const code = "echo '<b>looked for</b>'";
+  const run = await coder(server).bash(code);
+  const { key } = await server.newKey({ scopes: ["audit"] });
+  const person = await Person.open(t, browser, `${server.url}/?token=${key}`);
+  const { page } = person;
+  const search = (words) =>
+    page
+      .getByRole("searchbox")
+      .fill(words)
+      .then(() => page.keyboard.press("Enter"));
+  await page.getByRole("button", { name: "Audit log" }).click();
+  assert.ok(await page.locator("#create").isHidden());
+  await search(createHash("sha256").update(code).digest("hex"));
+  await eventually(async () => (await page.locator("#records li").count()) === 1);
+  await search(`${run.id} run_ended`);
+  await page.locator("summary", { hasText: "run_ended" }).click();
+  await person.sees(".curves", /Memory: [\d.]+ MiB/);
+  await page.getByRole("button", { name: "Show the payload" }).click();
+  await person.sees("#records", "lacks the scope audit_payloads");
+  await search("nothing");
+  await person.sees("#audit-status", "No record matches");
 });

@@ -101,7 +101,9 @@ test("without a cgroup, the host's breaker ends a hog of memory", async (t) => {
 test("a tool from a file is listed, checks its arguments and runs in its tier", async () => {
   assert.equal((await server.get("/v1/tools")).items[0].name, "add");
   assertHas((await call("add", { a: 1, b: 2 })).body, { result: 3, tier: "low", success: true });
-  assert.equal(server.logged("tool called").at(-1).arguments, '{"a":1,"b":2}');
+  const [record] = await server.audit({ type: "run_started" });
+  assertHas(record, { tool: "add", tier: "low" });
+  assert.equal((await server.get(`/v1/audit/${record.hash}/payload`)).stdin, '{"a":1,"b":2}');
   assert.match((await call("add", { a: "one" })).body.detail, /missing.*'b'.*\/a.*want number/);
   assert.equal((await call("none", {})).status, 404);
   assert.match((await server.request("DELETE", "/v1/tools/add")).body.detail, /exec\.tool_files/);
@@ -123,7 +125,7 @@ test("a declared tool is strict by default, and outlasts its server", async (t) 
   const given = { word, exact: 0.21291890726713458 };
   assertHas((await call("sh", given, second)).body, { result: given });
   assert.equal((await call("bad", {}, second)).body.error.name, "KeyError");
-  assert.equal(second.logged("tool called")[0].arguments, undefined);
+  assertHas((await second.audit({ type: "run_started" }))[0], { tool: "bad", has_payload: false });
 });
 
 test("a declaration that could not work, or would loosen the rules, is refused", async () => {

@@ -11,8 +11,8 @@ export function refOf(text, words) {
 
 export class Agent {
   /** A session that ends with the test `t`. */
-  static async start(t, server, site) {
-    const session = await server.create();
+  static async start(t, server, site, options) {
+    const session = await server.create(options);
     t.after(() => server.end(session));
     return Object.assign(new Agent(), {
       server,

@@ -1,6 +1,7 @@
 // What the host can see of a server's processes.
 
-import { readFileSync, readdirSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { closeSync, openSync, readSync, readFileSync, readdirSync } from "node:fs";
 
 /** A file's text, or "" if it is gone. */
 export function read(path) {
@@ -52,4 +53,56 @@ export function memory(pids) {
 /** How many descriptors a process holds. */
 export function descriptors(pid) {
   return readdirSync(`/proc/${pid}/fd`).length;
+}
+
+/** For each of `texts`, the `processes` whose writable memory or temporary files hold it. */
+export function holders(processes, texts) {
+  const found = texts.map(() => new Set());
+  const spellings = texts.map((text) => [Buffer.from(text), Buffer.from(text, "utf16le")]);
+  const look = (bytes, name) =>
+    spellings.forEach((all, at) => all.some((one) => bytes.includes(one)) && found[at].add(name));
+  const chunk = Buffer.alloc(16 << 20);
+  for (const { pid, name } of processes) {
+    const used = read(`/proc/${pid}/smaps`).matchAll(/^(\w+)-(\w+) rw[^]*?^Rss: +(\d+)/gm);
+    for (const [, from, to] of [...used].filter((range) => range[3] > 0)) {
+      for (
+        let at = BigInt(`0x${from}`), end = BigInt(`0x${to}`);
+        at < end;
+        at += BigInt(chunk.length - 4096)
+      ) {
+        look(
+          chunk.subarray(0, peek(pid, chunk, Math.min(chunk.length, Number(end - at)), at)),
+          name,
+        );
+      }
+    }
+  }
+  for (const { pid, name } of processes.filter(({ pid }) =>
+    /^NSpid:.*\t1$/m.test(read(`/proc/${pid}/status`)),
+  )) {
+    const mounts = [...read(`/proc/${pid}/mounts`).matchAll(/^\S+ (\S+) tmpfs rw/gm)].map(
+      ([, path]) => `/proc/${pid}/root${path}`,
+    );
+    for (const [at, text] of texts.entries()) {
+      if (
+        mounts.length > 0 &&
+        spawnSync("grep", ["-rqsF", "-D", "skip", text, ...mounts]).status === 0
+      )
+        found[at].add(`the files of ${name}`);
+    }
+  }
+  return found.map((names) => [...names]);
+}
+
+/** Memory may be unmapped, or its process gone, by the time that it is read. */
+function peek(pid, buffer, length, position) {
+  let memory;
+  try {
+    memory = openSync(`/proc/${pid}/mem`);
+    return readSync(memory, buffer, 0, length, position);
+  } catch {
+    return 0;
+  } finally {
+    if (memory) closeSync(memory);
+  }
 }

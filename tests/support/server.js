@@ -10,6 +10,8 @@ import {
   existsSync,
   mkdtempSync,
   readdirSync,
+  readFileSync,
+  renameSync,
   rmSync,
   writeFileSync,
 } from "node:fs";
@@ -51,12 +53,14 @@ export function ordinaryUser() {
 }
 
 /** Runs the command line to its end. */
-export function cli(args, env = {}) {
+export function cli(args, env = {}, input = "") {
   return new Promise((resolve) => {
     const options = { env: { PATH: process.env.PATH, ...env } };
     execFile(binary, args, options, (error, stdout, stderr) =>
       resolve({ code: error?.code ?? 0, stdout, stderr }),
-    );
+    )
+      .stdin.on("error", () => {})
+      .end(input);
   });
 }
 
@@ -73,6 +77,7 @@ export class Server {
   /** `config` holds the file's sections. No test's server may reach a public address. */
   static async start({
     config = {},
+    policy,
     args = [],
     env = {},
     dataDir,
@@ -103,6 +108,11 @@ export class Server {
       ...env,
     };
     const flags = ["serve", "--config", file, "--data-dir", server.dataDir, ...args];
+    if (policy !== undefined) {
+      server.policyFolder = scratch();
+      chmodSync(server.policyFolder, 0o755);
+      flags.push("--policy", server.writeBesidePolicy("policy.toml", policy));
+    }
     const child = spawn(as?.binary ?? binary, flags, { env: all, uid: as?.uid, gid: as?.uid });
     cleanups.push(() => child.kill("SIGKILL"));
     started?.(child.pid);
@@ -134,12 +144,59 @@ export class Server {
       body: typeof body === "object" ? JSON.stringify(body) : body,
     });
     const text = await response.text();
-    const isJson = response.headers.get("content-type")?.includes("json");
+    const isJson = /json($|;)/.test(response.headers.get("content-type"));
     return {
       status: response.status,
       headers: response.headers,
       body: isJson ? JSON.parse(text) : text,
     };
+  }
+
+  /** The same server, as the holder of another key or token uses it. */
+  as(key) {
+    const ws = `${this.url.replace("http", "ws")}/?token=${key}`;
+    return Object.assign(Object.create(this), { key, ws });
+  }
+
+  /** The same for a new key. */
+  async newKey(options) {
+    const { status, body } = await this.request("POST", "/v1/keys", { body: options });
+    assert.equal(status, 201, JSON.stringify(body));
+    return Object.assign(this.as(body.key), { keyId: body.id });
+  }
+
+  /** Runs the command line against it. */
+  cli(args, input) {
+    return cli([...args, "--data-dir", this.dataDir], { GLOVEBOX_API_KEY: this.key }, input);
+  }
+
+  /** Replaces a file in the policy's folder, as an editor does. `content` may be sections. */
+  writeBesidePolicy(name, content) {
+    const path = join(this.policyFolder, name);
+    writeFileSync(`${path}.new`, typeof content === "string" ? content : toml(content));
+    chmodSync(`${path}.new`, 0o644);
+    renameSync(`${path}.new`, path);
+    return path;
+  }
+
+  /** Changes the policy, and waits until the server has logged `message` once more. */
+  async reload(policy, message = "the policy was reloaded") {
+    const before = this.logged(message).length;
+    this.writeBesidePolicy("policy.toml", policy);
+    return eventually(() => this.logged(message)[before]);
+  }
+
+  /** The audit records that match, newest first. */
+  async audit(query = {}) {
+    return (await this.get(`/v1/audit?${new URLSearchParams({ limit: 1000, ...query })}`)).items;
+  }
+
+  /** The files of its data folder that hold `text`. */
+  filesWith(text) {
+    return readdirSync(this.dataDir, { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile())
+      .map((entry) => join(entry.parentPath, entry.name))
+      .filter((path) => readFileSync(path).includes(text));
   }
 
   async get(path) {
@@ -151,7 +208,7 @@ export class Server {
   async create(options = {}) {
     const { status, body } = await this.request("POST", "/v1/sessions", { body: options });
     assert.equal(status, 201, JSON.stringify(body));
-    return { ...body, token: new URL(body.cdp_url).searchParams.get("token") };
+    return { ...body, token: body.cdp_url && new URL(body.cdp_url).searchParams.get("token") };
   }
 
   async end({ id }) {

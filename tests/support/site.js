@@ -6,6 +6,7 @@ import { readFile, readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 
 import { WebSocketServer } from "ws";
 
@@ -17,6 +18,8 @@ export class Site {
   requests = [];
   /** Folders to serve, by the first name of the path. */
   folders = {};
+  /** Handlers by path, which take the request, its body as text, and the response. */
+  routes = {};
   #pages = [];
 
   static async start(tls) {
@@ -55,7 +58,12 @@ export class Site {
     const [, top, ...rest] = pathname.split("/");
     this.requests.push(pathname);
     response.setHeader("access-control-allow-origin", "*");
-    if (pathname === "/redirect") {
+    if (Object.hasOwn(this.routes, pathname)) {
+      text(request).then(
+        (body) => this.routes[pathname](request, body, response),
+        () => {},
+      );
+    } else if (pathname === "/redirect") {
       response.writeHead(302, { location: searchParams.get("to") }).end();
     } else if (top === "page" && this.#pages[rest[0]]) {
       response.writeHead(200, { "content-type": TYPES.html }).end(this.#pages[rest[0]]);
