@@ -13,6 +13,7 @@ import { Cdp } from "./support/cdp.js";
 import { assertHas, coder, tiers } from "./support/code.js";
 import { Server, cli, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
+import { collector } from "./support/traces.js";
 import { eventually } from "./support/wait.js";
 
 const [site, closed] = [await Site.start(), await Site.start()];
@@ -237,19 +238,7 @@ test("old records expire, and the chain says so", async (t) => {
 });
 
 test("traces continue the caller's, and hold no key", async (t) => {
-  const [collector, spans] = [await Site.start(), []];
-  collector.routes["/v1/traces"] = (_, body, response) => {
-    spans.push(
-      ...JSON.parse(body)
-        .resourceSpans.flatMap((one) => one.scopeSpans)
-        .flatMap((one) => one.spans),
-    );
-    response.end("{}");
-  };
-  const env = {
-    OTEL_EXPORTER_OTLP_ENDPOINT: collector.url(""),
-    OTEL_EXPORTER_OTLP_PROTOCOL: "http/json",
-  };
+  const { env, spans } = await collector();
   const [own, trace, parent] = [await Server.during(t, { env }), "ab".repeat(16), "cd".repeat(8)];
   const created = await own.request("POST", `/v1/sessions?token=${own.key}`, {
     headers: { traceparent: `00-${trace}-${parent}-01` },

@@ -52,7 +52,9 @@ pub const CODE: &[Need] = &[
     need(&["/usr/lib/python3/dist-packages/matplotlib"], ["python3-matplotlib", "", ""]),
 ];
 
-pub const BENCH: &[Need] = &[need(&["bwrap"], ["bubblewrap", "bubblewrap", "bubblewrap"])];
+pub const BENCH: &[Need] = &[need(&["bwrap"], ["bubblewrap", "bubblewrap", "bubblewrap"]), SQLITE];
+
+const SQLITE: Need = need(&["sqlite3"], ["sqlite3", "sqlite", "sqlite"]);
 
 pub const IMAGE: &[Need] = &[
     need(&["mmdebstrap"], ["mmdebstrap", "mmdebstrap", "mmdebstrap"]),
@@ -84,7 +86,7 @@ pub const TEST: &[Need] = &[
     need(&["nft"], ["nftables", "nftables", "nftables"]),
     need(&["openssl"], ["openssl", "openssl", "openssl"]),
     need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),
-    need(&["sqlite3"], ["sqlite3", "sqlite", "sqlite"]),
+    SQLITE,
     need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),
 ];
 

@@ -1,0 +1,17 @@
+// A collector of OpenTelemetry traces.
+
+import { Site } from "./site.js";
+
+/** `env` has a server send its spans to `spans`. */
+export async function collector() {
+  const [site, spans] = [await Site.start(), []];
+  site.routes["/v1/traces"] = (_, body, response) => {
+    const scopes = JSON.parse(body).resourceSpans.flatMap((one) => one.scopeSpans);
+    spans.push(...scopes.flatMap((one) => one.spans));
+    response.end("{}");
+  };
+  return {
+    spans,
+    env: { OTEL_EXPORTER_OTLP_ENDPOINT: site.url(""), OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" },
+  };
+}
