@@ -148,3 +148,85 @@ fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map(|()| bytes).map_err(io::Error::other)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+    use std::sync::Mutex;
+
+    use glovebox_protocol::{Reply, Request};
+    use glovebox_sandbox::image::Image;
+    use glovebox_sandbox::{Error, LimitHits, MissingLayer, Stream};
+    use tokio::net::UnixStream;
+    use tokio::time::{Instant, timeout};
+
+    use super::*;
+
+    /// Fails every request until `mended`, and then has one caller.
+    struct Broken {
+        mended: Instant,
+        caller: Mutex<Option<UnixStream>>,
+        accepted: Mutex<Option<Instant>>,
+    }
+
+    #[async_trait]
+    impl Sandbox for Broken {
+        async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error> {
+            assert_eq!(request, Request::AcceptHostCall);
+            if Instant::now() < self.mended {
+                return Err(io::Error::from(io::ErrorKind::ConnectionReset).into());
+            }
+            let caller = self.caller.lock().unwrap().take();
+            let Some(caller) = caller else { return pending().await };
+            *self.accepted.lock().unwrap() = Some(Instant::now());
+            Ok((Reply::Done, caller))
+        }
+
+        fn missing_layers(&self) -> &[MissingLayer] {
+            &[]
+        }
+
+        fn image(&self) -> Option<&Image> {
+            None
+        }
+
+        async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
+            pending().await
+        }
+
+        fn limit_hits(&self) -> LimitHits {
+            LimitHits::default()
+        }
+
+        async fn died(&self) -> String {
+            pending().await
+        }
+
+        async fn outdated(&self) {}
+
+        async fn destroy(&self) {}
+    }
+
+    #[async_trait]
+    impl Host for () {
+        async fn call(&self, _: &str, arguments: Value) -> Result<Value, Refusal> {
+            Ok(arguments)
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_listener_is_back_within_5_s_however_long_it_has_failed() {
+        for outage in [Duration::from_millis(1), Duration::from_secs(600)] {
+            let (mut code, caller) = UnixStream::pair().unwrap();
+            // An empty message with a wrong HMAC, which only a listener that reads it can notice.
+            code.write_all(&[0; 36]).await.unwrap();
+            let (mended, caller) = (Instant::now() + outage, Mutex::new(Some(caller)));
+            let sandbox = Broken { mended, caller, accepted: Mutex::default() };
+            let served =
+                timeout(outage * 2 + RESTART * 600, serve(&sandbox, &Key([1; 32]), &())).await;
+            assert_eq!(served, Ok(Forgery));
+            let accepted = sandbox.accepted.lock().unwrap().unwrap();
+            assert!(accepted - mended < Duration::from_secs(5));
+        }
+    }
+}
