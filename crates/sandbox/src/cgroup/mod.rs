@@ -1,5 +1,6 @@
 //! Limits on memory, processors and processes, in cgroup v1, v2 or a mix of the two.
 
+mod counters;
 mod place;
 
 use std::fs::{self, File};
@@ -9,9 +10,9 @@ use std::path::{Path, PathBuf};
 use glovebox_sys::Context;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
 
-use crate::{Layer, LimitHits, MissingLayer, Shape};
+pub use self::counters::Counters;
+use crate::{Layer, MissingLayer, Shape};
 
 /// The scheduler period that the processor limit is a share of, in microseconds.
 const CPU_PERIOD: u64 = 100_000;
@@ -24,24 +25,28 @@ enum Controller {
     Memory,
     Cpu,
     Pids,
+    /// Counts processor time in version 1. In version 2 every cgroup does.
+    CpuAccount,
 }
 
 impl Controller {
-    const ALL: [Self; 3] = [Self::Memory, Self::Cpu, Self::Pids];
+    const ALL: [Self; 4] = [Self::Memory, Self::Cpu, Self::Pids, Self::CpuAccount];
 
     fn name(self) -> &'static str {
         match self {
             Self::Memory => "memory",
             Self::Cpu => "cpu",
             Self::Pids => "pids",
+            Self::CpuAccount => "cpuacct",
         }
     }
 
-    fn layer(self) -> Layer {
+    fn layer(self) -> Option<Layer> {
         match self {
-            Self::Memory => Layer::MemoryLimit,
-            Self::Cpu => Layer::CpuLimit,
-            Self::Pids => Layer::ProcessLimit,
+            Self::Memory => Some(Layer::MemoryLimit),
+            Self::Cpu => Some(Layer::CpuLimit),
+            Self::Pids => Some(Layer::ProcessLimit),
+            Self::CpuAccount => None,
         }
     }
 }
@@ -63,10 +68,8 @@ impl Group {
     /// host cannot enforce. `parent` is the operator's choice of place in cgroup v2.
     pub fn for_server(name: &str, parent: Option<&Path>) -> (Self, Vec<MissingLayer>) {
         let (nodes, failures) = place::create(name, parent);
-        let missing = failures.into_iter().map(|(controller, reason)| MissingLayer {
-            layer: controller.layer(),
-            reason,
-            remedy: REMEDY.into(),
+        let missing = failures.into_iter().filter_map(|(controller, reason)| {
+            Some(MissingLayer { layer: controller.layer()?, reason, remedy: REMEDY.into() })
         });
         (Self(nodes), missing.collect())
     }
@@ -97,13 +100,7 @@ impl Group {
 
     /// Where the group's counters can be read.
     pub fn counters(&self) -> Counters {
-        let node = |wanted| self.0.iter().find(|node| node.controllers.contains(&wanted));
-        Counters {
-            memory: node(Controller::Memory).map(|node| {
-                node.path.join(if node.unified { "memory.events" } else { "memory.oom_control" })
-            }),
-            processes: node(Controller::Pids).map(|node| node.path.join("pids.events")),
-        }
+        Counters::of(&self.0)
     }
 
     /// The group's folders.
@@ -142,6 +139,7 @@ impl Node {
                 }
             }
             (Controller::Pids, _) => self.set("pids.max", shape.processes),
+            (Controller::CpuAccount, _) => Ok(()),
         })
     }
 
@@ -175,25 +173,4 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 fn members(cgroup: &Path) -> io::Result<Vec<i32>> {
     let list = fs::read_to_string(cgroup.join("cgroup.procs"))?;
     Ok(list.lines().filter_map(|line| line.parse().ok()).collect())
-}
-
-/// The files that count how often a group's limits were enforced. Anyone may read them.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Counters {
-    memory: Option<PathBuf>,
-    processes: Option<PathBuf>,
-}
-
-impl Counters {
-    /// The counts; zero for a limit that is missing.
-    pub fn read(&self) -> LimitHits {
-        let count = |file: &Option<PathBuf>, key: &str| {
-            let text = fs::read_to_string(file.as_ref()?).ok()?;
-            text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok())
-        };
-        LimitHits {
-            memory: count(&self.memory, "oom_kill ").unwrap_or(0),
-            processes: count(&self.processes, "max ").unwrap_or(0),
-        }
-    }
 }

@@ -19,7 +19,8 @@ pub use enter::enter;
 use crate::image::{Image, Images};
 use crate::launcher::{AsyncChannel, Kind, Launcher, Lease, decode};
 use crate::{
-    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, guest,
+    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, Usage,
+    guest,
 };
 
 /// The argument for which the executable must call [`enter`], and then serve as the guest agent.
@@ -56,6 +57,10 @@ impl JailBackend {
 impl Backend for JailBackend {
     fn describe(&self) -> &Description {
         &self.description
+    }
+
+    fn leaked(&self) -> usize {
+        self.launcher.leaked()
     }
 
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
@@ -129,6 +134,10 @@ impl Sandbox for Jail {
 
     fn limit_hits(&self) -> LimitHits {
         self.lease.limit_hits()
+    }
+
+    fn usage(&self) -> Usage {
+        self.lease.usage()
     }
 
     async fn died(&self) -> String {

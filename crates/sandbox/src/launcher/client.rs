@@ -12,9 +12,9 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::OnceCell;
 
-use super::message::{Exited, Kind, Ready, Setup, Spawn, Spawned, decode, send};
-use crate::cgroup::Counters;
-use crate::{Error, LimitHits, MissingLayer, Shape};
+use super::lease::{Leaks, Lease};
+use super::message::{Kind, Ready, Setup, Spawn, decode, send};
+use crate::{Error, MissingLayer, Shape};
 
 /// A running launcher.
 pub struct Launcher {
@@ -23,6 +23,7 @@ pub struct Launcher {
     /// A second handle on `control`, made once there is a runtime to wait in.
     requests: OnceCell<AsyncChannel>,
     missing_layers: Vec<MissingLayer>,
+    leaks: Leaks,
 }
 
 impl Launcher {
@@ -34,12 +35,23 @@ impl Launcher {
         send(&control, setup, &[])?;
         let ready: Ready = decode(&control.receive()?).context("starting the launcher")?;
         let missing_layers = ready.map_err(Error::Start)?;
-        Ok(Self { pid, control, requests: OnceCell::new(), missing_layers })
+        Ok(Self {
+            pid,
+            control,
+            requests: OnceCell::new(),
+            missing_layers,
+            leaks: Leaks::default(),
+        })
     }
 
     /// The layers that no sandbox of this launcher has.
     pub fn missing_layers(&self) -> &[MissingLayer] {
         &self.missing_layers
+    }
+
+    /// How many sandboxes were let go over 30 s ago, and are still not reclaimed.
+    pub fn leaked(&self) -> usize {
+        self.leaks.count()
     }
 
     /// Waits until the launcher has died, which kills every sandbox.
@@ -64,12 +76,9 @@ impl Launcher {
         let (ours, theirs) = Channel::pair()?;
         self.requests().await?.send(&Spawn { kind, shape }, &[theirs.as_fd()]).await?;
         drop(theirs);
-        let channel = AsyncChannel::new(ours)?;
-        let packet = channel.receive().await?;
-        let counters = decode::<Spawned>(&packet).context("the launcher")?.map_err(Error::Start)?;
-        let door = packet.and_then(|mut packet| packet.descriptors.pop());
-        let door = door.ok_or_else(|| io::Error::other("the server is out of descriptors"))?;
-        Ok((Lease { channel, counters, exit: OnceCell::new() }, AsyncChannel::new(door.into())?))
+        let mut lease = Lease::new(AsyncChannel::new(ours)?, self.leaks.clone());
+        let door = lease.granted().await?;
+        Ok((lease, AsyncChannel::new(door)?))
     }
 
     async fn requests(&self) -> io::Result<&AsyncChannel> {
@@ -78,41 +87,16 @@ impl Launcher {
     }
 }
 
-/// The server's hold on one sandbox. Dropping it has the sandbox reclaimed.
-pub(crate) struct Lease {
-    channel: AsyncChannel,
-    counters: Counters,
-    exit: OnceCell<Exited>,
-}
-
-impl Lease {
-    pub fn limit_hits(&self) -> LimitHits {
-        self.counters.read()
-    }
-
-    /// Waits for the sandbox's first process to end, and says how it did.
-    pub async fn exited(&self) -> &str {
-        let hear = async || {
-            let exited = self.channel.receive().await.and_then(|packet| decode(&packet));
-            exited.unwrap_or_else(|_| "ended with the launcher".into())
-        };
-        self.exit.get_or_init(hear).await
-    }
-
-    /// Has the sandbox killed, and waits until nothing of it is left.
-    pub async fn release(&self) {
-        let _ = self.channel.0.get_ref().finish();
-        self.exited().await;
-        while let Ok(Some(_)) = self.channel.receive().await {}
-    }
-}
-
 /// A [`Channel`] that waits in the runtime.
 pub(crate) struct AsyncChannel(AsyncFd<Channel>);
 
 impl AsyncChannel {
-    fn new(channel: Channel) -> io::Result<Self> {
+    pub(super) fn new(channel: Channel) -> io::Result<Self> {
         channel.into_async().map(Self)
+    }
+
+    pub(super) fn finish(&self) -> io::Result<()> {
+        self.0.get_ref().finish()
     }
 
     pub async fn send(

@@ -7,14 +7,16 @@
 mod client;
 mod daemon;
 mod identity;
+mod lease;
 mod message;
 mod remains;
 
 use std::ffi::CStr;
 
+pub(crate) use client::AsyncChannel;
 pub use client::Launcher;
-pub(crate) use client::{AsyncChannel, Lease};
 pub use daemon::run;
+pub(crate) use lease::Lease;
 pub use message::Setup;
 pub(crate) use message::{Kind, decode, receive_spec, send};
 

@@ -19,7 +19,7 @@ use super::{Factory, Plan, Purpose, Vmm};
 use crate::image::Image;
 use crate::launcher::{AsyncChannel, Kind, Lease, decode};
 use crate::stage::handle_path;
-use crate::{Error, LimitHits, Shape, guest};
+use crate::{Error, LimitHits, Shape, Usage, guest};
 
 /// The pause between tries at a socket that a starting monitor has not made yet.
 const RETRY: Duration = Duration::from_millis(1);
@@ -160,6 +160,10 @@ impl Machine {
 
     pub fn limit_hits(&self) -> LimitHits {
         self.lease.limit_hits()
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.lease.usage()
     }
 
     pub fn console(&self) -> String {

@@ -34,7 +34,8 @@ use self::template::Templates;
 use crate::image::{Image, Images};
 use crate::launcher::Launcher;
 use crate::{
-    Backend, Description, Error, Layer, LimitHits, MissingLayer, Sandbox, Shape, Stream, guest,
+    Backend, Description, Error, Layer, LimitHits, MissingLayer, Sandbox, Shape, Stream, Usage,
+    guest,
 };
 
 /// The argument for which the executable must call [`supervise`].
@@ -125,6 +126,10 @@ impl Backend for VmBackend {
         }
     }
 
+    fn leaked(&self) -> usize {
+        self.factory.launcher.leaked()
+    }
+
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
         let (started, image) = (Instant::now(), self.images.current()?);
         let (mut machine, how) = self.machine(&image, shape).await?;
@@ -209,6 +214,10 @@ impl Sandbox for Vm {
             memory: host.memory.saturating_add(guest.memory),
             processes: host.processes.saturating_add(guest.processes),
         }
+    }
+
+    fn usage(&self) -> Usage {
+        self.machine.usage()
     }
 
     fn console(&self) -> String {

@@ -1,0 +1,162 @@
+//! The server's hold on one sandbox, and the count of those that outstay it.
+
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use glovebox_sys::{Channel, Context};
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use super::client::AsyncChannel;
+use super::message::{Exited, Spawned, decode};
+use crate::cgroup::Counters;
+use crate::{Error, LimitHits, Usage};
+
+/// A sandbox that takes longer than this to be reclaimed counts as leaked, until it is.
+const OVERDUE: Duration = Duration::from_secs(30);
+
+/// How many of a launcher's sandboxes are overdue. Clones share the count.
+#[derive(Clone, Default)]
+pub struct Leaks(Arc<AtomicUsize>);
+
+impl Leaks {
+    pub fn count(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    async fn watch(self, line: Arc<Line>) {
+        if timeout(OVERDUE, line.closed()).await.is_err() {
+            tracing::warn!("a sandbox is not reclaimed after {OVERDUE:?}");
+            self.0.fetch_add(1, Relaxed);
+            line.closed().await;
+            self.0.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+/// Dropping it has the sandbox reclaimed.
+pub(crate) struct Lease {
+    line: Arc<Line>,
+    counters: Counters,
+    leaks: Leaks,
+    ended: Once,
+}
+
+/// What the launcher says on a lease.
+struct Line {
+    channel: AsyncChannel,
+    exit: OnceCell<Exited>,
+}
+
+impl Lease {
+    pub(super) fn new(channel: AsyncChannel, leaks: Leaks) -> Self {
+        let line = Arc::new(Line { channel, exit: OnceCell::new() });
+        Self { line, counters: Counters::default(), leaks, ended: Once::new() }
+    }
+
+    /// Waits for the launcher's answer, and returns the sandbox's door.
+    pub(super) async fn granted(&mut self) -> Result<Channel, Error> {
+        let packet = self.line.channel.receive().await?;
+        self.counters =
+            decode::<Spawned>(&packet).context("the launcher")?.map_err(Error::Start)?;
+        let door = packet.and_then(|mut packet| packet.descriptors.pop());
+        Ok(door.ok_or_else(|| io::Error::other("the server is out of descriptors"))?.into())
+    }
+
+    pub fn limit_hits(&self) -> LimitHits {
+        self.counters.limit_hits()
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.counters.usage()
+    }
+
+    /// Waits for the sandbox's first process to end, and says how it did.
+    pub async fn exited(&self) -> &str {
+        self.line.exited().await
+    }
+
+    /// Has the sandbox killed, and waits until nothing of it is left.
+    pub async fn release(&self) {
+        self.end();
+        self.line.closed().await;
+    }
+
+    fn end(&self) {
+        self.ended.call_once(|| {
+            let _ = self.line.channel.finish();
+            if let Ok(runtime) = Handle::try_current() {
+                runtime.spawn(self.leaks.clone().watch(Arc::clone(&self.line)));
+            }
+        });
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+impl Line {
+    async fn exited(&self) -> &str {
+        let hear = async || {
+            let exited = self.channel.receive().await.and_then(|packet| decode(&packet));
+            exited.unwrap_or_else(|_| "ended with the launcher".into())
+        };
+        self.exit.get_or_init(hear).await
+    }
+
+    async fn closed(&self) {
+        self.exited().await;
+        while let Ok(Some(_)) = self.channel.receive().await {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const MOMENT: Duration = Duration::from_secs(1);
+
+    /// A lease, and the launcher's end of it.
+    fn lease(leaks: &Leaks) -> (Lease, Channel) {
+        let (ours, theirs) = Channel::pair().unwrap();
+        (Lease::new(AsyncChannel::new(ours).unwrap(), leaks.clone()), theirs)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_sandbox_is_leaked_from_30_s_after_its_lease_until_it_is_reclaimed() {
+        let leaks = Leaks::default();
+        let [(dropped, first), (released, second), _held] = [(); 3].map(|()| lease(&leaks));
+        drop(dropped);
+        assert!(first.try_receive().unwrap().is_none(), "the launcher is not told");
+        assert!(timeout(OVERDUE - MOMENT, released.release()).await.is_err());
+        assert_eq!(leaks.count(), 0);
+        sleep(2 * MOMENT).await;
+        assert_eq!(leaks.count(), 2);
+
+        drop(released);
+        sleep(2 * OVERDUE).await;
+        assert_eq!(leaks.count(), 2);
+        drop((first, second));
+        sleep(MOMENT).await;
+        sleep(MOMENT).await;
+        assert_eq!(leaks.count(), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_that_is_reclaimed_in_time_never_counts() {
+        let leaks = Leaks::default();
+        let (lease, launcher) = lease(&leaks);
+        drop((lease, launcher));
+        sleep(MOMENT).await;
+        sleep(2 * OVERDUE).await;
+        assert_eq!(leaks.count(), 0);
+    }
+}
