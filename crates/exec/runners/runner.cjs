@@ -13,7 +13,7 @@ let fail;
 let count = 0;
 
 /** Where a worker reads the script again. */
-const COPY = "/tmp/main.js";
+const COPY = `${process.env.TMPDIR ?? "/tmp"}/main.js`;
 const [cwd, main] = [process.cwd(), { exports: {} }];
 
 /** @param {object} event */

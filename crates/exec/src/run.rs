@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use glovebox_protocol::console::{Report, Tag};
+use glovebox_protocol::console::{Limit, Report, Tag};
 use glovebox_sandbox::{Layer, LimitHits};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
@@ -167,7 +167,12 @@ impl Interpreter {
         {
             return Some(Stop::Limit("memory_mb"));
         }
-        (now.processes > before.processes).then_some(Stop::Limit("processes"))
+        let watched = report.killed_for.map(|limit| match limit {
+            Limit::Memory => "memory_mb",
+            Limit::Processes => "processes",
+            Limit::Disk => "disk_mb",
+        });
+        (now.processes > before.processes).then_some("processes").or(watched).map(Stop::Limit)
     }
 
     /// The limit that a run which failed by itself had run into.

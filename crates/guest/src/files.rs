@@ -12,6 +12,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
+use crate::keeper::relocate;
 use crate::pump::InParts;
 
 /// As many as a folder on the host holds.
@@ -63,7 +64,7 @@ pub fn list() -> Reply {
 /// Receives a file, which appears whole or not at all.
 pub fn put(path: &str, size: u64, host: &UnixStream) -> io::Result<()> {
     let path = as_workload(path);
-    let partial = Path::new(layout::HOME).join(format!(".partial-{}", nix::unistd::gettid()));
+    let partial = in_home(&format!(".partial-{}", nix::unistd::gettid()));
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut file = open(
         &partial,
@@ -91,7 +92,12 @@ pub fn remove(path: &str) -> io::Result<()> {
 pub fn as_workload(path: &str) -> PathBuf {
     setfsgid(Gid::from_raw(layout::UID));
     setfsuid(Uid::from_raw(layout::UID));
-    Path::new(layout::HOME).join(path)
+    in_home(path)
+}
+
+/// Where the host's `path` is, which is absolute or starts from the home.
+pub fn in_home(path: &str) -> PathBuf {
+    Path::new(&relocate(layout::HOME)).join(relocate(path))
 }
 
 fn open(path: &Path, flags: OFlag, mode: Mode) -> io::Result<File> {

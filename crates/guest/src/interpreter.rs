@@ -13,7 +13,7 @@ use std::thread;
 use glovebox_protocol::console::{self, Report, Tag};
 use glovebox_protocol::{Exit, Interpreter, Reply, frame, layout};
 use glovebox_sys::Context;
-use glovebox_sys::calls::{self, Tally};
+use glovebox_sys::calls::{self, List, Tally};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -22,6 +22,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
 
+use crate::keeper::{self, Keeper, relocate};
 use crate::machine::Machine;
 use crate::pump::InParts;
 use crate::{files, usage, workload};
@@ -52,19 +53,21 @@ pub fn serve(
 ) -> io::Result<()> {
     machine.map_or(Ok(()), |machine| machine.limit_memory(interpreter.memory_mb))?;
     fs::create_dir_all(files::as_workload(layout::FILES))?;
-    let listener = UnixListener::bind(layout::HOST_SOCKET)?;
-    listener.set_nonblocking(true)?;
-    host_calls.get_or_init(|| listener);
-
     let mut command = Command::new(&interpreter.launch.program);
+    // A keeper's code has no sockets, and starts in the agent's own process group.
+    if keeper::get().is_none() {
+        let listener = UnixListener::bind(layout::HOST_SOCKET)?;
+        listener.set_nonblocking(true)?;
+        host_calls.get_or_init(|| listener);
+        command.process_group(0);
+    }
     workload::prepare(&mut command, &interpreter.launch)?;
     let stdin = File::from(memfd_create("stdin", MFdFlags::MFD_CLOEXEC)?);
     let [(stdout, out), (stderr, err), (events, said), (heard, orders), (has_ended, ending)] =
         [io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?];
     command
-        .envs(interpreter.environment.iter().cloned())
-        .current_dir(layout::FILES)
-        .process_group(0);
+        .envs(interpreter.environment.iter().map(|(name, value)| (name, relocate(value))))
+        .current_dir(relocate(layout::FILES));
     command.stdin(stdin.try_clone()?).stdout(out).stderr(err);
     glovebox_sys::process::pass_as_pipe(&mut command, [heard.into(), said.into()])?;
 
@@ -83,17 +86,18 @@ pub fn serve(
             while calls.get().is_none() && !has_tried.load(Relaxed) {
                 thread::yield_now();
             }
-            calls.get().inspect(|listener| calls::supervise(listener, &tally));
+            calls.get().inspect(|listener| calls::supervise(listener, list(), &tally));
         });
         is_supervised.wait();
         // It gets a thread of its own, since the restrictions are the thread's for good.
         let started = scope.spawn(|| start(command, interpreter, machine, &calls)).join();
         has_tried.store(true, Relaxed);
         let pid = started.map_err(|_| io::ErrorKind::Other)??;
+        let group = keeper::get().map_or(Ok(pid), Keeper::begin)?;
         frame::write(host, &Reply::Done)?;
 
         let console = &console;
-        scope.spawn(move || console.obey(host, pid, stdin, orders));
+        scope.spawn(move || console.obey(host, group, stdin, orders));
         scope.spawn(move || {
             console.exit.get_or_init(|| reap(pid));
             drop(ending);
@@ -111,11 +115,16 @@ fn start(
     calls: &OnceLock<OwnedFd>,
 ) -> io::Result<Pid> {
     machine.map_or(Ok(()), |machine| machine.confine(&mut command))?;
-    let listener =
-        calls::restrict(interpreter.count_calls).context("installing the seccomp filter")?;
+    keeper::get().map_or(Ok(()), |keeper| keeper.confine(&mut command))?;
+    let listener = calls::restrict(list(), interpreter.count_calls)
+        .context("installing the seccomp filter")?;
     calls.get_or_init(|| listener);
     let child = command.spawn().context(format_args!("starting {}", interpreter.launch.program))?;
     Ok(Pid::from_raw(child.id().cast_signed()))
+}
+
+fn list() -> List<'static> {
+    keeper::get().map_or(List::Usual, |keeper| List::Narrow { home: keeper.home() })
 }
 
 /// Waits for the interpreter, and then until nothing that it has started is left.
@@ -134,10 +143,12 @@ fn reap(interpreter: Pid) -> Exit {
     }
 }
 
-/// From init, this reaches every other process of the sandbox. From any other process it would
-/// reach far more.
 fn kill_all() {
-    if std::process::id() == 1 {
+    if let Some(keeper) = keeper::get() {
+        keeper.kill_all();
+    } else if std::process::id() == 1 {
+        // From init, this reaches every other process of the sandbox. From any other process it
+        // would reach far more.
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
     }
 }
@@ -146,7 +157,7 @@ impl Console<'_> {
     fn obey(
         &self,
         mut host: &UnixStream,
-        pid: Pid,
+        group: Pid,
         mut stdin: File,
         mut orders: PipeWriter,
     ) -> io::Result<()> {
@@ -170,7 +181,7 @@ impl Console<'_> {
                 }
                 Tag::Order => drop(orders.write_all(&bytes)),
                 Tag::Rest => *lock(&self.run) = None,
-                Tag::Interrupt => drop(killpg(pid, Signal::SIGINT)),
+                Tag::Interrupt => drop(killpg(group, Signal::SIGINT)),
                 _ => kill_all(),
             }
         }
@@ -207,7 +218,8 @@ impl Console<'_> {
     }
 
     fn report(&self, exit: Option<Exit>) -> io::Result<()> {
-        let mut report = Report { exit, ..Report::default() };
+        let killed_for = keeper::get().and_then(Keeper::killed_for);
+        let mut report = Report { exit, killed_for, ..Report::default() };
         match &mut *lock(&self.run) {
             None if report.exit.is_none() => return Ok(()),
             None => {}

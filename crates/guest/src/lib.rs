@@ -8,6 +8,7 @@ mod boot;
 mod devtools;
 mod files;
 mod interpreter;
+mod keeper;
 mod machine;
 mod pump;
 mod usage;
@@ -18,12 +19,13 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use glovebox_protocol::layout;
+use glovebox_protocol::layout::{self, Quarters};
 use glovebox_sys::Channel;
 use nix::libc::{VMADDR_CID_ANY, VMADDR_CID_HOST};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, VsockAddr};
 
 use crate::agent::Agent;
+use crate::keeper::Keeper;
 use crate::machine::Machine;
 
 /// Serves a jail, whose `door` brings one connection in each packet. Returns when the host has
@@ -36,6 +38,13 @@ pub fn serve_jail(door: &Channel) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// The same for a sandbox without namespaces, which has to kill its processes itself.
+pub fn serve_process((door, quarters): (Channel, Quarters)) -> io::Result<()> {
+    let keeper = Keeper::appoint(quarters);
+    let served = serve_jail(&door);
+    keeper.finish().and(served)
 }
 
 /// Boots a virtual machine from its initramfs, and serves the host over vsock for good.

@@ -7,6 +7,8 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::statvfs::statvfs;
 use nix::sys::time::TimeValLike;
 
+use crate::keeper;
+
 /// `/proc` counts time in hundredths of a second.
 const TICK_MS: u64 = 10;
 
@@ -19,6 +21,10 @@ pub struct Usage {
     pub cpu_ms: u64,
     /// The private memory of those that there are, in KiB.
     pub memory_kb: u64,
+    /// The shared memory that they have mapped, counted once for each.
+    pub shared_kb: u64,
+    /// Their threads.
+    pub threads: u64,
     /// The most resident memory that any one has had.
     pub peak_kb: u64,
 }
@@ -26,17 +32,24 @@ pub struct Usage {
 pub fn measure() -> Usage {
     let mut usage = getrusage(UsageWho::RUSAGE_CHILDREN).map_or(Usage::default(), |ended| Usage {
         cpu_ms: (ended.user_time() + ended.system_time()).num_milliseconds() as u64,
-        memory_kb: 0,
         peak_kb: ended.max_rss() as u64,
+        ..Usage::default()
     });
-    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = names.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    for process in pids.filter(|&pid| pid != 1).filter_map(of_process) {
+    for process in pids().filter_map(of_process) {
+        usage.shared_kb += process.shared_kb;
+        usage.threads += process.threads;
         usage.cpu_ms += process.cpu_ms;
         usage.memory_kb += process.memory_kb;
         usage.peak_kb = usage.peak_kb.max(process.peak_kb);
     }
     usage
+}
+
+/// The workload's processes.
+pub fn pids() -> impl Iterator<Item = u32> {
+    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| keeper::get().map_or(pid != 1, |keeper| keeper.holds(pid)))
 }
 
 fn of_process(pid: u32) -> Option<Usage> {
@@ -53,10 +66,14 @@ fn of_process(pid: u32) -> Option<Usage> {
     };
     // Its own time, and that of the children that it has waited for.
     let cpu_ms = fields.get(11..15)?.iter().sum::<u64>() * TICK_MS;
-    Some(Usage { cpu_ms, memory_kb: kb("RssAnon:"), peak_kb: kb("VmHWM:") })
+    let (memory_kb, shared_kb, peak_kb) = (kb("RssAnon:"), kb("RssShmem:"), kb("VmHWM:"));
+    Some(Usage { cpu_ms, memory_kb, shared_kb, threads: *fields.get(17)?, peak_kb })
 }
 
 pub fn is_disk_full() -> bool {
+    if let Some(keeper) = keeper::get() {
+        return keeper.is_disk_full();
+    }
     statvfs(layout::HOME)
         .is_ok_and(|disk| disk.blocks_available() == 0 || disk.files_available() == 0)
 }

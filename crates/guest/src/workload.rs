@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
@@ -14,6 +13,9 @@ use glovebox_sys::Context;
 use nix::errno::Errno;
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
+
+use crate::files;
+use crate::keeper::relocate;
 
 /// How much of the end of standard error is kept, in bytes.
 const LOG_TAIL: usize = 4096;
@@ -75,12 +77,13 @@ impl Workload {
 /// Writes the launch's files, and gives `command` its arguments and the usual variables.
 pub fn prepare(command: &mut Command, launch: &Launch) -> io::Result<()> {
     for file in &launch.files {
-        let path = Path::new(layout::HOME).join(&file.path);
+        let path = files::in_home(&file.path);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(&path, &file.content).context(path.display())?;
     }
-    let variables = [("HOME", layout::HOME), ("LANG", "C.UTF-8"), ("PATH", "/usr/bin:/bin")];
-    command.args(&launch.args).env_clear().envs(variables);
+    let home = relocate(layout::HOME);
+    let variables = [("HOME", &*home), ("LANG", "C.UTF-8"), ("PATH", "/usr/bin:/bin")];
+    command.args(launch.args.iter().map(|word| relocate(word))).env_clear().envs(variables);
     Ok(())
 }
 

@@ -48,10 +48,23 @@ pub struct Report {
     pub peak_memory_kb: u64,
     /// Whether the writable space is used up.
     pub is_disk_full: bool,
+    /// The limit for which the agent has killed every process, if it has.
+    pub killed_for: Option<Limit>,
     /// How often each system call was denied.
     pub denied: BTreeMap<String, u64>,
     /// How often each of the others was made, if they are counted.
     pub calls: BTreeMap<String, u64>,
+}
+
+/// A limit that an agent watches where the kernel does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Limit {
+    /// Memory.
+    Memory,
+    /// Processes and threads together.
+    Processes,
+    /// Writable space.
+    Disk,
 }
 
 /// One piece, ready to be written.

@@ -1,5 +1,9 @@
 //! Places and numbers inside a sandbox that both sides rely on.
 
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
 /// The user and group that the workload runs as.
 pub const UID: u32 = 1000;
 
@@ -45,8 +49,25 @@ pub const MODULES: &str = "/modules";
 /// What the agent writes to the console once it listens.
 pub const READY_LINE: &str = "glovebox: the agent is ready";
 
-/// The mount options of the file system that the writable folders share. The inode limit bounds
-/// the kernel memory that empty files take.
+/// How many files each MiB of writable space may hold, which bounds what empty ones take.
+pub const FILES_PER_MB: u64 = 128;
+
+/// The mount options of the file system that the writable folders share.
 pub fn scratch_options(disk_mb: u32) -> String {
-    format!("size={disk_mb}m,nr_inodes={}", u64::from(disk_mb) * 128)
+    format!("size={disk_mb}m,nr_inodes={}", u64::from(disk_mb) * FILES_PER_MB)
+}
+
+/// What a sandbox without namespaces has in place of mounts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Quarters {
+    /// The host's folder that stands for [`HOME`]. No part of its path is a link.
+    pub home: PathBuf,
+    /// What code may read and run.
+    pub system: Vec<PathBuf>,
+    /// Its memory in MiB, unless a cgroup limits that.
+    pub memory_mb: Option<u32>,
+    /// Its processes and threads together.
+    pub processes: u32,
+    /// Its writable space in MiB.
+    pub disk_mb: u32,
 }

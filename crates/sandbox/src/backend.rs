@@ -144,6 +144,10 @@ pub enum Layer {
     OwnUid,
     /// The seccomp filter of a virtual machine's monitor.
     VmmSeccomp,
+    /// Namespaces, which hide the host's files, processes and network.
+    Namespaces,
+    /// A cap on writable space that the kernel enforces.
+    DiskLimit,
 }
 
 impl fmt::Display for Layer {
@@ -155,6 +159,8 @@ impl fmt::Display for Layer {
             Self::Landlock => "landlock",
             Self::OwnUid => "own_uid",
             Self::VmmSeccomp => "vmm_seccomp",
+            Self::Namespaces => "namespaces",
+            Self::DiskLimit => "disk_limit",
         })
     }
 }

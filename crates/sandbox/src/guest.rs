@@ -1,11 +1,13 @@
 //! Typed requests to a guest's agent.
 
 use std::io;
+use std::os::fd::AsFd;
 
 use glovebox_protocol::{Exit, Hello, Interpreter, Launch, ListedFile, Reply, Request, frame};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
+use crate::launcher::AsyncChannel;
 use crate::{Error, Sandbox};
 
 /// How much of a guest's own words is passed on, in characters.
@@ -106,6 +108,19 @@ pub async fn put_file(
 /// Removes a file from the guest, if it is there.
 pub async fn remove_file(sandbox: &dyn Sandbox, path: String) -> Result<(), Error> {
     sandbox.request(Request::RemoveFile { path }).await.map(drop)
+}
+
+/// Sends `request` on a new connection to an agent that runs on the host's kernel.
+pub(crate) async fn through_door(
+    door: &AsyncChannel,
+    request: Request,
+) -> Result<(Reply, UnixStream), Error> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    door.send(&(), &[theirs.as_fd()]).await?;
+    drop(theirs);
+    ours.set_nonblocking(true)?;
+    let mut stream = UnixStream::from_std(ours)?;
+    Ok((exchange(&mut stream, &Hello::new(request)).await?, stream))
 }
 
 /// Opens a connection with `hello`, and reads the reply and not a byte more.

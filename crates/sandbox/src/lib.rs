@@ -8,6 +8,7 @@ pub mod image;
 pub mod jail;
 pub mod launcher;
 mod pool;
+pub mod process;
 mod root;
 mod stage;
 pub mod vm;

@@ -101,6 +101,14 @@ impl Root {
         root
     }
 
+    /// The same files where they are, for code that has no root of its own.
+    pub(crate) fn paths_for_code() -> Vec<PathBuf> {
+        // Debian's Python complains of a start-up file that exists and cannot be read.
+        let settings = Path::new("/etc").read_dir().into_iter().flatten().flatten();
+        let pythons = settings.filter(|e| e.file_name().as_encoded_bytes().starts_with(b"python3"));
+        Self::for_code().binds.into_values().chain(pythons.map(|entry| entry.path())).collect()
+    }
+
     /// The root of a jail that runs an image, whose files are in `tree`.
     pub(crate) fn for_image(tree: &Path) -> Self {
         let bind = |name: &str| (Path::new("/").join(name), tree.join(name));

@@ -1,11 +1,12 @@
 //! One-way restrictions that the calling thread puts on itself and on all that it starts.
 
 use std::io;
+use std::path::{Path, PathBuf};
 
 use caps::CapSet;
 use landlock::{
-    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
-    path_beneath_rules,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
 };
 
 pub use crate::seccomp::restrict_system_calls;
@@ -29,8 +30,6 @@ pub fn drop_held_capabilities() -> io::Result<()> {
 /// `writable`. Answers whether the kernel enforces it.
 pub fn restrict_files(system: &[&str], writable: &[&str]) -> io::Result<bool> {
     let abi = ABI::V6;
-    let change = AccessFs::from_all(abi)
-        & !(AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev);
     // Chromium's own sandbox writes its id maps under /proc.
     let read_write = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate;
     let restrict = || {
@@ -41,10 +40,45 @@ pub fn restrict_files(system: &[&str], writable: &[&str]) -> io::Result<bool> {
             .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(system, AccessFs::from_read(abi)))?
             .add_rules(path_beneath_rules(["/proc", "/dev"], read_write))?
-            .add_rules(path_beneath_rules(writable, change))?
+            .add_rules(path_beneath_rules(writable, change(abi)))?
             .restrict_self()
     };
     Ok(restrict().map_err(io::Error::other)?.ruleset != RulesetStatus::NotEnforced)
+}
+
+/// The same where no namespace hides anything, so it fails unless the kernel enforces all of it.
+/// No process can then be signalled or traced but those that the calling thread goes on to start.
+pub fn restrict_to(system: &[PathBuf], devices: &[&str], home: &Path) -> io::Result<()> {
+    let abi = ABI::V6;
+    let read_write = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate;
+    let handle = || {
+        Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(AccessFs::from_all(abi))?
+            .handle_access(AccessNet::from_all(abi))?
+            .scope(Scope::from_all(abi))?
+            .create()
+    };
+    let ruleset = handle().map_err(|_| {
+        io::Error::other("it needs Linux 6.12 or later, with landlock in its lsm= list")
+    })?;
+    let restrict = || {
+        ruleset
+            .add_rules(path_beneath_rules(system, AccessFs::from_read(abi)))?
+            .add_rules(path_beneath_rules(devices, read_write))?
+            .add_rules(path_beneath_rules([home], change(abi)))?
+            .restrict_self()
+    };
+    match restrict().map_err(io::Error::other)?.ruleset {
+        RulesetStatus::FullyEnforced => Ok(()),
+        _ => Err(io::Error::other("the kernel does not enforce all of Landlock's rules")),
+    }
+}
+
+/// What a workload may do in a folder of its own.
+fn change(abi: ABI) -> BitFlags<AccessFs> {
+    AccessFs::from_all(abi)
+        & !(AccessFs::Execute | AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::IoctlDev)
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 pub mod calls;
 mod channel;
 pub mod confine;
+pub mod folder;
 pub mod h264;
 pub mod machine;
 pub mod mount;

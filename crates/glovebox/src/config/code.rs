@@ -64,6 +64,11 @@ impl Tiers {
         [self.low.of(Level::Low), self.medium.of(Level::Medium), self.high.of(Level::High)]
     }
 
+    /// Whether any tier may run code without namespaces.
+    pub fn permit_process(&self) -> bool {
+        self.all().iter().any(|tier| tier.isolation.min(tier.fallback) == Isolation::Process)
+    }
+
     pub(super) fn check(&self) -> anyhow::Result<()> {
         for (name, tier) in ["low", "medium", "high"].into_iter().zip(self.all()) {
             ensure!(

@@ -3,6 +3,7 @@
 pub mod advice;
 mod browsers;
 mod choice;
+mod levels;
 pub mod monitors;
 
 use std::path::Path;
@@ -68,6 +69,7 @@ impl<'a> Host<'a> {
             run_dir: folders.run.into(),
             cgroup_parent: config.jail.cgroup_parent.clone(),
             uid_base: config.jail.uid_base.map(|base| base.0),
+            temporary: std::path::absolute(std::env::temp_dir()).context("TMPDIR")?,
             images: folders.images.into(),
             vm: setup.clone(),
             jail_root,

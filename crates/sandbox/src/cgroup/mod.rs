@@ -103,6 +103,10 @@ impl Group {
         Counters::of(&self.0)
     }
 
+    pub fn limits_memory(&self) -> bool {
+        self.0.iter().any(|node| node.controllers.contains(&Controller::Memory))
+    }
+
     /// The group's folders.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|node| node.path.as_path())

@@ -5,12 +5,11 @@ mod mounts;
 
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use glovebox_policy::Isolation;
-use glovebox_protocol::{Hello, Reply, Request};
+use glovebox_protocol::{Reply, Request};
 use tokio::net::{TcpListener, UnixStream};
 
 pub(crate) use enter::Spec;
@@ -118,12 +117,7 @@ impl Sandbox for Jail {
         if self.for_code && matches!(request, Request::Launch(_)) {
             return Err(Error::Start("this jail is only for interpreters".into()));
         }
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        self.door.send(&(), &[theirs.as_fd()]).await?;
-        drop(theirs);
-        ours.set_nonblocking(true)?;
-        let mut stream = UnixStream::from_std(ours)?;
-        Ok((guest::exchange(&mut stream, &Hello::new(request)).await?, stream))
+        guest::through_door(&self.door, request).await
     }
 
     async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {

@@ -2,7 +2,9 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 
+use glovebox_protocol::layout::Quarters;
 use glovebox_sys::{Channel, Context, Packet, process};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -16,6 +18,7 @@ use super::identity::Identities;
 use super::message::{Kind, Ready, Setup, Spawn, Spawned, decode, send};
 use super::remains::{self, Remains};
 use crate::cgroup::Group;
+use crate::process::Holdings;
 use crate::{Root, image, jail, vm};
 
 /// Runs the launcher until the server has gone and every sandbox is reclaimed.
@@ -40,6 +43,8 @@ struct Daemon {
     setup: Setup,
     remains: Remains,
     group: Group,
+    /// How the path of each sandbox's folder starts.
+    prefix: PathBuf,
     identities: Identities,
     children: SignalFd,
     tenants: Vec<Tenant>,
@@ -52,6 +57,7 @@ struct Tenant {
     /// Its first process, until that is reaped.
     pid: Option<Pid>,
     group: Group,
+    holdings: Holdings,
     released: bool,
 }
 
@@ -61,12 +67,14 @@ impl Daemon {
         let children = SignalFd::with_flags(&Signal::SIGCHLD.into(), flags)?;
         let remains = Remains::take_over(&setup.run_dir)?;
         let identities = Identities::of_this_host(setup.uid_base)?;
-        let (group, mut missing) =
-            Group::for_server(&remains::group_name()?, setup.cgroup_parent.as_deref());
-        remains.record(&group)?;
+        nix::sys::prctl::set_child_subreaper(true)?;
+        let name = remains::group_name()?;
+        let (group, mut missing) = Group::for_server(&name, setup.cgroup_parent.as_deref());
+        let (prefix, tenants) = (setup.temporary.join(name), Vec::new());
+        remains.record(&group, &prefix)?;
         missing.extend(identities.missing_layer());
         let daemon =
-            Self { setup, remains, group, identities, children, tenants: Vec::new(), spawned: 0 };
+            Self { setup, remains, group, prefix, identities, children, tenants, spawned: 0 };
         Ok((daemon, Ok(missing)))
     }
 
@@ -75,7 +83,7 @@ impl Daemon {
             let requested = self.wait(control)?;
             self.reap();
             // Closing the lease tells the server that nothing is left.
-            self.tenants.retain(|tenant| !(tenant.is_dead() && tenant.group.remove().is_ok()));
+            self.tenants.retain_mut(|tenant| !tenant.reclaim());
             if requested {
                 match control.try_receive() {
                     Ok(Some(packet)) => self.answer(packet),
@@ -116,6 +124,8 @@ impl Daemon {
             let (pid, how) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::Exited(pid, code)) => (pid, format!("exited with code {code}")),
                 Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, format!("died of {signal}")),
+                // An orphan has died of a signal that has no name.
+                Err(Errno::EINVAL) => continue,
                 _ => return,
             };
             if let Some(tenant) = self.tenants.iter_mut().find(|tenant| tenant.pid == Some(pid)) {
@@ -128,7 +138,8 @@ impl Daemon {
 
     fn answer(&mut self, mut packet: Packet) {
         let Some(lease) = packet.descriptors.pop().map(Channel::from) else { return };
-        let mut tenant = Tenant { lease, pid: None, group: Group::default(), released: false };
+        let (group, holdings) = Default::default();
+        let mut tenant = Tenant { lease, pid: None, group, holdings, released: false };
         let told = match decode(&Some(packet)).and_then(|spawn| self.spawn(&spawn, &mut tenant)) {
             Ok(door) => send(&tenant.lease, &Spawned::Ok(tenant.group.counters()), &[door.as_fd()]),
             Err(error) => {
@@ -146,16 +157,17 @@ impl Daemon {
         self.spawned += 1;
         let Spawn { kind, shape } = *spawn;
         let limits = match kind {
-            Kind::Jail { .. } => shape,
+            Kind::Jail { .. } | Kind::Process => shape,
             Kind::Vm(plan) => plan.host_shape(shape),
         };
         tenant.group = self.group.child(&format!("sandbox-{}", self.spawned), limits)?;
         let entrances = tenant.group.entrances()?;
         let entrances: Vec<_> = entrances.iter().map(AsFd::as_fd).collect();
         let (door, inside) = Channel::pair()?;
-        let mut start = |mode, namespaces| {
-            let pid =
-                process::spawn_self(mode, namespaces, &inside).context("making namespaces")?;
+        let mut start = |mode, namespaces: CloneFlags| {
+            let doing =
+                if namespaces.is_empty() { "making a process" } else { "making namespaces" };
+            let pid = process::spawn_self(mode, namespaces, &inside).context(doing)?;
             io::Result::Ok(*tenant.pid.insert(pid))
         };
         let folder = |id: image::Id| self.setup.images.join(id.to_string());
@@ -181,15 +193,29 @@ impl Daemon {
                 let (setup, image) = (self.setup.vm.clone(), folder(plan.image));
                 send(&door, &vm::Spec { setup, plan, image, shape, uid }, &entrances)?;
             }
+            Kind::Process => {
+                let agent = start(crate::process::MODE, CloneFlags::empty())?;
+                let uid = self.identities.assign(agent)?;
+                let quarters = Quarters {
+                    home: tenant.holdings.furnish(agent, &self.prefix, uid)?,
+                    system: Root::paths_for_code(),
+                    memory_mb: (!tenant.group.limits_memory()).then_some(shape.memory_mb),
+                    processes: shape.processes,
+                    disk_mb: shape.disk_mb,
+                };
+                send(&door, &crate::process::Spec { quarters, uid }, &entrances)?;
+            }
         }
         Ok(door.into())
     }
 
     fn finish(mut self) -> io::Result<()> {
         self.tenants.iter_mut().for_each(Tenant::release);
-        for pid in self.tenants.iter().filter_map(|tenant| tenant.pid) {
-            let _ = waitpid(pid, None);
+        for tenant in &mut self.tenants {
+            tenant.pid.inspect(|&pid| _ = waitpid(pid, None));
+            tenant.holdings.kill_orphans();
         }
+        while waitpid(None, None) != Err(Errno::ECHILD) {}
         self.remains.clear()
     }
 }
@@ -202,12 +228,20 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWUTS);
 
 impl Tenant {
-    /// The first process is init of a PID namespace, so the kernel kills the rest with it.
+    /// Where the first process is init of a PID namespace, the kernel kills the rest with it.
     fn release(&mut self) {
         self.released = true;
         if let Some(pid) = self.pid {
             let _ = kill(pid, Signal::SIGKILL);
         }
+    }
+
+    /// Takes the next steps after its first process has ended, and answers whether nothing is left.
+    fn reclaim(&mut self) -> bool {
+        if self.pid.is_none() {
+            self.holdings.kill_orphans();
+        }
+        self.is_dead() && self.holdings.reclaim() && self.group.remove().is_ok()
     }
 
     /// Its cgroup stays until the release, so that the server can read why it died.

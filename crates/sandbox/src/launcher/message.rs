@@ -28,6 +28,8 @@ pub struct Setup {
     pub uid_base: Option<u32>,
     /// What a jail without an image sees.
     pub jail_root: Root,
+    /// Where sandboxes without namespaces get their folders. Every user must be able to enter it.
+    pub temporary: PathBuf,
     /// The folder of guest images.
     pub images: PathBuf,
     /// How virtual machines are run.
@@ -50,6 +52,7 @@ pub struct Spawn {
 pub enum Kind {
     Jail { image: Option<Id>, for_code: bool },
     Vm(vm::Plan),
+    Process,
 }
 
 /// The first message on a lease. Success comes with the sandbox's door.

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use glovebox_sys::Context;
 
 use crate::cgroup::{self, Group};
+use crate::process;
 
 /// How long killed processes get to leave their cgroups.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -18,6 +19,7 @@ pub const RETRY: Duration = Duration::from_millis(2);
 pub struct Remains {
     _lock: File,
     record: PathBuf,
+    folders: PathBuf,
 }
 
 impl Remains {
@@ -26,19 +28,34 @@ impl Remains {
         fs::create_dir_all(run_dir).context(run_dir.display())?;
         let lock = File::create(run_dir.join("launcher.lock")).context(run_dir.display())?;
         lock.lock()?;
-        let remains = Self { _lock: lock, record: run_dir.join("cgroups") };
+        let (record, folders) = (run_dir.join("cgroups"), run_dir.join("folders"));
+        let remains = Self { _lock: lock, record, folders };
         remains.clear().context("clearing the sandboxes of an earlier run")?;
         Ok(remains)
     }
 
-    /// Notes that everything in `group` is ours to kill.
-    pub fn record(&self, group: &Group) -> io::Result<()> {
+    /// Notes that everything in `group` is ours to kill, and each folder whose path starts with
+    /// `prefix` ours to remove.
+    pub fn record(&self, group: &Group, prefix: &Path) -> io::Result<()> {
+        fs::write(&self.folders, prefix.as_os_str().as_encoded_bytes())
+            .context(self.folders.display())?;
         let lines: String = group.paths().map(|path| format!("{}\n", path.display())).collect();
         fs::write(&self.record, lines).context(self.record.display())
     }
 
-    /// Removes the recorded cgroups with all that is in them.
+    /// Removes the recorded cgroups and folders, with all that is in them.
     pub fn clear(&self) -> io::Result<()> {
+        self.clear_cgroups()?;
+        let Ok(prefix) = fs::read_to_string(&self.folders).map(PathBuf::from) else {
+            return Ok(());
+        };
+        if is_ours(&prefix) {
+            process::remove_folders(&prefix)?;
+        }
+        fs::remove_file(&self.folders)
+    }
+
+    fn clear_cgroups(&self) -> io::Result<()> {
         let Ok(lines) = fs::read_to_string(&self.record) else { return Ok(()) };
         let deadline = Instant::now() + PATIENCE;
         for path in lines.lines().map(Path::new).filter(|path| is_ours(path)) {

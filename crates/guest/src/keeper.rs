@@ -1,0 +1,158 @@
+//! Does for a sandbox without namespaces what mounts and a PID namespace do for the others.
+//!
+//! The code is in the process group that has the agent's id, and cannot leave it. The agent does
+//! leave it, so both it and the launcher can kill all of the code with one signal.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+use std::{fs, thread};
+
+use glovebox_protocol::console::Limit;
+use glovebox_protocol::layout::{self, Quarters};
+use glovebox_sys::{Context, confine, folder};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::{Pid, getpgid, getpid, getppid, setpgid};
+
+use crate::usage;
+
+/// How often the limits are checked.
+const WATCH: Duration = Duration::from_millis(100);
+
+static KEEPER: OnceLock<Keeper> = OnceLock::new();
+
+pub struct Keeper {
+    quarters: Quarters,
+    /// The code's process group, once the agent is out of it.
+    group: OnceLock<Pid>,
+    killed_for: OnceLock<Limit>,
+}
+
+/// `None` in a jail or a virtual machine.
+pub fn get() -> Option<&'static Keeper> {
+    KEEPER.get()
+}
+
+/// What the host means by `text`, which may be a path below [`layout::HOME`].
+pub fn relocate(text: &str) -> String {
+    match get().zip(text.strip_prefix(layout::HOME)) {
+        Some((keeper, rest)) => format!("{}{rest}", keeper.home().display()),
+        None => text.into(),
+    }
+}
+
+impl Keeper {
+    /// Makes this process the keeper of `quarters`.
+    pub fn appoint(quarters: Quarters) -> &'static Self {
+        KEEPER.get_or_init(|| Self {
+            quarters,
+            group: OnceLock::new(),
+            killed_for: OnceLock::new(),
+        })
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.quarters.home
+    }
+
+    pub fn killed_for(&self) -> Option<Limit> {
+        self.killed_for.get().copied()
+    }
+
+    /// Restricts the calling thread further than the agent, which puts that out of the code's reach.
+    pub fn confine(&self, command: &mut Command) -> io::Result<()> {
+        let temporary = self.home().join("tmp");
+        fs::create_dir(&temporary)?;
+        // Node does not start if this file exists and cannot be read.
+        command.env("TMPDIR", temporary).env("OPENSSL_CONF", "/dev/null");
+        confine::restrict_to(&self.quarters.system, &layout::DEVICES, self.home())
+    }
+
+    /// Leaves the process group to the interpreter that has just started in it, and watches that.
+    pub fn begin(&'static self) -> io::Result<Pid> {
+        setpgid(getpid(), getpgid(Some(getppid()))?).context("leaving the code's process group")?;
+        let group = *self.group.get_or_init(getpid);
+        thread::Builder::new().spawn(|| {
+            loop {
+                thread::sleep(WATCH);
+                if let Some(limit) = self.breach() {
+                    self.killed_for.get_or_init(|| limit);
+                    return self.kill_all();
+                }
+            }
+        })?;
+        Ok(group)
+    }
+
+    /// Whether `pid` is one of the code's processes.
+    pub fn holds(&self, pid: u32) -> bool {
+        let group_of = || getpgid(Some(Pid::from_raw(pid.cast_signed())));
+        self.group.get().is_some_and(|&group| group_of() == Ok(group))
+    }
+
+    pub fn kill_all(&self) {
+        self.group.get().inspect(|&&group| _ = killpg(group, Signal::SIGKILL));
+    }
+
+    /// Leaves no process and no file, in case the launcher has gone with the server.
+    pub fn finish(&self) -> io::Result<()> {
+        self.kill_all();
+        while nix::sys::wait::wait() != Err(nix::errno::Errno::ECHILD) {}
+        folder::empty(self.home(), usize::MAX).map(drop)
+    }
+
+    /// A folder that cannot be measured could hide anything, so it counts as a full disk.
+    pub fn is_disk_full(&self) -> bool {
+        let most = u64::from(self.quarters.disk_mb) << 20;
+        self.named_bytes().is_none_or(|bytes| bytes + unnamed_bytes() >= most)
+    }
+
+    fn breach(&self) -> Option<Limit> {
+        let (Quarters { memory_mb, processes, .. }, used) = (&self.quarters, usage::measure());
+        if memory_mb.is_some_and(|most| (used.memory_kb + used.shared_kb) >> 10 > most.into()) {
+            Some(Limit::Memory)
+        } else if used.threads > u64::from(*processes) {
+            Some(Limit::Processes)
+        } else {
+            self.is_disk_full().then_some(Limit::Disk)
+        }
+    }
+
+    /// The space that the home takes. `None` if it has too many files, or some cannot be seen.
+    fn named_bytes(&self) -> Option<u64> {
+        let mut room = u64::from(self.quarters.disk_mb) * layout::FILES_PER_MB;
+        let (mut folders, mut bytes) = (vec![self.home().to_owned()], 0);
+        let has_gone = |error: &io::Error| {
+            matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        };
+        while let Some(folder) = folders.pop() {
+            let entries = match fs::read_dir(folder) {
+                Err(error) if has_gone(&error) => continue,
+                entries => entries.ok()?,
+            };
+            for entry in entries.flatten() {
+                room = room.checked_sub(1)?;
+                let found = match entry.metadata() {
+                    Err(error) if has_gone(&error) => continue,
+                    found => found.ok()?,
+                };
+                bytes += found.blocks() * 512;
+                folders.extend(found.is_dir().then(|| entry.path()));
+            }
+        }
+        Some(bytes)
+    }
+}
+
+/// The space of the files that code has removed and still holds open.
+fn unnamed_bytes() -> u64 {
+    let descriptors = usage::pids().filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok());
+    let files = descriptors.flatten().filter_map(|entry| fs::metadata(entry.ok()?.path()).ok());
+    let unnamed = files.filter(|file| file.is_file() && file.nlink() == 0);
+    let distinct: std::collections::HashMap<_, _> =
+        unnamed.map(|file| ((file.dev(), file.ino()), file.blocks() * 512)).collect();
+    distinct.values().sum()
+}
