@@ -13,6 +13,12 @@ use crate::{CallError, Flavor, Relay, Viewport};
 /// What `Browser.getVersion` answers.
 pub type Version = GetVersionReturns;
 
+/// What stands for it on a server that has no browser.
+pub fn no_version() -> Version {
+    let [protocol_version, product, revision, user_agent, js_version] = Default::default();
+    Version { protocol_version, product, revision, user_agent, js_version }
+}
+
 /// A page, frame or worker.
 pub type Target = TargetInfo;
 

@@ -76,6 +76,7 @@ impl From<Error> for Problem {
             Error::Ended(_) | Error::KernelEnded => StatusCode::GONE,
             Error::LanguageUnavailable(_)
             | Error::IsolationUnavailable { .. }
+            | Error::NoBrowsers
             | Error::BrowserUnavailable(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::OverCapacity(_)
             | Error::TooManyClients(_)

@@ -44,6 +44,9 @@ impl Browser {
 
     /// Its path in the guests of `backend`.
     pub(crate) fn program(self, backend: &dyn Backend) -> Result<String, Error> {
+        if backend.describe().isolation == glovebox_policy::Isolation::Process {
+            return Err(Error::NoBrowsers);
+        }
         let programs = &backend.describe().programs;
         let program = match self {
             Self::Headless => &programs.headless,

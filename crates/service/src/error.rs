@@ -75,6 +75,9 @@ pub enum Error {
     /// That browser is not installed.
     #[error("the {0} browser is not installed on the server")]
     BrowserUnavailable(Browser),
+    /// The server has only the `process` isolation.
+    #[error("this server runs only code: a browser needs a jail, which its host cannot make")]
+    NoBrowsers,
     /// Every place is taken, and the wait was too long.
     #[error(
         "all {0} places for sessions, runs and kernels are in use; end one, try again later, or raise --max-sessions"
@@ -144,7 +147,7 @@ impl Error {
             Self::NotFound => "session_not_found",
             Self::Ended(_) => "session_ended",
             Self::IsolationUnavailable { .. } => "isolation_unavailable",
-            Self::BrowserUnavailable(_) => "browser_unavailable",
+            Self::BrowserUnavailable(_) | Self::NoBrowsers => "browser_unavailable",
             Self::OverCapacity(_) => "over_capacity",
             Self::TooManyClients(_) => "too_many_clients",
             Self::Draining => "draining",

@@ -70,6 +70,7 @@ impl Service {
 
     /// Gets an interpreter and its files ready, and starts the run.
     pub(crate) async fn begin(&self, order: Order) -> Result<RunHandle, Error> {
+        order.terms.check_sockets(order.network.is_some() || !order.tools.is_empty())?;
         let seat = match &order.kernel {
             Some(kernel) => kernel.seat().await?,
             None => Arc::new(Mutex::new(Some(self.bench(&order.terms).await?))).lock_owned().await,

@@ -61,7 +61,7 @@ impl Workshop {
         let backend =
             settings.backends.iter().find(|backend| backend.describe().isolation == isolation);
         let is_installed =
-            isolation != Isolation::Jail || !settings.missing_in_jails.contains(&language);
+            isolation > Isolation::Jail || !settings.missing_in_jails.contains(&language);
         let backend = Arc::clone(
             backend.filter(|_| is_installed).ok_or(Error::LanguageUnavailable(language))?,
         );
@@ -91,6 +91,16 @@ impl Terms {
             ))),
             granted => Ok(granted),
         }
+    }
+
+    /// A network and tools both take a socket.
+    pub fn check_sockets(&self, are_needed: bool) -> Result<(), Error> {
+        if are_needed && self.recipe.backend.describe().isolation == Isolation::Process {
+            let problem = "the isolation process has no network and no tools; \
+                           leave them out, or ask for the min_isolation jail";
+            return Err(Error::TooLoose(problem.into()));
+        }
+        Ok(())
     }
 
     /// How many times longer than usual things take in its sandbox.

@@ -23,7 +23,7 @@ pub use self::browsing::Steps;
 pub use self::code::Folder;
 use crate::access::Access;
 use crate::admission::Admission;
-use crate::browsers::Browsers;
+use crate::browsers::{Browsers, Running};
 use crate::code::Workshop;
 use crate::files::Files;
 use crate::metrics::Metrics;
@@ -93,9 +93,14 @@ impl Service {
             starts: Arc::clone(&starts),
         };
         backend.prepare(settings.browsers.shape).await;
-        let first = glovebox_sandbox::Stock::make(&browsers(settings.default_browser)).await?;
-        let probed = (first.version.clone(), first.sandbox.missing_layers().to_vec());
-        let mut first = Some(first);
+        let mut first =
+            match glovebox_sandbox::Stock::make(&browsers(settings.default_browser)).await {
+                Err(Error::NoBrowsers) => None,
+                first => Some(first?),
+            };
+        let probe =
+            |first: &Running| (first.version.clone(), first.sandbox.missing_layers().to_vec());
+        let probed = first.as_ref().map_or_else(|| (tabs::no_version(), Vec::new()), probe);
         let mut pool = |kind| match kind == settings.default_browser {
             true => Pool::new(browsers(kind), settings.pool, first.take(), draining.clone()),
             false => Pool::new(browsers(kind), 0, None, draining.clone()),
