@@ -31,10 +31,31 @@ pub fn tools(config: &Config) -> anyhow::Result<Vec<Arc<Tool>>> {
     Ok(tools.into_values().collect())
 }
 
-/// Code can have a jail, and whatever is stronger that `browsers` have.
-pub fn settings(
+/// Where no tier permits `process`, a jail is the least that will do and needs no trial.
+async fn lighter_backends(
     config: &Config,
-    host: &Host,
+    host: &Host<'_>,
+    on_image: bool,
+) -> Vec<Arc<dyn Backend>> {
+    let jails: Arc<dyn Backend> = Arc::new(host.jails(on_image).for_code());
+    if !config.tiers.permit_process() {
+        return vec![jails];
+    }
+    let mut working = Vec::new();
+    for backend in [host.processes(), jails] {
+        let isolation = backend.describe().isolation;
+        match host.try_code(&backend).await {
+            Ok(()) => working.push(backend),
+            Err(why) => tracing::warn!(%isolation, %why, "code cannot have an isolation"),
+        }
+    }
+    working
+}
+
+/// Code can have a jail or less, and whatever is stronger that `browsers` have.
+pub async fn settings(
+    config: &Config,
+    host: &Host<'_>,
     browsers: &Arc<dyn Backend>,
     tools: Vec<Arc<Tool>>,
 ) -> CodeSettings {
@@ -42,11 +63,11 @@ pub fn settings(
         Some(Arc::clone(browsers)).filter(|backend| backend.describe().isolation > Isolation::Jail);
     // Code then finds the same libraries in every tier.
     let on_image = machines.is_some() || host.jails_use_image();
-    let jails: Arc<dyn Backend> = Arc::new(host.jails(on_image).for_code());
+    let lighter = lighter_backends(config, host, on_image).await;
     let is_missing =
         |language: &Language| !on_image && !Path::new(glovebox_exec::program(*language)).exists();
     CodeSettings {
-        backends: [jails].into_iter().chain(machines).collect(),
+        backends: lighter.into_iter().chain(machines).collect(),
         missing_in_jails: [Language::Python, Language::Javascript, Language::Bash]
             .into_iter()
             .filter(is_missing)

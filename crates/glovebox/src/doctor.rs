@@ -16,6 +16,8 @@ use crate::host::advice::{self, Obstacle};
 use crate::host::{Folders, Host, monitors};
 use crate::{text, tls};
 
+const PROCESS_LEVEL: &str = "process_level";
+
 #[derive(Serialize)]
 struct Check {
     name: String,
@@ -50,15 +52,17 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     let images = if images.exists() { &images } else { scratch.path() };
     let host =
         Host::prepare(config, &Folders { run: scratch.path(), images, templates: scratch.path() })?;
-    let mut checks = tokio::runtime::Runtime::new()?.block_on(async {
+    let (mut checks, only_code) = tokio::runtime::Runtime::new()?.block_on(async {
         let mut checks = check_jail(config, &host).await;
         checks.push(check_fonts());
         checks.extend(check_machines(config, &host).await);
-        checks
+        checks.push(check_process_level(config, &host).await);
+        (checks, host.why_only_processes().await.is_some())
     });
 
     let jail = format!("{}_browser", host.default_browser(&*host.jail()));
-    let backend = settle(config.backend, &jail, &mut checks);
+    let weakest = if only_code { ("process", PROCESS_LEVEL) } else { ("jail", &*jail) };
+    let backend = settle(config.backend, weakest, &mut checks);
     text::print(match json {
         true => format!(
             "{:#}",
@@ -71,8 +75,12 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
 }
 
 /// The backend that `serve` would use. If there is none, the check in its way is marked as failed.
-fn settle(choice: BackendChoice, jail_check: &str, checks: &mut [Check]) -> Option<&'static str> {
-    let all = [("firecracker", "firecracker"), ("qemu", "qemu"), ("jail", jail_check)];
+fn settle(
+    choice: BackendChoice,
+    weakest: (&'static str, &str),
+    checks: &mut [Check],
+) -> Option<&'static str> {
+    let all = [("firecracker", "firecracker"), ("qemu", "qemu"), weakest];
     let candidates = match choice {
         BackendChoice::Auto => &all[..],
         BackendChoice::Firecracker => &all[..1],
@@ -122,6 +130,14 @@ fn check_layers(config: &Config, missing: &[MissingLayer]) -> Vec<Check> {
         )
     };
     layers.map(check).into()
+}
+
+async fn check_process_level(config: &Config, host: &Host<'_>) -> Check {
+    let detail = match config.tiers.permit_process() {
+        true => "code ran without namespaces, which a tier permits",
+        false => "code ran without namespaces, which no tier permits (tiers.LEVEL.fallback)",
+    };
+    Check::new(PROCESS_LEVEL, host.try_code(&host.processes()).await.map(|()| detail.into()))
 }
 
 fn check_fonts() -> Check {
@@ -181,7 +197,9 @@ fn report(checks: &[Check], backend: Option<&str>) -> String {
             rows.push(vec![status.into(), name.into(), line.into()]);
         }
     }
-    let verdict =
-        backend.map(|backend| format!("\n\n`glovebox serve` uses the {backend} backend."));
+    let verdict = backend.map(|backend| match backend {
+        "process" => "\n\n`glovebox serve` refuses sessions, and runs only code.".into(),
+        _ => format!("\n\n`glovebox serve` uses the {backend} backend."),
+    });
     text::table(&rows) + &verdict.unwrap_or_default()
 }

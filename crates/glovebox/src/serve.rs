@@ -10,6 +10,7 @@ use anyhow::{Context, anyhow, bail};
 use glovebox_egress::Egress;
 use glovebox_exec::tools::Tool;
 use glovebox_gateway::Origin;
+use glovebox_policy::Isolation;
 use glovebox_policy::network::OperatorRules;
 use glovebox_sandbox::{Backend, Description};
 use glovebox_service::{KeyHash, Service};
@@ -70,7 +71,10 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         let Description { name, isolation, emulated, .. } = *backend.describe();
         tracing::info!(backend = name, %isolation, emulated, why, "chose a backend");
         let caveat = if emulated { ", emulated, which is for testing only" } else { "" };
-        let choice = format!("Sessions run on the {name} backend{caveat}: {why}.");
+        let choice = match isolation {
+            Isolation::Process => format!("Sessions are refused, and only code runs: {why}."),
+            _ => format!("Sessions run on the {name} backend{caveat}: {why}."),
+        };
         let service =
             start_service(config, &host, backend, &state, (address, udp), tools, key.hash).await?;
         listener.set_nonblocking(true)?;
@@ -114,9 +118,10 @@ async fn start_service(
         connect_timeout: network.connect_timeout_s.seconds(),
         max_connections: network.max_connections.count(),
     });
+    let has_browsers = backend.describe().isolation > Isolation::Process;
     let settings = glovebox_service::Settings {
         max_sessions: sessions.max.count(),
-        pool: sessions.pool.count(),
+        pool: if has_browsers { sessions.pool.count() } else { 0 },
         queue: sessions.queue.count(),
         queue_wait: sessions.queue_wait_s.seconds(),
         timeout_s: sessions.timeout_s.0,
@@ -128,7 +133,7 @@ async fn start_service(
             quota: u64::from(config.files.quota_mb.0) << 20,
             retention: config.files.retention_s.seconds(),
         },
-        code: code::settings(config, host, &backend, tools),
+        code: code::settings(config, host, &backend, tools).await,
         viewer: viewer::settings(&config.viewer, udp)?,
         media: glovebox_service::MediaSettings {
             folder: state.join("media"),
@@ -148,7 +153,9 @@ async fn start_service(
         glovebox_service::Error::Internal(cause) => anyhow!("{cause}"),
         _ => anyhow!("{}", Obstacle::of_browser(&error)),
     })?;
-    tracing::info!(browser = service.browser_version().product, "a browser has started");
+    if has_browsers {
+        tracing::info!(browser = service.browser_version().product, "a browser has started");
+    }
     for missing in service.missing_layers() {
         let (reason, remedy) = (&missing.reason, &missing.remedy);
         tracing::warn!(layer = %missing.layer, reason, remedy, "sessions run without a layer");

@@ -15,7 +15,9 @@ impl Host<'_> {
     /// The backend to serve with, and why.
     pub async fn choose(&self) -> anyhow::Result<(Arc<dyn Backend>, String)> {
         let candidates: &[Vmm] = match (self.config.backend, self.config.qemu.accel) {
-            (BackendChoice::Jail, _) => return Ok((self.jail(), "it was asked for".into())),
+            (BackendChoice::Jail, _) => {
+                return Ok(self.jail_or_less("it was asked for".into()).await);
+            }
             (BackendChoice::Firecracker, _) | (BackendChoice::Auto, Accel::Tcg) => {
                 &[Vmm::Firecracker]
             }
@@ -40,7 +42,15 @@ impl Host<'_> {
         }
         match last.filter(|_| self.config.backend != BackendChoice::Auto) {
             Some(error) => Err(error),
-            None => Ok((self.jail(), why.join("; "))),
+            None => Ok(self.jail_or_less(why.join("; ")).await),
+        }
+    }
+
+    /// The `process` backend has no browsers, so a server on it runs only code.
+    async fn jail_or_less(&self, why: String) -> (Arc<dyn Backend>, String) {
+        match self.why_only_processes().await {
+            Some(obstacle) => (self.processes(), format!("there are no jails, as {obstacle}")),
+            None => (self.jail(), why),
         }
     }
 
