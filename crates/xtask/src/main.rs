@@ -93,6 +93,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
                 packages::PAGES,
                 packages::TEST,
             ])?;
+            packages::install_promtool()?;
             run::install_node_modules()?;
             suite::lint()?;
             suite::test(full)

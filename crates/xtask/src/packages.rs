@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{bail, ensure};
 
-use crate::run::{Run, tool};
+use crate::run::{Run, root, tool};
 
 /// Something that a task needs.
 pub struct Need {
@@ -87,6 +87,9 @@ pub const TEST: &[Need] = &[
     need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),
 ];
 
+const PROMTOOL: &[Need] =
+    &[need(&["promtool"], ["prometheus", "golang-github-prometheus", "prometheus"])];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
     Debian,
@@ -122,6 +125,29 @@ pub fn install(needs: &[&[Need]]) -> anyhow::Result<()> {
 pub fn install_browsers() -> anyhow::Result<()> {
     let os_release = fs::read_to_string("/etc/os-release").unwrap_or_default();
     if os_release.contains("UBUNTU_CODENAME") { Ok(()) } else { install(&[BROWSERS]) }
+}
+
+/// Installing Debian's package would start a Prometheus server, so it is only unpacked.
+pub fn install_promtool() -> anyhow::Result<()> {
+    let folder = root().join("target/tools/promtool");
+    if exists("promtool") || folder.join("usr/bin/promtool").exists() {
+        return Ok(());
+    }
+    if family(&fs::read_to_string("/etc/os-release").unwrap_or_default()) != Family::Debian {
+        return install(&[PROMTOOL]);
+    }
+    as_root("apt-get update -qq")?.run()?;
+    fs::create_dir_all(&folder)?;
+    // From Debian 13 on it has a package of its own.
+    let download = |name| tool("apt-get download -qq").arg(name).current_dir(&folder).run();
+    download("promtool").or_else(|_| download("prometheus"))?;
+    for entry in fs::read_dir(&folder)?.collect::<Result<Vec<_>, _>>()? {
+        if entry.path().extension().is_some_and(|ending| ending == "deb") {
+            tool("dpkg-deb --extract").args([&entry.path(), &folder]).run()?;
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 pub fn has_chromium() -> bool {
