@@ -3,6 +3,7 @@
 pub mod advice;
 mod browsers;
 mod choice;
+mod levels;
 pub mod monitors;
 mod trust;
 
@@ -12,6 +13,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use glovebox_browser::Patience;
+use glovebox_policy::Isolation;
+use glovebox_policy::tenant::Policy;
 use glovebox_sandbox::image::Images;
 use glovebox_sandbox::jail::JailBackend;
 use glovebox_sandbox::launcher::{Launcher, Setup};
@@ -36,6 +39,8 @@ pub struct Host<'a> {
     setup: vm::Setup,
     programs: Programs,
     pub trust: Trust,
+    /// Whether any tier of any tenant may run code without namespaces.
+    pub permits_process: bool,
 }
 
 /// The folders that a host uses.
@@ -47,7 +52,7 @@ pub struct Folders<'a> {
 
 impl<'a> Host<'a> {
     /// Does everything that may need root.
-    pub fn prepare(config: &'a Config, folders: &Folders) -> anyhow::Result<Self> {
+    pub fn prepare(config: &'a Config, policy: &Policy, folders: &Folders) -> anyhow::Result<Self> {
         // Each proxied connection takes two descriptors, and the usual soft limit is 1,024.
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 20), most);
@@ -68,11 +73,14 @@ impl<'a> Host<'a> {
             run_dir: folders.run.into(),
             cgroup_parent: config.jail.cgroup_parent.clone(),
             uid_base: config.jail.uid_base.map(|base| base.0),
+            temporary: std::path::absolute(std::env::temp_dir()).context("TMPDIR")?,
             images: folders.images.into(),
             vm: setup.clone(),
             jail_root,
         })?);
-        Ok(Self { launcher, images, monitors, config, setup, programs, trust })
+        let mut tiers = policy.values().flat_map(|rules| rules.tiers);
+        let permits_process = tiers.any(|tier| tier.isolation.min(tier.fallback) == Isolation::Process);
+        Ok(Self { launcher, images, monitors, config, setup, programs, trust, permits_process })
     }
 
     /// Jails run the host's own Chromium, unless there is none or the operator wants the image.

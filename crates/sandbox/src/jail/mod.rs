@@ -5,12 +5,11 @@ mod mounts;
 
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use glovebox_policy::Isolation;
-use glovebox_protocol::{Hello, Reply, Request};
+use glovebox_protocol::{Reply, Request};
 use tokio::net::{TcpListener, UnixStream};
 
 pub(crate) use enter::Spec;
@@ -19,7 +18,8 @@ pub use enter::enter;
 use crate::image::{Image, Images};
 use crate::launcher::{AsyncChannel, Kind, Launcher, Lease, decode};
 use crate::{
-    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, guest,
+    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, Usage,
+    guest,
 };
 
 /// The argument for which the executable must call [`enter`], and then serve as the guest agent.
@@ -56,6 +56,10 @@ impl JailBackend {
 impl Backend for JailBackend {
     fn describe(&self) -> &Description {
         &self.description
+    }
+
+    fn leaked(&self) -> usize {
+        self.launcher.leaked()
     }
 
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
@@ -113,12 +117,7 @@ impl Sandbox for Jail {
         if self.for_code && matches!(request, Request::Launch(_)) {
             return Err(Error::Start("this jail is only for interpreters".into()));
         }
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        self.door.send(&(), &[theirs.as_fd()]).await?;
-        drop(theirs);
-        ours.set_nonblocking(true)?;
-        let mut stream = UnixStream::from_std(ours)?;
-        Ok((guest::exchange(&mut stream, &Hello::new(request)).await?, stream))
+        guest::through_door(&self.door, request).await
     }
 
     async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
@@ -129,6 +128,10 @@ impl Sandbox for Jail {
 
     fn limit_hits(&self) -> LimitHits {
         self.lease.limit_hits()
+    }
+
+    fn usage(&self) -> Usage {
+        self.lease.usage()
     }
 
     async fn died(&self) -> String {

@@ -84,6 +84,7 @@ impl Service {
     /// Gets an interpreter and its files ready, and starts the run.
     pub(crate) async fn begin(&self, order: Order) -> Result<RunHandle, Error> {
         let asked = Instant::now();
+        order.terms.check_sockets(order.network.is_some() || !order.tools.is_empty())?;
         let seat = match &order.kernel {
             Some(kernel) => kernel.seat().await?,
             None => {
