@@ -10,6 +10,7 @@ mod host;
 mod image;
 mod logging;
 mod mcp;
+mod own_server;
 mod privileges;
 mod run;
 mod serve;

@@ -1,20 +1,15 @@
 //! `glovebox mcp`: carries MCP between standard input and output and a server.
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use clap::Args;
 use futures_util::{SinkExt, StreamExt};
 use glovebox_gateway::Origin;
 use glovebox_policy::network::Pattern;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use rustls_platform_verifier::ConfigVerifierExt;
-use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -22,8 +17,8 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::config::Config;
-use crate::data_dir::{self, DataDir};
-use crate::text;
+use crate::own_server::{OwnServer, THIS_PROGRAM};
+use crate::{data_dir, text};
 
 const KEEPALIVE: Duration = Duration::from_secs(20);
 
@@ -37,18 +32,12 @@ pub struct Flags {
     allow: Vec<Pattern>,
 }
 
-/// A server that lives as long as this process.
-struct OwnServer {
-    process: Child,
-    _data: TempDir,
-}
-
 pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow::Result<()> {
     let (origin, key, _server) = match flags.url {
         Some(origin) => (origin.clone(), data_dir::key_for(&origin.to_string(), config)?, None),
         None => {
             let key = glovebox_service::new_key();
-            let (origin, server) = OwnServer::start(&flags.allow, &key, config, config_file)?;
+            let (origin, server) = start_server(&flags.allow, &key, config, config_file)?;
             (origin, key, Some(server))
         }
     };
@@ -106,50 +95,18 @@ async fn carry(origin: &Origin, key: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-impl OwnServer {
-    fn start(
-        allow: &[Pattern],
-        key: &str,
-        config: &Config,
-        config_file: Option<&Path>,
-    ) -> anyhow::Result<(Origin, Self)> {
-        let (data, images) = (
-            tempfile::Builder::new().prefix("glovebox-mcp-").tempdir()?,
-            DataDir::locate(config)?.images(config)?,
-        );
-        let mut serve = Command::new("/proc/self/exe");
-        serve.arg0("glovebox").args([
-            "serve",
-            "--listen",
-            "127.0.0.1:0",
-            "--pool",
-            "1",
-            "--until-stdin-ends",
-            "--data-dir",
-        ]);
-        serve.arg(data.path()).args(allow.iter().map(|pattern| format!("--allow={pattern}")));
+fn start_server(
+    allow: &[Pattern],
+    key: &str,
+    config: &Config,
+    config_file: Option<&Path>,
+) -> anyhow::Result<(Origin, OwnServer)> {
+    OwnServer::start(THIS_PROGRAM.as_ref(), "mcp", config, |serve| {
+        serve.args(["--pool", "1"]).args(allow.iter().map(|pattern| format!("--allow={pattern}")));
         serve
             .env("GLOVEBOX_API_KEY", key)
             .env("GLOVEBOX_LOG_LEVEL", "warn")
             .env("GLOVEBOX_VM_SNAPSHOTS", "false");
         serve.envs(config_file.map(|file| ("GLOVEBOX_CONFIG", file)));
-        serve.envs(images.exists().then_some(("GLOVEBOX_IMAGE_DIR", &images)));
-        let process = serve.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-
-        let url_file = data.path().join("server.url");
-        let mut server = Self { process, _data: data };
-        // It prints nothing until it listens.
-        let mut banner = server.process.stdout.take().context("the server has no output")?;
-        std::io::Read::read_exact(&mut banner, &mut [0])
-            .ok()
-            .context("the server did not start")?;
-        Ok((text::read(&url_file)?.trim().parse()?, server))
-    }
-}
-
-impl Drop for OwnServer {
-    fn drop(&mut self) {
-        let _ = kill(Pid::from_raw(self.process.id().cast_signed()), Signal::SIGINT);
-        let _ = self.process.wait();
-    }
+    })
 }
