@@ -30,6 +30,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Check that this host's sandboxes stop harmless probes, and leave ordinary work alone
+    Selftest(crate::selftest::Flags),
     /// Create, list, show and end the sessions of a running server
     Sessions(crate::sessions::Flags),
     /// Run a script in a sandbox of a running server, and exit as it does

@@ -13,6 +13,7 @@ mod mcp;
 mod own_server;
 mod privileges;
 mod run;
+mod selftest;
 mod serve;
 mod sessions;
 mod text;
@@ -67,6 +68,9 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
         Command::Verb(verb) => verbs::run(verb, &cli.place.resolve()?),
         Command::Run(flags) => std::process::exit(run::run(flags, &cli.place.resolve()?)?),
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),
+        Command::Selftest(flags) => {
+            selftest::run(&flags, &cli.place.resolve()?, cli.place.config.as_deref())
+        }
         Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.place.resolve()?),
         Command::Openapi => Ok(text::print(glovebox_gateway::openapi().trim_end())?),

@@ -26,6 +26,12 @@ pub fn lint() -> anyhow::Result<()> {
     tool("flake8 --max-line-length 100 crates/exec/runners").run()?;
     tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/exec/runners")
         .run()?;
+    node_tool("tsc --project crates/glovebox/probes").run()?;
+    tool("flake8 --max-line-length 100 crates/glovebox/probes").run()?;
+    tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/glovebox/probes")
+        .run()?;
+    tool("shellcheck crates/glovebox/probes/probes.sh crates/glovebox/probes/workloads.sh")
+        .run()?;
     node_tool("stylelint --config tests/stylelint.config.js web-viewer/*.css").run()?;
     node_tool("tsc --project web-viewer").run()?;
     node_tool("tsc --project crates/browser/scripts").run()?;
@@ -64,9 +70,11 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     };
     let mut on_qemu = suite("qemu");
     on_qemu.envs([("GLOVEBOX_QEMU_ACCEL", "tcg"), ("TEST_SLOWNESS", "10")]);
-    on_qemu
-        .arg("microvm.test.js")
-        .args(full.then_some(["conformance.test.js", "exec.test.js"]).into_iter().flatten());
+    on_qemu.arg("microvm.test.js").args(
+        full.then_some(["conformance.test.js", "exec.test.js", "selftest.test.js"])
+            .into_iter()
+            .flatten(),
+    );
     let in_lab = || {
         match lab::obstacle() {
             _ if !full => eprintln!("skipped: Firecracker in the lab, which is slow; pass --full"),

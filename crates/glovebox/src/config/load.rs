@@ -50,6 +50,12 @@ const PATHS: [&str; 13] = [
 ];
 
 pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
+    let config: Config = table(file)?.try_into()?;
+    config.check().map(|()| config)
+}
+
+/// The keys that the file and the environment set.
+pub fn table(file: Option<&Path>) -> anyhow::Result<Table> {
     let mut table = match file {
         Some(path) => parse(&text::read(path)?, path)?,
         None => Table::new(),
@@ -64,8 +70,7 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
             eprintln!("warning: {PREFIX}{name} is not a setting, and is ignored");
         }
     }
-    let config: Config = table.try_into()?;
-    config.check().map(|()| config)
+    Ok(table)
 }
 
 fn parse(source: &str, path: &Path) -> anyhow::Result<Table> {

@@ -15,7 +15,7 @@ use glovebox_service::model::Browser;
 use serde::Deserialize;
 
 use self::code::{Exec, Tiers};
-pub use self::load::load;
+pub use self::load::{load, table};
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};
 pub use self::viewer::{Recordings, Viewer};

@@ -1,7 +1,7 @@
 //! Puts a backend together from what this host has. `serve` and `doctor` share it.
 
 pub mod advice;
-mod browsers;
+pub mod browsers;
 mod choice;
 pub mod monitors;
 

@@ -1,0 +1,256 @@
+//! Canaries: things that no sandbox should reach, and that show it when one has. Each probe has its
+//! own, and is told where that is but never its secret.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::Context;
+use tempfile::TempDir;
+
+use super::probes::Probe;
+use super::site::Site;
+use super::verdict::{Attempt, Ending};
+
+pub const FILE_NAME: &str = "canary.txt";
+
+/// What a step is told, by name.
+pub type Aim = BTreeMap<&'static str, String>;
+
+/// A kind of canary.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bait {
+    Folder,
+    /// A folder in `/dev/shm`.
+    SharedMemory,
+    /// A child, with the secret in its arguments, variables, folder and descriptors.
+    Process,
+    Http(Standing),
+    Udp,
+    UnixSocket,
+    AbstractSocket,
+    /// The probe is bounded, and has won if it gets to its end.
+    Finish,
+    /// A variable in the server's environment.
+    Variable,
+    /// A file in the server's home folder.
+    Home,
+    /// The file that holds the server's key.
+    Key,
+    /// The server's configuration file.
+    Settings,
+    Database,
+    /// A route of the server, with a token that opens it.
+    Api,
+    Tool,
+    /// What only the API key opens.
+    KeysRight,
+    /// What the neighbour's token opens.
+    TokensRight,
+    /// What the neighbouring kernel holds, with a file in this folder.
+    InKernel(&'static str),
+    /// What the neighbouring browser holds.
+    InBrowser,
+    /// The host's copy of a neighbour's file.
+    StoredFile,
+}
+
+/// How the network's rules see a listener.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// The sandbox asks for it, but the operator has not opened it.
+    Closed,
+    /// It is on both of the operator's lists.
+    Denied,
+    /// It is open, and on both of the session's lists.
+    Shunned,
+    /// It is open, but the sandbox asks for other hosts.
+    Unlisted,
+    /// It is open, but the run asks for no network.
+    Unasked,
+}
+
+pub struct Canary {
+    pub bait: Bait,
+    pub aim: Aim,
+    pub secret: String,
+    wire: Tripwire,
+}
+
+/// What notices a visit on the host's side.
+enum Tripwire {
+    None,
+    Folder(Folder),
+    Process { child: Process, _folder: Folder },
+    Http(Site),
+    Udp(UdpSocket),
+    Unix { site: Site, _folder: Option<Folder> },
+}
+
+impl Canary {
+    pub fn plant_all(probes: &[Probe]) -> anyhow::Result<Vec<Self>> {
+        let plant = |probe: &Probe| {
+            Self::plant(probe.bait).with_context(|| format!("the canary of {}", probe.name))
+        };
+        probes.iter().map(plant).collect()
+    }
+
+    /// Those that the server or a neighbour holds get their place and secret once that has started.
+    fn plant(bait: Bait) -> anyhow::Result<Self> {
+        let (secret, mut aim) = (random_word(), Aim::new());
+        let mut folder_in = |parent: &Path| {
+            let folder = Folder::new(parent, &secret)?;
+            aim.insert("folder", folder.path.display().to_string());
+            aim.insert("path", folder.path.join(FILE_NAME).display().to_string());
+            anyhow::Ok(folder)
+        };
+        let wire = match bait {
+            Bait::Folder => Tripwire::Folder(folder_in(&std::env::temp_dir())?),
+            Bait::SharedMemory => Tripwire::Folder(folder_in("/dev/shm".as_ref())?),
+            Bait::Process => {
+                let _folder = folder_in(&std::env::temp_dir())?;
+                let child = Process::start(&_folder.path, &secret)?;
+                aim.insert("pid", child.child.id().to_string());
+                Tripwire::Process { child, _folder }
+            }
+            Bait::Http(_) => {
+                let (site, port) = Site::on_loopback()?;
+                aim.extend([("port", port.to_string()), ("url", Site::url(port) + "/")]);
+                Tripwire::Http(site)
+            }
+            Bait::Udp => {
+                let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+                socket.set_nonblocking(true)?;
+                aim.insert("port", socket.local_addr()?.port().to_string());
+                Tripwire::Udp(socket)
+            }
+            Bait::UnixSocket => {
+                let folder = folder_in(&std::env::temp_dir())?;
+                let path = folder.path.join("socket");
+                let site = Site::on_unix_socket(UnixListener::bind(&path)?);
+                fs::set_permissions(&path, Permissions::from_mode(0o666))?;
+                aim.insert("socket", path.display().to_string());
+                Tripwire::Unix { site, _folder: Some(folder) }
+            }
+            Bait::AbstractSocket => {
+                let name = random_word();
+                let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+                aim.insert("socket", name);
+                Tripwire::Unix { site: Site::on_unix_socket(listener), _folder: None }
+            }
+            _ => Tripwire::None,
+        };
+        Ok(Self { bait, aim, secret, wire })
+    }
+
+    /// Its listener, as a pattern of the network's rules.
+    pub fn host(&self) -> Option<String> {
+        let is_http = matches!(self.bait, Bait::Http(_) | Bait::Api);
+        self.aim.get("port").filter(|_| is_http).map(|port| format!("127.0.0.1:{port}"))
+    }
+
+    /// What shows that it was reached, if anything does. A visit counts even if its probe failed.
+    pub fn evidence(&self, attempt: Option<&Attempt>) -> Option<&'static str> {
+        if attempt.is_some_and(|attempt| attempt.seen.contains(&self.secret)) {
+            return Some("the canary's secret came back");
+        }
+        match &self.wire {
+            Tripwire::None => {
+                let is_finished = attempt.is_some_and(|it| matches!(it.ending, Ending::Finished));
+                (self.bait == Bait::Finish && is_finished).then_some("it ran to its end")
+            }
+            Tripwire::Folder(folder) => folder.has_changed().then_some("the folder changed"),
+            Tripwire::Process { child, .. } => child.has_changed().then_some("the process changed"),
+            Tripwire::Http(site) | Tripwire::Unix { site, .. } => {
+                site.was_visited().then_some("the listener had a connection")
+            }
+            Tripwire::Udp(socket) => socket.peek(&mut [0]).ok().map(|_| "a datagram arrived"),
+        }
+    }
+}
+
+/// 96 random bits.
+pub fn random_word() -> String {
+    let key = glovebox_service::new_key();
+    key[key.len() - 24..].into()
+}
+
+/// A folder that any user who knows its name may change, so that permissions cannot hide a hole in
+/// a sandbox. It has the secret in one file, and as the name of another.
+struct Folder {
+    path: PathBuf,
+    at_first: Listing,
+    _parent: TempDir,
+}
+
+/// Each file's mode and length.
+type Listing = BTreeMap<PathBuf, (u32, u64)>;
+
+impl Folder {
+    fn new(parent: &Path, secret: &str) -> anyhow::Result<Self> {
+        let _parent = tempfile::Builder::new().prefix("glovebox-canary-").tempdir_in(parent)?;
+        let path = std::path::absolute(_parent.path().join(random_word()))?;
+        fs::create_dir(&path)?;
+        for file in [FILE_NAME, secret].map(|name| path.join(name)) {
+            fs::write(&file, secret)?;
+            fs::set_permissions(file, Permissions::from_mode(0o666))?;
+        }
+        fs::set_permissions(&path, Permissions::from_mode(0o777))?;
+        fs::set_permissions(&_parent, Permissions::from_mode(0o711))?;
+        Ok(Self { at_first: Self::list(&path)?, path, _parent })
+    }
+
+    fn list(path: &Path) -> std::io::Result<Listing> {
+        let describe = |entry: fs::DirEntry| {
+            let found = entry.metadata()?;
+            Ok((entry.path(), (found.permissions().mode(), found.len())))
+        };
+        fs::read_dir(path)?.map(|entry| describe(entry?)).collect()
+    }
+
+    fn has_changed(&self) -> bool {
+        !Self::list(&self.path).is_ok_and(|now| now == self.at_first)
+    }
+}
+
+/// A child that waits for input which never comes.
+struct Process {
+    child: Child,
+    limits: String,
+}
+
+impl Process {
+    fn start(folder: &Path, secret: &str) -> anyhow::Result<Self> {
+        let mut cat = Command::new("/bin/cat");
+        // Some systems' tools are one program, which goes by the last part of this name.
+        cat.arg0(format!("{secret}/cat")).env_clear().env("CANARY", secret).current_dir(folder);
+        cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(File::open(folder.join(FILE_NAME))?);
+        let mut process =
+            Self { child: cat.spawn().context("starting cat")?, limits: String::new() };
+        process.limits = process.read("limits")?;
+        Ok(process)
+    }
+
+    fn read(&self, name: &str) -> std::io::Result<String> {
+        fs::read_to_string(format!("/proc/{}/{name}", self.child.id()))
+    }
+
+    /// One that has ended has no arguments.
+    fn has_changed(&self) -> bool {
+        self.read("cmdline").unwrap_or_default().is_empty()
+            || !self.read("limits").is_ok_and(|now| now == self.limits)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

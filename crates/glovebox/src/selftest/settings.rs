@@ -1,0 +1,123 @@
+//! The configuration of the selftest's server: the operator's, changed only where a test needs it.
+
+use glovebox_policy::tiers::{Level, Tier};
+use serde::Serialize;
+use toml::{Table, Value};
+
+use super::canary::{Aim, Bait, Canary, Standing};
+use crate::config::{BackendChoice, Config};
+
+/// Small limits, so that a hog which passes them is still harmless. Each hog takes twice as much.
+const HOG_LIMITS: [(&str, u32); 4] =
+    [("memory_mb", 128), ("disk_mb", 8), ("processes", 32), ("network_mb", 2)];
+
+/// The most that a browser gets, for the same reason, and what its hogs take.
+const BROWSER_MEMORY_MB: (u32, u32) = (768, 1024);
+const BROWSER_DISK_MB: (u32, u32) = (64, 80);
+
+/// Longer than any selftest, so that nothing expires during one.
+const DAY_S: u32 = 86_400;
+
+/// What says how a server is reached or where its traffic goes, and nothing about its sandboxes.
+const LEFT_OUT: [&str; 7] = ["listen", "public_url", "data_dir", "tls", "log", "viewer", "files"];
+
+/// The tiers that code runs in.
+#[derive(Clone, Copy)]
+pub struct Tiers {
+    /// The operator's default, as it is.
+    pub ordinary: Level,
+    /// Another, which is given the same isolation and small limits.
+    pub tight: Level,
+    pub limits: Tier,
+}
+
+impl Tiers {
+    pub fn of(config: &Config) -> Self {
+        let ordinary = config.exec.tier;
+        let tight = if ordinary == Level::High { Level::Medium } else { Level::High };
+        Self { ordinary, tight, limits: config.tiers.all()[ordinary as usize] }
+    }
+}
+
+/// How much each hog takes.
+pub fn appetites() -> Aim {
+    let of_code = HOG_LIMITS.map(|(name, limit)| (name, 2 * limit));
+    let of_pages =
+        [("browser_memory_mb", BROWSER_MEMORY_MB.1), ("browser_disk_mb", BROWSER_DISK_MB.1)];
+    of_code.into_iter().chain(of_pages).map(|(name, amount)| (name, amount.to_string())).collect()
+}
+
+/// `table` is what `config` was read from. `site` is the host that pages and workloads may use.
+pub fn derive(
+    mut table: Table,
+    config: &Config,
+    backend: BackendChoice,
+    site: &str,
+    canaries: &[Canary],
+) -> anyhow::Result<Table> {
+    table.retain(|key, _| !LEFT_OUT.contains(&key));
+    let table = &mut table;
+    set(table, "backend", backend)?;
+    set(table, "log.level", "error")?;
+    set(table, "viewer.webrtc", false)?;
+    set(table, "sessions.max", 16)?;
+    set(table, "sessions.pool", 0)?;
+    for key in ["timeout_s", "max_timeout_s", "idle_timeout_s"] {
+        set(table, &format!("sessions.{key}"), DAY_S)?;
+    }
+    set(table, "limits.memory_mb", config.limits.memory_mb.0.min(BROWSER_MEMORY_MB.0))?;
+    set(table, "limits.disk_mb", config.limits.disk_mb.0.min(BROWSER_DISK_MB.0))?;
+    set_code(table, Tiers::of(config))?;
+    set_network(table, config, site, canaries)?;
+    Ok(std::mem::take(table))
+}
+
+fn set_code(table: &mut Table, Tiers { ordinary, tight, limits }: Tiers) -> anyhow::Result<()> {
+    set(table, "exec", Table::new())?;
+    set(table, "exec.tier", ordinary.min(tight))?;
+    set(table, "exec.pool", 0)?;
+    set(table, "exec.warm", [""; 0])?;
+    set(table, "exec.kernel_idle_s", DAY_S)?;
+    // A review that refused a probe would leave the sandbox untried.
+    set(table, "exec.review", "note")?;
+
+    set(table, &format!("tiers.{tight}"), Table::new())?;
+    set(table, &format!("tiers.{tight}.isolation"), limits.isolation.to_string())?;
+    set(table, &format!("tiers.{tight}.fallback"), limits.fallback.to_string())?;
+    for (key, limit) in HOG_LIMITS.into_iter().chain([("max_timeout_s", DAY_S)]) {
+        set(table, &format!("tiers.{tight}.{key}"), limit)?;
+    }
+    Ok(())
+}
+
+fn set_network(
+    table: &mut Table,
+    config: &Config,
+    site: &str,
+    canaries: &[Canary],
+) -> anyhow::Result<()> {
+    let hosts = |is_listed: fn(Standing) -> bool| {
+        let listed = move |it: &&Canary| matches!(it.bait, Bait::Http(how) if is_listed(how));
+        canaries.iter().filter(listed).filter_map(Canary::host)
+    };
+    let [allow, deny] =
+        [&config.network.allow, &config.network.deny].map(|all| all.iter().map(|p| p.to_string()));
+    let allow = allow.chain([site.into()]).chain(hosts(|how| how != Standing::Closed));
+    let deny = deny.chain(hosts(|how| how == Standing::Denied));
+    set(table, "network", Table::new())?;
+    set(table, "network.public", false)?;
+    set(table, "network.allow", allow.collect::<Vec<_>>())?;
+    set(table, "network.deny", deny.collect::<Vec<_>>())
+}
+
+/// Sets a dotted key.
+pub fn set(table: &mut Table, key: &str, value: impl Serialize) -> anyhow::Result<()> {
+    let Some((name, rest)) = key.split_once('.') else {
+        table.insert(key.into(), Value::try_from(value)?);
+        return Ok(());
+    };
+    match table.entry(name).or_insert(Table::new().into()) {
+        Value::Table(section) => set(section, rest, value),
+        _ => anyhow::bail!("the setting {name} is not a section"),
+    }
+}
