@@ -32,10 +32,7 @@ pub fn tools(config: &Config) -> anyhow::Result<Vec<Arc<Tool>>> {
 }
 
 /// Where no tier permits `process`, a jail is the least that will do and needs no trial.
-async fn lighter_backends(
-    host: &Host<'_>,
-    on_image: bool,
-) -> Vec<Arc<dyn Backend>> {
+async fn lighter_backends(host: &Host<'_>, on_image: bool) -> Vec<Arc<dyn Backend>> {
     let jails: Arc<dyn Backend> = Arc::new(host.jails(on_image).for_code());
     if !host.permits_process {
         return vec![jails];

@@ -51,8 +51,11 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     let (scratch, images) = (tempfile::tempdir()?, DataDir::locate(config)?.images(config)?);
     let images = if images.exists() { &images } else { scratch.path() };
     let (_, policy) = crate::policy::PolicyFile::open(config.policy.as_deref(), config)?;
-    let host =
-        Host::prepare(config, &policy, &Folders { run: scratch.path(), images, templates: scratch.path() })?;
+    let host = Host::prepare(
+        config,
+        &policy,
+        &Folders { run: scratch.path(), images, templates: scratch.path() },
+    )?;
     let (mut checks, only_code) = tokio::runtime::Runtime::new()?.block_on(async {
         let mut checks = check_jail(config, &host).await;
         checks.push(check_fonts());

@@ -12,11 +12,13 @@ mod image;
 mod keys;
 mod logging;
 mod mcp;
+mod own_server;
 mod policy;
 mod privileges;
 mod replay;
 mod run;
 mod secrets;
+mod selftest;
 mod serve;
 mod sessions;
 mod text;
@@ -75,6 +77,9 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
         Command::Verb(verb) => verbs::run(verb, &cli.place.resolve()?),
         Command::Run(flags) => std::process::exit(run::run(flags, &cli.place.resolve()?)?),
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),
+        Command::Selftest(flags) => {
+            selftest::run(&flags, &cli.place.resolve()?, cli.place.config.as_deref())
+        }
         Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.place.resolve()?),
         Command::Keys(flags) => keys::run(flags, &cli.place.resolve()?),

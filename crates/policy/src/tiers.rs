@@ -25,7 +25,7 @@ impl fmt::Display for Level {
 }
 
 /// What code of one level gets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Tier {
     /// The isolation that it should have.
     pub isolation: Isolation,

@@ -56,6 +56,12 @@ const PATHS: [&str; 16] = [
 ];
 
 pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
+    let config: Config = table(file)?.try_into()?;
+    config.check().map(|()| config)
+}
+
+/// The keys that the file and the environment set.
+pub fn table(file: Option<&Path>) -> anyhow::Result<Table> {
     let mut table = match file {
         Some(path) => parse(&text::read(path)?, path)?,
         None => Table::new(),
@@ -70,8 +76,7 @@ pub fn load(file: Option<&Path>) -> anyhow::Result<Config> {
             eprintln!("warning: {PREFIX}{name} is not a setting, and is ignored");
         }
     }
-    let config: Config = table.try_into()?;
-    config.check().map(|()| config)
+    Ok(table)
 }
 
 /// Reads TOML. An error names its line and its key.

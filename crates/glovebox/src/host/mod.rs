@@ -1,7 +1,7 @@
 //! Puts a backend together from what this host has. `serve` and `doctor` share it.
 
 pub mod advice;
-mod browsers;
+pub mod browsers;
 mod choice;
 mod levels;
 pub mod monitors;
@@ -79,7 +79,8 @@ impl<'a> Host<'a> {
             jail_root,
         })?);
         let mut tiers = policy.values().flat_map(|rules| rules.tiers);
-        let permits_process = tiers.any(|tier| tier.isolation.min(tier.fallback) == Isolation::Process);
+        let permits_process =
+            tiers.any(|tier| tier.isolation.min(tier.fallback) == Isolation::Process);
         Ok(Self { launcher, images, monitors, config, setup, programs, trust, permits_process })
     }
 
