@@ -82,6 +82,10 @@ impl Metrics {
 
     /// Everything, in the OpenMetrics text format.
     pub fn render(&self, gauges: &[Gauge]) -> String {
+        // An alert sees a counter's first increase only if it was there at 0.
+        for outcome in ["applied", "refused"] {
+            drop(self.reloads.get_or_create(&[("outcome", outcome.into())]));
+        }
         let (all, mut registry) = (self.clone(), Registry::with_prefix("glovebox"));
         for &(name, meaning, value) in gauges {
             registry.register(name, meaning, ConstGauge::new(value as i64));

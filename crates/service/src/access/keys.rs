@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use glovebox_policy::tenant::DEFAULT;
 use glovebox_store::Store;
@@ -113,7 +114,7 @@ impl Key {
         tokio::select! {
             _ = self.revoked_at.wait() => {}
             () = self.tenant.removed() => {}
-            Some(()) = async { tokio::time::sleep(left(self.shown.expires_at?)).await.into() } => {}
+            () = tokio::time::sleep(self.shown.expires_at.map_or(Duration::MAX, left)) => {}
         }
     }
 }

@@ -36,10 +36,13 @@ pub struct Wallet {
     metrics: Metrics,
     journal: Option<Arc<Journal>>,
     /// Each grant is kept alive by a task, until its time is over or `alive` is cancelled.
-    grants: Mutex<HashMap<String, (Entry, Instant, Weak<Grant>)>>,
+    grants: Mutex<HashMap<String, Granted>>,
     typed: Mutex<Typed>,
     alive: DropGuard,
 }
+
+/// The version that was granted, and until when.
+type Granted = (Entry, Instant, Weak<Grant>);
 
 #[derive(Default)]
 struct Typed {

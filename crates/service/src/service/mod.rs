@@ -193,11 +193,7 @@ impl Service {
             ("pool_ready", "Browsers that are warm", headless.ready() + full.ready()),
             ("pool_size", "Browsers that should be warm", settings.pool),
             ("interpreters_ready", "Interpreters that are warm", workshop.ready()),
-            (
-                "sandboxes_leaked",
-                "Sandboxes that could not be reclaimed",
-                backend.leaked() as usize,
-            ),
+            ("sandboxes_leaked", "Sandboxes that could not be reclaimed", backend.leaked()),
             (
                 "audit_writable",
                 "Whether the audit log can be written",
