@@ -133,7 +133,7 @@ test("an auditor searches the log by id and by hash, and reads no payload", asyn
       .getByRole("searchbox")
       .fill(words)
       .then(() => page.keyboard.press("Enter"));
-  await page.getByRole("button", { name: "Audit log" }).click();
+  await page.getByRole("button", { name: "Audit" }).click();
   assert.ok(await page.locator("#create").isHidden());
   await search(createHash("sha256").update(code).digest("hex"));
   await eventually(async () => (await page.locator("#records li").count()) === 1);

@@ -126,7 +126,10 @@ function figure(usage, [column, title, divisor, unit]) {
     (value, at) => `${(times[at] / (end || 1)) * 100},${29 - (value / (most || 1)) * 28}`,
   );
   const [picture, line] = ["svg", "polyline"].map((name) => document.createElementNS(SVG, name));
-  line.setAttribute("points", ["0,29", ...points].join(" "));
+  line.setAttribute(
+    "points",
+    [column === "memory_kb" ? points[0].replace(/.*,/, "0,") : "0,29", ...points].join(" "),
+  );
   picture.setAttribute("viewBox", "0 0 100 30");
   picture.setAttribute("preserveAspectRatio", "none");
   picture.append(line);

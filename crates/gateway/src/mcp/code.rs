@@ -1,7 +1,6 @@
 //! The tool `run_code`, and the registry's tools.
 
 use glovebox_browser::page::quote;
-use glovebox_policy::secrets::Mode;
 use glovebox_service::model::code::{NewRun, Run};
 use glovebox_service::{AuthorizedSession, Error, KeyHolder, RequestId, Service};
 use rmcp::model::ContentBlock;
@@ -18,14 +17,8 @@ pub async fn run(
     request: NewRun,
     request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
-    // A typed secret is for the browser alone.
-    let is_swapped = |name: &&String| {
-        service.secret(who, name).is_ok_and(|secret| secret.binding.mode == Mode::Proxy)
-    };
-    let request =
-        NewRun { secrets: secrets.iter().filter(is_swapped).cloned().collect(), ..request };
-    let request =
-        NewRun { session_id: Some(session.id().into()), tools: vec!["browser".into()], ..request };
+    let (session_id, secrets) = (Some(session.id().into()), service.for_code(who, secrets));
+    let request = NewRun { session_id, secrets, tools: vec!["browser".into()], ..request };
     let Run { stdout, stderr, results, outcome, truncated, .. } =
         Box::pin(service.exec(who, request, request_id)).await?.finish().await;
     let (mut parts, mut pictures) = (Vec::new(), Vec::new());

@@ -71,7 +71,14 @@ impl PolicyFile {
 
     fn read(&self) -> anyhow::Result<String> {
         let name = Path::new(self.path.file_name().unwrap_or_default());
-        self.folder.read(name).with_context(|| self.path.display().to_string())
+        let text = self.folder.read(name).with_context(|| self.path.display().to_string())?;
+        // That is what a full disk or a failed copy leaves, and it would drop every rule.
+        ensure!(
+            !text.trim().is_empty(),
+            "{} is empty; for no rules, leave a comment in it",
+            self.path.display()
+        );
+        Ok(text)
     }
 
     /// Applies each new version once it has read the same twice, so that none is caught half written.
@@ -87,13 +94,8 @@ impl PolicyFile {
                 continue;
             }
             settled = latest.clone();
-            let policy = latest.clone().and_then(|text| match text.trim() {
-                // That is what a full disk or a failed copy leaves, and it would drop every rule.
-                "" => Err(format!(
-                    "{} is empty; for no rules, leave a comment in it",
-                    self.path.display()
-                )),
-                _ => config.tenants(&text, &self.path).map_err(|error| format!("{error:#}")),
+            let policy = latest.clone().and_then(|text| {
+                config.tenants(&text, &self.path).map_err(|error| format!("{error:#}"))
             });
             let cause = policy.as_ref().err().cloned();
             service.reload(policy, latest.as_ref().ok().map(digest));

@@ -190,6 +190,14 @@ impl Service {
             .ok_or(Error::Unknown("secret"))
     }
 
+    /// Those of `names` that code can use. A typed secret is for a browser alone.
+    pub fn for_code(&self, who: &KeyHolder, names: &[String]) -> Vec<String> {
+        let fits = |name: &&String| {
+            self.0.safe.check(&who.key.tenant, std::slice::from_ref(name), false).is_ok()
+        };
+        names.iter().filter(fits).cloned().collect()
+    }
+
     /// Stores a secret, instead of any of that name.
     pub async fn put_secret(
         &self,
