@@ -132,6 +132,7 @@ test("a declaration that could not work, or would loosen the rules, is refused",
     [{ name: "run_code" }, /kept/],
     [{ tier: "low" }, /exec\.tier/],
     [{ input_schema: { type: "object", required: 1 } }, /input_schema/],
+    [{ input_schema: { type: "object", pattern: "\\p[a-z]" } }, /input_schema/],
     [{ input_schema: { type: "object", $ref: `file://${file}` } }, /input_schema/],
   ]) {
     assert.match((await post("/v1/tools", tool("t", "bash", "cat", more))).body.detail, words);
