@@ -1,6 +1,7 @@
 //! Set-up, tests and benchmarks, for people and CI alike.
 
 mod edges;
+mod fuzz;
 mod lab;
 mod machines;
 mod packages;
@@ -47,6 +48,14 @@ enum Task {
     Lab {
         /// A shell command to run there, instead of the tests
         command: Option<String>,
+    },
+    /// Feed the parsers with generated input
+    Fuzz {
+        /// How long each target runs
+        #[arg(default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
+        /// One of the programs in fuzz/src/bin; all by default
+        target: Option<String>,
     },
     /// Format all code
     Fmt,
@@ -95,6 +104,8 @@ fn perform(task: Task) -> anyhow::Result<()> {
             ])?;
             run::install_node_modules()?;
             suite::lint()?;
+            // It checks the dependencies a second time.
+            full.then(fuzz::clippy).transpose()?;
             suite::test(full)
         }
         Task::Bench { lab: true, names, .. } => {
@@ -121,9 +132,11 @@ fn perform(task: Task) -> anyhow::Result<()> {
                 .run()
         }
         Task::Lab { command } => in_lab("dev", command.as_deref().unwrap_or(lab::SUITE)),
+        Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Fmt => {
             run::install_node_modules()?;
             run::cargo("fmt --all").run()?;
+            run::cargo("fmt --manifest-path fuzz/Cargo.toml").run()?;
             run::prettier("--write").run()
         }
         Task::Openapi => {

@@ -104,9 +104,14 @@ pub fn install_node_modules() -> anyhow::Result<()> {
 /// Builds the server, and returns its path.
 pub fn build(profile: &str) -> anyhow::Result<PathBuf> {
     crate::packages::install(&[crate::packages::BUILD])?;
-    let mut build = cargo("build --locked --message-format json-render-diagnostics --profile");
-    let report = build.arg(profile).read()?;
+    let mut built = executables(cargo("build --locked --profile").arg(profile))?;
+    built.pop().context("cargo built no executable")
+}
+
+/// Runs a `cargo build`, and returns the programs that it has made.
+pub fn executables(build: &mut Command) -> anyhow::Result<Vec<PathBuf>> {
+    let report = build.args(["--message-format", "json-render-diagnostics"]).read()?;
     let executable =
         |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    report.lines().rev().find_map(executable).context("cargo built no executable")
+    Ok(report.lines().filter_map(executable).collect())
 }

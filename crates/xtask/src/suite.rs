@@ -17,6 +17,7 @@ pub fn lint() -> anyhow::Result<()> {
 
     edges::check()?;
     cargo("fmt --all --check").run()?;
+    cargo("fmt --manifest-path fuzz/Cargo.toml --check").run()?;
     run::prettier("--check").run()?;
     node_tool(
         "eslint --max-warnings 0 --config tests/eslint.config.js tests crates examples web-viewer",

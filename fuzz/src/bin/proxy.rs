@@ -1,0 +1,81 @@
+//! A guest's bytes to the proxy and, after a `~`, each origin's bytes to it. The network is a
+//! fake, so no socket is opened and no name is looked up.
+
+#![no_main]
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use glovebox_egress::{Dialer, Egress, Observer, Resolver, Settings, Stream};
+use glovebox_fuzz::{briefly, run, settle};
+use glovebox_policy::network::{OperatorRules, PermittedAddr, PermittedName, SessionRules};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+const NAME: &str = "allowed.test";
+const ALLOWED: [&str; 2] = ["allowed.test:80", "127.0.0.1:80"];
+const BUFFER: usize = 1 << 20;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| run(check(input)));
+
+/// It holds what origins say.
+struct World(Vec<u8>);
+
+impl Resolver for World {
+    fn resolve(&self, name: &PermittedName) -> io::Result<Vec<IpAddr>> {
+        assert_eq!(name.name(), NAME, "a name leaked");
+        Ok(vec![Ipv4Addr::LOCALHOST.into()])
+    }
+
+    fn host_addresses(&self) -> io::Result<Arc<[IpAddr]>> {
+        Ok(Arc::new([]))
+    }
+}
+
+#[async_trait]
+impl Dialer for World {
+    async fn dial(&self, address: PermittedAddr) -> io::Result<Box<dyn Stream>> {
+        let address = address.socket_addr();
+        assert!(address.ip().is_loopback() && address.port() == 80, "{address} was dialled");
+        let ((near, mut far), answer) = (duplex(BUFFER), self.0.clone());
+        tokio::spawn(async move {
+            far.read_u8().await?;
+            far.write_all(&answer).await?;
+            far.shutdown().await?;
+            far.read_to_end(&mut Vec::new()).await
+        });
+        Ok(Box::new(near))
+    }
+}
+
+impl Observer for World {
+    fn denied(&self, host: &str, port: u16, _: &'static str, detail: &str) -> String {
+        self.failed(host, port, detail);
+        "req_0".into()
+    }
+
+    fn failed(&self, host: &str, _: u16, _: &str) {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:[]".contains(c);
+        assert!(host.len() <= 253 && host.chars().all(is_plain), "{host:?} reached the log");
+    }
+}
+
+async fn check(input: &[u8]) {
+    let mut parts = input.splitn(2, |&byte| byte == b'~');
+    let (request, answer) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let allow = ALLOWED.map(|pattern| pattern.parse().unwrap()).into();
+    let rules = OperatorRules { public: false, allow, deny: Vec::new() };
+    let (settings, world) = (Settings { rules, ..Settings::default() }, World(answer.into()));
+    let world = Arc::new(world);
+    let egress = Egress::with_network(settings, world.clone(), world.clone());
+
+    let (mut client, served) = duplex(BUFFER);
+    client.write_all(request).await.unwrap();
+    let leave = async move {
+        settle().await;
+        drop(client);
+    };
+    let serve = egress.proxy(SessionRules::default(), world).serve(served);
+    briefly(async { tokio::join!(serve, leave) }).await;
+}
