@@ -5,17 +5,26 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use glovebox_egress::{Dialer, Egress, Observer, Resolver, Settings, Stream};
+use glovebox_egress::{
+    Authority, Dialer, Egress, Grant, Observer, Resolver, Secrets, Settings, Stream, Terms,
+};
 use glovebox_fuzz::{briefly, run, settle};
-use glovebox_policy::network::{OperatorRules, PermittedAddr, PermittedName, SessionRules};
+use glovebox_policy::network::{
+    Destination, OperatorRules, PermittedAddr, PermittedName, SessionRules,
+};
+use glovebox_policy::secrets::{Binding, Mode, Secret};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+use tokio::sync::watch;
 
 const NAME: &str = "allowed.test";
 const ALLOWED: [&str; 2] = ["allowed.test:80", "127.0.0.1:80"];
 const BUFFER: usize = 1 << 20;
+
+static AUTHORITY: LazyLock<Arc<Authority>> =
+    LazyLock::new(|| Authority::new(Vec::new()).unwrap().into());
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| run(check(input)));
 
@@ -49,6 +58,26 @@ impl Dialer for World {
     }
 }
 
+/// The address has a secret, and the name has none.
+#[async_trait]
+impl Secrets for World {
+    fn covers(&self, to: &Destination) -> bool {
+        to.is_loopback()
+    }
+
+    async fn grants(&self, _: &Destination) -> Vec<Arc<Grant>> {
+        let binding =
+            Binding::new(vec![ALLOWED[1].parse().unwrap()], Mode::Proxy, None, None).unwrap();
+        let value = Ok(Secret::new("the-real-value".into()).unwrap());
+        vec![Arc::new(Grant { name: "s".into(), binding, value })]
+    }
+
+    async fn using(&self, _: &str, to: &Destination) -> Result<(), String> {
+        assert_eq!(to.to_string(), ALLOWED[1], "the secret went astray");
+        Ok(())
+    }
+}
+
 impl Observer for World {
     fn denied(&self, host: &str, port: u16, _: &'static str, detail: &str) -> String {
         self.failed(host, port, detail);
@@ -66,8 +95,10 @@ async fn check(input: &[u8]) {
     let (request, answer) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     let allow = ALLOWED.map(|pattern| pattern.parse().unwrap()).into();
     let rules = OperatorRules { public: false, allow, deny: Vec::new() };
-    let (settings, world) = (Settings { rules, ..Settings::default() }, World(answer.into()));
-    let world = Arc::new(world);
+    let settings = Settings { authority: Some(Arc::clone(&AUTHORITY)), ..Settings::default() };
+    let (world, (_operator, operator)) =
+        (Arc::new(World(answer.into())), watch::channel(rules.into()));
+    let terms = Terms { operator, rules: SessionRules::default(), secrets: Some(world.clone()) };
     let egress = Egress::with_network(settings, world.clone(), world.clone());
 
     let (mut client, served) = duplex(BUFFER);
@@ -76,6 +107,6 @@ async fn check(input: &[u8]) {
         settle().await;
         drop(client);
     };
-    let serve = egress.proxy(SessionRules::default(), world).serve(served);
+    let serve = egress.proxy(terms, world).serve(served);
     briefly(async { tokio::join!(serve, leave) }).await;
 }
