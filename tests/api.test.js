@@ -191,3 +191,9 @@ test("with TLS, the API and CDP are served encrypted", async (t) => {
   const cdp = await Cdp.connect(cdp_url, { ca: readFileSync(ca) });
   assert.ok(await cdp.send("Browser.getVersion"));
 });
+
+test("the OpenAPI file names the media type of the metrics", async () => {
+  const { headers } = await server.request("GET", "/metrics");
+  const { content } = (await server.get("/openapi.json")).paths["/metrics"].get.responses[200];
+  assert.deepEqual(Object.keys(content), [headers.get("content-type").split(";")[0]]);
+});

@@ -64,7 +64,7 @@ async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
 
 /// Read metrics
 #[utoipa::path(get, path = "/metrics", tag = "system",
-    responses((status = 200, description = "In the OpenMetrics text format", body = String)))]
+    responses((status = 200, description = "In the OpenMetrics text format", body = String, content_type = "application/openmetrics-text")))]
 async fn metrics(State(app): State<App>, Key(who): Key) -> Result<impl IntoResponse, Problem> {
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, media_type)], app.service.metrics(&who)?))

@@ -41,6 +41,7 @@ pub struct NewKey {
     /// What people call it, in at most 200 characters.
     pub name: Option<String>,
     /// What it may do: `sessions`, `cdp` and `exec` by default.
+    #[schema(value_type = Option<Vec<KeyScope>>)]
     pub scopes: Option<BTreeSet<KeyScope>>,
     /// Its lifetime: unlimited by default.
     #[schema(minimum = 1)]
