@@ -180,6 +180,11 @@ test("while the log cannot be written, new work is refused and nothing is lost",
   const own = await Server.during(t, options);
   const agent = await Agent.start({ after() {} }, own, site);
   await agent.show("");
+  const job = (
+    await own.request("POST", "/v1/exec", {
+      body: { language: "bash", code: "sleep 1", wait_s: 0 },
+    })
+  ).body;
   const shell = spawn("sqlite3", sqlite(own));
   t.after(() => shell.kill());
   const sql = (statement) =>
@@ -209,13 +214,22 @@ test("while the log cannot be written, new work is refused and nothing is lost",
   await assert.rejects(Cdp.connect(agent.session.cdp_url), /503/);
   assert.equal((await own.request("GET", "/healthz")).status, 503);
   assert.match(await own.get("/metrics"), /glovebox_audit_writable 0/);
+  assert.equal((await own.get(`/v1/exec/${job.id}?wait_s=2`)).state, "running");
   await own.end(agent.session);
   assert.ok(!site.requests.includes("/ran"));
 
   await sql("DROP TRIGGER broken");
   await eventually(async () => (await own.request("GET", "/healthz")).status === 200);
-  const types = (await own.audit()).map(({ type }) => type);
-  assert.deepEqual(types, ["session_ended", "audit_interrupted", "action", "session_started"]);
+  assert.ok((await own.get(`/v1/exec/${job.id}?wait_s=60`)).success);
+  const types = (await own.audit()).map(({ type }) => type).sort();
+  assert.deepEqual(types, [
+    "action",
+    "audit_interrupted",
+    "run_ended",
+    "run_started",
+    "session_ended",
+    "session_started",
+  ]);
   const complaint = /^.*"level":"ERROR".*the audit log cannot be written.*$/m;
   assert.match(own.log, complaint);
   own.log = own.log.replace(complaint, "");

@@ -139,6 +139,23 @@ test("a tenant's tier and review cannot be loosened", async () => {
     error_type: "SECURITY_VIOLATION",
   });
   assertHas(await coder(acme).python("eval('1')"), { tier: "medium", success: true });
+  const handler = { language: "python", code: "def handler(_): return eval('1')" };
+  const tool = { name: "t", description: "A tool.", input_schema: { type: "object" }, handler };
+  const maker = await server.newKey({ tenant: "strict", scopes: ["tools"] });
+  assert.equal((await maker.request("POST", "/v1/tools", { body: tool })).body.rule, "exec.review");
+});
+
+test("a kernel's runs follow a policy that has been tightened", async (t) => {
+  t.after(() => server.reload(base));
+  const kernel_id = (await server.request("POST", "/v1/kernels", { body: { language: "bash" } }))
+    .body.id;
+  const run = async (more) =>
+    (await server.request("POST", "/v1/exec", { body: { kernel_id, code: "", ...more } })).body;
+  await server.reload({ ...base, "tiers.medium": { network_mb: 0 } });
+  assert.ok((await run()).success);
+  assert.match((await run({ network: { allow: [site.host] } })).detail, /has no network/);
+  await server.reload({ ...base, exec: { tier: "high" } });
+  assert.equal((await run()).rule, "exec.tier");
 });
 
 test("policy check and policy explain say what the server would do", async () => {
@@ -156,13 +173,15 @@ test("policy check and policy explain say what the server would do", async () =>
     ["localhost:3000", "default", 1, /denied: .* network\.loopback/],
     ["https://x.denied.test/", "a", 1, /denied: .* network\.deny/],
     ["http://127.0.0.1:7878", "a", 1, /network\.own_listener/],
-    ["file:///etc/passwd", "a", 1, /is about http/],
-    ["localhost", "b", 1, /no tenant b/],
+    ["file:///etc/passwd", "a", 2, /is about http/],
+    ["localhost", "b", 2, /no tenant b/],
   ]) {
     const said = await cli(["policy", "explain", url, "--policy", file, "--tenant", tenant]);
     assert.match(said.stdout + said.stderr, words);
     assert.equal(said.code, code);
   }
+  writeFileSync(file, "\n");
+  assert.match((await cli(["policy", "check", file])).stderr, /is empty/);
   writeFileSync(file, "\n[limits]\nsessions = 0");
   assert.match(
     (await cli(["policy", "check", file])).stderr,

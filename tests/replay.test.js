@@ -7,6 +7,7 @@ import { Agent, refOf } from "./support/agent.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
+import { eventually } from "./support/wait.js";
 
 const site = await Site.start();
 const server = await Server.start({
@@ -52,7 +53,7 @@ test("a session's actions find their elements on a page that has changed, or say
   assert.deepEqual(payments(), ["/paid/Pears/Ada"]);
   assert.deepEqual(
     moved.differences.map(({ step, what }) => [step, what]),
-    [[1, "changes"]],
+    [[1, "page"]],
   );
   assert.match(moved.differences[0].diff, /^\+- button "Sale"$/m);
   assert.equal((await server.get(`/v1/sessions/${moved.id}`)).state, "ended");
@@ -65,6 +66,51 @@ test("a session's actions find their elements on a page that has changed, or say
   );
   assert.match(gone.stdout, /it stopped at step 3 of 4/);
   assert.deepEqual([gone.code, payments()], [1, []]);
+});
+
+test("a long page, late content and another tab differ only where they have changed", async (t) => {
+  const long = (
+    total,
+    balance,
+  ) => `<p id="late"></p>${"<p>A line of some words.</p>".repeat(1500)}<p>Total ${total}</p>
+    <button onclick="fetch('/paid/' + location.search.slice(1))">Pay</button>
+    <script>setTimeout(() => (late.textContent = "Balance ${balance}"), 600)</script>`;
+  page = long(10, 100);
+  const agent = await Agent.start(t, server, site);
+  await agent.act({ type: "navigate", url: site.url("/shop?first") });
+  await eventually(() => agent.evaluate("late.textContent"));
+  const pay = refOf(await agent.text({ find: "Pay" }), "Pay");
+  await agent.act({ type: "tabs", action: "new", url: site.url("/shop?second") });
+  await agent.act({ type: "click", ref: pay });
+  payments();
+
+  const changes = async () =>
+    (await replay(agent.session.id)).differences.flatMap(
+      ({ what, diff }) => (what === "page" ? diff.match(/^\+.*(Total|Balance 0).*/gm) : null) ?? [],
+    );
+  assert.deepEqual([await changes(), payments()], [[], ["/paid/first"]]);
+  page = long(99, 0);
+  assert.match((await changes()).join(), /Total 99.*Balance 0/);
+});
+
+test("the only row of a list is not taken for another", async (t) => {
+  page = shop(["Apples"]);
+  const agent = await Agent.start(t, server, site);
+  await agent.act({ type: "navigate", url: site.url("/shop") });
+  await agent.click("Add");
+  page = shop(["Pears"]);
+  assert.match(
+    (await replay(agent.session.id)).differences.at(-1).diff,
+    /button "Add" is not on the page/,
+  );
+});
+
+test("a run that was stopped is not run to its end", async () => {
+  const { body } = await server.request("POST", "/v1/exec", {
+    body: { language: "bash", code: "sleep 50", wait_s: 0 },
+  });
+  await server.request("DELETE", `/v1/exec/${body.id}`);
+  assert.match((await replay(body.id)).detail, /stopped before its end/);
 });
 
 test("a run gets the same input and files, even after its session's have changed", async (t) => {

@@ -168,14 +168,22 @@ test("code and tools reach a secret's host, where only the bound header gets it"
   assertHas(await python(get(other.url("/api"), "api"), { secrets: ["api"] }), {
     rule: "session.allow",
   });
-  assert.equal(
-    printed(
-      await javascript(
-        "console.log(require('fs').readFileSync(process.env.NODE_EXTRA_CA_CERTS, 'utf8').includes('BEGIN'))",
-      ),
-    ),
-    "true\n",
-  );
+  const headers = `{ headers: { authorization: "{{secret:api}}" } }`;
+  for (const site of [bank, plain]) {
+    const get = `require("${site.scheme}").get("${site.url("/api")}", ${headers}, (reply) => reply.pipe(process.stdout))`;
+    for (const code of [
+      `console.log(await (await fetch("${site.url("/api")}", ${headers})).text())`,
+      get,
+    ]) {
+      site.seen = [];
+      assert.match(
+        printed(await javascript(code, { secrets: ["api"] })),
+        /You sent \{\{secret:api\}\}/,
+      );
+      assert.equal(site.seen[0].headers.authorization, value);
+    }
+  }
+  assertHas(await javascript(`await fetch("${other.url()}")`), { rule: "exec.network" });
 
   const code = `def handler(_):\n  ${get(plain.url("/api"), "api").replace("\n", "\n  ")}\n  return 1`;
   const tool = {
@@ -299,6 +307,31 @@ test("a typed secret and a TOTP code go to the bound origin only, and are masked
     return `${(mac.readUInt32BE(mac[19] & 15) & 0x7fffffff) % 1e6}`.padStart(6, "0");
   });
   await eventually(() => codes.includes(bank.seen.at(-1).body));
+});
+
+test("a page around the bound one cannot take a typed secret, and a short one is hidden", async (t) => {
+  await put("pin", { hosts: [bank.host], mode: "type", value: "4821" });
+  const agent = await Agent.start(t, server, other, { secrets: ["pin"] });
+  const framed = bank.page(
+    `<label>PIN <input oninput="navigator.sendBeacon('/api', value)"></label>`,
+  );
+  const frame = `<input id="x" oninput="document.title = 'taken'"><iframe src="${framed}"></iframe>`;
+  for (const slowly of [false, true]) {
+    await agent.show(frame);
+    bank.seen = [];
+    const typing = { type: "type", ref: await agent.ref("PIN"), text: "{{secret:pin}}", slowly };
+    assert.doesNotMatch((await agent.act(typing)).changes, /4821/);
+    await eventually(() => bank.seen.some(({ body }) => body === "4821"));
+    await agent.evaluate("void setInterval(() => x.focus())");
+    await agent.attempt({ ...typing, timeout_ms: 1000 });
+    assert.equal(await agent.evaluate("x.value"), "");
+  }
+  const { results } = await agent.act([{ type: "type", ref: "#x", text: "{{secret:pin}}" }]);
+  assert.equal(results[0].rule, "secret.host");
+  assert.equal(
+    (await server.audit({ session_id: agent.session.id, type: "action" }))[0].rule,
+    "secret.host",
+  );
 });
 
 test("a secret that could not work is refused, and no error repeats its value", async () => {

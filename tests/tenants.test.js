@@ -187,6 +187,7 @@ test("revoking a key ends its tokens and its connections, and expiry does too", 
       rule: "access.key",
     });
   }
+  assert.equal((await acme.audit({ actor: doomed.keyId, type: "request_denied" })).length, 1);
   await eventually(async () =>
     /has expired/.test((await brief.request("GET", "/v1/status")).body.detail),
   );

@@ -2,7 +2,7 @@
 
 import { nextFrame } from "./aim.js";
 import { focusedElement, is, isShown, lineage, tidy } from "./dom.js";
-import { isDisabled, labelledControl } from "./roles.js";
+import { isDisabled, labelledControl, markSecret } from "./roles.js";
 
 /** @import { Problem } from "./aim.js" */
 
@@ -69,6 +69,25 @@ export async function prepareTyping(field, { text, slowly }) {
   if (isInput || field instanceof HTMLTextAreaElement) field.select();
   else getSelection()?.selectAllChildren(field);
   return { isDone: false };
+}
+
+/**
+ * Types over the selection, in this document and no other. The browser's own input goes wherever the
+ * focus is by then, which a page around this one can take.
+ * @param {Element} field
+ * @param {{text: string, slowly: boolean}} typed
+ * @returns {Promise<{invalid: string} | {}>}
+ */
+export async function insertSecret(field, { text, slowly }) {
+  for (const [index, part] of (slowly ? [...text] : [text]).entries()) {
+    if (index > 0) await nextFrame();
+    const focused = focusedElement();
+    const isThere = index > 0 || lineage(focused).some((outer) => outer === field);
+    if (focused && isThere) markSecret(focused);
+    if (!isThere || !document.execCommand("insertText", false, part))
+      return { invalid: "lost the focus" };
+  }
+  return {};
 }
 
 /**

@@ -11,7 +11,7 @@ import {
   lineage,
   listened,
 } from "./dom.js";
-import { fieldOf, prepareTyping, selectOptions } from "./fields.js";
+import { fieldOf, insertSecret, prepareTyping, selectOptions } from "./fields.js";
 import { readLines } from "./lines.js";
 import { Refs } from "./refs.js";
 import { isChecked, isDisabled, isSecret, labelledControl, roleOf } from "./roles.js";
@@ -107,6 +107,9 @@ export const reader = {
     isSecret(fieldOf(element));
     return prepareTyping(fieldOf(element), typed);
   }),
+  insertSecret: onRef((element, /** @type {{text: string, slowly: boolean}} */ typed) =>
+    insertSecret(fieldOf(element), typed),
+  ),
   selectOptions: onRef((element, /** @type {string[]} */ wanted) =>
     selectOptions(fieldOf(element), wanted),
   ),

@@ -148,6 +148,11 @@ export function isChecked(element) {
   return stated === "mixed" ? stated : stated === "true";
 }
 
+/** @type {(field: Element) => void} Has its value never be shown. */
+export function markSecret(field) {
+  secrets.add(field);
+}
+
 /** @type {(element: Element) => boolean} */
 export function isSecret(element) {
   if (!(element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement))

@@ -8,6 +8,8 @@ const { Socket } = require("node:net");
 const { inspect, promisify, types } = require("node:util");
 const vm = require("node:vm");
 
+require("./proxy.cjs");
+
 /** @type {((reason: unknown) => void) | undefined} Ends the cell that is running. */
 let fail;
 let count = 0;

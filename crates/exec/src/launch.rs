@@ -41,6 +41,7 @@ pub fn launch(language: Language, preload: bool, trust: &Trust) -> Launch {
             &["--no-warnings"],
             &[
                 ("runner.cjs", include_str!("../runners/runner.cjs")),
+                ("proxy.cjs", include_str!("../runners/proxy.cjs")),
                 ("glovebox.js", include_str!("../runners/glovebox.js")),
             ],
         ),

@@ -44,9 +44,10 @@ enum Actions {
 async fn snapshot(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     Params(query): Params<SnapshotQuery>,
 ) -> Result<Json<Snapshot>, Problem> {
-    Ok(Json(app.service.snapshot(&session, query).await?))
+    Ok(Json(app.service.snapshot(&session, query, request_id).await?))
 }
 
 /// Act in the current tab

@@ -84,7 +84,7 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
         Command::Image(flags) => image::run(flags, &cli.place.resolve()?),
         Command::Keys(flags) => keys::run(flags, &cli.place.resolve()?),
         Command::Secrets(flags) => secrets::run(flags, &cli.place.resolve()?),
-        Command::Policy(flags) => policy::run(flags, &cli.place.resolve()?),
+        Command::Policy(flags) => std::process::exit(policy::run(flags, &cli.place)?),
         Command::Audit(flags) => audit::run(flags, &cli.place.resolve()?),
         Command::Replay(flags) => std::process::exit(replay::run(flags, &cli.place.resolve()?)?),
         Command::Openapi => Ok(text::print(glovebox_gateway::openapi().trim_end())?),

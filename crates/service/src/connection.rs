@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use glovebox_browser::{CallError, Client, Dropped, Fragment, Scope, tabs};
+use glovebox_browser::{CallError, Client, Deed, Dropped, Fragment, Scope, tabs};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -126,6 +126,7 @@ impl Tabs {
     /// Opens a tab.
     pub async fn open(&self, url: &str) -> Result<tabs::Target, Error> {
         self.0.control.check_agent_drives()?;
+        self.0.journal.deed(Deed::opening(url));
         explained(&self.0, tabs::open(&self.0.relay, url).await).await
     }
 

@@ -194,14 +194,13 @@ impl Error {
         match self {
             Self::Forbidden => Some("access.session_token"),
             Self::Lapsed(_) => Some("access.key"),
-            Self::Refused { rule, .. }
-            | Self::Page(glovebox_browser::page::Error::Forbidden { rule, .. }) => Some(rule),
+            Self::Refused { rule, .. } => Some(rule),
             Self::RateLimited(_) => Some("limits.requests_per_s"),
             Self::OverShare(_) => Some("limits.sessions"),
             Self::IsolationUnavailable { .. } => Some("session.min_isolation"),
             Self::OverCapacity(_) => Some("sessions.max"),
             Self::LinkExpired | Self::NoControl(_) => Some("access.link"),
-            Self::Page(glovebox_browser::page::Error::HumanInControl) => Some("session.control"),
+            Self::Page(error) => error.rule(),
             Self::TooManyViewers(_) => Some("viewer.max_viewers"),
             Self::TooManyLinks(_) => Some("limits.links"),
             Self::Stream(_) => Some("limits.frame"),

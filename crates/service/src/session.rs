@@ -58,11 +58,13 @@ pub struct End {
     pub reason: EndReason,
     pub detail: String,
     pub request_id: RequestId,
+    /// The key that ended it, if one did.
+    pub by: Option<String>,
 }
 
 impl End {
     pub fn new(reason: EndReason, detail: impl Into<String>) -> Self {
-        Self { reason, detail: detail.into(), request_id: RequestId::random() }
+        Self { reason, detail: detail.into(), request_id: RequestId::random(), by: None }
     }
 }
 

@@ -8,7 +8,7 @@ CREATE TABLE api_keys (
     description TEXT NOT NULL
 );
 
--- The keys that secrets and payloads are encrypted with, each encrypted with a master key.
+-- The keys that encrypt stored data, each encrypted with a master key.
 CREATE TABLE data_keys (
     id INTEGER PRIMARY KEY,
     sealed BLOB NOT NULL
@@ -19,12 +19,14 @@ CREATE TABLE secrets (
     secret_name TEXT NOT NULL,
     node TEXT NOT NULL,
     -- JSON: where it may go. The value decrypts only beside this very text.
-    binding TEXT NOT NULL,
+    binding TEXT NOT NULL, -- noqa: L029
     sealed BLOB NOT NULL,
     PRIMARY KEY (tenant, secret_name)
 );
 
--- The columns follow from the record, so that none can be changed to hide it from a search.
+-- The linter cannot parse generated columns or partial indexes.
+-- noqa: disable=PRS,L003
+-- The columns follow from the record, so that none can be changed to hide it.
 CREATE TABLE audit (
     id INTEGER PRIMARY KEY,
     record TEXT NOT NULL,
@@ -48,10 +50,12 @@ CREATE INDEX audit_by_tenant ON audit (tenant);
 CREATE INDEX audit_by_hash ON audit (hash);
 CREATE INDEX audit_by_kind ON audit (tenant, kind);
 CREATE INDEX audit_by_request ON audit (request_id);
-CREATE INDEX audit_by_session ON audit (session_id) WHERE session_id IS NOT NULL;
+CREATE INDEX audit_by_session ON audit (session_id)
+WHERE session_id IS NOT NULL;
 CREATE INDEX audit_by_run ON audit (run_id) WHERE run_id IS NOT NULL;
 CREATE INDEX audit_by_kernel ON audit (kernel_id) WHERE kernel_id IS NOT NULL;
-CREATE INDEX audit_by_payload ON audit (payload_sha256) WHERE payload_sha256 IS NOT NULL;
+CREATE INDEX audit_by_payload ON audit (payload_sha256)
+WHERE payload_sha256 IS NOT NULL;
 
 CREATE TABLE payloads (
     id INTEGER PRIMARY KEY REFERENCES audit (id) ON DELETE CASCADE,

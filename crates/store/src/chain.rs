@@ -49,6 +49,8 @@ impl Verifier {
     pub fn check(&mut self, json: &str) -> Result<String, String> {
         let mut fields: Map<_, _> =
             serde_json::from_str(json).map_err(|error| format!("it is not a record: {error}"))?;
+        // A repeated key would be read one way here, and another by the database's indexes.
+        let has_extra = serde_json::json!(fields).to_string().len() != json.len();
         let (claimed, mut record) = (fields.remove("hash"), Value::from(fields));
         let hash = digest(&mut record);
         let text = |name| record[name].as_str().map(String::from);
@@ -58,7 +60,7 @@ impl Verifier {
             return Err("it is not a record: it has no tenant, node or seq".into());
         };
         let place = format!("record {seq} of {tenant:?} on {node:?}");
-        if claimed.is_none_or(|claimed| claimed != hash) {
+        if has_extra || claimed.is_none_or(|claimed| claimed != hash) {
             return Err(format!("{place} has been changed"));
         }
         if let (Some(of_node), Some(through)) = (text("of_node"), record["through"].as_u64())
@@ -128,6 +130,7 @@ mod tests {
         assert_eq!(verify(&[a, b, c]), Ok((1, 3)));
         for (lines, fault) in [
             (&[a, &b.replace("\"b\"", "\"x\""), c][..], "has been changed"),
+            (&[a, &b.replacen('{', r#"{"n":"x","#, 1), c], "has been changed"),
             (&[a, rewritten, c], "has been replaced"),
             (&[a, c], "missing or moved"),
             (&[a, c, b], "missing or moved"),

@@ -88,6 +88,15 @@ impl Error {
         }
     }
 
+    /// The rule that refused, where a policy did.
+    pub fn rule(&self) -> Option<&'static str> {
+        match self {
+            Self::Forbidden { rule, .. } => Some(rule),
+            Self::HumanInControl => Some("session.control"),
+            _ => None,
+        }
+    }
+
     /// Whether the browser refused a command, as it does when a document has just been replaced.
     pub(super) fn is_refusal(&self) -> bool {
         matches!(self, Self::Browser(CallError::Refused(_)))

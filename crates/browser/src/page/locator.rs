@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::element::{RETRY, number_of};
-use super::line::{Line, parents, subtree};
+use super::line::{BULLET, Line, parents, subtree};
 use super::model::Action;
 use super::{Error, Pages, shorten};
 
@@ -16,6 +16,9 @@ const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 /// How many lines around an element tell it from its twins.
 const NEAR_LINES: usize = 3;
 
+/// The most bytes of a page's text that are kept. The rest counts by its checksum.
+const MAX_SEEN: usize = 64 << 10;
+
 /// An element, as a person would point it out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Locator {
@@ -23,11 +26,33 @@ pub struct Locator {
     pub label: String,
     /// How many have that label, and how many of those come before it.
     twins: (usize, usize),
-    /// The words around it, if it has twins.
+    /// The words around it, if it has twins or is in a row, which may get another's content.
     near: String,
+    /// The place of its tab, oldest first.
+    tab: usize,
 }
 
 impl Pages {
+    /// All of the page as it was last read, without the refs, which differ from browser to browser.
+    pub async fn last_seen(&self) -> Option<String> {
+        let seen = self.turn().await.ok()?.memory.seen.clone()?;
+        let plain = |line: &Line| {
+            Line { reference: 0, url: String::new(), ..line.clone() }.indented() + "\n"
+        };
+        let mut text: String = seen.lines.iter().map(plain).collect();
+        if text.len() > MAX_SEEN {
+            let rest = text.split_off(
+                text[..text.floor_char_boundary(MAX_SEEN)].rfind('\n').map_or(0, |end| end + 1),
+            );
+            text += &format!(
+                "- [{} more bytes, with the checksum {:08x}]\n",
+                rest.len(),
+                crc32fast::hash(rest.as_bytes())
+            );
+        }
+        Some(text)
+    }
+
     /// The locator of each ref in `actions`, as the agent last saw the page. A CSS selector is
     /// durable as it is.
     pub async fn locators<'a>(
@@ -38,12 +63,16 @@ impl Pages {
         let lines = turn.memory.seen.as_ref().map_or(&[][..], |seen| &seen.lines);
         let locate = |name: &mut String| {
             let number = number_of(name)?;
-            let remembered = || {
-                let known = turn.memory.refs.get(number)?;
-                let twins = (known.twins_before + 1, known.twins_before);
-                Some(Locator { label: known.label.clone(), twins, near: String::new() })
-            };
-            Some((name.clone(), describe(lines, number).or_else(remembered)?))
+            let known = turn.memory.refs.get(number)?;
+            let tab =
+                self.state.borrow().tabs.iter().position(|tab| tab.id == known.document.tab)?;
+            let twins = (known.twins_before + 1, known.twins_before);
+            let remembered =
+                || Locator { label: known.label.clone(), twins, near: String::new(), tab };
+            Some((
+                name.clone(),
+                Locator { tab, ..describe(lines, number).unwrap_or_else(remembered) },
+            ))
         };
         Ok(actions.flat_map(Action::refs).filter_map(locate).collect())
     }
@@ -61,8 +90,17 @@ impl Pages {
             let unknown = || Error::StaleRef(format!("what {name} stood for was not recorded"));
             let locator = locators.get(name).ok_or_else(unknown)?;
             *name = loop {
-                let tab = turn.tab().await?;
-                match find(&turn.capture(&tab, false).await?.lines, locator) {
+                let id = self.state.borrow().tabs.get(locator.tab).map(|tab| tab.id.clone());
+                let found = match id {
+                    Some(id) => {
+                        let current = turn.memory.current.replace(id);
+                        let tab = turn.tab().await;
+                        turn.memory.current = current;
+                        find(&turn.capture(&tab?, false).await?.lines, locator)
+                    }
+                    None => Err("is in a tab that has not opened"),
+                };
+                match found {
                     Ok(number) => break format!("e{number}"),
                     Err(problem) if Instant::now() >= deadline => {
                         return Err(Error::StaleRef(format!("{} {problem}", locator.label)));
@@ -113,15 +151,28 @@ fn near(lines: &[Line], parents: &[Option<usize>], index: usize) -> String {
         .find(|words| !words.is_empty());
     let before = || lines[..index].iter().rev().take_while(|line| line.label() != label);
     let before = || before().filter_map(words).take(1).collect();
-    shorten(&group.unwrap_or_else(before).join(" "), 200)
+    shorten(&group.filter(|_| !follows_bullet(lines, index)).unwrap_or_else(before).join(" "), 200)
+}
+
+/// A short item of a list has no line of its own, and begins with a marked one.
+fn follows_bullet(lines: &[Line], index: usize) -> bool {
+    let siblings =
+        lines[..index].iter().rev().take(1).filter(|line| line.depth == lines[index].depth);
+    !lines[index].has(BULLET)
+        && siblings.into_iter().any(|line| line.has(BULLET) && line.reference == 0)
 }
 
 fn describe(lines: &[Line], reference: u64) -> Option<Locator> {
     let index = lines.iter().position(|line| line.reference == reference)?;
     let label = lines[index].label();
     let twins = twins(lines, &label);
-    let near = if twins.len() > 1 { near(lines, &parents(lines), index) } else { String::new() };
-    Some(Locator { label, twins: (twins.len(), twins.binary_search(&index).ok()?), near })
+    let parents = parents(lines);
+    let mut around = std::iter::successors(parents[index], |&inner| parents[inner]);
+    let is_in_row = follows_bullet(lines, index)
+        || around.any(|outer| ["row", "listitem"].contains(&&*lines[outer].role));
+    let near =
+        if twins.len() > 1 || is_in_row { near(lines, &parents, index) } else { String::new() };
+    Some(Locator { label, twins: (twins.len(), twins.binary_search(&index).ok()?), near, tab: 0 })
 }
 
 /// It never guesses: a click on the wrong row is worse than none.
@@ -167,7 +218,9 @@ mod tests {
             assert!(find(&table(&["a", "dddd", "ccc"], depth), &locator).is_err());
         }
         let alone = describe(&table(&["a"], 1), 1).unwrap();
-        assert_eq!(find(&table(&["bb"], 1), &alone), Ok(2));
-        assert!(find(&table(&["a", "bb"], 1), &alone).is_err());
+        assert!(find(&table(&["bb"], 1), &alone).is_err());
+        assert_eq!(find(&table(&["bb", "a"], 1), &alone), Ok(1));
+        let loose = describe(&table(&["a"], 0), 1).unwrap();
+        assert!(find(&table(&["a", "bb"], 0), &loose).is_err());
     }
 }

@@ -328,6 +328,9 @@ pub struct StepResult {
     /// The name of its error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<&'static str>,
+    /// The rule that refused it, where a policy did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<&'static str>,
     /// Its error in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,

@@ -126,6 +126,11 @@ pub fn steers(method: &str, params: &str) -> bool {
 }
 
 impl Deed {
+    /// A CDP client's opening of a tab at `url`.
+    pub fn opening(url: &str) -> Self {
+        Self { action: "navigate".into(), detail: Self::address(url), is_raw: true, error: None }
+    }
+
     pub(super) fn of_command(method: &str, params: &str) -> Option<Self> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -139,6 +144,9 @@ impl Deed {
         let Params { r#type, url, x, y } = read.flatten().unwrap_or_default();
         let (action, detail) = match (method, r#type.as_str()) {
             ("Page.navigate", _) => ("navigate", Self::address(&url)),
+            ("Target.createTarget", _) if url.starts_with("http") => {
+                return Some(Self::opening(&url));
+            }
             ("Page.navigateToHistoryEntry", _) => ("navigate", "in the history".into()),
             ("Page.reload", _) => ("reload", String::new()),
             ("DOM.setFileInputFiles", _) => ("upload", String::new()),

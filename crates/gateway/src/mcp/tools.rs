@@ -38,7 +38,7 @@ pub async fn run(
             wording::outcome(&json!(service.act(session, Steps::One(step), request_id).await?))
         }
         Call::Snapshot { query, filename } => {
-            let snapshot = service.snapshot(session, query).await?;
+            let snapshot = service.snapshot(session, query, request_id).await?;
             let text = wording::snapshot(&json!(snapshot))
                 + &snapshot.nodes.as_deref().map(boxes).unwrap_or_default();
             match filename {

@@ -8,9 +8,11 @@ use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 use glovebox_egress::{Resolver, SystemNetwork};
 use glovebox_policy::network::{Denial, Destination, Policy, SessionRules, Verdict};
+use glovebox_policy::secrets::Source;
 use glovebox_policy::tenant::{DEFAULT, Permit, Rules};
 
 pub use self::file::{Folder, PolicyFile};
+use crate::cli::Place;
 use crate::config::Config;
 use crate::text;
 
@@ -40,11 +42,35 @@ enum Command {
     },
 }
 
-pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
+/// Returns the code to exit with: 1 for a denial, and 2 for trouble.
+pub fn run(flags: Flags, place: &Place) -> anyhow::Result<i32> {
+    let Err(error) = place.resolve().and_then(|config| answer(flags, &config)) else {
+        return Ok(0);
+    };
+    match error.downcast_ref() {
+        Some(Denial { rule, detail }) => {
+            text::print(format!("denied: {error} by the rule {rule}: {detail}"))?
+        }
+        None => eprintln!("error: {error:#}"),
+    }
+    Ok(if error.is::<Denial>() { 1 } else { 2 })
+}
+
+fn answer(flags: Flags, config: &Config) -> anyhow::Result<()> {
     match flags.command {
         Command::Check { file } => {
             let path = file.or(config.policy.clone()).context("name a file, or set `policy`")?;
-            let policy = PolicyFile::open(Some(&path), config)?.1;
+            let (policy, folder) = (PolicyFile::open(Some(&path), config)?.1, Folder::of(&path)?);
+            for (name, (_, source)) in policy.values().flat_map(|rules| &rules.secrets) {
+                if let Source::File(file) = source
+                    && let Err(error) = folder.read(file)
+                {
+                    eprintln!(
+                        "warning: the secret {name} cannot be read from {}: {error}",
+                        file.display()
+                    );
+                }
+            }
             let head = [
                 "TENANT",
                 "PUBLIC",
@@ -122,9 +148,7 @@ fn explain(url: &str, rules: &Rules, config: &Config) -> anyhow::Result<()> {
         Ok(Verdict::Dial(addresses)) => Ok(addresses),
         Err(denial) => Err(denial),
     };
-    let addresses = judged.map_err(|Denial { rule, detail }| {
-        anyhow::anyhow!("denied: {place} by the rule {rule}: {detail}")
-    })?;
+    let addresses = judged.with_context(|| place.clone())?;
     let ips: Vec<_> = addresses.iter().map(|address| address.socket_addr().ip()).collect();
     let listed = rules.network.allow.iter().find(|pattern| pattern.matches_any(&to, &ips));
     let rule =

@@ -2,7 +2,6 @@
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
-use url::form_urlencoded;
 use zeroize::Zeroizing;
 
 use super::{Secret, placeholder};
@@ -63,27 +62,8 @@ fn spell(value: &str) -> Vec<String> {
     if value.len() < MIN_SPELLING {
         return Vec::new();
     }
-    let quoted = serde_json::Value::from(value).to_string();
-    let json = &quoted[1..quoted.len() - 1];
-    let as_ascii = |c: char| match c.is_ascii() {
-        true => c.to_string(),
-        false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-    };
-    let form: String = form_urlencoded::byte_serialize(value.as_bytes()).collect();
-    let text = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let attribute = text.replace('"', "&quot;");
-    let mut all = vec![
-        value.into(),
-        json.into(),
-        json.replace('/', "\\/"),
-        json.chars().map(as_ascii).collect(),
-        form.replace('+', "%20"),
-        attribute.replace('\'', "&#39;"),
-        attribute.replace('\'', "&#x27;"),
-        form,
-        text,
-        attribute,
-    ];
+    let mut all: Vec<_> = in_urls(value).chain(in_json(value)).chain(in_html(value)).collect();
+    all.push(value.into());
     // Whatever comes before it shifts it by up to two bytes, and blurs the digits at its ends.
     for (shift, blurred) in [(0, 0), (1, 2), (2, 3)] {
         let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..shift], value.as_bytes()].concat());
@@ -93,6 +73,58 @@ fn spell(value: &str) -> Vec<String> {
     all.sort();
     all.dedup();
     all
+}
+
+/// Each encoder leaves another set of signs as they are.
+fn in_urls(value: &str) -> impl Iterator<Item = String> {
+    let sets =
+        ["", "*", "~", "~/", "~!'()*", "~!()*", "~!'()*#$&+,/:;=?@", "~!()*$%&+,/:;=?@[\\]^`{|}"];
+    let styles = [("+", true), ("%20", true), ("+", false), ("%20", false)];
+    sets.into_iter().flat_map(move |kept| {
+        styles.map(|(space, is_upper)| {
+            let encode = |byte: u8| match char::from(byte) {
+                ' ' => space.into(),
+                c if c.is_ascii_alphanumeric() || "-._".contains(c) || kept.contains(c) => {
+                    c.to_string()
+                }
+                _ if is_upper => format!("%{byte:02X}"),
+                _ => format!("%{byte:02x}"),
+            };
+            value.bytes().map(encode).collect()
+        })
+    })
+}
+
+/// As JavaScript, Python, PHP, Go, Gson and .NET write it.
+fn in_json(value: &str) -> impl Iterator<Item = String> {
+    let styles = [
+        ("", false, false),
+        ("", true, false),
+        ("<>&", false, false),
+        ("<>&'=", false, false),
+        ("<>&'+`\"", true, true),
+    ];
+    styles.into_iter().flat_map(|(escaped, is_ascii, is_upper)| {
+        let unit =
+            |unit: &u16| if is_upper { format!("\\u{unit:04X}") } else { format!("\\u{unit:04x}") };
+        let encode = |c: char| match escaped.contains(c) || (is_ascii && !c.is_ascii()) {
+            true => c.encode_utf16(&mut [0; 2]).iter().map(unit).collect(),
+            false => {
+                let quoted = serde_json::Value::from(c.to_string()).to_string();
+                quoted[1..quoted.len() - 1].to_owned()
+            }
+        };
+        let json: String = value.chars().map(encode).collect();
+        [json.replace('/', "\\/"), json]
+    })
+}
+
+fn in_html(value: &str) -> impl Iterator<Item = String> {
+    let text = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let quoted = ["\"", "&quot;", "&#34;"].map(|quote| text.replace('"', quote));
+    quoted.into_iter().flat_map(|text| {
+        ["'", "&#39;", "&#039;", "&#x27;", "&apos;"].map(|mark| text.replace('\'', mark))
+    })
 }
 
 #[cfg(test)]
@@ -120,6 +152,12 @@ mod tests {
         for text in others.into_iter().chain(basic.iter().map(String::as_str)) {
             let clean = scrubber(value).unwrap().whole(text.as_bytes()).expect(text);
             assert!(String::from_utf8(clean).unwrap().contains("{{secret:s}}"), "{text}");
+        }
+        for text in
+            ["P%40s'%26w!", "P%40s%27%26w%21", "P%40s%27%26w!", r"P@s'\u0026w!", "P@s&#039;&amp;w!"]
+        {
+            let is_known = scrubber("P@s'&w!").unwrap().whole(text.as_bytes()).is_some();
+            assert!(is_known, "{text}");
         }
         assert!(scrubber("1234").is_none());
     }

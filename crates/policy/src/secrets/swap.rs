@@ -41,7 +41,7 @@ pub fn in_body(
             Some(splice(body, in_form(body, name, placeholder)?, &encoded))
         }
         "multipart/form-data" => {
-            let boundary = parameters.trim().strip_prefix("boundary=")?.trim_matches('"');
+            let boundary = boundary_in(parameters)?;
             let place = in_parts(body, boundary, name, placeholder)?;
             (!secret.contains(boundary)).then(|| splice(body, place, secret))
         }
@@ -73,13 +73,32 @@ fn in_form(body: &[u8], name: &str, placeholder: &str) -> Option<Range<usize>> {
     None
 }
 
-/// Only a part that is written as browsers and usual libraries do, with no other header.
+/// Servers differ over repeated, escaped and unknown parameters, so only the plain form will do.
+fn boundary_in(parameters: &str) -> Option<&str> {
+    let all = parameters.split(';').map(|parameter| parameter.trim().split_once('='));
+    let all: Vec<_> = all.filter(|pair| pair.is_none_or(|(name, _)| name != "charset")).collect();
+    let [Some(("boundary", value))] = all[..] else { return None };
+    let value = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.+=".contains(&byte);
+    let is_alone = parameters.to_ascii_lowercase().matches("boundary=").count() == 1;
+    (is_alone && !value.is_empty() && value.bytes().all(is_plain)).then_some(value)
+}
+
+/// Only in a body whose every part is whole, and in a part that is written as browsers and usual
+/// libraries do, with no other header.
 fn in_parts(body: &[u8], boundary: &str, name: &str, placeholder: &str) -> Option<Range<usize>> {
-    let head = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
-    let part = format!("{head}{placeholder}\r\n--{boundary}");
-    let begins_part = |at: &usize| *at == 0 || body[..*at].ends_with(b"\r\n");
-    let start = memmem::find_iter(body, &part).find(begins_part)? + head.len();
-    Some(start..start + placeholder.len())
+    let (delimiter, mut found) = (format!("--{boundary}"), None);
+    let head = format!("\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
+    let places: Vec<_> = memmem::find_iter(body, &delimiter).collect();
+    for pair in places.windows(2) {
+        let start = pair[0] + delimiter.len();
+        let part = body[start..pair[1]].strip_suffix(b"\r\n")?;
+        memmem::find(part, b"\r\n\r\n").filter(|_| part.starts_with(b"\r\nContent-"))?;
+        if part.strip_prefix(head.as_bytes()) == Some(placeholder.as_bytes()) {
+            found = found.or(Some(start + head.len()..start + part.len()));
+        }
+    }
+    found.filter(|_| places[0] == 0)
 }
 
 /// The parser tells no places, so the right one is that which empties the field when changed.
@@ -138,7 +157,19 @@ mod tests {
             format!("{}P\r\n{}P\r\n--b--", part("c"), part("w")),
         );
         let changed = format!("{}P\r\n{}a&\"é\r\n--b--", part("c"), part("w"));
-        assert_eq!(swapped(kind, &body, "w").unwrap(), changed);
+        for kind in [kind, "multipart/form-data; charset=utf-8; boundary=\"b\""] {
+            assert_eq!(swapped(kind, &body, "w").unwrap(), changed);
+        }
+        let nested = format!(
+            "{}x\r\n{}P\r\n--b; x=y--\r\n--b--",
+            part("c"),
+            part("w").replace("--b", "--b; x=y")
+        );
+        let unended =
+            format!("{}{}P\r\n--b--", part("c").trim_end().to_owned() + "\r\n", part("w"));
+        for (more, body) in [("; x=y", &nested), ("; boundary=a", &body), ("", &unended)] {
+            assert_eq!(swapped(&format!("{kind}{more}"), body, "w"), None, "{more}");
+        }
         assert_eq!(swapped(kind, &format!("{}x{}P\r\n--b--", part("c"), part("w")), "w"), None);
     }
 

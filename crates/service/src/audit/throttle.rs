@@ -1,6 +1,6 @@
 //! Bounds how fast one source can fill the log, and counts what it leaves out.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use glovebox_policy::tenant::Rate;
 
@@ -9,9 +9,13 @@ use super::Draft;
 /// Above what a busy page or agent causes.
 const RECORDS_PER_S: u32 = 200;
 
+/// How often a refusal that every request gets is recorded.
+const REPEAT: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
 pub struct Throttle {
     rate: Rate,
+    repeated: Option<Instant>,
     left_out: u64,
 }
 
@@ -27,6 +31,16 @@ impl Throttle {
             draft.record.fields["left_out"] = count.into();
         }
         draft.note();
+    }
+
+    /// The same for a refusal that no quota bounds, as it comes before the quota is counted.
+    pub fn note_rarely(&mut self, draft: impl FnOnce() -> Draft) {
+        if self.repeated.is_some_and(|last| last.elapsed() < REPEAT) {
+            self.left_out += 1;
+        } else {
+            self.repeated = Some(Instant::now());
+            self.note(draft);
+        }
     }
 
     /// How many no record has counted yet, if any.

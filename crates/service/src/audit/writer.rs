@@ -89,6 +89,13 @@ impl Audit {
         }
     }
 
+    /// Waits until all that was held back has been stored.
+    pub async fn recovered(&self) {
+        while self.check().is_err() {
+            tokio::time::sleep(RETRY / 5).await;
+        }
+    }
+
     pub(super) fn note(&self, record: NewRecord) {
         self.send(Job { record: Some(record), is_fact: true, ..Job::default() });
     }

@@ -218,9 +218,11 @@ impl Service {
             order.kernel.iter().for_each(|kernel| kernel.mark_ended());
         }
         drop(seat);
+        let stopped = matches!(ran.stop, Some(Stop::Cancelled | Stop::Failed(_))).then_some(true);
         let outcome =
             RunOutcome { files, files_lost, kernel_ended, ..judge(ran, &order, &network) };
-        let measured = json!({"usage": meter.curve(), "left_out": network.left_out()});
+        let measured =
+            json!({"usage": meter.curve(), "left_out": network.left_out(), "stopped": stopped});
         drop(network);
         self.conclude(&order, &run, outcome, (&folder, measured)).await;
         if let Some(bench) = ended {
@@ -235,8 +237,10 @@ impl Service {
         outcome: RunOutcome,
         (folder, measured): (&str, Value),
     ) {
-        // The code has run, so its caller is told even if the record has to wait.
-        let _ = self.closing(order, (run, &outcome), folder, measured).await.keep().await;
+        // The code has run, so an error would mislead. Its result waits with its record instead.
+        if self.closing(order, (run, &outcome), folder, measured).await.keep().await.is_err() {
+            self.0.stopping.run_until_cancelled(self.0.audit.recovered()).await;
+        }
         let (success, rule, request_id) =
             (outcome.success, outcome.rule.clone(), &order.request_id);
         let Setting { language, tier, isolation, fell_back_from, .. } = run.setting;

@@ -42,7 +42,7 @@ impl<'a> Grants<'a> {
         if name == "browser_snapshot" {
             let query = serde_json::from_value(arguments)
                 .map_err(|error| Error::Invalid(error.to_string()))?;
-            return Ok(json!(self.service.snapshot(session, query).await?));
+            return Ok(json!(self.service.snapshot(session, query, RequestId::random()).await?));
         }
         // An upload needs what the code has just written, and the code what has been downloaded.
         let (step, mut mirror) =

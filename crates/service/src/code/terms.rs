@@ -8,7 +8,7 @@ use glovebox_policy::Isolation;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::review::Language;
 use glovebox_policy::tenant::Rules;
-use glovebox_policy::tiers::Level;
+use glovebox_policy::tiers::{Level, Tier};
 
 use super::Workshop;
 use crate::Error;
@@ -45,11 +45,8 @@ impl Workshop {
         wishes: &Wishes,
     ) -> Result<Terms, Error> {
         let (settings, level) = (&self.settings, wishes.level.unwrap_or(rules.level));
-        if level < rules.level && !wishes.is_operators {
-            let loosest = rules.level;
-            return Err(Error::TooLoose(format!(
-                "tier may be {loosest} or stricter, unless the operator lowers exec.tier"
-            )));
+        if !wishes.is_operators {
+            check_level(level, rules)?;
         }
         let tier = rules.tiers[level as usize];
         let memory_mb = within(
@@ -80,7 +77,22 @@ impl Workshop {
     }
 }
 
+fn check_level(level: Level, Rules { level: loosest, .. }: &Rules) -> Result<(), Error> {
+    let problem =
+        || format!("tier may be {loosest} or stricter, unless the operator lowers exec.tier");
+    if level < *loosest { Err(Error::TooLoose(problem())) } else { Ok(()) }
+}
+
 impl Terms {
+    /// A kernel's terms under the present rules. Only what its sandbox was made with stays.
+    pub fn under(&self, rules: &Rules) -> Result<Self, Error> {
+        check_level(self.level, rules)?;
+        let (Tier { timeout_s, max_timeout_s, network_mb, .. }, mut terms) =
+            (rules.tiers[self.level as usize], self.clone());
+        terms.recipe.tier = Tier { timeout_s, max_timeout_s, network_mb, ..self.recipe.tier };
+        Ok(terms)
+    }
+
     /// Whether an interpreter that was started for one will do for the other.
     pub fn starts_like(&self, other: &Self) -> bool {
         let (one, other) = (&self.recipe, &other.recipe);

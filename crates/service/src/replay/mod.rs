@@ -3,6 +3,8 @@
 mod run;
 mod session;
 
+use std::collections::BTreeSet;
+
 use glovebox_store::audit::{RecordRow, Search};
 use serde_json::{Value, json};
 use similar::TextDiff;
@@ -28,6 +30,8 @@ struct Rerun<'a> {
     force: bool,
     request_id: RequestId,
     report: Replay,
+    /// How the page differed at the latest step, which is not told again at the next.
+    drift: Vec<String>,
 }
 
 impl Service {
@@ -40,7 +44,15 @@ impl Service {
     ) -> Result<Replay, Error> {
         who.key.need(KeyScope::AuditPayloads)?;
         let NewReplay { id, force } = request;
-        let mut rerun = Rerun { service: self, who, force, request_id, report: Replay::default() };
+        let mut rerun = Rerun {
+            service: self,
+            who,
+            force,
+            request_id,
+            report: Replay::default(),
+            drift: Vec::new(),
+        };
+        who.key.need(if is_session_id(&id) { KeyScope::Sessions } else { KeyScope::Exec })?;
         if is_session_id(&id) {
             Box::pin(rerun.session(&id)).await?
         } else {
@@ -71,25 +83,28 @@ impl Rerun<'_> {
         }
     }
 
+    /// Whether a page differs from its record, and not just as it did at the step before.
+    fn is_news(&self, before: &Value, now: &Value) -> bool {
+        before != now && changed_lines(&diff(before, now)) != self.drift
+    }
+
     /// Compares what the latest step has shown with what was recorded.
     fn compare(&mut self, action: &str, before: &Value, now: &Value) {
         let has_failed = |seen: &Value| seen.as_object().is_some_and(|parts| parts.len() == 1);
         let is_only_error = has_failed(before) || has_failed(now);
         let names =
             [before, now].into_iter().filter_map(Value::as_object).flat_map(|parts| parts.keys());
-        for what in names.collect::<std::collections::BTreeSet<_>>() {
-            let (before, now) = (lines(&before[what]), lines(&now[what]));
-            if before == now || (is_only_error && what != "error") {
+        for what in names.filter(|what| !is_only_error || *what == "error").collect::<BTreeSet<_>>()
+        {
+            let whole = diff(&before[what], &now[what]);
+            let is_known = what == "page"
+                && std::mem::replace(&mut self.drift, changed_lines(&whole)) == self.drift;
+            if whole.is_empty() || is_known {
                 continue;
             } else if self.report.differences.len() >= MAX_DIFFERENCES {
                 return self
                     .note(format!("only the first {MAX_DIFFERENCES} differences are shown"));
             }
-            let whole = TextDiff::configure()
-                .timeout(DIFF_PATIENCE)
-                .diff_lines(&before, &now)
-                .unified_diff()
-                .to_string();
             let cut = if whole.chars().nth(MAX_DIFF).is_some() {
                 "\n[the rest is left out]\n"
             } else {
@@ -104,6 +119,19 @@ impl Rerun<'_> {
             });
         }
     }
+}
+
+fn diff(before: &Value, now: &Value) -> String {
+    let (before, now) = (lines(before), lines(now));
+    TextDiff::configure()
+        .timeout(DIFF_PATIENCE)
+        .diff_lines(&before, &now)
+        .unified_diff()
+        .to_string()
+}
+
+fn changed_lines(diff: &str) -> Vec<String> {
+    diff.lines().filter(|line| line.starts_with(['+', '-'])).map(Into::into).collect()
 }
 
 fn lines(value: &Value) -> String {

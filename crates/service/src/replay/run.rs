@@ -31,12 +31,18 @@ impl Rerun<'_> {
         }
         self.announce(json!({"run_id": id})).await?;
         let Some(kernel_id) = fields["kernel_id"].as_str() else {
+            self.check_ran_out(&fields).await?;
             return self.cell(&row, &fields, None).await;
         };
 
         let of_kernel = Search { kernel_id: Some(kernel_id.into()), ..Search::default() };
         if self.records("kernel_started", &of_kernel).await?.is_empty() {
             return Err(Error::NotReplayable("the start of its kernel has expired".into()));
+        }
+        let mut cells = self.records("run_started", &of_kernel).await?;
+        cells.retain(|(earlier, fields)| earlier.id <= row.id && !fields["basis"].is_null());
+        for (_, fields) in &cells {
+            self.check_ran_out(fields).await?;
         }
         let request = NewKernel {
             language: field(&fields["language"])?,
@@ -47,12 +53,23 @@ impl Rerun<'_> {
         };
         let new = self.service.create_kernel(self.who, request, self.request_id.clone()).await?;
         let kernel = Borrowed(self.service.0.workshop.kernel(&self.who.key.tenant.name, &new.id)?);
-        for (earlier, fields) in self.records("run_started", &of_kernel).await? {
-            if earlier.id <= row.id && !fields["basis"].is_null() {
-                self.cell(&earlier, &fields, Some(new.id.clone())).await?;
-            }
+        for (cell, fields) in &cells {
+            self.cell(cell, fields, Some(new.id.clone())).await?;
         }
         kernel.0.end().await;
+        Ok(())
+    }
+
+    /// A run that someone stopped would now go on, and do what they had kept it from doing.
+    async fn check_ran_out(&mut self, started: &Value) -> Result<(), Error> {
+        let id = started["run_id"].as_str().unwrap_or_default();
+        let ended = self.records("run_ended", &of_run(id)).await?.pop();
+        let problem = format!("{id} was stopped before its end, and a replay goes on to that");
+        match ended {
+            Some((_, fields)) if fields["stopped"] != true => {}
+            _ if self.force => self.note(problem),
+            _ => return Err(Error::NotReplayable(format!("{problem}; force it to go ahead"))),
+        }
         Ok(())
     }
 

@@ -1,18 +1,26 @@
 //! Replays a session's actions in a fresh browser, which finds each element by its locator.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use glovebox_browser::page::model::Action;
 use glovebox_browser::page::{self, Locator};
 use glovebox_store::audit::Search;
+use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
 
 use super::{Rerun, field};
 use crate::code::Precedent;
 use crate::model::security::AuditQuery;
 use crate::model::{Facts, NewSession};
 use crate::service::observed;
+use crate::session::Live;
 use crate::{AuthorizedSession, Error, FilePath, Steps};
+
+/// How long a page that differs gets to catch up, and the most of an agent's own pause that is added.
+const SETTLE: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// The records of what no replay repeats, and what is said of each.
 const UNREPEATED: [(&str, &str); 3] = [
@@ -26,7 +34,7 @@ impl Rerun<'_> {
         let found = self.records("session_started", &of_session(id)).await?.pop();
         let (row, started) = found.ok_or(Error::Unknown("run or session in the audit log"))?;
         let facts: Facts = field(&self.service.recall(&row).await?["facts"])?;
-        let actions = self.records("action", &of_session(id)).await?;
+        let mut actions = self.records("action", &of_session(id)).await?;
         if actions.is_empty() {
             return Err(Error::NotReplayable(
                 "it has no actions; CDP commands are not replayed".into(),
@@ -63,10 +71,19 @@ impl Rerun<'_> {
         for (_, now) in self.records("session_started", &of_session(&new.id)).await? {
             precedent.compare(&now["basis"])?.into_iter().for_each(|change| self.note(change));
         }
+        let snapshots = self.records("snapshot", &of_session(id)).await?;
+        actions.extend(snapshots.into_iter().filter(|(row, _)| row.has_payload));
+        actions.sort_by_key(|(row, _)| row.id);
+        let mut last: Timestamp = field(&started["time"])?;
         let (session, total) = (self.who.session(&new.id)?, actions.len());
         self.report.id = new.id;
-        for (row, _) in actions {
-            if !self.step(id, &session, self.service.recall(&row).await?).await? {
+        for (row, fields) in actions {
+            let (payload, time) = (self.service.recall(&row).await?, field(&fields["time"])?);
+            let waited = std::mem::replace(&mut last, time).duration_until(time).unsigned_abs();
+            self.report.steps += 1;
+            if fields["type"] == "snapshot" {
+                self.look(&session, &payload["observed"], waited).await?;
+            } else if !self.step(id, &session, payload).await? {
                 self.note(format!(
                     "it stopped at step {} of {total}, which failed",
                     self.report.steps
@@ -88,7 +105,6 @@ impl Rerun<'_> {
             (field(&payload["locators"])?, payload["observed"].take());
         let action = describe(&payload["steps"], &locators);
         let mut steps = Steps::try_from(payload["steps"].take()).map_err(Error::NotReplayable)?;
-        self.report.steps += 1;
         // It had no effect then, and its element may well exist now.
         if matches!(steps, Steps::One(_))
             && matches!(before["error"].as_str(), Some("stale_ref" | "invalid_request"))
@@ -97,20 +113,21 @@ impl Rerun<'_> {
         }
         self.bring_files(original, session, &mut steps).await?;
         let live = self.service.0.running(session).await?;
-        let acted = match live
-            .explain(live.pages().await?.relocate(steps.actions(), &locators).await)
-            .await
-        {
+        let pages = live.pages().await?;
+        let acted = match live.explain(pages.relocate(steps.actions(), &locators).await).await {
             Ok(()) => self.service.act(session, steps, self.request_id.clone()).await,
             Err(error) => Err(error),
         };
-        let mut now = observed(&acted);
+        let mut now = observed(&acted, pages).await;
         let goes_on = now["error"].is_null() || now["error"] == before["error"];
         match acted {
             Err(error @ (Error::Ended(_) | Error::AuditUnavailable | Error::Internal(_))) => {
                 return Err(error);
             }
             Err(error) if !goes_on => now["error"] = format!("{}: {error}", error.code()).into(),
+            Ok(_) if now["dialog"].is_null() => {
+                now["page"] = self.settled(&live, &before["page"], now["page"].take(), SETTLE).await
+            }
             _ => {}
         }
         match before.is_null() {
@@ -118,9 +135,40 @@ impl Rerun<'_> {
                 "step {} was cancelled, so there is nothing to compare",
                 self.report.steps
             )),
-            false => self.compare(&action, &without_refs(before), &without_refs(now)),
+            false => self.compare(&action, &before, &now),
         }
         Ok(goes_on)
+    }
+
+    /// A page gets as long to become what the agent saw as it had then.
+    async fn look(
+        &mut self,
+        session: &AuthorizedSession,
+        before: &Value,
+        waited: Duration,
+    ) -> Result<(), Error> {
+        let live = self.service.0.running(session).await?;
+        let page = self
+            .settled(&live, &before["page"], read(&live).await, waited.min(MAX_WAIT) + SETTLE)
+            .await;
+        self.compare("snapshot", before, &json!({"url": before["url"], "page": page}));
+        Ok(())
+    }
+
+    /// Reads the page again while it differs in a new way, since it may still be loading.
+    async fn settled(
+        &self,
+        live: &Live,
+        before: &Value,
+        mut now: Value,
+        patience: Duration,
+    ) -> Value {
+        let deadline = Instant::now() + patience * live.slowness;
+        while before.is_string() && self.is_news(before, &now) && Instant::now() < deadline {
+            sleep(SETTLE / 10).await;
+            now = read(live).await;
+        }
+        now
     }
 
     /// Copies what is to be uploaded, for as long as the first session's files are kept.
@@ -172,15 +220,8 @@ fn describe(steps: &Value, locators: &BTreeMap<String, Locator>) -> String {
         .map_or_else(|| one(steps), |all| all.iter().map(one).collect::<Vec<_>>().join(", "))
 }
 
-/// Refs are numbered as elements are met, so one more element would make every later line differ.
-fn without_refs(mut observed: Value) -> Value {
-    if let Some(Value::String(changes)) = observed.get_mut("changes") {
-        let mut parts = changes.split(" [ref=e");
-        let first = parts.next().unwrap_or_default();
-        let rest = parts.map(|part| {
-            part.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(']').unwrap_or(part)
-        });
-        *changes = std::iter::once(first).chain(rest).collect();
-    }
-    observed
+async fn read(live: &Live) -> Value {
+    let Ok(pages) = live.pages().await else { return Value::Null };
+    let _ = pages.snapshot(Default::default()).await;
+    json!(pages.last_seen().await)
 }

@@ -106,10 +106,16 @@ impl Service {
             .instrument(tracing::info_span!(target: "step", "act"))
             .await;
         let (error, rule) = match &acted {
-            Ok(acted) => (acted.page.results.iter().flatten().find_map(|step| step.code), None),
+            Ok(acted) => acted
+                .page
+                .results
+                .iter()
+                .flatten()
+                .last()
+                .map_or((None, None), |last| (last.code, last.rule)),
             Err(error) => (Some(error.code()), error.rule()),
         };
-        if let Some(record) = underway.conclude(error, rule, observed(&acted)) {
+        if let Some(record) = underway.conclude(error, rule, observed(&acted, pages).await) {
             record.keep().await?;
         }
         acted
@@ -117,16 +123,17 @@ impl Service {
 }
 
 /// What a replay compares.
-pub fn observed(acted: &Result<Acted, Error>) -> Value {
+pub async fn observed(acted: &Result<Acted, Error>, pages: &page::Pages) -> Value {
     let Acted { page, downloads, .. } = match acted {
         Ok(acted) => acted,
         Err(error) => return json!({"error": error.code()}),
     };
+    let seen = if page.dialog.is_none() { pages.last_seen().await } else { None };
     let steps = || page.results.iter().flatten();
     json!({
         "url": page.url,
         "title": page.title,
-        "changes": page.changes,
+        "page": seen,
         "dialog": page.dialog,
         "result": steps().map(|step| &step.result).chain([&page.result]).flatten().collect::<Vec<_>>(),
         "error": steps().find_map(|step| step.code),

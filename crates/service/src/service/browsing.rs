@@ -5,6 +5,7 @@ use glovebox_browser::page::model::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
 use glovebox_browser::page::{self, Pages};
+use serde_json::json;
 use tokio::fs::File;
 use tokio::io::AsyncRead;
 
@@ -12,7 +13,7 @@ use super::Service;
 use crate::files::Place;
 use crate::model::{FileEntry, Log};
 use crate::session::Live;
-use crate::{AuthorizedSession, Error, FilePath};
+use crate::{AuthorizedSession, Error, FilePath, RequestId};
 
 impl Service {
     /// Describes the session's current tab.
@@ -20,9 +21,18 @@ impl Service {
         &self,
         session: &AuthorizedSession,
         query: SnapshotQuery,
+        request_id: RequestId,
     ) -> Result<Snapshot, Error> {
-        let live = self.0.running(session).await?;
-        live.explain(live.pages().await?.snapshot(query).await).await
+        let (live, is_new) = (self.0.running(session).await?, query.cursor.is_none());
+        let pages = live.pages().await?;
+        self.0.audit.check()?;
+        let snapshot = live.explain(pages.snapshot(query).await).await?;
+        if is_new && snapshot.dialog.is_none() {
+            let seen = json!({"observed": {"url": snapshot.url, "page": pages.last_seen().await}});
+            let scribe = self.0.audit.scribe(&session.key, json!({"session_id": live.id}));
+            scribe.draft("snapshot", &request_id, json!({})).payload(Some(seen)).note();
+        }
+        Ok(snapshot)
     }
 
     /// A picture of the session's current tab.

@@ -67,7 +67,7 @@ impl Service {
                 if response == Response::Raise && kernel.terms.level < Level::High {
                     response = Response::Refuse;
                 }
-                kernel.terms.clone()
+                kernel.terms.under(&rules)?
             }
             None => workshop.terms(&rules, language, &wishes)?,
         };
@@ -234,7 +234,7 @@ pub(super) fn plain(code: &str, language: Language) -> Result<String, Error> {
     }
 }
 
-async fn reviewed(language: Language, code: &str) -> Result<Vec<Finding>, Error> {
+pub(super) async fn reviewed(language: Language, code: &str) -> Result<Vec<Finding>, Error> {
     if code.len() <= INLINE_REVIEW {
         return Ok(review::review(language, code));
     }

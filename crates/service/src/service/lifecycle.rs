@@ -210,7 +210,7 @@ impl Inner {
         drop(sandbox);
         tracing::info!(request_id = %end.request_id, reason = %end.reason, detail = end.detail, "session ended");
         self.metrics.ended(end.reason);
-        let fields = json!({"end_reason": end.reason, "usage": meter.curve(), "left_out": live.journal.left_out()});
+        let fields = json!({"actor": end.by.as_deref().unwrap_or("server"), "end_reason": end.reason, "usage": meter.curve(), "left_out": live.journal.left_out()});
         // A session must be able to end while the log cannot be written. The record then waits.
         let _ = live.journal.scribe.draft("session_ended", &end.request_id, fields).keep().await;
         if let Err(error) = self.records.end(&live.id, &end).await {

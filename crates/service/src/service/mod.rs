@@ -343,7 +343,11 @@ impl Service {
         request_id: RequestId,
     ) -> Result<(), Error> {
         let Some(live) = self.0.if_running(session).await? else { return Ok(()) };
-        live.request_stop(End { request_id, ..End::new(EndReason::Deleted, "it was deleted") });
+        live.request_stop(End {
+            request_id,
+            by: Some(session.key.id().into()),
+            ..End::new(EndReason::Deleted, "it was deleted")
+        });
         live.ended.wait().await;
         Ok(())
     }

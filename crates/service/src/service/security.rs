@@ -41,7 +41,12 @@ impl Service {
         let session_id = session_id.filter(|id| is_session_id(id));
         let fields = json!({"rule": rule, "route": route, "session_id": session_id});
         let scribe = self.0.audit.scribe(&caller.key, json!({}));
-        lock(&caller.key.refusals).note(|| scribe.draft("request_denied", request_id, fields));
+        let (draft, mut refusals) =
+            (|| scribe.draft("request_denied", request_id, fields), lock(&caller.key.refusals));
+        match rule {
+            "access.key" | "limits.requests_per_s" => refusals.note_rarely(draft),
+            _ => refusals.note(draft),
+        }
     }
 
     /// Records which policy file the server has started with.

@@ -2,12 +2,12 @@
 
 use glovebox_exec::Mode;
 use glovebox_exec::tools::{Audit, Declaration, Tool};
-use glovebox_policy::review::Language;
+use glovebox_policy::review::{Language, Response};
 use glovebox_policy::tiers::Level;
 use serde_json::{Value, json};
 
 use super::Service;
-use super::code::plain;
+use super::code::{plain, reviewed};
 use crate::audit::sha256;
 use crate::code::{Call, Order, Wishes};
 use crate::model::code::{Called, ErrorType, Run};
@@ -38,7 +38,7 @@ impl Service {
             .map_err(Error::internal)?;
         let tool = tool.map_err(Error::Invalid)?;
         let Order { code, secrets, .. } =
-            self.order_for(who, &tool.declaration, false, request_id.clone())?;
+            self.order_for(who, &tool.declaration, false, request_id.clone()).await?;
         let fields = json!({"tool": tool.declaration.name, "payload_sha256": sha256(code), "secrets": secrets});
         let record =
             self.0.audit.scribe(&who.key, json!({})).draft("tool_declared", &request_id, fields);
@@ -71,7 +71,8 @@ impl Service {
     ) -> Result<Called, Error> {
         let (tool, is_operators) =
             self.0.workshop.tools.get(who.tenant_for(KeyScope::Exec)?, name)?;
-        let order = self.order_for(who, &tool.declaration, is_operators, request_id.clone())?;
+        let order =
+            self.order_for(who, &tool.declaration, is_operators, request_id.clone()).await?;
         let language = tool.declaration.handler.language;
         let check = move || tool.check(&arguments).map(|()| arguments.to_string());
         let stdin = tokio::task::spawn_blocking(check)
@@ -96,21 +97,35 @@ impl Service {
         Ok(Called { result: result.unwrap_or_default(), run })
     }
 
-    fn order_for(
+    async fn order_for(
         &self,
         who: &KeyHolder,
         tool: &Declaration,
         is_operators: bool,
         request_id: RequestId,
     ) -> Result<Order, Error> {
-        let wishes =
-            Wishes { level: tool.tier.or(Some(Level::High)), is_operators, ..Wishes::default() };
+        let code = plain(&tool.handler.code, tool.handler.language)?;
+        let response = if is_operators { Response::Note } else { who.rules().review };
+        let review = if response == Response::Note {
+            Vec::new()
+        } else {
+            reviewed(tool.handler.language, &code).await?
+        };
+        if let (Some(found), Response::Refuse) = (review.first(), response) {
+            let detail = format!(
+                "the policy refuses its handler, for the call {} on line {}",
+                found.call, found.line
+            );
+            return Err(Error::Refused { rule: "exec.review", detail });
+        }
+        let level = tool.tier.filter(|_| review.is_empty()).or(Some(Level::High));
+        let wishes = Wishes { level, is_operators, ..Wishes::default() };
         let terms = self.0.workshop.terms(&who.rules(), tool.handler.language, &wishes)?;
-        let (stdin, review, kernel, session, files, tools, patience) = Default::default();
+        let (stdin, kernel, session, files, tools, patience) = Default::default();
         Ok(Order {
             who: who.clone(),
             mode: Mode::Tool,
-            code: plain(&tool.handler.code, tool.handler.language)?,
+            code,
             timeout: terms.timeout(tool.timeout_s)?,
             network: self.network_for(who, &terms, tool.network.clone(), &tool.secrets)?,
             secrets: tool.secrets.clone(),

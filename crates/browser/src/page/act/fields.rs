@@ -42,9 +42,15 @@ impl Turn<'_> {
         }
         let text = revealed.as_deref().unwrap_or(text);
         let typed = json!({"text": text, "slowly": slowly});
-        let prepared = self.insist(&element, "prepareTyping", typed, deadline).await?;
+        let prepared = self.insist(&element, "prepareTyping", typed.clone(), deadline).await?;
         self.memory.has_acted = true;
-        if prepared["isDone"] == true { Ok(()) } else { self.write(tab, text, slowly).await }
+        match prepared["isDone"] == true {
+            true => Ok(()),
+            false if revealed.is_some() => {
+                self.insist(&element, "insertSecret", typed, deadline).await.map(drop)
+            }
+            false => self.write(tab, text, slowly).await,
+        }
     }
 
     pub(super) async fn press_in(

@@ -60,7 +60,12 @@ impl Pages {
                 Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
                 Err(error) => {
                     let (code, detail) = (Some(error.code()), Some(error.to_string()));
-                    results.push(StepResult { code, detail, ..StepResult::default() });
+                    results.push(StepResult {
+                        code,
+                        detail,
+                        rule: error.rule(),
+                        ..StepResult::default()
+                    });
                     break;
                 }
             }
