@@ -3,9 +3,11 @@
 
 #![no_main]
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use glovebox_browser::page::model::{Format, SnapshotQuery, Step};
-use glovebox_browser::page::{Error, Pages, Uploads};
+use glovebox_browser::page::{Error, Keeper, Pages, Uploads};
 use glovebox_fuzz::browser::Browser;
 use glovebox_fuzz::{briefly, run, script};
 use serde_json::Value;
@@ -21,9 +23,33 @@ impl Uploads for AnyFile {
     }
 }
 
+/// One secret, typed already, so that every message is searched for it.
+struct OneSecret;
+
+#[async_trait]
+impl Keeper for OneSecret {
+    fn knows(&self, text: &str) -> bool {
+        text == "{{word}}"
+    }
+
+    async fn reveal(&self, _text: &str, _origin: &str) -> Result<String, Error> {
+        Ok("sesame".into())
+    }
+
+    fn has_revealed(&self) -> bool {
+        true
+    }
+
+    fn mask(&self, text: &mut String) {
+        *text = text.replace("sesame", "{{word}}");
+    }
+}
+
 async fn check(input: &[u8]) {
     let (relay, browser) = Browser::start(input);
-    let Some(Ok(pages)) = briefly(Pages::open(&relay, 1)).await else { return };
+    let Some(Ok(pages)) = briefly(Pages::open(&relay, Arc::new(OneSecret), 1)).await else {
+        return;
+    };
     // A cursor begins with a number that differs from run to run.
     let mut serial = String::new();
     for (kind, text) in script(input) {
