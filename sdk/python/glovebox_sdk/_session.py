@@ -1,0 +1,83 @@
+"""A browser and its files."""
+
+from collections.abc import Iterator
+from typing import Self, Unpack
+
+from . import models
+from ._code import run_to_end
+from ._files import Files
+from ._http import Http, route
+
+
+class ActionError(Exception):
+    """One of a list of actions failed. Those before it were carried out."""
+
+    def __init__(self, acted: models.Acted, index: int) -> None:
+        super().__init__(acted, index)
+        failure = (acted["results"] or [])[index]
+        self.code = failure.get("code")
+        self.detail = failure.get("detail")
+        self.rule = failure.get("rule")
+        self.index = index
+        self.acted = acted
+
+    def __str__(self) -> str:
+        return f"action {self.index} failed with {self.code}: {self.detail}"
+
+
+class Session:
+    """A browser in a sandbox. `with` ends it.
+
+    `info` is its record, as of its creation or the last `refresh()`.
+    """
+
+    def __init__(self, http: Http, info: models.Session) -> None:
+        self._http = http
+        self._path = route("/v1/sessions/{}", info["id"])
+        self.id = info["id"]
+        self.info: models.Session = info
+        self.files = Files(http, self._path)
+
+    @property
+    def cdp_url(self) -> str:
+        """Where Playwright or any other CDP client connects."""
+        if url := self.info["cdp_url"]:
+            return url
+        raise RuntimeError(f"the session {self.id} has ended, or this key lacks the scope cdp")
+
+    def refresh(self) -> models.Session:
+        info: models.Session = self._http.json("GET", self._path)
+        self.info = info
+        return info
+
+    def act(self, actions: models.Actions) -> models.Acted:
+        """Carries out an action, or a list of them up to the first failure."""
+        acted: models.Acted = self._http.json("POST", f"{self._path}/actions", json=actions)
+        if (index := acted.get("failed_index")) is not None:
+            raise ActionError(acted, index)
+        return acted
+
+    def snapshot(self, **query: Unpack[models.SnapshotQuery]) -> models.Snapshot:
+        snapshot: models.Snapshot = self._http.json("GET", f"{self._path}/snapshot", query=query)
+        return snapshot
+
+    def screenshot(self, **query: Unpack[models.ScreenshotQuery]) -> bytes:
+        return self._http.read(f"{self._path}/screenshot", query)
+
+    def events(self) -> Iterator[models.Event]:
+        """Its events so far, oldest first."""
+        return self._http.items(f"{self._path}/events")
+
+    def run(self, code: str, **options: Unpack[models.RunOptions]) -> models.Run:
+        """Runs code in a sandbox of its own, with this session's files as its working folder."""
+        return run_to_end(self._http, code, {**options, "session_id": self.id})
+
+    def end(self) -> None:
+        """Returns once everything of it is reclaimed. It is safe to repeat."""
+        self._http.json("DELETE", self._path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()

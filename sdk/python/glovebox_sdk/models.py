@@ -1,0 +1,1083 @@
+"""Generated from docs/openapi.json by `cargo xtask openapi`. Do not edit."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+
+class ActionEvent(TypedDict):
+    action: str
+    detail: str
+    error: NotRequired[str | None]
+    type: Literal["action"]
+    via: str
+    time: str
+
+
+Audit: TypeAlias = Literal["metadata", "arguments"]
+
+
+AuditRecord: TypeAlias = dict[str, Any]
+
+
+class BackStep(TypedDict):
+    type: Literal["back"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class Bounds(TypedDict):
+    height: float
+    width: float
+    x: float
+    y: float
+
+
+Browser: TypeAlias = Literal["headless", "full"]
+
+
+Button: TypeAlias = Literal["left", "right", "middle"]
+
+
+class CheckStep(TypedDict):
+    checked: NotRequired[bool | None]
+    ref: str
+    type: Literal["check"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class ClientConnectedEvent(TypedDict):
+    request_id: str
+    type: Literal["client_connected"]
+    time: str
+
+
+class ClientDisconnectedEvent(TypedDict):
+    request_id: str
+    type: Literal["client_disconnected"]
+    time: str
+
+
+class ClientDroppedEvent(TypedDict):
+    detail: str
+    request_id: str
+    rule: str
+    type: Literal["client_dropped"]
+    time: str
+
+
+class CodeRanEvent(TypedDict):
+    fell_back_from: NotRequired[str | None]
+    isolation: str
+    rule: NotRequired[str | None]
+    run_id: str
+    success: bool
+    type: Literal["code_ran"]
+    time: str
+
+
+class ConsoleMessage(TypedDict):
+    level: str
+    text: str
+    url: str
+
+
+class ControlReleasedEvent(TypedDict):
+    handed_back: bool
+    link: str
+    request_id: str
+    type: Literal["control_released"]
+    time: str
+
+
+class ControlTakenEvent(TypedDict):
+    link: str
+    request_id: str
+    type: Literal["control_taken"]
+    time: str
+
+
+class Cut(TypedDict):
+    results: int
+    stderr_bytes: int
+    stdout_bytes: int
+
+
+class Denial(TypedDict):
+    host: str
+    port: int
+    request_id: str
+    rule: str
+
+
+class Dialog(TypedDict):
+    default_value: NotRequired[str]
+    message: str
+    type: str
+
+
+class DialogStep(TypedDict):
+    accept: bool
+    text: NotRequired[str | None]
+    type: Literal["dialog"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class Difference(TypedDict):
+    action: str
+    diff: str
+    step: int
+    what: str
+
+
+class DownloadFailedEvent(TypedDict):
+    detail: str
+    name: str
+    request_id: str
+    rule: NotRequired[str | None]
+    type: Literal["download_failed"]
+    time: str
+
+
+class DownloadSavedEvent(TypedDict):
+    path: str
+    size: int
+    type: Literal["download_saved"]
+    time: str
+
+
+DownloadState: TypeAlias = Literal["running", "saved", "failed"]
+
+
+class DragStep(TypedDict):
+    dx: NotRequired[float | None]
+    dy: NotRequired[float | None]
+    ref: NotRequired[str | None]
+    to_ref: NotRequired[str | None]
+    type: Literal["drag"]
+    x: NotRequired[float | None]
+    y: NotRequired[float | None]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+EndReason: TypeAlias = Literal[
+    "deleted",
+    "timeout",
+    "idle_timeout",
+    "disconnected",
+    "browser_closed",
+    "browser_crashed",
+    "browser_unresponsive",
+    "out_of_memory",
+    "protocol_violation",
+    "sandbox_failed",
+    "server_shutdown",
+    "server_crashed",
+]
+
+
+class ErasePayloadsQuery(TypedDict):
+    payload_sha256: NotRequired[str]
+    session_id: NotRequired[str]
+    run_id: NotRequired[str]
+    kernel_id: NotRequired[str]
+    request_id: NotRequired[str]
+    hash: NotRequired[str]
+    type: NotRequired[str]
+    actor: NotRequired[str]
+    since: NotRequired[str]
+    until: NotRequired[str]
+    tenant: NotRequired[str]
+    limit: NotRequired[int]
+    cursor: NotRequired[str]
+
+
+class Erased(TypedDict):
+    erased: int
+
+
+ErrorType: TypeAlias = Literal[
+    "EXECUTION_ERROR", "TIMEOUT", "RESOURCE_LIMIT", "SECURITY_VIOLATION"
+]
+
+
+class EvaluateStep(TypedDict):
+    expression: str
+    ref: NotRequired[str | None]
+    type: Literal["evaluate"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class EventsTruncatedEvent(TypedDict):
+    detail: str
+    request_id: str
+    rule: str
+    type: Literal["events_truncated"]
+    time: str
+
+
+class Exception(TypedDict):
+    name: str
+    traceback: str
+    value: str
+
+
+class ExportAuditQuery(TypedDict):
+    payload_sha256: NotRequired[str]
+    session_id: NotRequired[str]
+    run_id: NotRequired[str]
+    kernel_id: NotRequired[str]
+    request_id: NotRequired[str]
+    hash: NotRequired[str]
+    type: NotRequired[str]
+    actor: NotRequired[str]
+    since: NotRequired[str]
+    until: NotRequired[str]
+    tenant: NotRequired[str]
+    limit: NotRequired[int]
+    cursor: NotRequired[str]
+
+
+class Field(TypedDict):
+    ref: str
+    value: Any
+
+
+class FileEntry(TypedDict):
+    path: str
+    size: int
+
+
+class FileList(TypedDict):
+    items: list[FileEntry]
+
+
+class FillStep(TypedDict):
+    fields: list[Field]
+    type: Literal["fill"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class Finding(TypedDict):
+    call: str
+    line: int
+    rule: str
+
+
+class ForwardStep(TypedDict):
+    type: Literal["forward"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class HoverStep(TypedDict):
+    ref: NotRequired[str | None]
+    type: Literal["hover"]
+    x: NotRequired[float | None]
+    y: NotRequired[float | None]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+HumanOutcome: TypeAlias = Literal[
+    "handed_back", "disconnected", "in_control", "timeout"
+]
+
+
+class HumanRequest(TypedDict):
+    reason: str
+    timeout_s: NotRequired[int | None]
+
+
+class HumanRequestedEvent(TypedDict):
+    reason: str
+    request_id: str
+    type: Literal["human_requested"]
+    time: str
+
+
+Isolation: TypeAlias = Literal["shared", "process", "jail", "microvm"]
+
+
+KeyScope: TypeAlias = Literal[
+    "sessions",
+    "cdp",
+    "exec",
+    "tools",
+    "secrets",
+    "audit",
+    "audit_payloads",
+    "audit_erase",
+    "metrics",
+]
+
+
+Language: TypeAlias = Literal["python", "javascript", "bash"]
+
+
+Level: TypeAlias = Literal["low", "medium", "high"]
+
+
+LinkAccess: TypeAlias = Literal["view", "control"]
+
+
+class ListEventsQuery(TypedDict):
+    limit: NotRequired[int]
+    cursor: NotRequired[str]
+
+
+class ListSessionsQuery(TypedDict):
+    state: NotRequired[Literal["running", "ended"]]
+    limit: NotRequired[int]
+    cursor: NotRequired[str]
+
+
+class MissingLayer(TypedDict):
+    layer: str
+    reason: str
+
+
+Modifier: TypeAlias = Literal["Alt", "Control", "Meta", "Shift"]
+
+
+class NavigateStep(TypedDict):
+    type: Literal["navigate"]
+    url: str
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class NetworkDeniedEvent(TypedDict):
+    detail: str
+    host: str
+    port: int
+    request_id: str
+    rule: str
+    type: Literal["network_denied"]
+    time: str
+
+
+class NetworkFailedEvent(TypedDict):
+    detail: str
+    host: str
+    port: int
+    type: Literal["network_failed"]
+    time: str
+
+
+class NetworkRequest(TypedDict):
+    error: NotRequired[str | None]
+    method: str
+    status: NotRequired[int | None]
+    type: str
+    url: str
+
+
+class NetworkRules(TypedDict):
+    allow: NotRequired[list[str]]
+    deny: NotRequired[list[str]]
+
+
+class NewCall(TypedDict):
+    arguments: NotRequired[dict[str, Any]]
+
+
+class NewKernel(TypedDict):
+    idle_timeout_s: NotRequired[int | None]
+    language: Language
+    memory_mb: NotRequired[int | None]
+    min_isolation: NotRequired[Isolation | None]
+    tier: NotRequired[Level | None]
+
+
+class NewKey(TypedDict):
+    expires_in_s: NotRequired[int | None]
+    name: NotRequired[str | None]
+    scopes: NotRequired[list[KeyScope] | None]
+    tenant: NotRequired[str | None]
+
+
+class NewLink(TypedDict):
+    access: NotRequired[LinkAccess | None]
+    timeout_s: NotRequired[int | None]
+
+
+class NewReplay(TypedDict):
+    force: NotRequired[bool]
+    id: str
+
+
+class NewRun(TypedDict):
+    code: str
+    files: NotRequired[dict[str, str]]
+    kernel_id: NotRequired[str | None]
+    language: NotRequired[Language | None]
+    memory_mb: NotRequired[int | None]
+    min_isolation: NotRequired[Isolation | None]
+    network: NotRequired[NetworkRules | None]
+    secrets: NotRequired[list[str]]
+    session_id: NotRequired[str | None]
+    stdin: NotRequired[str | None]
+    stream: NotRequired[bool]
+    tier: NotRequired[Level | None]
+    timeout_s: NotRequired[int | None]
+    tools: NotRequired[list[str]]
+    wait_s: NotRequired[int | None]
+
+
+class Node(TypedDict):
+    box: NotRequired[Bounds | None]
+    depth: int
+    hint: NotRequired[str | None]
+    name: str
+    ref: NotRequired[str | None]
+    role: str
+    states: list[str]
+    url: NotRequired[str | None]
+    value: NotRequired[str | None]
+
+
+class Presence(TypedDict):
+    human_in_control: bool
+    human_requested: str | None
+    viewers: int
+
+
+class PressStep(TypedDict):
+    key: str
+    ref: NotRequired[str | None]
+    type: Literal["press"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class Problem(TypedDict):
+    code: str
+    detail: str
+    request_id: str
+    rule: NotRequired[str | None]
+    status: int
+    title: str
+    type: str
+
+
+class RecordingStartedEvent(TypedDict):
+    type: Literal["recording_started"]
+    time: str
+
+
+class RecordingStoppedEvent(TypedDict):
+    detail: str
+    request_id: str
+    rule: NotRequired[str | None]
+    type: Literal["recording_stopped"]
+    time: str
+
+
+class ReloadStep(TypedDict):
+    type: Literal["reload"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class Replay(TypedDict):
+    differences: list[Difference]
+    id: str
+    notes: list[str]
+    steps: int
+
+
+class ResizeStep(TypedDict):
+    height: int
+    type: Literal["resize"]
+    width: int
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class ResourceLimitEvent(TypedDict):
+    count: int
+    detail: str
+    request_id: str
+    rule: str
+    type: Literal["resource_limit"]
+    time: str
+
+
+class RunOptions(TypedDict):
+    files: NotRequired[dict[str, str]]
+    kernel_id: NotRequired[str | None]
+    language: NotRequired[Language | None]
+    memory_mb: NotRequired[int | None]
+    min_isolation: NotRequired[Isolation | None]
+    network: NotRequired[NetworkRules | None]
+    secrets: NotRequired[list[str]]
+    session_id: NotRequired[str | None]
+    stdin: NotRequired[str | None]
+    tier: NotRequired[Level | None]
+    timeout_s: NotRequired[int | None]
+    tools: NotRequired[list[str]]
+    wait_s: NotRequired[int | None]
+
+
+class RunOutcome(TypedDict):
+    cpu_time_ms: int
+    denied: list[Denial]
+    denied_syscalls: dict[str, int]
+    detail: NotRequired[str | None]
+    error_type: NotRequired[ErrorType | None]
+    execution_time_ms: int
+    exit_code: NotRequired[int | None]
+    files: list[FileEntry]
+    files_lost: NotRequired[list[str]]
+    kernel_ended: NotRequired[bool]
+    peak_memory_mb: int
+    request_id: NotRequired[str | None]
+    rule: NotRequired[str | None]
+    success: bool
+    syscalls: NotRequired[dict[str, int]]
+
+
+class ScreenshotQuery(TypedDict):
+    ref: NotRequired[str]
+    full_page: NotRequired[bool]
+    scale: NotRequired[float]
+    refs: NotRequired[bool]
+    format: NotRequired[Literal["png", "jpeg", "webp"]]
+
+
+class ScrollStep(TypedDict):
+    dx: NotRequired[float | None]
+    dy: NotRequired[float | None]
+    ref: NotRequired[str | None]
+    type: Literal["scroll"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class SearchAuditQuery(TypedDict):
+    payload_sha256: NotRequired[str]
+    session_id: NotRequired[str]
+    run_id: NotRequired[str]
+    kernel_id: NotRequired[str]
+    request_id: NotRequired[str]
+    hash: NotRequired[str]
+    type: NotRequired[str]
+    actor: NotRequired[str]
+    since: NotRequired[str]
+    until: NotRequired[str]
+    tenant: NotRequired[str]
+    limit: NotRequired[int]
+    cursor: NotRequired[str]
+
+
+class SecretField(TypedDict):
+    method: str
+    name: str
+    path: str
+
+
+class SecretSummary(TypedDict):
+    field: NotRequired[SecretField | None]
+    header: NotRequired[str | None]
+    hosts: list[str]
+    mode: Literal["proxy", "type", "totp"]
+    name: str
+    placeholder: str
+    source: str
+
+
+class SecretUsedEvent(TypedDict):
+    host: str
+    mode: str
+    name: str
+    port: int
+    request_id: str
+    type: Literal["secret_used"]
+    time: str
+
+
+class SelectStep(TypedDict):
+    ref: str
+    type: Literal["select"]
+    values: list[str]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class SessionEndedEvent(TypedDict):
+    detail: str
+    end_reason: EndReason
+    request_id: str
+    type: Literal["session_ended"]
+    time: str
+
+
+class SessionStartedEvent(TypedDict):
+    request_id: str
+    type: Literal["session_started"]
+    time: str
+
+
+class ShowRunQuery(TypedDict):
+    wait_s: NotRequired[int]
+
+
+class Snapshot(TypedDict):
+    dialog: NotRequired[Dialog | None]
+    next_cursor: str | None
+    nodes: NotRequired[list[Node] | None]
+    text: str
+    title: str
+    truncated: bool
+    url: str
+
+
+class SnapshotQuery(TypedDict):
+    max_tokens: NotRequired[int]
+    cursor: NotRequired[str]
+    filter: NotRequired[Literal["all", "interactive"]]
+    ref: NotRequired[str]
+    depth: NotRequired[int]
+    find: NotRequired[str]
+    format: NotRequired[Literal["text", "json", "markdown"]]
+
+
+Start: TypeAlias = Literal["warm", "cold"]
+
+
+State: TypeAlias = Literal["running", "ended"]
+
+
+class Status(TypedDict):
+    backend: str
+    browser_version: str
+    draining: bool
+    emulated: bool
+    isolation: Isolation
+    missing_layers: list[MissingLayer]
+    pool_ready: int
+    pool_size: int
+    sessions_max: int
+    sessions_running: int
+    version: str
+
+
+class StepResult(TypedDict):
+    code: NotRequired[str | None]
+    detail: NotRequired[str | None]
+    ok: bool
+    result: NotRequired[Any]
+    rule: NotRequired[str | None]
+
+
+class StreamFailedEvent(TypedDict):
+    detail: str
+    request_id: str
+    rule: str
+    type: Literal["stream_failed"]
+    time: str
+
+
+class Tab(TypedDict):
+    current: bool
+    index: int
+    title: str
+    url: str
+
+
+TabAction: TypeAlias = Literal["list", "new", "select", "close"]
+
+
+class TabsStep(TypedDict):
+    action: NotRequired[TabAction]
+    index: NotRequired[int | None]
+    type: Literal["tabs"]
+    url: NotRequired[str | None]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class Target(TypedDict):
+    description: str
+    id: str
+    title: str
+    type: str
+    url: str
+    webSocketDebuggerUrl: str
+
+
+class ToolOptions(TypedDict):
+    audit: NotRequired[Audit]
+    description: NotRequired[str]
+    input_schema: NotRequired[dict[str, Any]]
+    name: NotRequired[str]
+    network: NotRequired[dict[str, Any] | None]
+    secrets: NotRequired[list[str]]
+    tier: NotRequired[Level | None]
+    timeout_s: NotRequired[int | None]
+
+
+class TypeStep(TypedDict):
+    ref: str
+    slowly: NotRequired[bool]
+    submit: NotRequired[bool]
+    text: str
+    type: Literal["type"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class UploadStep(TypedDict):
+    paths: list[str]
+    ref: NotRequired[str | None]
+    type: Literal["upload"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+Version = TypedDict(
+    "Version",
+    {
+        "Browser": str,
+        "Protocol-Version": str,
+        "User-Agent": str,
+        "V8-Version": str,
+        "WebKit-Version": str,
+        "webSocketDebuggerUrl": str,
+    },
+)
+
+
+class Viewport(TypedDict):
+    height: int
+    width: int
+
+
+class WaitStep(TypedDict):
+    text: NotRequired[str | None]
+    text_gone: NotRequired[str | None]
+    time_ms: NotRequired[int | None]
+    type: Literal["wait"]
+    url: NotRequired[str | None]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class ApiKey(TypedDict):
+    created_at: str
+    expires_at: NotRequired[str | None]
+    id: str
+    name: str
+    revoked_at: NotRequired[str | None]
+    scopes: list[KeyScope]
+    tenant: str
+
+
+class Binding(TypedDict):
+    field: NotRequired[SecretField | None]
+    header: NotRequired[str | None]
+    hosts: list[str]
+    mode: Literal["proxy", "type", "totp"]
+
+
+class Called(TypedDict):
+    fell_back_from: NotRequired[Isolation | None]
+    isolation: Isolation
+    language: Language
+    missing_layers: list[MissingLayer]
+    start: Start
+    tier: Level
+    cpu_time_ms: int
+    denied: list[Denial]
+    denied_syscalls: dict[str, int]
+    detail: NotRequired[str | None]
+    error_type: NotRequired[ErrorType | None]
+    execution_time_ms: int
+    exit_code: NotRequired[int | None]
+    files: list[FileEntry]
+    files_lost: NotRequired[list[str]]
+    kernel_ended: NotRequired[bool]
+    peak_memory_mb: int
+    request_id: NotRequired[str | None]
+    rule: NotRequired[str | None]
+    success: bool
+    syscalls: NotRequired[dict[str, int]]
+    cut: Cut
+    error: NotRequired[Exception | None]
+    id: str
+    results: list[dict[str, Any]]
+    review: list[Finding]
+    state: State
+    stderr: str
+    stderr_base64: NotRequired[str | None]
+    stdout: str
+    stdout_base64: NotRequired[str | None]
+    truncated: bool
+    result: Any
+
+
+class ClickStep(TypedDict):
+    button: NotRequired[Button]
+    double: NotRequired[bool]
+    modifiers: NotRequired[list[Modifier]]
+    ref: NotRequired[str | None]
+    type: Literal["click"]
+    x: NotRequired[float | None]
+    y: NotRequired[float | None]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class Download(TypedDict):
+    detail: NotRequired[str | None]
+    name: str
+    path: NotRequired[str | None]
+    size: NotRequired[int | None]
+    state: DownloadState
+
+
+Event: TypeAlias = (
+    SessionStartedEvent
+    | SessionEndedEvent
+    | ClientConnectedEvent
+    | ClientDisconnectedEvent
+    | ClientDroppedEvent
+    | NetworkDeniedEvent
+    | NetworkFailedEvent
+    | DownloadSavedEvent
+    | DownloadFailedEvent
+    | ActionEvent
+    | HumanRequestedEvent
+    | ControlTakenEvent
+    | ControlReleasedEvent
+    | CodeRanEvent
+    | SecretUsedEvent
+    | RecordingStartedEvent
+    | RecordingStoppedEvent
+    | StreamFailedEvent
+    | ResourceLimitEvent
+    | EventsTruncatedEvent
+)
+
+
+class Facts(TypedDict):
+    backend: str
+    browser: Browser
+    browser_version: str
+    emulated: bool
+    expires_at: str
+    idle_timeout_s: int
+    image: NotRequired[str | None]
+    isolation: Isolation
+    metadata: dict[str, Any]
+    missing_layers: list[MissingLayer]
+    network: NetworkRules
+    record: NotRequired[bool]
+    secrets: NotRequired[list[str]]
+    start: Start
+    timeout_s: int
+    viewport: Viewport
+
+
+class HandBack(TypedDict):
+    note: NotRequired[str | None]
+    outcome: HumanOutcome
+
+
+class Handler(TypedDict):
+    code: str
+    language: Language
+
+
+class IssuedKey(TypedDict):
+    created_at: str
+    expires_at: NotRequired[str | None]
+    id: str
+    name: str
+    revoked_at: NotRequired[str | None]
+    scopes: list[KeyScope]
+    tenant: str
+    key: str
+
+
+class Kernel(TypedDict):
+    fell_back_from: NotRequired[Isolation | None]
+    isolation: Isolation
+    language: Language
+    missing_layers: list[MissingLayer]
+    start: Start
+    tier: Level
+    created_at: str
+    id: str
+    idle_timeout_s: int
+    state: State
+
+
+class Link(TypedDict):
+    access: LinkAccess
+    expires_at: str
+    id: str
+    url: str
+
+
+class NewSecret(TypedDict):
+    field: NotRequired[SecretField | None]
+    header: NotRequired[str | None]
+    hosts: list[str]
+    mode: NotRequired[Literal["proxy", "type", "totp"]]
+    value: str
+
+
+class NewSession(TypedDict):
+    browser: NotRequired[Browser | None]
+    idle_timeout_s: NotRequired[int | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    min_isolation: NotRequired[Isolation | None]
+    network: NotRequired[NetworkRules | None]
+    record: NotRequired[bool | None]
+    secrets: NotRequired[list[str] | None]
+    timeout_s: NotRequired[int | None]
+    viewport: NotRequired[Viewport | None]
+
+
+class Outcome(TypedDict):
+    changes: str
+    dialog: NotRequired[Dialog | None]
+    failed_index: NotRequired[int | None]
+    file_chooser: NotRequired[bool]
+    result: NotRequired[Any]
+    results: NotRequired[list[StepResult] | None]
+    tabs: NotRequired[list[Tab] | None]
+    title: str
+    url: str
+
+
+class Run(TypedDict):
+    fell_back_from: NotRequired[Isolation | None]
+    isolation: Isolation
+    language: Language
+    missing_layers: list[MissingLayer]
+    start: Start
+    tier: Level
+    cpu_time_ms: int
+    denied: list[Denial]
+    denied_syscalls: dict[str, int]
+    detail: NotRequired[str | None]
+    error_type: NotRequired[ErrorType | None]
+    execution_time_ms: int
+    exit_code: NotRequired[int | None]
+    files: list[FileEntry]
+    files_lost: NotRequired[list[str]]
+    kernel_ended: NotRequired[bool]
+    peak_memory_mb: int
+    request_id: NotRequired[str | None]
+    rule: NotRequired[str | None]
+    success: bool
+    syscalls: NotRequired[dict[str, int]]
+    cut: Cut
+    error: NotRequired[Exception | None]
+    id: str
+    results: list[dict[str, Any]]
+    review: list[Finding]
+    state: State
+    stderr: str
+    stderr_base64: NotRequired[str | None]
+    stdout: str
+    stdout_base64: NotRequired[str | None]
+    truncated: bool
+
+
+class Session(TypedDict):
+    backend: str
+    browser: Browser
+    browser_version: str
+    emulated: bool
+    expires_at: str
+    idle_timeout_s: int
+    image: NotRequired[str | None]
+    isolation: Isolation
+    metadata: dict[str, Any]
+    missing_layers: list[MissingLayer]
+    network: NetworkRules
+    record: NotRequired[bool]
+    secrets: NotRequired[list[str]]
+    start: Start
+    timeout_s: int
+    viewport: Viewport
+    cdp_url: str | None
+    created_at: str
+    end_detail: NotRequired[str | None]
+    end_reason: NotRequired[EndReason | None]
+    ended_at: NotRequired[str | None]
+    id: str
+    presence: Presence | None
+    recording_url: str | None
+    state: State
+    viewer_url: str | None
+
+
+class Setting(TypedDict):
+    fell_back_from: NotRequired[Isolation | None]
+    isolation: Isolation
+    language: Language
+    missing_layers: list[MissingLayer]
+    start: Start
+    tier: Level
+
+
+Step: TypeAlias = (
+    NavigateStep
+    | BackStep
+    | ForwardStep
+    | ReloadStep
+    | ClickStep
+    | HoverStep
+    | TypeStep
+    | FillStep
+    | PressStep
+    | SelectStep
+    | CheckStep
+    | ScrollStep
+    | DragStep
+    | UploadStep
+    | DialogStep
+    | WaitStep
+    | EvaluateStep
+    | TabsStep
+    | ResizeStep
+)
+
+
+class Acted(TypedDict):
+    changes: str
+    dialog: NotRequired[Dialog | None]
+    failed_index: NotRequired[int | None]
+    file_chooser: NotRequired[bool]
+    result: NotRequired[Any]
+    results: NotRequired[list[StepResult] | None]
+    tabs: NotRequired[list[Tab] | None]
+    title: str
+    url: str
+    denied: NotRequired[list[Denial]]
+    downloads: NotRequired[list[Download]]
+
+
+Actions: TypeAlias = Step | list[Step]
+
+
+class Declaration(TypedDict):
+    audit: NotRequired[Audit]
+    description: str
+    handler: Handler
+    input_schema: dict[str, Any]
+    name: str
+    network: NotRequired[dict[str, Any] | None]
+    secrets: NotRequired[list[str]]
+    tier: NotRequired[Level | None]
+    timeout_s: NotRequired[int | None]
