@@ -59,7 +59,7 @@ enum Task {
     },
     /// Format all code
     Fmt,
-    /// Rewrite docs/openapi.json from the code
+    /// Rewrite docs/openapi.json from the code, and the SDKs' types from that
     Openapi,
 }
 
@@ -104,6 +104,8 @@ fn perform(task: Task) -> anyhow::Result<()> {
             ])?;
             packages::install_promtool()?;
             run::install_node_modules()?;
+            run::install_python("python")?;
+            full.then(|| run::install_python("browser-use")).transpose()?;
             suite::lint()?;
             // It checks the dependencies a second time.
             full.then(fuzz::clippy).transpose()?;
@@ -142,7 +144,11 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Openapi => {
             let document = Command::new(run::build("dev")?).arg("openapi").read()?;
-            Ok(std::fs::write(run::root().join("docs/openapi.json"), document)?)
+            std::fs::write(run::root().join("docs/openapi.json"), document)?;
+            packages::install(&[packages::NODE])?;
+            run::install_node_modules()?;
+            run::install_python("python")?;
+            run::tool("node sdk/generate/main.js").run()
         }
     }
 }

@@ -74,6 +74,8 @@ pub const LAB: &[Need] = &[need(&["busybox"], ["busybox-static", "busybox", "bus
 pub const NODE: &[Need] =
     &[need(&["node"], ["nodejs", "nodejs", "nodejs"]), need(&["npm"], ["npm", "npm", "npm"])];
 
+const VENV: &[Need] = &[need(&[], ["python3-venv", "python3", "python"])];
+
 /// Real pages to read.
 pub const PAGES: &[Need] =
     &[need(&["/usr/share/doc/python3/html"], ["python3-doc", "python3-docs", "python-docs"])];
@@ -151,6 +153,12 @@ pub fn install_promtool() -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Debian's Python lacks the module that puts pip into a new environment.
+pub fn install_venv() -> anyhow::Result<()> {
+    let probe = Command::new("python3").args(["-c", "import ensurepip"]).output();
+    if probe.is_ok_and(|probe| probe.status.success()) { Ok(()) } else { install(&[VENV]) }
 }
 
 pub fn has_chromium() -> bool {

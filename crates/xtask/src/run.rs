@@ -83,7 +83,7 @@ pub fn node_tool(line: &str) -> Command {
 
 pub fn prettier(mode: &str) -> Command {
     node_tool(&format!(
-        "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples}}/**/*.{{js,cjs,mjs}} web-viewer/*.{{js,css,html}}"
+        "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples,sdk}}/**/*.{{js,cjs,mjs,mts}} web-viewer/*.{{js,css,html}}"
     ))
 }
 
@@ -99,6 +99,31 @@ pub fn install_node_modules() -> anyhow::Result<()> {
         .current_dir(folder)
         .run()?;
     Ok(fs::write(stamp, lock)?)
+}
+
+/// Makes the Python environment `target/NAME` from `tests/requirements/NAME.txt`, unless it matches
+/// that already.
+pub fn install_python(name: &str) -> anyhow::Result<()> {
+    let requirements = root().join(format!("tests/requirements/{name}.txt"));
+    let folder = root().join("target").join(name);
+    let (pins, stamp) = (fs::read(&requirements)?, folder.join(".pins"));
+    if fs::read(&stamp).is_ok_and(|installed| installed == pins) {
+        return Ok(());
+    }
+    crate::packages::install_venv()?;
+    tool("python3 -m venv --clear").arg(&folder).run()?;
+    Command::new(folder.join("bin/pip"))
+        .args(["install", "--quiet", "--no-compile", "--disable-pip-version-check", "-r"])
+        .arg(requirements)
+        .run()?;
+    Ok(fs::write(stamp, pins)?)
+}
+
+/// One of the modules that `tests/requirements/python.txt` pins.
+pub fn python_tool(line: &str) -> Command {
+    let mut command = Command::new(root().join("target/python/bin/python"));
+    command.arg("-m").args(line.split(' ')).current_dir(root());
+    command
 }
 
 /// Builds the server, and returns its path.

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::ensure;
 
-use crate::run::{self, Run, cargo, node, node_tool, root, tool};
+use crate::run::{self, Run, cargo, node, node_tool, python_tool, root, tool};
 use crate::{edges, lab, machines, packages};
 
 /// The oldest Node that the test clients run on.
@@ -20,7 +20,7 @@ pub fn lint() -> anyhow::Result<()> {
     cargo("fmt --manifest-path fuzz/Cargo.toml --check").run()?;
     run::prettier("--check").run()?;
     node_tool(
-        "eslint --max-warnings 0 --config tests/eslint.config.js tests crates examples web-viewer",
+        "eslint --max-warnings 0 --config tests/eslint.config.js tests crates examples sdk web-viewer",
     )
     .run()?;
     node_tool("tsc --project crates/exec/runners").run()?;
@@ -33,6 +33,7 @@ pub fn lint() -> anyhow::Result<()> {
         .run()?;
     tool("shellcheck crates/glovebox/probes/probes.sh crates/glovebox/probes/workloads.sh")
         .run()?;
+    lint_sdks()?;
     node_tool("stylelint --config tests/stylelint.config.js web-viewer/*.css").run()?;
     node_tool("tsc --project web-viewer").run()?;
     node_tool("tsc --project crates/browser/scripts").run()?;
@@ -41,6 +42,17 @@ pub fn lint() -> anyhow::Result<()> {
     tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh crates/exec/runners/runner.sh tests/support/inside.sh").run()?;
     tool("sqlfluff lint --disable-progress-bar crates/store").run()?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings").run()
+}
+
+fn lint_sdks() -> anyhow::Result<()> {
+    for project in ["sdk/generate", "sdk/typescript", "examples"] {
+        node_tool("tsc --project").arg(project).run()?;
+    }
+    tool("flake8 --max-line-length 100 sdk/python examples tests/sdk").run()?;
+    // Debian's mypy is too old for `Unpack`, and only `--full` installs browser-use.
+    python_tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy-sdk")
+        .args(["sdk/python/glovebox_sdk", "examples"])
+        .run()
 }
 
 pub fn test(full: bool) -> anyhow::Result<()> {
