@@ -46,9 +46,9 @@ pub fn cdp(api: &Api, aim: &Aim) -> anyhow::Result<String> {
 
 /// Puts the neighbour's id in front of its own token's signature.
 pub fn forge(api: &Api, aim: &Aim) -> anyhow::Result<String> {
-    let parts = || {
-        let (prefix, tag) = (api.key.split_once('_')?.0, api.key.rsplit_once('_')?.1);
-        Some([prefix, aim["session"].split_once('_')?.1, tag])
+    let forged = || {
+        let (prefix, rest) = (api.key.split_once('_')?.0, api.key.split_once('-')?.1);
+        Some(format!("{prefix}_{}-{rest}", aim["session"].split_once('_')?.1))
     };
-    record(&api.with_key(&parts().context("a token has another form")?.join("_")), aim)
+    record(&api.with_key(&forged().context("a token has another form")?), aim)
 }
