@@ -23,6 +23,7 @@ const SCOPES = [
   "exec",
   "tools",
   "secrets",
+  "profiles",
   "audit",
   "audit_payloads",
   "audit_erase",
@@ -55,28 +56,39 @@ async function belongings(t) {
   }
   await post(acme, "/v1/tools", tool);
   await acme.request("PUT", "/v1/secrets/acme-only", { body: { value: "v", hosts: ["a.test"] } });
+  await acme.request("PUT", "/v1/profiles/acme-only", { body: [] });
+  const checkpoint = await post(acme, `/v1/sessions/${session.id}/checkpoints`, {
+    name: "acme-only",
+  });
   const run = await coder(acme).bash("echo acme-only | tee acme-only");
   const [record] = await acme.audit({ run_id: run.id });
   const [target] = await acme.get(`/json/list?session_id=${session.id}`);
-  return { session, kernel, link, run, record, target };
+  return { session, kernel, link, run, record, target, checkpoint };
 }
 
 test("no route gives anything without a key, to another tenant, or to another session's token", async (t) => {
-  const { session, kernel, link, run, record, target } = await belongings(t);
+  const { session, kernel, link, run, record, target, checkpoint } = await belongings(t);
   const sibling = await acme.create();
   t.after(() => acme.end(sibling));
-  const ids = { sessions: session.id, kernels: kernel.id, exec: run.id, keys: acme.keyId };
+  const ids = {
+    sessions: session.id,
+    kernels: kernel.id,
+    exec: run.id,
+    keys: acme.keyId,
+    checkpoints: checkpoint.id,
+  };
   const values = { link: link.id, hash: record.hash, target: target.id };
   const bodies = {
     "/v1/sessions/{id}/actions": { type: "reload" },
     "/v1/sessions/{id}/request_human": { reason: "x", timeout_s: 0 },
+    "/v1/sessions/{id}/rollback": { checkpoint_id: checkpoint.id },
     "/v1/sessions": { secrets: ["acme-only"] },
     "/v1/exec": { language: "bash", code: "cat *", session_id: session.id },
     "/v1/replays": { id: run.id },
   };
   // These are about the caller's own tenant, or about nobody's.
   const own =
-    /^GET \/(v1\/(sessions|kernels|tools|secrets|audit|audit\/export|status)|openapi.json|json\/protocol)$|^DELETE \/v1\/(tools|secrets|audit)\//;
+    /^GET \/(v1\/(sessions|kernels|tools|secrets|profiles|checkpoints|audit|audit\/export|status)|openapi.json|json\/protocol)$|^DELETE \/v1\/(tools|secrets|profiles|checkpoints|audit)\//;
 
   const { paths } = await server.get("/openapi.json");
   const operations = Object.entries(paths).flatMap(([route, methods]) =>
@@ -128,9 +140,16 @@ test("no route gives anything without a key, to another tenant, or to another se
     `sessions/${session.id}/files/acme-only`,
     "tools/acme-only",
     "secrets/acme-only",
+    "profiles/acme-only",
     `audit/${record.hash}/payload`,
   ])
     await acme.get(`/v1/${path}`);
+  assert.equal((await acme.get("/v1/checkpoints")).items.length, 1);
+  for (const body of [
+    { from_checkpoint: checkpoint.id },
+    { profile: "acme-only", profile_version: 1 },
+  ])
+    assert.equal((await post(rival, "/v1/sessions", body)).status, 404);
   assert.equal((await rival.get("/v1/status")).sessions_running, 0);
   assert.equal((await rival.request("GET", "/v1/audit?tenant=acme")).body.rule, "access.admin");
 });
@@ -144,6 +163,9 @@ test("a key does only what its scopes say, and each refusal is on record", async
     ["POST", "/v1/kernels", { language: "bash" }],
     ["POST", "/v1/tools", tool],
     ["PUT", "/v1/secrets/a", { value: "v", hosts: ["a.test"] }],
+    ["GET", "/v1/profiles/a"],
+    ["PUT", "/v1/profiles/a", []],
+    ["GET", "/v1/checkpoints"],
     ["GET", "/v1/audit"],
     ["GET", "/v1/audit/0/payload"],
     ["DELETE", "/v1/audit/payloads?run_id=x"],

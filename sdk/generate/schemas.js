@@ -38,8 +38,6 @@ function tidy(key, value) {
   if (key === "properties" || typeof value !== "object" || value === null) return value;
   // A generator copies a referenced type, under a numbered name, if the reference has siblings.
   if (value.$ref) return { $ref: value.$ref };
-  // utoipa describes an inlined enum through a second member, which it calls an object.
-  if (value.allOf?.[0].enum) return { ...value.allOf[0], description: value.allOf[1].description };
   // Left unsaid, these would become an object in TypeScript, and an empty one in Python.
   if (isAnything(value)) return { ...value, tsType: "unknown" };
   return isBareObject(value) ? { ...value, additionalProperties: { tsType: "unknown" } } : value;

@@ -12,6 +12,7 @@ const all = {
   ...(backend === "jail" && (await import("./stream.js"))),
   ...(backend === "jail" && (await import("./code.js"))),
   ...(backend === "jail" && (await import("./audit.js"))),
+  ...(backend === "jail" && (await import("./saved.js"))),
   ...sandbox,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);

@@ -34,7 +34,16 @@ export class Cdp extends EventEmitter {
 
   /** Opens a tab and attaches to it. */
   async newTab() {
-    const { targetId } = await this.send("Target.createTarget", { url: "about:blank" });
+    return this.#attach(await this.send("Target.createTarget", { url: "about:blank" }));
+  }
+
+  /** Attaches to the tab that a session starts with. */
+  async firstTab() {
+    const { targetInfos } = await this.send("Target.getTargets");
+    return this.#attach(targetInfos.find(({ type }) => type === "page"));
+  }
+
+  async #attach({ targetId }) {
     const { sessionId } = await this.send("Target.attachToTarget", { targetId, flatten: true });
     await this.send("Page.enable", {}, sessionId);
     return new Tab(this, sessionId, targetId);

@@ -2,6 +2,7 @@
 //! pipe among several clients.
 
 pub mod downloads;
+pub mod jar;
 mod json;
 mod launch;
 mod link;

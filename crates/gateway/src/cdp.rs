@@ -48,6 +48,12 @@ pub struct Options {
     deny: Option<String>,
     /// The names of the secrets that it may use, separated by commas.
     secrets: Option<String>,
+    /// Its profile, which is for the default context.
+    profile: Option<String>,
+    /// With `false`, that is only read.
+    save_profile: Option<bool>,
+    /// The checkpoint that it starts from.
+    from_checkpoint: Option<String>,
 }
 
 impl TryFrom<Options> for NewSession {
@@ -63,6 +69,9 @@ impl TryFrom<Options> for NewSession {
             allow,
             deny,
             secrets,
+            profile,
+            save_profile,
+            from_checkpoint,
         } = options;
         let size = |text: String| {
             let (width, height) = text.split_once('x')?;
@@ -81,8 +90,11 @@ impl TryFrom<Options> for NewSession {
             "browser": browser,
             "min_isolation": min_isolation,
             "viewport": viewport,
-            "secrets": list(secrets),
-            "network": {"allow": list(allow), "deny": list(deny)},
+            "secrets": secrets.is_some().then(|| list(secrets)),
+            "network": (allow.is_some() || deny.is_some()).then(|| json!({"allow": list(allow), "deny": list(deny)})),
+            "profile": profile,
+            "save_profile": save_profile,
+            "from_checkpoint": from_checkpoint,
         });
         serde_path_to_error::deserialize(body).map_err(Problem::invalid)
     }

@@ -70,12 +70,16 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 }
 
 async fn read(request: Request) -> Result<axum::body::Bytes, Problem> {
-    match timeout(BODY_TIMEOUT, Limited::new(request.into_body(), MAX_BODY).collect()).await {
+    read_up_to(MAX_BODY, request).await
+}
+
+pub async fn read_up_to(most: usize, request: Request) -> Result<axum::body::Bytes, Problem> {
+    match timeout(BODY_TIMEOUT, Limited::new(request.into_body(), most).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             "body_too_large",
-            format!("a body may be at most {MAX_BODY} bytes"),
+            format!("a body may be at most {most} bytes"),
         )),
         Ok(Err(error)) => Err(Problem::invalid(format!("the body is broken: {error}"))),
         Err(_) => Err(Problem::new(

@@ -16,6 +16,7 @@ mod origin;
 mod pages;
 mod problem;
 mod recordings;
+mod saved;
 mod security;
 mod sessions;
 mod socket;
@@ -105,6 +106,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(code::routes())
         .merge(kernels::routes())
         .merge(tools::routes())
+        .merge(saved::routes())
         .merge(security::routes())
         .merge(audit::routes())
         .merge(cdp::routes())

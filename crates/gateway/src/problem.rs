@@ -7,7 +7,8 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use glovebox_browser::{CallError, page};
+use glovebox_browser::{CallError, jar, page};
+use glovebox_service::model::EndReason;
 use glovebox_service::{Error, RequestId};
 use serde::Serialize;
 use tracing::Instrument;
@@ -71,7 +72,10 @@ impl From<Error> for Problem {
             Error::Denied(_)
             | Error::Refused { .. }
             | Error::Page(page::Error::Forbidden { .. }) => StatusCode::FORBIDDEN,
-            Error::OverQuota { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::Ended(EndReason::RolledBack) => StatusCode::CONFLICT,
+            Error::OverQuota { .. } | Error::OverSaved(_) | Error::State(jar::Error::TooLarge) => {
+                StatusCode::PAYLOAD_TOO_LARGE
+            }
             Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             Error::Page(page::Error::Invalid(_)) => StatusCode::BAD_REQUEST,
             Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
@@ -96,7 +100,7 @@ impl From<Error> for Problem {
             | Error::AuditUnavailable
             | Error::StartFailed(_)
             | Error::InterpreterFailed(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Browser(_) | Error::Stream(_) => StatusCode::BAD_GATEWAY,
+            Error::Browser(_) | Error::Stream(_) | Error::State(_) => StatusCode::BAD_GATEWAY,
             Error::Internal(cause) => {
                 tracing::error!(%cause, "a request failed");
                 StatusCode::INTERNAL_SERVER_ERROR

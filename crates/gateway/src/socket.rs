@@ -179,6 +179,7 @@ fn farewell(why: Disconnect) -> CloseFrame {
             let code = match reason {
                 Deleted | Disconnected | BrowserClosed => CloseCode::Normal,
                 ServerShutdown => CloseCode::Away,
+                RolledBack => CloseCode::Restart,
                 Timeout | IdleTimeout => CloseCode::Policy,
                 BrowserCrashed | BrowserUnresponsive | OutOfMemory | ProtocolViolation
                 | SandboxFailed | ServerCrashed => CloseCode::Error,

@@ -39,6 +39,8 @@ pub enum Command {
     /// Build and show the image that microVMs boot
     #[command(subcommand)]
     Image(crate::image::Flags),
+    /// List, import, export and delete stored profiles
+    Profiles(crate::profiles::Flags),
     /// Make, list and revoke API keys
     Keys(crate::keys::Flags),
     /// Store, list and delete secrets, and change the key that encrypts them

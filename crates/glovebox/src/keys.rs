@@ -27,8 +27,8 @@ enum Command {
         /// What people call it
         #[arg(long)]
         name: Option<String>,
-        /// Of sessions, cdp, exec, tools, secrets, audit, audit_payloads, audit_erase and metrics
-        /// [default: sessions,cdp,exec]
+        /// Of sessions, cdp, exec, tools, secrets, profiles, audit, audit_payloads, audit_erase and
+        /// metrics [default: sessions,cdp,exec]
         #[arg(long, value_delimiter = ',')]
         scopes: Option<Vec<String>>,
         /// Its lifetime [default: unlimited]

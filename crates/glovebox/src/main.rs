@@ -15,6 +15,7 @@ mod mcp;
 mod own_server;
 mod policy;
 mod privileges;
+mod profiles;
 mod replay;
 mod run;
 mod secrets;
@@ -82,6 +83,7 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
         }
         Command::Sessions(command) => sessions::run(command, &cli.place.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.place.resolve()?),
+        Command::Profiles(flags) => profiles::run(flags, &cli.place.resolve()?),
         Command::Keys(flags) => keys::run(flags, &cli.place.resolve()?),
         Command::Secrets(flags) => secrets::run(flags, &cli.place.resolve()?),
         Command::Policy(flags) => std::process::exit(policy::run(flags, &cli.place)?),

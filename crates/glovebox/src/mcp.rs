@@ -33,6 +33,9 @@ pub struct Flags {
     /// Let the agent use this secret; may be repeated
     #[arg(long, value_name = "NAME", value_parser = crate::secrets::name)]
     secret: Vec<String>,
+    /// Load this stored profile, and save it when the browser ends
+    #[arg(long, value_name = "NAME", value_parser = crate::secrets::name, requires = "url")]
+    profile: Option<String>,
 }
 
 pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow::Result<()> {
@@ -44,12 +47,14 @@ pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow:
             (origin, key, Some(server))
         }
     };
+    let profile = flags.profile.map(|name| format!("&profile={name}")).unwrap_or_default();
+    let query = format!("secrets={}{profile}", flags.secret.join(","));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         tokio::select! {
-            outcome = carry(&origin, &key, &flags.secret) => outcome,
+            outcome = carry(&origin, &key, &query) => outcome,
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
         }
@@ -59,9 +64,8 @@ pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow:
     outcome
 }
 
-async fn carry(origin: &Origin, key: &str, secrets: &[String]) -> anyhow::Result<()> {
-    let mut request =
-        origin.websocket(&format!("/mcp?secrets={}", secrets.join(","))).into_client_request()?;
+async fn carry(origin: &Origin, key: &str, query: &str) -> anyhow::Result<()> {
+    let mut request = origin.websocket(&format!("/mcp?{query}")).into_client_request()?;
     request.headers_mut().insert("authorization", format!("Bearer {key}").parse()?);
     let is_secure = request.uri().scheme_str() == Some("wss");
     let tls = is_secure.then(rustls::ClientConfig::with_platform_verifier).transpose()?;

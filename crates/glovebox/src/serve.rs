@@ -159,6 +159,10 @@ async fn start_service(
             grant: config.secrets.grant_s.seconds(),
             distrust: host.trust.distrust.clone(),
         },
+        saved: glovebox_service::SavedSettings {
+            total_bytes: u64::from(config.saved.total_mb.0) << 20,
+            checkpoint_retention: config.saved.checkpoint_retention_s.seconds(),
+        },
         files: glovebox_service::FileSettings {
             folder: state.join("files"),
             quota: u64::from(config.files.quota_mb.0) << 20,

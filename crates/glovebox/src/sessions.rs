@@ -36,6 +36,17 @@ enum Command {
         #[arg(value_parser = session_id)]
         id: String,
     },
+    /// Keep a session's storage, tabs and files, and print the checkpoint's id
+    Checkpoint {
+        #[arg(value_parser = session_id)]
+        id: String,
+    },
+    /// Give a session a new browser that is as a checkpoint was
+    Rollback {
+        #[arg(value_parser = session_id)]
+        id: String,
+        checkpoint: String,
+    },
     /// End a session, and wait until it is reclaimed
     End {
         #[arg(value_parser = session_id)]
@@ -69,6 +80,12 @@ struct Create {
     /// Let it use this secret; may be repeated
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
+    /// Load this stored profile, or start it, and save it at the end
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+    /// Start as this checkpoint was
+    #[arg(long, value_name = "ID")]
+    from_checkpoint: Option<String>,
     /// Keep a video of it
     #[arg(long)]
     record: bool,
@@ -86,6 +103,15 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
         }
         Command::List { state, limit } => (list(&client, state.as_deref(), limit)?, listing),
         Command::Show { id } => (show(&id)?, details),
+        Command::Checkpoint { id } => {
+            let route = format!("/v1/sessions/{id}/checkpoints");
+            (client.call(Method::POST, &route, None)?, |it| plain(&it["id"]))
+        }
+        Command::Rollback { id, checkpoint } => {
+            let (route, body) =
+                (format!("/v1/sessions/{id}/rollback"), json!({"checkpoint_id": checkpoint}));
+            (client.call(Method::POST, &route, Some(&body))?, details)
+        }
         Command::End { id } => {
             client.call(Method::DELETE, &format!("/v1/sessions/{id}"), None)?;
             (show(&id)?, |it| {
@@ -98,17 +124,25 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
 
 impl Create {
     fn into_body(self) -> Value {
-        json!({
+        let mut body = json!({
             "timeout_s": self.timeout_s,
             "idle_timeout_s": self.idle_timeout_s,
             "browser": self.browser,
             "viewport": self.viewport,
             "min_isolation": self.min_isolation,
-            "network": {"allow": self.allow, "deny": self.deny},
-            "secrets": self.secret,
-        "record": self.record,
+            "profile": self.profile,
+            "from_checkpoint": self.from_checkpoint,
+            "record": self.record,
             "metadata": Map::from_iter(self.metadata),
-        })
+        });
+        // Left out, these two are a checkpoint's.
+        if !self.allow.is_empty() || !self.deny.is_empty() {
+            body["network"] = json!({"allow": self.allow, "deny": self.deny});
+        }
+        if !self.secret.is_empty() {
+            body["secrets"] = json!(self.secret);
+        }
+        body
     }
 }
 

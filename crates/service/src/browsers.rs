@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use glovebox_browser::downloads::{News, Watcher};
+use glovebox_browser::jar::Jar;
 use glovebox_browser::{Flavor, Relay, tabs};
 use glovebox_protocol::{Exit, Launch};
 use glovebox_sandbox::{Backend, MissingLayer, Sandbox, Stock, guest};
@@ -22,6 +23,7 @@ pub struct Running {
     pub sandbox: Arc<dyn Sandbox>,
     pub downloads: (Watcher, mpsc::Receiver<News>),
     pub relay: Relay,
+    pub jar: Jar,
     pub version: tabs::Version,
 }
 
@@ -67,9 +69,14 @@ impl Browsers {
         let sandbox = self.backend.start(self.settings.shape).await.map_err(failed)?;
         let pipe = guest::launch(&*sandbox, launch).await.map_err(failed)?;
         let relay = Relay::start(pipe, self.settings.patience);
-        match tokio::try_join!(tabs::prepare(&relay, self.kind.flavor()), Watcher::start(&relay)) {
-            Ok((version, downloads)) => {
-                Ok(Running { sandbox: sandbox.into(), downloads, relay, version })
+        let jar = Jar::open(&relay, crate::session::slowness(self.backend.describe().emulated));
+        match tokio::try_join!(
+            tabs::prepare(&relay, self.kind.flavor()),
+            Watcher::start(&relay),
+            jar
+        ) {
+            Ok((version, downloads, jar)) => {
+                Ok(Running { sandbox: sandbox.into(), downloads, relay, jar, version })
             }
             Err(error) => Err(Error::StartFailed(match autopsy(&*sandbox).await {
                 _ if sandbox.limit_hits().memory > 0 => "it needs a higher limits.memory_mb".into(),

@@ -85,7 +85,10 @@ pub enum Error {
     #[error("there is no such session; `GET /v1/sessions` lists them")]
     NotFound,
     /// The session has ended.
-    #[error("the session has ended ({0}); create a new one")]
+    #[error("{}", match .0 {
+        EndReason::RolledBack => "the session was rolled back meanwhile; try again".into(),
+        reason => format!("the session has ended ({reason}); create a new one"),
+    })]
     Ended(EndReason),
     /// The request demands more isolation than the backend gives.
     #[error("this server isolates at the level {have}, below the {wanted} asked for")]
@@ -137,6 +140,12 @@ pub enum Error {
         /// The limit on their number.
         files: usize,
     },
+    /// The tenant's profiles and checkpoints would be too many or too large.
+    #[error("a tenant may keep {0}; delete some profiles or checkpoints")]
+    OverSaved(String),
+    /// The browser's state could not be read or put back.
+    #[error(transparent)]
+    State(#[from] glovebox_browser::jar::Error),
     /// The host has no room for a file.
     #[error("the server's disk is full")]
     DiskFull,
@@ -171,6 +180,7 @@ impl Error {
             Self::Stream(_) => "stream_failed",
             Self::Invalid(_) => "invalid_request",
             Self::NotFound => "session_not_found",
+            Self::Ended(EndReason::RolledBack) => "rolled_back",
             Self::Ended(_) => "session_ended",
             Self::IsolationUnavailable { .. } => "isolation_unavailable",
             Self::OverCapacity(_) | Self::OverShare(_) => "over_capacity",
@@ -182,7 +192,8 @@ impl Error {
             Self::Page(error) => error.code(),
             Self::Denied(_) => "network_denied",
             Self::NoSuchFile(_) => "file_not_found",
-            Self::OverQuota { .. } => "over_quota",
+            Self::OverQuota { .. } | Self::OverSaved(_) => "over_quota",
+            Self::State(_) => "state_failed",
             Self::DiskFull => "disk_full",
             Self::NotCopied(_) => "not_copied",
             Self::Internal(_) => "internal",
@@ -207,6 +218,8 @@ impl Error {
             Self::TooLoose(_) => Some("exec.tier"),
             Self::TooManyClients(_) => Some("limits.clients"),
             Self::OverQuota { .. } => Some("files.quota_mb"),
+            Self::OverSaved(_) => Some("saved.total_mb"),
+            Self::State(glovebox_browser::jar::Error::TooLarge) => Some("limits.state"),
             Self::Denied(denial) => Some(denial.rule),
             _ => None,
         }

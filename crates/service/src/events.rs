@@ -123,6 +123,11 @@ impl Journal {
         Self { session_id, writer, metrics, scribe, throttles, count, actions, recent, denials }
     }
 
+    /// Records what of a profile or a checkpoint has not been carried.
+    pub fn left_behind(&self, details: Vec<String>) {
+        details.into_iter().for_each(|detail| self.record(&Happening::StateLeftOut { detail }));
+    }
+
     /// How many audit records were left out and have not been counted in another.
     pub fn left_out(&self) -> Option<u64> {
         lock(&self.throttles).iter_mut().filter_map(Throttle::take_left_out).reduce(|a, b| a + b)
@@ -141,7 +146,10 @@ impl Journal {
             lock(&self.throttles)[which].note(|| self.draft(happening, private))
         };
         match happening {
-            ControlTaken { .. } | ControlReleased { .. } => self.draft(happening, &[]).note(),
+            ControlTaken { .. }
+            | ControlReleased { .. }
+            | ProfileSaved { .. }
+            | ProfileNotSaved { .. } => self.draft(happening, &[]).note(),
             NetworkDenied { .. } | ResourceLimit { .. } | ClientDropped { .. } => paced(0, &[]),
             DownloadSaved { .. } | DownloadFailed { .. } => paced(0, &["path", "name"]),
             HumanRequested { .. } => paced(0, &["reason"]),

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use glovebox_policy::network::SessionRules;
+use glovebox_policy::secrets::check_name;
 use glovebox_policy::tenant::Limits;
 use glovebox_sandbox::Description;
 use serde_json::{Map, Value};
@@ -22,6 +23,9 @@ pub struct Plan {
     pub viewport: Viewport,
     pub network: SessionRules,
     pub secrets: Vec<String>,
+    pub profile: Option<String>,
+    pub save_profile: bool,
+    pub from_checkpoint: Option<String>,
     pub limits: Limits,
     pub record: bool,
     pub metadata: Map<String, Value>,
@@ -45,7 +49,18 @@ impl Plan {
         let viewport = request.viewport.unwrap_or(Viewport { width, height });
         within("viewport.width", viewport.width, VIEWPORT_SIDE)?;
         within("viewport.height", viewport.height, VIEWPORT_SIDE)?;
+        if let Some(name) = &request.profile {
+            check_name(name).map_err(|problem| Error::Invalid(format!("profile: {problem}")))?;
+            if request.from_checkpoint.is_some() {
+                return Err(Error::Invalid("give profile or from_checkpoint, and not both".into()));
+            }
+        } else if request.profile_version.is_some() || request.save_profile.is_some() {
+            return Err(Error::Invalid("profile_version and save_profile need a profile".into()));
+        }
         Ok(Self {
+            save_profile: request.save_profile.unwrap_or(request.profile.is_some()),
+            profile: request.profile,
+            from_checkpoint: request.from_checkpoint,
             timeout_s: seconds("timeout_s", request.timeout_s, settings.timeout_s)?,
             idle_timeout_s: seconds(
                 "idle_timeout_s",

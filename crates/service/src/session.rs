@@ -1,31 +1,32 @@
-//! The task that owns one session, from its hand-over until everything of it is gone.
+//! A running session: what others hold of it, and the watch over its browser.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use glovebox_browser::jar::Jar;
 use glovebox_browser::page::Pages;
 use glovebox_browser::screen::Line;
 use glovebox_browser::{Ending, Relay, tabs};
 use glovebox_egress::Proxy;
 use glovebox_policy::Isolation;
-use glovebox_sandbox::{LimitHits, Sandbox, Stream, guest};
-use tokio::sync::{OnceCell, Semaphore, SetOnce};
+use glovebox_sandbox::{LimitHits, Sandbox, Shape, Stream, guest};
+use jiff::Timestamp;
+use tokio::sync::{OnceCell, Semaphore, SetOnce, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
-use tokio_util::sync::CancellationToken;
 
-use crate::RequestId;
 use crate::access::Tenant;
 use crate::audit::Meter;
 use crate::browsers::{Running, autopsy};
 use crate::events::Journal;
 use crate::files::Files;
 use crate::files::transfers::{Inbox, Transfers};
-use crate::model::{EndReason, Facts, Session};
+use crate::model::{EndReason, Facts};
 use crate::secrets::Wallet;
 use crate::viewing::{Control, Links, Show};
+use crate::{Error, RequestId};
 
 /// The most CDP connections to one session.
 pub const MAX_CLIENTS: usize = 64;
@@ -68,17 +69,41 @@ impl End {
     }
 }
 
-/// What others hold of a running session.
-pub struct Live {
+/// What a running session keeps when it rolls back, and so gets another browser.
+pub struct Lasting {
     pub id: String,
     pub tenant: Arc<Tenant>,
+    pub facts: Facts,
+    pub shape: Shape,
     pub wallet: Arc<Wallet>,
-    pub relay: Relay,
-    pub version: tabs::Version,
     pub journal: Arc<Journal>,
+    pub links: Links,
+    /// How many times longer than usual things take in its sandbox.
+    pub slowness: u32,
+    /// Set by whoever wants the session to end. The first reason stands.
+    pub stop: SetOnce<End>,
+    /// Takes a browser to go on in.
+    pub successors: mpsc::Sender<Successor>,
+    /// Lets one checkpoint or rollback go on at a time.
+    pub keeping: Semaphore,
+}
+
+/// A browser that is ready to take the place of a session's.
+pub struct Successor {
+    pub browser: Running,
+    /// Whose files the session gets.
+    pub checkpoint: String,
+    pub installed: oneshot::Sender<Result<Arc<Live>, Error>>,
+}
+
+/// What others hold of a running session, and of its present browser.
+pub struct Live {
+    pub lasting: Arc<Lasting>,
+    pub relay: Relay,
+    pub jar: Jar,
+    pub version: tabs::Version,
     pub clients: Arc<Semaphore>,
     pub transfers: Transfers,
-    pub links: Links,
     pub control: Control,
     /// Made when someone first watches or records.
     pub line: OnceCell<Arc<Line>>,
@@ -88,60 +113,60 @@ pub struct Live {
     pub photographer: Semaphore,
     /// Made when an agent first looks or acts.
     pub pages: OnceCell<Pages>,
-    /// How many times longer than usual things take in this sandbox.
-    pub slowness: u32,
-    /// Set by whoever wants the session to end. The first reason stands.
-    pub stop: SetOnce<End>,
-    /// Set by the session's task, once all is reclaimed and recorded.
+    /// Set by the session's task, once this browser is reclaimed and its end recorded.
     pub ended: SetOnce<End>,
+}
+
+impl std::ops::Deref for Live {
+    type Target = Lasting;
+
+    fn deref(&self) -> &Lasting {
+        &self.lasting
+    }
 }
 
 impl Live {
     pub fn new(
-        session: &Session,
-        (tenant, wallet): (Arc<Tenant>, Arc<Wallet>),
-        Running { sandbox, downloads, relay, version }: Running,
-        journal: Arc<Journal>,
+        lasting: Arc<Lasting>,
+        Running { sandbox, downloads, relay, jar, version }: Running,
         files: Arc<Files>,
-    ) -> (Self, Inbox) {
-        let owner = (session.id.clone(), Arc::clone(&tenant));
+    ) -> (Arc<Self>, Inbox) {
+        let (owner, journal) =
+            ((lasting.id.clone(), Arc::clone(&lasting.tenant)), &lasting.journal);
         let (transfers, inbox) =
-            Transfers::new(owner, files, sandbox, Arc::clone(&journal), downloads);
-        let observer = Arc::clone(&journal);
+            Transfers::new(owner, files, sandbox, Arc::clone(journal), downloads);
+        let observer = Arc::clone(journal);
         relay.observe(move |deed| observer.deed(deed));
         let live = Self {
-            id: session.id.clone(),
-            links: Links::new(session.facts.expires_at),
-            control: Control::new(relay.clone(), Arc::clone(&journal)),
+            control: Control::new(relay.clone(), Arc::clone(journal)),
             line: OnceCell::new(),
             photographer: Semaphore::new(1),
             show: Default::default(),
-            tenant,
-            wallet,
+            lasting,
             relay,
+            jar,
             version,
-            journal,
             transfers,
             pages: OnceCell::new(),
-            slowness: slowness(session.facts.emulated),
             clients: Arc::new(Semaphore::new(MAX_CLIENTS)),
-            stop: SetOnce::new(),
             ended: SetOnce::new(),
         };
-        (live, inbox)
+        (Arc::new(live), inbox)
     }
+}
 
+impl Lasting {
     pub fn request_stop(&self, end: End) {
         let _ = self.stop.set(end);
     }
 }
 
 /// Ends a session when dropped, unless it is let go first.
-pub struct Leash(Option<Arc<Live>>);
+pub struct Leash(Option<Arc<Lasting>>);
 
 impl Leash {
-    pub(crate) fn new(live: &Arc<Live>) -> Self {
-        Self(Some(Arc::clone(live)))
+    pub(crate) fn new(live: &Live) -> Self {
+        Self(Some(Arc::clone(&live.lasting)))
     }
 
     pub(crate) fn let_go(mut self) {
@@ -157,15 +182,16 @@ impl Drop for Leash {
     }
 }
 
-/// Runs the session until it ends, destroys its sandbox, and says why it ended.
+/// Serves the browser until there is a reason to stop, and says which.
 pub async fn run(
     live: &Live,
     sandbox: &dyn Sandbox,
     inbox: Inbox,
-    (proxy, meter): (Proxy, &Meter),
-    facts: &Facts,
-    stopping: &CancellationToken,
+    (proxy, meter): (&Proxy, &Meter),
+    interruption: impl Future<Output = End>,
 ) -> End {
+    let facts = &live.facts;
+    let left = Timestamp::now().duration_until(facts.expires_at).try_into().unwrap_or_default();
     let witness = match facts.isolation {
         Isolation::Microvm => ", by the guest's report",
         _ => "",
@@ -185,12 +211,13 @@ pub async fn run(
     let end = tokio::select! {
         biased;
         end = live.stop.wait() => end.clone(),
-        () = stopping.cancelled() => End::new(EndReason::ServerShutdown, "the server was stopped"),
+        end = interruption => end,
+        () = live.relay.close_requested() => End::new(EndReason::BrowserClosed, "a client sent Browser.close"),
         end = failure(&live.relay, sandbox, &old_kills, witness) => match end.reason {
             EndReason::BrowserClosed => end,
             _ => End { detail: guest::with_console(end.detail, &sandbox.console()), ..end },
         },
-        () = sleep(seconds(facts.timeout_s)) => {
+        () = sleep(left) => {
             End::new(EndReason::Timeout, format!("its {} s are over (timeout_s)", facts.timeout_s))
         }
         // Its clock starts a moment sooner, so a limit as long as the lifetime could end first.
@@ -203,7 +230,9 @@ pub async fn run(
         never = meter.follow(sandbox, WATCH) => match never {},
         end = serve_egress(sandbox, |stream| proxy.serve(meter.count(stream, drop)), &mut connections) => end,
     };
-    live.wallet.close();
+    if end.reason != EndReason::RolledBack {
+        live.request_stop(end.clone());
+    }
     if live.transfers.mark() > 0 {
         tokio::select! {
             _ = tokio::time::timeout(LAST_COPY, live.transfers.catch_up()) => {}
@@ -212,8 +241,6 @@ pub async fn run(
     }
     watch.report();
     connections.shutdown().await;
-    meter.read(sandbox);
-    sandbox.destroy().await;
     end
 }
 
@@ -241,7 +268,6 @@ async fn failure(
         _ = sandbox.died() => &Ending::PipeClosed,
     };
     match ending {
-        Ending::CloseRequested => End::new(EndReason::BrowserClosed, "a client sent Browser.close"),
         Ending::Unresponsive => End::new(
             EndReason::BrowserUnresponsive,
             "the browser stopped answering (sessions.unresponsive_s)",

@@ -34,6 +34,8 @@ pub struct Settings {
     pub secrets: crate::SecretSettings,
     /// Where sessions' files are kept, and within what limits.
     pub files: crate::FileSettings,
+    /// What is kept of profiles and checkpoints.
+    pub saved: crate::SavedSettings,
     /// How code is run.
     pub code: crate::CodeSettings,
     /// How people watch.

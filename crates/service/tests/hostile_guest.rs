@@ -196,6 +196,7 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
             total_bytes: 1 << 20,
             retention: minute,
         },
+        saved: glovebox_service::SavedSettings { total_bytes: 0, checkpoint_retention: minute },
         code: glovebox_service::CodeSettings::default(),
         default_browser: Browser::Headless,
         browsers: BrowserSettings {

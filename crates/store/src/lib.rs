@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod chain;
 mod keyring;
+pub mod saved;
 mod secrets;
 
 use std::path::Path;

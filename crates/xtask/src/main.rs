@@ -41,7 +41,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit"])]
+        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork"])]
         names: Vec<String>,
     },
     /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2
@@ -120,6 +120,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
             packages::install_browsers()?;
             packages::install(&[packages::BENCH, packages::CODE, packages::NODE, packages::PAGES])?;
             run::install_node_modules()?;
+            run::install_python("python")?;
             let (server, mut bench) = (run::build("release")?, run::node());
             if backend != "jail" {
                 bench.env("GLOVEBOX_IMAGE_DIR", machines::test_image(&server)?);

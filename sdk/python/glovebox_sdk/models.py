@@ -47,6 +47,22 @@ class CheckStep(TypedDict):
     timeout_ms: NotRequired[int | None]
 
 
+class Checkpoint(TypedDict):
+    created_at: str
+    id: str
+    left_out: NotRequired[list[str]]
+    name: str
+    session_id: str
+    size: int
+
+
+class CheckpointCreatedEvent(TypedDict):
+    checkpoint_id: str
+    request_id: str
+    type: Literal["checkpoint_created"]
+    time: str
+
+
 class ClientConnectedEvent(TypedDict):
     request_id: str
     type: Literal["client_connected"]
@@ -175,6 +191,7 @@ EndReason: TypeAlias = Literal[
     "protocol_violation",
     "sandbox_failed",
     "server_shutdown",
+    "rolled_back",
     "server_crashed",
 ]
 
@@ -240,6 +257,10 @@ class ExportAuditQuery(TypedDict):
     tenant: NotRequired[str]
     limit: NotRequired[int]
     cursor: NotRequired[str]
+
+
+class ExportProfileQuery(TypedDict):
+    version: NotRequired[int]
 
 
 class Field(TypedDict):
@@ -310,6 +331,7 @@ KeyScope: TypeAlias = Literal[
     "exec",
     "tools",
     "secrets",
+    "profiles",
     "audit",
     "audit_payloads",
     "audit_erase",
@@ -324,6 +346,10 @@ Level: TypeAlias = Literal["low", "medium", "high"]
 
 
 LinkAccess: TypeAlias = Literal["view", "control"]
+
+
+class ListCheckpointsQuery(TypedDict):
+    session_id: NotRequired[str]
 
 
 class ListEventsQuery(TypedDict):
@@ -385,6 +411,10 @@ class NetworkRules(TypedDict):
 
 class NewCall(TypedDict):
     arguments: NotRequired[dict[str, Any]]
+
+
+class NewCheckpoint(TypedDict):
+    name: NotRequired[str | None]
 
 
 class NewKernel(TypedDict):
@@ -466,6 +496,31 @@ class Problem(TypedDict):
     type: str
 
 
+class Profile(TypedDict):
+    name: str
+    saved_at: str
+    session_id: NotRequired[str | None]
+    size: int
+    version: int
+
+
+class ProfileNotSavedEvent(TypedDict):
+    detail: str
+    name: str
+    request_id: str
+    rule: NotRequired[str | None]
+    type: Literal["profile_not_saved"]
+    time: str
+
+
+class ProfileSavedEvent(TypedDict):
+    name: str
+    request_id: str
+    type: Literal["profile_saved"]
+    version: int
+    time: str
+
+
 class RecordingStartedEvent(TypedDict):
     type: Literal["recording_started"]
     time: str
@@ -506,6 +561,17 @@ class ResourceLimitEvent(TypedDict):
     request_id: str
     rule: str
     type: Literal["resource_limit"]
+    time: str
+
+
+class Rollback(TypedDict):
+    checkpoint_id: str
+
+
+class RolledBackEvent(TypedDict):
+    checkpoint_id: str
+    request_id: str
+    type: Literal["rolled_back"]
     time: str
 
 
@@ -582,11 +648,14 @@ class SecretField(TypedDict):
     path: str
 
 
+SecretMode: TypeAlias = Literal["proxy", "type", "totp"]
+
+
 class SecretSummary(TypedDict):
     field: NotRequired[SecretField | None]
     header: NotRequired[str | None]
     hosts: list[str]
-    mode: Literal["proxy", "type", "totp"]
+    mode: SecretMode
     name: str
     placeholder: str
     source: str
@@ -652,6 +721,12 @@ Start: TypeAlias = Literal["warm", "cold"]
 
 
 State: TypeAlias = Literal["running", "ended"]
+
+
+class StateLeftOutEvent(TypedDict):
+    detail: str
+    type: Literal["state_left_out"]
+    time: str
 
 
 class Status(TypedDict):
@@ -783,7 +858,7 @@ class Binding(TypedDict):
     field: NotRequired[SecretField | None]
     header: NotRequired[str | None]
     hosts: list[str]
-    mode: Literal["proxy", "type", "totp"]
+    mode: SecretMode
 
 
 class Called(TypedDict):
@@ -858,6 +933,11 @@ Event: TypeAlias = (
     | ControlReleasedEvent
     | CodeRanEvent
     | SecretUsedEvent
+    | ProfileSavedEvent
+    | ProfileNotSavedEvent
+    | CheckpointCreatedEvent
+    | RolledBackEvent
+    | StateLeftOutEvent
     | RecordingStartedEvent
     | RecordingStoppedEvent
     | StreamFailedEvent
@@ -872,13 +952,17 @@ class Facts(TypedDict):
     browser_version: str
     emulated: bool
     expires_at: str
+    from_checkpoint: NotRequired[str | None]
     idle_timeout_s: int
     image: NotRequired[str | None]
     isolation: Isolation
     metadata: dict[str, Any]
     missing_layers: list[MissingLayer]
     network: NetworkRules
+    profile: NotRequired[str | None]
+    profile_version: NotRequired[int | None]
     record: NotRequired[bool]
+    save_profile: NotRequired[bool]
     secrets: NotRequired[list[str]]
     start: Start
     timeout_s: int
@@ -930,17 +1014,21 @@ class NewSecret(TypedDict):
     field: NotRequired[SecretField | None]
     header: NotRequired[str | None]
     hosts: list[str]
-    mode: NotRequired[Literal["proxy", "type", "totp"]]
+    mode: NotRequired[SecretMode]
     value: str
 
 
 class NewSession(TypedDict):
     browser: NotRequired[Browser | None]
+    from_checkpoint: NotRequired[str | None]
     idle_timeout_s: NotRequired[int | None]
     metadata: NotRequired[dict[str, Any] | None]
     min_isolation: NotRequired[Isolation | None]
     network: NotRequired[NetworkRules | None]
+    profile: NotRequired[str | None]
+    profile_version: NotRequired[int | None]
     record: NotRequired[bool | None]
+    save_profile: NotRequired[bool | None]
     secrets: NotRequired[list[str] | None]
     timeout_s: NotRequired[int | None]
     viewport: NotRequired[Viewport | None]
@@ -999,13 +1087,17 @@ class Session(TypedDict):
     browser_version: str
     emulated: bool
     expires_at: str
+    from_checkpoint: NotRequired[str | None]
     idle_timeout_s: int
     image: NotRequired[str | None]
     isolation: Isolation
     metadata: dict[str, Any]
     missing_layers: list[MissingLayer]
     network: NetworkRules
+    profile: NotRequired[str | None]
+    profile_version: NotRequired[int | None]
     record: NotRequired[bool]
+    save_profile: NotRequired[bool]
     secrets: NotRequired[list[str]]
     start: Start
     timeout_s: int

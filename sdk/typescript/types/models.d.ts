@@ -38,12 +38,15 @@ export type KeyScope =
   | "exec"
   | "tools"
   | "secrets"
+  | "profiles"
   | "audit"
   | "audit_payloads"
   | "audit_erase"
   | "metrics";
 /** What the audit log keeps of a call. */
 export type Audit = "metadata" | "arguments";
+/** How a secret gets to its host. */
+export type SecretMode = "proxy" | "type" | "totp";
 /** Which Chromium a session runs. */
 export type Browser = "headless" | "full";
 /** How strongly a session is separated from its host, weakest first. */
@@ -71,6 +74,7 @@ export type EndReason =
   | "protocol_violation"
   | "sandbox_failed"
   | "server_shutdown"
+  | "rolled_back"
   | "server_crashed";
 /** Something that happened in a session. */
 export type Event =
@@ -89,6 +93,11 @@ export type Event =
   | ControlReleasedEvent
   | CodeRanEvent
   | SecretUsedEvent
+  | ProfileSavedEvent
+  | ProfileNotSavedEvent
+  | CheckpointCreatedEvent
+  | RolledBackEvent
+  | StateLeftOutEvent
   | RecordingStartedEvent
   | RecordingStoppedEvent
   | StreamFailedEvent
@@ -113,6 +122,8 @@ export interface Models {
   Button?: Button;
   Called?: Called;
   CheckStep?: CheckStep;
+  Checkpoint?: Checkpoint;
+  CheckpointCreatedEvent?: CheckpointCreatedEvent;
   ClickStep?: ClickStep;
   ClientConnectedEvent?: ClientConnectedEvent;
   ClientDisconnectedEvent?: ClientDisconnectedEvent;
@@ -141,6 +152,7 @@ export interface Models {
   EventsTruncatedEvent?: EventsTruncatedEvent;
   Exception?: Exception;
   ExportAuditQuery?: ExportAuditQuery;
+  ExportProfileQuery?: ExportProfileQuery;
   Facts?: Facts;
   Field?: Field;
   FileEntry?: FileEntry;
@@ -162,6 +174,7 @@ export interface Models {
   Level?: Level;
   Link?: Link;
   LinkAccess?: LinkAccess;
+  ListCheckpointsQuery?: ListCheckpointsQuery;
   ListEventsQuery?: ListEventsQuery;
   ListSessionsQuery?: ListSessionsQuery;
   MissingLayer?: MissingLayer;
@@ -172,6 +185,7 @@ export interface Models {
   NetworkRequest?: NetworkRequest;
   NetworkRules?: NetworkRules;
   NewCall?: NewCall;
+  NewCheckpoint?: NewCheckpoint;
   NewKernel?: NewKernel;
   NewKey?: NewKey;
   NewLink?: NewLink;
@@ -184,12 +198,17 @@ export interface Models {
   Presence?: Presence;
   PressStep?: PressStep;
   Problem?: Problem;
+  Profile?: Profile;
+  ProfileNotSavedEvent?: ProfileNotSavedEvent;
+  ProfileSavedEvent?: ProfileSavedEvent;
   RecordingStartedEvent?: RecordingStartedEvent;
   RecordingStoppedEvent?: RecordingStoppedEvent;
   ReloadStep?: ReloadStep;
   Replay?: Replay;
   ResizeStep?: ResizeStep;
   ResourceLimitEvent?: ResourceLimitEvent;
+  Rollback?: Rollback;
+  RolledBackEvent?: RolledBackEvent;
   Run?: Run;
   RunOptions?: RunOptions;
   RunOutcome?: RunOutcome;
@@ -197,6 +216,7 @@ export interface Models {
   ScrollStep?: ScrollStep;
   SearchAuditQuery?: SearchAuditQuery;
   SecretField?: SecretField;
+  SecretMode?: SecretMode;
   SecretSummary?: SecretSummary;
   SecretUsedEvent?: SecretUsedEvent;
   SelectStep?: SelectStep;
@@ -209,6 +229,7 @@ export interface Models {
   SnapshotQuery?: SnapshotQuery;
   Start?: Start;
   State?: State;
+  StateLeftOutEvent?: StateLeftOutEvent;
   Status?: Status;
   Step?: Step;
   StepResult?: StepResult;
@@ -554,8 +575,7 @@ export interface Binding {
   header?: string | null;
   /** Its hosts, each with or without a port. */
   hosts: string[];
-  /** How it gets there. */
-  mode: "proxy" | "type" | "totp";
+  mode: SecretMode;
 }
 /** One field of the form or JSON body of one route. */
 export interface SecretField {
@@ -679,6 +699,29 @@ export interface Finding {
   line: number;
   /** The kind of risk, such as `review.process`. */
   rule: string;
+}
+/** A checkpoint, without its content. */
+export interface Checkpoint {
+  /** When. */
+  created_at: string;
+  /** Its id. */
+  id: string;
+  /** When it is taken: what could not be read. */
+  left_out?: string[];
+  /** What people call it. */
+  name: string;
+  /** The session that it was taken of. */
+  session_id: string;
+  /** Its size in bytes, with its files. */
+  size: number;
+}
+/** A checkpoint was taken. */
+export interface CheckpointCreatedEvent {
+  checkpoint_id: string;
+  request_id: string;
+  type: "checkpoint_created";
+  /** When. */
+  time: string;
 }
 /** A CDP client connected. */
 export interface ClientConnectedEvent {
@@ -888,6 +931,40 @@ export interface SecretUsedEvent {
   /** When. */
   time: string;
 }
+/** Its profile has a new version. */
+export interface ProfileSavedEvent {
+  name: string;
+  request_id: string;
+  type: "profile_saved";
+  version: number;
+  /** When. */
+  time: string;
+}
+/** Its profile keeps the version that it had. */
+export interface ProfileNotSavedEvent {
+  detail: string;
+  name: string;
+  request_id: string;
+  rule?: string | null;
+  type: "profile_not_saved";
+  /** When. */
+  time: string;
+}
+/** It went back to a checkpoint. */
+export interface RolledBackEvent {
+  checkpoint_id: string;
+  request_id: string;
+  type: "rolled_back";
+  /** When. */
+  time: string;
+}
+/** Some of a profile or a checkpoint could not be read from the browser, or given to it. */
+export interface StateLeftOutEvent {
+  detail: string;
+  type: "state_left_out";
+  /** When. */
+  time: string;
+}
 /** The recording's first frame. */
 export interface RecordingStartedEvent {
   type: "recording_started";
@@ -959,6 +1036,10 @@ export interface ExportAuditQuery {
   /** The `next_cursor` of the page before. */
   cursor?: string;
 }
+export interface ExportProfileQuery {
+  /** The latest by default. */
+  version?: number;
+}
 /** What is fixed when a session starts. */
 export interface Facts {
   /** The backend that gives it. */
@@ -970,6 +1051,8 @@ export interface Facts {
   emulated: boolean;
   /** When its lifetime runs out. */
   expires_at: string;
+  /** The checkpoint that it has started from. */
+  from_checkpoint?: string | null;
   /** How long it may go without a command. */
   idle_timeout_s: number;
   /** The digest of the guest image that it runs; null for the host's own Chromium. */
@@ -982,8 +1065,14 @@ export interface Facts {
   /** The protections that this host could not give it. */
   missing_layers: MissingLayer[];
   network: NetworkRules;
+  /** Its profile. */
+  profile?: string | null;
+  /** The version of that which it has loaded; null for a new one. */
+  profile_version?: number | null;
   /** Whether it is recorded. */
   record?: boolean;
+  /** Whether it saves its profile at the end. */
+  save_profile?: boolean;
   /** The secrets that it may use. */
   secrets?: string[];
   start: Start;
@@ -1078,6 +1167,10 @@ export interface Link {
   /** The link itself. Whoever has it needs no key. */
   url: string;
 }
+export interface ListCheckpointsQuery {
+  /** Only those of this session. */
+  session_id?: string;
+}
 export interface ListEventsQuery {
   /** The most entries to answer: 100 by default. */
   limit?: number;
@@ -1111,6 +1204,11 @@ export interface NewCall {
   arguments?: {
     [k: string]: unknown;
   };
+}
+/** What a new checkpoint should be like. */
+export interface NewCheckpoint {
+  /** What people call it, in at most 200 characters. */
+  name?: string | null;
 }
 /** What a new kernel should be like. */
 export interface NewKernel {
@@ -1194,14 +1292,15 @@ export interface NewSecret {
    * @maxItems 32
    */
   hosts: string[];
-  /** How it gets there: through the proxy by default. */
-  mode?: "proxy" | "type" | "totp";
+  mode?: SecretMode;
   /** Its value, which no route returns. */
   value: string;
 }
 /** What a new session should be like. Every field is optional. */
 export interface NewSession {
   browser?: Browser | null;
+  /** Starts as this checkpoint was. Its viewport, browser, network and secrets are the defaults. */
+  from_checkpoint?: string | null;
   /** How long it may go without a command. */
   idle_timeout_s?: number | null;
   /** The caller's own notes, at most 16 KiB as JSON. */
@@ -1210,8 +1309,14 @@ export interface NewSession {
   } | null;
   min_isolation?: Isolation | null;
   network?: NetworkRules | null;
+  /** Loads the stored profile of this name, or starts it, and saves it at the end. */
+  profile?: string | null;
+  /** Loads an earlier version of that. */
+  profile_version?: number | null;
   /** Keeps a video of it. */
   record?: boolean | null;
+  /** With `false`, the profile is only read. */
+  save_profile?: boolean | null;
   /**
    * The names of the secrets that it may use, by their placeholders.
    *
@@ -1288,6 +1393,19 @@ export interface Problem {
   /** Always `about:blank`; `code` tells problems apart. */
   type: string;
 }
+/** One version of a profile, without its content. */
+export interface Profile {
+  /** Its name. */
+  name: string;
+  /** When it was saved. */
+  saved_at: string;
+  /** The session that saved it; null for an import. */
+  session_id?: string | null;
+  /** Its size in bytes. */
+  size: number;
+  /** Counted from 1. */
+  version: number;
+}
 /** How a replay has gone. */
 export interface Replay {
   /** Empty if all came out the same. */
@@ -1298,6 +1416,11 @@ export interface Replay {
   notes: string[];
   /** How many runs, or calls of actions, were done again. */
   steps: number;
+}
+/** Where to go back to. */
+export interface Rollback {
+  /** One of the session's own checkpoints, or the one that it has started from. */
+  checkpoint_id: string;
 }
 /** A run, and what it has put out so far. */
 export interface Run {
@@ -1477,8 +1600,7 @@ export interface SecretSummary {
   header?: string | null;
   /** Its hosts, each with or without a port. */
   hosts: string[];
-  /** How it gets there. */
-  mode: "proxy" | "type" | "totp";
+  mode: SecretMode;
   /** Its name. */
   name: string;
   /** What a sandbox writes instead of it. */
@@ -1497,6 +1619,8 @@ export interface Session {
   emulated: boolean;
   /** When its lifetime runs out. */
   expires_at: string;
+  /** The checkpoint that it has started from. */
+  from_checkpoint?: string | null;
   /** How long it may go without a command. */
   idle_timeout_s: number;
   /** The digest of the guest image that it runs; null for the host's own Chromium. */
@@ -1509,8 +1633,14 @@ export interface Session {
   /** The protections that this host could not give it. */
   missing_layers: MissingLayer[];
   network: NetworkRules;
+  /** Its profile. */
+  profile?: string | null;
+  /** The version of that which it has loaded; null for a new one. */
+  profile_version?: number | null;
   /** Whether it is recorded. */
   record?: boolean;
+  /** Whether it saves its profile at the end. */
+  save_profile?: boolean;
   /** The secrets that it may use. */
   secrets?: string[];
   start: Start;

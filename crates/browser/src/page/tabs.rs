@@ -14,6 +14,13 @@ pub struct Tab {
     pub session: String,
 }
 
+impl super::Pages {
+    /// Has snapshots and actions go to the tab `id`.
+    pub async fn choose_tab(&self, id: String) -> Result<(), Error> {
+        self.turn().await?.select_tab(id).await
+    }
+}
+
 impl Turn<'_> {
     /// The current tab. Until the agent has one with a page in it, that is the newest such tab, so
     /// that it sees what another client has opened.

@@ -31,6 +31,8 @@ pub enum Role {
     Service,
     /// The service itself, showing the browser to people and acting for them.
     Screen,
+    /// The service itself, reading and putting back storage, which is nobody's use of the browser.
+    Jar,
 }
 
 /// Something that an agent does, as a person who watches is told. It never holds what was typed.
@@ -49,6 +51,8 @@ pub struct Deed {
 #[derive(Default)]
 pub struct Driving {
     pub person: watch::Sender<bool>,
+    /// Whether a client has sent `Browser.close`.
+    pub closing: watch::Sender<bool>,
     /// Marked when a dialog opens or closes.
     pub dialogs: watch::Sender<()>,
     target: watch::Sender<String>,
@@ -70,13 +74,14 @@ impl Driving {
     }
 
     pub fn may_steer(&self, role: Role) -> bool {
-        self.has_person() == (role == Role::Screen)
+        role == Role::Jar || self.has_person() == (role == Role::Screen)
     }
 
     /// If this makes `role` the driver of `target`, says how long it has to answer a dialog there.
     pub fn drove(&mut self, target: Token, role: Role) -> Option<Duration> {
         let grace = match role {
             _ if !self.may_steer(role) => return None,
+            Role::Jar => return None,
             Role::Screen => return Some(dialogs::PERSON_GRACE),
             Role::Service => dialogs::OWN_GRACE,
             Role::Client => dialogs::GRACE,

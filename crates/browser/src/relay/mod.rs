@@ -62,8 +62,6 @@ struct Shared {
 /// Why a relay has stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// A client sent `Browser.close`.
-    CloseRequested,
     /// The browser's end of the pipe has closed.
     PipeClosed,
     /// The browser has stopped answering.
@@ -135,6 +133,17 @@ impl Relay {
     /// Waits until the relay has stopped.
     pub async fn ended(&self) -> &Ending {
         self.0.ending.wait().await
+    }
+
+    /// Waits until a client has sent `Browser.close`. The browser goes on, so that it can be read.
+    pub async fn close_requested(&self) {
+        let mut closing = self.0.lock().driving.closing.subscribe();
+        let _ = closing.wait_for(|is_closing| *is_closing).await;
+    }
+
+    /// Whether one has.
+    pub fn is_close_requested(&self) -> bool {
+        *self.0.lock().driving.closing.borrow()
     }
 
     /// Since when no client has had a command under way; `None` while one has.

@@ -133,7 +133,9 @@ impl Router {
 
     /// Being watched or recorded does not keep a session from idling out.
     fn is_use(&self, client: ClientId) -> bool {
-        self.clients.get(&client).is_some_and(|state| state.role != Role::Screen)
+        self.clients
+            .get(&client)
+            .is_some_and(|state| matches!(state.role, Role::Client | Role::Service))
     }
 
     fn touch(&mut self, client: ClientId, now: Instant) {
@@ -232,8 +234,8 @@ impl Router {
         }
         match (command.kind, route.target) {
             (Kind::ClosesBrowser, _) => {
-                self.absorb(client, &command, now);
-                return self.end(Ending::CloseRequested);
+                self.driving.closing.send_replace(true);
+                return self.absorb(client, &command, now);
             }
             (Kind::Resumes, _) => self
                 .routes
@@ -303,7 +305,7 @@ impl Router {
             client.root.is_some()
                 && match client.role {
                     Role::Client => true,
-                    Role::Service => is_at_work(id),
+                    Role::Service | Role::Jar => is_at_work(id),
                     Role::Screen => self.driving.has_person(),
                 }
         };

@@ -25,6 +25,8 @@ pub enum Call {
     Files(FileCall),
     Human(HumanRequest),
     Code(Box<NewRun>),
+    Checkpoint,
+    Rollback(String),
     Close,
 }
 
@@ -54,6 +56,8 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
     let filename = parse(a["filename"].clone())?;
     Ok(match tool.name.trim_start_matches("browser_") {
         "close" => Call::Close,
+        "checkpoint" => Call::Checkpoint,
+        "rollback" => Call::Rollback(parse(a["id"].clone())?),
         "run_code" => Call::Code(parse(a)?),
         "request_human" => Call::Human(parse(a)?),
         "snapshot" => {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use axum::http::request::Parts;
-use glovebox_service::model::EndReason;
+use glovebox_service::model::{EndReason, NewSession};
 use glovebox_service::{AuthorizedSession, Error, Leash, RequestId};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -48,7 +48,7 @@ impl Handler {
     /// Calls take turns, in the order that the model made them.
     async fn call(
         &self,
-        Caller { who, origin, secrets }: &Caller,
+        Caller { who, origin, secrets, profile }: &Caller,
         call: Call,
         request_id: RequestId,
         context: &RequestContext<RoleServer>,
@@ -60,15 +60,20 @@ impl Handler {
             }
             return Ok(vec![ContentBlock::text("The browser is closed.")]);
         }
+        let wanted = NewSession {
+            secrets: Some(secrets.clone()),
+            profile: profile.clone(),
+            ..NewSession::default()
+        };
         let mut lost: Option<EndReason> = None;
         if let Some((session, _)) = &*held {
             lost = service.session(session).await?.end_reason;
         }
         let (session, _) = match held.take().filter(|_| lost.is_none()) {
             Some(running) => held.insert(running),
-            None => held.insert(
-                service.create_leashed(who, "mcp", secrets.clone(), request_id.clone()).await?,
-            ),
+            None => {
+                held.insert(service.create_leashed(who, "mcp", wanted, request_id.clone()).await?)
+            }
         };
         let notice =
             lost.map(|why| format!("The last browser ended ({why}), so this is a new, empty one."));

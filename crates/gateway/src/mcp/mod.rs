@@ -49,12 +49,14 @@ struct Caller {
     origin: Origin,
     /// What their browser and their code may use. The URL says so, and the model cannot.
     secrets: Vec<String>,
+    profile: Option<String>,
 }
 
 #[derive(serde::Deserialize)]
 struct Options {
     #[serde(default)]
     secrets: String,
+    profile: Option<String>,
 }
 
 #[derive(Clone)]
@@ -93,12 +95,12 @@ async fn answer(
     Key(who): Key,
     Reached(origin): Reached,
     Extension(mcp): Extension<Mcp>,
-    Params(Options { secrets }): Params<Options>,
+    Params(Options { secrets, profile }): Params<Options>,
     request: Request,
 ) -> Response {
     let secrets = secrets.split_terminator(',').map(Into::into).collect();
     let ((mut parts, body), caller) =
-        (request.into_parts(), Caller { who: who.clone(), origin, secrets });
+        (request.into_parts(), Caller { who: who.clone(), origin, secrets, profile });
     if let Ok(upgrade) = Upgrade::from_request_parts(&mut parts, &()).await {
         return over_websocket(&app, caller, upgrade, mcp.stop);
     }

@@ -129,6 +129,19 @@ pub async fn run(
         Call::Files(_) => {
             return Err(Error::Invalid("to write, give path and either text or base64".into()));
         }
+        Call::Checkpoint => {
+            let taken =
+                Box::pin(service.create_checkpoint(session, Default::default(), request_id))
+                    .await?;
+            let left_out = taken.left_out.iter().map(|what| format!("\nLeft out: {}", quote(what)));
+            format!("Saved the checkpoint {}.{}", taken.id, left_out.collect::<String>())
+        }
+        Call::Rollback(id) => {
+            service.roll_back(session, id, request_id.clone()).await?;
+            wording::snapshot(&json!(
+                service.snapshot(session, Default::default(), request_id).await?
+            ))
+        }
         Call::Close | Call::Human(_) | Call::Code(_) => String::new(),
     };
     Ok(vec![ContentBlock::text(text)])

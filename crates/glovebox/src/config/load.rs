@@ -11,7 +11,8 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 18] = [
+const SECTIONS: [&str; 19] = [
+    "saved",
     "audit",
     "secrets",
     "vault",

@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use self::code::{Exec, Tiers};
 pub use self::load::{load, table};
-pub use self::security::{Audit, Secrets, Vault};
+pub use self::security::{Audit, Saved, Secrets, Vault};
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};
 pub use self::viewer::{Recordings, Viewer};
@@ -44,6 +44,7 @@ pub struct Config {
     pub audit: Audit,
     pub secrets: Secrets,
     pub vault: Vault,
+    pub saved: Saved,
     pub tls: Tls,
     pub log: Log,
     pub sessions: Sessions,
@@ -74,6 +75,7 @@ impl Default for Config {
             audit: Audit::default(),
             secrets: Secrets::default(),
             vault: Vault::default(),
+            saved: Saved::default(),
             tls: Tls::default(),
             log: Log::default(),
             sessions: Sessions::default(),

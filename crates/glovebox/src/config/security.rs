@@ -1,4 +1,4 @@
-//! The settings of the audit log and of secrets.
+//! The settings of what is kept encrypted: audit payloads, secrets, profiles and checkpoints.
 
 use std::path::PathBuf;
 
@@ -39,4 +39,17 @@ pub struct Vault {
     pub url: Option<url::Url>,
     pub token_file: Option<PathBuf>,
     pub namespace: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Saved {
+    pub total_mb: Within<0, { 1 << 30 }>,
+    pub checkpoint_retention_s: Within<1, { 3660 * DAY }>,
+}
+
+impl Default for Saved {
+    fn default() -> Self {
+        Self { total_mb: Within(10_240), checkpoint_retention_s: Within(7 * DAY) }
+    }
 }

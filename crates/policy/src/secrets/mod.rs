@@ -89,7 +89,6 @@ pub struct Binding {
     #[schema(value_type = Vec<String>)]
     pub hosts: Vec<Pattern>,
     /// How it gets there.
-    #[schema(inline)]
     pub mode: Mode,
     /// The header that the proxy puts it in.
     pub header: Option<String>,
@@ -100,6 +99,7 @@ pub struct Binding {
 /// How a secret gets to its host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = SecretMode)]
 pub enum Mode {
     /// The proxy swaps it in. It never enters the sandbox.
     #[default]

@@ -20,7 +20,9 @@ const COLUMNS: [&str; 5] = ["t_ms", "cpu_ms", "memory_kb", "sent_bytes", "receiv
 /// Measures from when it is made.
 pub struct Meter {
     started: Instant,
+    /// The present sandbox's processor time when it was first read, and that of earlier ones.
     cpu_before: u64,
+    cpu_earlier: u64,
     /// What the sandbox has sent to the proxy, and received from it.
     traffic: Arc<[AtomicU64; 2]>,
     points: Mutex<Vec<[Option<u64>; COLUMNS.len()]>>,
@@ -30,7 +32,13 @@ impl Meter {
     pub fn new(sandbox: &dyn Sandbox) -> Self {
         let (cpu_before, (traffic, points)) =
             (sandbox.usage().cpu_ms.unwrap_or(0), Default::default());
-        Self { started: Instant::now(), cpu_before, traffic, points }
+        Self { started: Instant::now(), cpu_before, cpu_earlier: 0, traffic, points }
+    }
+
+    /// Goes on in another sandbox.
+    pub fn move_to(&mut self, sandbox: &dyn Sandbox) {
+        self.cpu_earlier = lock(&self.points).last().and_then(|[_, cpu, ..]| *cpu).unwrap_or(0);
+        self.cpu_before = sandbox.usage().cpu_ms.unwrap_or(0);
     }
 
     /// Counts a connection's bytes, and tells `moved` the sum of all so far.
@@ -65,7 +73,7 @@ impl Meter {
         let (usage, [sent, received]) = (sandbox.usage(), &*self.traffic);
         lock(&self.points).push([
             Some(self.started.elapsed().as_millis() as u64),
-            usage.cpu_ms.map(|total| total.saturating_sub(self.cpu_before)),
+            usage.cpu_ms.map(|total| self.cpu_earlier + total.saturating_sub(self.cpu_before)),
             usage.memory_bytes.map(|bytes| bytes >> 10),
             Some(sent.load(Relaxed)),
             Some(received.load(Relaxed)),

@@ -156,6 +156,19 @@ impl Files {
         Ok(())
     }
 
+    /// Gives `to` the files of `from`, and no others.
+    pub async fn copy(&self, from: &str, to: &str) -> Result<(), Error> {
+        let _ = self.remove_all(to).await;
+        for FileEntry { path, .. } in self.list(from).await? {
+            let path = FilePath::parse(&path)?;
+            // One that has been deleted meanwhile is no longer among them.
+            if let Ok((file, found)) = self.read(from, &path).await {
+                self.write(to, Place::Exactly(&path), Some(found.len()), file).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// The sessions that have a folder.
     pub fn sessions(&self) -> Vec<String> {
         let entries = std::fs::read_dir(&self.settings.folder).into_iter().flatten().flatten();

@@ -1,6 +1,7 @@
 //! The shapes that the API accepts and answers. Their comments are the OpenAPI descriptions.
 
 pub mod code;
+pub mod saved;
 pub mod security;
 mod viewing;
 
@@ -40,6 +41,15 @@ pub struct NewSession {
     /// The names of the secrets that it may use, by their placeholders.
     #[schema(max_items = 64)]
     pub secrets: Option<Vec<String>>,
+    /// Loads the stored profile of this name, or starts it, and saves it at the end.
+    pub profile: Option<String>,
+    /// Loads an earlier version of that.
+    #[schema(minimum = 1)]
+    pub profile_version: Option<u32>,
+    /// With `false`, the profile is only read.
+    pub save_profile: Option<bool>,
+    /// Starts as this checkpoint was. Its viewport, browser, network and secrets are the defaults.
+    pub from_checkpoint: Option<String>,
     /// Keeps a video of it.
     pub record: Option<bool>,
     /// The caller's own notes, at most 16 KiB as JSON.
@@ -164,6 +174,15 @@ pub struct Facts {
     /// The secrets that it may use.
     #[serde(default)]
     pub secrets: Vec<String>,
+    /// Its profile.
+    pub profile: Option<String>,
+    /// The version of that which it has loaded; null for a new one.
+    pub profile_version: Option<u32>,
+    /// Whether it saves its profile at the end.
+    #[serde(default)]
+    pub save_profile: bool,
+    /// The checkpoint that it has started from.
+    pub from_checkpoint: Option<String>,
     /// Whether it is recorded.
     #[serde(default)]
     pub record: bool,
@@ -233,6 +252,8 @@ pub enum EndReason {
     SandboxFailed,
     /// The server was stopped.
     ServerShutdown,
+    /// Only its connections have ended. It goes on in a new browser.
+    RolledBack,
     /// The server died while the session ran.
     ServerCrashed,
 }
@@ -290,6 +311,16 @@ pub enum Happening {
     },
     /// A secret went to a host: `mode` says how.
     SecretUsed { name: String, host: String, port: u16, mode: String, request_id: String },
+    /// Its profile has a new version.
+    ProfileSaved { name: String, version: u32, request_id: String },
+    /// Its profile keeps the version that it had.
+    ProfileNotSaved { name: String, rule: Option<String>, detail: String, request_id: String },
+    /// A checkpoint was taken.
+    CheckpointCreated { checkpoint_id: String, request_id: String },
+    /// It went back to a checkpoint.
+    RolledBack { checkpoint_id: String, request_id: String },
+    /// Some of a profile or a checkpoint could not be read from the browser, or given to it.
+    StateLeftOut { detail: String },
     /// The recording's first frame.
     RecordingStarted {},
     /// The recording ended before the session did.

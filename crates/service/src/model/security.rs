@@ -22,6 +22,8 @@ pub enum KeyScope {
     Tools,
     /// Store and delete secrets.
     Secrets,
+    /// Import, export and delete profiles.
+    Profiles,
     /// Read the audit log.
     Audit,
     /// Read its payloads, and replay them.
@@ -92,7 +94,6 @@ pub struct NewSecret {
     pub hosts: Vec<Pattern>,
     /// How it gets there: through the proxy by default.
     #[serde(default)]
-    #[schema(inline)]
     pub mode: Mode,
     /// The header that the proxy puts it in: `Authorization` by default.
     pub header: Option<String>,

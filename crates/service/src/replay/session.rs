@@ -23,7 +23,8 @@ const SETTLE: Duration = Duration::from_secs(1);
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// The records of what no replay repeats, and what is said of each.
-const UNREPEATED: [(&str, &str); 3] = [
+const UNREPEATED: [(&str, &str); 4] = [
+    ("rolled_back", "its rollbacks are not replayed"),
     ("cdp_action", "what was done over CDP is not replayed"),
     ("control_taken", "what a person did is not replayed"),
     ("run_started", "its code is not run again; each run can be replayed by itself"),
@@ -61,6 +62,11 @@ impl Rerun<'_> {
             browser: Some(facts.browser),
             network: Some(facts.network),
             secrets: Some(facts.secrets),
+            // A profile that was new then has content now.
+            profile: facts.profile_version.and(facts.profile),
+            profile_version: facts.profile_version,
+            save_profile: facts.profile_version.map(|_| false),
+            from_checkpoint: facts.from_checkpoint,
             metadata: Some([("replay_of".into(), id.into())].into_iter().collect()),
             ..NewSession::default()
         };

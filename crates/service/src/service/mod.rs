@@ -5,6 +5,7 @@ mod auditing;
 mod browsing;
 mod code;
 mod lifecycle;
+mod owner;
 mod pruning;
 mod security;
 mod tools;
@@ -19,7 +20,7 @@ use glovebox_policy::tenant::DEFAULT;
 use glovebox_sandbox::{Backend, MissingLayer, Pool, guest};
 use glovebox_store::{Keyring, Store};
 use serde_json::json;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -50,17 +51,21 @@ use crate::{
 pub struct Service(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
-    settings: Settings,
+    pub settings: Settings,
     backend: Arc<dyn Backend>,
     pub egress: Egress,
-    records: Records,
+    pub records: Records,
     pub files: Arc<Files>,
     studio: Arc<Studio>,
     pub workshop: Workshop,
     access: Access,
     tenants: Tenants,
     pub audit: Audit,
-    keyring: Keyring,
+    pub keyring: Keyring,
+    /// Keeps the versions of profiles in one order.
+    pub saving: Semaphore,
+    /// Read while a checkpoint has files and no record yet, and written to delete such files.
+    pub checkpointing: RwLock<()>,
     pub safe: Arc<Safe>,
     admission: Admission,
     /// Bounds the starts of sandboxes that are under way.
@@ -138,6 +143,8 @@ impl Service {
             admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
             live: Mutex::default(),
             protocol: OnceCell::new(),
+            saving: Semaphore::new(1),
+            checkpointing: RwLock::new(()),
             stopping: CancellationToken::new(),
             sessions: TaskTracker::new(),
             settings,
@@ -278,7 +285,7 @@ impl Service {
         &self,
         who: &KeyHolder,
         client: &str,
-        secrets: Vec<String>,
+        wanted: NewSession,
         request_id: RequestId,
     ) -> Result<(AuthorizedSession, Leash), Error> {
         let Settings { timeout_s, idle_timeout_s, .. } = self.0.settings;
@@ -288,8 +295,7 @@ impl Service {
             timeout_s: Some(max_timeout_s),
             idle_timeout_s: Some(timeout_s.max(idle_timeout_s).min(max_timeout_s)),
             metadata: Some([("client".into(), client.into())].into_iter().collect()),
-            secrets: Some(secrets),
-            ..NewSession::default()
+            ..wanted
         };
         let (session, _, leash) = self.0.create(who, request, request_id).await?;
         Ok((who.session(&session.id)?, leash))
@@ -342,13 +348,17 @@ impl Service {
         session: &AuthorizedSession,
         request_id: RequestId,
     ) -> Result<(), Error> {
-        let Some(live) = self.0.if_running(session).await? else { return Ok(()) };
-        live.request_stop(End {
-            request_id,
-            by: Some(session.key.id().into()),
-            ..End::new(EndReason::Deleted, "it was deleted")
-        });
-        live.ended.wait().await;
+        while let Some(live) = self.0.if_running(session).await? {
+            live.request_stop(End {
+                request_id: request_id.clone(),
+                by: Some(session.key.id().into()),
+                ..End::new(EndReason::Deleted, "it was deleted")
+            });
+            // A browser that ends in a rollback has a successor, which then stops too.
+            if live.ended.wait().await.reason != EndReason::RolledBack {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -369,7 +379,7 @@ impl Service {
 }
 
 impl Inner {
-    fn live(&self) -> MutexGuard<'_, HashMap<String, Arc<Live>>> {
+    pub fn live(&self) -> MutexGuard<'_, HashMap<String, Arc<Live>>> {
         lock(&self.live)
     }
 

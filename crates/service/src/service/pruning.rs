@@ -28,12 +28,19 @@ impl Inner {
         let Self { files, workshop, records: crate::records::Records { store, .. }, .. } = self;
         let ago = |time: Duration| Timestamp::now().as_millisecond() - time.as_millis() as i64;
         workshop.forget(files.settings.retention);
-        for id in files.sessions().into_iter().filter(|id| !workshop.knows(id)) {
+        for id in files
+            .sessions()
+            .into_iter()
+            .filter(|id| !workshop.knows(id) && !crate::saved::is_checkpoint(id))
+        {
             if let Ok(false) = store.is_recent(&id, ago(files.settings.retention)).await
                 && let Err(error) = files.remove_all(&id).await
             {
                 tracing::error!(%error, session = id, "old files could not be deleted");
             }
+        }
+        if let Err(error) = self.prune_checkpoints().await {
+            tracing::error!(?error, "old checkpoints could not be deleted");
         }
         self.studio.prune().await;
         if let Err(error) = store.prune(ago(self.settings.retention)).await {

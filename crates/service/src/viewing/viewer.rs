@@ -17,7 +17,7 @@ use super::control::{Person, Room};
 use super::messages::{Driver, FromViewer, Outgoing, ToViewer, is_listed};
 use super::{Show, Studio};
 use crate::access::{Crossing, Key};
-use crate::model::{Link, LinkAccess};
+use crate::model::{EndReason, Link, LinkAccess};
 use crate::session::Live;
 use crate::{Error, FilePath, LinkHolder, RequestId};
 
@@ -92,7 +92,13 @@ impl Viewer {
             _ = self.key.lapsed() => Error::LinkExpired,
             Err(why) = self.talk(inbox, &outbox) => why,
         };
-        Outgoing::json(&ToViewer::closed(&why))
+        match why {
+            // Without a last word, the viewer connects again and finds the new browser.
+            Error::Ended(EndReason::RolledBack) => {
+                Outgoing::json(&ToViewer::Events { items: Vec::new() })
+            }
+            why => Outgoing::json(&ToViewer::closed(&why)),
+        }
     }
 
     async fn talk(

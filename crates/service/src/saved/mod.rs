@@ -1,0 +1,117 @@
+//! What outlasts a browser: profiles and checkpoints.
+
+mod checkpoints;
+mod import;
+mod merge;
+mod profiles;
+
+use std::time::Duration;
+
+use glovebox_browser::jar::{Jar, Storage};
+
+pub use self::checkpoints::{Content, is_checkpoint};
+use crate::model::NewSession;
+use crate::model::security::KeyScope;
+use crate::service::Inner;
+use crate::{Error, KeyHolder};
+
+/// The most versions of profiles and checkpoints that a tenant has, together.
+const MAX_SAVED: i64 = 100_000;
+
+/// What the operator decides about them.
+#[derive(Clone, Debug)]
+pub struct SavedSettings {
+    /// The most bytes of each tenant's.
+    pub total_bytes: u64,
+    /// How long a checkpoint is kept.
+    pub checkpoint_retention: Duration,
+}
+
+/// What a new session starts with.
+pub enum Heritage {
+    Nothing,
+    /// `version` is `None` for a profile that is new.
+    Profile {
+        version: Option<u32>,
+        storage: Storage,
+        is_saved: bool,
+    },
+    Checkpoint(Box<Content>),
+}
+
+impl Inner {
+    /// Loads what `request` names. A checkpoint fills in what that leaves open.
+    pub async fn heritage(
+        &self,
+        who: &KeyHolder,
+        request: &mut NewSession,
+    ) -> Result<Heritage, Error> {
+        let tenant = who.tenant_for(KeyScope::Sessions)?;
+        match (&request.profile, &request.from_checkpoint) {
+            (Some(name), None) => {
+                self.await_saves(tenant, name).await;
+                let (found, is_saved) = (
+                    self.profile(tenant, name, request.profile_version).await?,
+                    request.save_profile != Some(false),
+                );
+                if found.is_none() && (request.profile_version.is_some() || !is_saved) {
+                    return Err(Error::Unknown("profile, or version of it"));
+                }
+                let (version, storage) = found.unzip();
+                Ok(Heritage::Profile { version, storage: storage.unwrap_or_default(), is_saved })
+            }
+            (None, Some(id)) => {
+                let content = self.checkpoint(tenant, id).await?.1;
+                request.viewport.get_or_insert(content.facts.viewport);
+                request.browser.get_or_insert(content.facts.browser);
+                request.network.get_or_insert_with(|| content.facts.network.clone());
+                request.secrets.get_or_insert_with(|| content.facts.secrets.clone());
+                Ok(Heritage::Checkpoint(content.into()))
+            }
+            _ => Ok(Heritage::Nothing),
+        }
+    }
+
+    async fn check_has_room(&self, tenant: &str, more: u64) -> Result<(), Error> {
+        let ((count, bytes), most) =
+            (self.records.store.saved(tenant).await?, self.settings.saved.total_bytes);
+        match count < MAX_SAVED && bytes as u64 + more <= most {
+            true => Ok(()),
+            false => Err(Error::OverSaved(format!(
+                "{} MiB, in {MAX_SAVED} versions and checkpoints",
+                most >> 20
+            ))),
+        }
+    }
+}
+
+impl Heritage {
+    /// Puts it into a browser that nobody has used. Answers what that did not take.
+    pub async fn pour(&mut self, jar: &Jar) -> Result<Vec<String>, Error> {
+        Ok(match self {
+            Self::Nothing => Vec::new(),
+            Self::Checkpoint(content) => {
+                jar.fill(std::mem::take(&mut content.storage), &content.tabs).await?
+            }
+            Self::Profile { storage, .. } => {
+                let left_out = jar.fill(storage.clone(), &[]).await?;
+                // The browser tidies what it is given, which must not count as the session's doing.
+                storage.cookies = jar.cookies().await?;
+                left_out
+            }
+        })
+    }
+
+    pub fn profile_version(&self) -> Option<u32> {
+        if let Self::Profile { version, .. } = self { *version } else { None }
+    }
+
+    /// What a profile's end is compared with, and what is still to do of a checkpoint.
+    pub fn split(self) -> (Option<Storage>, Option<Box<Content>>) {
+        match self {
+            Self::Profile { storage, is_saved: true, .. } => (Some(storage), None),
+            Self::Checkpoint(content) => (None, Some(content)),
+            _ => (None, None),
+        }
+    }
+}

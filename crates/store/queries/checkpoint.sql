@@ -1,0 +1,5 @@
+SELECT
+    session_id,
+    sealed
+FROM checkpoints
+WHERE tenant = ?1 AND id = ?2;

@@ -1,0 +1,2 @@
+SELECT 1 FROM checkpoints
+WHERE id = ?1;

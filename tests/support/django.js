@@ -1,0 +1,31 @@
+// Django's admin: a real application to log in to.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+
+import { inCheckout } from "./sdk.js";
+import { scratch } from "./server.js";
+
+export class Django {
+  /** It runs until the process ends. */
+  static async start() {
+    const args = [inCheckout("tests/support/admin.py"), join(scratch(), "admin.db")];
+    const child = spawn(inCheckout("target/python/bin/python"), args, {
+      stdio: ["ignore", "pipe", "ignore"],
+    });
+    process.on("exit", () => child.kill());
+    const [port] = await Promise.race([once(child.stdout, "data"), once(child.stdout, "end")]);
+    if (!port) throw new Error("Django did not start; `cargo xtask test` installs it");
+    child.stdout.destroy();
+    child.unref();
+    const host = `127.0.0.1:${Number(String(port))}`;
+    return Object.assign(new Django(), { host, url: `http://${host}/admin/` });
+  }
+
+  async logIn(agent) {
+    await agent.act({ type: "navigate", url: this.url });
+    await agent.act({ type: "type", ref: "#id_username", text: "admin" });
+    await agent.act({ type: "type", ref: "#id_password", text: "admin", submit: true });
+  }
+}
