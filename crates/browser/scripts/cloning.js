@@ -21,7 +21,8 @@ const WORDS = { undefined, null: null, NaN, Infinity, "-Infinity": -Infinity, "-
 
 /** @type {(buffer: ArrayBufferLike, start?: number, length?: number) => string} */
 function toBase64(buffer, start, length) {
-  const [bytes, parts] = [new Uint8Array(buffer, start, length), []];
+  const bytes = new Uint8Array(buffer, start, length);
+  const parts = [];
   for (let at = 0; at < bytes.length; at += 8192)
     parts.push(String.fromCharCode(...bytes.subarray(at, at + 8192)));
   return btoa(parts.join(""));
@@ -112,10 +113,8 @@ export async function decode(given, met = []) {
 
 /** @type {(given: any[], met: unknown[]) => Promise<unknown>} */
 async function decodeList([kind, ...given], met) {
-  const [whole, parts] = [
-    /** @type {any} */ ({ a: [], s: new Set(), m: new Map(), o: {} })[kind],
-    [],
-  ];
+  const whole = /** @type {any} */ ({ a: [], s: new Set(), m: new Map(), o: {} })[kind];
+  const parts = [];
   met.push(whole);
   for (const part of given) parts.push(await decode(part, met));
   for (const [at, value] of parts.entries()) {

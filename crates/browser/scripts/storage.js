@@ -60,7 +60,8 @@ export function writeTab(items) {
 }
 
 export async function readOrigin() {
-  const [databases, tally] = [[], { skipped: 0 }];
+  const databases = [];
+  const tally = { skipped: 0 };
   for (const name of (await indexedDB.databases()).map((known) => `${known.name}`).sort()) {
     databases.push(await readDatabase(name, tally));
   }
@@ -82,10 +83,8 @@ async function readDatabase(name, tally) {
       const indexes = [...store.indexNames]
         .map((one) => store.index(one))
         .map((index) => ({ ...keyed(index), multiEntry: index.multiEntry, unique: index.unique }));
-      const [[keys, values], records] = [
-        await Promise.all([done(store.getAllKeys()), done(store.getAll())]),
-        [],
-      ];
+      const [keys, values] = await Promise.all([done(store.getAllKeys()), done(store.getAll())]);
+      const records = [];
       for (const [at, value] of values.entries()) {
         try {
           records.push({

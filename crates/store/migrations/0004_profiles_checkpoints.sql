@@ -11,7 +11,7 @@ CREATE TABLE profiles (
     PRIMARY KEY (tenant, profile_name, revision)
 );
 
--- A checkpoint's files are in a folder that has its id. They count in its bytes.
+-- Its files are in a folder that has its id. They count in its bytes.
 CREATE TABLE checkpoints (
     id TEXT PRIMARY KEY,
     tenant TEXT NOT NULL,
