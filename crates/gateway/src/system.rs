@@ -46,8 +46,23 @@ pub fn openapi() -> String {
             operation["responses"]["default"] = json!({"$ref": "#/components/responses/Problem"});
         }
     }
+    widen_unsigned(&mut document);
     // The router's mark for a parameter that spans slashes is not OpenAPI's.
     format!("{document:#}\n").replace("{*path}", "{path}")
+}
+
+/// utoipa calls a `u32` an `int32` that is not negative, which leaves out half of them.
+fn widen_unsigned(schema: &mut Value) {
+    if schema["format"] == "int32"
+        && schema["minimum"].as_f64().is_some_and(|least| least >= 0.0)
+        && schema.get("maximum").is_none()
+    {
+        (schema["format"], schema["maximum"]) = ("int64".into(), u32::MAX.into());
+    }
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(widen_unsigned),
+        other => members(other).for_each(widen_unsigned),
+    }
 }
 
 fn members(object: &mut Value) -> impl Iterator<Item = &mut Value> {
