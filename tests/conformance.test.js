@@ -145,6 +145,7 @@ test("once a session is deleted, nothing of it is left", async () => {
   const processes = server.processes().slice(1);
   await server.end(main.session);
   assert.deepEqual(survivors(processes), []);
-  assert.deepEqual(server.footprint(), { sandboxes: 0, cgroups: 0, files: 2 });
+  const files = ["cgroups", "folders", "launcher.lock"];
+  assert.deepEqual(server.footprint(), { sandboxes: 0, cgroups: 0, files });
   assert.equal((await main.cdp.closed).code, 1000);
 });

@@ -283,7 +283,7 @@ export class Server {
     return {
       sandboxes: this.sandboxes().length,
       cgroups: this.cgroups().flatMap(folders).length,
-      files: readdirSync(join(this.dataDir, "run"), { recursive: true }).length,
+      files: readdirSync(join(this.dataDir, "run"), { recursive: true }).sort(),
     };
   }
 
