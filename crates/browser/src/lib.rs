@@ -8,7 +8,9 @@ mod launch;
 mod link;
 pub mod page;
 mod relay;
+pub mod render;
 pub mod screen;
+pub mod settings;
 pub mod tabs;
 pub mod trust;
 

@@ -1,7 +1,8 @@
 //! The routes that open a CDP WebSocket.
 
 use axum::Extension;
-use axum::extract::State;
+use axum::extract::{FromRequestParts, State};
+use axum::http::request::Parts;
 use axum::response::Response;
 use glovebox_browser::Scope;
 use glovebox_service::RequestId;
@@ -14,8 +15,9 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{ForSession, Key};
+use crate::compat::browserless;
 use crate::discovery::{Discovered, TargetId};
-use crate::input::Params;
+use crate::input::{Params, parse_query};
 use crate::problem::Problem;
 use crate::socket::Upgrade;
 
@@ -54,6 +56,30 @@ pub struct Options {
     save_profile: Option<bool>,
     /// The checkpoint that it starts from.
     from_checkpoint: Option<String>,
+    /// A language tag such as `de-DE`.
+    locale: Option<String>,
+    /// An IANA name such as `Europe/Berlin`.
+    timezone: Option<String>,
+    /// The `User-Agent`.
+    user_agent: Option<String>,
+    /// Device pixels for each CSS pixel.
+    device_scale: Option<f64>,
+    /// The kinds of request that fail, separated by commas.
+    block: Option<String>,
+}
+
+/// The session that a query asks for, with [`Options`] or with Browserless's.
+pub struct Wanted(pub NewSession);
+
+impl FromRequestParts<App> for Wanted {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let Params(pairs) = Params::from_request_parts(parts, app).await?;
+        let query = serde_urlencoded::to_string(browserless::translate(pairs)?)
+            .map_err(Problem::invalid)?;
+        parse_query::<Options>(&query)?.try_into().map(Self)
+    }
 }
 
 impl TryFrom<Options> for NewSession {
@@ -72,6 +98,11 @@ impl TryFrom<Options> for NewSession {
             profile,
             save_profile,
             from_checkpoint,
+            locale,
+            timezone,
+            user_agent,
+            device_scale,
+            block,
         } = options;
         let size = |text: String| {
             let (width, height) = text.split_once('x')?;
@@ -84,7 +115,17 @@ impl TryFrom<Options> for NewSession {
         let list = |text: Option<String>| {
             json!(text.iter().flat_map(|t| t.split(',')).collect::<Vec<_>>())
         };
+        let has_settings = device_scale.is_some()
+            || [&locale, &timezone, &user_agent, &block].iter().any(|one| one.is_some());
+        let settings = json!({
+            "locale": locale,
+            "timezone": timezone,
+            "user_agent": user_agent,
+            "device_scale": device_scale,
+            "block": list(block),
+        });
         let body = json!({
+            "settings": has_settings.then_some(settings),
             "timeout_s": timeout_s,
             "idle_timeout_s": idle_timeout_s,
             "browser": browser,
@@ -105,14 +146,14 @@ impl TryFrom<Options> for NewSession {
 /// A browser-level CDP WebSocket. The session ends with the connection.
 #[utoipa::path(get, path = "/", tag = "cdp", params(Options),
     responses((status = 101, description = "`Glovebox-Session-Id` names the session")))]
-async fn connect_to_create(
+pub async fn connect_to_create(
     State(app): State<App>,
     Key(who): Key,
     Extension(request_id): Extension<RequestId>,
-    Params(options): Params<Options>,
+    Wanted(request): Wanted,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
-    let connection = app.service.create_and_connect(&who, options.try_into()?, request_id).await?;
+    let connection = app.service.create_and_connect(&who, request, request_id).await?;
     Ok(upgrade.accept(&app, connection))
 }
 

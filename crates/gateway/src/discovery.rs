@@ -7,7 +7,6 @@ use axum::response::IntoResponse;
 use axum::routing::{get, put};
 use axum::{Json, Router};
 use glovebox_browser::tabs;
-use glovebox_service::model::NewSession;
 use glovebox_service::{AuthorizedSession, Caller, Error};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -16,8 +15,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::{Anyone, split_query};
-use crate::cdp::Options;
-use crate::input::Params;
+use crate::cdp::{Options, Wanted};
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::{App, Origin};
@@ -131,8 +129,8 @@ async fn version(
             (app.service.tabs(&session).await?.version().clone(), app.cdp_url(&origin, &session))
         }
         None => {
-            let Params::<Options>(options) = Params::from_request_parts(&mut parts, &app).await?;
-            app.service.check(&caller.key_holder()?, NewSession::try_from(options)?)?;
+            let Wanted(request) = Wanted::from_request_parts(&mut parts, &app).await?;
+            app.service.check(&caller.key_holder()?, request)?;
             let query = parts.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
             (app.service.browser_version().clone(), origin.websocket(&format!("/{query}")))
         }

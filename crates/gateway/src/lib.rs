@@ -6,6 +6,7 @@ mod auth;
 mod browsing;
 mod cdp;
 mod code;
+mod compat;
 mod discovery;
 mod files;
 mod input;
@@ -78,6 +79,7 @@ pub async fn serve(
     let app = App { service, settings: Arc::new(settings), connections: TaskTracker::new() };
     let router = Router::from(routes())
         .merge(discovery::aliases())
+        .merge(compat::routes())
         .merge(pages::routes())
         .merge(mcp::routes(&app, &stop))
         .fallback(async || {

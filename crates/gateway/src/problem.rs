@@ -53,6 +53,12 @@ impl Problem {
         }
     }
 
+    /// Refuses an option of another service's.
+    pub fn unsupported(option: impl std::fmt::Display) -> Self {
+        let detail = format!("Glovebox does not have {option}");
+        Self::new(StatusCode::BAD_REQUEST, "unsupported_option", detail)
+    }
+
     pub fn invalid(detail: impl ToString) -> Self {
         Error::Invalid(detail.to_string()).into()
     }

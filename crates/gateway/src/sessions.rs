@@ -100,7 +100,12 @@ impl App {
         origin.websocket(&format!("/v1/sessions/{id}/cdp?token={token}"))
     }
 
-    fn with_urls(&self, origin: &Origin, proof: &AuthorizedSession, session: Session) -> Session {
+    pub fn with_urls(
+        &self,
+        origin: &Origin,
+        proof: &AuthorizedSession,
+        session: Session,
+    ) -> Session {
         let cdp_url = (session.state == model::State::Running && proof.may_use_cdp())
             .then(|| self.cdp_url(origin, proof));
         let viewer_url =

@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use glovebox_browser::downloads::{News, Watcher};
 use glovebox_browser::jar::Jar;
+use glovebox_browser::settings::Applied;
 use glovebox_browser::{Flavor, Relay, tabs};
 use glovebox_protocol::{Exit, Launch};
 use glovebox_sandbox::{Backend, MissingLayer, Sandbox, Stock, guest};
@@ -24,6 +25,8 @@ pub struct Running {
     pub downloads: (Watcher, mpsc::Receiver<News>),
     pub relay: Relay,
     pub jar: Jar,
+    /// Keeps its session's settings in force.
+    pub settings: Option<Applied>,
     pub version: tabs::Version,
 }
 
@@ -75,9 +78,14 @@ impl Browsers {
             Watcher::start(&relay),
             jar
         ) {
-            Ok((version, downloads, jar)) => {
-                Ok(Running { sandbox: sandbox.into(), downloads, relay, jar, version })
-            }
+            Ok((version, downloads, jar)) => Ok(Running {
+                sandbox: sandbox.into(),
+                downloads,
+                relay,
+                jar,
+                settings: None,
+                version,
+            }),
             Err(error) => Err(Error::StartFailed(match autopsy(&*sandbox).await {
                 _ if sandbox.limit_hits().memory > 0 => "it needs a higher limits.memory_mb".into(),
                 _ if sandbox.limit_hits().processes > 0 => {

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use glovebox_browser::settings::PageSettings;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::secrets::check_name;
 use glovebox_policy::tenant::Limits;
@@ -21,6 +22,7 @@ pub struct Plan {
     pub idle_timeout_s: u32,
     pub browser: Browser,
     pub viewport: Viewport,
+    pub settings: PageSettings,
     pub network: SessionRules,
     pub secrets: Vec<String>,
     pub profile: Option<String>,
@@ -49,6 +51,8 @@ impl Plan {
         let viewport = request.viewport.unwrap_or(Viewport { width, height });
         within("viewport.width", viewport.width, VIEWPORT_SIDE)?;
         within("viewport.height", viewport.height, VIEWPORT_SIDE)?;
+        let pages = request.settings.unwrap_or_default();
+        pages.check().map_err(|problem| Error::Invalid(format!("settings.{problem}")))?;
         if let Some(name) = &request.profile {
             check_name(name).map_err(|problem| Error::Invalid(format!("profile: {problem}")))?;
             if request.from_checkpoint.is_some() {
@@ -69,6 +73,7 @@ impl Plan {
             )?,
             browser: request.browser.unwrap_or(settings.default_browser),
             viewport,
+            settings: pages,
             network: request.network.unwrap_or_default(),
             secrets: request.secrets.unwrap_or_default(),
             limits,

@@ -50,12 +50,15 @@ impl Records {
         who: &KeyHolder,
         query: SessionQuery,
     ) -> Result<Page<Session>, Error> {
-        let (limit, before) = (limit(query.limit)?, cursor(query.cursor)?.unwrap_or(i64::MAX));
+        let (tenant, limit) = (who.tenant_for(KeyScope::Sessions)?, limit(query.limit)?);
+        let last = match &query.cursor {
+            Some(id) => self.store.session(tenant, id).await?.map(|row| row.seq),
+            None => Some(i64::MAX),
+        };
+        let before = last.map_or_else(|| cursor(query.cursor), |seq| Ok(Some(seq)))?;
         let ended = query.state.map(|state| state == State::Ended);
-        let rows = self
-            .store
-            .sessions(who.tenant_for(KeyScope::Sessions)?, ended, before, limit + 1)
-            .await?;
+        let rows =
+            self.store.sessions(tenant, ended, before.unwrap_or(i64::MAX), limit + 1).await?;
         page(rows, limit, |row| row.seq, to_session)
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use glovebox_browser::jar::Jar;
 use glovebox_browser::page::Pages;
 use glovebox_browser::screen::Line;
+use glovebox_browser::settings::Applied;
 use glovebox_browser::{Ending, Relay, tabs};
 use glovebox_egress::Proxy;
 use glovebox_policy::Isolation;
@@ -101,6 +102,7 @@ pub struct Live {
     pub lasting: Arc<Lasting>,
     pub relay: Relay,
     pub jar: Jar,
+    _settings: Option<Applied>,
     pub version: tabs::Version,
     pub clients: Arc<Semaphore>,
     pub transfers: Transfers,
@@ -128,7 +130,7 @@ impl std::ops::Deref for Live {
 impl Live {
     pub fn new(
         lasting: Arc<Lasting>,
-        Running { sandbox, downloads, relay, jar, version }: Running,
+        Running { sandbox, downloads, relay, jar, settings, version }: Running,
         files: Arc<Files>,
     ) -> (Arc<Self>, Inbox) {
         let (owner, journal) =
@@ -145,6 +147,7 @@ impl Live {
             lasting,
             relay,
             jar,
+            _settings: settings,
             version,
             transfers,
             pages: OnceCell::new(),

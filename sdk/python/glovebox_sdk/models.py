@@ -296,6 +296,12 @@ class ForwardStep(TypedDict):
     timeout_ms: NotRequired[int | None]
 
 
+class Geolocation(TypedDict):
+    accuracy: NotRequired[float]
+    latitude: float
+    longitude: float
+
+
 class HoverStep(TypedDict):
     ref: NotRequired[str | None]
     type: Literal["hover"]
@@ -562,6 +568,9 @@ class ResourceLimitEvent(TypedDict):
     rule: str
     type: Literal["resource_limit"]
     time: str
+
+
+ResourceType: TypeAlias = Literal["image", "media", "font", "stylesheet", "script"]
 
 
 class Rollback(TypedDict):
@@ -946,29 +955,6 @@ Event: TypeAlias = (
 )
 
 
-class Facts(TypedDict):
-    backend: str
-    browser: Browser
-    browser_version: str
-    emulated: bool
-    expires_at: str
-    from_checkpoint: NotRequired[str | None]
-    idle_timeout_s: int
-    image: NotRequired[str | None]
-    isolation: Isolation
-    metadata: dict[str, Any]
-    missing_layers: list[MissingLayer]
-    network: NetworkRules
-    profile: NotRequired[str | None]
-    profile_version: NotRequired[int | None]
-    record: NotRequired[bool]
-    save_profile: NotRequired[bool]
-    secrets: NotRequired[list[str]]
-    start: Start
-    timeout_s: int
-    viewport: Viewport
-
-
 class HandBack(TypedDict):
     note: NotRequired[str | None]
     outcome: HumanOutcome
@@ -1018,22 +1004,6 @@ class NewSecret(TypedDict):
     value: str
 
 
-class NewSession(TypedDict):
-    browser: NotRequired[Browser | None]
-    from_checkpoint: NotRequired[str | None]
-    idle_timeout_s: NotRequired[int | None]
-    metadata: NotRequired[dict[str, Any] | None]
-    min_isolation: NotRequired[Isolation | None]
-    network: NotRequired[NetworkRules | None]
-    profile: NotRequired[str | None]
-    profile_version: NotRequired[int | None]
-    record: NotRequired[bool | None]
-    save_profile: NotRequired[bool | None]
-    secrets: NotRequired[list[str] | None]
-    timeout_s: NotRequired[int | None]
-    viewport: NotRequired[Viewport | None]
-
-
 class Outcome(TypedDict):
     changes: str
     dialog: NotRequired[Dialog | None]
@@ -1044,6 +1014,16 @@ class Outcome(TypedDict):
     tabs: NotRequired[list[Tab] | None]
     title: str
     url: str
+
+
+class PageSettings(TypedDict):
+    block: NotRequired[list[ResourceType]]
+    device_scale: NotRequired[float | None]
+    geolocation: NotRequired[Geolocation | None]
+    headers: NotRequired[dict[str, str]]
+    locale: NotRequired[str | None]
+    timezone: NotRequired[str | None]
+    user_agent: NotRequired[str | None]
 
 
 class Run(TypedDict):
@@ -1099,6 +1079,7 @@ class Session(TypedDict):
     record: NotRequired[bool]
     save_profile: NotRequired[bool]
     secrets: NotRequired[list[str]]
+    settings: NotRequired[PageSettings]
     start: Start
     timeout_s: int
     viewport: Viewport
@@ -1173,3 +1154,44 @@ class Declaration(TypedDict):
     secrets: NotRequired[list[str]]
     tier: NotRequired[Level | None]
     timeout_s: NotRequired[int | None]
+
+
+class Facts(TypedDict):
+    backend: str
+    browser: Browser
+    browser_version: str
+    emulated: bool
+    expires_at: str
+    from_checkpoint: NotRequired[str | None]
+    idle_timeout_s: int
+    image: NotRequired[str | None]
+    isolation: Isolation
+    metadata: dict[str, Any]
+    missing_layers: list[MissingLayer]
+    network: NetworkRules
+    profile: NotRequired[str | None]
+    profile_version: NotRequired[int | None]
+    record: NotRequired[bool]
+    save_profile: NotRequired[bool]
+    secrets: NotRequired[list[str]]
+    settings: NotRequired[PageSettings]
+    start: Start
+    timeout_s: int
+    viewport: Viewport
+
+
+class NewSession(TypedDict):
+    browser: NotRequired[Browser | None]
+    from_checkpoint: NotRequired[str | None]
+    idle_timeout_s: NotRequired[int | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    min_isolation: NotRequired[Isolation | None]
+    network: NotRequired[NetworkRules | None]
+    profile: NotRequired[str | None]
+    profile_version: NotRequired[int | None]
+    record: NotRequired[bool | None]
+    save_profile: NotRequired[bool | None]
+    secrets: NotRequired[list[str] | None]
+    settings: NotRequired[PageSettings | None]
+    timeout_s: NotRequired[int | None]
+    viewport: NotRequired[Viewport | None]

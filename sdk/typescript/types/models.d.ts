@@ -103,6 +103,8 @@ export type Event =
   | StreamFailedEvent
   | ResourceLimitEvent
   | EventsTruncatedEvent;
+/** What a request is for. */
+export type ResourceType = "image" | "media" | "font" | "stylesheet" | "script";
 /** What became of a request for a person. */
 export type HumanOutcome = "handed_back" | "disconnected" | "in_control" | "timeout";
 /** What a link lets a person do. */
@@ -160,6 +162,7 @@ export interface Models {
   FillStep?: FillStep;
   Finding?: Finding;
   ForwardStep?: ForwardStep;
+  Geolocation?: Geolocation;
   HandBack?: HandBack;
   Handler?: Handler;
   HoverStep?: HoverStep;
@@ -195,6 +198,7 @@ export interface Models {
   NewSession?: NewSession;
   Node?: Node;
   Outcome?: Outcome;
+  PageSettings?: PageSettings;
   Presence?: Presence;
   PressStep?: PressStep;
   Problem?: Problem;
@@ -207,6 +211,7 @@ export interface Models {
   Replay?: Replay;
   ResizeStep?: ResizeStep;
   ResourceLimitEvent?: ResourceLimitEvent;
+  ResourceType?: ResourceType;
   Rollback?: Rollback;
   RolledBackEvent?: RolledBackEvent;
   Run?: Run;
@@ -1075,6 +1080,7 @@ export interface Facts {
   save_profile?: boolean;
   /** The secrets that it may use. */
   secrets?: string[];
+  settings?: PageSettings;
   start: Start;
   /** Its lifetime. */
   timeout_s: number;
@@ -1097,6 +1103,33 @@ export interface NetworkRules {
    * @maxItems 1024
    */
   deny?: string[];
+}
+/** What a session's pages find, and what their requests carry. */
+export interface PageSettings {
+  /** The kinds of request that fail. */
+  block?: ResourceType[];
+  /** Device pixels for each CSS pixel. It takes a cold start. */
+  device_scale?: number | null;
+  geolocation?: Geolocation | null;
+  /** Added to every request, to every host. A session shows only their names. */
+  headers?: {
+    [k: string]: string;
+  };
+  /** A language tag such as `de-DE`, for `Accept-Language`, `navigator.language` and `Intl`. */
+  locale?: string | null;
+  /** An IANA name such as `Europe/Berlin`. */
+  timezone?: string | null;
+  /** The `User-Agent`. */
+  user_agent?: string | null;
+}
+/** A place. */
+export interface Geolocation {
+  /** In metres. */
+  accuracy?: number;
+  /** In degrees north. */
+  latitude: number;
+  /** In degrees east. */
+  longitude: number;
 }
 /** A page's size in CSS pixels. */
 export interface Viewport {
@@ -1182,7 +1215,7 @@ export interface ListSessionsQuery {
   state?: "running" | "ended";
   /** The most entries to answer: 100 by default. */
   limit?: number;
-  /** The `next_cursor` of the page before. */
+  /** The `next_cursor` of the page before, or the id of its last session. */
   cursor?: string;
 }
 /** Something that a page requested. */
@@ -1299,7 +1332,10 @@ export interface NewSecret {
 /** What a new session should be like. Every field is optional. */
 export interface NewSession {
   browser?: Browser | null;
-  /** Starts as this checkpoint was. Its viewport, browser, network and secrets are the defaults. */
+  /**
+   * Starts as this checkpoint was. Its viewport, browser, settings, network and secrets are the
+   * defaults.
+   */
   from_checkpoint?: string | null;
   /** How long it may go without a command. */
   idle_timeout_s?: number | null;
@@ -1323,6 +1359,7 @@ export interface NewSession {
    * @maxItems 64
    */
   secrets?: string[] | null;
+  settings?: PageSettings | null;
   /** Its lifetime. */
   timeout_s?: number | null;
   viewport?: Viewport | null;
@@ -1643,6 +1680,7 @@ export interface Session {
   save_profile?: boolean;
   /** The secrets that it may use. */
   secrets?: string[];
+  settings?: PageSettings;
   start: Start;
   /** Its lifetime. */
   timeout_s: number;

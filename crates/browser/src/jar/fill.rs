@@ -105,7 +105,7 @@ impl Jar {
     /// Loads the pages of the `tabs` that it was filled with. Answers the current tab's id, and what
     /// could not be loaded.
     pub async fn reopen(&self, tabs: &[Tab]) -> Result<(Option<String>, Vec<String>), Error> {
-        let ids: Vec<_> = self.seen.borrow().tabs.iter().map(|tab| tab.id.clone()).collect();
+        let ids = self.tab_ids();
         let load = async |(tab, id): (&Tab, &String)| {
             let is_loadable = origin_of(&tab.url).is_some() || tab.url.starts_with("data:");
             let url = if is_loadable { &tab.url } else { "about:blank" };

@@ -123,6 +123,11 @@ impl Jar {
         Ok(all.into_iter().flatten().filter_map(Cookie::from_cdp).collect())
     }
 
+    /// The ids of the open tabs, oldest first.
+    pub fn tab_ids(&self) -> Vec<String> {
+        self.seen.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
+    }
+
     fn given(&self) -> std::sync::MutexGuard<'_, Vec<Stored>> {
         self.given.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -42,6 +42,7 @@ pub use self::locator::Locator;
 use self::model::{ConsoleMessage, NetworkRequest};
 use self::paging::Paged;
 pub use self::paging::UNTRUSTED;
+pub(crate) use self::pictures::decode;
 pub use self::secrets::Keeper;
 use self::state::State;
 use crate::Relay;

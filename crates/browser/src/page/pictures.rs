@@ -106,7 +106,7 @@ impl Turn<'_> {
     }
 }
 
-async fn decode(answer: Value) -> Result<Vec<u8>, Error> {
+pub async fn decode(answer: Value) -> Result<Vec<u8>, Error> {
     let decode = move || BASE64_STANDARD.decode(answer["data"].as_str()?).ok();
     let bytes = tokio::task::spawn_blocking(decode).await.ok().flatten();
     Ok(bytes.ok_or_else(|| CallError::Refused("it sent no picture".into()))?)

@@ -15,9 +15,16 @@ pub struct Tab {
 }
 
 impl super::Pages {
-    /// Has snapshots and actions go to the tab `id`.
-    pub async fn choose_tab(&self, id: String) -> Result<(), Error> {
-        self.turn().await?.select_tab(id).await
+    /// Numbers the tabs that were open before the pages were as in `order`, which the browser does
+    /// not keep, and has snapshots and actions go to the `current` one.
+    pub async fn arrange(&self, order: &[String], current: Option<String>) -> Result<(), Error> {
+        let mut turn = self.turn().await?;
+        let place = |id: &String| order.iter().position(|known| known == id).unwrap_or(usize::MAX);
+        self.state.send_modify(|state| state.tabs.sort_by_key(|tab| place(&tab.id)));
+        match current {
+            Some(id) => turn.select_tab(id).await,
+            None => Ok(()),
+        }
     }
 }
 

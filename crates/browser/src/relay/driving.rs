@@ -33,6 +33,8 @@ pub enum Role {
     Screen,
     /// The service itself, reading and putting back storage, which is nobody's use of the browser.
     Jar,
+    /// The service itself, applying a session's settings to each new page.
+    Settings,
 }
 
 /// Something that an agent does, as a person who watches is told. It never holds what was typed.
@@ -81,7 +83,7 @@ impl Driving {
     pub fn drove(&mut self, target: Token, role: Role) -> Option<Duration> {
         let grace = match role {
             _ if !self.may_steer(role) => return None,
-            Role::Jar => return None,
+            Role::Jar | Role::Settings => return None,
             Role::Screen => return Some(dialogs::PERSON_GRACE),
             Role::Service => dialogs::OWN_GRACE,
             Role::Client => dialogs::GRACE,

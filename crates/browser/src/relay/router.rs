@@ -307,6 +307,7 @@ impl Router {
                     Role::Client => true,
                     Role::Service | Role::Jar => is_at_work(id),
                     Role::Screen => self.driving.has_person(),
+                    Role::Settings => false,
                 }
         };
         let has_company = self.clients.iter().filter(counts).count() > 1;

@@ -7,6 +7,7 @@ mod viewing;
 
 use std::fmt;
 
+use glovebox_browser::settings::PageSettings;
 use glovebox_policy::Isolation;
 use glovebox_policy::network::SessionRules;
 use jiff::Timestamp;
@@ -35,6 +36,8 @@ pub struct NewSession {
     pub min_isolation: Option<Isolation>,
     /// Which Chromium.
     pub browser: Option<Browser>,
+    /// What its pages find, and what their requests carry.
+    pub settings: Option<PageSettings>,
     /// Narrows what the operator lets sessions reach.
     #[schema(value_type = Option<NetworkRules>)]
     pub network: Option<SessionRules>,
@@ -48,7 +51,8 @@ pub struct NewSession {
     pub profile_version: Option<u32>,
     /// With `false`, the profile is only read.
     pub save_profile: Option<bool>,
-    /// Starts as this checkpoint was. Its viewport, browser, network and secrets are the defaults.
+    /// Starts as this checkpoint was. Its viewport, browser, settings, network and secrets are the
+    /// defaults.
     pub from_checkpoint: Option<String>,
     /// Keeps a video of it.
     pub record: Option<bool>,
@@ -171,6 +175,9 @@ pub struct Facts {
     /// Its own network rules.
     #[schema(value_type = NetworkRules)]
     pub network: SessionRules,
+    /// What its pages find. The values of headers are left empty.
+    #[serde(default)]
+    pub settings: PageSettings,
     /// The secrets that it may use.
     #[serde(default)]
     pub secrets: Vec<String>,
@@ -423,7 +430,7 @@ pub struct SessionQuery {
     /// The most entries to answer: 100 by default.
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,
-    /// The `next_cursor` of the page before.
+    /// The `next_cursor` of the page before, or the id of its last session.
     pub cursor: Option<String>,
 }
 

@@ -60,6 +60,7 @@ impl Rerun<'_> {
             timeout_s: Some(facts.timeout_s.min(longest)),
             viewport: Some(facts.viewport),
             browser: Some(facts.browser),
+            settings: Some(facts.settings),
             network: Some(facts.network),
             secrets: Some(facts.secrets),
             // A profile that was new then has content now.

@@ -150,7 +150,8 @@ impl Inner {
         }
         let old = self.running(session).await?;
         old.control.check_agent_drives()?;
-        let (browser, _) = self.browser(facts.browser, lasting.shape, facts.viewport).await?;
+        let (browser, _) =
+            self.browser(facts.browser, lasting.shape, facts.viewport, &facts.settings).await?;
         let left_out =
             browser.jar.fill(std::mem::take(&mut content.storage), &content.tabs).await?;
         let scribe =
@@ -194,8 +195,8 @@ impl Live {
     pub async fn reopen(&self, content: &Content) -> Result<(), Error> {
         let (current, left_out) = self.explain_state(self.jar.reopen(&content.tabs).await).await?;
         self.journal.left_behind(left_out);
-        if let Some(id) = current.filter(|_| content.tabs.len() > 1) {
-            self.explain(self.pages().await?.choose_tab(id).await).await?;
+        if content.tabs.len() > 1 {
+            self.explain(self.pages().await?.arrange(&self.jar.tab_ids(), current).await).await?;
         }
         Ok(())
     }

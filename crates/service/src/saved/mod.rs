@@ -64,6 +64,7 @@ impl Inner {
                 let content = self.checkpoint(tenant, id).await?.1;
                 request.viewport.get_or_insert(content.facts.viewport);
                 request.browser.get_or_insert(content.facts.browser);
+                request.settings.get_or_insert_with(|| content.facts.settings.clone());
                 request.network.get_or_insert_with(|| content.facts.network.clone());
                 request.secrets.get_or_insert_with(|| content.facts.secrets.clone());
                 Ok(Heritage::Checkpoint(content.into()))

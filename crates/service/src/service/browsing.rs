@@ -1,19 +1,19 @@
 //! The use cases of seeing, and of moving files.
 
-use glovebox_browser::CallError;
 use glovebox_browser::page::model::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
 use glovebox_browser::page::{self, Pages};
+use glovebox_browser::{CallError, render};
 use serde_json::json;
 use tokio::fs::File;
 use tokio::io::AsyncRead;
 
 use super::Service;
 use crate::files::Place;
-use crate::model::{FileEntry, Log};
+use crate::model::{FileEntry, Log, NewSession};
 use crate::session::Live;
-use crate::{AuthorizedSession, Error, FilePath, RequestId};
+use crate::{AuthorizedSession, Error, FilePath, KeyHolder, RequestId};
 
 impl Service {
     /// Describes the session's current tab.
@@ -49,6 +49,32 @@ impl Service {
     pub async fn pdf(&self, session: &AuthorizedSession) -> Result<Vec<u8>, Error> {
         let live = self.0.running(session).await?;
         live.explain(live.pages().await?.pdf().await).await
+    }
+
+    /// Carries out a job in a session of its own.
+    pub async fn render(
+        &self,
+        who: &KeyHolder,
+        request: NewSession,
+        job: render::Job,
+        request_id: RequestId,
+    ) -> Result<render::Rendered, Error> {
+        who.key.need_cdp()?;
+        let (_, live, leash) =
+            self.0.create(who, self.never_idle(who, request), request_id).await?;
+        let denials = live.journal.denial_mark();
+        let outcome = tokio::select! {
+            outcome = render::render(&live.relay, job) => outcome,
+            end = live.ended.wait() => return Err(Error::Ended(end.reason)),
+        };
+        let made = match (outcome, live.journal.denials_since(denials).pop()) {
+            (Err(page::Error::Navigation(why)), Some(denial)) if why.contains("TUNNEL") => {
+                Err(Error::Denied(denial))
+            }
+            (outcome, _) => live.explain(outcome).await,
+        };
+        drop(leash);
+        made
     }
 
     /// What the session's pages have logged.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use glovebox_browser::tabs;
+use glovebox_browser::settings::PageSettings;
+use glovebox_browser::{CallError, tabs};
 use glovebox_sandbox::{Shape, Stock};
 use jiff::Timestamp;
 use serde_json::json;
@@ -46,7 +47,7 @@ impl Inner {
         let (asked, _counted) = (Instant::now(), self.sessions.token());
         let prepare = Box::pin(self.prepare(who, request))
             .instrument(tracing::info_span!(target: "step", "acquire"));
-        let Prepared { place, browser, shape, session, heritage, left_out } = self
+        let Prepared { place, browser, shape, mut session, heritage, left_out } = self
             .draining
             .run_until_cancelled(prepare)
             .await
@@ -54,7 +55,9 @@ impl Inner {
             .inspect_err(|error| self.metrics.refused(error.code()))?;
 
         let (scribe, facts) =
-            (self.audit.scribe(&who.key, json!({"session_id": session.id})), &session.facts);
+            (self.audit.scribe(&who.key, json!({"session_id": session.id})), session.facts.clone());
+        // They may be credentials, and a session's record is not encrypted.
+        session.facts.settings.headers.values_mut().for_each(String::clear);
         let fields = json!({
             "basis": {"isolation": facts.isolation, "image": facts.image, "browser": facts.browser_version, "limits": shape},
             "backend": facts.backend,
@@ -138,16 +141,19 @@ impl Inner {
         kind: Browser,
         shape: Shape,
         Viewport { width, height }: Viewport,
+        pages: &PageSettings,
     ) -> Result<(Running, Start), Error> {
         let pool = match kind {
             Browser::Headless => &self.headless,
             Browser::Full => &self.full,
         };
-        let (browser, start) = if shape == self.settings.browsers.shape {
+        let switches = pages.switches();
+        let (mut browser, start) = if shape == self.settings.browsers.shape && switches.is_empty() {
             pool.take().await.ok_or(Error::Draining)??
         } else {
             let (backend, starts) = (Arc::clone(&self.backend), Arc::clone(&self.starts));
-            let settings = crate::BrowserSettings { shape, ..self.settings.browsers.clone() };
+            let mut settings = crate::BrowserSettings { shape, ..self.settings.browsers.clone() };
+            settings.args.extend(switches);
             (
                 Browsers { backend, settings, kind, starts }.make().await?,
                 glovebox_sandbox::Start::Cold,
@@ -159,6 +165,10 @@ impl Inner {
             glovebox_browser::Viewport { width, height },
         )
         .await?;
+        browser.settings = match pages.apply(&browser.relay).await {
+            Err(CallError::Refused(why)) => return Err(Error::Invalid(format!("settings: {why}"))),
+            applied => applied?,
+        };
         Ok((
             browser,
             if start == glovebox_sandbox::Start::Warm { Start::Warm } else { Start::Cold },
@@ -170,7 +180,8 @@ impl Inner {
         let (backend, plan) = (self.backend.describe(), self.plan(who, request)?);
         let place = self.take_place(who).await?;
         let shape = self.settings.browsers.within(plan.limits).shape;
-        let (browser, start) = self.browser(plan.browser, shape, plan.viewport).await?;
+        let (browser, start) =
+            self.browser(plan.browser, shape, plan.viewport, &plan.settings).await?;
         let left_out = heritage.pour(&browser.jar).await?;
 
         let now = Timestamp::now().as_millisecond();
@@ -187,6 +198,7 @@ impl Inner {
             timeout_s: plan.timeout_s,
             idle_timeout_s: plan.idle_timeout_s,
             viewport: plan.viewport,
+            settings: plan.settings,
             network: plan.network,
             secrets: plan.secrets,
             profile: plan.profile,

@@ -264,16 +264,22 @@ impl Service {
         Ok(session)
     }
 
+    /// Makes its whole lifetime the default of a request's idle limit.
+    pub fn never_idle(&self, who: &KeyHolder, mut request: NewSession) -> NewSession {
+        let usual = self.0.settings.timeout_s.min(who.rules().limits.max_timeout_s);
+        request.idle_timeout_s.get_or_insert(request.timeout_s.unwrap_or(usual));
+        request
+    }
+
     /// Creates a session that ends with the connection that is returned.
     pub async fn create_and_connect(
         &self,
         who: &KeyHolder,
-        mut request: NewSession,
+        request: NewSession,
         request_id: RequestId,
     ) -> Result<Connection, Error> {
         // It cannot be forgotten, and a local browser would wait for its script too.
-        let usual = self.0.settings.timeout_s.min(who.rules().limits.max_timeout_s);
-        request.idle_timeout_s.get_or_insert(request.timeout_s.unwrap_or(usual));
+        let request = self.never_idle(who, request);
         who.key.need_cdp()?;
         let (_, live, leash) = self.0.create(who, request, request_id.clone()).await?;
         Connection::open((&self.0.audit, &who.key), live, Scope::Browser, Some(leash), request_id)
@@ -311,6 +317,18 @@ impl Service {
         session.key.need_cdp()?;
         let live = self.0.running(session).await?;
         Connection::open((&self.0.audit, &session.key), live, scope, None, request_id).await
+    }
+
+    /// The same for the whole browser, and the session ends with the connection.
+    pub async fn connect_leashed(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<Connection, Error> {
+        session.key.need_cdp()?;
+        let (live, by) = (self.0.running(session).await?, (&self.0.audit, &session.key));
+        let leash = Some(Leash::new(&live));
+        Connection::open(by, live, Scope::Browser, leash, request_id).await
     }
 
     /// The tabs of a running session.

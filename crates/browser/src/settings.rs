@@ -1,0 +1,307 @@
+//! A session's settings for its pages, applied to each tab, frame and worker before it runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
+use utoipa::ToSchema;
+
+use crate::link::{Event, Link};
+use crate::page::text;
+use crate::relay::Role;
+use crate::{CallError, Relay};
+
+const MAX_TEXT: usize = 1024;
+const MAX_HEADERS: usize = 64;
+const MAX_HEADER_BYTES: usize = 32 << 10;
+
+/// As many as the relay has sessions, so only a guest that misbehaves has more.
+const MAX_CHORES: usize = 65_536;
+
+/// How long after a tab has closed its renderer is taken to have let go of it.
+const LETTING_GO: Duration = Duration::from_millis(100);
+
+/// What a session's pages find, and what their requests carry.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PageSettings {
+    /// A language tag such as `de-DE`, for `Accept-Language`, `navigator.language` and `Intl`.
+    pub locale: Option<String>,
+    /// An IANA name such as `Europe/Berlin`.
+    pub timezone: Option<String>,
+    /// Where pages are told that they are, without being asked for permission.
+    pub geolocation: Option<Geolocation>,
+    /// The `User-Agent`.
+    pub user_agent: Option<String>,
+    /// Device pixels for each CSS pixel. It takes a cold start.
+    #[schema(minimum = 0.5, maximum = 4)]
+    pub device_scale: Option<f64>,
+    /// Added to every request, to every host. A session shows only their names.
+    pub headers: BTreeMap<String, String>,
+    /// The kinds of request that fail.
+    pub block: BTreeSet<ResourceType>,
+}
+
+/// A place.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Geolocation {
+    /// In degrees north.
+    #[schema(minimum = -90, maximum = 90)]
+    pub latitude: f64,
+    /// In degrees east.
+    #[schema(minimum = -180, maximum = 180)]
+    pub longitude: f64,
+    /// In metres.
+    #[serde(default)]
+    #[schema(minimum = 0)]
+    pub accuracy: f64,
+}
+
+/// What a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum ResourceType {
+    Image,
+    Media,
+    Font,
+    Stylesheet,
+    Script,
+}
+
+/// Keeps the settings in force until it is dropped.
+pub struct Applied(#[expect(dead_code, reason = "it is only held")] AbortOnDropHandle<()>);
+
+enum Chore {
+    Attached { session: String, kind: String, context: String },
+    Detached(String),
+    Refuse { session: String, request: String },
+}
+
+/// A session, a method and its parameters.
+type Command<'a> = (&'a str, &'static str, Value);
+
+impl PageSettings {
+    /// The error names the field at fault. Only a browser can tell which time zones there are.
+    pub fn check(&self) -> Result<(), String> {
+        let is_made_of = |text: &str, signs: &str| {
+            (1..=MAX_TEXT).contains(&text.len())
+                && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+        };
+        let is_line = |text: &str| text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+        let is_tag = |tag: &str| {
+            (2..=3).contains(&tag.find('-').unwrap_or(tag.len()))
+                && tag.len() <= 35
+                && tag.split('-').all(|part| part.len() <= 8 && is_made_of(part, ""))
+        };
+        let is_place = |Geolocation { latitude, longitude, accuracy }| {
+            latitude.abs() <= 90.0 && longitude.abs() <= 180.0 && accuracy >= 0.0
+        };
+        let is_header = |(name, value): (&String, &String)| {
+            let name = name.to_ascii_lowercase();
+            let is_browsers = name.starts_with("proxy-")
+                || "connection content-length cookie2 host keep-alive set-cookie te trailer transfer-encoding upgrade"
+                    .split(' ')
+                    .any(|own| own == name);
+            is_made_of(&name, "!#$%&'*+-.^_`|~") && !is_browsers && is_line(value)
+        };
+        let header_bytes: usize = self.headers.iter().map(|(k, v)| k.len() + v.len()).sum();
+        let rules = [
+            (self.locale.as_deref().is_none_or(is_tag), "locale must be a tag such as de-DE"),
+            (
+                self.timezone.as_deref().is_none_or(|name| is_made_of(name, "/_+-")),
+                "timezone must be a name such as Europe/Berlin",
+            ),
+            (
+                self.geolocation.is_none_or(is_place),
+                "geolocation must have a latitude within 90, a longitude within 180, and no negative accuracy",
+            ),
+            (
+                self.user_agent
+                    .as_deref()
+                    .is_none_or(|agent| (1..=MAX_TEXT).contains(&agent.len()) && is_line(agent)),
+                "user_agent must be 1 to 1,024 characters of printable ASCII",
+            ),
+            (
+                self.device_scale.is_none_or(|scale| (0.5..=4.0).contains(&scale)),
+                "device_scale must be from 0.5 to 4",
+            ),
+            (
+                self.headers.len() <= MAX_HEADERS && header_bytes <= MAX_HEADER_BYTES,
+                "headers must be at most 64, and 32 KiB",
+            ),
+            (
+                self.headers.iter().all(is_header),
+                "headers must be printable ASCII, and none of the connection's own, such as Host",
+            ),
+        ];
+        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err((*rule).into()))
+    }
+
+    /// The switches that its browser must be launched with.
+    pub fn switches(&self) -> Vec<String> {
+        let screen = |scale: f64| {
+            let [width, height] = [1920.0, 1080.0].map(|side| (side * scale).ceil());
+            format!("--screen-info={{{width}x{height} devicePixelRatio={scale}}}")
+        };
+        self.device_scale.filter(|scale| *scale != 1.0).map(screen).into_iter().collect()
+    }
+
+    /// Applies the rest to a browser that nobody has used. `None` if there is nothing to apply.
+    pub async fn apply(&self, relay: &Relay) -> Result<Option<Applied>, CallError> {
+        if *self == (Self { device_scale: self.device_scale, ..Self::default() }) {
+            return Ok(None);
+        }
+        let (asker, mut chores) = mpsc::channel(MAX_CHORES);
+        let hear =
+            move |event| Chore::of(event).into_iter().for_each(|chore| drop(asker.try_send(chore)));
+        let link = Link::open(relay, Role::Settings, hear).await?;
+        let mut setter = Setter { settings: self.clone(), sessions: BTreeSet::new() };
+        if self.geolocation.is_some() {
+            link.call("", "Browser.setPermission", permission(None)).await?;
+        }
+        link.call(
+            "",
+            "Target.setAutoAttach",
+            attach_to(&["page", "service_worker", "shared_worker"]),
+        )
+        .await?;
+        // The first tab is told by now, and shows whether the browser takes the settings.
+        while let Ok(chore) = chores.try_recv() {
+            for (session, method, params) in setter.commands(&chore) {
+                match link.call(session, method, params).await {
+                    Err(error) if !session.is_empty() => return Err(error),
+                    _ => {}
+                }
+            }
+        }
+        Ok(Some(Applied(AbortOnDropHandle::new(tokio::spawn(setter.run(link, chores))))))
+    }
+}
+
+impl Chore {
+    fn of(Event { method, params, session }: Event) -> Option<Self> {
+        let (subject, target) = (text(&params["sessionId"], 64), &params["targetInfo"]);
+        Some(match method.as_str() {
+            "Target.attachedToTarget" => Self::Attached {
+                session: subject,
+                kind: text(&target["type"], 32),
+                context: text(&target["browserContextId"], 64),
+            },
+            "Target.detachedFromTarget" => Self::Detached(subject),
+            "Fetch.requestPaused" => {
+                Self::Refuse { session, request: text(&params["requestId"], 128) }
+            }
+            _ => return None,
+        })
+    }
+}
+
+struct Setter {
+    settings: PageSettings,
+    sessions: BTreeSet<String>,
+}
+
+impl Setter {
+    /// A target that waits to be resumed may answer nothing, so no answer is waited for.
+    async fn run(mut self, link: Link, mut chores: mpsc::Receiver<Chore>) {
+        let mut renewal = None;
+        loop {
+            let next = match renewal {
+                Some(due) => timeout_at(due, chores.recv()).await,
+                None => Ok(chores.recv().await),
+            };
+            let commands = match &next {
+                Ok(None) => return,
+                Ok(Some(chore)) => self.commands(chore),
+                Err(_) => {
+                    self.sessions.iter().flat_map(|session| self.of_process(session)).collect()
+                }
+            };
+            for (session, method, params) in commands {
+                link.tell(session, method, params).await;
+            }
+            match next {
+                Ok(Some(Chore::Detached(_))) => {
+                    renewal = renewal.or(Some(Instant::now() + LETTING_GO))
+                }
+                Ok(_) => {}
+                Err(_) => renewal = None,
+            }
+        }
+    }
+
+    /// These hold for a whole renderer, until the tab that has set them leaves it.
+    fn of_process<'a>(&self, session: &'a str) -> Vec<Command<'a>> {
+        let PageSettings { locale, timezone, .. } = &self.settings;
+        let locale = locale
+            .iter()
+            .map(|tag| (session, "Emulation.setLocaleOverride", json!({"locale": tag})));
+        let zone = |id| (session, "Emulation.setTimezoneOverride", json!({"timezoneId": id}));
+        locale.chain(timezone.iter().map(zone)).collect()
+    }
+
+    fn commands<'a>(&mut self, chore: &'a Chore) -> Vec<Command<'a>> {
+        match chore {
+            Chore::Attached { session, kind, context } => {
+                if self.sessions.len() < MAX_CHORES {
+                    self.sessions.insert(session.clone());
+                }
+                self.welcome(session, kind, context)
+            }
+            Chore::Detached(session) => {
+                self.sessions.remove(session);
+                Vec::new()
+            }
+            Chore::Refuse { session, request } => {
+                let refusal = json!({"requestId": request, "errorReason": "BlockedByClient"});
+                vec![(session, "Fetch.failRequest", refusal)]
+            }
+        }
+    }
+
+    fn welcome<'a>(&self, session: &'a str, kind: &str, context: &str) -> Vec<Command<'a>> {
+        let PageSettings { locale, geolocation, user_agent, headers, block, .. } = &self.settings;
+        let mut commands = self.of_process(session);
+        if let Some(place) = geolocation.filter(|_| kind == "page") {
+            commands.push(("", "Browser.setPermission", permission(Some(context))));
+            commands.push((session, "Emulation.setGeolocationOverride", json!(place)));
+        }
+        if locale.is_some() || user_agent.is_some() {
+            // An empty one leaves the browser's own.
+            let mut agent = json!({"userAgent": user_agent.as_deref().unwrap_or_default()});
+            locale.iter().for_each(|tag| agent["acceptLanguage"] = json!(tag));
+            commands.push((session, "Network.setUserAgentOverride", agent));
+        }
+        if !headers.is_empty() || kind.ends_with("worker") {
+            let no_bodies =
+                json!({"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1});
+            commands.push((session, "Network.enable", no_bodies));
+            commands.push((session, "Network.setExtraHTTPHeaders", json!({"headers": headers})));
+        }
+        if !block.is_empty() {
+            let patterns: Vec<_> =
+                block.iter().map(|kind| json!({"resourceType": format!("{kind:?}")})).collect();
+            commands.push((session, "Fetch.enable", json!({"patterns": patterns})));
+        }
+        commands.push((session, "Target.setAutoAttach", attach_to(&["iframe", "worker"])));
+        commands.push((session, "Runtime.runIfWaitingForDebugger", json!({})));
+        commands
+    }
+}
+
+fn attach_to(kinds: &[&str]) -> Value {
+    let filter: Vec<_> = kinds.iter().map(|kind| json!({"type": kind})).collect();
+    json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter})
+}
+
+fn permission(context: Option<&str>) -> Value {
+    let mut params = json!({"permission": {"name": "geolocation"}, "setting": "granted"});
+    context.iter().for_each(|id| params["browserContextId"] = json!(id));
+    params
+}

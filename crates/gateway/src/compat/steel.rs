@@ -1,0 +1,208 @@
+//! Steel's session calls.
+
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use futures_util::future::try_join_all;
+use glovebox_browser::Scope;
+use glovebox_browser::settings::ResourceType;
+use glovebox_service::RequestId;
+use glovebox_service::model::{self, NewSession, Session, SessionQuery};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::options::Options;
+use super::{Connect, has_failed};
+use crate::App;
+use crate::auth::{ForSession, Key};
+use crate::input::{Body, Params};
+use crate::origin::Reached;
+use crate::problem::Problem;
+use crate::socket::Upgrade;
+
+const BLOCKS: [(&str, ResourceType); 3] = [
+    ("blockImages", ResourceType::Image),
+    ("blockMedia", ResourceType::Media),
+    ("blockStylesheets", ResourceType::Stylesheet),
+];
+
+pub fn routes() -> Router<App> {
+    Router::new()
+        .route("/compat/steel", get(connect))
+        .route("/compat/steel/v1/sessions", post(create).get(list))
+        .route("/compat/steel/v1/sessions/release", post(release_all))
+        .route("/compat/steel/v1/sessions/{id}", get(retrieve))
+        .route("/compat/steel/v1/sessions/{id}/release", post(release))
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Live,
+    Released,
+    Failed,
+}
+
+fn status(session: &Session) -> Status {
+    match session.end_reason {
+        None => Status::Live,
+        Some(_) if has_failed(session) => Status::Failed,
+        Some(_) => Status::Released,
+    }
+}
+
+fn translate(mut options: Options, request_id: &RequestId) -> Result<Value, Problem> {
+    let (mut block, mut deny) = (Vec::new(), None);
+    let blocks_all = options.0.get("optimizeBandwidth").is_some_and(Value::is_boolean)
+        && options.is_on("optimizeBandwidth")?;
+    for (name, kind) in BLOCKS {
+        block.extend(
+            (blocks_all | options.is_on(&format!("optimizeBandwidth.{name}"))?).then_some(kind),
+        );
+    }
+    if let Some(hosts) = options.take::<Vec<String>>("optimizeBandwidth.blockHosts")? {
+        deny = Some(json!({"deny": hosts}));
+    }
+    let is_saved = options.is_on("persistProfile")?;
+    let profile =
+        options.take::<String>("profileId")?.or(is_saved.then(|| format!("steel-{request_id}")));
+    let body = json!({
+        "timeout_s": options.take::<u64>("timeout")?.map(|ms| ms.div_ceil(1000)),
+        "viewport": options.take::<model::Viewport>("dimensions")?,
+        "browser": options.take("headless")?.map(|is_headless| if is_headless { "headless" } else { "full" }),
+        "save_profile": profile.as_ref().map(|_| is_saved),
+        "profile": profile,
+        "network": deny,
+        "settings": {"user_agent": options.take::<String>("userAgent")?, "block": block},
+        "metadata": {"client": "steel"},
+    });
+    let stealth = ["stealthConfig.autoCaptchaSolving", "stealthConfig.humanizeInteractions"];
+    options.only(
+        false,
+        &["blockAds", "isSelenium", "solveCaptcha", "useProxy", stealth[0], stealth[1]],
+    )?;
+    options.only(true, &["stealthConfig.skipFingerprintInjection", "debugConfig.interactive"])?;
+    options.only(1, &["concurrency"])?;
+    options.only("desktop", &["deviceConfig.device"])?;
+    options.finish().map(|()| body)
+}
+
+fn describe(session: &Session) -> Value {
+    let (facts, viewer) = (&session.facts, session.viewer_url.as_deref().unwrap_or_default());
+    let lasted =
+        session.ended_at.unwrap_or_else(jiff::Timestamp::now).duration_since(session.created_at);
+    let blocks =
+        BLOCKS.map(|(name, kind)| (name.to_owned(), json!(facts.settings.block.contains(&kind))));
+    json!({
+        "id": session.id,
+        "status": status(session),
+        "createdAt": session.created_at,
+        "duration": lasted.as_millis() as i64,
+        "timeout": u64::from(facts.timeout_s) * 1000,
+        "dimensions": facts.viewport,
+        "headless": facts.browser == model::Browser::Headless,
+        "userAgent": facts.settings.user_agent,
+        "optimizeBandwidth": serde_json::Map::from_iter(blocks),
+        "profileId": facts.profile,
+        "persistProfile": facts.save_profile,
+        "websocketUrl": session.cdp_url.as_deref().unwrap_or_default(),
+        "debugUrl": viewer,
+        "sessionViewerUrl": viewer,
+        "creditsUsed": 0,
+        "eventCount": 0,
+        "proxyBytesUsed": 0,
+        "proxySource": null,
+    })
+}
+
+async fn create(
+    State(app): State<App>,
+    Key(who): Key,
+    Reached(origin): Reached,
+    Extension(request_id): Extension<RequestId>,
+    Body(options): Body<Options>,
+) -> Result<Json<Value>, Problem> {
+    let body = translate(options, &request_id)?;
+    Ok(Json(describe(&app.create_theirs((&who, &origin), body, request_id).await?)))
+}
+
+async fn retrieve(
+    State(app): State<App>,
+    ForSession(proof): ForSession,
+    Reached(origin): Reached,
+) -> Result<Json<Value>, Problem> {
+    Ok(Json(describe(&app.with_urls(&origin, &proof, app.service.session(&proof).await?))))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Which {
+    status: Option<Status>,
+    cursor_id: Option<String>,
+    limit: Option<u32>,
+}
+
+async fn list(
+    State(app): State<App>,
+    Key(who): Key,
+    Reached(origin): Reached,
+    Params(which): Params<Which>,
+) -> Result<Json<Value>, Problem> {
+    let state = (which.status == Some(Status::Live)).then_some(model::State::Running);
+    let limit = which.limit.unwrap_or(100);
+    let query = SessionQuery { state, limit: Some(limit), cursor: which.cursor_id };
+    let wanted = |session: &Session| which.status.is_none_or(|wanted| wanted == status(session));
+    let found = app.matching((&who, &origin), query, wanted).await?;
+    let next = found.get(limit as usize - 1).map(|last| &last.id);
+    Ok(Json(
+        json!({"sessions": found.iter().map(describe).collect::<Vec<_>>(), "nextCursor": next}),
+    ))
+}
+
+async fn release(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    Body(options): Body<Options>,
+) -> Result<Json<Value>, Problem> {
+    options.finish()?;
+    app.service.end(&session, request_id).await?;
+    Ok(Json(json!({"success": true, "message": "The session is released."})))
+}
+
+/// A tenant's sessions that were not made through this API are not this client's to end.
+async fn release_all(
+    State(app): State<App>,
+    Key(who): Key,
+    Reached(origin): Reached,
+    Extension(request_id): Extension<RequestId>,
+    Body(options): Body<Options>,
+) -> Result<Json<Value>, Problem> {
+    options.finish()?;
+    let query = SessionQuery { state: Some(model::State::Running), ..SessionQuery::default() };
+    let is_theirs = |session: &Session| {
+        session.facts.metadata.get("client").is_some_and(|name| name == "steel")
+    };
+    let end = async |session: Session| {
+        app.service.end(&who.session(&session.id)?, request_id.clone()).await
+    };
+    let ended =
+        try_join_all(app.matching((&who, &origin), query, is_theirs).await?.into_iter().map(end))
+            .await?;
+    Ok(Json(json!({"success": true, "message": format!("Sessions released: {}.", ended.len())})))
+}
+
+async fn connect(
+    State(app): State<App>,
+    Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
+    Params(Connect { session_id, .. }): Params<Connect>,
+    upgrade: Upgrade,
+) -> Result<Response, Problem> {
+    let connection = match session_id {
+        Some(id) => app.service.connect(&who.session(&id)?, Scope::Browser, request_id).await?,
+        None => app.service.create_and_connect(&who, NewSession::default(), request_id).await?,
+    };
+    Ok(upgrade.accept(&app, connection))
+}
