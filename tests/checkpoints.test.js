@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { Agent } from "./support/agent.js";
 import { Cdp } from "./support/cdp.js";
@@ -131,6 +132,17 @@ test("a rollback keeps the id, the token and the viewer, and tells CDP clients w
   await server.end(session);
   await eventually(() => server.sandboxes().length === 1);
   assert.equal((await server.cli(["audit", "verify"])).code, 0);
+});
+
+test("a checkpoint that is deleted during a rollback takes no files with it", async (t) => {
+  const agent = await Agent.start(t, server, site, { browser: "full" });
+  await write(agent, "kept", "kept");
+  const taken = await checkpoint(agent);
+  const rolling = rollBack(agent, taken);
+  await sleep(40);
+  await server.request("DELETE", `/v1/checkpoints/${taken.id}`);
+  assert.ok([204, 404].includes((await rolling).status));
+  assert.equal(await (await agent.raw("files/kept")).text(), "kept");
 });
 
 test("a session's token reaches no other session's checkpoint", async (t) => {

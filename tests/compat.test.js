@@ -237,8 +237,12 @@ test("/screenshot takes the viewport, the page, an element or a clip", async () 
 
 test("/pdf prints on the paper that is asked for, once the document's parts are there", async () => {
   site.routes["/late.js"] = (_request, _body, response) =>
-    setTimeout(() => response.end("document.title = 'Late'"), 300);
+    setTimeout(() => response.end("document.title = 'Late'"), 1000);
+  const fetching = `<script>fetch("${site.url("/late.js")}").then((r) => r.text()).then(eval)</script>`;
+  const idle = { html: fetching, gotoOptions: { waitUntil: "networkidle0" } };
+  assert.match(String((await render("/content", idle)).bytes), /<title>Late/);
   const html = `<script async src="${site.url("/late.js")}"></script><h1>Invoice</h1>`;
+  assert.match(String((await render("/content", { html })).bytes), /<title>Late/);
   const options = { format: "A5", landscape: true, margin: { top: "1cm", left: 20 } };
   const { response, bytes } = await render("/pdf", { html, options });
   assert.equal(response.headers.get("content-type"), "application/pdf");

@@ -1,6 +1,7 @@
 // Profiles: what a browser has stored, kept from one session to the next.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -178,9 +179,11 @@ test("the command line imports cookies.txt, and a bad file changes nothing", asy
 
   await agent.evaluate("localStorage.late = 1");
   assert.equal((await server.cli(["profiles", "delete", "txt"])).code, 0);
+  assert.equal((await server.request("GET", "/v1/profiles/txt")).status, 404);
+  await put("txt", []);
   await server.end(agent.session);
   assert.match((await server.events(agent.session, "profile_not_saved"))[0].detail, /deleted/);
-  assert.equal((await server.request("GET", "/v1/profiles/txt")).status, 404);
+  assert.deepEqual(await cookies("txt"), []);
 });
 
 test("a page that hangs costs only its own site, and the event says so", async (t) => {
@@ -195,6 +198,46 @@ test("a page that hangs costs only its own site, and the event says so", async (
   const { origins } = await server.get("/v1/profiles/stuck");
   assert.equal(origins[0].localStorage[0].name, "kept");
   assert.match((await server.events(agent.session, "state_left_out"))[0].detail, /b\.localhost/);
+});
+
+test("a mere visit changes nothing, even where a part of the import was not taken", async (t) => {
+  const database = (name, record) => ({
+    name,
+    version: 1,
+    stores: [{ name, indexes: [], records: [{ key: 1, ...record }] }],
+  });
+  const origin = {
+    origin: `http://${site.host}`,
+    localStorage: ["z", "a"].map((name) => ({ value: "1", name })),
+    indexedDB: [database("odd", { valueEncoded: { unknown: 1 } }), database("auth", { value: 1 })],
+  };
+  await put("visited", JSON.stringify({ cookies: [], origins: [origin] }, null, 2));
+  const agent = await at(t, undefined, { profile: "visited" });
+  assert.equal(await agent.evaluate("indexedDB.databases().then(([{ name }]) => name)"), "auth");
+  await server.end(agent.session);
+  assert.equal((await server.events(agent.session, "state_left_out")).length, 1);
+  assert.equal((await server.get("/v1/profiles/visited/versions")).items.length, 1);
+});
+
+test("a site that stores too much costs no other, nor does closing the last tab", async (t) => {
+  const agent = await at(t, "small.localhost", { profile: "crowded", browser: "full" });
+  await agent.evaluate(`document.cookie = localStorage.kept = "n=1; max-age=600"`);
+  await go(agent, "large.localhost");
+  await agent.evaluate(store(`"x".repeat(34e6)`));
+  const cdp = await Cdp.connect(agent.session.cdp_url);
+  const tab = await cdp.firstTab();
+  const gone = once(cdp, "Target.detachedFromTarget");
+  await cdp.send("Target.closeTarget", { targetId: tab.targetId });
+  await gone;
+  await server.end(agent.session);
+  assert.ok((await cookies("crowded")).includes("small.localhost n=1"));
+  const { origins } = await server.get("/v1/profiles/crowded");
+  assert.deepEqual(
+    origins.map((one) => new URL(one.origin).hostname),
+    ["small.localhost"],
+  );
+  const [{ detail }] = await server.events(agent.session, "state_left_out");
+  assert.match(detail, /large\.localhost.*32 MiB/);
 });
 
 test("options that make no sense together are refused", async () => {
@@ -220,6 +263,11 @@ test("ten versions are kept, within the tenant's room", async (t) => {
   assert.deepEqual([items.length, items[0].version], [10, 12]);
   assertHas((await put("many", file("x".repeat(1 << 20)), small)).body, { rule: "saved.total_mb" });
   assert.deepEqual(await cookies("many", "", small), ["a.test n=12"]);
+
+  assert.equal((await put("most", file("x".repeat(800_000)), small)).status, 201);
+  const route = `/v1/sessions/${(await small.create()).id}/checkpoints`;
+  assertHas((await small.request("POST", route)).body, { rule: "saved.total_mb" });
+  assert.equal((await put("many", file("13"), small)).status, 201);
 });
 
 test("kill -9 during a save loses only that save, and SIGINT loses none", async (t) => {

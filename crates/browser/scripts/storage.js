@@ -104,7 +104,9 @@ async function readDatabase(name, tally) {
 /** @param {{localStorage: Items, indexedDB: Database[]}} stored */
 export async function writeOrigin(stored) {
   stored.localStorage.forEach(({ name, value }) => localStorage.setItem(name, value));
-  for (const database of stored.indexedDB) await writeDatabase(database);
+  for (const outcome of await Promise.allSettled(stored.indexedDB.map(writeDatabase))) {
+    if (outcome.status === "rejected") throw outcome.reason;
+  }
 }
 
 /** @param {Database} database */

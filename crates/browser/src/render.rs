@@ -164,9 +164,13 @@ impl Tab {
 
     async fn load(&self, source: &Source, wanted: &[&str]) -> Result<(), Error> {
         self.call("Page.enable", json!({})).await?;
+        // Chromium then tells of the stages that the document has reached already.
+        let follow = || self.call("Page.setLifecycleEventsEnabled", json!({"enabled": true}));
         let started = match source {
             Source::Url(url) => self.call("Page.navigate", json!({"url": url})).await?,
             Source::Html(html) => {
+                // The document stays the same one, so its old stages must come before it begins anew.
+                follow().await?;
                 self.call("Page.setDocumentContent", json!({"frameId": self.id, "html": html}))
                     .await?
             }
@@ -177,8 +181,9 @@ impl Tab {
         {
             return Err(Error::Navigation(shorten(why, 100)));
         }
-        // Chromium then tells of the stages that the new document has reached already.
-        self.call("Page.setLifecycleEventsEnabled", json!({"enabled": true})).await?;
+        if matches!(source, Source::Url(_)) {
+            follow().await?;
+        }
         let has_all = |reached: &VecDeque<String>| {
             wanted.iter().all(|stage| reached.iter().any(|one| one == stage))
         };

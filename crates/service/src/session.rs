@@ -1,7 +1,7 @@
 //! A running session: what others hold of it, and the watch over its browser.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -87,6 +87,8 @@ pub struct Lasting {
     pub successors: mpsc::Sender<Successor>,
     /// Lets one checkpoint or rollback go on at a time.
     pub keeping: Semaphore,
+    /// A profile that has the same name by its end is then another.
+    pub is_profile_deleted: AtomicBool,
 }
 
 /// A browser that is ready to take the place of a session's.

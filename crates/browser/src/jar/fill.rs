@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::model::origin_of;
+use super::read::OfOrigin;
 use super::visit::Visit;
 use super::{Cookie, Error, Jar, PATIENCE, Storage, Stored, Tab, excuse};
 use crate::CallError;
@@ -16,24 +17,26 @@ const LOAD_PATIENCE: Duration = Duration::from_secs(15);
 
 impl Jar {
     /// Needs no network. Each of `tabs` is left at an empty page, until [`reopen`](Self::reopen).
-    /// Answers what the browser did not take, in words.
+    /// Without tabs, each origin is read back, so that what is [given](Self::given) can be compared
+    /// with a later reading. Answers what the browser did not take, in words.
     pub async fn fill(
         &self,
-        Storage { cookies, origins }: Storage,
+        Storage { cookies, mut origins }: Storage,
         tabs: &[Tab],
     ) -> Result<Vec<String>, Error> {
         let mut left_out = Vec::new();
         let fill = async {
             let (refused, ()) = tokio::try_join!(
                 self.set_cookies(&cookies),
-                self.fill_pages(&origins, tabs, &mut left_out)
+                self.fill_pages(&mut origins, tabs, &mut left_out)
             )?;
             Ok(refused)
         };
         let refused = self.within(PATIENCE, fill).await?;
         left_out
             .extend((refused > 0).then(|| format!("{refused} cookies that the browser refuses")));
-        *self.given() = origins;
+        origins.retain(|stored| !stored.is_empty());
+        let _ = self.given.set(origins);
         Ok(left_out)
     }
 
@@ -53,7 +56,7 @@ impl Jar {
 
     async fn fill_pages(
         &self,
-        origins: &[Stored],
+        origins: &mut [Stored],
         tabs: &[Tab],
         left_out: &mut Vec<String>,
     ) -> Result<(), Error> {
@@ -64,16 +67,21 @@ impl Jar {
             .map(|seen| seen.tabs[0].id.clone());
         let first = self.attach(&first.map_err(|_| CallError::Gone)?).await?;
         // The first tab's own origin comes last, so that its process is there for its page.
-        let (own, mut in_order) =
-            (tabs.first().and_then(|tab| origin_of(&tab.url)), Vec::from_iter(origins));
-        in_order.sort_by_key(|stored| Some(&stored.origin) == own.as_ref());
-        for stored in &in_order {
+        let own = tabs.first().and_then(|tab| origin_of(&tab.url));
+        origins.sort_by_key(|stored| Some(&stored.origin) == own.as_ref());
+        for stored in origins.iter_mut() {
             let json = serde_json::to_string(stored).map_err(CallError::from)?;
             excuse(
                 write(&first, &stored.origin, "writeOrigin", &json).await,
                 &stored.origin,
                 left_out,
             )?;
+            if tabs.is_empty()
+                && let Ok(OfOrigin { stored: taken, .. }) = first.ask("readOrigin", "null").await
+                && taken.origin == stored.origin
+            {
+                *stored = taken;
+            }
         }
         for (index, tab) in tabs.iter().enumerate() {
             let new = if index > 0 {
@@ -109,8 +117,13 @@ impl Jar {
         let load = async |(tab, id): (&Tab, &String)| {
             let is_loadable = origin_of(&tab.url).is_some() || tab.url.starts_with("data:");
             let url = if is_loadable { &tab.url } else { "about:blank" };
-            self.within(LOAD_PATIENCE, async { go(&self.attach(id).await?, url, tab.scroll).await })
-                .await
+            let is_lost = url != tab.url && !tab.url.is_empty();
+            self.within(LOAD_PATIENCE, async {
+                go(&self.attach(id).await?, url, tab.scroll).await
+            })
+            .await?;
+            let lost = || CallError::Refused("its address cannot be loaded again".into()).into();
+            if is_lost { Err(lost()) } else { Ok(()) }
         };
         let mut left_out = Vec::new();
         for (index, outcome) in

@@ -9,7 +9,7 @@ mod read;
 mod visit;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// There is too much of it.
-    #[error("the browser's storage is over the limit of 32 MiB")]
+    #[error("the browser's storage is over the limit of 32 MiB in 1,000 origins")]
     TooLarge,
     /// The browser took too long.
     #[error("the browser's storage could not be read or written in time")]
@@ -59,7 +59,7 @@ pub struct Jar {
     /// The tab that an agent has worked in last.
     driven: watch::Receiver<String>,
     /// What it was filled with. An origin that no page has been in since still has that.
-    given: Mutex<Vec<Stored>>,
+    given: OnceLock<Vec<Stored>>,
     /// Commands that are sent from where nothing can wait: a session, a method and its parameters.
     chores: mpsc::Sender<(String, &'static str, Value)>,
     slowness: u32,
@@ -109,7 +109,7 @@ impl Jar {
             link,
             seen,
             driven: relay.driven(),
-            given: Mutex::default(),
+            given: OnceLock::new(),
             chores,
             slowness,
             _errands,
@@ -128,8 +128,9 @@ impl Jar {
         self.seen.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
     }
 
-    fn given(&self) -> std::sync::MutexGuard<'_, Vec<Stored>> {
-        self.given.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The origins that it was filled with.
+    pub fn given(&self) -> Vec<Stored> {
+        self.given.get().cloned().unwrap_or_default()
     }
 
     async fn within<T>(
@@ -171,14 +172,14 @@ impl Seen {
     }
 }
 
-/// One part's failure costs only that part, unless it is one that every other part would have too.
+/// One part's failure costs only that part, unless the browser has gone.
 fn excuse<T>(
     outcome: Result<T, Error>,
     what: &str,
     left_out: &mut Vec<String>,
 ) -> Result<Option<T>, Error> {
     match outcome {
-        Err(error @ (Error::TooLarge | Error::Browser(CallError::Gone))) => Err(error),
+        Err(error @ Error::Browser(CallError::Gone)) => Err(error),
         Err(error) => {
             left_out.push(format!("{what}: {error}"));
             Ok(None)

@@ -120,12 +120,14 @@ impl Storage {
 }
 
 impl Stored {
+    /// As JSON, at most.
     pub(super) fn size(&self) -> usize {
-        self.local.get().len() + self.databases.get().len()
+        const NAMES: usize = 50;
+        NAMES + self.origin.len() + self.local.get().len() + self.databases.get().len()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.size() == 2 * "[]".len()
+        self.local.get() == "[]" && self.databases.get() == "[]"
     }
 }
 

@@ -1,13 +1,15 @@
 //! Reads a running browser's storage and tabs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
 
 use super::model::{nothing, origin_of};
+use super::visit::Visit;
 use super::{
     Error, Jar, MAX_BYTES, MAX_ORIGINS, MAX_TABS, Open, PATIENCE, Storage, Stored, Tab, excuse,
 };
@@ -28,8 +30,8 @@ pub struct Reading {
 }
 
 #[derive(Deserialize)]
-struct OfOrigin {
-    stored: Stored,
+pub(super) struct OfOrigin {
+    pub stored: Stored,
     /// How many records have a value that cannot be copied.
     skipped: u32,
 }
@@ -41,90 +43,38 @@ struct OfTab {
     scroll: (f64, f64),
 }
 
+/// One reading. An origin that is too slow or too large stays as it was given, and costs no more.
+struct Reader<'a> {
+    jar: &'a Jar,
+    deadline: Instant,
+    /// How many more bytes fit.
+    room: usize,
+    origins: BTreeMap<String, Stored>,
+    tried: BTreeSet<String>,
+    left_out: Vec<String>,
+}
+
 impl Jar {
     /// Reads everything. An origin that no tab shows is visited in a tab of the jar's own.
     pub async fn read(&self) -> Result<Reading, Error> {
-        self.within(PATIENCE, async {
-            let (mut reading, mut origins) = (Reading::default(), BTreeMap::new());
-            self.read_tabs(&mut reading, &mut origins).await?;
-            self.read_others(&mut reading.left_out, &mut origins).await?;
-            for given in self.given().iter() {
-                origins.entry(given.origin.clone()).or_insert_with(|| given.clone());
-            }
-            let origins = origins
-                .into_values()
-                .filter(|stored| !stored.is_empty())
-                .take(MAX_ORIGINS)
-                .collect();
-            Ok(Reading { storage: Storage { cookies: self.cookies().await?, origins }, ..reading })
+        self.within(2 * PATIENCE, async {
+            let given = Storage { cookies: self.cookies().await?, origins: self.given() };
+            let size = serde_json::to_vec(&given).map_or(MAX_BYTES, |json| json.len());
+            let mut reader = Reader {
+                jar: self,
+                deadline: Instant::now() + PATIENCE * self.slowness,
+                room: MAX_BYTES.saturating_sub(size),
+                origins: given.origins.into_iter().map(|one| (one.origin.clone(), one)).collect(),
+                tried: BTreeSet::new(),
+                left_out: Vec::new(),
+            };
+            let tabs = reader.tabs().await?;
+            reader.others().await?;
+            let storage =
+                Storage { cookies: given.cookies, origins: reader.origins.into_values().collect() };
+            Ok(Reading { storage, tabs, left_out: reader.left_out })
         })
         .await
-    }
-
-    async fn read_tabs(
-        &self,
-        Reading { tabs, left_out, .. }: &mut Reading,
-        origins: &mut BTreeMap<String, Stored>,
-    ) -> Result<(), Error> {
-        let others = self.link.call("", "Target.getBrowserContexts", json!({})).await?;
-        let is_default = |tab: &Open| {
-            others["browserContextIds"]
-                .as_array()
-                .is_none_or(|ids| ids.iter().all(|id| *id != tab.context))
-        };
-        let (mut open, elsewhere): (Vec<_>, Vec<_>) =
-            self.seen.borrow().tabs.iter().cloned().partition(is_default);
-        if !elsewhere.is_empty() {
-            left_out.push("the contexts that a CDP client has made; use the default one".into());
-        }
-        if open.len() > MAX_TABS {
-            left_out.push(format!("all tabs but the first {MAX_TABS}"));
-            open.truncate(MAX_TABS);
-        }
-        let driven = self.driven.borrow().clone();
-        for Open { id, url, .. } in open {
-            let mut tab =
-                Tab { url, is_current: id == driven, session: nothing(), scroll: (0.0, 0.0) };
-            if let Some(origin) = origin_of(&tab.url) {
-                let read = self.read_tab(&id, &mut tab, origins, left_out).await;
-                excuse(read, &format!("the sessionStorage of a tab at {origin}"), left_out)?;
-            }
-            tabs.push(tab);
-            check_size(
-                tabs.iter()
-                    .map(|tab| tab.session.get().len())
-                    .chain(origins.values().map(Stored::size)),
-            )?;
-        }
-        Ok(())
-    }
-
-    async fn read_tab(
-        &self,
-        id: &str,
-        tab: &mut Tab,
-        origins: &mut BTreeMap<String, Stored>,
-        left_out: &mut Vec<String>,
-    ) -> Result<(), Error> {
-        let visit = self.attach(id).await?;
-        let frames = self
-            .within(PAGE_PATIENCE, async { Ok(visit.call("Page.getFrameTree", json!({})).await?) })
-            .await?;
-        self.note_frames(&frames["frameTree"]);
-        let OfTab { origin, session, scroll } =
-            self.within(ORIGIN_PATIENCE, visit.ask("readTab", "null")).await?;
-        // A page that failed to load has another origin than its address.
-        if origin_of(&tab.url).as_ref() == Some(&origin) {
-            (tab.session, tab.scroll) = (session, scroll);
-            if !origins.contains_key(&origin) {
-                keep(
-                    self.within(ORIGIN_PATIENCE, visit.ask("readOrigin", "null")).await?,
-                    origins,
-                    left_out,
-                );
-            }
-        }
-        Ok(())
     }
 
     /// A frame of its page's own site is no target, so the browser has not told of it.
@@ -136,54 +86,122 @@ impl Jar {
             .flatten()
             .for_each(|child| self.note_frames(child));
     }
+}
 
-    async fn read_others(
+impl Reader<'_> {
+    async fn within<T>(
         &self,
-        left_out: &mut Vec<String>,
-        origins: &mut BTreeMap<String, Stored>,
-    ) -> Result<(), Error> {
-        let unread: Vec<_> = self
-            .seen
-            .borrow()
-            .origins
-            .iter()
-            .filter(|origin| !origins.contains_key(*origin))
-            .cloned()
-            .collect();
-        if self.seen.borrow().has_missed_some {
-            left_out.push(format!("all origins but the first {MAX_ORIGINS}"));
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        timeout_at(self.deadline, self.jar.within(limit, work)).await.unwrap_or(Err(Error::Slow))
+    }
+
+    async fn tabs(&mut self) -> Result<Vec<Tab>, Error> {
+        let others = self.jar.link.call("", "Target.getBrowserContexts", json!({})).await?;
+        let is_default = |tab: &Open| {
+            others["browserContextIds"]
+                .as_array()
+                .is_none_or(|ids| ids.iter().all(|id| *id != tab.context))
+        };
+        let (mut open, elsewhere): (Vec<_>, Vec<_>) =
+            self.jar.seen.borrow().tabs.iter().cloned().partition(is_default);
+        if !elsewhere.is_empty() {
+            self.left_out
+                .push("the contexts that a CDP client has made; use the default one".into());
+        }
+        if open.len() > MAX_TABS {
+            self.left_out.push(format!("all tabs but the first {MAX_TABS}"));
+            open.truncate(MAX_TABS);
+        }
+        let (driven, mut tabs) = (self.jar.driven.borrow().clone(), Vec::new());
+        for Open { id, url, .. } in open {
+            let mut tab =
+                Tab { url, is_current: id == driven, session: nothing(), scroll: (0.0, 0.0) };
+            if let Some(origin) = origin_of(&tab.url) {
+                let (read, what) = (
+                    self.tab(&id, &mut tab).await,
+                    format!("the sessionStorage of a tab at {origin}"),
+                );
+                excuse(read, &what, &mut self.left_out)?;
+            }
+            tabs.push(tab);
+        }
+        Ok(tabs)
+    }
+
+    async fn tab(&mut self, id: &str, tab: &mut Tab) -> Result<(), Error> {
+        let visit = self.jar.attach(id).await?;
+        let frames = async { Ok(visit.call("Page.getFrameTree", json!({})).await?) };
+        self.jar.note_frames(&self.within(PAGE_PATIENCE, frames).await?["frameTree"]);
+        let OfTab { origin, session, scroll } =
+            self.within(ORIGIN_PATIENCE, visit.ask("readTab", "null")).await?;
+        // A page that failed to load has another origin than its address.
+        if origin_of(&tab.url).as_ref() == Some(&origin) {
+            self.origin(origin, &visit, false).await?;
+            self.room = self.room.checked_sub(session.get().len()).ok_or(Error::TooLarge)?;
+            (tab.session, tab.scroll) = (session, scroll);
+        }
+        Ok(())
+    }
+
+    async fn others(&mut self) -> Result<(), Error> {
+        let unread: Vec<_> =
+            self.jar.seen.borrow().origins.difference(&self.tried).cloned().collect();
+        if self.jar.seen.borrow().has_missed_some {
+            self.left_out.push(format!("all origins but the first {MAX_ORIGINS}"));
         }
         if unread.is_empty() {
             return Ok(());
         }
-        let visit = self.own_tab().await?;
-        for origin in unread {
-            let read = self.within(ORIGIN_PATIENCE, async {
-                visit.enter(&origin).await?;
-                visit.ask("readOrigin", "null").await
-            });
-            if let Some(read) = excuse(read.await, &origin, left_out)? {
-                keep(read, origins, left_out);
+        let what = "the origins that no tab shows";
+        if let Some(visit) = excuse(self.jar.own_tab().await, what, &mut self.left_out)? {
+            for origin in unread {
+                self.origin(origin, &visit, true).await?;
             }
-            check_size(origins.values().map(Stored::size))?;
+            visit.close().await;
         }
-        visit.close().await;
         Ok(())
     }
-}
 
-fn keep(
-    OfOrigin { stored, skipped }: OfOrigin,
-    origins: &mut BTreeMap<String, Stored>,
-    left_out: &mut Vec<String>,
-) {
-    let Some(origin) = origin_of(&stored.origin) else { return };
-    if skipped > 0 {
-        left_out.push(format!("{origin}: {skipped} IndexedDB records that cannot be copied, such as keys that are not extractable"));
+    async fn origin(
+        &mut self,
+        origin: String,
+        visit: &Visit<'_>,
+        enters: bool,
+    ) -> Result<(), Error> {
+        if !self.tried.insert(origin.clone()) {
+            return Ok(());
+        }
+        let read = async {
+            if enters {
+                visit.enter(&origin).await?;
+            }
+            visit.ask("readOrigin", "null").await
+        };
+        let kept =
+            self.within(ORIGIN_PATIENCE, read).await.and_then(|read| self.keep(&origin, read));
+        excuse(kept, &origin, &mut self.left_out).map(drop)
     }
-    origins.insert(origin.clone(), Stored { origin, ..stored });
-}
 
-fn check_size(parts: impl Iterator<Item = usize>) -> Result<(), Error> {
-    if parts.sum::<usize>() > MAX_BYTES { Err(Error::TooLarge) } else { Ok(()) }
+    fn keep(&mut self, origin: &str, OfOrigin { stored, skipped }: OfOrigin) -> Result<(), Error> {
+        if stored.origin != origin {
+            return Err(Error::Script("its page has moved on".into()));
+        }
+        if skipped > 0 {
+            self.left_out.push(format!("{origin}: {skipped} IndexedDB records that cannot be copied, such as keys that are not extractable"));
+        }
+        let freed = self.origins.get(origin).map(Stored::size);
+        if stored.is_empty() {
+            self.room += self.origins.remove(origin).and(freed).unwrap_or(0);
+        } else if freed.is_none() && self.origins.len() >= MAX_ORIGINS {
+            return Err(Error::TooLarge);
+        } else {
+            self.room = (self.room + freed.unwrap_or(0))
+                .checked_sub(stored.size())
+                .ok_or(Error::TooLarge)?;
+            self.origins.insert(origin.into(), stored);
+        }
+        Ok(())
+    }
 }

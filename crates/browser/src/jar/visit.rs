@@ -41,15 +41,16 @@ impl Jar {
         })
     }
 
-    /// Full Chromium hides it from other clients. The headless shell has no hidden tabs.
+    /// Full Chromium hides it from other clients, if it has a window. The headless shell cannot.
     pub(super) async fn own_tab(&self) -> Result<Visit<'_>, Error> {
-        let mut visit = self
-            .attach(
-                &self
-                    .open_tab(json!({"url": "about:blank", "hidden": true, "background": true}))
-                    .await?,
-            )
-            .await?;
+        let hidden = json!({"url": "about:blank", "hidden": true, "background": true});
+        let id = match self.open_tab(hidden).await {
+            Err(Error::Browser(CallError::Refused(_))) => {
+                self.open_tab(json!({"url": "about:blank"})).await
+            }
+            opened => opened,
+        };
+        let mut visit = self.attach(&id?).await?;
         visit.is_own = true;
         Ok(visit)
     }

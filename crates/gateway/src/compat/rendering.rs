@@ -192,6 +192,8 @@ impl Order {
             block: options.take("rejectResourceTypes")?.unwrap_or(given.block),
             ..given
         });
+        // Left out, they are a checkpoint's.
+        self.session.settings.take_if(|settings| *settings == PageSettings::default());
         options.only(
             false,
             &["bestAttempt", "viewport.isMobile", "viewport.hasTouch", "viewport.isLandscape"],

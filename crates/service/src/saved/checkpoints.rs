@@ -60,7 +60,7 @@ impl Service {
         .map_err(Error::internal)?;
         let size = content.len() as u64
             + self.files(session).await?.iter().map(|file| file.size).sum::<u64>();
-        self.0.check_has_room(session.tenant(), size).await?;
+        self.0.check_has_room(session.tenant(), size, 3).await?;
 
         let scribe =
             audit.scribe(&session.key, json!({"session_id": live.id, "checkpoint_id": id}));
@@ -102,7 +102,7 @@ impl Service {
         request_id: RequestId,
     ) -> Result<(), Error> {
         if self.0.records.store.remove_checkpoint(who.tenant_for(KeyScope::Sessions)?, id).await? {
-            let _ = self.0.files.remove_all(id).await;
+            self.0.remove_if_unused(id).await?;
             let scribe = self.0.audit.scribe(&who.key, json!({"checkpoint_id": id}));
             scribe.draft("checkpoint_deleted", &request_id, json!({})).keep().await?;
         }
@@ -143,6 +143,7 @@ impl Inner {
     ) -> Result<(), Error> {
         let lasting = Arc::clone(&self.running(session).await?.lasting);
         let (_alone, facts) = (lasting.keeping.acquire().await, &lasting.facts);
+        let _in_use = self.checkpointing.read().await;
         let (taken_of, mut content) = self.checkpoint(session.tenant(), &id).await?;
         // A session's token must not reach another session's cookies.
         if taken_of != session.id && facts.from_checkpoint.as_ref() != Some(&id) {
@@ -178,13 +179,21 @@ impl Inner {
         store
             .prune_checkpoints(Timestamp::now().as_millisecond() - retention.as_millis() as i64)
             .await?;
-        let Ok(folders) = self.checkpointing.try_write().map(|_alone| self.files.sessions()) else {
-            return Ok(());
-        };
-        for id in folders.into_iter().filter(|id| is_checkpoint(id)) {
+        for id in self.files.sessions().into_iter().filter(|id| is_checkpoint(id)) {
             if !store.has_checkpoint(&id).await? {
-                let _ = self.files.remove_all(&id).await;
+                self.remove_if_unused(&id).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// Deletes the files of a checkpoint that has no record. While any are in use, that is left to
+    /// the next pruning.
+    async fn remove_if_unused(&self, id: &str) -> Result<(), Error> {
+        if let Ok(_alone) = self.checkpointing.try_write()
+            && !self.records.store.has_checkpoint(id).await?
+        {
+            let _ = self.files.remove_all(id).await;
         }
         Ok(())
     }

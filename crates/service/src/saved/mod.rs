@@ -73,13 +73,15 @@ impl Inner {
         }
     }
 
-    async fn check_has_room(&self, tenant: &str, more: u64) -> Result<(), Error> {
+    /// Whether `more` bytes fit in the first so many `quarters` of the tenant's room.
+    async fn check_has_room(&self, tenant: &str, more: u64, quarters: u8) -> Result<(), Error> {
         let ((count, bytes), most) =
             (self.records.store.saved(tenant).await?, self.settings.saved.total_bytes);
-        match count < MAX_SAVED && bytes as u64 + more <= most {
+        let has_bytes = bytes as u64 + more <= most / 4 * u64::from(quarters);
+        match has_bytes && count < MAX_SAVED / 4 * i64::from(quarters) {
             true => Ok(()),
             false => Err(Error::OverSaved(format!(
-                "{} MiB, in {MAX_SAVED} versions and checkpoints",
+                "{} MiB, in {MAX_SAVED} versions and checkpoints, the last quarter for profiles alone",
                 most >> 20
             ))),
         }
@@ -95,9 +97,9 @@ impl Heritage {
                 jar.fill(std::mem::take(&mut content.storage), &content.tabs).await?
             }
             Self::Profile { storage, .. } => {
-                let left_out = jar.fill(storage.clone(), &[]).await?;
+                let left_out = jar.fill(std::mem::take(storage), &[]).await?;
                 // The browser tidies what it is given, which must not count as the session's doing.
-                storage.cookies = jar.cookies().await?;
+                *storage = Storage { cookies: jar.cookies().await?, origins: jar.given() };
                 left_out
             }
         })

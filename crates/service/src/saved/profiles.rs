@@ -1,5 +1,8 @@
 //! The use cases of profiles, and their saving at a session's end.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
 use glovebox_browser::jar::{self, Storage};
 use glovebox_policy::secrets::check_name;
 use glovebox_store::saved::ProfileRow;
@@ -90,6 +93,14 @@ impl Service {
         request_id: RequestId,
     ) -> Result<(), Error> {
         let (tenant, _alone) = (who.tenant_for(KeyScope::Profiles)?, self.0.saving.acquire().await);
+        let uses_it = |live: &&Arc<Live>| {
+            live.tenant.name == tenant && live.facts.profile.as_deref() == Some(name)
+        };
+        self.0
+            .live()
+            .values()
+            .filter(uses_it)
+            .for_each(|live| live.is_profile_deleted.store(true, Relaxed));
         if self.0.records.store.remove_profile(tenant, name).await? {
             let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
             scribe.draft("profile_deleted", &request_id, json!({})).keep().await?;
@@ -164,13 +175,15 @@ impl Inner {
         let jar::Reading { storage, left_out, .. } = live.jar.read().await?;
         live.journal.left_behind(left_out);
         let (tenant, _alone) = (&live.tenant.name, self.saving.acquire().await);
+        let deleted = || Error::Invalid("it was deleted meanwhile".into());
+        if live.is_profile_deleted.load(Relaxed) {
+            return Err(deleted());
+        }
         let merged = match self.profile(tenant, name, None).await? {
             Some((_, latest)) => {
                 merge::merge(baseline, storage, latest, Timestamp::now().as_second() as f64)
             }
-            None if live.facts.profile_version.is_some() => {
-                return Err(Error::Invalid("it was deleted meanwhile".into()));
-            }
+            None if live.facts.profile_version.is_some() => return Err(deleted()),
             None => Some(storage),
         };
         let Some(merged) = merged else { return Ok(None) };
@@ -188,7 +201,7 @@ impl Inner {
         if content.len() > jar::MAX_BYTES {
             return Err(jar::Error::TooLarge.into());
         }
-        self.check_has_room(tenant, content.len() as u64).await?;
+        self.check_has_room(tenant, content.len() as u64, 4).await?;
         let now = Timestamp::now().as_millisecond();
         Ok(self
             .records

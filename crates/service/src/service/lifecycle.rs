@@ -45,6 +45,10 @@ impl Inner {
         request_id: RequestId,
     ) -> Result<(Session, Arc<Live>, Leash), Error> {
         let (asked, _counted) = (Instant::now(), self.sessions.token());
+        let _in_use = match request.from_checkpoint {
+            Some(_) => Some(self.checkpointing.read().await),
+            None => None,
+        };
         let prepare = Box::pin(self.prepare(who, request))
             .instrument(tracing::info_span!(target: "step", "acquire"));
         let Prepared { place, browser, shape, mut session, heritage, left_out } = self
@@ -91,6 +95,7 @@ impl Inner {
             slowness: slowness(facts.emulated),
             stop: SetOnce::new(),
             keeping: Semaphore::new(1),
+            is_profile_deleted: false.into(),
             shape,
             journal,
             successors,

@@ -64,7 +64,7 @@ pub(crate) struct Inner {
     pub keyring: Keyring,
     /// Keeps the versions of profiles in one order.
     pub saving: Semaphore,
-    /// Read while a checkpoint has files and no record yet, and written to delete such files.
+    /// Read while a checkpoint's files are made or copied, and written to delete any.
     pub checkpointing: RwLock<()>,
     pub safe: Arc<Safe>,
     admission: Admission,
