@@ -51,7 +51,8 @@ impl Setup {
     /// The kernel's command line, with the operator's `extra` arguments.
     pub fn kernel_args(extra: &str) -> String {
         // A panic reboots at once, and a reboot ends the virtual machine.
-        let fixed = "console=ttyS0 quiet panic=-1 reboot=k swiotlb=noforce \
+        // A tmpfs would get only half of the memory, which in a small machine may not hold the agent.
+        let fixed = "console=ttyS0 quiet panic=-1 reboot=k swiotlb=noforce rootfstype=ramfs \
                      i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
         format!("{fixed} rdinit={} {extra}", glovebox_protocol::layout::AGENT_PATH)
     }
