@@ -26,6 +26,20 @@ async function checkLimits(server) {
   assert.equal(value("cpu.max", "cpu.cfs_quota_us"), 100_000);
   assert.equal(value("pids.max"), 500);
 
+  const frozen = () =>
+    server
+      .cgroups()
+      .map(
+        (path) => read(join(path, name, "cgroup.events")) + read(join(path, name, "freezer.state")),
+      );
+  for (const [verb, state] of [
+    ["pause", /frozen 1|FROZEN/],
+    ["resume", /frozen 0|THAWED/],
+  ]) {
+    await server.request("POST", `/v1/sessions/${cdp.id}/${verb}`);
+    await eventually(() => state.test(frozen().join()));
+  }
+
   (await cdp.newTab()).evaluate("new Uint8Array(600 << 20).fill(1).length").catch(() => {});
   const event = await eventually(async () => (await server.events(cdp, "resource_limit"))[0]);
   assert.equal(event.rule, "limits.memory_mb");

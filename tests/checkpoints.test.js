@@ -100,6 +100,16 @@ for (const browser of ["headless", "full"]) {
   });
 }
 
+test("a ref from before a rollback never means an element after it", async (t) => {
+  const agent = await Agent.start(t, server, site);
+  await agent.show("<button>Pay</button>");
+  const taken = await checkpoint(agent);
+  const ref = await agent.ref("Pay");
+  await rollBack(agent, taken);
+  assert.notEqual(await agent.ref("Pay"), ref);
+  await agent.refused({ type: "click", ref }, "stale_ref");
+});
+
 test("a rollback keeps the id, the token and the viewer, and tells CDP clients why", async (t) => {
   const [agent, local] = [await Agent.start(t, server, site), await personsBrowser()];
   const { session } = agent;

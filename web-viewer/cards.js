@@ -36,10 +36,11 @@ export function factsOf({ created_at, ended_at, isolation, browser }) {
 }
 
 /** @param {Session} session */
-function badges({ presence, record, recording_url, end_reason }) {
+function badges({ state, presence, record, recording_url, end_reason }) {
   /** @type {(tone: string, words: string) => HTMLElement} */
   const pill = (tone, words) => make("span", { className: `pill ${tone}` }, words);
   return [
+    state === "paused" && pill("warn", "Paused"),
     presence?.human_requested && pill("person", "Help wanted"),
     presence?.human_in_control && pill("person", "Person in control"),
     presence && record && pill("bad", "Recording"),
@@ -53,6 +54,7 @@ function badges({ presence, record, recording_url, end_reason }) {
  * @typedef {object} Handlers
  * @property {(session: Session) => void} review
  * @property {(session: Session) => void} end
+ * @property {() => void} changed
  */
 
 class Card {
@@ -60,6 +62,7 @@ class Card {
   #badges = make("span", { className: "badges" });
   #facts = make("p", {});
   #news = make("p", { className: "news", dir: "auto" });
+  #switch = make("button", { className: "plain" });
   #open;
   #session;
   #hasAsked = false;
@@ -68,7 +71,7 @@ class Card {
    * @param {Session} session
    * @param {Handlers} handlers
    */
-  constructor(session, { review, end }) {
+  constructor(session, { review, end, changed }) {
     this.#session = session;
     const [name, isLive] = [nameOf(session), session.state !== "ended"];
     const cover = { className: "cover", ariaLabel: `${isLive ? "Open" : "Review"} ${name}` };
@@ -80,7 +83,9 @@ class Card {
     /** @type {(shape: import("./dom.js").Icon, title: string, onclick: () => unknown) => HTMLElement} */
     const tool = (shape, title, onclick) =>
       make("button", { className: "plain", title, ariaLabel: title, onclick }, icon(shape));
+    this.#switch.onclick = () => this.#pauseOrResume().then(changed);
     const tools = [
+      ...(session.isolation === "shared" ? [] : [this.#switch]),
       tool("eye", "Copy a view-only link", () => this.#share()),
       tool("link", "Copy the CDP URL", () => copy(this.#session.cdp_url ?? "", "The CDP URL")),
       tool("power", "End the session", () => end(this.#session)),
@@ -105,6 +110,12 @@ class Card {
     if (this.#open instanceof HTMLAnchorElement) {
       this.#open.href = session.viewer_url ?? "#";
       this.#open.onclick = () => Boolean(session.viewer_url) || (this.#openAfresh(), false);
+    }
+    const isPaused = session.state === "paused";
+    const title = `${isPaused ? "Resume" : "Pause"} the session`;
+    if (this.#switch.title !== title) {
+      Object.assign(this.#switch, { title, ariaLabel: title });
+      this.#switch.replaceChildren(icon(isPaused ? "play" : "pause"));
     }
     this.#badges.replaceChildren(...badges(session));
     this.#facts.textContent = factsOf(session);
@@ -139,6 +150,12 @@ class Card {
     return call("POST", `sessions/${this.#session.id}/links`, { access }).catch((error) =>
       toast(explain(error)),
     );
+  }
+
+  async #pauseOrResume() {
+    const { id, state } = this.#session;
+    const route = `sessions/${id}/${state === "paused" ? "resume" : "pause"}`;
+    await call("POST", route).catch((error) => toast(explain(error)));
   }
 
   async #share() {

@@ -5,6 +5,9 @@ const RETRY_MS = [300, 1000, 2000, 4000];
 /** The server says something every five seconds, so this long without a word is a dead connection. */
 const SILENCE_MS = 15_000;
 
+/** How often a paused session is asked about. */
+const PAUSED_MS = 2000;
+
 export class Connection {
   #watchdog = 0;
   /** @type {WebSocket | undefined} */
@@ -108,6 +111,17 @@ export class Connection {
     this.#events.dispatchEvent(new CustomEvent(type, { detail }));
   }
 
+  /** Opens again once the session is no longer paused. */
+  async #await() {
+    await new Promise((resolve) => setTimeout(resolve, PAUSED_MS));
+    const status = await fetch(this.#base, { headers: this.#headers() }).then(
+      (response) => response.status,
+      () => undefined,
+    );
+    if (status === undefined || status === 409) this.#await();
+    else this.open();
+  }
+
   /** A page cannot read why its WebSocket was refused, but it can ask the same URL over HTTP. */
   async #recover() {
     this.#emit("dropped", {});
@@ -116,6 +130,7 @@ export class Connection {
       const response = await fetch(this.#base, { headers: this.#headers(), signal });
       if (response.status < 500 && response.status !== 426) {
         const problem = await response.json();
+        if (problem.code === "session_paused") this.#await();
         const end_reason = problem.detail.match(/\((\w+)\)/)?.[1];
         return this.#emit("closed", { ...problem, end_reason });
       }

@@ -14,7 +14,11 @@ const MAX_PAGE = 1000;
 /** @type {Record<string, string>} */
 const ISOLATIONS = { microvm: "MicroVM", jail: "Jail", process: "Process", shared: "Shared" };
 
-const handlers = { end, review: (/** @type {Session} */ session) => review(session, refresh) };
+const handlers = {
+  end,
+  changed: refresh,
+  review: (/** @type {Session} */ session) => review(session, refresh),
+};
 const [live, past] = [new Cards("live", handlers), new Cards("past", handlers)];
 let [pastLimit, timer, round] = [PAGE, 0, 0];
 
@@ -46,17 +50,25 @@ async function refresh() {
   if (!key() || document.hidden) return;
   const mine = ++round;
   try {
-    /** @type {[Status, Listing<Session> | null, Listing<Session> | null]} */
-    const [status, running, ended] = await Promise.all([
+    /** @type {[Status, ...(Listing<Session> | null)[]]} */
+    const [status, running, paused, ended] = await Promise.all([
       call("GET", "status"),
       sessions(`state=running&limit=${MAX_PAGE}`),
+      sessions(`state=paused&limit=${MAX_PAGE}`),
       sessions(`state=ended&limit=${pastLimit}`),
     ]);
     if (mine !== round) return;
     [byId("sign-in").hidden, byId("home").hidden] = [true, false];
     showStatus(status);
     ["present", "connect", "history"].forEach((id) => (byId(id).hidden = !running));
-    if (running && ended) showSessions(running, ended);
+    if (running && paused && ended) {
+      // One that changes its state between the two answers is in both.
+      const open = new Map([...running.items, ...paused.items].map((one) => [one.id, one]));
+      const items = [...open.values()].sort(
+        (a, b) => Date.parse(b.created_at) - Date.parse(a.created_at),
+      );
+      showSessions({ ...running, items }, ended);
+    }
   } catch (error) {
     if (mine !== round) return;
     const isRefused = error instanceof Refused && [401, 403].includes(error.status);

@@ -81,6 +81,12 @@ function words(event) {
       return ["person", "person", event.handed_back ? "Control handed back" : "The person left"];
     case "session_started":
       return ["quiet", "power", "Session started"];
+    case "session_paused":
+      return ["quiet", "pause", "Paused"];
+    case "session_resumed":
+      return ["quiet", "play", "Resumed"];
+    case "pause_failed":
+      return ["warn", "warning", "Pausing or waking failed", detail];
     case "session_ended":
       return ["quiet", "power", "Session ended", whyEnded(event.end_reason)];
   }

@@ -21,7 +21,7 @@ const [control, note] = [byId("control", HTMLButtonElement), byId("note", HTMLIn
 /**
  * @type {{
  *   phase: "connecting" | "live" | "reconnecting" | "closed",
- *   hello?: Hello, view?: PageView, room?: Room, closed?: Refusal,
+ *   hello?: Hello, view?: PageView, room?: Room, closed?: Refusal, isPaused?: boolean,
  *   transport?: import("./video.js").Transport,
  * }}
  */
@@ -49,12 +49,15 @@ function update(change) {
   document.body.dataset.control = room?.control ?? "";
 
   const isEnded = state.closed?.code === "session_ended";
-  byId("status").textContent = {
-    connecting: "Connecting",
-    reconnecting: "Reconnecting",
-    live: `Live · ${transport?.label}`,
-    closed: isEnded ? "Ended" : "Closed",
-  }[phase];
+  const isPaused = state.closed ? state.closed.code === "session_paused" : state.isPaused;
+  byId("status").textContent = isPaused
+    ? "Paused"
+    : {
+        connecting: "Connecting",
+        reconnecting: "Reconnecting",
+        live: `Live · ${transport?.label}`,
+        closed: isEnded ? "Ended" : "Closed",
+      }[phase];
   byId("fallback").textContent = (phase === "live" && transport?.why) || "";
   byId("viewers").hidden = !room || room.viewers < 2;
   byId("viewer-count").textContent = `${room?.viewers} watching`;
@@ -88,12 +91,16 @@ function update(change) {
   drawCurtain();
 }
 
+/** @type {[import("./dom.js").Icon, string, string]} */
+const PAUSED = ["pause", "This session is paused", "It shows here again once it is resumed."];
+
 /** @returns {[import("./dom.js").Icon | null, string, string?] | undefined} */
 function curtainWords() {
   const { phase, closed, view } = state;
   if (phase === "connecting") return [null, "Connecting…"];
   if (phase === "reconnecting")
     return [null, "Reconnecting…", "The connection dropped. The session goes on without you."];
+  if (phase === "live" && state.isPaused) return PAUSED;
   if (phase === "live")
     return view?.has_crashed
       ? ["warning", "This page has crashed", "Reloading it brings it back."]
@@ -101,6 +108,8 @@ function curtainWords() {
   switch (closed?.code) {
     case "session_ended":
       return ["power", "This session has ended", whyEnded(closed.end_reason)];
+    case "session_paused":
+      return PAUSED;
     case "link_expired":
       return [
         "link",
@@ -140,6 +149,8 @@ function handBack() {
 /** @param {SessionEvent[]} events */
 function list(events) {
   const rows = byId("entries");
+  const turn = events.findLast(({ type }) => /^session_(paused|resumed)$/.test(type));
+  if (turn) update({ isPaused: turn.type === "session_paused" });
   for (const event of events) {
     const row = entry(event, new Date(event.time).toLocaleTimeString([], { hourCycle: "h23" }));
     if (!row) continue;
@@ -155,7 +166,7 @@ function list(events) {
 
 connection.on("hello", (hello) => {
   byId("entries").replaceChildren();
-  update({ hello });
+  update({ hello, closed: undefined, isPaused: false });
 });
 connection.on("view", (view) => update({ view }));
 connection.on("room", (room) => {

@@ -13,6 +13,7 @@ const all = {
   ...(backend === "jail" && (await import("./code.js"))),
   ...(backend === "jail" && (await import("./audit.js"))),
   ...(backend === "jail" && (await import("./saved.js"))),
+  ...(backend === "jail" && (await import("./shared.js"))),
   ...sandbox,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);

@@ -1,7 +1,11 @@
-// How quickly the backend in TEST_BACKEND makes sandboxes and hands sessions over.
+// How quickly the backend in TEST_BACKEND makes sandboxes, hands sessions over and pauses them.
 
+import { Agent } from "../support/agent.js";
 import { backend, inLab } from "../support/backend.js";
+import { memory, read } from "../support/host.js";
 import { Server } from "../support/server.js";
+import { Site } from "../support/site.js";
+import { eventually } from "../support/wait.js";
 import { median, percentile, quiet, time } from "./measure.js";
 
 /** An emulated machine gets through few starts, and small ones. */
@@ -70,6 +74,44 @@ export async function handover() {
       unit: "ms",
       under: isSlow ? undefined : 30,
     },
+  ];
+}
+
+/** All that the server and its processes hold, with the memory that lives in files of a tmpfs. */
+export async function pause() {
+  const site = await Site.start();
+  const server = await Server.start({
+    args: ["--pool", "0", "--allow", site.host],
+    config: { limits },
+  });
+  const held = () => {
+    const shmem = read("/proc/meminfo").match(/^Shmem: +(\d+)/m)[1] / 1024;
+    return memory([server.process, ...server.processes()].map(({ pid }) => pid)) + shmem;
+  };
+  await eventually(() => server.sandboxes().length === 0);
+  const idle = held();
+  const agent = await Agent.start({ after() {} }, server, site);
+  await agent.act({ type: "navigate", url: site.url() });
+  const [running, pauses, resumptions] = [held() - idle, [], []];
+  let paused = 0;
+  for (let i = 0; i < Math.min(samples, 9); i++) {
+    pauses.push(await time(() => agent.turn("pause")));
+    paused = Math.max(paused, held() - idle);
+    resumptions.push(await time(() => agent.turn("resume")));
+    await agent.text();
+  }
+  await server.stop();
+  const target = backend === "firecracker" ? 0.05 : undefined;
+  return [
+    {
+      measure: `memory, paused and running (${label})`,
+      ours: paused,
+      peer: running,
+      unit: "MiB",
+      target,
+    },
+    { measure: `pause (${label})`, ours: median(pauses), unit: "ms" },
+    { measure: `resume (${label})`, ours: median(resumptions), unit: "ms" },
   ];
 }
 

@@ -25,6 +25,17 @@ test("a session ends when its block throws", async () => {
   assert.throws(() => seen!.cdp_url, /has ended/);
 });
 
+test("a session pauses and rolls back", async () => {
+  await using session = await box.session();
+  const taken = await session.checkpoint();
+  await session.act({ type: "navigate", url: HELLO });
+  await session.pause();
+  assert.equal(session.info.state, "paused");
+  await session.resume();
+  await session.rollBack(taken.id);
+  assert.equal((await session.snapshot()).url, "about:blank");
+});
+
 test("a list goes through all pages", async () => {
   await using first = await box.session();
   await using second = await box.session();

@@ -23,6 +23,16 @@ class Sessions(unittest.TestCase):
         with self.assertRaisesRegex(RuntimeError, "has ended"):
             print(session.cdp_url)
 
+    def test_a_session_pauses_and_rolls_back(self) -> None:
+        with box.session() as session:
+            taken = session.checkpoint()
+            session.act({"type": "navigate", "url": HELLO})
+            session.pause()
+            self.assertEqual(session.info["state"], "paused")
+            session.resume()
+            session.roll_back(taken["id"])
+            self.assertEqual(session.snapshot()["url"], "about:blank")
+
     def test_a_list_goes_through_all_pages(self) -> None:
         with box.session() as first, box.session() as second:
             ids = [one["id"] for one in box.sessions(state="running", limit=1)]

@@ -64,6 +64,17 @@ export class Agent {
     return (await this.act({ type: "evaluate", expression })).result;
   }
 
+  /** `verb` is `pause` or `resume`. */
+  async turn(verb) {
+    const { status, body } = await this.server.request("POST", `${this.route}/${verb}`);
+    assert.deepEqual(
+      [status, body.state],
+      [200, verb === "pause" ? "paused" : "running"],
+      JSON.stringify(body),
+    );
+    return body;
+  }
+
   /** Sends or fetches raw bytes. */
   raw(path, options = {}) {
     const headers = { authorization: `Bearer ${this.session.token}` };

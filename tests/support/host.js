@@ -50,6 +50,14 @@ export function memory(pids) {
   return pids.reduce((sum, pid) => sum + kib(pid), 0) / 1024;
 }
 
+/** The processor time of `pids` and all of their threads, in nanoseconds. */
+export function processorTime(pids) {
+  const threads = pids.flatMap((pid) =>
+    readdirSync(`/proc/${pid}/task`).map((id) => `/proc/${pid}/task/${id}`),
+  );
+  return threads.reduce((sum, path) => sum + (parseInt(read(`${path}/schedstat`)) || 0), 0);
+}
+
 /** How many descriptors a process holds. */
 export function descriptors(pid) {
   return readdirSync(`/proc/${pid}/fd`).length;

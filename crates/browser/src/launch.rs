@@ -123,6 +123,9 @@ fn merge(arguments: &mut Vec<String>, switch: &str) {
             return ours.extend([",", more]);
         }
     }
+    if switch.starts_with("--load-extension=") {
+        arguments.retain(|ours| ours != "--disable-extensions");
+    }
     arguments.push(switch.into());
 }
 

@@ -6,6 +6,7 @@ pub mod jar;
 mod json;
 mod launch;
 mod link;
+pub mod lodging;
 pub mod page;
 mod relay;
 pub mod render;
@@ -16,5 +17,5 @@ pub mod trust;
 
 pub use launch::{Flavor, Viewport, arguments};
 pub use relay::{
-    CallError, Client, Deed, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Relay, Scope,
+    CallError, Client, Deed, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Pause, Relay, Scope,
 };

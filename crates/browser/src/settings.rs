@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use glovebox_protocol::layout;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -44,6 +45,9 @@ pub struct PageSettings {
     pub headers: BTreeMap<String, String>,
     /// The kinds of request that fail.
     pub block: BTreeSet<ResourceType>,
+    /// The names of extensions that the operator has installed. They take full Chromium, and a cold
+    /// start.
+    pub extensions: BTreeSet<String>,
 }
 
 /// A place.
@@ -149,12 +153,30 @@ impl PageSettings {
             let [width, height] = [1920.0, 1080.0].map(|side| (side * scale).ceil());
             format!("--screen-info={{{width}x{height} devicePixelRatio={scale}}}")
         };
-        self.device_scale.filter(|scale| *scale != 1.0).map(screen).into_iter().collect()
+        let folders: Vec<_> =
+            self.extensions.iter().map(|name| format!("{}/{name}", layout::EXTENSIONS)).collect();
+        let load = (!folders.is_empty()).then(|| format!("--load-extension={}", folders.join(",")));
+        self.device_scale
+            .filter(|scale| *scale != 1.0)
+            .map(screen)
+            .into_iter()
+            .chain(load)
+            .collect()
     }
 
     /// Applies the rest to a browser that nobody has used. `None` if there is nothing to apply.
     pub async fn apply(&self, relay: &Relay) -> Result<Option<Applied>, CallError> {
-        if *self == (Self { device_scale: self.device_scale, ..Self::default() }) {
+        self.follow(relay, true).await
+    }
+
+    /// The same for a browser that has had them before, and whose tabs may be busy.
+    pub async fn apply_again(&self, relay: &Relay) -> Result<Option<Applied>, CallError> {
+        self.follow(relay, false).await
+    }
+
+    async fn follow(&self, relay: &Relay, is_new: bool) -> Result<Option<Applied>, CallError> {
+        let (device_scale, extensions) = (self.device_scale, self.extensions.clone());
+        if *self == (Self { device_scale, extensions, ..Self::default() }) {
             return Ok(None);
         }
         let (asker, mut chores) = mpsc::channel(MAX_CHORES);
@@ -172,7 +194,7 @@ impl PageSettings {
         )
         .await?;
         // The first tab is told by now, and shows whether the browser takes the settings.
-        while let Ok(chore) = chores.try_recv() {
+        while is_new && let Ok(chore) = chores.try_recv() {
             for (session, method, params) in setter.commands(&chore) {
                 match link.call(session, method, params).await {
                     Err(error) if !session.is_empty() => return Err(error),

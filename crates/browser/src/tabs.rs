@@ -22,9 +22,14 @@ pub fn no_version() -> Version {
 /// A page, frame or worker.
 pub type Target = TargetInfo;
 
+/// What the browser says of itself.
+pub async fn version(relay: &Relay) -> Result<Version, CallError> {
+    relay.call(GetVersionParams {}).await
+}
+
 /// Waits until a browser that has just been launched answers, and has its first tab.
 pub async fn prepare(relay: &Relay, flavor: Flavor) -> Result<Version, CallError> {
-    let version = relay.call(GetVersionParams {}).await?;
+    let version = version(relay).await?;
     // In full Chromium the window's size includes a toolbar.
     if flavor == Flavor::Full {
         resize(relay, Viewport::DEFAULT).await?;
@@ -41,11 +46,16 @@ pub async fn set_viewport(
     if viewport == Viewport::DEFAULT {
         return Ok(());
     }
+    size_new_tabs(relay, flavor, viewport);
+    resize(relay, viewport).await
+}
+
+/// The same for later tabs alone.
+pub fn size_new_tabs(relay: &Relay, flavor: Flavor, viewport: Viewport) {
     // Full Chromium's tabs share a window. Each of the shell's has its own.
-    if flavor == Flavor::Headless {
+    if flavor == Flavor::Headless && viewport != Viewport::DEFAULT {
         relay.size_new_tabs(viewport);
     }
-    resize(relay, viewport).await
 }
 
 async fn resize(relay: &Relay, viewport: Viewport) -> Result<(), CallError> {

@@ -32,7 +32,7 @@ const RESTART: Duration = Duration::from_millis(100);
 const PACE: Duration = Duration::from_millis(1);
 
 /// One sandbox's key.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, Deserialize)]
 pub struct Key([u8; 32]);
 
 impl Key {

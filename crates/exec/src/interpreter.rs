@@ -10,6 +10,7 @@ use glovebox_policy::review::Language;
 use glovebox_policy::tiers::Tier;
 use glovebox_protocol::console::{self, Tag};
 use glovebox_sandbox::{Backend, Sandbox, Shape, Stock, guest};
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
@@ -26,6 +27,9 @@ const AGENT_THREADS: u32 = 8;
 
 /// How much of a failed start's standard error is told, in bytes.
 const LAST_WORDS: usize = 2000;
+
+/// How much of what it prints between runs is taken in while it is being paused, in bytes.
+const MAX_UNREAD: usize = 8 << 20;
 
 /// Why no interpreter could be started.
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +66,15 @@ pub struct Interpreter {
     pub(crate) memory_mb: u32,
     pub(crate) console: Console,
     pub(crate) is_alive: bool,
+}
+
+/// What the host holds of an interpreter besides its sandbox. It has a key.
+#[derive(Serialize, Deserialize)]
+pub struct Remains {
+    key: Key,
+    /// Its memory in MiB.
+    pub memory_mb: u32,
+    unread: Vec<u8>,
 }
 
 pub(crate) struct Console {
@@ -161,6 +174,40 @@ impl Interpreter {
     /// Whether it can run more code.
     pub fn is_alive(&self) -> bool {
         self.is_alive
+    }
+
+    /// Keeps what its threads print during `work` for its next run. A machine cannot go to disk
+    /// while output is under way.
+    pub async fn listening<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let Console { stream, buffer } = &mut self.console;
+        let listen = async {
+            while buffer.len() < MAX_UNREAD && matches!(stream.read_buf(buffer).await, Ok(1..)) {}
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            never = listen => never,
+            outcome = work => outcome,
+        }
+    }
+
+    /// What [`rejoin`](Self::rejoin) needs.
+    pub fn remains(&self) -> Remains {
+        Remains {
+            key: self.key.clone(),
+            memory_mb: self.memory_mb,
+            unread: self.console.buffer.clone(),
+        }
+    }
+
+    /// The interpreter of a sandbox that has been recalled and resumed.
+    pub async fn rejoin(
+        sandbox: Arc<dyn Sandbox>,
+        remains: Remains,
+    ) -> Result<Self, glovebox_sandbox::Error> {
+        let Remains { key, memory_mb, unread } = remains;
+        let console = Console { stream: guest::rejoin(&*sandbox).await?, buffer: unread };
+        Ok(Self { sandbox, key, memory_mb, console, is_alive: true })
     }
 }
 

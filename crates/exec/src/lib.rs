@@ -12,7 +12,7 @@ mod output;
 mod run;
 pub mod tools;
 
-pub use interpreter::{Interpreter, Recipe, StartError};
+pub use interpreter::{Interpreter, Recipe, Remains, StartError};
 pub use launch::{Trust, program};
 pub use output::{Cut, Exception, Output, Stream};
 pub use run::{Cell, Ending, Mode, Ran, Stop};

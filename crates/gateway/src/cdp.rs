@@ -37,6 +37,8 @@ pub struct Options {
     timeout_s: Option<u32>,
     /// How long it may go without a command. By default, its whole lifetime.
     idle_timeout_s: Option<u32>,
+    /// Pauses it after this long without a command, and has the next one resume it.
+    pause_after_s: Option<u32>,
     /// Which Chromium.
     #[param(inline)]
     browser: Option<Browser>,
@@ -66,6 +68,8 @@ pub struct Options {
     device_scale: Option<f64>,
     /// The kinds of request that fail, separated by commas.
     block: Option<String>,
+    /// The names of the extensions to load, separated by commas.
+    extensions: Option<String>,
 }
 
 /// The session that a query asks for, with [`Options`] or with Browserless's.
@@ -89,6 +93,7 @@ impl TryFrom<Options> for NewSession {
         let Options {
             timeout_s,
             idle_timeout_s,
+            pause_after_s,
             browser,
             min_isolation,
             viewport,
@@ -103,6 +108,7 @@ impl TryFrom<Options> for NewSession {
             user_agent,
             device_scale,
             block,
+            extensions,
         } = options;
         let size = |text: String| {
             let (width, height) = text.split_once('x')?;
@@ -116,18 +122,22 @@ impl TryFrom<Options> for NewSession {
             json!(text.iter().flat_map(|t| t.split(',')).collect::<Vec<_>>())
         };
         let has_settings = device_scale.is_some()
-            || [&locale, &timezone, &user_agent, &block].iter().any(|one| one.is_some());
+            || [&locale, &timezone, &user_agent, &block, &extensions]
+                .iter()
+                .any(|one| one.is_some());
         let settings = json!({
             "locale": locale,
             "timezone": timezone,
             "user_agent": user_agent,
             "device_scale": device_scale,
             "block": list(block),
+            "extensions": list(extensions),
         });
         let body = json!({
             "settings": has_settings.then_some(settings),
             "timeout_s": timeout_s,
             "idle_timeout_s": idle_timeout_s,
+            "pause_after_s": pause_after_s,
             "browser": browser,
             "min_isolation": min_isolation,
             "viewport": viewport,

@@ -43,7 +43,7 @@ async fn create_kernel(
 
 /// List kernels
 #[utoipa::path(get, path = "/v1/kernels", tag = "kernels",
-    responses((status = 200, description = "All that run, oldest first", body = Page<Kernel>)))]
+    responses((status = 200, description = "All that have not ended, oldest first", body = Page<Kernel>)))]
 async fn list_kernels(
     State(app): State<App>,
     Key(who): Key,

@@ -15,6 +15,7 @@ mod listener;
 mod mcp;
 mod origin;
 mod pages;
+mod pausing;
 mod problem;
 mod recordings;
 mod saved;
@@ -109,6 +110,7 @@ fn routes() -> OpenApiRouter<App> {
         .merge(kernels::routes())
         .merge(tools::routes())
         .merge(saved::routes())
+        .merge(pausing::routes())
         .merge(security::routes())
         .merge(audit::routes())
         .merge(cdp::routes())

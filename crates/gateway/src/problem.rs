@@ -82,13 +82,14 @@ impl From<Error> for Problem {
             Error::OverQuota { .. } | Error::OverSaved(_) | Error::State(jar::Error::TooLarge) => {
                 StatusCode::PAYLOAD_TOO_LARGE
             }
-            Error::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+            Error::DiskFull | Error::OverPaused(_) => StatusCode::INSUFFICIENT_STORAGE,
             Error::Page(page::Error::Invalid(_)) => StatusCode::BAD_REQUEST,
             Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Page(page::Error::Navigation(_) | page::Error::Browser(_))
             | Error::NotCopied(_) => StatusCode::BAD_GATEWAY,
             Error::Page(_)
             | Error::KernelBusy
+            | Error::Paused(_)
             | Error::AlreadyRequested
             | Error::NotReplayable(_) => StatusCode::CONFLICT,
             Error::Ended(_) | Error::KernelEnded => StatusCode::GONE,
@@ -105,6 +106,8 @@ impl From<Error> for Problem {
             Error::Draining
             | Error::AuditUnavailable
             | Error::StartFailed(_)
+            | Error::NotPaused(_)
+            | Error::NotResumed(_)
             | Error::InterpreterFailed(_) => StatusCode::SERVICE_UNAVAILABLE,
             Error::Browser(_) | Error::Stream(_) | Error::State(_) => StatusCode::BAD_GATEWAY,
             Error::Internal(cause) => {

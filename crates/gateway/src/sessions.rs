@@ -106,7 +106,7 @@ impl App {
         proof: &AuthorizedSession,
         session: Session,
     ) -> Session {
-        let cdp_url = (session.state == model::State::Running && proof.may_use_cdp())
+        let cdp_url = (session.state != model::State::Ended && proof.may_use_cdp())
             .then(|| self.cdp_url(origin, proof));
         let viewer_url =
             self.service.main_link(proof).map(|link| self.with_url(origin, proof, link).url);

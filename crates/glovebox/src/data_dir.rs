@@ -21,6 +21,9 @@ const KEY_VARIABLE: &str = "GLOVEBOX_API_KEY";
 /// The folder of templates, inside `state/`.
 pub const TEMPLATES: &str = "templates";
 
+/// That of paused machines.
+pub const PAUSED: &str = "paused";
+
 const DATABASE: &str = "glovebox.db";
 
 pub struct DataDir(PathBuf);
@@ -58,7 +61,9 @@ impl DataDir {
     pub fn claim(&self) -> anyhow::Result<File> {
         let claim = || {
             DirBuilder::new().recursive(true).mode(0o755).create(&self.0)?;
-            DirBuilder::new().recursive(true).mode(0o700).create(self.state().join(TEMPLATES))?;
+            for name in [TEMPLATES, PAUSED] {
+                DirBuilder::new().recursive(true).mode(0o700).create(self.state().join(name))?;
+            }
             let lock = File::create(self.0.join("server.lock"))?;
             match lock.try_lock() {
                 Err(TryLockError::WouldBlock) => {

@@ -54,7 +54,7 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     let host = Host::prepare(
         config,
         &policy,
-        &Folders { run: scratch.path(), images, templates: scratch.path() },
+        &Folders { run: scratch.path(), images, templates: scratch.path(), paused: scratch.path() },
     )?;
     let (mut checks, only_code) = tokio::runtime::Runtime::new()?.block_on(async {
         let mut checks = check_jail(config, &host).await;

@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::data_dir::{self, DataDir, KeySource, TEMPLATES};
+use crate::data_dir::{self, DataDir, KeySource, PAUSED, TEMPLATES};
 use crate::host::advice::Obstacle;
 use crate::host::{Folders, Host};
 use crate::policy::PolicyFile;
@@ -60,7 +60,12 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     let (state, images) = (data.state().canonicalize()?, data.images(config)?);
     std::fs::create_dir_all(&images).with_context(|| images.display().to_string())?;
-    let folders = Folders { run: &data.run(), images: &images, templates: &state.join(TEMPLATES) };
+    let folders = Folders {
+        run: &data.run(),
+        images: &images,
+        templates: &state.join(TEMPLATES),
+        paused: &state.join(PAUSED),
+    };
     let host = Host::prepare(config, &policy, &folders)?;
 
     // No sandbox inherits it, as the launcher is running already.
@@ -168,6 +173,8 @@ async fn start_service(
             quota: u64::from(config.files.quota_mb.0) << 20,
             retention: config.files.retention_s.seconds(),
         },
+        cellar: host.cellar.clone(),
+        extensions: host.extensions.clone(),
         code: code::settings(config, host, &backend, tools).await,
         viewer: viewer::settings(&config.viewer, udp)?,
         media: glovebox_service::MediaSettings {

@@ -25,7 +25,7 @@ enum Command {
     /// List sessions, newest first
     List {
         /// Only those in this state
-        #[arg(long, value_parser = ["running", "ended"])]
+        #[arg(long, value_parser = ["running", "paused", "ended"])]
         state: Option<String>,
         /// The most to list
         #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
@@ -33,6 +33,16 @@ enum Command {
     },
     /// Show a session
     Show {
+        #[arg(value_parser = session_id)]
+        id: String,
+    },
+    /// Pause a session
+    Pause {
+        #[arg(value_parser = session_id)]
+        id: String,
+    },
+    /// Resume a session
+    Resume {
         #[arg(value_parser = session_id)]
         id: String,
     },
@@ -62,6 +72,9 @@ struct Create {
     /// How long it may go without a command
     #[arg(long, value_name = "SECONDS")]
     idle_timeout_s: Option<u32>,
+    /// Pause it after this long without a command, until the next
+    #[arg(long, value_name = "SECONDS")]
+    pause_after_s: Option<u32>,
     /// Which Chromium
     #[arg(long, value_parser = ["headless", "full"])]
     browser: Option<String>,
@@ -103,6 +116,12 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
         }
         Command::List { state, limit } => (list(&client, state.as_deref(), limit)?, listing),
         Command::Show { id } => (show(&id)?, details),
+        Command::Pause { id } => {
+            (client.call(Method::POST, &format!("/v1/sessions/{id}/pause"), None)?, details)
+        }
+        Command::Resume { id } => {
+            (client.call(Method::POST, &format!("/v1/sessions/{id}/resume"), None)?, details)
+        }
         Command::Checkpoint { id } => {
             let route = format!("/v1/sessions/{id}/checkpoints");
             (client.call(Method::POST, &route, None)?, |it| plain(&it["id"]))
@@ -127,6 +146,7 @@ impl Create {
         let mut body = json!({
             "timeout_s": self.timeout_s,
             "idle_timeout_s": self.idle_timeout_s,
+            "pause_after_s": self.pause_after_s,
             "browser": self.browser,
             "viewport": self.viewport,
             "min_isolation": self.min_isolation,

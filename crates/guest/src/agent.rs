@@ -11,9 +11,11 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, VERSION, frame};
+use nix::sys::signal::Signal;
 
 use crate::machine::Machine;
-use crate::workload::Workload;
+use crate::tether::Tether;
+use crate::workload::{self, Workload};
 use crate::{devtools, files, interpreter, pump};
 
 /// The state that outlives any one connection.
@@ -23,6 +25,7 @@ pub struct Agent {
     launched: AtomicBool,
     exit: OnceLock<Exit>,
     host_calls: OnceLock<UnixListener>,
+    tether: OnceLock<Tether>,
 }
 
 impl Agent {
@@ -32,6 +35,7 @@ impl Agent {
             launched: AtomicBool::new(false),
             exit: OnceLock::new(),
             host_calls: OnceLock::new(),
+            tether: OnceLock::new(),
         }
     }
 
@@ -58,18 +62,29 @@ impl Agent {
             return Err(io::Error::other("the channel key is another sandbox's"));
         }
         let machine = || self.machine.as_ref().ok_or(io::ErrorKind::Unsupported);
+        let tether = || self.tether.get().ok_or(io::ErrorKind::Unsupported);
         let reply = match request {
             Request::Ping => Reply::Done,
-            Request::Launch(launch) => return self.launch(&launch, connection),
-            Request::Interpret(interpreter) => {
-                self.claim_workload()?;
-                return interpreter::serve(
-                    &interpreter,
-                    self.machine.as_ref(),
-                    &self.host_calls,
-                    connection,
-                );
+            Request::Launch(launch) => {
+                return self.start(connection, |pipe| self.launch(&launch, pipe));
             }
+            Request::Interpret(interpreter) => {
+                return self.start(connection, |console| {
+                    interpreter::serve(
+                        &interpreter,
+                        self.machine.as_ref(),
+                        &self.host_calls,
+                        console,
+                    )
+                });
+            }
+            Request::LetGo { received } => Reply::Sent(tether()?.let_go(received)),
+            Request::Rejoin => return tether()?.carry(connection, &frame::encode(&Reply::Done)?),
+            Request::Freeze(is_frozen) => {
+                workload::signal_all(if is_frozen { Signal::SIGSTOP } else { Signal::SIGCONT });
+                Reply::Done
+            }
+            Request::Refresh(fresh) => machine()?.refresh(&fresh).map(|()| Reply::Done)?,
             Request::AcceptHostCall => return self.carry_host_call(connection),
             Request::ListFiles => files::list(),
             Request::GetFile { path } => return files::get(&path, connection),
@@ -88,11 +103,29 @@ impl Agent {
         frame::write(connection, &reply)
     }
 
-    fn claim_workload(&self) -> io::Result<()> {
-        match self.launched.swap(true, Ordering::SeqCst) {
-            true => Err(io::Error::other("this sandbox has already had its workload")),
-            false => Ok(()),
+    /// Has `serve` start the workload, and answer on the stream that it is given. In a machine the
+    /// workload never holds a vsock, so the agent stands between.
+    fn start(
+        &self,
+        connection: &UnixStream,
+        serve: impl FnOnce(&UnixStream) -> io::Result<()> + Send,
+    ) -> io::Result<()> {
+        if self.launched.swap(true, Ordering::SeqCst) {
+            return Err(io::Error::other("this sandbox has already had its workload"));
         }
+        if self.machine.is_none() {
+            return serve(connection);
+        }
+        let (inside, outside) = UnixStream::pair()?;
+        thread::scope(|scope| {
+            thread::Builder::new().spawn_scoped(scope, move || {
+                if let Err(error) = serve(&inside) {
+                    let _ = frame::write(&inside, &Reply::Failed(error.to_string()));
+                }
+            })?;
+            let reply = frame::encode(&frame::read::<Reply>(&outside)?)?;
+            self.tether.get_or_init(|| Tether::new(outside)).carry(connection, &reply)
+        })
     }
 
     fn carry_host_call(&self, host: &UnixStream) -> io::Result<()> {
@@ -103,30 +136,18 @@ impl Agent {
         Ok(())
     }
 
-    fn launch(&self, launch: &Launch, connection: &UnixStream) -> io::Result<()> {
-        self.claim_workload()?;
+    fn launch(&self, launch: &Launch, pipe: &UnixStream) -> io::Result<()> {
         let mut command = Command::new(&launch.program);
-        // In a machine the workload never holds a vsock, so the agent stands between.
-        let (pipe, relayed) = match &self.machine {
-            None => (connection.try_clone()?, None),
-            Some(machine) => {
-                machine.confine(&mut command)?;
-                glovebox_sys::confine::restrict_system_calls()?;
-                UnixStream::pair().map(|(theirs, ours)| (theirs, Some(ours)))?
-            }
-        };
-        let end = pipe.try_clone()?;
-        let workload = Workload::start(command, launch, pipe.into())?;
-        frame::write(connection, &Reply::Done)?;
-        thread::scope(|scope| {
-            if let Some(relayed) = &relayed {
-                scope.spawn(|| pump::join(connection, relayed));
-            }
-            workload.reap(|exit| {
-                self.exit.get_or_init(|| exit);
-                // Helpers of a dead workload may still hold the pipe open.
-                let _ = end.shutdown(Shutdown::Both);
-            });
+        if let Some(machine) = &self.machine {
+            machine.confine(&mut command)?;
+            glovebox_sys::confine::restrict_system_calls()?;
+        }
+        let workload = Workload::start(command, launch, pipe.try_clone()?.into())?;
+        frame::write(pipe, &Reply::Done)?;
+        workload.reap(|exit| {
+            self.exit.get_or_init(|| exit);
+            // Helpers of a dead workload may still hold the pipe open.
+            let _ = pipe.shutdown(Shutdown::Both);
         });
         Ok(())
     }

@@ -18,7 +18,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{Signal, killpg};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
 
@@ -139,17 +139,7 @@ fn reap(interpreter: Pid) -> Exit {
             Err(Errno::ECHILD) => return exit,
             _ => continue,
         }
-        kill_all();
-    }
-}
-
-fn kill_all() {
-    if let Some(keeper) = keeper::get() {
-        keeper.kill_all();
-    } else if std::process::id() == 1 {
-        // From init, this reaches every other process of the sandbox. From any other process it
-        // would reach far more.
-        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        workload::signal_all(Signal::SIGKILL);
     }
 }
 
@@ -182,7 +172,7 @@ impl Console<'_> {
                 Tag::Order => drop(orders.write_all(&bytes)),
                 Tag::Rest => *lock(&self.run) = None,
                 Tag::Interrupt => drop(killpg(group, Signal::SIGINT)),
-                _ => kill_all(),
+                _ => workload::signal_all(Signal::SIGKILL),
             }
         }
     }

@@ -80,7 +80,7 @@ impl Keeper {
                 thread::sleep(WATCH);
                 if let Some(limit) = self.breach() {
                     self.killed_for.get_or_init(|| limit);
-                    return self.kill_all();
+                    return self.signal_all(Signal::SIGKILL);
                 }
             }
         })?;
@@ -93,13 +93,13 @@ impl Keeper {
         self.group.get().is_some_and(|&group| group_of() == Ok(group))
     }
 
-    pub fn kill_all(&self) {
-        self.group.get().inspect(|&&group| _ = killpg(group, Signal::SIGKILL));
+    pub fn signal_all(&self, signal: Signal) {
+        self.group.get().inspect(|&&group| _ = killpg(group, signal));
     }
 
     /// Leaves no process and no file, in case the launcher has gone with the server.
     pub fn finish(&self) -> io::Result<()> {
-        self.kill_all();
+        self.signal_all(Signal::SIGKILL);
         while nix::sys::wait::wait() != Err(nix::errno::Errno::ECHILD) {}
         folder::empty(self.home(), usize::MAX).map(drop)
     }

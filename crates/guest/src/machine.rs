@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, chown};
 use std::os::unix::net::UnixStream;
@@ -11,7 +11,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use glovebox_protocol::{Adoption, Reply, frame, layout};
+use glovebox_protocol::{Adoption, Refreshment, Reply, frame, layout};
 use glovebox_sys::{Context, confine};
 use nix::mount::{MsFlags, mount};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -39,7 +39,7 @@ impl Machine {
     pub fn new() -> io::Result<Self> {
         fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids")?;
         fs::create_dir(WORKLOAD_CGROUP)?;
-        let egress = TcpListener::bind((Ipv4Addr::LOCALHOST, layout::PROXY_PORT))?;
+        let egress = TcpListener::bind(layout::PROXY)?;
         egress.set_nonblocking(true)?;
         let cgroup = File::options().write(true).open(format!("{WORKLOAD_CGROUP}/cgroup.procs"))?;
         Ok(Self { egress, cgroup, key: OnceLock::new() })
@@ -64,9 +64,7 @@ impl Machine {
     /// Makes this machine differ from every other clone of its template.
     pub fn adopt(&self, adoption: Adoption) -> io::Result<()> {
         self.key.set(adoption.key).map_err(|_| io::Error::other("it is adopted already"))?;
-        glovebox_sys::machine::reseed(adoption.entropy).context("reseeding")?;
-        let now = Duration::from_micros(adoption.unix_time_us);
-        clock_settime(ClockId::CLOCK_REALTIME, now.into())?;
+        self.refresh(&adoption.refreshment)?;
         fs::write(format!("{WORKLOAD_CGROUP}/pids.max"), adoption.processes.to_string())?;
 
         // All writable folders are parts of one file system, so that they share the disk limit.
@@ -86,6 +84,11 @@ impl Machine {
         fs::write("/run/machine-id", format!("{}\n", adoption.machine_id))?;
         bind("/run/machine-id", "/etc/machine-id")?;
         Ok(sethostname(format!("glovebox-{:.8}", adoption.machine_id))?)
+    }
+
+    pub fn refresh(&self, Refreshment { entropy, unix_time_us }: &Refreshment) -> io::Result<()> {
+        glovebox_sys::machine::reseed(*entropy).context("reseeding")?;
+        Ok(clock_settime(ClockId::CLOCK_REALTIME, Duration::from_micros(*unix_time_us).into())?)
     }
 
     /// Limits the workload to less memory than the machine has.
@@ -110,7 +113,10 @@ impl Machine {
     pub fn carry_egress(&self, host: &UnixStream) -> io::Result<()> {
         let (client, _) = pump::accept_for(host, self.egress.as_fd(), || self.egress.accept())?;
         client.set_nodelay(true)?;
-        frame::write(host, &Reply::Done)?;
+        let SocketAddr::V4(sought) = client.local_addr()? else {
+            return Err(io::ErrorKind::Unsupported.into());
+        };
+        frame::write(host, &Reply::Accepted(*sought.ip()))?;
         pump::join(host, &UnixStream::from(std::os::fd::OwnedFd::from(client)));
         Ok(())
     }

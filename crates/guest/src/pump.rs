@@ -9,7 +9,7 @@ use std::thread;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// The largest packet that vsock carries.
-const BUFFER: usize = 64 << 10;
+pub const BUFFER: usize = 64 << 10;
 
 /// Under QEMU's `vhost-device-vsock`, a larger write can stall its connection for good.
 const MAX_WRITE: usize = 16 << 10;
@@ -46,8 +46,8 @@ pub fn accept_for<T>(
     }
 }
 
-/// Copies both ways, and returns when either side has ended. Neither Chromium's pipe nor its proxy
-/// connections are ever half closed.
+/// Copies both ways, and returns when either side has ended. A connection to the proxy or to the
+/// host is never half closed.
 pub fn join(a: &UnixStream, b: &UnixStream) {
     thread::scope(|scope| {
         if thread::Builder::new().spawn_scoped(scope, || copy(a, b)).is_ok() {

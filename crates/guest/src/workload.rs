@@ -11,11 +11,12 @@ use std::{fs, thread};
 use glovebox_protocol::{Exit, Launch, layout};
 use glovebox_sys::Context;
 use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
 
 use crate::files;
-use crate::keeper::relocate;
+use crate::keeper::{self, relocate};
 
 /// How much of the end of standard error is kept, in bytes.
 const LOG_TAIL: usize = 4096;
@@ -85,6 +86,17 @@ pub fn prepare(command: &mut Command, launch: &Launch) -> io::Result<()> {
     let variables = [("HOME", &*home), ("LANG", "C.UTF-8"), ("PATH", "/usr/bin:/bin")];
     command.args(launch.args.iter().map(|word| relocate(word))).env_clear().envs(variables);
     Ok(())
+}
+
+/// Sends `signal` to every process of the sandbox but the agent.
+pub fn signal_all(signal: Signal) {
+    if let Some(keeper) = keeper::get() {
+        keeper.signal_all(signal);
+    } else if std::process::id() == 1 {
+        // From init, this reaches every other process of the sandbox. From any other process it
+        // would reach far more.
+        let _ = kill(Pid::from_raw(-1), signal);
+    }
 }
 
 fn keep_tail(mut source: impl Read, tail: &Mutex<VecDeque<u8>>) {

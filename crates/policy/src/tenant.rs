@@ -51,6 +51,8 @@ pub struct Limits {
     pub max_timeout_s: u32,
     /// The tenant's sessions, runs and kernels at once.
     pub sessions: Option<u32>,
+    /// How many of its sessions that ask to may share a browser.
+    pub sessions_per_browser: u32,
     /// The tenant's requests a second.
     pub requests_per_s: Option<u32>,
 }
@@ -92,10 +94,18 @@ impl Rules {
 
     /// What is left for the running sandboxes of a tenant that has been taken out of the policy.
     pub fn closed() -> Self {
-        let [memory_mb, cpus, processes, disk_mb, max_timeout_s] = [0; 5];
+        let [memory_mb, cpus, processes, disk_mb, max_timeout_s, sessions_per_browser] = [0; 6];
         let (sessions, requests_per_s) = (Some(0), None);
-        let limits =
-            Limits { memory_mb, cpus, processes, disk_mb, max_timeout_s, sessions, requests_per_s };
+        let limits = Limits {
+            memory_mb,
+            cpus,
+            processes,
+            disk_mb,
+            max_timeout_s,
+            sessions,
+            sessions_per_browser,
+            requests_per_s,
+        };
         let network = OperatorRules { public: false, allow: Vec::new(), deny: Vec::new() };
         Self { permit: Permit::all(false), ..Self::standard(network, limits) }
     }

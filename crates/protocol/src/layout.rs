@@ -1,5 +1,6 @@
 //! Places and numbers inside a sandbox that both sides rely on.
 
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ pub const DOWNLOADS: &str = "/home/agent/downloads";
 
 /// Where the workload has its copies of the session's files. Code runs in it.
 pub const FILES: &str = "/home/agent/files";
+
+/// Where the browser has its extensions, each in a folder.
+pub const EXTENSIONS: &str = "/home/agent/extensions";
 
 /// The Unix socket on which code calls the host.
 pub const HOST_SOCKET: &str = "/home/agent/.host.sock";
@@ -36,6 +40,10 @@ pub const DEVICES: [&str; 5] =
 
 /// The port on the guest's loopback that leads to the host's proxy.
 pub const PROXY_PORT: u16 = 3128;
+
+/// It is open at every address of the loopback, which is the only interface. The address tells apart
+/// the sessions that share a browser.
+pub const PROXY: (Ipv4Addr, u16) = (Ipv4Addr::UNSPECIFIED, PROXY_PORT);
 
 /// The vsock port on which a virtual machine's agent listens.
 pub const AGENT_PORT: u32 = 1024;

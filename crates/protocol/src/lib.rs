@@ -10,8 +10,8 @@ pub mod layout;
 mod message;
 
 pub use message::{
-    Adoption, Exit, GuestFile, Hello, Interpreter, Launch, ListedFile, Reply, Request,
+    Adoption, Exit, GuestFile, Hello, Interpreter, Launch, ListedFile, Refreshment, Reply, Request,
 };
 
 /// Raised whenever a message changes shape. An agent refuses any other version.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;

@@ -35,7 +35,18 @@ pub enum Request {
     },
     /// Makes a virtual machine one of a kind, once, before its workload starts.
     Adopt(Adoption),
-    /// Waits until a virtual machine's workload connects to the proxy. After [`Reply::Done`] the
+    /// Brings a virtual machine that has been on disk up to date.
+    Refresh(Refreshment),
+    /// Has a virtual machine stop carrying its workload's stream, and answer [`Reply::Sent`].
+    LetGo {
+        /// How many bytes of it the host has sent on the present connection.
+        received: u64,
+    },
+    /// After [`Reply::Done`] the connection carries that stream on.
+    Rejoin,
+    /// Stops every process of the workload with a signal, or has them go on.
+    Freeze(bool),
+    /// Waits until a virtual machine's workload connects to the proxy. After [`Reply::Accepted`] the
     /// connection carries that one.
     AcceptEgress,
     /// Has a virtual machine answer [`Reply::LimitHits`] now, and again at each change.
@@ -89,14 +100,21 @@ pub struct Adoption {
     pub key: String,
     /// Its `/etc/machine-id`, from which its host name comes too.
     pub machine_id: String,
-    /// A seed for its kernel's random generator.
-    pub entropy: [u8; 32],
-    /// The host's time, in microseconds since the Unix epoch.
-    pub unix_time_us: u64,
+    /// Its entropy and time.
+    pub refreshment: Refreshment,
     /// Its writable space, in MiB.
     pub disk_mb: u32,
     /// The most processes and threads of its workload.
     pub processes: u32,
+}
+
+/// What a snapshot makes stale.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refreshment {
+    /// A seed for the kernel's random generator.
+    pub entropy: [u8; 32],
+    /// The host's time, in microseconds since the Unix epoch.
+    pub unix_time_us: u64,
 }
 
 /// How to start the workload.
@@ -150,6 +168,10 @@ pub struct GuestFile {
 pub enum Reply {
     /// The request was carried out.
     Done,
+    /// The workload has connected to the proxy, at this address.
+    Accepted(std::net::Ipv4Addr),
+    /// How many bytes of the workload's stream the guest has sent on the present connection.
+    Sent(u64),
     /// The text that was asked for.
     Text(String),
     /// A file follows.

@@ -1,5 +1,6 @@
 //! What every backend offers, whatever its boundary is made of.
 
+use std::net::Ipv4Addr;
 use std::{fmt, io};
 
 use async_trait::async_trait;
@@ -10,6 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 
 use crate::image::Image;
+use crate::vm::Keepsake;
 
 /// Makes sandboxes.
 #[async_trait]
@@ -27,6 +29,12 @@ pub trait Backend: Send + Sync {
 
     /// Starts a sandbox whose agent is ready for requests. Cancelling reclaims it.
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error>;
+
+    /// A sandbox that an earlier server has paused. Once it is resumed, [`Request::Rejoin`] opens
+    /// its workload's stream.
+    fn recall(&self, _keepsake: Keepsake) -> Result<Box<dyn Sandbox>, Error> {
+        Err(Error::Stranded(crate::vm::NEEDS_FIRECRACKER.into()))
+    }
 }
 
 /// One running guest. Dropping it has it reclaimed in the background.
@@ -44,6 +52,11 @@ pub trait Sandbox: Send + Sync {
     /// Waits for the guest's next connection to the proxy. Until this is called it has no egress.
     /// [`io::ErrorKind::InvalidData`] means that the guest has broken the protocol.
     async fn accept_egress(&self) -> io::Result<Box<dyn Stream>>;
+
+    /// The same, with the loopback address at which the guest has sought the proxy.
+    async fn accept_addressed_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
+        Ok((self.accept_egress().await?, Ipv4Addr::LOCALHOST))
+    }
 
     /// How often a limit has been enforced. Inside a virtual machine, that is the guest's report.
     fn limit_hits(&self) -> LimitHits;
@@ -63,6 +76,17 @@ pub trait Sandbox: Send + Sync {
 
     /// Waits until new sandboxes would get another image.
     async fn outdated(&self);
+
+    /// Has it use no processor. Its workload's stream stays open. One that goes to disk answers a
+    /// keepsake, and stays there when it is dropped. After an error it runs on, or has died.
+    async fn pause(&self) -> Result<Option<Keepsake>, Error> {
+        Err(Error::Unpausable)
+    }
+
+    /// Has a paused one go on. After an error it is still paused, or has died.
+    async fn resume(&self) -> Result<(), Error> {
+        Err(Error::Unpausable)
+    }
 
     /// Kills it and waits until everything of it is gone.
     async fn destroy(&self);
@@ -185,6 +209,15 @@ pub enum Error {
     /// The guest refused a request, or answered out of turn.
     #[error("the guest agent failed: {0}")]
     Guest(String),
+    /// It shares its processes with others.
+    #[error("this kind of sandbox cannot be paused")]
+    Unpausable,
+    /// This server cannot resume it.
+    #[error("{0}")]
+    Stranded(String),
+    /// Paused machines would take more than this many MiB.
+    #[error("paused machines may take {0} MiB of disk")]
+    NoRoom(u64),
     /// A file could not be read, or a connection broke.
     #[error("the sandbox failed: {0}")]
     Io(#[from] io::Error),

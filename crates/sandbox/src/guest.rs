@@ -34,8 +34,17 @@ pub async fn accept_host_call(sandbox: &dyn Sandbox) -> Result<UnixStream, Error
     open(sandbox, Request::AcceptHostCall).await
 }
 
+/// The workload's stream of a sandbox that has been recalled and resumed.
+pub async fn rejoin(sandbox: &dyn Sandbox) -> Result<UnixStream, Error> {
+    open(sandbox, Request::Rejoin).await
+}
+
 async fn open(sandbox: &dyn Sandbox, request: Request) -> Result<UnixStream, Error> {
-    match sandbox.request(request).await? {
+    opened(sandbox.request(request).await?)
+}
+
+pub(crate) fn opened(answer: (Reply, UnixStream)) -> Result<UnixStream, Error> {
+    match answer {
         (Reply::Done, stream) => Ok(stream),
         (other, _) => Err(unexpected(other)),
     }

@@ -116,6 +116,11 @@ impl Images {
         Ok(image)
     }
 
+    /// One that need not be the current one.
+    pub fn get(&self, id: Id) -> io::Result<Arc<Image>> {
+        self.load(id).map(Arc::new).context(format_args!("the image {id}"))
+    }
+
     /// Waits until `image` is no longer the current one.
     pub async fn replaced(&self, image: &Image) {
         while self.current_id().ok().is_none_or(|id| id == image.id) {

@@ -7,9 +7,10 @@ use async_trait::async_trait;
 use glovebox_browser::downloads::{News, Watcher};
 use glovebox_browser::jar::Jar;
 use glovebox_browser::settings::Applied;
-use glovebox_browser::{Flavor, Relay, tabs};
-use glovebox_protocol::{Exit, Launch};
+use glovebox_browser::{CallError, Flavor, Relay, tabs};
+use glovebox_protocol::{Exit, GuestFile, Launch};
 use glovebox_sandbox::{Backend, MissingLayer, Sandbox, Stock, guest};
+use tokio::net::UnixStream;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 
@@ -30,11 +31,31 @@ pub struct Running {
     pub version: tabs::Version,
 }
 
+impl Running {
+    /// Waits until the browser at the other end of `pipe` answers.
+    pub async fn on(
+        sandbox: Arc<dyn Sandbox>,
+        pipe: UnixStream,
+        (kind, settings): (Browser, &BrowserSettings),
+        slowness: u32,
+    ) -> Result<Self, CallError> {
+        let relay = Relay::start(pipe, settings.patience);
+        let (version, downloads, jar) = tokio::try_join!(
+            tabs::prepare(&relay, kind.flavor()),
+            Watcher::start(&relay),
+            Jar::open(&relay, slowness),
+        )?;
+        Ok(Self { sandbox, downloads, relay, jar, settings: None, version })
+    }
+}
+
 /// Makes browsers of one kind.
 pub struct Browsers {
     pub backend: Arc<dyn Backend>,
     pub settings: BrowserSettings,
     pub kind: Browser,
+    /// The files of each extension that they load.
+    pub extensions: Vec<Arc<[GuestFile]>>,
     /// Bounds the starts under way, so that in a rush the first finish early and none times out.
     pub starts: Arc<Semaphore>,
 }
@@ -69,23 +90,17 @@ impl Browsers {
             args: glovebox_browser::arguments(&self.settings.args),
             files: self.settings.files.clone(),
         };
-        let sandbox = self.backend.start(self.settings.shape).await.map_err(failed)?;
+        let sandbox: Arc<dyn Sandbox> =
+            self.backend.start(self.settings.shape).await.map_err(failed)?.into();
+        for GuestFile { path, content } in self.extensions.iter().flat_map(|files| files.iter()) {
+            guest::put_file(&*sandbox, path.clone(), content.len() as u64, &content[..])
+                .await
+                .map_err(failed)?;
+        }
         let pipe = guest::launch(&*sandbox, launch).await.map_err(failed)?;
-        let relay = Relay::start(pipe, self.settings.patience);
-        let jar = Jar::open(&relay, crate::session::slowness(self.backend.describe().emulated));
-        match tokio::try_join!(
-            tabs::prepare(&relay, self.kind.flavor()),
-            Watcher::start(&relay),
-            jar
-        ) {
-            Ok((version, downloads, jar)) => Ok(Running {
-                sandbox: sandbox.into(),
-                downloads,
-                relay,
-                jar,
-                settings: None,
-                version,
-            }),
+        let slowness = crate::session::slowness(self.backend.describe().emulated);
+        match Running::on(Arc::clone(&sandbox), pipe, (self.kind, &self.settings), slowness).await {
+            Ok(running) => Ok(running),
             Err(error) => Err(Error::StartFailed(match autopsy(&*sandbox).await {
                 _ if sandbox.limit_hits().memory > 0 => "it needs a higher limits.memory_mb".into(),
                 _ if sandbox.limit_hits().processes > 0 => {
@@ -135,7 +150,8 @@ pub async fn probe(
     kind: Browser,
 ) -> Result<(String, Vec<MissingLayer>), Error> {
     let starts = Arc::new(Semaphore::new(1));
-    let browser = Browsers { backend, settings, kind, starts }.make().await?;
+    let browser =
+        Browsers { backend, settings, kind, extensions: Vec::new(), starts }.make().await?;
     browser.sandbox.destroy().await;
     Ok((browser.version.product, browser.sandbox.missing_layers().to_vec()))
 }

@@ -75,6 +75,18 @@ pub enum Error {
     /// The kernel has ended.
     #[error("the kernel has ended; create a new one")]
     KernelEnded,
+    /// The session, or the kernel, is paused.
+    #[error("the {0} is paused; resume it first")]
+    Paused(&'static str),
+    /// It could not be paused.
+    #[error("it could not be paused: {0}")]
+    NotPaused(String),
+    /// It could not be resumed.
+    #[error("it could not be resumed: {0}")]
+    NotResumed(String),
+    /// Paused machines would take more than this many MiB.
+    #[error("paused machines may take {0} MiB of disk; resume or end one, or raise vm.paused_mb")]
+    OverPaused(u64),
     /// The video cannot go on.
     #[error("the video has stopped: {0}")]
     Stream(#[from] glovebox_stream::Error),
@@ -177,6 +189,10 @@ impl Error {
             Self::InterpreterFailed(_) => "start_failed",
             Self::KernelBusy => "kernel_busy",
             Self::KernelEnded => "kernel_ended",
+            Self::Paused("kernel") => "kernel_paused",
+            Self::Paused(_) => "session_paused",
+            Self::NotPaused(_) => "pause_failed",
+            Self::NotResumed(_) => "resume_failed",
             Self::Stream(_) => "stream_failed",
             Self::Invalid(_) => "invalid_request",
             Self::NotFound => "session_not_found",
@@ -192,7 +208,7 @@ impl Error {
             Self::Page(error) => error.code(),
             Self::Denied(_) => "network_denied",
             Self::NoSuchFile(_) => "file_not_found",
-            Self::OverQuota { .. } | Self::OverSaved(_) => "over_quota",
+            Self::OverQuota { .. } | Self::OverSaved(_) | Self::OverPaused(_) => "over_quota",
             Self::State(_) => "state_failed",
             Self::DiskFull => "disk_full",
             Self::NotCopied(_) => "not_copied",
@@ -219,6 +235,7 @@ impl Error {
             Self::TooManyClients(_) => Some("limits.clients"),
             Self::OverQuota { .. } => Some("files.quota_mb"),
             Self::OverSaved(_) => Some("saved.total_mb"),
+            Self::OverPaused(_) => Some("vm.paused_mb"),
             Self::State(glovebox_browser::jar::Error::TooLarge) => Some("limits.state"),
             Self::Denied(denial) => Some(denial.rule),
             _ => None,

@@ -11,6 +11,7 @@ mod events;
 mod files;
 mod metrics;
 pub mod model;
+mod pausing;
 mod plan;
 mod records;
 mod replay;
@@ -19,6 +20,7 @@ mod secrets;
 mod service;
 mod session;
 mod settings;
+mod sharing;
 mod viewing;
 
 pub use access::{

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use glovebox_browser::settings::PageSettings;
+use glovebox_policy::Isolation;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::secrets::check_name;
 use glovebox_policy::tenant::Limits;
@@ -20,7 +21,9 @@ const MAX_METADATA_DEPTH: usize = 32;
 pub struct Plan {
     pub timeout_s: u32,
     pub idle_timeout_s: u32,
+    pub pause_after_s: Option<u32>,
     pub browser: Browser,
+    pub is_shared: bool,
     pub viewport: Viewport,
     pub settings: PageSettings,
     pub network: SessionRules,
@@ -53,6 +56,22 @@ impl Plan {
         within("viewport.height", viewport.height, VIEWPORT_SIDE)?;
         let pages = request.settings.unwrap_or_default();
         pages.check().map_err(|problem| Error::Invalid(format!("settings.{problem}")))?;
+        check_extensions(&pages, request.browser, settings)?;
+        let browser = request.browser.or((!pages.extensions.is_empty()).then_some(Browser::Full));
+        let browser = browser.unwrap_or(settings.default_browser);
+        let secrets = request.secrets.unwrap_or_default();
+        // What a shared browser cannot give, or cannot keep to one session, takes a stronger one.
+        let is_shared = request.min_isolation == Some(Isolation::Shared)
+            && limits.sessions_per_browser > 1
+            && browser == Browser::Headless
+            && pages.switches().is_empty()
+            && secrets.is_empty()
+            && request.pause_after_s.is_none();
+        let timeout_s = seconds("timeout_s", request.timeout_s, settings.timeout_s)?;
+        // One that pauses when it is idle is not ended for that, unless it asks to be.
+        let usual_idle_s = request.pause_after_s.map_or(settings.idle_timeout_s, |_| timeout_s);
+        let pause_after_s =
+            request.pause_after_s.map(|asked| within("pause_after_s", asked, 1..=longest));
         if let Some(name) = &request.profile {
             check_name(name).map_err(|problem| Error::Invalid(format!("profile: {problem}")))?;
             if request.from_checkpoint.is_some() {
@@ -65,22 +84,39 @@ impl Plan {
             save_profile: request.save_profile.unwrap_or(request.profile.is_some()),
             profile: request.profile,
             from_checkpoint: request.from_checkpoint,
-            timeout_s: seconds("timeout_s", request.timeout_s, settings.timeout_s)?,
-            idle_timeout_s: seconds(
-                "idle_timeout_s",
-                request.idle_timeout_s,
-                settings.idle_timeout_s,
-            )?,
-            browser: request.browser.unwrap_or(settings.default_browser),
+            timeout_s,
+            idle_timeout_s: seconds("idle_timeout_s", request.idle_timeout_s, usual_idle_s)?,
+            pause_after_s: pause_after_s.transpose()?,
+            browser,
+            is_shared,
             viewport,
             settings: pages,
             network: request.network.unwrap_or_default(),
-            secrets: request.secrets.unwrap_or_default(),
+            secrets,
             limits,
             record: request.record.unwrap_or(false),
             metadata: bounded(request.metadata.unwrap_or_default())?,
         })
     }
+}
+
+fn check_extensions(
+    pages: &PageSettings,
+    browser: Option<Browser>,
+    settings: &Settings,
+) -> Result<(), Error> {
+    let installed = &settings.extensions;
+    let problem = match pages.extensions.iter().find(|name| !installed.contains_key(*name)) {
+        Some(name) => format!(
+            "there is no {name:.64?} in browser.extensions_dir, which has {:?}",
+            installed.keys()
+        ),
+        None if browser == Some(Browser::Headless) && !pages.extensions.is_empty() => {
+            "they need the full browser, as the headless shell has none".into()
+        }
+        None => return Ok(()),
+    };
+    Err(Error::Invalid(format!("settings.extensions: {problem}")))
 }
 
 pub fn within(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<u32, Error> {

@@ -57,8 +57,10 @@ impl Records {
         };
         let before = last.map_or_else(|| cursor(query.cursor), |seq| Ok(Some(seq)))?;
         let ended = query.state.map(|state| state == State::Ended);
+        let paused = query.state.filter(|&state| state != State::Ended && !query.or_paused);
+        let states = (ended, paused.map(|state| state == State::Paused));
         let rows =
-            self.store.sessions(tenant, ended, before.unwrap_or(i64::MAX), limit + 1).await?;
+            self.store.sessions(tenant, states, before.unwrap_or(i64::MAX), limit + 1).await?;
         page(rows, limit, |row| row.seq, to_session)
     }
 
@@ -103,9 +105,10 @@ pub fn page<R, T>(
 
 fn to_session(row: SessionRow) -> Result<Session, Error> {
     let reason = row.end_reason.map(|reason| serde_json::from_value(reason.into()));
+    let open = if row.is_paused { State::Paused } else { State::Running };
     Ok(Session {
         id: row.id,
-        state: if row.ended_at.is_some() { State::Ended } else { State::Running },
+        state: if row.ended_at.is_some() { State::Ended } else { open },
         cdp_url: None,
         viewer_url: None,
         recording_url: None,

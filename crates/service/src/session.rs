@@ -1,7 +1,8 @@
 //! A running session: what others hold of it, and the watch over its browser.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ use crate::events::Journal;
 use crate::files::Files;
 use crate::files::transfers::{Inbox, Transfers};
 use crate::model::{EndReason, Facts};
+use crate::pausing::Switch;
 use crate::secrets::Wallet;
 use crate::viewing::{Control, Links, Show};
 use crate::{Error, RequestId};
@@ -70,7 +72,7 @@ impl End {
     }
 }
 
-/// What a running session keeps when it rolls back, and so gets another browser.
+/// What a session keeps while it is paused, and when it rolls back and so gets another browser.
 pub struct Lasting {
     pub id: String,
     pub tenant: Arc<Tenant>,
@@ -83,9 +85,16 @@ pub struct Lasting {
     pub slowness: u32,
     /// Set by whoever wants the session to end. The first reason stands.
     pub stop: SetOnce<End>,
+    /// Set by its task, once that has no more to do.
+    pub finished: SetOnce<()>,
+    pub switch: Switch,
+    /// How many connections it would end with.
+    pub leashes: AtomicUsize,
+    /// The highest ref that it has given out.
+    pub refs: Arc<AtomicU64>,
     /// Takes a browser to go on in.
     pub successors: mpsc::Sender<Successor>,
-    /// Lets one checkpoint or rollback go on at a time.
+    /// Lets one checkpoint, rollback or pause go on at a time.
     pub keeping: Semaphore,
     /// A profile that has the same name by its end is then another.
     pub is_profile_deleted: AtomicBool,
@@ -171,11 +180,12 @@ pub struct Leash(Option<Arc<Lasting>>);
 
 impl Leash {
     pub(crate) fn new(live: &Live) -> Self {
+        live.leashes.fetch_add(1, Relaxed);
         Self(Some(Arc::clone(&live.lasting)))
     }
 
     pub(crate) fn let_go(mut self) {
-        self.0 = None;
+        self.0.take().inspect(|lasting| _ = lasting.leashes.fetch_sub(1, Relaxed));
     }
 }
 
@@ -196,7 +206,6 @@ pub async fn run(
     interruption: impl Future<Output = End>,
 ) -> End {
     let facts = &live.facts;
-    let left = Timestamp::now().duration_until(facts.expires_at).try_into().unwrap_or_default();
     let witness = match facts.isolation {
         Isolation::Microvm => ", by the guest's report",
         _ => "",
@@ -222,9 +231,7 @@ pub async fn run(
             EndReason::BrowserClosed => end,
             _ => End { detail: guest::with_console(end.detail, &sandbox.console()), ..end },
         },
-        () = sleep(left) => {
-            End::new(EndReason::Timeout, format!("its {} s are over (timeout_s)", facts.timeout_s))
-        }
+        end = expiry(facts) => end,
         // Its clock starts a moment sooner, so a limit as long as the lifetime could end first.
         () = idle(live, seconds(facts.idle_timeout_s)), if facts.idle_timeout_s < facts.timeout_s => {
             let detail = format!("it had no command for {} s (idle_timeout_s)", facts.idle_timeout_s);
@@ -238,7 +245,7 @@ pub async fn run(
     if end.reason != EndReason::RolledBack {
         live.request_stop(end.clone());
     }
-    if live.transfers.mark() > 0 {
+    if live.transfers.mark() > 0 && !live.switch.is_paused() {
         tokio::select! {
             _ = tokio::time::timeout(LAST_COPY, live.transfers.catch_up()) => {}
             never = &mut transfers => match never {},
@@ -249,7 +256,17 @@ pub async fn run(
     end
 }
 
-async fn idle(live: &Live, limit: Duration) {
+/// How long it is until `time`.
+pub fn until(time: Timestamp) -> Duration {
+    Timestamp::now().duration_until(time).try_into().unwrap_or_default()
+}
+
+pub async fn expiry(facts: &Facts) -> End {
+    sleep(until(facts.expires_at)).await;
+    End::new(EndReason::Timeout, format!("its {} s are over (timeout_s)", facts.timeout_s))
+}
+
+pub async fn idle(live: &Live, limit: Duration) {
     loop {
         let since = live.relay.idle_since().zip(live.control.unasked_since());
         let idle_for = since.map_or(Duration::ZERO, |(used, asked)| used.max(asked).elapsed());
@@ -311,6 +328,18 @@ pub async fn serve_egress<Served: Future<Output = ()> + Send + 'static>(
     serve: impl Fn(Box<dyn Stream>) -> Served,
     tasks: &mut JoinSet<()>,
 ) -> End {
+    accept_paced(sandbox, |stream, _| {
+        tasks.spawn(serve(stream));
+        while tasks.try_join_next().is_some() {}
+    })
+    .await
+}
+
+/// Gives `take` each connection to the proxy, and the address that it was made to.
+pub async fn accept_paced(
+    sandbox: &dyn Sandbox,
+    mut take: impl FnMut(Box<dyn Stream>, Ipv4Addr),
+) -> End {
     let (mut window, mut accepted) = (Instant::now(), 0_usize);
     loop {
         accepted += 1;
@@ -318,8 +347,8 @@ pub async fn serve_egress<Served: Future<Output = ()> + Send + 'static>(
             tokio::time::sleep_until(window + ACCEPT_WINDOW).await;
             window = Instant::now();
         }
-        match sandbox.accept_egress().await {
-            Ok(stream) => drop(tasks.spawn(serve(stream))),
+        match sandbox.accept_addressed_egress().await {
+            Ok((stream, address)) => take(stream, address),
             Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
                 return End::new(EndReason::ProtocolViolation, "the guest sent a malformed reply");
             }
@@ -328,7 +357,6 @@ pub async fn serve_egress<Served: Future<Output = ()> + Send + 'static>(
                 sleep(ACCEPT_BACKOFF).await;
             }
         }
-        while tasks.try_join_next().is_some() {}
     }
 }
 

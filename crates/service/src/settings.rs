@@ -1,5 +1,7 @@
 //! What the operator decides about sessions.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use glovebox_browser::Patience;
@@ -36,6 +38,10 @@ pub struct Settings {
     pub files: crate::FileSettings,
     /// What is kept of profiles and checkpoints.
     pub saved: crate::SavedSettings,
+    /// Where paused machines are.
+    pub cellar: glovebox_sandbox::vm::Cellar,
+    /// The files of each extension that sessions may load, by its name.
+    pub extensions: BTreeMap<String, Arc<[GuestFile]>>,
     /// How code is run.
     pub code: crate::CodeSettings,
     /// How people watch.

@@ -165,6 +165,7 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
         disk_mb,
         max_timeout_s,
         sessions: None,
+        sessions_per_browser: 1,
         requests_per_s: None,
     };
     let closed = OperatorRules { public: false, ..OperatorRules::default() };
@@ -197,6 +198,8 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
             retention: minute,
         },
         saved: glovebox_service::SavedSettings { total_bytes: 0, checkpoint_retention: minute },
+        cellar: glovebox_sandbox::vm::Cellar { folder: "/nonexistent".into(), total_bytes: 0 },
+        extensions: Default::default(),
         code: glovebox_service::CodeSettings::default(),
         default_browser: Browser::Headless,
         browsers: BrowserSettings {

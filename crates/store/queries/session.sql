@@ -3,6 +3,7 @@ SELECT
     id,
     created_at,
     facts,
+    is_paused,
     ended_at,
     end_reason,
     end_detail

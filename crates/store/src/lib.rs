@@ -5,6 +5,7 @@ pub mod chain;
 mod keyring;
 pub mod saved;
 mod secrets;
+mod sleepers;
 
 use std::path::Path;
 
@@ -14,6 +15,7 @@ use sqlx::{FromRow, SqlitePool, query, query_as};
 
 pub use self::keyring::{Keyring, MasterKeys};
 pub use self::secrets::SealedSecret;
+pub use self::sleepers::Sleeper;
 
 /// Why the store failed.
 #[derive(Debug, thiserror::Error)]
@@ -46,6 +48,8 @@ pub struct SessionRow {
     pub created_at: i64,
     /// What was fixed at its start, as JSON.
     pub facts: String,
+    /// Whether it is paused, or was at its end.
+    pub is_paused: bool,
     /// When it ended, if it has.
     pub ended_at: Option<i64>,
     /// Why, as a code.
@@ -172,6 +176,12 @@ impl Store {
         Ok(insert.execute(&self.writer).await.map(drop)?)
     }
 
+    /// Records that a session is paused, or runs again.
+    pub async fn pause_session(&self, id: &str, is_paused: bool) -> Result<(), Error> {
+        let update = query(include_str!("../queries/pause_session.sql")).bind(id).bind(is_paused);
+        Ok(update.execute(&self.writer).await.map(drop)?)
+    }
+
     /// Records a session's end, unless it already has one.
     pub async fn end_session(
         &self,
@@ -213,7 +223,7 @@ impl Store {
     pub async fn sessions(
         &self,
         tenant: &str,
-        ended: Option<bool>,
+        (ended, paused): (Option<bool>, Option<bool>),
         before: i64,
         limit: u32,
     ) -> Result<Vec<SessionRow>, Error> {
@@ -223,6 +233,7 @@ impl Store {
             .bind(before)
             .bind(ended)
             .bind(limit)
+            .bind(paused)
             .fetch_all(&self.readers)
             .await?)
     }

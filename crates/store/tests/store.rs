@@ -39,11 +39,14 @@ async fn the_first_end_stands_and_survives_a_restart() {
 async fn lists_page_and_filter_within_one_tenant() {
     let (_folder, store) = with_sessions(&["a", "b", "c"]).await;
     store.end_session("b", 2, "deleted", "").await.unwrap();
-    let first = store.sessions("tenant", None, i64::MAX, 2).await.unwrap();
+    let first = store.sessions("tenant", (None, None), i64::MAX, 2).await.unwrap();
     assert_eq!(ids(&first), ["c", "b"]);
-    assert_eq!(ids(&store.sessions("tenant", None, first[1].seq, 2).await.unwrap()), ["a"]);
-    assert_eq!(ids(&store.sessions("tenant", Some(false), i64::MAX, 9).await.unwrap()), ["c", "a"]);
-    assert!(store.sessions("other", None, i64::MAX, 9).await.unwrap().is_empty());
+    assert_eq!(ids(&store.sessions("tenant", (None, None), first[1].seq, 2).await.unwrap()), ["a"]);
+    assert_eq!(
+        ids(&store.sessions("tenant", (Some(false), None), i64::MAX, 9).await.unwrap()),
+        ["c", "a"]
+    );
+    assert!(store.sessions("other", (None, None), i64::MAX, 9).await.unwrap().is_empty());
     assert!(store.session("other", "a").await.unwrap().is_none());
 }
 
@@ -54,7 +57,10 @@ async fn pruning_takes_old_sessions_with_their_events_and_no_running_one() {
     store.append_events(&[event("old"), event("running")]).await.unwrap();
     store.end_session("old", 2, "deleted", "").await.unwrap();
     store.prune(3).await.unwrap();
-    assert_eq!(ids(&store.sessions("tenant", None, i64::MAX, 9).await.unwrap()), ["running"]);
+    assert_eq!(
+        ids(&store.sessions("tenant", (None, None), i64::MAX, 9).await.unwrap()),
+        ["running"]
+    );
     assert!(store.events("old", 0, 9).await.unwrap().is_empty());
     assert_eq!(store.events("running", 0, 9).await.unwrap().len(), 1);
 }

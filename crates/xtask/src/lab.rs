@@ -17,7 +17,7 @@ const HOST: &str = include_str!("../lab/host.sh");
 /// What the lab runs when it is given no command.
 pub const SUITE: &str = "\
 TEST_FULL=1 TEST_BACKEND=firecracker TEST_SCREENSHOT=/tmp/out/firecracker.png \
-node --test --test-concurrency=1 --test-reporter=spec conformance.test.js microvm.test.js exec.test.js firecracker.test.js \
+node --test --test-concurrency=1 --test-reporter=spec conformance.test.js microvm.test.js exec.test.js firecracker.test.js pause.test.js hibernation.test.js \
 && TEST_BACKEND=jail GLOVEBOX_JAIL_IMAGE=true node --test --test-reporter=spec cgroups.test.js";
 
 /// A compiled filter for a Firecracker that was built without one.

@@ -41,7 +41,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork"])]
+        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause"])]
         names: Vec<String>,
     },
     /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2

@@ -84,9 +84,14 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     let mut on_qemu = suite("qemu");
     on_qemu.envs([("GLOVEBOX_QEMU_ACCEL", "tcg"), ("TEST_SLOWNESS", "10")]);
     on_qemu.arg("microvm.test.js").args(
-        full.then_some(["conformance.test.js", "exec.test.js", "selftest.test.js"])
-            .into_iter()
-            .flatten(),
+        full.then_some([
+            "conformance.test.js",
+            "exec.test.js",
+            "pause.test.js",
+            "selftest.test.js",
+        ])
+        .into_iter()
+        .flatten(),
     );
     let in_lab = || {
         match lab::obstacle() {

@@ -72,6 +72,22 @@ class Session:
         """Runs code in a sandbox of its own, with this session's files as its working folder."""
         return run_to_end(self._http, code, {**options, "session_id": self.id})
 
+    def pause(self) -> None:
+        """Has it use no processor until `resume()`."""
+        self.info = self._http.json("POST", f"{self._path}/pause")
+
+    def resume(self) -> None:
+        self.info = self._http.json("POST", f"{self._path}/resume")
+
+    def checkpoint(self, name: str | None = None) -> models.Checkpoint:
+        """Keeps its storage, tabs and files, for `roll_back()` and for `from_checkpoint`."""
+        path = f"{self._path}/checkpoints"
+        checkpoint: models.Checkpoint = self._http.json("POST", path, json={"name": name})
+        return checkpoint
+
+    def roll_back(self, checkpoint_id: str) -> None:
+        self._http.json("POST", f"{self._path}/rollback", json={"checkpoint_id": checkpoint_id})
+
     def end(self) -> None:
         """Returns once everything of it is reclaimed. It is safe to repeat."""
         self._http.json("DELETE", self._path)

@@ -364,7 +364,7 @@ class ListEventsQuery(TypedDict):
 
 
 class ListSessionsQuery(TypedDict):
-    state: NotRequired[Literal["running", "ended"]]
+    state: NotRequired[Literal["running", "paused", "ended"]]
     limit: NotRequired[int]
     cursor: NotRequired[str]
 
@@ -428,6 +428,7 @@ class NewKernel(TypedDict):
     language: Language
     memory_mb: NotRequired[int | None]
     min_isolation: NotRequired[Isolation | None]
+    pause_after_s: NotRequired[int | None]
     tier: NotRequired[Level | None]
 
 
@@ -476,6 +477,14 @@ class Node(TypedDict):
     states: list[str]
     url: NotRequired[str | None]
     value: NotRequired[str | None]
+
+
+class PauseFailedEvent(TypedDict):
+    detail: str
+    request_id: str
+    rule: NotRequired[str | None]
+    type: Literal["pause_failed"]
+    time: str
 
 
 class Presence(TypedDict):
@@ -696,6 +705,19 @@ class SessionEndedEvent(TypedDict):
     time: str
 
 
+class SessionPausedEvent(TypedDict):
+    on_disk: bool
+    request_id: str
+    type: Literal["session_paused"]
+    time: str
+
+
+class SessionResumedEvent(TypedDict):
+    request_id: str
+    type: Literal["session_resumed"]
+    time: str
+
+
 class SessionStartedEvent(TypedDict):
     request_id: str
     type: Literal["session_started"]
@@ -729,7 +751,7 @@ class SnapshotQuery(TypedDict):
 Start: TypeAlias = Literal["warm", "cold"]
 
 
-State: TypeAlias = Literal["running", "ended"]
+State: TypeAlias = Literal["running", "paused", "ended"]
 
 
 class StateLeftOutEvent(TypedDict):
@@ -929,6 +951,9 @@ class Download(TypedDict):
 Event: TypeAlias = (
     SessionStartedEvent
     | SessionEndedEvent
+    | SessionPausedEvent
+    | SessionResumedEvent
+    | PauseFailedEvent
     | ClientConnectedEvent
     | ClientDisconnectedEvent
     | ClientDroppedEvent
@@ -984,8 +1009,10 @@ class Kernel(TypedDict):
     start: Start
     tier: Level
     created_at: str
+    expires_at: str
     id: str
     idle_timeout_s: int
+    pause_after_s: NotRequired[int | None]
     state: State
 
 
@@ -1019,6 +1046,7 @@ class Outcome(TypedDict):
 class PageSettings(TypedDict):
     block: NotRequired[list[ResourceType]]
     device_scale: NotRequired[float | None]
+    extensions: NotRequired[list[str]]
     geolocation: NotRequired[Geolocation | None]
     headers: NotRequired[dict[str, str]]
     locale: NotRequired[str | None]
@@ -1074,6 +1102,7 @@ class Session(TypedDict):
     metadata: dict[str, Any]
     missing_layers: list[MissingLayer]
     network: NetworkRules
+    pause_after_s: NotRequired[int | None]
     profile: NotRequired[str | None]
     profile_version: NotRequired[int | None]
     record: NotRequired[bool]
@@ -1169,6 +1198,7 @@ class Facts(TypedDict):
     metadata: dict[str, Any]
     missing_layers: list[MissingLayer]
     network: NetworkRules
+    pause_after_s: NotRequired[int | None]
     profile: NotRequired[str | None]
     profile_version: NotRequired[int | None]
     record: NotRequired[bool]
@@ -1187,6 +1217,7 @@ class NewSession(TypedDict):
     metadata: NotRequired[dict[str, Any] | None]
     min_isolation: NotRequired[Isolation | None]
     network: NotRequired[NetworkRules | None]
+    pause_after_s: NotRequired[int | None]
     profile: NotRequired[str | None]
     profile_version: NotRequired[int | None]
     record: NotRequired[bool | None]

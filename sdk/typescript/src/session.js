@@ -98,6 +98,30 @@ export class Session {
     return runToEnd(this.#http, code, { ...options, session_id: this.id });
   }
 
+  /** Has it use no processor until `resume()`. */
+  async pause() {
+    this.info = await this.#http.json("POST", `${this.#path}/pause`);
+  }
+
+  async resume() {
+    this.info = await this.#http.json("POST", `${this.#path}/resume`);
+  }
+
+  /**
+   * Keeps its storage, tabs and files, for `rollBack()` and for `from_checkpoint`.
+   *
+   * @param {string} [name]
+   * @returns {Promise<models.Checkpoint>}
+   */
+  checkpoint(name) {
+    return this.#http.json("POST", `${this.#path}/checkpoints`, { json: { name } });
+  }
+
+  /** @param {string} checkpoint_id */
+  async rollBack(checkpoint_id) {
+    await this.#http.json("POST", `${this.#path}/rollback`, { json: { checkpoint_id } });
+  }
+
   /** Resolves once everything of it is reclaimed. It is safe to repeat. */
   async end() {
     await this.#http.json("DELETE", this.#path);

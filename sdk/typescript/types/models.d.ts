@@ -60,7 +60,7 @@ export type Level = "low" | "medium" | "high";
 /** The kind of a run's failure. */
 export type ErrorType = "EXECUTION_ERROR" | "TIMEOUT" | "RESOURCE_LIMIT" | "SECURITY_VIOLATION";
 /** Whether a session still runs. */
-export type State = "running" | "ended";
+export type State = "running" | "paused" | "ended";
 /** Why a session ended. */
 export type EndReason =
   | "deleted"
@@ -80,6 +80,9 @@ export type EndReason =
 export type Event =
   | SessionStartedEvent
   | SessionEndedEvent
+  | SessionPausedEvent
+  | SessionResumedEvent
+  | PauseFailedEvent
   | ClientConnectedEvent
   | ClientDisconnectedEvent
   | ClientDroppedEvent
@@ -199,6 +202,7 @@ export interface Models {
   Node?: Node;
   Outcome?: Outcome;
   PageSettings?: PageSettings;
+  PauseFailedEvent?: PauseFailedEvent;
   Presence?: Presence;
   PressStep?: PressStep;
   Problem?: Problem;
@@ -227,6 +231,8 @@ export interface Models {
   SelectStep?: SelectStep;
   Session?: Session;
   SessionEndedEvent?: SessionEndedEvent;
+  SessionPausedEvent?: SessionPausedEvent;
+  SessionResumedEvent?: SessionResumedEvent;
   SessionStartedEvent?: SessionStartedEvent;
   Setting?: Setting;
   ShowRunQuery?: ShowRunQuery;
@@ -897,6 +903,30 @@ export interface SessionEndedEvent {
   /** When. */
   time: string;
 }
+/** It was paused. One that is `on_disk` holds no memory, and outlasts the server. */
+export interface SessionPausedEvent {
+  on_disk: boolean;
+  request_id: string;
+  type: "session_paused";
+  /** When. */
+  time: string;
+}
+/** It runs again. */
+export interface SessionResumedEvent {
+  request_id: string;
+  type: "session_resumed";
+  /** When. */
+  time: string;
+}
+/** It could not pause by itself, and will not try again, or could not wake. */
+export interface PauseFailedEvent {
+  detail: string;
+  request_id: string;
+  rule?: string | null;
+  type: "pause_failed";
+  /** When. */
+  time: string;
+}
 /** A rule refused a connection. */
 export interface NetworkDeniedEvent {
   detail: string;
@@ -1058,7 +1088,7 @@ export interface Facts {
   expires_at: string;
   /** The checkpoint that it has started from. */
   from_checkpoint?: string | null;
-  /** How long it may go without a command. */
+  /** How long it may go without a command, unless it is paused. */
   idle_timeout_s: number;
   /** The digest of the guest image that it runs; null for the host's own Chromium. */
   image?: string | null;
@@ -1070,6 +1100,8 @@ export interface Facts {
   /** The protections that this host could not give it. */
   missing_layers: MissingLayer[];
   network: NetworkRules;
+  /** After how long without one it pauses by itself. */
+  pause_after_s?: number | null;
   /** Its profile. */
   profile?: string | null;
   /** The version of that which it has loaded; null for a new one. */
@@ -1110,6 +1142,11 @@ export interface PageSettings {
   block?: ResourceType[];
   /** Device pixels for each CSS pixel. It takes a cold start. */
   device_scale?: number | null;
+  /**
+   * The names of extensions that the operator has installed. They take full Chromium, and a cold
+   * start.
+   */
+  extensions?: string[];
   geolocation?: Geolocation | null;
   /** Added to every request, to every host. A session shows only their names. */
   headers?: {
@@ -1184,10 +1221,14 @@ export interface Kernel {
   tier: Level;
   /** When it was created. */
   created_at: string;
+  /** When its lifetime runs out. */
+  expires_at: string;
   /** Its id. */
   id: string;
-  /** How long it may go without a run. */
+  /** How long it may go without a run, unless it is paused. */
   idle_timeout_s: number;
+  /** After how long without a run it pauses by itself. */
+  pause_after_s?: number | null;
   state: State;
 }
 /** A link to a session's viewer. */
@@ -1212,7 +1253,7 @@ export interface ListEventsQuery {
 }
 export interface ListSessionsQuery {
   /** Only sessions in this state. */
-  state?: "running" | "ended";
+  state?: "running" | "paused" | "ended";
   /** The most entries to answer: 100 by default. */
   limit?: number;
   /** The `next_cursor` of the page before, or the id of its last session. */
@@ -1251,6 +1292,8 @@ export interface NewKernel {
   /** Less memory than its tier has. */
   memory_mb?: number | null;
   min_isolation?: Isolation | null;
+  /** Pauses it after this long without a run, and has the next run resume it. */
+  pause_after_s?: number | null;
   tier?: Level | null;
 }
 /** What a new key should be like. Every field is optional. */
@@ -1345,6 +1388,8 @@ export interface NewSession {
   } | null;
   min_isolation?: Isolation | null;
   network?: NetworkRules | null;
+  /** Pauses it after this long without a command or a viewer, and has the next one resume it. */
+  pause_after_s?: number | null;
   /** Loads the stored profile of this name, or starts it, and saves it at the end. */
   profile?: string | null;
   /** Loads an earlier version of that. */
@@ -1658,7 +1703,7 @@ export interface Session {
   expires_at: string;
   /** The checkpoint that it has started from. */
   from_checkpoint?: string | null;
-  /** How long it may go without a command. */
+  /** How long it may go without a command, unless it is paused. */
   idle_timeout_s: number;
   /** The digest of the guest image that it runs; null for the host's own Chromium. */
   image?: string | null;
@@ -1670,6 +1715,8 @@ export interface Session {
   /** The protections that this host could not give it. */
   missing_layers: MissingLayer[];
   network: NetworkRules;
+  /** After how long without one it pauses by itself. */
+  pause_after_s?: number | null;
   /** Its profile. */
   profile?: string | null;
   /** The version of that which it has loaded; null for a new one. */

@@ -57,6 +57,18 @@ export declare class Session {
      * @returns {Promise<models.Run>}
      */
     run(code: string, options: RunOptions): Promise<models.Run>;
+    /** Has it use no processor until `resume()`. */
+    pause(): Promise<void>;
+    resume(): Promise<void>;
+    /**
+     * Keeps its storage, tabs and files, for `rollBack()` and for `from_checkpoint`.
+     *
+     * @param {string} [name]
+     * @returns {Promise<models.Checkpoint>}
+     */
+    checkpoint(name?: string): Promise<models.Checkpoint>;
+    /** @param {string} checkpoint_id */
+    rollBack(checkpoint_id: string): Promise<void>;
     /** Resolves once everything of it is reclaimed. It is safe to repeat. */
     end(): Promise<void>;
     [Symbol.asyncDispose](): Promise<void>;

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -64,6 +65,16 @@ pub struct Jar {
     chores: mpsc::Sender<(String, &'static str, Value)>,
     slowness: u32,
     _errands: AbortOnDropHandle<()>,
+}
+
+/// What a jar knows that its browser cannot tell another.
+#[derive(Serialize, Deserialize)]
+pub struct Knowledge {
+    /// The ids of the tabs, oldest first.
+    order: Vec<String>,
+    origins: BTreeSet<String>,
+    has_missed_some: bool,
+    given: Vec<Stored>,
 }
 
 #[derive(Default)]
@@ -131,6 +142,28 @@ impl Jar {
     /// The origins that it was filled with.
     pub fn given(&self) -> Vec<Stored> {
         self.given.get().cloned().unwrap_or_default()
+    }
+
+    /// For the next jar of the same browser.
+    pub fn knowledge(&self) -> Knowledge {
+        let (order, seen) = (self.tab_ids(), self.seen.borrow());
+        Knowledge {
+            order,
+            origins: seen.origins.clone(),
+            has_missed_some: seen.has_missed_some,
+            given: self.given(),
+        }
+    }
+
+    /// Takes on what the last one knew.
+    pub fn inherit(&self, Knowledge { order, origins, has_missed_some, given }: Knowledge) {
+        self.given.get_or_init(|| given);
+        self.seen.send_modify(|seen| {
+            seen.origins.extend(origins);
+            seen.has_missed_some |= has_missed_some;
+            seen.tabs
+                .sort_by_key(|tab| order.iter().position(|id| *id == tab.id).unwrap_or(usize::MAX));
+        });
     }
 
     async fn within<T>(

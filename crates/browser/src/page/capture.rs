@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -54,7 +55,8 @@ struct Allowance {
 /// Every ref that has been handed out lately. Numbers only grow, so none is used twice.
 #[derive(Default)]
 pub struct Refs {
-    used: u64,
+    /// The highest that has been given out, in any of the session's browsers.
+    pub used: Arc<AtomicU64>,
     known: BTreeMap<u64, Known>,
 }
 
@@ -71,18 +73,17 @@ impl Refs {
     }
 
     pub fn was_given(&self, reference: u64) -> bool {
-        (1..=self.used).contains(&reference)
+        (1..=self.used.load(Relaxed)).contains(&reference)
     }
 
     /// The first free number. All that a reader could take are spent until it says how many it
     /// took, in case that answer is lost.
     pub fn lend(&mut self) -> u64 {
-        self.used += MAX_LINES as u64;
-        self.used - MAX_LINES as u64 + 1
+        self.used.fetch_add(MAX_LINES as u64, Relaxed) + 1
     }
 
     pub fn take_back(&mut self, lent: u64, next: u64) {
-        self.used = next.clamp(lent, lent + MAX_LINES as u64) - 1;
+        self.used.store(next.clamp(lent, lent + MAX_LINES as u64) - 1, Relaxed);
     }
 
     pub fn note(&mut self, reference: u64, known: Known) {

@@ -26,6 +26,7 @@ mod view;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -116,6 +117,12 @@ impl Pages {
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
         link.call("", "Target.setDiscoverTargets", discover).await?;
         Ok(Self { relay: relay.clone(), link, keeper, state, memory: Mutex::default(), slowness })
+    }
+
+    /// Goes on from the refs that `used` has counted, so that none comes to mean another element.
+    pub fn counting_refs_in(mut self, used: Arc<AtomicU64>) -> Self {
+        self.memory.get_mut().refs.used = used;
+        self
     }
 
     /// What pages have logged, oldest first, and how many older messages were let go.

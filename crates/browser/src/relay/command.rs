@@ -79,8 +79,23 @@ struct Parsed<'a> {
 
 type Params = BTreeMap<String, Box<RawValue>>;
 
+/// New parameters, none, or why the command is refused.
+type Edited = Result<Option<Box<RawValue>>, &'static str>;
+
 impl Command {
     pub fn parse(message: &[u8], new_tab_size: Option<&Viewport>) -> Result<Self, Refusal> {
+        Self::parse_with(message, |method, params| edit(method, params, new_tab_size))
+    }
+
+    /// For a command that has been through another relay.
+    pub fn parse_edited(message: &[u8]) -> Result<Self, Refusal> {
+        Self::parse_with(message, |_, _| Ok(None))
+    }
+
+    fn parse_with(
+        message: &[u8],
+        edit: impl FnOnce(&str, Option<&RawValue>) -> Edited,
+    ) -> Result<Self, Refusal> {
         let parsed: Parsed = serde_json::from_slice(message).map_err(|error| Refusal {
             id: None,
             session: None,
@@ -107,7 +122,7 @@ impl Command {
                 "Message is over 290 deep, or has a number out of range",
             ));
         }
-        let edited = edit(&method, parsed.params, new_tab_size);
+        let edited = edit(&method, parsed.params);
         let edited = edited.map_err(|message| refuse(SERVER_ERROR, message))?;
         let params = edited.as_deref().or(parsed.params);
 
@@ -184,11 +199,7 @@ fn kind(method: &str, params: Option<&RawValue>) -> Kind {
 
 /// New parameters for a command that needs them. None of this is a guard: it keeps clients from
 /// surprising each other, and the sandbox holds whatever they send.
-fn edit(
-    method: &str,
-    params: Option<&RawValue>,
-    new_tab_size: Option<&Viewport>,
-) -> Result<Option<Box<RawValue>>, &'static str> {
+fn edit(method: &str, params: Option<&RawValue>, new_tab_size: Option<&Viewport>) -> Edited {
     let is_edited = matches!(
         method,
         "Target.createBrowserContext" | "Browser.setDownloadBehavior" | "Page.setDownloadBehavior"

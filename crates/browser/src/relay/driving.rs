@@ -16,6 +16,8 @@ use crate::page::shorten;
 pub const REFUSAL: &str =
     "human_in_control: a person has taken over this browser; try again when they hand it back";
 
+pub const PAUSED: &str = "session_paused: this browser is paused; resume its session first";
+
 /// Keys, or turns of the wheel, that come closer together than this are one deed.
 const SAME_DEED: Duration = Duration::from_secs(2);
 
@@ -35,6 +37,8 @@ pub enum Role {
     Jar,
     /// The service itself, applying a session's settings to each new page.
     Settings,
+    /// A whole session in a shared browser, with a relay of its own.
+    Lodger,
 }
 
 /// Something that an agent does, as a person who watches is told. It never holds what was typed.
@@ -55,6 +59,8 @@ pub struct Driving {
     pub person: watch::Sender<bool>,
     /// Whether a client has sent `Browser.close`.
     pub closing: watch::Sender<bool>,
+    /// Whether a command waits for the paused browser.
+    pub wanted: watch::Sender<bool>,
     /// Marked when a dialog opens or closes.
     pub dialogs: watch::Sender<()>,
     target: watch::Sender<String>,
@@ -83,7 +89,7 @@ impl Driving {
     pub fn drove(&mut self, target: Token, role: Role) -> Option<Duration> {
         let grace = match role {
             _ if !self.may_steer(role) => return None,
-            Role::Jar | Role::Settings => return None,
+            Role::Jar | Role::Settings | Role::Lodger => return None,
             Role::Screen => return Some(dialogs::PERSON_GRACE),
             Role::Service => dialogs::OWN_GRACE,
             Role::Client => dialogs::GRACE,

@@ -7,9 +7,10 @@
 mod command;
 mod dialogs;
 mod driving;
-mod envelope;
+pub(crate) mod envelope;
 mod outbox;
-mod pipe;
+pub(crate) mod pipe;
+mod rejoin;
 mod router;
 #[cfg(test)]
 mod tests;
@@ -107,6 +108,15 @@ pub struct Patience {
     pub browser: Duration,
 }
 
+/// What becomes of a command while the browser is paused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// It is answered with an error.
+    Refusing,
+    /// It waits, and [`Relay::wanted`] returns.
+    Waking,
+}
+
 /// What a client is connected to.
 #[derive(Clone, Debug)]
 pub enum Scope {
@@ -146,7 +156,23 @@ impl Relay {
         *self.0.lock().driving.closing.borrow()
     }
 
-    /// Since when no client has had a command under way; `None` while one has.
+    /// Tells it that the browser is about to be paused, or runs again.
+    pub fn set_pause(&self, pause: Option<Pause>) {
+        self.0.lock().set_pause(pause, Instant::now());
+    }
+
+    /// What it was last told.
+    pub fn pause(&self) -> Option<Pause> {
+        self.0.lock().pause
+    }
+
+    /// Waits until a command waits for a paused browser.
+    pub async fn wanted(&self) {
+        let mut wanted = self.0.lock().driving.wanted.subscribe();
+        let _ = wanted.wait_for(|is_wanted| *is_wanted).await;
+    }
+
+    /// Since when no client has had a command under way; `None` while one has, and while it is paused.
     pub fn idle_since(&self) -> Option<Instant> {
         self.0.lock().idle_since()
     }
@@ -232,7 +258,7 @@ impl Relay {
         };
         let wake = Arc::new(Notify::new());
         let id = self.0.lock().add_client(Arc::clone(&wake), role, Instant::now());
-        let client = Client { shared: Arc::clone(&self.0), id, wake };
+        let client = Client { shared: Arc::clone(&self.0), id, role, wake };
         self.call_for::<serde::de::IgnoredAny>(Some(id), &command).await?;
         Ok(client)
     }
@@ -266,6 +292,7 @@ impl Relay {
 pub struct Client {
     shared: Arc<Shared>,
     id: ClientId,
+    role: Role,
     wake: Arc<Notify>,
 }
 
@@ -273,9 +300,12 @@ impl Client {
     /// Passes on one message, waiting while the browser or this client is behind. A message that
     /// cannot be passed on is answered with a CDP error.
     pub async fn send(&self, message: Bytes) {
-        let size = self.shared.new_tab_size.get().copied();
+        let (size, role) = (self.shared.new_tab_size.get().copied(), self.role);
         let is_short = message.len() <= INLINE_PARSE;
-        let parse = move || Command::parse(&message, size.as_ref());
+        let parse = move || match role {
+            Role::Lodger => Command::parse_edited(&message),
+            _ => Command::parse(&message, size.as_ref()),
+        };
         let command = match is_short {
             true => parse(),
             false => match tokio::task::spawn_blocking(parse).await {
@@ -284,6 +314,12 @@ impl Client {
             },
         };
         self.shared.wait_until(|router| router.may_send(self.id)).await;
+        self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
+    }
+
+    /// Passes on a short command that answers a message of the browser's, however far behind anyone is.
+    pub(crate) fn send_at_once(&self, message: &[u8]) {
+        let command = Command::parse_edited(message);
         self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
     }
 

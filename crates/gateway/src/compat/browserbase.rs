@@ -155,7 +155,11 @@ async fn list(
     let state = (which.status == Some(Status::Running)).then_some(model::State::Running);
     let wanted = |session: &Session| which.status.is_none_or(|wanted| wanted == status(session));
     let found = app
-        .matching((&who, &origin), SessionQuery { state, ..SessionQuery::default() }, wanted)
+        .matching(
+            (&who, &origin),
+            SessionQuery { state, or_paused: true, ..SessionQuery::default() },
+            wanted,
+        )
         .await?;
     Ok(Json(found.iter().map(describe).collect()))
 }

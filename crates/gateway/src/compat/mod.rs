@@ -84,7 +84,7 @@ impl App {
     async fn matching(
         &self,
         (who, origin): (&KeyHolder, &Origin),
-        SessionQuery { state, limit, mut cursor }: SessionQuery,
+        SessionQuery { state, or_paused, limit, mut cursor }: SessionQuery,
         wanted: impl Fn(&Session) -> bool,
     ) -> Result<Vec<Session>, Problem> {
         let (mut found, most) = (Vec::new(), limit.unwrap_or(PAGE));
@@ -94,7 +94,7 @@ impl App {
         for _ in 0..MAX_PAGES {
             let page = self
                 .service
-                .sessions(who, SessionQuery { state, limit: Some(PAGE), cursor })
+                .sessions(who, SessionQuery { state, or_paused, limit: Some(PAGE), cursor })
                 .await?;
             for session in page.items.into_iter().filter(&wanted).take(most as usize - found.len())
             {

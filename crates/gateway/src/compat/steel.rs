@@ -151,7 +151,8 @@ async fn list(
 ) -> Result<Json<Value>, Problem> {
     let state = (which.status == Some(Status::Live)).then_some(model::State::Running);
     let limit = which.limit.unwrap_or(100);
-    let query = SessionQuery { state, limit: Some(limit), cursor: which.cursor_id };
+    let query =
+        SessionQuery { state, or_paused: true, limit: Some(limit), cursor: which.cursor_id };
     let wanted = |session: &Session| which.status.is_none_or(|wanted| wanted == status(session));
     let found = app.matching((&who, &origin), query, wanted).await?;
     let next = found.get(limit as usize - 1).map(|last| &last.id);
@@ -180,7 +181,11 @@ async fn release_all(
     Body(options): Body<Options>,
 ) -> Result<Json<Value>, Problem> {
     options.finish()?;
-    let query = SessionQuery { state: Some(model::State::Running), ..SessionQuery::default() };
+    let query = SessionQuery {
+        state: Some(model::State::Running),
+        or_paused: true,
+        ..SessionQuery::default()
+    };
     let is_theirs = |session: &Session| {
         session.facts.metadata.get("client").is_some_and(|name| name == "steel")
     };

@@ -26,6 +26,7 @@ pub use self::viewer::{Recordings, Viewer};
 const DAY: u32 = 86_400;
 
 pub type MaxSessions = Within<1, 10_000>;
+type SessionsPerBrowser = Within<1, 100>;
 pub type PoolSize = Within<0, 1000>;
 pub type Seconds = Within<1, { 366 * DAY }>;
 type SecondsOrNone = Within<0, { 3660 * DAY }>;
@@ -187,6 +188,7 @@ pub struct Browsers {
     pub default: Option<Browser>,
     pub headless_path: Option<PathBuf>,
     pub full_path: Option<PathBuf>,
+    pub extensions_dir: Option<PathBuf>,
     #[serde(deserialize_with = "switches")]
     pub args: Vec<String>,
 }
@@ -199,6 +201,7 @@ pub struct Limits {
     pub processes: Within<64, 1_000_000>,
     pub disk_mb: Within<16, 1_048_576>,
     pub read_mb_s: Within<1, 100_000>,
+    pub sessions_per_browser: SessionsPerBrowser,
 }
 
 impl Default for Limits {
@@ -209,6 +212,7 @@ impl Default for Limits {
             processes: Within(2048),
             disk_mb: Within(1024),
             read_mb_s: Within(1024),
+            sessions_per_browser: Within(1),
         }
     }
 }
@@ -277,12 +281,18 @@ impl Default for Image {
 pub struct Vm {
     pub boot_timeout_s: Option<Seconds>,
     pub snapshots: bool,
+    pub paused_mb: Within<0, { 1 << 30 }>,
     pub kernel_args: String,
 }
 
 impl Default for Vm {
     fn default() -> Self {
-        Self { boot_timeout_s: None, snapshots: true, kernel_args: String::new() }
+        Self {
+            boot_timeout_s: None,
+            snapshots: true,
+            paused_mb: Within(32_768),
+            kernel_args: String::new(),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use super::code::Tiers;
 use super::values::Within;
-use super::{Config, MaxSessions, Seconds};
+use super::{Config, MaxSessions, Seconds, SessionsPerBrowser};
 
 /// The top of the file, which is about every tenant, or one tenant's table.
 #[derive(Default, Deserialize)]
@@ -46,6 +46,7 @@ struct Limits {
     disk_mb: Option<Within<16, 1_048_576>>,
     max_timeout_s: Option<Seconds>,
     sessions: Option<MaxSessions>,
+    sessions_per_browser: Option<SessionsPerBrowser>,
     requests_per_s: Option<Within<1, 1_000_000>>,
 }
 
@@ -122,6 +123,7 @@ impl Config {
             disk_mb: limits.disk_mb.0,
             max_timeout_s: self.sessions.max_timeout_s.0,
             sessions: None,
+            sessions_per_browser: limits.sessions_per_browser.0,
             requests_per_s: None,
         };
         Rules {
@@ -163,6 +165,9 @@ impl Layer {
                 disk_mb: limits.disk_mb.map_or(had.disk_mb, |set| set.0),
                 max_timeout_s: limits.max_timeout_s.map_or(had.max_timeout_s, |set| set.0),
                 sessions: limits.sessions.map(|set| set.0).or(had.sessions),
+                sessions_per_browser: limits
+                    .sessions_per_browser
+                    .map_or(had.sessions_per_browser, |set| set.0),
                 requests_per_s: limits.requests_per_s.map(|set| set.0).or(had.requests_per_s),
             },
             tiers: Tiers::checked(tiers.over(below.tiers))?,

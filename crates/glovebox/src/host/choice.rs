@@ -70,6 +70,7 @@ impl Host<'_> {
         let settings = vm::Settings {
             boot_timeout: deadline(config.vm.boot_timeout_s, 10, emulated),
             templates: config.vm.snapshots.then(|| self.setup.templates.clone()),
+            cellar: self.cellar.clone(),
             fingerprint: format!(
                 "{version} {} {}",
                 self.setup.kernel_args, self.monitors.host_fingerprint

@@ -3,10 +3,12 @@
 pub mod advice;
 pub mod browsers;
 mod choice;
+mod extensions;
 mod levels;
 pub mod monitors;
 mod trust;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +17,7 @@ use anyhow::Context;
 use glovebox_browser::Patience;
 use glovebox_policy::Isolation;
 use glovebox_policy::tenant::Policy;
+use glovebox_protocol::GuestFile;
 use glovebox_sandbox::image::Images;
 use glovebox_sandbox::jail::JailBackend;
 use glovebox_sandbox::launcher::{Launcher, Setup};
@@ -39,6 +42,8 @@ pub struct Host<'a> {
     setup: vm::Setup,
     programs: Programs,
     pub trust: Trust,
+    pub cellar: vm::Cellar,
+    pub extensions: BTreeMap<String, Arc<[GuestFile]>>,
     /// Whether any tier of any tenant may run code without namespaces.
     pub permits_process: bool,
 }
@@ -48,6 +53,7 @@ pub struct Folders<'a> {
     pub run: &'a Path,
     pub images: &'a Path,
     pub templates: &'a Path,
+    pub paused: &'a Path,
 }
 
 impl<'a> Host<'a> {
@@ -58,6 +64,12 @@ impl<'a> Host<'a> {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 20), most);
 
         let trust = Trust::gather(config).context("network.ca_certs")?;
+        let extensions = extensions::read(config.browser.extensions_dir.as_deref())
+            .context("browser.extensions_dir")?;
+        let cellar = vm::Cellar {
+            folder: folders.paused.into(),
+            total_bytes: u64::from(config.vm.paused_mb.0) << 20,
+        };
         let (headless, full) = browsers::find(&config.browser);
         let (jail_root, programs) = Root::for_browsers(headless.as_deref(), full.as_deref())?;
         let monitors = Monitors::find(config);
@@ -81,7 +93,18 @@ impl<'a> Host<'a> {
         let mut tiers = policy.values().flat_map(|rules| rules.tiers);
         let permits_process =
             tiers.any(|tier| tier.isolation.min(tier.fallback) == Isolation::Process);
-        Ok(Self { launcher, images, monitors, config, setup, programs, trust, permits_process })
+        Ok(Self {
+            launcher,
+            images,
+            monitors,
+            config,
+            setup,
+            programs,
+            trust,
+            cellar,
+            extensions,
+            permits_process,
+        })
     }
 
     /// Jails run the host's own Chromium, unless there is none or the operator wants the image.

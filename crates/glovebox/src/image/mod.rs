@@ -50,10 +50,11 @@ pub enum Flags {
 }
 
 pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
-    let folder = DataDir::locate(config)?.images(config)?;
+    let data = DataDir::locate(config)?;
+    let (folder, paused) = (data.images(config)?, data.state().join(crate::data_dir::PAUSED));
     match flags {
         Flags::Build { package, force } => {
-            build(&folder, &Recipe::new(&config.image, package), force)
+            build((&folder, &paused), &Recipe::new(&config.image, package), force)
         }
         Flags::Show { json } => show(&folder, json),
     }
@@ -74,7 +75,7 @@ fn show(folder: &Path, json: bool) -> anyhow::Result<()> {
     })?)
 }
 
-fn build(folder: &Path, recipe: &Recipe, force: bool) -> anyhow::Result<()> {
+fn build((folder, paused): (&Path, &Path), recipe: &Recipe, force: bool) -> anyhow::Result<()> {
     monitors::supported().map_err(|obstacle| anyhow!("{obstacle}"))?;
     ensure!(
         ["mmdebstrap", "mkfs.erofs"].iter().all(|tool| monitors::on_path(tool).is_some()),
@@ -93,7 +94,7 @@ fn build(folder: &Path, recipe: &Recipe, force: bool) -> anyhow::Result<()> {
     let current = Images::open(folder)?.current().ok();
     if let Some(image) = current.filter(|image| image.manifest.inputs == plan.digest && !force) {
         drop(progress);
-        prune(folder, image.id)?;
+        prune(folder, image.id, paused)?;
         return Ok(text::print(format!("The image {} is up to date.", image.id))?);
     }
 
@@ -102,7 +103,9 @@ fn build(folder: &Path, recipe: &Recipe, force: bool) -> anyhow::Result<()> {
     let made = assemble(&work, recipe, &plan, &progress).and_then(|id| install(folder, &work, id));
     drop(progress);
     remove(&work)?;
-    Ok(text::print(format!("The image {} is in place.", made?))?)
+    let id = made?;
+    prune(folder, id, paused)?;
+    Ok(text::print(format!("The image {id} is in place."))?)
 }
 
 fn assemble(
@@ -181,16 +184,17 @@ fn install(folder: &Path, work: &Path, id: Id) -> anyhow::Result<Id> {
     let _ = fs::remove_file(&link);
     symlink(id.to_string(), &link)?;
     fs::rename(link, folder.join(image::CURRENT))?;
-    prune(folder, id)?;
     Ok(id)
 }
 
-/// Removes the other images, apart from those that a sandbox still runs.
-fn prune(folder: &Path, current: Id) -> anyhow::Result<()> {
+/// Removes the other images, apart from those of a running sandbox or of a machine in `paused`.
+fn prune(folder: &Path, current: Id, paused: &Path) -> anyhow::Result<()> {
+    let pinned = glovebox_sandbox::vm::Cellar::images(paused);
     for path in fs::read_dir(folder)?.flatten().map(|entry| entry.path()) {
         let manifest = File::open(path.join(image::MANIFEST));
         let is_used = || manifest.as_ref().is_ok_and(|manifest| manifest.try_lock().is_err());
-        if Id::of_name(&path).is_some_and(|id| id != current) && !is_used() {
+        if Id::of_name(&path).is_some_and(|id| id != current && !pinned.contains(&id)) && !is_used()
+        {
             remove(&path)?;
         }
     }

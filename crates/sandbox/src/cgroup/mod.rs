@@ -17,6 +17,9 @@ use crate::{Layer, MissingLayer, Shape};
 /// The scheduler period that the processor limit is a share of, in microseconds.
 const CPU_PERIOD: u64 = 100_000;
 
+/// In version 1, a process that is frozen does not die until it is thawed.
+const FREEZER: &str = "freezer.state";
+
 const REMEDY: &str = "start Glovebox as root, or under `systemd-run --user --scope -p Delegate=yes`; \
                       in a container, mount /sys/fs/cgroup writable";
 
@@ -27,10 +30,12 @@ enum Controller {
     Pids,
     /// Counts processor time in version 1. In version 2 every cgroup does.
     CpuAccount,
+    /// Likewise for pausing.
+    Freezer,
 }
 
 impl Controller {
-    const ALL: [Self; 4] = [Self::Memory, Self::Cpu, Self::Pids, Self::CpuAccount];
+    const ALL: [Self; 5] = [Self::Memory, Self::Cpu, Self::Pids, Self::CpuAccount, Self::Freezer];
 
     fn name(self) -> &'static str {
         match self {
@@ -38,6 +43,7 @@ impl Controller {
             Self::Cpu => "cpu",
             Self::Pids => "pids",
             Self::CpuAccount => "cpuacct",
+            Self::Freezer => "freezer",
         }
     }
 
@@ -46,7 +52,7 @@ impl Controller {
             Self::Memory => Some(Layer::MemoryLimit),
             Self::Cpu => Some(Layer::CpuLimit),
             Self::Pids => Some(Layer::ProcessLimit),
-            Self::CpuAccount => None,
+            Self::CpuAccount | Self::Freezer => None,
         }
     }
 }
@@ -107,6 +113,29 @@ impl Group {
         self.0.iter().any(|node| node.controllers.contains(&Controller::Memory))
     }
 
+    /// Stops or restarts all of its processes. False where this host cannot.
+    pub fn freeze(&self, is_frozen: bool) -> io::Result<bool> {
+        let freezes =
+            |node: &&Node| node.unified || node.controllers.contains(&Controller::Freezer);
+        let Some(node) = self.0.iter().find(freezes) else { return Ok(false) };
+        match node.unified {
+            true => node.set("cgroup.freeze", u8::from(is_frozen))?,
+            false => node.set(FREEZER, if is_frozen { "FROZEN" } else { "THAWED" })?,
+        }
+        Ok(true)
+    }
+
+    /// False where memory has no limit.
+    pub fn raise_memory(&self, megabytes: u32) -> io::Result<bool> {
+        let node = self.0.iter().find(|node| node.controllers.contains(&Controller::Memory));
+        let Some(node) = node else { return Ok(false) };
+        // In version 1 the first may never be below the second.
+        ["memory.memsw.limit_in_bytes", "memory.limit_in_bytes", "memory.max"]
+            .iter()
+            .try_for_each(|file| node.set_if_present(file, u64::from(megabytes) << 20))
+            .map(|()| true)
+    }
+
     /// The group's folders.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|node| node.path.as_path())
@@ -143,7 +172,7 @@ impl Node {
                 }
             }
             (Controller::Pids, _) => self.set("pids.max", shape.processes),
-            (Controller::CpuAccount, _) => Ok(()),
+            (Controller::CpuAccount | Controller::Freezer, _) => Ok(()),
         })
     }
 
@@ -167,6 +196,9 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     // Processes of other PID namespaces are listed as 0.
     for pid in members(path)?.into_iter().filter(|&pid| pid > 0) {
         let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+    }
+    if path.join(FREEZER).exists() {
+        fs::write(path.join(FREEZER), "THAWED").context(path.display())?;
     }
     for entry in fs::read_dir(path)?.flatten().filter(|entry| entry.path().is_dir()) {
         let _ = remove_tree(&entry.path());

@@ -24,7 +24,7 @@ pub fn create(name: &str, parent: Option<&Path>) -> (Vec<Node>, Vec<(Controller,
     let (mut nodes, mut failures, mut unified) = (Vec::<Node>::new(), Vec::new(), Vec::new());
     for controller in Controller::ALL {
         let Some(hierarchy) = locate(&mounts, &membership, Some(controller.name())) else {
-            unified.extend(Some(controller).filter(|&wanted| wanted != Controller::CpuAccount));
+            unified.extend(Some(controller).filter(|wanted| wanted.layer().is_some()));
             continue;
         };
         let path = hierarchy.own.join(name);

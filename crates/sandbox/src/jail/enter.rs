@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::AsFd;
 
 use glovebox_protocol::layout;
@@ -56,7 +56,7 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
 
     unistd::sethostname("glovebox")?;
     net::raise_loopback().context("raising the loopback interface")?;
-    let egress = TcpListener::bind((Ipv4Addr::LOCALHOST, layout::PROXY_PORT))?;
+    let egress = TcpListener::bind(layout::PROXY)?;
 
     unistd::setsid()?;
     prctl::set_name(c"glovebox-init")?;

@@ -5,6 +5,7 @@ mod mounts;
 
 use std::ffi::CStr;
 use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -17,6 +18,7 @@ pub use enter::enter;
 
 use crate::image::{Image, Images};
 use crate::launcher::{AsyncChannel, Kind, Launcher, Lease, decode};
+use crate::vm::Keepsake;
 use crate::{
     Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, Usage,
     guest,
@@ -121,9 +123,16 @@ impl Sandbox for Jail {
     }
 
     async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
+        Ok(self.accept_addressed_egress().await?.0)
+    }
+
+    async fn accept_addressed_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
         let (stream, _) = self.egress.accept().await?;
         stream.set_nodelay(true)?;
-        Ok(Box::new(stream))
+        match stream.local_addr()? {
+            SocketAddr::V4(sought) => Ok((Box::new(stream), *sought.ip())),
+            SocketAddr::V6(_) => Err(io::ErrorKind::InvalidData.into()),
+        }
     }
 
     fn limit_hits(&self) -> LimitHits {
@@ -143,6 +152,14 @@ impl Sandbox for Jail {
             Some((images, image)) => images.replaced(image).await,
             None => std::future::pending().await,
         }
+    }
+
+    async fn pause(&self) -> Result<Option<Keepsake>, Error> {
+        self.lease.freeze(self, true).await.map(|()| None)
+    }
+
+    async fn resume(&self) -> Result<(), Error> {
+        self.lease.freeze(self, false).await
     }
 
     async fn destroy(&self) {

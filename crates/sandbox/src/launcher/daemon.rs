@@ -9,16 +9,15 @@ use glovebox_sys::{Channel, Context, Packet, process};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::CloneFlags;
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
 
 use super::identity::Identities;
 use super::message::{Kind, Ready, Setup, Spawn, Spawned, decode, send};
 use super::remains::{self, Remains};
+use super::tenant::Tenant;
 use crate::cgroup::Group;
-use crate::process::Holdings;
 use crate::{Root, image, jail, vm};
 
 /// Runs the launcher until the server has gone and every sandbox is reclaimed.
@@ -49,16 +48,6 @@ struct Daemon {
     children: SignalFd,
     tenants: Vec<Tenant>,
     spawned: u64,
-}
-
-/// A sandbox, from the launcher's side.
-struct Tenant {
-    lease: Channel,
-    /// Its first process, until that is reaped.
-    pid: Option<Pid>,
-    group: Group,
-    holdings: Holdings,
-    released: bool,
 }
 
 impl Daemon {
@@ -95,7 +84,7 @@ impl Daemon {
         }
     }
 
-    /// Waits for anything to happen, kills the sandboxes whose leases have ended, and answers
+    /// Waits for anything to happen, attends to the leases, and answers
     /// whether the server has spoken.
     fn wait(&mut self, control: &Channel) -> io::Result<bool> {
         let timeout = match self.tenants.iter().any(Tenant::is_dead) {
@@ -114,7 +103,7 @@ impl Daemon {
         }
         let woken: Vec<bool> = watched.iter().map(|entry| entry.any() != Some(false)).collect();
         let leases = self.tenants.iter_mut().filter(|tenant| !tenant.released);
-        leases.zip(&woken[2..]).filter(|(_, woken)| **woken).for_each(|(t, _)| t.release());
+        leases.zip(&woken[2..]).filter(|(_, woken)| **woken).for_each(|(t, _)| t.listen());
         Ok(woken[0])
     }
 
@@ -138,8 +127,7 @@ impl Daemon {
 
     fn answer(&mut self, mut packet: Packet) {
         let Some(lease) = packet.descriptors.pop().map(Channel::from) else { return };
-        let (group, holdings) = Default::default();
-        let mut tenant = Tenant { lease, pid: None, group, holdings, released: false };
+        let mut tenant = Tenant::new(lease);
         let told = match decode(&Some(packet)).and_then(|spawn| self.spawn(&spawn, &mut tenant)) {
             Ok(door) => send(&tenant.lease, &Spawned::Ok(tenant.group.counters()), &[door.as_fd()]),
             Err(error) => {
@@ -158,7 +146,11 @@ impl Daemon {
         let Spawn { kind, shape } = *spawn;
         let limits = match kind {
             Kind::Jail { .. } | Kind::Process => shape,
-            Kind::Vm(plan) => plan.host_shape(shape),
+            Kind::Vm(plan) => {
+                let with_snapshot = vm::Plan { purpose: vm::Purpose::Template, ..plan };
+                tenant.snapshot_limit_mb = Some(with_snapshot.host_shape(shape).memory_mb);
+                plan.host_shape(shape)
+            }
         };
         tenant.group = self.group.child(&format!("sandbox-{}", self.spawned), limits)?;
         let entrances = tenant.group.entrances()?;
@@ -226,26 +218,3 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWUSER
     .union(CloneFlags::CLONE_NEWNET)
     .union(CloneFlags::CLONE_NEWIPC)
     .union(CloneFlags::CLONE_NEWUTS);
-
-impl Tenant {
-    /// Where the first process is init of a PID namespace, the kernel kills the rest with it.
-    fn release(&mut self) {
-        self.released = true;
-        if let Some(pid) = self.pid {
-            let _ = kill(pid, Signal::SIGKILL);
-        }
-    }
-
-    /// Takes the next steps after its first process has ended, and answers whether nothing is left.
-    fn reclaim(&mut self) -> bool {
-        if self.pid.is_none() {
-            self.holdings.kill_orphans();
-        }
-        self.is_dead() && self.holdings.reclaim() && self.group.remove().is_ok()
-    }
-
-    /// Its cgroup stays until the release, so that the server can read why it died.
-    fn is_dead(&self) -> bool {
-        self.released && self.pid.is_none()
-    }
-}

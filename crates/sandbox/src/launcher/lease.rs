@@ -1,19 +1,21 @@
 //! The server's hold on one sandbox, and the count of those that outstay it.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use glovebox_protocol::Request;
 use glovebox_sys::{Channel, Context};
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
 use super::client::AsyncChannel;
-use super::message::{Exited, Spawned, decode};
+use super::message::{Exited, Obeyed, Order, Spawned, decode};
 use crate::cgroup::Counters;
-use crate::{Error, LimitHits, Usage};
+use crate::{Error, LimitHits, Sandbox, Usage, guest};
 
 /// A sandbox that takes longer than this to be reclaimed counts as leaked, until it is.
 const OVERDUE: Duration = Duration::from_secs(30);
@@ -72,6 +74,27 @@ impl Lease {
 
     pub fn usage(&self) -> Usage {
         self.counters.usage()
+    }
+
+    /// Stops or restarts every process of `sandbox`: by its cgroup, or else by its agent's signal.
+    pub async fn freeze(&self, sandbox: &dyn Sandbox, is_frozen: bool) -> Result<(), Error> {
+        if !self.order(Order::Freeze(is_frozen)).await? {
+            let answer = timeout(OVERDUE, sandbox.request(Request::Freeze(is_frozen))).await;
+            guest::opened(answer.map_err(io::Error::from)??)?;
+        }
+        Ok(())
+    }
+
+    /// Raises a monitor's limit on memory by the size of its guest.
+    pub async fn make_room(&self) -> io::Result<()> {
+        self.order(Order::MakeRoom).await.map(drop)
+    }
+
+    async fn order(&self, order: Order) -> io::Result<bool> {
+        let (ours, theirs) = Channel::pair()?;
+        self.line.channel.send(&order, &[theirs.as_fd()]).await?;
+        drop(theirs);
+        decode::<Obeyed>(&AsyncChannel::new(ours)?.receive().await?)?.map_err(io::Error::other)
     }
 
     /// Waits for the sandbox's first process to end, and says how it did.

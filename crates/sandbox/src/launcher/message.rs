@@ -39,7 +39,7 @@ pub struct Setup {
 /// The answer to [`Setup`].
 pub type Ready = Result<Vec<MissingLayer>, String>;
 
-/// The only request. It comes with the launcher's end of a new lease.
+/// The only request that is about no lease. It comes with the launcher's end of a new lease.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Spawn {
@@ -54,6 +54,17 @@ pub enum Kind {
     Vm(vm::Plan),
     Process,
 }
+
+/// What the server may ask on a lease. It comes with a channel for its [`Obeyed`].
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Freeze(bool),
+    /// Lets a monitor hold a snapshot of its guest.
+    MakeRoom,
+}
+
+/// False where the sandbox has no cgroup to do it with.
+pub type Obeyed = Result<bool, String>;
 
 /// The first message on a lease. Success comes with the sandbox's door.
 pub type Spawned = Result<Counters, String>;

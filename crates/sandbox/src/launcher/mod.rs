@@ -1,7 +1,7 @@
 //! The launcher: a small process that starts, kills and reclaims sandboxes for the server.
 //!
 //! It is the only part that stays root. Its [`Setup`] is fixed before the server drops its
-//! privileges; after that it takes one request, which holds nothing but numbers. Each sandbox has a
+//! privileges; after that it takes requests that hold nothing but numbers. Each sandbox has a
 //! lease, a socket whose closing kills it, so none outlives the server however that ends.
 
 mod client;
@@ -10,6 +10,7 @@ mod identity;
 mod lease;
 mod message;
 mod remains;
+mod tenant;
 
 use std::ffi::CStr;
 

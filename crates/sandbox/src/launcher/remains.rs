@@ -58,7 +58,8 @@ impl Remains {
     fn clear_cgroups(&self) -> io::Result<()> {
         let Ok(lines) = fs::read_to_string(&self.record) else { return Ok(()) };
         let deadline = Instant::now() + PATIENCE;
-        for path in lines.lines().map(Path::new).filter(|path| is_ours(path)) {
+        // The freezer's comes after the others, which it could keep from emptying.
+        for path in lines.lines().rev().map(Path::new).filter(|path| is_ours(path)) {
             while let Err(error) = cgroup::remove_tree(path) {
                 match error.kind() {
                     io::ErrorKind::ResourceBusy if Instant::now() < deadline => sleep(RETRY),

@@ -19,6 +19,7 @@ pub(crate) use holdings::{Holdings, remove_folders};
 
 use crate::image::Image;
 use crate::launcher::{AsyncChannel, Kind, Launcher, Lease, decode};
+use crate::vm::Keepsake;
 use crate::{
     Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
     Usage, guest,
@@ -124,6 +125,14 @@ impl Sandbox for Process {
 
     async fn outdated(&self) {
         pending().await
+    }
+
+    async fn pause(&self) -> Result<Option<Keepsake>, Error> {
+        self.lease.freeze(self, true).await.map(|()| None)
+    }
+
+    async fn resume(&self) -> Result<(), Error> {
+        self.lease.freeze(self, false).await
     }
 
     async fn destroy(&self) {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::net::UnixStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::setup::places::{DISK, INITRAMFS, KERNEL, MEMORY, SHARED, STATE, TEMPLATE, VSOCK};
+use super::setup::places::{DISK, INITRAMFS, KERNEL, MEMORY, SHARED, STATE, VSOCK};
 use crate::{Shape, guest};
 
 const MAX_ANSWER: usize = 64 << 10;
@@ -78,27 +78,29 @@ impl Api {
         Ok(())
     }
 
-    /// Stops the machine, and writes it to the shared folder.
-    ///
-    /// The first diff of a booted machine is a whole snapshot, with holes for untouched memory.
-    pub async fn snapshot(&mut self) -> io::Result<()> {
+    /// Stops the machine, and writes it to the shared folder. `kind` is `Full` or `Diff`.
+    pub async fn snapshot(&mut self, kind: &str) -> io::Result<()> {
         self.call(Method::PATCH, "/vm", json!({"state": "Paused"})).await?;
         let body = json!({
-            "snapshot_type": "Diff",
+            "snapshot_type": kind,
             "snapshot_path": format!("{SHARED}/{STATE}"),
             "mem_file_path": format!("{SHARED}/{MEMORY}"),
         });
         self.call(Method::PUT, "/snapshot/create", body).await
     }
 
-    /// Resumes the template, whose memory file is mapped copy-on-write.
-    pub async fn restore(&mut self) -> io::Result<()> {
+    /// Loads the snapshot in `folder`, whose memory file is mapped copy-on-write.
+    pub async fn load(&mut self, folder: &str, and_resume: bool) -> io::Result<()> {
         let body = json!({
-            "snapshot_path": format!("{TEMPLATE}/{STATE}"),
-            "mem_backend": {"backend_type": "File", "backend_path": format!("{TEMPLATE}/{MEMORY}")},
-            "resume_vm": true,
+            "snapshot_path": format!("{folder}/{STATE}"),
+            "mem_backend": {"backend_type": "File", "backend_path": format!("{folder}/{MEMORY}")},
+            "resume_vm": and_resume,
         });
         self.call(Method::PUT, "/snapshot/load", body).await
+    }
+
+    pub async fn resume(&mut self) -> io::Result<()> {
+        self.call(Method::PATCH, "/vm", json!({"state": "Resumed"})).await
     }
 
     /// Whether the running Firecracker has a seccomp filter besides any that it inherited.

@@ -1,21 +1,22 @@
 //! One virtual machine from the server's side: getting it to answer, and talking to it.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
 use std::time::Duration;
 
 use glovebox_protocol::{Adoption, Hello, Reply, Request, layout};
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK, O_PATH};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::console::Console;
 use super::firecracker::Api;
 use super::setup::places;
 use super::supervisor::Started;
-use super::{Factory, Plan, Purpose, Vmm};
+use super::{Factory, Keepsake, PATIENCE_FACTOR, Plan, Purpose, Vmm};
 use crate::image::Image;
 use crate::launcher::{AsyncChannel, Kind, Lease, decode};
 use crate::stage::handle_path;
@@ -28,12 +29,12 @@ const RETRY: Duration = Duration::from_millis(1);
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
 pub struct Machine {
-    lease: Lease,
+    pub(super) lease: Lease,
     /// Its closing ends the machine even if the launcher is gone.
     _door: AsyncChannel,
     shared: File,
     console: Console,
-    key: Option<String>,
+    pub(super) key: Option<String>,
     is_unfiltered: bool,
 }
 
@@ -45,17 +46,33 @@ impl Factory {
         shape: Shape,
         purpose: Purpose,
     ) -> Result<Machine, Error> {
-        let deadline = tokio::time::Instant::now() + self.settings.boot_timeout;
-        let plan = Plan { vmm: self.vmm, image: image.id, purpose };
+        self.start_from(Plan { vmm: self.vmm, image: image.id, purpose }, shape, None).await
+    }
+
+    /// The same for one that is on disk. Its file is gone before it runs, so it runs only once.
+    pub async fn revive(&self, image: &Image, keepsake: &Keepsake) -> Result<Machine, Error> {
+        let plan = Plan { vmm: self.vmm, image: image.id, purpose: Purpose::Revive };
+        self.start_from(plan, keepsake.shape, Some(keepsake)).await
+    }
+
+    async fn start_from(
+        &self,
+        plan: Plan,
+        shape: Shape,
+        stored: Option<&Keepsake>,
+    ) -> Result<Machine, Error> {
+        let limit = self.settings.boot_timeout * stored.map_or(1, |_| PATIENCE_FACTOR);
+        let deadline = tokio::time::Instant::now() + limit;
         let spawned = tokio::time::timeout_at(deadline, self.spawn(plan, shape)).await;
         let mut machine = spawned.map_err(|_| {
             Error::Start("its monitor did not start in time (vm.boot_timeout_s)".into())
         })??;
+        machine.key = stored.and_then(|stored| stored.channel_key.clone());
         let outcome = tokio::select! {
-            outcome = self.bring_up(&machine, shape, purpose) => outcome.map_err(|error| error.to_string()),
+            outcome = self.bring_up(&machine, shape, plan.purpose, stored) => outcome.map_err(|error| error.to_string()),
             how = machine.died() => Err(how),
             () = tokio::time::sleep_until(deadline) => {
-                Err(format!("the guest did not answer in {:?} (vm.boot_timeout_s)", self.settings.boot_timeout))
+                Err(format!("the guest did not answer in {limit:?} (vm.boot_timeout_s)"))
             }
         };
         match outcome {
@@ -103,18 +120,20 @@ impl Factory {
         machine: &Machine,
         shape: Shape,
         purpose: Purpose,
+        stored: Option<&Keepsake>,
     ) -> io::Result<bool> {
         let mut api = match self.vmm {
             Vmm::Firecracker => Some(machine.api().await?),
             Vmm::QemuKvm | Vmm::QemuEmulated => None,
         };
-        match (&mut api, purpose) {
-            (Some(api), Purpose::Restore(_)) => api.restore().await?,
-            (Some(api), _) => {
+        match (&mut api, purpose, stored) {
+            (Some(api), _, Some(stored)) => self.load(machine, api, stored).await?,
+            (Some(api), Purpose::Restore(_), _) => api.load(places::TEMPLATE, true).await?,
+            (Some(api), ..) => {
                 api.boot(shape, &self.settings.kernel_args, purpose == Purpose::Template).await?;
                 machine.console.agent_ready().await;
             }
-            (None, _) => machine.console.agent_ready().await,
+            (None, ..) => machine.console.agent_ready().await,
         }
         // A restored guest resets its vsock, which can swallow a connection made at that moment.
         let patience = self.settings.boot_timeout / 20;
@@ -122,6 +141,18 @@ impl Factory {
             sleep(RETRY).await;
         }
         api.map_or(Ok(true), |api| Ok(api.is_filtered()? && !self.settings.has_empty_filter))
+    }
+
+    /// The shared folder is in memory, so nothing decrypted reaches a disk.
+    async fn load(&self, machine: &Machine, api: &mut Api, stored: &Keepsake) -> io::Result<()> {
+        let snapshot = [machine.create(places::STATE)?, machine.create(places::MEMORY)?];
+        let parts = || (self.settings.cellar.clone(), stored.label.clone());
+        let (cellar, label) = parts();
+        spawn_blocking(move || cellar.unpack(&label, &snapshot)).await??;
+        api.load(places::SHARED, false).await?;
+        let (cellar, label) = parts();
+        spawn_blocking(move || cellar.remove(&label)).await??;
+        api.resume().await
     }
 }
 
@@ -149,8 +180,8 @@ impl Machine {
     }
 
     /// Stops the machine for good, and returns its state and its memory.
-    pub async fn snapshot(&self) -> io::Result<[File; 2]> {
-        self.api().await?.snapshot().await?;
+    pub async fn snapshot(&self, kind: &str) -> io::Result<[File; 2]> {
+        self.api().await?.snapshot(kind).await?;
         Ok([self.open(places::STATE, O_NONBLOCK)?, self.open(places::MEMORY, O_NONBLOCK)?])
     }
 
@@ -195,6 +226,12 @@ impl Machine {
             return Err(io::Error::other("the monitor has replaced its socket"));
         }
         UnixStream::connect(handle_path(&socket)).await
+    }
+
+    /// The monitor writes its next snapshot over this file. Nobody else can reach it.
+    fn create(&self, name: &str) -> io::Result<File> {
+        let file = File::create_new(handle_path(&self.shared).join(name))?;
+        file.set_permissions(Permissions::from_mode(0o666)).map(|()| file)
     }
 
     /// The monitor can write to the shared folder, so a link there is never followed.

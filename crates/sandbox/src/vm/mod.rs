@@ -1,14 +1,19 @@
 //! The `firecracker` and `qemu` backends: a kernel of its own for each sandbox, with no network
 //! device, reached only over vsock.
 
+mod blocks;
+mod cellar;
 mod console;
 mod firecracker;
 mod initramfs;
 mod machine;
 mod qemu;
+mod sandbox;
 mod setup;
+mod stranded;
 mod supervisor;
 mod template;
+mod tether;
 
 use std::ffi::CStr;
 use std::io;
@@ -18,14 +23,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use glovebox_policy::Isolation;
-use glovebox_protocol::{Adoption, Reply, Request};
-use tokio::net::UnixStream;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
-use tokio_util::task::AbortOnDropHandle;
+use glovebox_protocol::{Adoption, Refreshment};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
 
+pub use self::cellar::Cellar;
 pub use self::initramfs::modules_archive;
 use self::machine::Machine;
+pub use self::sandbox::Keepsake;
+use self::sandbox::{Life, Run, Vm};
 pub use self::setup::{FirecrackerSetup, QemuSetup, Setup, Vmm};
 pub(crate) use self::setup::{Plan, Purpose};
 pub(crate) use self::supervisor::Spec;
@@ -33,16 +39,15 @@ pub use self::supervisor::supervise;
 use self::template::Templates;
 use crate::image::{Image, Images};
 use crate::launcher::Launcher;
-use crate::{
-    Backend, Description, Error, Layer, LimitHits, MissingLayer, Sandbox, Shape, Stream, Usage,
-    guest,
-};
+use crate::{Backend, Description, Error, Layer, MissingLayer, Sandbox, Shape};
 
 /// The argument for which the executable must call [`supervise`].
 pub const MODE: &CStr = c"internal-vmm";
 
-/// The least time between two reports that are read from a guest.
-const REPORT_PACE: Duration = Duration::from_millis(10);
+pub(crate) const NEEDS_FIRECRACKER: &str = "it needs a server that runs on Firecracker";
+
+/// Whatever moves all of a guest's memory gets this many boot deadlines.
+const PATIENCE_FACTOR: u32 = 10;
 
 /// The server's settings for virtual machines.
 #[derive(Clone, Debug)]
@@ -51,6 +56,8 @@ pub struct Settings {
     pub boot_timeout: Duration,
     /// Where templates are kept; `None` boots every machine afresh.
     pub templates: Option<PathBuf>,
+    /// Where paused machines are kept.
+    pub cellar: Cellar,
     /// Everything besides the image and the shape that a template depends on.
     pub fingerprint: String,
     /// What [`FirecrackerSetup::has_empty_filter`] says.
@@ -74,6 +81,8 @@ struct Factory {
     launcher: Arc<Launcher>,
     vmm: Vmm,
     settings: Settings,
+    /// A snapshot is in the host's memory until it is encrypted, so one is taken at a time.
+    pausing: Semaphore,
 }
 
 impl VmBackend {
@@ -86,7 +95,7 @@ impl VmBackend {
             programs: Images::programs(),
         };
         let folder = settings.templates.clone().filter(|_| vmm == Vmm::Firecracker);
-        let factory = Arc::new(Factory { launcher, vmm, settings });
+        let factory = Arc::new(Factory { launcher, vmm, settings, pausing: Semaphore::new(1) });
         let templates = folder.map(|folder| Arc::new(Templates::new(folder, Arc::clone(&factory))));
         Self { factory, images, templates, description }
     }
@@ -98,6 +107,17 @@ impl VmBackend {
         let took = started.elapsed();
         machine.destroy().await;
         Ok(took)
+    }
+
+    fn sandbox(
+        &self,
+        (image, shape): (Arc<Image>, Shape),
+        missing_layers: Vec<MissingLayer>,
+        life: Life,
+    ) -> Box<dyn Sandbox> {
+        let (factory, images) = (Arc::clone(&self.factory), Arc::clone(&self.images));
+        let (life, tether) = (watch::Sender::new(life), None.into());
+        Box::new(Vm { factory, images, image, shape, missing_layers, life, tether })
     }
 
     /// Restores from the template if there is a sound one, and boots otherwise.
@@ -142,97 +162,44 @@ impl Backend for VmBackend {
             reason: "this Firecracker was built without a seccomp filter".into(),
             remedy: "install an official release, or set firecracker.seccomp_filter".into(),
         }));
-        let (_, reports) = machine.request(Request::WatchLimits).await?;
-        let (latest, guest_hits) = watch::channel(LimitHits::default());
-        let _watcher = AbortOnDropHandle::new(tokio::spawn(follow_limits(reports, latest)));
-        let images = Arc::clone(&self.images);
-        Ok(Box::new(Vm { machine, image, images, missing_layers, guest_hits, _watcher }))
+        let life = Life::Running(Run::begin(machine, 0).await?);
+        Ok(self.sandbox((image, shape), missing_layers, life))
+    }
+
+    fn recall(&self, keepsake: Keepsake) -> Result<Box<dyn Sandbox>, Error> {
+        let obstacles = [
+            (self.factory.vmm != Vmm::Firecracker, NEEDS_FIRECRACKER),
+            (
+                keepsake.protocol != glovebox_protocol::VERSION,
+                "it needs the version of Glovebox that has paused it",
+            ),
+            (!self.factory.settings.cellar.has(&keepsake.label), "its file is gone"),
+        ];
+        if let Some((_, why)) = obstacles.into_iter().find(|(stands, _)| *stands) {
+            return Err(Error::Stranded(why.into()));
+        }
+        let (made_of, missing_layers) =
+            ((self.images.get(keepsake.image)?, keepsake.shape), keepsake.missing_layers.clone());
+        Ok(self.sandbox(made_of, missing_layers, Life::Stored(keepsake.into())))
     }
 }
 
 fn adoption(shape: Shape) -> io::Result<Adoption> {
-    let random = || {
-        let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes).map(|()| bytes).map_err(io::Error::other)
-    };
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_err(io::Error::other)?;
     Ok(Adoption {
         key: hex::encode(random()?),
         machine_id: hex::encode(&random()?[..16]),
-        entropy: random()?,
-        unix_time_us: now.as_micros() as u64,
+        refreshment: refreshment()?,
         disk_mb: shape.disk_mb,
         processes: shape.processes,
     })
 }
 
-async fn follow_limits(mut reports: UnixStream, latest: watch::Sender<LimitHits>) {
-    while let Ok(Reply::LimitHits { memory, processes }) = guest::read_reply(&mut reports).await {
-        latest.send_replace(LimitHits { memory, processes });
-        sleep(REPORT_PACE).await;
-    }
+fn refreshment() -> io::Result<Refreshment> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_err(io::Error::other)?;
+    Ok(Refreshment { entropy: random()?, unix_time_us: now.as_micros() as u64 })
 }
 
-struct Vm {
-    machine: Machine,
-    image: Arc<Image>,
-    images: Arc<Images>,
-    missing_layers: Vec<MissingLayer>,
-    guest_hits: watch::Receiver<LimitHits>,
-    _watcher: AbortOnDropHandle<()>,
-}
-
-#[async_trait]
-impl Sandbox for Vm {
-    fn missing_layers(&self) -> &[MissingLayer] {
-        &self.missing_layers
-    }
-
-    fn image(&self) -> Option<&Image> {
-        Some(&self.image)
-    }
-
-    async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error> {
-        self.machine.request(request).await
-    }
-
-    /// The host opens this connection too, so it listens for nothing and a guest cannot fill a
-    /// backlog.
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-        match self.machine.request(Request::AcceptEgress).await {
-            Ok((Reply::Done, stream)) => Ok(Box::new(stream)),
-            Ok((Reply::Failed(why), _)) => Err(io::Error::other(guest::quote(&why))),
-            Ok(_) => Err(io::ErrorKind::InvalidData.into()),
-            Err(Error::Io(error)) => Err(error),
-            Err(error) => Err(io::Error::other(error)),
-        }
-    }
-
-    fn limit_hits(&self) -> LimitHits {
-        let (host, guest) = (self.machine.limit_hits(), *self.guest_hits.borrow());
-        LimitHits {
-            memory: host.memory.saturating_add(guest.memory),
-            processes: host.processes.saturating_add(guest.processes),
-        }
-    }
-
-    fn usage(&self) -> Usage {
-        self.machine.usage()
-    }
-
-    fn console(&self) -> String {
-        self.machine.console()
-    }
-
-    async fn died(&self) -> String {
-        self.machine.died().await
-    }
-
-    async fn outdated(&self) {
-        self.images.replaced(&self.image).await;
-    }
-
-    async fn destroy(&self) {
-        self.machine.destroy().await;
-    }
+fn random() -> io::Result<[u8; 32]> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map(|()| bytes).map_err(io::Error::other)
 }

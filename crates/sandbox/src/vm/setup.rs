@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::image::Id;
 use crate::{Root, Shape};
 
+/// What a monitor may take besides its guest's memory and a snapshot, and an emulator on top, in MiB.
+const OVERHEAD_MB: u32 = 256;
+const TRANSLATED_CODE_MB: u32 = 512;
+
 /// The operator's settings, fixed before the server drops its privileges.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
@@ -89,19 +93,24 @@ pub enum Purpose {
     Template,
     /// Restore from this template.
     Restore(Id),
+    /// Restore from files that the server puts in the shared folder.
+    Revive,
 }
 
 impl Plan {
     /// The most that the monitor may keep in its own folder, in MiB.
     pub fn folder_mb(self, guest: Shape) -> u32 {
-        let snapshot = if self.purpose == Purpose::Template { guest.memory_mb } else { 0 };
-        snapshot.saturating_add(256)
+        let snapshot = if self.vmm == Vmm::Firecracker { guest.memory_mb } else { 0 };
+        snapshot.saturating_add(OVERHEAD_MB)
     }
 
     /// The limits of the monitor's processes, which hold the guest.
     pub fn host_shape(self, guest: Shape) -> Shape {
-        let translated_code = if self.vmm == Vmm::QemuEmulated { 512 } else { 0 };
-        let overhead = self.folder_mb(guest).saturating_add(translated_code);
+        let overhead = match (self.vmm, self.purpose) {
+            (_, Purpose::Template | Purpose::Revive) => self.folder_mb(guest),
+            (Vmm::QemuEmulated, _) => OVERHEAD_MB + TRANSLATED_CODE_MB,
+            _ => OVERHEAD_MB,
+        };
         Shape { memory_mb: guest.memory_mb.saturating_add(overhead), processes: 256, ..guest }
     }
 }

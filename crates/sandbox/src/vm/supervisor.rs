@@ -158,7 +158,7 @@ fn furnish(spec: &Spec, mut parts: Parts, root: &str) -> io::Result<File> {
             let file = open_untrusted(&spec.setup.templates.join(id.to_string()).join(name))?;
             parts.add_open(Path::new(places::TEMPLATE).join(name), file);
         }
-    } else {
+    } else if spec.plan.purpose != Purpose::Revive {
         let is_bare = spec.plan.vmm == Vmm::Firecracker;
         let kernel = if is_bare { image::BARE_KERNEL } else { image::PACKED_KERNEL };
         parts.add(places::KERNEL, spec.image.join(kernel))?;

@@ -51,6 +51,12 @@ pub struct Tenant {
 /// One of a tenant's places, which is free again when this is dropped.
 pub struct Share(Arc<Tenant>);
 
+impl Share {
+    pub fn tenant(&self) -> &str {
+        &self.0.name
+    }
+}
+
 impl Drop for Share {
     fn drop(&mut self) {
         self.0.places.send_modify(|taken| *taken -= 1);
@@ -97,6 +103,12 @@ impl Tenant {
         let limit = self.rules().limits.requests_per_s;
         let passed = limit.filter(|&limit| !lock(&self.requests).admit(limit, Instant::now()));
         passed.map_or(Ok(()), |limit| Err(Error::RateLimited(limit)))
+    }
+
+    /// The place of one that an earlier server has admitted.
+    pub fn keep_place(self: &Arc<Self>) -> Share {
+        self.places.send_modify(|taken| *taken += 1);
+        Share(Arc::clone(self))
     }
 
     pub async fn take_place(self: &Arc<Self>) -> Result<Share, Error> {

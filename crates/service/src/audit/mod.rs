@@ -44,15 +44,21 @@ impl Audit {
 
     /// For what the server does by itself.
     pub fn own(&self, tenant: &str) -> Scribe {
-        Scribe {
-            audit: self.clone(),
-            tenant: tenant.into(),
-            common: json!({"actor": "server"}).into(),
-        }
+        self.again(tenant, json!({"actor": "server"}))
+    }
+
+    /// Goes on for the scribe that had this [`subject`](Scribe::subject).
+    pub fn again(&self, tenant: &str, subject: Value) -> Scribe {
+        Scribe { audit: self.clone(), tenant: tenant.into(), common: subject.into() }
     }
 }
 
 impl Scribe {
+    /// What all of its records have.
+    pub fn subject(&self) -> Value {
+        Value::clone(&self.common)
+    }
+
     /// Fields that are null are left out.
     pub fn draft(&self, kind: &str, request_id: &RequestId, fields: Value) -> Draft {
         let own = json!({"type": kind, "time": spell(Timestamp::now()), "request_id": request_id.to_string()});

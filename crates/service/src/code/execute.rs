@@ -54,17 +54,22 @@ pub struct Order {
 pub struct Bench {
     pub interpreter: Interpreter,
     pub setting: Setting,
-    mirror: Mutex<Mirror>,
-    _place: (Share, Place),
+    pub(super) mirror: Mutex<Mirror>,
+    /// A kernel's place is its owner's to hold.
+    pub(super) place: Option<(Share, Place)>,
 }
 
 /// A run's hold on its bench, which is empty once the interpreter has ended.
 pub type Seat = OwnedMutexGuard<Option<Bench>>;
 
 impl Service {
-    pub(super) async fn bench(&self, who: &KeyHolder, terms: &Terms) -> Result<Bench, Error> {
+    pub(super) async fn bench(
+        &self,
+        who: &KeyHolder,
+        terms: &Terms,
+    ) -> Result<(Bench, (Share, Place)), Error> {
         self.check_health()?;
-        let _place = self
+        let place = self
             .0
             .take_place(who)
             .await
@@ -78,7 +83,7 @@ impl Service {
         let setting = terms.setting(start, interpreter.sandbox.missing_layers());
         let mirror =
             Mirror::new(Arc::clone(&self.0.files), Arc::clone(&interpreter.sandbox), terms);
-        Ok(Bench { interpreter, setting, mirror: mirror.into(), _place })
+        Ok((Bench { interpreter, setting, mirror: mirror.into(), place: None }, place))
     }
 
     /// Gets an interpreter and its files ready, and starts the run.
@@ -88,9 +93,9 @@ impl Service {
         let seat = match &order.kernel {
             Some(kernel) => kernel.seat().await?,
             None => {
-                Arc::new(Mutex::new(Some(self.bench(&order.who, &order.terms).await?)))
-                    .lock_owned()
-                    .await
+                let (mut bench, place) = self.bench(&order.who, &order.terms).await?;
+                bench.place = Some(place);
+                Arc::new(Mutex::new(Some(bench))).lock_owned().await
             }
         };
         let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run_"));
@@ -250,7 +255,7 @@ impl Service {
         tracing::info!(%request_id, run = run.id, %language, %tier, isolation, fell_back_from, outcome = name, rule, "run ended");
         self.0.metrics.ran(name, fell_back_from.is_some());
         if let Some(session) = &order.session
-            && let Ok(live) = self.0.running(session).await
+            && let Ok(live) = self.0.lasting(session).await
         {
             live.journal.record(&Happening::CodeRan {
                 run_id: run.id.clone(),

@@ -6,17 +6,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::execute::{Bench, Seat};
+use super::keeper::Keeper;
 use super::{LiveRun, Terms, Wishes, lock};
 use crate::access::new_id;
 use crate::model::State;
 use crate::model::code::{Kernel, NewKernel};
 use crate::model::security::KeyScope;
+use crate::pausing::{Bed, Switch};
 use crate::plan::within;
-use crate::{Error, KeyHolder, RequestId, Service};
+use crate::{Error, KeyHolder, RequestId, Service, records};
 
 /// How long a run waits for the one before it.
 const TURN: Duration = Duration::from_secs(30);
@@ -25,11 +27,13 @@ pub struct LiveKernel {
     pub id: String,
     pub tenant: String,
     pub terms: Terms,
-    shown: Kernel,
-    bench: Arc<tokio::sync::Mutex<Option<Bench>>>,
+    pub switch: Switch,
+    pub(super) shown: Kernel,
+    /// Empty once it has ended, and after a restart until it is resumed.
+    pub(super) bench: Arc<tokio::sync::Mutex<Option<Bench>>>,
     /// The latest run, and when one last ended.
     latest: Mutex<(Weak<LiveRun>, Instant)>,
-    stop: CancellationToken,
+    pub(super) stop: CancellationToken,
     pub(super) ended: SetOnce<Instant>,
 }
 
@@ -41,72 +45,90 @@ impl Service {
         request: NewKernel,
         request_id: RequestId,
     ) -> Result<Kernel, Error> {
-        let (NewKernel { language, tier, memory_mb, min_isolation, idle_timeout_s }, workshop) =
-            (request, &self.0.workshop);
-        let (tenant, rules, longest) =
-            (who.tenant_for(KeyScope::Exec)?, who.rules(), workshop.settings.kernel_idle_s);
+        let NewKernel { language, tier, memory_mb, min_isolation, idle_timeout_s, pause_after_s } =
+            request;
+        let (tenant, rules, workshop) =
+            (who.tenant_for(KeyScope::Exec)?, who.rules(), &self.0.workshop);
+        let longest = workshop.settings.kernel_idle_s;
         let idle_timeout_s =
             within("idle_timeout_s", idle_timeout_s.unwrap_or(longest), 1..=longest)?;
+        pause_after_s
+            .map(|seconds| within("pause_after_s", seconds, 1..=idle_timeout_s))
+            .transpose()?;
         let terms = workshop.terms(
             &rules,
             language,
             &Wishes { level: tier, memory_mb, min_isolation, is_operators: false },
         )?;
-        let bench = self.bench(who, &terms).await?;
+        let (bench, (share, place)) = self.bench(who, &terms).await?;
 
         let (id, setting, sandbox) =
             (new_id("krn_"), bench.setting.clone(), Arc::clone(&bench.interpreter.sandbox));
         let scribe = self.0.audit.scribe(&who.key, json!({"kernel_id": id}));
-        scribe
-            .draft(
-                "kernel_started",
-                &request_id,
-                super::record::describe(&setting, &terms, &*sandbox),
-            )
-            .require()
-            .await?;
+        let fields = super::record::describe(&setting, &terms, &*sandbox);
+        scribe.draft("kernel_started", &request_id, fields).require().await?;
+        let (bed, switch) = Bed::new(&id, (share, Some(place)), pause_after_s.is_some());
+        let now = Timestamp::now().as_millisecond();
         let shown = Kernel {
-            id: id.clone(),
+            id,
             state: State::Running,
-            created_at: Timestamp::now(),
+            created_at: records::time(now)?,
+            expires_at: records::time(now + i64::from(rules.limits.max_timeout_s) * 1000)?,
             idle_timeout_s,
+            pause_after_s,
             setting,
         };
+        let kernel = self.enlist(tenant, shown.clone(), terms, switch, Some(bench));
+        let keeper = Keeper { service: self.clone(), kernel, sandbox, scribe, bed, dormant: None };
+        self.0.sessions.spawn(Box::pin(keeper.keep()));
+        Ok(shown)
+    }
+
+    /// Pauses a kernel that is between runs, or resumes it. It is safe to repeat.
+    pub async fn set_kernel_paused(
+        &self,
+        who: &KeyHolder,
+        id: &str,
+        to_pause: bool,
+        request_id: RequestId,
+    ) -> Result<Kernel, Error> {
+        let kernel = self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?;
+        let by = self.0.audit.scribe(&who.key, json!({"kernel_id": id}));
+        kernel.switch.set(to_pause, Some(by), request_id).await?;
+        Some(kernel.describe())
+            .filter(|shown| shown.state != State::Ended)
+            .ok_or(Error::KernelEnded)
+    }
+
+    pub(super) fn enlist(
+        &self,
+        tenant: &str,
+        shown: Kernel,
+        terms: Terms,
+        switch: Switch,
+        bench: Option<Bench>,
+    ) -> Arc<LiveKernel> {
         let kernel = Arc::new(LiveKernel {
-            id: id.clone(),
+            id: shown.id.clone(),
             tenant: tenant.into(),
             terms,
-            shown: shown.clone(),
-            bench: Arc::new(Some(bench).into()),
+            switch,
+            shown,
+            bench: Arc::new(bench.into()),
             latest: Mutex::new((Weak::new(), Instant::now())),
             stop: self.0.stopping.child_token(),
             ended: SetOnce::new(),
         });
-        lock(&workshop.kernels).insert(id, Arc::clone(&kernel));
-        let lifetime = Duration::from_secs(rules.limits.max_timeout_s.into());
-        self.0.sessions.spawn(async move {
-            let rule = tokio::select! {
-                biased;
-                () = kernel.stop.cancelled() => None,
-                () = kernel.idle() => Some("idle_timeout_s"),
-                () = sleep(lifetime) => Some("sessions.max_timeout_s"),
-                _ = sandbox.died() => None,
-            };
-            kernel.stop.cancel();
-            sandbox.destroy().await;
-            kernel.bench.lock().await.take();
-            tracing::info!(kernel = kernel.id, rule, "kernel ended");
-            scribe.draft("kernel_ended", &RequestId::random(), json!({"rule": rule})).note();
-            let _ = kernel.ended.set(Instant::now());
-        });
-        Ok(shown)
+        lock(&self.0.workshop.kernels).insert(kernel.id.clone(), Arc::clone(&kernel));
+        kernel
     }
 }
 
 impl LiveKernel {
     pub fn describe(&self) -> Kernel {
+        let open = if self.switch.is_paused() { State::Paused } else { State::Running };
         Kernel {
-            state: if self.stop.is_cancelled() { State::Ended } else { State::Running },
+            state: if self.stop.is_cancelled() { State::Ended } else { open },
             ..self.shown.clone()
         }
     }
@@ -121,11 +143,20 @@ impl LiveKernel {
         self.ended.wait().await;
     }
 
+    /// It is paused only by the holder of its bench, so not while the seat is held.
     pub(super) async fn seat(&self) -> Result<Seat, Error> {
-        let seat = timeout(TURN, Arc::clone(&self.bench).lock_owned())
-            .await
-            .map_err(|_| Error::KernelBusy)?;
-        Some(seat).filter(|_| !self.stop.is_cancelled()).ok_or(Error::KernelEnded)
+        loop {
+            if !self.stop.is_cancelled() && !self.switch.rouse().await? {
+                return Err(Error::Paused("kernel"));
+            }
+            let seat = timeout(TURN, Arc::clone(&self.bench).lock_owned()).await;
+            let seat = seat.map_err(|_| Error::KernelBusy)?;
+            if self.stop.is_cancelled() {
+                return Err(Error::KernelEnded);
+            } else if !self.switch.is_paused() {
+                return Ok(seat);
+            }
+        }
     }
 
     pub(super) fn note(&self, run: &Arc<LiveRun>) {
@@ -141,11 +172,11 @@ impl LiveKernel {
         self.stop.cancel();
     }
 
-    async fn idle(&self) {
-        let limit = Duration::from_secs(self.shown.idle_timeout_s.into());
+    /// Waits until it has had no run for `limit_s`.
+    pub(super) async fn idle(&self, limit_s: u32) {
         loop {
             let since = lock(&self.latest).1;
-            sleep_until(since + limit).await;
+            sleep_until(since + Duration::from_secs(limit_s.into())).await;
             if self.bench.try_lock().is_err() {
                 self.touch();
             } else if lock(&self.latest).1 == since {

@@ -24,6 +24,9 @@ const MAX_LOST: usize = 20;
 /// A file's inode and the time of its last change.
 type Version = (u64, i64, i64);
 
+/// What a mirror knows of each file, in a form that can be stored.
+pub type Known = Vec<(String, (Version, Version))>;
+
 pub struct Mirror {
     files: Arc<Files>,
     sandbox: Arc<dyn Sandbox>,
@@ -41,6 +44,16 @@ impl Mirror {
         let (disk_mb, patience) = (terms.recipe.tier.disk_mb, PATIENCE * terms.slowness());
         let (known, changed, lost) = Default::default();
         Self { files, sandbox, disk_mb, patience, known, changed, lost }
+    }
+
+    pub fn known(&self) -> Known {
+        self.known.iter().map(|(path, versions)| (path.as_str().into(), *versions)).collect()
+    }
+
+    /// The same, for a sandbox that another mirror has served.
+    pub fn knowing(self, known: Known) -> Self {
+        let parsed = |(path, versions): (String, _)| Some((FilePath::parse(&path).ok()?, versions));
+        Self { known: known.into_iter().filter_map(parsed).collect(), ..self }
     }
 
     /// Copies what is new in the host's `folder` into the sandbox, and says what that was.

@@ -2,6 +2,7 @@
 
 mod execute;
 mod grants;
+mod keeper;
 mod kernel;
 mod mirror;
 mod network;
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::execute::Order;
 pub use self::grants::BROWSER;
+pub use self::keeper::KernelNote;
 pub use self::kernel::LiveKernel;
 pub use self::record::{Call, Precedent};
 use self::registry::Registry;

@@ -109,7 +109,7 @@ pub struct Run {
 }
 
 /// What code runs under.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Setting {
     /// Its language.
     pub language: Language,
@@ -199,10 +199,13 @@ pub struct NewKernel {
     /// How long it may go without a run.
     #[schema(minimum = 1)]
     pub idle_timeout_s: Option<u32>,
+    /// Pauses it after this long without a run, and has the next run resume it.
+    #[schema(minimum = 1)]
+    pub pause_after_s: Option<u32>,
 }
 
 /// An interpreter that keeps its variables.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Kernel {
     /// Its id.
     pub id: String,
@@ -211,8 +214,13 @@ pub struct Kernel {
     /// When it was created.
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
-    /// How long it may go without a run.
+    /// When its lifetime runs out.
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Timestamp,
+    /// How long it may go without a run, unless it is paused.
     pub idle_timeout_s: u32,
+    /// After how long without a run it pauses by itself.
+    pub pause_after_s: Option<u32>,
     /// What it runs under.
     #[serde(flatten)]
     pub setting: Setting,

@@ -29,9 +29,13 @@ pub struct NewSession {
     /// How long it may go without a command.
     #[schema(minimum = 1)]
     pub idle_timeout_s: Option<u32>,
+    /// Pauses it after this long without a command or a viewer, and has the next one resume it.
+    #[schema(minimum = 1)]
+    pub pause_after_s: Option<u32>,
     /// The size of its pages.
     pub viewport: Option<Viewport>,
-    /// The weakest isolation that will do. A server that has less refuses.
+    /// The weakest isolation that will do. A server that has less refuses. `shared` asks for fast
+    /// mode.
     #[schema(value_type = Option<IsolationName>)]
     pub min_isolation: Option<Isolation>,
     /// Which Chromium.
@@ -95,6 +99,12 @@ pub struct Viewport {
     /// Its height.
     #[schema(minimum = 100, maximum = 8192)]
     pub height: u32,
+}
+
+impl From<Viewport> for glovebox_browser::Viewport {
+    fn from(Viewport { width, height }: Viewport) -> Self {
+        Self { width, height }
+    }
 }
 
 /// Which Chromium a session runs.
@@ -168,8 +178,10 @@ pub struct Facts {
     pub browser_version: String,
     /// Its lifetime.
     pub timeout_s: u32,
-    /// How long it may go without a command.
+    /// How long it may go without a command, unless it is paused.
     pub idle_timeout_s: u32,
+    /// After how long without one it pauses by itself.
+    pub pause_after_s: Option<u32>,
     /// The size that its pages start with.
     pub viewport: Viewport,
     /// Its own network rules.
@@ -219,6 +231,8 @@ impl From<&glovebox_sandbox::MissingLayer> for MissingLayer {
 pub enum State {
     /// It does.
     Running,
+    /// It uses no processor, and can be resumed.
+    Paused,
     /// It has ended, and everything of it is reclaimed.
     Ended,
 }
@@ -285,6 +299,12 @@ pub enum Happening {
     SessionStarted { request_id: String },
     /// The session ended.
     SessionEnded { end_reason: EndReason, detail: String, request_id: String },
+    /// It was paused. One that is `on_disk` holds no memory, and outlasts the server.
+    SessionPaused { on_disk: bool, request_id: String },
+    /// It runs again.
+    SessionResumed { request_id: String },
+    /// It could not pause by itself, and will not try again, or could not wake.
+    PauseFailed { rule: Option<String>, detail: String, request_id: String },
     /// A CDP client connected.
     ClientConnected { request_id: String },
     /// The client that connected under this request id left.
@@ -427,6 +447,10 @@ pub struct SessionQuery {
     /// Only sessions in this state.
     #[param(inline)]
     pub state: Option<State>,
+    /// Has `running` take in those that are paused.
+    #[serde(skip)]
+    #[param(ignore)]
+    pub or_paused: bool,
     /// The most entries to answer: 100 by default.
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,

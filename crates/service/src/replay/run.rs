@@ -50,6 +50,7 @@ impl Rerun<'_> {
             memory_mb: self.memory_mb(&fields)?,
             min_isolation: None,
             idle_timeout_s: None,
+            pause_after_s: None,
         };
         let new = self.service.create_kernel(self.who, request, self.request_id.clone()).await?;
         let kernel = Borrowed(self.service.0.workshop.kernel(&self.who.key.tenant.name, &new.id)?);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use glovebox_browser::jar::{Reading, Storage, Tab};
+use glovebox_policy::Isolation;
 use glovebox_store::saved::CheckpointRow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -151,8 +152,10 @@ impl Inner {
         }
         let old = self.running(session).await?;
         old.control.check_agent_drives()?;
-        let (browser, _) =
-            self.browser(facts.browser, lasting.shape, facts.viewport, &facts.settings).await?;
+        let shared_by = (facts.isolation == Isolation::Shared).then_some(&*lasting.tenant);
+        let (browser, _) = self
+            .browser((facts.browser, lasting.shape), shared_by, facts.viewport, &facts.settings)
+            .await?;
         let left_out =
             browser.jar.fill(std::mem::take(&mut content.storage), &content.tabs).await?;
         let scribe =

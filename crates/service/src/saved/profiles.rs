@@ -15,7 +15,7 @@ use crate::model::saved::Profile;
 use crate::model::security::KeyScope;
 use crate::model::{EndReason, Happening};
 use crate::service::Inner;
-use crate::session::{End, Live};
+use crate::session::{End, Lasting, Live};
 use crate::{Error, KeyHolder, RequestId, Service, records};
 
 impl Service {
@@ -93,11 +93,11 @@ impl Service {
         request_id: RequestId,
     ) -> Result<(), Error> {
         let (tenant, _alone) = (who.tenant_for(KeyScope::Profiles)?, self.0.saving.acquire().await);
-        let uses_it = |live: &&Arc<Live>| {
+        let uses_it = |live: &&Arc<Lasting>| {
             live.tenant.name == tenant && live.facts.profile.as_deref() == Some(name)
         };
         self.0
-            .live()
+            .lastings()
             .values()
             .filter(uses_it)
             .for_each(|live| live.is_profile_deleted.store(true, Relaxed));
@@ -170,6 +170,9 @@ impl Inner {
             BrowserCrashed | BrowserUnresponsive | OutOfMemory | ProtocolViolation | SandboxFailed
         ) {
             return Err(Error::Invalid("the browser had failed".into()));
+        }
+        if live.relay.pause().is_some() {
+            return Err(Error::NotResumed("its browser cannot be read".into()));
         }
         tracing::debug!(profile = name, "a profile is being saved");
         let jar::Reading { storage, left_out, .. } = live.jar.read().await?;

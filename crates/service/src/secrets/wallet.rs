@@ -73,6 +73,28 @@ impl Wallet {
         self.alive.token().cancel();
     }
 
+    /// The names and values that have been typed into its sandbox, and so must stay masked.
+    pub fn typed(&self) -> Vec<(String, String)> {
+        lock(&self.typed)
+            .values
+            .iter()
+            .map(|(name, value)| (name.clone(), value.expose().into()))
+            .collect()
+    }
+
+    pub fn mask_too(&self, typed: Vec<(String, String)>) {
+        let Typed { values, scrubber } = &mut *lock(&self.typed);
+        for (name, value) in
+            typed.into_iter().filter_map(|(name, value)| Some((name, Secret::new(value).ok()?)))
+        {
+            values.retain(|(_, earlier)| *earlier != value);
+            values.push_back((name, value));
+        }
+        values.drain(..values.len().saturating_sub(MAX_TYPED));
+        *scrubber =
+            Scrubber::new(values.iter().map(|(name, value)| (name.as_str(), value))).map(Arc::new);
+    }
+
     fn entries(&self) -> impl Iterator<Item = (&String, Entry)> {
         let names = self.names.iter().filter(|_| !self.alive.token().is_cancelled());
         names.filter_map(|name| Some((name, self.safe.find(&self.tenant, name)?)))
@@ -181,13 +203,7 @@ impl page::Keeper for Wallet {
             value = code.ok_or(totp::NOT_A_SEED).and_then(Secret::new).map_err(unavailable)?;
         }
         self.record(name, &to, grant.binding.mode).await.map_err(|why| unavailable(&why))?;
-
-        let Typed { values, scrubber } = &mut *lock(&self.typed);
-        values.retain(|(_, earlier)| *earlier != value);
-        values.push_back((name.clone(), value.clone()));
-        values.drain(..values.len().saturating_sub(MAX_TYPED));
-        *scrubber =
-            Scrubber::new(values.iter().map(|(name, value)| (name.as_str(), value))).map(Arc::new);
+        self.mask_too(vec![(name.clone(), value.expose().into())]);
         Ok(value.expose().into())
     }
 

@@ -4,7 +4,7 @@ use glovebox_browser::page::model::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
 use glovebox_browser::page::{self, Pages};
-use glovebox_browser::{CallError, render};
+use glovebox_browser::{CallError, Pause, render};
 use serde_json::json;
 use tokio::fs::File;
 use tokio::io::AsyncRead;
@@ -157,7 +157,10 @@ impl Service {
 
 impl Live {
     pub(crate) async fn pages(&self) -> Result<&Pages, Error> {
-        let open = || Pages::open(&self.relay, self.wallet.clone(), self.slowness);
+        let open = async || {
+            let pages = Pages::open(&self.relay, self.wallet.clone(), self.slowness).await?;
+            Ok(pages.counting_refs_in(self.refs.clone()))
+        };
         self.explain(self.pages.get_or_try_init(open).await).await
     }
 
@@ -167,6 +170,7 @@ impl Live {
             Err(page::Error::Browser(CallError::Gone)) => {
                 Err(Error::Ended(self.ended.wait().await.reason))
             }
+            Err(_) if self.relay.pause() == Some(Pause::Refusing) => Err(Error::Paused("session")),
             other => Ok(other?),
         }
     }

@@ -160,7 +160,7 @@ impl Service {
         Ok(self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?.describe())
     }
 
-    /// The kernels that run, oldest first.
+    /// The kernels that have not ended, oldest first.
     pub fn kernels(&self, who: &KeyHolder) -> Result<Vec<Kernel>, Error> {
         let all = self
             .0
@@ -169,7 +169,7 @@ impl Service {
             .into_iter()
             .map(|kernel| kernel.describe());
         let mut running: Vec<_> =
-            all.filter(|kernel| kernel.state == crate::model::State::Running).collect();
+            all.filter(|kernel| kernel.state != crate::model::State::Ended).collect();
         running.sort_by_key(|kernel| kernel.created_at);
         Ok(running)
     }

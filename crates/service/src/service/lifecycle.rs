@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use glovebox_browser::settings::PageSettings;
 use glovebox_browser::{CallError, tabs};
+use glovebox_policy::Isolation;
 use glovebox_sandbox::{Shape, Stock};
 use jiff::Timestamp;
 use serde_json::json;
@@ -12,17 +13,19 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Inner;
-use super::owner::Owner;
-use crate::access::{Share, new_session_id};
+use super::owner::{Owner, Tenure};
+use crate::access::{Share, Tenant, new_session_id};
 use crate::admission::Place;
+use crate::audit::Scribe;
 use crate::browsers::{Browsers, Running};
 use crate::events::Journal;
 use crate::model::security::KeyScope;
 use crate::model::{Browser, Facts, NewSession, Session, Start, State, Viewport};
+use crate::pausing::{Bed, Switch};
 use crate::plan::Plan;
 use crate::saved::Heritage;
 use crate::secrets::Wallet;
-use crate::session::{Lasting, Leash, Live, slowness};
+use crate::session::{Lasting, Leash, Live, Successor, slowness};
 use crate::viewing::Links;
 use crate::{Error, KeyHolder, RequestId, records};
 
@@ -74,51 +77,30 @@ impl Inner {
         let record = scribe
             .draft("session_started", &request_id, fields)
             .payload(Some(json!({"facts": facts})));
-        let (events, metrics, tenant) =
-            (self.records.events.clone(), &self.metrics, &who.key.tenant);
-        let journal =
-            Arc::new(Journal::new(session.id.clone(), events, metrics.clone(), scribe.clone()));
-        let (wanted, (successors, succession)) =
-            ((Arc::clone(tenant), facts.secrets.clone()), mpsc::channel(1));
-        let lasting = Lasting {
-            id: session.id.clone(),
-            tenant: Arc::clone(tenant),
-            facts: facts.clone(),
-            wallet: Wallet::new(
-                Arc::clone(&self.safe),
-                wanted,
-                scribe,
-                metrics.clone(),
-                Some(Arc::clone(&journal)),
-            ),
-            links: Links::new(facts.expires_at),
-            slowness: slowness(facts.emulated),
-            stop: SetOnce::new(),
-            keeping: Semaphore::new(1),
-            is_profile_deleted: false.into(),
-            shape,
-            journal,
-            successors,
-        };
+        let (bed, switch) =
+            Bed::new(&session.id, (place.0, Some(place.1)), facts.pause_after_s.is_some());
+        let (owned_by, start, records) =
+            ((Arc::clone(&who.key.tenant), scribe), facts.start, facts.record);
+        let (lasting, succession) =
+            self.furnish(session.id.clone(), owned_by, (facts, shape), switch);
         let sandbox = Arc::clone(&browser.sandbox);
-        let (live, inbox) = Live::new(lasting.into(), browser, Arc::clone(&self.files));
+        let (live, inbox) = Live::new(lasting, browser, Arc::clone(&self.files));
         let (leash, (recorded, outcome)) = (Leash::new(&live), oneshot::channel());
         let span = tracing::info_span!(parent: None, "session", id = live.id);
         span.follows_from(tracing::Span::current());
         let (baseline, checkpoint) = heritage.split();
+        let tenure = Tenure { bed, succession, baseline, records };
         let owner = Owner {
-            place,
             record,
             sandbox,
             inbox,
-            succession,
-            baseline,
+            tenure,
             session: session.clone(),
             live: Arc::clone(&live),
         };
         self.sessions.spawn(Arc::clone(self).own(owner, request_id, recorded).instrument(span));
         outcome.await.map_err(Error::internal)??;
-        self.metrics.started(facts.start, asked.elapsed());
+        self.metrics.started(start, asked.elapsed());
         live.journal.left_behind(left_out);
         if let Some(checkpoint) = checkpoint {
             self.files.copy(&checkpoint.id, &live.id).await?;
@@ -140,44 +122,83 @@ impl Inner {
         Ok((who.key.tenant.take_place().await?, self.admission.admit().await?))
     }
 
-    /// A browser that nobody has used.
+    /// What a session has for all of its life, and where its owner hears of new browsers.
+    pub fn furnish(
+        &self,
+        id: String,
+        (tenant, scribe): (Arc<Tenant>, Scribe),
+        (facts, shape): (Facts, Shape),
+        switch: Switch,
+    ) -> (Arc<Lasting>, mpsc::Receiver<Successor>) {
+        let (events, metrics, safe) =
+            (self.records.events.clone(), &self.metrics, Arc::clone(&self.safe));
+        let journal = Arc::new(Journal::new(id.clone(), events, metrics.clone(), scribe.clone()));
+        let (wanted, (successors, succession)) =
+            ((Arc::clone(&tenant), facts.secrets.clone()), mpsc::channel(1));
+        let lasting = Lasting {
+            wallet: Wallet::new(safe, wanted, scribe, metrics.clone(), Some(Arc::clone(&journal))),
+            links: Links::new(facts.expires_at),
+            slowness: slowness(facts.emulated),
+            stop: SetOnce::new(),
+            finished: SetOnce::new(),
+            keeping: Semaphore::new(1),
+            is_profile_deleted: false.into(),
+            leashes: 0.into(),
+            refs: Arc::default(),
+            id,
+            tenant,
+            facts,
+            shape,
+            journal,
+            successors,
+            switch,
+        };
+        (lasting.into(), succession)
+    }
+
+    /// A browser, or in `shared_by`'s a context, that nobody has used.
     pub async fn browser(
         &self,
-        kind: Browser,
-        shape: Shape,
-        Viewport { width, height }: Viewport,
+        (kind, shape): (Browser, Shape),
+        shared_by: Option<&Tenant>,
+        viewport: Viewport,
         pages: &PageSettings,
     ) -> Result<(Running, Start), Error> {
-        let pool = match kind {
-            Browser::Headless => &self.headless,
-            Browser::Full => &self.full,
+        let (mut browser, start) = match shared_by {
+            Some(tenant) => Box::pin(self.lodge(tenant, shape)).await?,
+            None => self.own_browser(kind, shape, pages).await?,
         };
-        let switches = pages.switches();
-        let (mut browser, start) = if shape == self.settings.browsers.shape && switches.is_empty() {
-            pool.take().await.ok_or(Error::Draining)??
-        } else {
-            let (backend, starts) = (Arc::clone(&self.backend), Arc::clone(&self.starts));
-            let mut settings = crate::BrowserSettings { shape, ..self.settings.browsers.clone() };
-            settings.args.extend(switches);
-            (
-                Browsers { backend, settings, kind, starts }.make().await?,
-                glovebox_sandbox::Start::Cold,
-            )
-        };
-        tabs::set_viewport(
-            &browser.relay,
-            kind.flavor(),
-            glovebox_browser::Viewport { width, height },
-        )
-        .await?;
+        tabs::set_viewport(&browser.relay, kind.flavor(), viewport.into()).await?;
         browser.settings = match pages.apply(&browser.relay).await {
             Err(CallError::Refused(why)) => return Err(Error::Invalid(format!("settings: {why}"))),
             applied => applied?,
         };
-        Ok((
-            browser,
-            if start == glovebox_sandbox::Start::Warm { Start::Warm } else { Start::Cold },
-        ))
+        Ok((browser, start))
+    }
+
+    pub async fn own_browser(
+        &self,
+        kind: Browser,
+        shape: Shape,
+        pages: &PageSettings,
+    ) -> Result<(Running, Start), Error> {
+        let (usual, switches) = (&self.settings.browsers, pages.switches());
+        if shape == usual.shape && switches.is_empty() {
+            let pool = match kind {
+                Browser::Headless => &self.headless,
+                Browser::Full => &self.full,
+            };
+            let (browser, start) = pool.take().await.ok_or(Error::Draining)??;
+            let is_warm = start == glovebox_sandbox::Start::Warm;
+            return Ok((browser, if is_warm { Start::Warm } else { Start::Cold }));
+        }
+        let (backend, starts) = (Arc::clone(&self.backend), Arc::clone(&self.starts));
+        let mut settings = crate::BrowserSettings { shape, ..usual.clone() };
+        settings.args.extend(switches);
+        let installed =
+            pages.extensions.iter().filter_map(|name| self.settings.extensions.get(name));
+        let extensions = installed.cloned().collect();
+        Ok((Browsers { backend, settings, kind, extensions, starts }.make().await?, Start::Cold))
     }
 
     async fn prepare(&self, who: &KeyHolder, mut request: NewSession) -> Result<Prepared, Error> {
@@ -185,14 +206,15 @@ impl Inner {
         let (backend, plan) = (self.backend.describe(), self.plan(who, request)?);
         let place = self.take_place(who).await?;
         let shape = self.settings.browsers.within(plan.limits).shape;
+        let shared_by = plan.is_shared.then_some(&*who.key.tenant);
         let (browser, start) =
-            self.browser(plan.browser, shape, plan.viewport, &plan.settings).await?;
+            self.browser((plan.browser, shape), shared_by, plan.viewport, &plan.settings).await?;
         let left_out = heritage.pour(&browser.jar).await?;
 
         let now = Timestamp::now().as_millisecond();
         let facts = Facts {
             expires_at: records::time(now + i64::from(plan.timeout_s) * 1000)?,
-            isolation: backend.isolation,
+            isolation: if plan.is_shared { Isolation::Shared } else { backend.isolation },
             backend: backend.name.into(),
             emulated: backend.emulated,
             image: browser.sandbox.image().map(|image| image.manifest.digest.clone()),
@@ -202,6 +224,7 @@ impl Inner {
             browser_version: browser.version.product.chars().take(100).collect(),
             timeout_s: plan.timeout_s,
             idle_timeout_s: plan.idle_timeout_s,
+            pause_after_s: plan.pause_after_s,
             viewport: plan.viewport,
             settings: plan.settings,
             network: plan.network,

@@ -4,6 +4,7 @@ mod acting;
 mod auditing;
 mod browsing;
 mod code;
+mod finding;
 mod lifecycle;
 mod owner;
 mod pruning;
@@ -12,14 +13,13 @@ mod tools;
 mod viewing;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use glovebox_browser::{Scope, tabs};
 use glovebox_egress::Egress;
 use glovebox_policy::tenant::DEFAULT;
 use glovebox_sandbox::{Backend, MissingLayer, Pool, guest};
 use glovebox_store::{Keyring, Store};
-use serde_json::json;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -27,6 +27,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::acting::{Steps, observed};
 pub use self::code::Folder;
+pub(crate) use self::owner::Tenure;
 use crate::access::{Access, Keys, Tenants};
 use crate::admission::Admission;
 use crate::audit::Audit;
@@ -40,11 +41,10 @@ use crate::model::{
 };
 use crate::records::Records;
 use crate::secrets::Safe;
-use crate::session::{End, Leash, Live};
+use crate::session::{End, Lasting, Leash, Live};
+use crate::sharing::Houses;
 use crate::viewing::Studio;
-use crate::{
-    AuthorizedSession, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs, lock,
-};
+use crate::{AuthorizedSession, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs};
 
 /// A handle on the service.
 #[derive(Clone)]
@@ -52,14 +52,14 @@ pub struct Service(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
     pub settings: Settings,
-    backend: Arc<dyn Backend>,
+    pub backend: Arc<dyn Backend>,
     pub egress: Egress,
     pub records: Records,
     pub files: Arc<Files>,
-    studio: Arc<Studio>,
+    pub studio: Arc<Studio>,
     pub workshop: Workshop,
     access: Access,
-    tenants: Tenants,
+    pub tenants: Tenants,
     pub audit: Audit,
     pub keyring: Keyring,
     /// Keeps the versions of profiles in one order.
@@ -67,24 +67,26 @@ pub(crate) struct Inner {
     /// Read while a checkpoint's files are made or copied, and written to delete any.
     pub checkpointing: RwLock<()>,
     pub safe: Arc<Safe>,
-    admission: Admission,
+    pub admission: Admission,
     /// Bounds the starts of sandboxes that are under way.
     starts: Arc<Semaphore>,
     pub metrics: Metrics,
     headless: Pool<Browsers>,
     full: Pool<Browsers>,
+    pub houses: Houses,
+    lastings: Mutex<HashMap<String, Arc<Lasting>>>,
     live: Mutex<HashMap<String, Arc<Live>>>,
     /// What the first browser said of itself, and the layers that it ran without.
     probed: (tabs::Version, Vec<MissingLayer>),
     protocol: OnceCell<String>,
-    draining: CancellationToken,
+    pub draining: CancellationToken,
     pub stopping: CancellationToken,
     /// The tasks of sessions, runs and kernels.
     pub sessions: TaskTracker,
 }
 
 impl Service {
-    /// Closes the records of an earlier run, and returns once a browser has started.
+    /// Takes on or closes what an earlier run has left, and returns once a browser has started.
     pub async fn start(
         mut settings: Settings,
         backend: Arc<dyn Backend>,
@@ -101,12 +103,6 @@ impl Service {
         let audit =
             Audit::start(settings.audit.clone(), store.clone(), keyring.clone(), metrics.clone());
         let records = Records::new(store);
-        for (id, tenant) in records.store.open_sessions().await? {
-            let end = End::new(EndReason::ServerCrashed, "the server died while it ran");
-            let fields = json!({"session_id": id, "end_reason": end.reason});
-            audit.own(&tenant).draft("session_ended", &end.request_id, fields).keep().await?;
-            records.end(&id, &end).await?;
-        }
 
         let draining = CancellationToken::new();
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -115,6 +111,7 @@ impl Service {
             backend: Arc::clone(&backend),
             settings: settings.browsers.clone(),
             kind,
+            extensions: Vec::new(),
             starts: Arc::clone(&starts),
         };
         backend.prepare(settings.browsers.shape).await;
@@ -141,6 +138,8 @@ impl Service {
                 .await?;
         let inner = Arc::new(Inner {
             admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
+            houses: Houses::default(),
+            lastings: Mutex::default(),
             live: Mutex::default(),
             protocol: OnceCell::new(),
             saving: Semaphore::new(1),
@@ -166,6 +165,7 @@ impl Service {
             probed,
             draining,
         });
+        inner.recall(&inner.settings.cellar).await?;
         tokio::spawn(Arc::clone(&inner).keep_pruning());
         Ok(Self(inner))
     }
@@ -194,8 +194,10 @@ impl Service {
     pub fn metrics(&self, who: &KeyHolder) -> Result<String, Error> {
         who.key.need(KeyScope::Metrics)?;
         let Inner { settings, backend, headless, full, workshop, audit, metrics, .. } = &*self.0;
+        let [running, paused] = self.0.count(|_| true);
         Ok(metrics.render(&[
-            ("sessions_running", "Sessions that are running", self.0.live().len()),
+            ("sessions_running", "Sessions that are running", running),
+            ("sessions_paused", "Sessions that are paused", paused),
             ("sessions_max", "The most sessions, runs and kernels at once", settings.max_sessions),
             ("pool_ready", "Browsers that are warm", headless.ready() + full.ready()),
             ("pool_size", "Browsers that should be warm", settings.pool),
@@ -211,8 +213,8 @@ impl Service {
 
     /// What the server runs on, and how full it is. Only the administrator counts others' sessions.
     pub fn status(&self, who: &KeyHolder) -> Status {
-        let is_shown =
-            |live: &&Arc<Live>| who.key.is_admins() || live.tenant.name == who.key.tenant.name;
+        let [sessions_running, _] =
+            self.0.count(|tenant| who.key.is_admins() || tenant == who.key.tenant.name);
         let share = who.rules().limits.sessions.filter(|_| !who.key.is_admins());
         let Inner { settings, backend, headless, full, probed, .. } = &*self.0;
         Status {
@@ -222,7 +224,7 @@ impl Service {
             emulated: backend.describe().emulated,
             missing_layers: probed.1.iter().map(Into::into).collect(),
             browser_version: probed.0.product.chars().take(100).collect(),
-            sessions_running: self.0.live().values().filter(is_shown).count(),
+            sessions_running,
             sessions_max: settings.max_sessions.min(share.unwrap_or(u32::MAX) as usize),
             pool_ready: headless.ready() + full.ready(),
             pool_size: settings.pool,
@@ -360,55 +362,37 @@ impl Service {
         self.0.records.events(session, query).await
     }
 
-    /// Ends a session if it runs, and waits until it is reclaimed.
+    /// Ends a session unless it has ended, and waits until it is reclaimed.
     pub async fn end(
         &self,
         session: &AuthorizedSession,
         request_id: RequestId,
     ) -> Result<(), Error> {
-        while let Some(live) = self.0.if_running(session).await? {
-            live.request_stop(End {
-                request_id: request_id.clone(),
-                by: Some(session.key.id().into()),
-                ..End::new(EndReason::Deleted, "it was deleted")
-            });
-            // A browser that ends in a rollback has a successor, which then stops too.
-            if live.ended.wait().await.reason != EndReason::RolledBack {
-                break;
-            }
-        }
-        Ok(())
+        let Some(lasting) = self.0.if_open(session).await? else { return Ok(()) };
+        let by = Some(session.key.id().into());
+        lasting.request_stop(End {
+            request_id,
+            by,
+            ..End::new(EndReason::Deleted, "it was deleted")
+        });
+        lasting.finished.wait().await;
+        // One that was left on disk just then is still there.
+        self.0.if_open(session).await.map(drop)
     }
 
-    /// Takes no more sessions, and waits for the running ones to end by themselves.
+    /// Takes no more sessions, and waits for those that are not on disk to end by themselves.
     pub async fn drain(&self) {
         self.0.draining.cancel();
         self.0.sessions.close();
         self.0.sessions.wait().await;
     }
 
-    /// Ends every session, and waits until they are reclaimed and recorded.
+    /// Ends those, and waits until they are reclaimed and recorded.
     pub async fn stop(&self) {
         self.0.stopping.cancel();
         self.drain().await;
+        self.0.records.events.flush().await;
         self.0.audit.close().await;
         self.0.records.store.close().await;
-    }
-}
-
-impl Inner {
-    pub fn live(&self) -> MutexGuard<'_, HashMap<String, Arc<Live>>> {
-        lock(&self.live)
-    }
-
-    pub async fn running(&self, session: &AuthorizedSession) -> Result<Arc<Live>, Error> {
-        let live = self.live().get(&session.id).cloned();
-        match live.filter(|live| live.tenant.name == session.tenant()) {
-            Some(live) => Ok(live),
-            None => {
-                let reason = self.records.session(session).await?.end_reason;
-                Err(Error::Ended(reason.unwrap_or(EndReason::ServerCrashed)))
-            }
-        }
     }
 }

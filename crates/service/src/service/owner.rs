@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use glovebox_browser::Pause;
 use glovebox_browser::jar::Storage;
 use glovebox_egress::Proxy;
 use glovebox_sandbox::Sandbox;
@@ -10,84 +11,84 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Inner;
-use crate::access::Share;
-use crate::admission::Place;
 use crate::audit::{Draft, Meter};
 use crate::files::transfers::Inbox;
 use crate::model::{EndReason, Happening, Session};
-use crate::session::{self, End, Live, Successor};
+use crate::pausing::{self, Bed};
+use crate::session::{self, End, Lasting, Live, Successor};
 use crate::{Error, RequestId};
 
-/// What a session's task owns.
+/// What a new session's task owns.
 pub struct Owner {
-    pub place: (Share, Place),
     /// Nobody gets the session before this is stored.
     pub record: Draft,
     pub sandbox: Arc<dyn Sandbox>,
     pub inbox: Inbox,
-    pub succession: mpsc::Receiver<Successor>,
-    /// What its browser had of its profile at the start, if that is to be saved.
-    pub baseline: Option<Storage>,
+    pub tenure: Tenure,
     pub session: Session,
     pub live: Arc<Live>,
 }
 
-/// What lasts from one browser to the next.
-struct Tenure {
-    proxy: Proxy,
-    meter: Meter,
-    succession: mpsc::Receiver<Successor>,
-    baseline: Option<Storage>,
+/// What it keeps from one browser to the next.
+pub struct Tenure {
+    pub bed: Bed,
+    pub succession: mpsc::Receiver<Successor>,
+    /// What its browser had of its profile at the start, if that is to be saved.
+    pub baseline: Option<Storage>,
     /// A file has one stream, so only the first browser is recorded.
-    records: bool,
+    pub records: bool,
 }
 
 impl Inner {
     pub(super) async fn own(
         self: Arc<Self>,
-        owner: Owner,
+        Owner { record, sandbox, inbox, tenure, session, live }: Owner,
         request_id: RequestId,
         recorded: oneshot::Sender<Result<(), Error>>,
     ) {
-        let Owner {
-            place,
-            record,
-            mut sandbox,
-            mut inbox,
-            succession,
-            baseline,
-            session,
-            mut live,
-        } = owner;
         let entered = self.enter(&live, &session, record, &request_id).await;
         let has_failed = entered.is_err();
         let _ = recorded.send(entered);
-        if has_failed {
-            return;
+        if !has_failed {
+            self.serve(live, sandbox, inbox, tenure).await;
         }
+    }
+
+    /// Serves a session to its end, or until the server stops while it is on disk.
+    pub async fn serve(
+        &self,
+        mut live: Arc<Live>,
+        mut sandbox: Arc<dyn Sandbox>,
+        mut inbox: Inbox,
+        mut tenure: Tenure,
+    ) {
         let terms = glovebox_egress::Terms {
             operator: live.tenant.network.subscribe(),
             rules: live.facts.network.clone(),
             secrets: live.wallet.if_any(),
         };
-        let (proxy, meter) =
+        let (proxy, mut meter) =
             (self.egress.proxy(terms, live.journal.clone()), Meter::new(&*sandbox));
-        let mut tenure = Tenure { proxy, meter, succession, baseline, records: live.facts.record };
         let end = loop {
-            let (end, successor) = self.tend(&live, sandbox, inbox, &mut tenure).await;
+            let (end, successor) =
+                self.tend(&live, sandbox, inbox, (&proxy, &meter), &mut tenure).await;
             let Some(Successor { browser, checkpoint, installed }) = successor else { break end };
-            let (old, copied) = (live, self.files.copy(&checkpoint, &session.id).await);
+            let copied = self.files.copy(&checkpoint, &live.id).await;
+            let old = live;
             sandbox = Arc::clone(&browser.sandbox);
-            tenure.meter.move_to(&*sandbox);
+            meter.move_to(&*sandbox);
             (live, inbox) = Live::new(Arc::clone(&old.lasting), browser, Arc::clone(&self.files));
             self.live().insert(live.id.clone(), Arc::clone(&live));
             let _ = old.ended.set(end);
             let _ = installed.send(copied.map(|()| Arc::clone(&live)));
         };
         live.wallet.close();
-        self.leave(&live, &end, &tenure.meter).await;
-        drop((tenure, place));
-        let _ = live.ended.set(end);
+        match tenure.bed.is_stored {
+            true => self.abandon(&live),
+            false => self.leave(&live, &end, Some(&meter)).await,
+        }
+        drop(tenure);
+        let _ = (live.ended.set(end), live.finished.set(()));
     }
 
     async fn enter(
@@ -98,11 +99,12 @@ impl Inner {
         request_id: &RequestId,
     ) -> Result<(), Error> {
         record.require().await?;
+        self.lastings().insert(live.id.clone(), Arc::clone(&live.lasting));
         self.live().insert(live.id.clone(), Arc::clone(live));
         if let Err(error) = self.records.insert(&live.tenant.name, session).await {
             let fields = json!({"end_reason": EndReason::ServerCrashed});
             live.journal.scribe.draft("session_ended", request_id, fields).note();
-            self.live().remove(&live.id);
+            self.abandon(live);
             return Err(error);
         }
         tracing::info!(%request_id, start = %session.facts.start, "session started");
@@ -116,11 +118,11 @@ impl Inner {
         live: &Live,
         sandbox: Arc<dyn Sandbox>,
         inbox: Inbox,
-        tenure: &mut Tenure,
+        (proxy, meter): (&Proxy, &Meter),
+        Tenure { bed, succession, baseline, records }: &mut Tenure,
     ) -> (End, Option<Successor>) {
-        let Tenure { proxy, meter, succession, baseline, records } = tenure;
-        let (mut successor, is_over, is_recorded) =
-            (None, CancellationToken::new(), std::mem::take(records));
+        let (mut successor, is_recorded) = (None, std::mem::take(records));
+        let (has_stopped, is_over) = (CancellationToken::new(), CancellationToken::new());
         let run = async {
             let _over = is_over.drop_guard_ref();
             let interruption = async {
@@ -132,12 +134,28 @@ impl Inner {
                     }
                 }
             };
-            let end = session::run(live, &*sandbox, inbox, (proxy, meter), interruption).await;
-            if let Some(baseline) = baseline.take_if(|_| end.reason != EndReason::RolledBack) {
-                Box::pin(self.save_profile(live, &baseline, &end)).await;
+            let browse = async {
+                let _stopped = has_stopped.drop_guard_ref();
+                session::run(live, &*sandbox, inbox, (proxy, meter), interruption).await
+            };
+            let (mut end, ()) = tokio::join!(
+                browse,
+                self.nurse(live, &*sandbox, (bed, meter), baseline, &has_stopped)
+            );
+            if bed.is_stored && end.reason == EndReason::ServerShutdown {
+                end = pausing::left_on_disk();
+            } else {
+                if let Some(baseline) = baseline.take_if(|_| end.reason != EndReason::RolledBack) {
+                    if bed.is_paused() {
+                        let is_up = Box::pin(bed.resume(self, &*sandbox)).await.is_ok();
+                        live.relay.set_pause((!is_up).then_some(Pause::Refusing));
+                    }
+                    Box::pin(self.save_profile(live, &baseline, &end)).await;
+                }
+                meter.read(&*sandbox);
+                sandbox.destroy().await;
+                bed.clear(self).await;
             }
-            meter.read(&*sandbox);
-            sandbox.destroy().await;
             self.studio.wrap_up(live).await;
             end
         };
@@ -155,16 +173,22 @@ impl Inner {
         (end, successor)
     }
 
-    async fn leave(&self, live: &Live, end: &End, meter: &Meter) {
+    pub async fn leave(&self, live: &Lasting, end: &End, meter: Option<&Meter>) {
         tracing::info!(request_id = %end.request_id, reason = %end.reason, detail = end.detail, "session ended");
         self.metrics.ended(end.reason);
         let actor = end.by.as_deref().unwrap_or("server");
-        let fields = json!({"actor": actor, "end_reason": end.reason, "usage": meter.curve(), "left_out": live.journal.left_out()});
+        let fields = json!({"actor": actor, "end_reason": end.reason, "usage": meter.map(Meter::curve), "left_out": live.journal.left_out()});
         // A session must be able to end while the log cannot be written. The record then waits.
         let _ = live.journal.scribe.draft("session_ended", &end.request_id, fields).keep().await;
         if let Err(error) = self.records.end(&live.id, end).await {
             tracing::error!(?error, "the session's end could not be stored");
         }
-        self.live().remove(&live.id);
+        self.abandon(live);
+    }
+
+    /// This server has no more to do with it.
+    pub fn abandon(&self, lasting: &Lasting) {
+        self.live().remove(&lasting.id);
+        self.lastings().remove(&lasting.id);
     }
 }

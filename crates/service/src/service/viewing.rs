@@ -11,7 +11,6 @@ use tokio::io::AsyncRead;
 use super::Service;
 use crate::files::Place;
 use crate::model::{FileEntry, HandBack, HumanRequest, Link, NewLink, Presence, Session, State};
-use crate::session::Live;
 use crate::viewing::{MAIN_LINK, UPLOADS, Viewer};
 use crate::{AuthorizedSession, Error, FilePath, LinkHolder, RecordingPass, RequestId};
 
@@ -23,21 +22,20 @@ impl Service {
 
     /// The link that the session started with, while it stands.
     pub fn main_link(&self, session: &AuthorizedSession) -> Option<Link> {
-        self.0.live().get(&session.id)?.links.get(MAIN_LINK).ok()
+        self.0.lastings().get(&session.id)?.links.get(MAIN_LINK).ok()
     }
 
     /// A token for the recording of a session that the caller was just shown, if it has one.
     pub fn recording_token(&self, proof: &AuthorizedSession, session: &Session) -> Option<String> {
-        let exists = || {
-            session.state == State::Running || self.0.studio.media.recording(&session.id).exists()
-        };
+        let exists =
+            || session.state != State::Ended || self.0.studio.media.recording(&session.id).exists();
         (session.facts.record && exists())
             .then(|| self.0.access.recording_token(proof, Timestamp::now()))
     }
 
     /// The links that stand, oldest first.
     pub async fn links(&self, session: &AuthorizedSession) -> Result<Vec<Link>, Error> {
-        Ok(self.0.running(session).await?.links.list())
+        Ok(self.0.lasting(session).await?.links.list())
     }
 
     /// Makes a link.
@@ -46,7 +44,7 @@ impl Service {
         session: &AuthorizedSession,
         request: NewLink,
     ) -> Result<Link, Error> {
-        self.0.running(session).await?.links.create(request)
+        self.0.lasting(session).await?.links.create(request)
     }
 
     /// Has a link that stands last for at least `timeout_s` more.
@@ -56,12 +54,12 @@ impl Service {
         id: &str,
         timeout_s: u32,
     ) -> Result<Link, Error> {
-        self.0.running(session).await?.links.extend(id, timeout_s)
+        self.0.lasting(session).await?.links.extend(id, timeout_s)
     }
 
     /// Revokes a link if it stands, which closes its viewers.
     pub async fn revoke_link(&self, session: &AuthorizedSession, id: &str) -> Result<(), Error> {
-        self.0.if_running(session).await?.inspect(|live| live.links.revoke(id));
+        self.0.if_open(session).await?.inspect(|lasting| lasting.links.revoke(id));
         Ok(())
     }
 
@@ -142,7 +140,7 @@ impl Service {
         &self,
         RecordingPass(session): &RecordingPass,
     ) -> Result<PathBuf, Error> {
-        self.0.if_running(session).await?;
+        self.0.if_open(session).await?;
         let missing =
             "there is no recording; a session that is created with `record: true` has one";
         Some(self.0.studio.media.recording(&session.id))
@@ -152,7 +150,7 @@ impl Service {
 
     /// Deletes an ended session's recording and thumbnail, if it has them.
     pub async fn remove_recording(&self, session: &AuthorizedSession) -> Result<(), Error> {
-        if self.0.if_running(session).await?.is_some() {
+        if self.0.if_open(session).await?.is_some() {
             return Err(Error::Invalid("the session is still running; end it first".into()));
         }
         let media = &self.0.studio.media;
@@ -165,18 +163,5 @@ impl Service {
             }
         }
         Ok(())
-    }
-}
-
-impl super::Inner {
-    /// `None` for a session that has ended. Success also shows that its id is safe as a file's name.
-    pub async fn if_running(
-        &self,
-        session: &AuthorizedSession,
-    ) -> Result<Option<Arc<Live>>, Error> {
-        match self.running(session).await {
-            Err(Error::Ended(_)) => Ok(None),
-            other => other.map(Some),
-        }
     }
 }

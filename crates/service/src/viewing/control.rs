@@ -143,6 +143,9 @@ impl Control {
             Some(holder) if holder.number == person.number => Ok(()),
             Some(_) => Err(Error::NoControl("someone else has control")),
             None if room.is_closed => Err(Error::NoControl("the session is ending")),
+            None if self.relay.pause() == Some(glovebox_browser::Pause::Refusing) => {
+                Err(Error::Paused("session"))
+            }
             None => {
                 room.holder = Some(person.clone());
                 room.request.iter_mut().for_each(|request| request.answer = None);

@@ -7,20 +7,14 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use nix::errno::Errno;
-use nix::unistd::{Whence, lseek};
-
 use crate::image::Id;
+use crate::vm::blocks;
 use crate::vm::setup::places::{MEMORY, STATE};
 
 const FILES: [&str; 2] = [STATE, MEMORY];
 
 /// Written last, so a template that has it is whole.
 const CHECKSUMS: &str = "checksums";
-
-/// Files are read in aligned blocks of this size, and a block of zeroes is stored as a hole.
-const BLOCK: usize = 64 << 10;
-static ZEROES: [u8; BLOCK] = [0; BLOCK];
 
 /// Changes whenever either file does, and costs no reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +40,7 @@ pub fn check(template: &Path) -> io::Result<Stamp> {
     }
 }
 
-/// Stores a snapshot's state and memory. A failure, such as a full disk, leaves nothing.
+/// Stores a snapshot's state and memory, with holes for zeroes. A failure, such as a full disk, leaves nothing.
 pub fn store(template: &Path, snapshot: [File; 2]) -> io::Result<Stamp> {
     let _ = fs::remove_dir_all(template);
     let copy = |(name, source): (&&str, File)| {
@@ -81,24 +75,12 @@ fn scan(
     file: &File,
     mut each: impl FnMut(&[u8], u64) -> io::Result<()>,
 ) -> io::Result<String> {
-    let (length, mut sum, mut buffer) =
-        (file.metadata()?.len(), crc32fast::Hasher::new(), vec![0; BLOCK]);
-    let mut at = 0_u64;
-    while at < length {
-        at = match lseek(file, at.cast_signed(), Whence::SeekData) {
-            Ok(data) => data.cast_unsigned() / BLOCK as u64 * BLOCK as u64,
-            Err(Errno::ENXIO) => break,
-            Err(error) => return Err(error.into()),
-        };
-        let block = &mut buffer[..(length - at).min(BLOCK as u64) as usize];
-        file.read_exact_at(block, at)?;
-        if *block != ZEROES[..block.len()] {
-            sum.update(&at.to_le_bytes());
-            sum.update(block);
-            each(block, at)?;
-        }
-        at += BLOCK as u64;
-    }
+    let mut sum = crc32fast::Hasher::new();
+    let length = blocks::scan(file, |block, at| {
+        sum.update(&at.to_le_bytes());
+        sum.update(block);
+        each(block, at)
+    })?;
     Ok(format!("{name} {length} {:08x}\n", sum.finalize()))
 }
 

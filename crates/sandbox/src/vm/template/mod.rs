@@ -15,15 +15,12 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
 use self::files::Stamp;
-use super::{Factory, Purpose};
+use super::{Factory, PATIENCE_FACTOR, Purpose};
 use crate::image::{Id, Image};
 use crate::{Error, Shape};
 
 /// How long after a failure the next try waits.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
-
-/// Reading ahead and writing the snapshot get this many boot deadlines.
-const PATIENCE_FACTOR: u32 = 10;
 
 /// The page cache that a template holds is at most this share of the guest's memory.
 const PREFETCH_DIVISOR: u64 = 3;
@@ -105,7 +102,8 @@ impl Templates {
         let take = async {
             let bytes = (u64::from(shape.memory_mb) << 20) / PREFETCH_DIVISOR;
             machine.order(Request::Prefetch { bytes }).await?;
-            Ok::<_, Error>(machine.snapshot().await?)
+            // The first diff of a booted machine is a whole snapshot, with holes for untouched memory.
+            Ok::<_, Error>(machine.snapshot("Diff").await?)
         };
         let taken = timeout(self.factory.settings.boot_timeout * PATIENCE_FACTOR, take).await;
         machine.destroy().await;

@@ -1,8 +1,9 @@
 //! Decides where each message goes. It does no I/O, and is told the time.
 
+mod deadlines;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use serde_json::json;
@@ -11,11 +12,11 @@ use tokio::time::Instant;
 
 use super::command::{self, Command, Kind, NO_SESSION, Refusal, SERVER_ERROR, WIRE_IDS};
 use super::dialogs::{Dialog, Dialogs, Held};
-use super::driving::{Driving, REFUSAL, Role};
+use super::driving::{Driving, PAUSED, REFUSAL, Role};
 use super::envelope::{self, Head, Token};
 use super::outbox::{Fragment, Outbox};
 use super::pipe::Incoming;
-use super::{Dropped, Ending, Patience};
+use super::{Dropped, Ending, Patience, Pause};
 
 /// The most unanswered commands, and the most CDP sessions, of one browser.
 const MAX_ENTRIES: usize = 65_536;
@@ -32,6 +33,7 @@ pub struct ClientId(u64);
 
 pub struct Router {
     pub driving: Driving,
+    pub pause: Option<Pause>,
     patience: Patience,
     /// When the browser last spoke, and when it has been asked to since.
     heard: Instant,
@@ -84,6 +86,7 @@ impl Router {
     pub fn new(patience: Patience, now: Instant) -> Self {
         Self {
             driving: Driving::default(),
+            pause: None,
             patience,
             heard: now,
             probed: None,
@@ -114,7 +117,11 @@ impl Router {
 
     pub fn idle_since(&self) -> Option<Instant> {
         let is_used = self.pending.values().any(|asked| self.is_use(asked.client));
-        (!is_used && !self.driving.has_person()).then_some(self.last_active)
+        (!is_used && !self.driving.has_person() && self.pause.is_none()).then_some(self.last_active)
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = Token> {
+        self.clients.values().filter_map(|client| client.root)
     }
 
     pub fn set_person_in_control(&mut self, is_in_control: bool, now: Instant) {
@@ -225,9 +232,24 @@ impl Router {
             let asked = Asked { client, id: command.id, session };
             return self.fail(&asked, NO_SESSION, "Session with given id not found.", now);
         };
-        if command.steers && !self.driving.may_steer(role) {
-            let asked = Asked { client, id: command.id, session };
-            return self.fail(&asked, SERVER_ERROR, REFUSAL, now);
+        let needs_browser = (command.steers || self.is_use(client))
+            && !matches!(command.kind, Kind::ClosesBrowser | Kind::Resumes | Kind::Absorbed);
+        let refusal = match self.pause.filter(|_| needs_browser) {
+            _ if command.steers && !self.driving.may_steer(role) => Some(REFUSAL),
+            Some(Pause::Refusing) => Some(PAUSED),
+            Some(Pause::Waking) => {
+                self.driving.wanted.send_replace(true);
+                None
+            }
+            None => None,
+        };
+        if let Some(refusal) = refusal {
+            return self.fail(
+                &Asked { client, id: command.id, session },
+                SERVER_ERROR,
+                refusal,
+                now,
+            );
         }
         if let Some(deed) = command.deed.take().filter(|_| role == Role::Client) {
             self.driving.report(*deed, now);
@@ -291,59 +313,6 @@ impl Router {
         }
         if self.strays > 10 * STRAYS_PER_TICK {
             self.end(Ending::Violation("a flood of messages that nobody asked for"));
-        }
-    }
-
-    pub fn tick(&mut self, now: Instant) {
-        self.strays = self.strays.saturating_sub(STRAYS_PER_TICK);
-        self.check_pulse(now);
-        let stall = self.patience.client;
-        // The service's own clients count once they work in a page.
-        let is_at_work =
-            |id: &ClientId| self.routes.values().any(|r| r.client == *id && r.parent.is_some());
-        let counts = |(id, client): &(&ClientId, &ClientState)| {
-            client.root.is_some()
-                && match client.role {
-                    Role::Client => true,
-                    Role::Service | Role::Jar => is_at_work(id),
-                    Role::Screen => self.driving.has_person(),
-                    Role::Settings => false,
-                }
-        };
-        let has_company = self.clients.iter().filter(counts).count() > 1;
-        let fault = |(&id, client): (&ClientId, &ClientState)| {
-            let own = self.routes.values().filter(|route| route.client == id);
-            let held_for = own
-                .filter_map(|route| route.paused_since)
-                .min()
-                .map_or(Duration::ZERO, |since| now - since);
-            if client.outbox.is_full() && client.outbox.ignored_for(now) >= stall {
-                Some((id, Dropped::Stalled))
-            } else {
-                (has_company && held_for >= stall).then_some((id, Dropped::HeldPages))
-            }
-        };
-        for (id, why) in self.clients.iter().filter_map(fault).collect::<Vec<_>>() {
-            self.drop_client(id, why);
-        }
-
-        let attached: HashSet<_> = self.routes.values().map(|r| (r.target, r.client)).collect();
-        for held in
-            self.dialogs.due(now, |target, client| attached.contains(&(Some(target), client)))
-        {
-            self.forward(held.client, held.session, held.command, now);
-        }
-    }
-
-    fn check_pulse(&mut self, now: Instant) {
-        match self.probed {
-            _ if !self.may_read() => (self.heard, self.probed) = (now, None),
-            Some(probed) if now - probed >= self.patience.browser => self.end(Ending::Unresponsive),
-            None if now - self.heard >= self.patience.browser / 4 => {
-                self.probed = Some(now);
-                self.tell("Browser.getVersion", json!({}));
-            }
-            _ => {}
         }
     }
 

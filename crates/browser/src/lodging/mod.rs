@@ -1,0 +1,157 @@
+//! One context of a shared browser, on a pipe that behaves like that of a whole browser.
+//!
+//! Everything that works on a browser's relay therefore works on a relay over this pipe. [`filter`]
+//! decides and has no I/O; this file moves the bytes.
+
+mod filter;
+
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::BytesMut;
+use chromiumoxide_cdp::cdp::browser_protocol::target::DisposeBrowserContextParams;
+use glovebox_protocol::layout;
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::filter::{Filter, Verdict};
+use crate::page::text;
+use crate::relay::Role;
+use crate::relay::pipe::{Incoming, Reader};
+use crate::{CallError, Client, MAX_MESSAGE, Relay, Scope};
+
+/// What sets one session apart from the others of its browser.
+#[derive(Clone)]
+pub struct Quarters {
+    /// Where its contexts seek the proxy.
+    pub proxy: Ipv4Addr,
+    /// The folder that stands for the guest's home.
+    pub home: String,
+}
+
+impl Quarters {
+    /// Where a path of a browser that is not shared is.
+    pub fn relocate(&self, path: &str) -> String {
+        path.strip_prefix(layout::HOME).map_or(path.into(), |rest| format!("{}{rest}", self.home))
+    }
+}
+
+/// A session's part of a shared browser. Dropping it closes its pipe and its default context.
+pub struct Lodging {
+    relay: Relay,
+    client: Arc<Client>,
+    filter: Arc<Mutex<Filter>>,
+    carrier: AbortOnDropHandle<()>,
+}
+
+impl Lodging {
+    /// Makes a context with one blank tab, and returns its pipe.
+    pub async fn open(relay: &Relay, quarters: Quarters) -> Result<(Self, UnixStream), CallError> {
+        let client = Arc::new(relay.attach_as(Scope::Browser, Role::Lodger).await?);
+        let mut options = json!({"disposeOnDetach": true});
+        filter::give_proxy(&mut options, &quarters);
+        let context = text(
+            &call(&client, "Target.createBrowserContext", options).await?["browserContextId"],
+            64,
+        );
+        call(
+            &client,
+            "Target.createTarget",
+            json!({"url": "about:blank", "browserContextId": context}),
+        )
+        .await?;
+
+        let (ours, theirs) =
+            UnixStream::pair().map_err(|error| CallError::Refused(error.to_string()))?;
+        let filter = Arc::new(Mutex::new(Filter::new(context, quarters)));
+        let ((from, to), parts) = (ours.into_split(), (Arc::clone(&client), Arc::clone(&filter)));
+        let carrier = AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::select! {
+                () = send(from, &parts.0, &parts.1) => {}
+                () = receive(to, &parts.0, &parts.1) => {}
+            }
+        }));
+        Ok((Self { relay: relay.clone(), client, filter, carrier }, theirs))
+    }
+
+    /// Waits until the shared browser has cut it off for reading too slowly.
+    pub async fn dropped(&self) {
+        self.client.dropped().await;
+    }
+
+    /// Closes its pipe, and waits until its contexts are gone.
+    pub async fn close(&self) {
+        self.carrier.abort();
+        let contexts = lock(&self.filter).contexts();
+        let dispose = async {
+            for context in contexts {
+                let _ = self.relay.call(DisposeBrowserContextParams::new(context)).await;
+            }
+        };
+        // A client that reads nothing holds up the others.
+        tokio::select! {
+            () = dispose => {}
+            () = async { while next(&self.client).await.is_some() {} std::future::pending().await } => {}
+        }
+    }
+}
+
+/// For a client that has subscribed to nothing yet.
+async fn call(client: &Client, method: &str, params: Value) -> Result<Value, CallError> {
+    client.send(json!({"id": 0, "method": method, "params": params}).to_string().into()).await;
+    let mut answer: Value = crate::json::parse(&mut next(client).await.ok_or(CallError::Gone)?)?;
+    answer
+        .get_mut("result")
+        .map(Value::take)
+        .ok_or_else(|| CallError::Refused(text(&answer["error"]["message"], 500)))
+}
+
+async fn next(client: &Client) -> Option<BytesMut> {
+    let mut message = BytesMut::new();
+    loop {
+        let fragment = tokio::select! {
+            biased;
+            fragment = client.receive() => fragment.ok()?,
+            () = client.relay_ended() => return None,
+        };
+        message.extend_from_slice(&fragment.bytes);
+        if fragment.last {
+            return Some(message);
+        }
+    }
+}
+
+async fn send(pipe: OwnedReadHalf, client: &Client, filter: &Mutex<Filter>) {
+    let mut reader = Reader::new(pipe, MAX_MESSAGE);
+    while let Ok(Incoming::Whole(command)) = reader.next().await {
+        let command = lock(filter).command(command);
+        client.send(command).await;
+    }
+}
+
+async fn receive(mut pipe: OwnedWriteHalf, client: &Client, filter: &Mutex<Filter>) {
+    while let Some(message) = next(client).await {
+        let verdict = lock(filter).message(message);
+        match verdict {
+            Verdict::Pass(messages) => {
+                for mut message in messages {
+                    message.extend_from_slice(b"\0");
+                    if pipe.write_all(&message).await.is_err() {
+                        return;
+                    }
+                }
+            }
+            // Waiting for room here could wait for this very task to read.
+            Verdict::Answer(commands) => {
+                commands.iter().for_each(|command| client.send_at_once(command.as_bytes()))
+            }
+        }
+    }
+}
+
+fn lock(filter: &Mutex<Filter>) -> MutexGuard<'_, Filter> {
+    filter.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,83 @@
+//! What the router does as time passes: it cuts off whoever keeps the others waiting.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{ClientId, ClientState, Router, STRAYS_PER_TICK};
+use crate::relay::{Dropped, Ending, Pause, Role};
+
+impl Router {
+    pub fn set_pause(&mut self, pause: Option<Pause>, now: Instant) {
+        (self.pause, self.last_active) = (pause, now);
+        self.driving.wanted.send_replace(false);
+        self.restart_deadlines(now);
+    }
+
+    /// A browser that is paused keeps nobody waiting by its own fault.
+    fn restart_deadlines(&mut self, now: Instant) {
+        (self.heard, self.probed) = (now, None);
+        self.routes
+            .values_mut()
+            .flat_map(|route| &mut route.paused_since)
+            .for_each(|since| *since = now);
+    }
+
+    pub fn tick(&mut self, now: Instant) {
+        self.strays = self.strays.saturating_sub(STRAYS_PER_TICK);
+        if self.pause.is_some() {
+            self.restart_deadlines(now);
+        }
+        self.check_pulse(now);
+        let stall = self.patience.client;
+        // The service's own clients count once they work in a page.
+        let is_at_work =
+            |id: &ClientId| self.routes.values().any(|r| r.client == *id && r.parent.is_some());
+        let counts = |(id, client): &(&ClientId, &ClientState)| {
+            client.root.is_some()
+                && match client.role {
+                    Role::Client => true,
+                    Role::Service | Role::Jar => is_at_work(id),
+                    Role::Screen => self.driving.has_person(),
+                    Role::Settings | Role::Lodger => false,
+                }
+        };
+        let has_company = self.clients.iter().filter(counts).count() > 1;
+        let fault = |(&id, client): (&ClientId, &ClientState)| {
+            let own = self.routes.values().filter(|route| route.client == id);
+            let held_for = own
+                .filter_map(|route| route.paused_since)
+                .min()
+                .map_or(Duration::ZERO, |since| now - since);
+            if client.outbox.is_full() && client.outbox.ignored_for(now) >= stall {
+                Some((id, Dropped::Stalled))
+            } else {
+                (has_company && held_for >= stall).then_some((id, Dropped::HeldPages))
+            }
+        };
+        for (id, why) in self.clients.iter().filter_map(fault).collect::<Vec<_>>() {
+            self.drop_client(id, why);
+        }
+
+        let attached: HashSet<_> = self.routes.values().map(|r| (r.target, r.client)).collect();
+        for held in
+            self.dialogs.due(now, |target, client| attached.contains(&(Some(target), client)))
+        {
+            self.forward(held.client, held.session, held.command, now);
+        }
+    }
+
+    fn check_pulse(&mut self, now: Instant) {
+        match self.probed {
+            _ if !self.may_read() => (self.heard, self.probed) = (now, None),
+            Some(probed) if now - probed >= self.patience.browser => self.end(Ending::Unresponsive),
+            None if now - self.heard >= self.patience.browser / 4 => {
+                self.probed = Some(now);
+                self.tell("Browser.getVersion", json!({}));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The folder of paused machines: one encrypted file for each, under a key of its own.
+//!
+//! A file is a run of records of one size. Each holds a block of the snapshot that is not all zeroes,
+//! and its place, sealed with AES-256-GCM and its own number as the nonce. A file's name starts with
+//! the id of its image, which keeps that from being removed.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise, posix_fallocate};
+use serde::{Deserialize, Serialize};
+
+use super::blocks::{self, BLOCK};
+use crate::image::Id;
+use crate::{Error, Shape};
+
+/// The most that Firecracker's file of state may have, in bytes. It has some tens of KiB.
+const MAX_STATE: u64 = 16 << 20;
+
+/// Which of the two files a block is of, and where in it.
+const PLACE: usize = 1 + 8;
+const RECORD: usize = PLACE + BLOCK + 16;
+
+/// Where paused machines are kept, and within what limit.
+#[derive(Clone, Debug)]
+pub struct Cellar {
+    /// The folder.
+    pub folder: PathBuf,
+    /// The most bytes of all of them.
+    pub total_bytes: u64,
+}
+
+/// What finds and opens one file.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Label {
+    name: String,
+    key: [u8; 32],
+    lengths: [u64; 2],
+    records: u64,
+}
+
+/// Room for one snapshot, which is given back unless it is filled.
+pub struct Slot {
+    file: File,
+    path: Option<PathBuf>,
+    most: [u64; 2],
+}
+
+impl Cellar {
+    /// The images of the machines that are in `folder`.
+    pub fn images(folder: &Path) -> Vec<Id> {
+        let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
+        names.filter_map(|path| Id::of_name(&path.with_extension(""))).collect()
+    }
+
+    /// Takes the most room that a machine can need, so that a full disk shows while it still runs.
+    pub(super) fn reserve(&self, image: Id, shape: Shape) -> Result<Slot, Error> {
+        let most = [MAX_STATE, u64::from(shape.memory_mb) << 20];
+        let bytes = most.iter().sum::<u64>() / BLOCK as u64 * RECORD as u64;
+        let sizes = fs::read_dir(&self.folder)?.filter_map(|file| file.ok()?.metadata().ok());
+        if sizes.map(|found| found.len()).sum::<u64>() + bytes > self.total_bytes {
+            return Err(Error::NoRoom(self.total_bytes >> 20));
+        }
+        let path = self
+            .folder
+            .join(format!("{image}.{:016x}", getrandom::u64().map_err(io::Error::other)?));
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        let slot = Slot { file, path: Some(path), most };
+        posix_fallocate(&slot.file, 0, bytes.cast_signed()).map_err(io::Error::from)?;
+        Ok(slot)
+    }
+
+    /// Decrypts a snapshot into two empty files. One that turns out damaged is removed.
+    pub(super) fn unpack(&self, label: &Label, snapshot: &[File; 2]) -> io::Result<()> {
+        let (mut file, key) = (File::open(self.path(label))?, cipher(&label.key)?);
+        snapshot.iter().zip(label.lengths).try_for_each(|(file, length)| file.set_len(length))?;
+        let damaged = || {
+            let _ = self.remove(label);
+            io::Error::new(ErrorKind::InvalidData, "its file on disk has been changed or damaged")
+        };
+        if file.metadata()?.len() != label.records * RECORD as u64 {
+            return Err(damaged());
+        }
+        let mut record = vec![0; RECORD];
+        for number in 0..label.records {
+            file.read_exact(&mut record)?;
+            let plain = key.open_in_place(nonce(number), Aad::empty(), &mut record);
+            let ([which, at @ ..], block) = plain
+                .ok()
+                .and_then(|plain| plain.split_first_chunk::<PLACE>())
+                .ok_or_else(damaged)?;
+            let (which, at) = (usize::from(*which), u64::from_le_bytes(*at));
+            let length = (label.lengths[which] - at).min(BLOCK as u64) as usize;
+            snapshot[which].write_all_at(&block[..length], at)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn has(&self, label: &Label) -> bool {
+        self.path(label).exists()
+    }
+
+    /// Once this has returned, not even a loss of power brings the file back.
+    pub(super) fn remove(&self, label: &Label) -> io::Result<()> {
+        fs::remove_file(self.path(label))?;
+        File::open(&self.folder)?.sync_all()
+    }
+
+    /// Removes every file but these.
+    pub fn keep_only<'a>(
+        &self,
+        wanted: impl Iterator<Item = &'a super::Keepsake>,
+    ) -> io::Result<()> {
+        let wanted: Vec<_> = wanted.map(|keepsake| self.path(&keepsake.label)).collect();
+        let paths =
+            fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|file| file.path());
+        paths.filter(|path| !wanted.contains(path)).try_for_each(fs::remove_file)
+    }
+
+    fn path(&self, label: &Label) -> PathBuf {
+        self.folder.join(&label.name)
+    }
+}
+
+impl Slot {
+    /// Stores a snapshot's state and memory, durably.
+    pub fn fill(mut self, snapshot: &[File; 2]) -> io::Result<Label> {
+        let (mut key, mut lengths, mut records) = ([0; 32], [0; 2], 0);
+        getrandom::fill(&mut key).map_err(io::Error::other)?;
+        let (cipher, mut record) = (cipher(&key)?, Vec::with_capacity(RECORD));
+        for (which, source) in snapshot.iter().enumerate() {
+            let found = source.metadata()?;
+            if !found.is_file() || found.len() > self.most[which] {
+                return Err(io::Error::other("the monitor has not written a snapshot"));
+            }
+            lengths[which] = blocks::scan(source, |block, at| {
+                record.clear();
+                record.push(which as u8);
+                record.extend_from_slice(&at.to_le_bytes());
+                record.extend_from_slice(block);
+                record.resize(PLACE + BLOCK, 0);
+                let sealed =
+                    cipher.seal_in_place_append_tag(nonce(records), Aad::empty(), &mut record);
+                records += 1;
+                sealed.map_err(io::Error::other).and_then(|()| self.file.write_all(&record))
+            })?;
+        }
+        self.file.set_len(records * RECORD as u64)?;
+        self.file.sync_all()?;
+        // It would otherwise stay in the host's memory as cache.
+        let _ = posix_fadvise(&self.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+        self.path
+            .iter()
+            .filter_map(|path| path.parent())
+            .try_for_each(|up| File::open(up)?.sync_all())?;
+        let name = self.path.take().and_then(|path| Some(path.file_name()?.to_str()?.to_owned()));
+        Ok(Label { name: name.unwrap_or_default(), key, lengths, records })
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.path.iter().for_each(|path| drop(fs::remove_file(path)));
+    }
+}
+
+fn cipher(key: &[u8; 32]) -> io::Result<LessSafeKey> {
+    UnboundKey::new(&AES_256_GCM, key).map(LessSafeKey::new).map_err(io::Error::other)
+}
+
+fn nonce(number: u64) -> Nonce {
+    let mut bytes = [0; 12];
+    bytes[4..].copy_from_slice(&number.to_be_bytes());
+    Nonce::assume_unique_for_key(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHAPE: Shape = Shape { memory_mb: 8, cpus: 1, processes: 1, disk_mb: 1, read_mb_s: 1 };
+    const CANARY: &[u8] = b"a page's private words";
+
+    fn files() -> [File; 2] {
+        [(); 2].map(|()| tempfile::tempfile().unwrap())
+    }
+
+    fn stored() -> (tempfile::TempDir, Cellar, Label) {
+        let (folder, snapshot) = (tempfile::tempdir().unwrap(), files());
+        let cellar = Cellar { folder: folder.path().into(), total_bytes: 40 << 20 };
+        snapshot[0].write_all_at(b"state", 0).unwrap();
+        snapshot[1].write_all_at(&vec![0; 8 << 20], 0).unwrap();
+        snapshot[1].write_all_at(CANARY, (5 << 20) - 3).unwrap();
+        let label = cellar.reserve(Id(7), SHAPE).unwrap().fill(&snapshot).unwrap();
+        (folder, cellar, label)
+    }
+
+    #[test]
+    fn a_snapshot_comes_back_whole_and_is_neither_readable_nor_padded_on_disk() {
+        let ((folder, cellar, label), back) = (stored(), files());
+        let on_disk = fs::read(cellar.path(&label)).unwrap();
+        assert_eq!(on_disk.len(), 3 * RECORD);
+        assert_eq!(memchr::memmem::find(&on_disk, &CANARY[3..]), None);
+        assert_eq!(Cellar::images(folder.path()), [Id(7)]);
+
+        cellar.unpack(&label, &back).unwrap();
+        let [state, memory] = back.map(|file| io::read_to_string(file).unwrap().into_bytes());
+        assert_eq!((&state[..], memory.len()), (&b"state"[..], 8 << 20));
+        assert_eq!(memchr::memmem::find(&memory, CANARY), Some((5 << 20) - 3));
+    }
+
+    #[test]
+    fn a_changed_cut_or_reordered_file_is_refused_and_removed() {
+        let changes: [fn(&mut Vec<u8>); 3] = [
+            |bytes| bytes[RECORD + 100] ^= 1,
+            |bytes| bytes.truncate(2 * RECORD),
+            |bytes| bytes.rotate_left(RECORD),
+        ];
+        for change in changes {
+            let (_folder, cellar, label) = stored();
+            let mut bytes = fs::read(cellar.path(&label)).unwrap();
+            change(&mut bytes);
+            fs::write(cellar.path(&label), bytes).unwrap();
+            assert_eq!(cellar.unpack(&label, &files()).unwrap_err().kind(), ErrorKind::InvalidData);
+            assert!(!cellar.has(&label));
+        }
+    }
+
+    #[test]
+    fn room_is_counted_while_it_is_reserved_and_no_longer() {
+        let (_folder, cellar, _) = stored();
+        let slot = cellar.reserve(Id(7), SHAPE).unwrap();
+        assert!(matches!(cellar.reserve(Id(7), SHAPE), Err(Error::NoRoom(40))));
+        drop(slot);
+        assert!(cellar.reserve(Id(7), SHAPE).is_ok());
+    }
+}

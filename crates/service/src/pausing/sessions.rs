@@ -1,0 +1,315 @@
+//! Pausing and resuming a session.
+//!
+//! While the server stays up, a paused session keeps its relay and its clients. After a restart it is
+//! *dormant* until it is resumed, and everything on the host's side of its pipe is made again.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use glovebox_browser::downloads::Watcher;
+use glovebox_browser::jar::{Jar, Knowledge, Storage};
+use glovebox_browser::{Pause, Relay, tabs};
+use glovebox_policy::Isolation;
+use glovebox_sandbox::{Sandbox, Shape, guest};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{Bed, Kept, Recalled, Wish, not_paused};
+use crate::access::Tenant;
+use crate::audit::Meter;
+use crate::browsers::Running;
+use crate::model::{EndReason, Facts, Happening, Session};
+use crate::service::{Inner, Tenure};
+use crate::session::{self, End, Lasting, Live, Successor};
+use crate::{AuthorizedSession, Error, RequestId, Service};
+
+/// What the host knows of a session that its browser does not.
+#[derive(Serialize, Deserialize)]
+pub struct Note {
+    facts: Facts,
+    shape: Shape,
+    baseline: Option<Storage>,
+    jar: Knowledge,
+    cdp_sessions: Vec<String>,
+    refs: u64,
+    typed_secrets: Vec<(String, String)>,
+    /// Whether it ends with a connection.
+    is_leashed: bool,
+}
+
+impl Service {
+    /// Pauses a session, or resumes it. It is safe to repeat.
+    pub async fn set_paused(
+        &self,
+        session: &AuthorizedSession,
+        to_pause: bool,
+        request_id: RequestId,
+    ) -> Result<Session, Error> {
+        let lasting = self.0.lasting(session).await?;
+        if to_pause && lasting.facts.isolation == Isolation::Shared {
+            return Err(Error::Invalid(
+                "a session that shares its browser cannot be paused".into(),
+            ));
+        }
+        let by = self.0.audit.scribe(&session.key, json!({"session_id": session.id}));
+        let _alone = lasting.keeping.acquire().await;
+        lasting.switch.set(to_pause, Some(by), request_id).await?;
+        if lasting.stop.initialized() {
+            lasting.finished.wait().await;
+        }
+        let shown = self.session(session).await?;
+        shown.end_reason.map_or(Ok(shown), |reason| Err(Error::Ended(reason)))
+    }
+}
+
+impl Inner {
+    /// Pauses and resumes a session until `is_over`, and stops in the middle of neither. It returns
+    /// sooner if the server drains while the session is on disk.
+    pub async fn nurse(
+        &self,
+        live: &Live,
+        sandbox: &dyn Sandbox,
+        (bed, meter): (&mut Bed, &Meter),
+        baseline: &Option<Storage>,
+        is_over: &CancellationToken,
+    ) {
+        let mut pause_after_s = live.facts.pause_after_s;
+        loop {
+            let (is_paused, is_stored) = (bed.is_paused(), bed.is_stored);
+            let wish = tokio::select! {
+                biased;
+                () = is_over.cancelled() => return,
+                () = self.draining.cancelled(), if is_stored => return live.request_stop(left_on_disk()),
+                Some(wish) = bed.wishes.recv() => wish,
+                () = live.relay.wanted(), if is_paused => Wish::unasked(false),
+                () = drowsy(live, pause_after_s), if !is_paused => Wish::unasked(true),
+            };
+            let outcome = match wish.to_pause {
+                _ if wish.to_pause == is_paused => {
+                    let _ = wish.granted.send(Ok(()));
+                    continue;
+                }
+                true => Box::pin(self.pause_session(live, sandbox, bed, baseline)).await,
+                false => bed.get_up(self, sandbox).await.map(|()| live.relay.set_pause(None)),
+            };
+            match &outcome {
+                Ok(()) => self.announce(live, bed, &wish, Some(meter)).await,
+                Err(error) if wish.by.is_none() => {
+                    // Waiting commands go on waiting, and the next one tries again.
+                    live.relay.set_pause(live.relay.pause());
+                    pause_after_s = pause_after_s.filter(|_| !wish.to_pause);
+                    let (rule, request_id) =
+                        (error.rule().map(Into::into), wish.request_id.to_string());
+                    live.journal.record(&Happening::PauseFailed {
+                        rule,
+                        detail: error.to_string(),
+                        request_id,
+                    });
+                }
+                Err(_) => {}
+            }
+            let _ = wish.granted.send(outcome);
+        }
+    }
+
+    async fn pause_session(
+        &self,
+        live: &Live,
+        sandbox: &dyn Sandbox,
+        bed: &mut Bed,
+        baseline: &Option<Storage>,
+    ) -> Result<(), Error> {
+        live.control.check_agent_drives()?;
+        self.studio.photograph(live).await;
+        live.transfers.catch_up().await;
+        // A person may have taken control meanwhile.
+        live.control.check_agent_drives()?;
+        let mut cdp_sessions = live.relay.sessions();
+        live.relay.set_pause(Some(if live.switch.wakes { Pause::Waking } else { Pause::Refusing }));
+        bed.mark(true);
+        let paused = sandbox.pause().await.map_err(not_paused).inspect_err(|_| {
+            live.relay.set_pause(None);
+            bed.mark(false);
+        });
+        let Some(keepsake) = paused? else { return Ok(()) };
+        cdp_sessions.extend(live.relay.sessions());
+        let note = Note {
+            facts: live.facts.clone(),
+            shape: live.shape,
+            baseline: baseline.clone(),
+            jar: live.jar.knowledge(),
+            cdp_sessions,
+            refs: live.refs.load(Relaxed),
+            typed_secrets: live.wallet.typed(),
+            is_leashed: live.leashes.load(Relaxed) > 0,
+        };
+        let (subject, note) = (live.journal.scribe.subject(), super::Note::Session(note.into()));
+        bed.store(self, &Kept { keepsake, subject, note }).await;
+        Ok(())
+    }
+
+    async fn announce(&self, lasting: &Lasting, bed: &Bed, wish: &Wish, meter: Option<&Meter>) {
+        let (request_id, on_disk) = (wish.request_id.to_string(), bed.is_stored);
+        let (kind, happening) = match wish.to_pause {
+            true => ("session_paused", Happening::SessionPaused { on_disk, request_id }),
+            false => ("session_resumed", Happening::SessionResumed { request_id }),
+        };
+        // The next server would not have the curve.
+        let mut fields = json!({"usage": meter.filter(|_| on_disk).map(Meter::curve)});
+        if wish.by.is_none() {
+            fields["actor"] = "server".into();
+        }
+        let scribe = wish.by.as_ref().unwrap_or(&lasting.journal.scribe);
+        let _ = scribe.draft(kind, &wish.request_id, fields).keep().await;
+        if let Err(error) = self.records.store.pause_session(&lasting.id, wish.to_pause).await {
+            tracing::error!(%error, "the session's state could not be stored");
+        }
+        tracing::info!(request_id = %wish.request_id, on_disk, "{}", kind.replace('_', " "));
+        lasting.journal.record(&happening);
+        bed.mark(wish.to_pause);
+    }
+
+    pub(super) fn recall_session(
+        self: &Arc<Self>,
+        id: String,
+        tenant: Arc<Tenant>,
+        (sandbox, scribe): Recalled,
+        note: Note,
+    ) {
+        let (bed, switch) =
+            Bed::new(&id, (tenant.keep_place(), None), note.facts.pause_after_s.is_some());
+        let (lasting, succession) =
+            self.furnish(id, (tenant, scribe), (note.facts.clone(), note.shape), switch);
+        lasting.refs.store(note.refs, Relaxed);
+        lasting.wallet.mask_too(note.typed_secrets.clone());
+        if note.is_leashed {
+            lasting
+                .request_stop(End::new(EndReason::Disconnected, "the client that created it left"));
+        }
+        self.lastings().insert(lasting.id.clone(), Arc::clone(&lasting));
+        let span = tracing::info_span!(parent: None, "session", id = lasting.id);
+        self.sessions.spawn(
+            Box::pin(Arc::clone(self).keep_dormant(lasting, sandbox, (bed, succession), note))
+                .instrument(span),
+        );
+    }
+
+    async fn keep_dormant(
+        self: Arc<Self>,
+        lasting: Arc<Lasting>,
+        sandbox: Arc<dyn Sandbox>,
+        (mut bed, succession): (Bed, mpsc::Receiver<Successor>),
+        note: Note,
+    ) {
+        let _ = self.records.store.pause_session(&lasting.id, true).await;
+        let waking = loop {
+            let wish = tokio::select! {
+                           biased;
+                           end = lasting.stop.wait() => break Err(end.clone()),
+                           end = session::expiry(&lasting.facts) => break Err(end),
+                           how = sandbox.died() => break Err(End::new(EndReason::SandboxFailed, how)),
+                           () = self.draining.cancelled() => {
+                               self.abandon(&lasting);
+                               let _ = lasting.finished.set(());
+            return;
+                           }
+                           Some(wish) = bed.wishes.recv() => wish,
+                       };
+            let outcome = if wish.to_pause { Ok(()) } else { bed.get_up(&self, &*sandbox).await };
+            if outcome.is_ok() && !wish.to_pause {
+                break Ok(wish);
+            }
+            let _ = wish.granted.send(outcome);
+        };
+        if let Err(end) = &waking {
+            lasting.request_stop(end.clone());
+        }
+        // One that ends is resumed too, if it has a profile to save.
+        let is_up = waking.is_ok()
+            || (note.baseline.is_some() && bed.resume(&self, &*sandbox).await.is_ok());
+        let Note { baseline, jar, cdp_sessions, .. } = note;
+        let rejoined = match is_up {
+            true => self.rejoin(&lasting, &sandbox, &cdp_sessions, jar).await,
+            false => Err(Error::NotResumed("it has ended".into())),
+        };
+        match rejoined {
+            Ok(browser) => {
+                let (live, inbox) = Live::new(lasting, browser, Arc::clone(&self.files));
+                self.live().insert(live.id.clone(), Arc::clone(&live));
+                bed.mark(false);
+                if let Ok(wish) = waking {
+                    self.announce(&live, &bed, &wish, None).await;
+                    let _ = wish.granted.send(Ok(()));
+                }
+                let tenure = Tenure { bed, succession, baseline, records: false };
+                self.serve(live, sandbox, inbox, tenure).await;
+            }
+            Err(error) => {
+                lasting.request_stop(End::new(EndReason::SandboxFailed, error.to_string()));
+                sandbox.destroy().await;
+                bed.clear(&self).await;
+                self.leave(&lasting, lasting.stop.wait().await, None).await;
+                drop(bed);
+                let _ = lasting.finished.set(());
+            }
+        }
+    }
+
+    async fn rejoin(
+        &self,
+        lasting: &Lasting,
+        sandbox: &Arc<dyn Sandbox>,
+        stale: &[String],
+        knowledge: Knowledge,
+    ) -> Result<Running, Error> {
+        let (facts, settings) = (&lasting.facts, &self.settings.browsers);
+        let rejoin = async {
+            let pipe = guest::rejoin(&**sandbox)
+                .await
+                .map_err(|error| Error::NotResumed(error.to_string()))?;
+            let relay = Relay::rejoin(pipe, stale, settings.patience).await?;
+            tabs::size_new_tabs(&relay, facts.browser.flavor(), facts.viewport.into());
+            let (version, downloads, jar, settings) = tokio::try_join!(
+                tabs::version(&relay),
+                Watcher::start(&relay),
+                Jar::open(&relay, lasting.slowness),
+                facts.settings.apply_again(&relay),
+            )?;
+            jar.inherit(knowledge);
+            Ok(Running { sandbox: Arc::clone(sandbox), downloads, relay, jar, settings, version })
+        };
+        let late =
+            Error::NotResumed("its browser did not answer (sessions.start_timeout_s)".into());
+        timeout(settings.start_timeout, rejoin).await.unwrap_or(Err(late))
+    }
+}
+
+/// What the clients of a session that outlasts the server are told.
+pub fn left_on_disk() -> End {
+    End::new(
+        EndReason::ServerShutdown,
+        "the session is paused, and can be resumed once the server is back",
+    )
+}
+
+/// Waits until a session has gone unused and unwatched for `limit_s`.
+async fn drowsy(live: &Live, limit_s: Option<u32>) {
+    let Some(limit) = limit_s.map(|seconds| Duration::from_secs(seconds.into())) else {
+        return pending().await;
+    };
+    let mut room = live.control.room();
+    loop {
+        session::idle(live, limit).await;
+        if room.borrow().viewers == 0 && live.keeping.available_permits() > 0 {
+            return;
+        }
+        let _ = room.wait_for(|room| room.viewers == 0).await;
+        tokio::time::sleep(limit).await;
+    }
+}

@@ -1,0 +1,3 @@
+UPDATE sessions
+SET is_paused = ?2
+WHERE id = ?1;

@@ -1,0 +1,2 @@
+INSERT OR REPLACE INTO sleepers (id, tenant, node, sealed)
+VALUES (?1, ?2, ?3, ?4);

@@ -1,0 +1,2 @@
+DELETE FROM sleepers
+WHERE id = ?1;

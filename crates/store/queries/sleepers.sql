@@ -1,0 +1,5 @@
+SELECT
+    id,
+    tenant,
+    sealed
+FROM sleepers;

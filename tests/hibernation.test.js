@@ -1,0 +1,138 @@
+// A paused Firecracker machine: on disk, encrypted, resumed once, and there after a restart.
+
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
+
+import { Agent } from "./support/agent.js";
+import { backend, onlyIf } from "./support/backend.js";
+import { Cdp } from "./support/cdp.js";
+import { assertHas, coder, printed, tiers } from "./support/code.js";
+import { Server } from "./support/server.js";
+import { Site } from "./support/site.js";
+
+const CANARY = "canary-in-the-heap";
+
+describe(
+  "a machine on disk",
+  onlyIf(backend === "firecracker", "it runs in `cargo xtask lab`"),
+  () => {
+    let site, server, agent, kernel, ref, cdp;
+    const start = async (more, env) => {
+      const config = {
+        ...tiers(),
+        limits: { memory_mb: 768, cpus: 1 },
+        exec: { pool: 0 },
+        ...more,
+      };
+      const args = ["--pool", "0", "--max-sessions", "1", "--allow", site.host];
+      server = await Server.start({ args, config, env, dataDir: server?.dataDir });
+      if (agent) agent.server = server;
+    };
+    const post = async (path, body) => (await server.request("POST", path, { body })).body;
+    const cell = (code) => coder(server).python(code, { kernel_id: kernel.id });
+    const files = () => {
+      const folder = join(server.dataDir, "state/paused");
+      return readdirSync(folder).map((name) => join(folder, name));
+    };
+
+    before(async () => {
+      site = await Site.start();
+      await start();
+      const settings = { timezone: "Asia/Tokyo", headers: { "x-errand": "on" } };
+      agent = await Agent.start({ after() {} }, server, site, {
+        settings,
+        timeout_s: 86_400,
+        profile: "sleeper",
+      });
+      site.routes["/header"] = ({ headers }, _, response) => response.end(headers["x-errand"]);
+      await agent.act({
+        type: "navigate",
+        url: site.page("<script>localStorage.word = 'kept'</script>"),
+      });
+      await agent.show(`<button>Go</button><script>heap = new Set(["${CANARY}"])</script>`);
+      ref = await agent.ref("Go");
+      cdp = await Cdp.connect(agent.session.cdp_url);
+      // Such a client would hold up every new page, were it still attached after the restart.
+      await cdp.send("Target.setAutoAttach", {
+        autoAttach: true,
+        waitForDebuggerOnStart: true,
+        flatten: true,
+      });
+    });
+    after(() => server.stop());
+
+    test("has no monitor and takes no place, and its file is encrypted and names its image", async () => {
+      await agent.turn("pause");
+      assert.deepEqual(server.monitors(), []);
+      const [file] = files();
+      assert.ok(file.includes(agent.session.image.slice(0, 16)));
+      assert.ok(
+        !readFileSync(file).includes(CANARY) && !readFileSync(file).includes("Linux version"),
+      );
+
+      kernel = await post("/v1/kernels", { language: "python" });
+      printed(await cell("n = 41; held = open('log', 'w'); print('one', file=held, flush=True)"));
+      assertHas(await post(`${agent.route}/resume`), { status: 429 });
+      assertHas(await post(`/v1/kernels/${kernel.id}/pause`), { state: "paused" });
+    });
+
+    test("outlasts a drain, and a kill -9, with its heap and its settings", async () => {
+      await server.stop("SIGTERM");
+      assert.match((await cdp.closed).reason, /^server_shutdown: the session is paused/);
+      await start();
+      await server.crash({ launcherToo: false });
+      await start();
+      await agent.refused({ type: "click", ref }, "session_paused");
+
+      assertHas(await post(`/v1/kernels/${kernel.id}/resume`), { state: "running" });
+      const code = "print('two', file=held, flush=True); print(n + 1, open('log').read().split())";
+      assert.equal(printed(await cell(code)), "42 ['one', 'two']\n");
+      await server.request("DELETE", `/v1/kernels/${kernel.id}`);
+
+      const { cdp_url } = await agent.turn("resume");
+      assert.deepEqual(files(), []);
+      const tab = await (await Cdp.connect(cdp_url)).firstTab();
+      assert.deepEqual(await tab.evaluate("[...heap]"), [CANARY]);
+      assert.notEqual(await agent.ref("Go"), ref);
+      await agent.act({ type: "tabs", action: "new", url: site.url("/header") });
+      assert.deepEqual(await agent.evaluate("[new Date(0).getHours(), document.body.innerText]"), [
+        9,
+        "on",
+      ]);
+    });
+
+    test("waits out a server that cannot resume it, and saves its profile when it ends", async () => {
+      await agent.turn("pause");
+      await server.stop();
+      await start({}, { GLOVEBOX_BACKEND: "jail", GLOVEBOX_JAIL_IMAGE: "true" });
+      assert.match((await post(`${agent.route}/resume`)).detail, /runs on Firecracker/);
+      await server.stop();
+      await start({ vm: { paused_mb: 800 } });
+      await server.end(agent.session);
+      const { origins } = await server.get("/v1/profiles/sleeper");
+      assert.deepEqual(origins[0].localStorage, [{ name: "word", value: "kept" }]);
+      assert.deepEqual(files(), []);
+    });
+
+    test("runs on when there is no room for it, and never comes from an earlier file", async () => {
+      const open = async () =>
+        `/v1/kernels/${(kernel = await post("/v1/kernels", { language: "python" })).id}`;
+      const first = await open();
+      await post(`${first}/pause`);
+      const earlier = readFileSync(files()[0]);
+      await post(`${first}/resume`);
+      await post(`${first}/pause`);
+
+      const second = await open();
+      assertHas(await post(`${second}/pause`), { status: 507, rule: "vm.paused_mb" });
+      assert.equal(printed(await cell("print(1)")), "1\n");
+      await server.request("DELETE", second);
+
+      writeFileSync(files()[0], earlier);
+      assert.match((await post(`${first}/resume`)).detail, /changed or damaged/);
+      assert.deepEqual([(await server.get(first)).state, files()], ["ended", []]);
+    });
+  },
+);
