@@ -94,7 +94,7 @@ test("each has its own network rules, events and settings", async (t) => {
   const wide = await start(t);
   const url = site.page("<p>Open</p>", "a.localhost");
   await wide.act({ type: "navigate", url });
-  await narrow.refused({ type: "navigate", url, timeout_ms: 10_000 }, "network_denied");
+  assert.equal((await narrow.act({ type: "navigate", url })).denied[0].host, "a.localhost");
   const denials = async ({ session }) => (await server.events(session, "network_denied")).length;
   assert.ok((await denials(narrow)) > 0 && (await denials(wide)) === 0);
 

@@ -18,6 +18,22 @@ SLOW_TO_IMPORT = ["numpy", "pandas", "traceback"]
 SCRIPT = "glovebox_script"
 
 
+class Unbuffered(io.FileIO):
+    """Python's own drops the rest of a write that a pause or a signal has cut short."""
+
+    def write(self, data: bytes, /) -> int:  # type: ignore[override]
+        whole = rest = memoryview(data).cast("B")
+        while rest:
+            rest = rest[super().write(rest) or 0:]
+        return len(whole)
+
+
+def reopen(stream: io.TextIOWrapper) -> io.TextIOWrapper:
+    raw = Unbuffered(stream.fileno(), "w", closefd=False)
+    raw.name = stream.name
+    return io.TextIOWrapper(raw, stream.encoding, stream.errors, write_through=True)
+
+
 def preload() -> None:
     for name in SLOW_TO_IMPORT:
         try:
@@ -137,6 +153,8 @@ def save(code: str, path: str, module: types.ModuleType) -> None:
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        setattr(sys, name, reopen(getattr(sys, name)))
     if sys.argv[1:] == ["preload"]:
         preload()
     gc.freeze()

@@ -96,10 +96,17 @@ impl Inner {
                     continue;
                 }
                 true => Box::pin(self.pause_session(live, sandbox, bed, baseline)).await,
-                false => bed.get_up(self, sandbox).await.map(|()| live.relay.set_pause(None)),
+                false => bed.get_up(self, sandbox).await,
             };
             match &outcome {
-                Ok(()) => self.announce(live, bed, &wish, Some(meter)).await,
+                Ok(()) => {
+                    // Whoever gets an answer from its browser finds its record running.
+                    self.announce(live, bed, &wish, Some(meter)).await;
+                    if !wish.to_pause {
+                        live.relay.set_pause(None);
+                        bed.mark(false);
+                    }
+                }
                 Err(error) if wish.by.is_none() => {
                     // Waiting commands go on waiting, and the next one tries again.
                     live.relay.set_pause(live.relay.pause());
@@ -172,7 +179,6 @@ impl Inner {
         }
         tracing::info!(request_id = %wish.request_id, on_disk, "{}", kind.replace('_', " "));
         lasting.journal.record(&happening);
-        bed.mark(wish.to_pause);
     }
 
     pub(super) fn recall_session(
