@@ -12,9 +12,9 @@ import { Site } from "./support/site.js";
 import { eventually } from "./support/wait.js";
 
 const [site, other, folder] = [await Site.start(), await Site.start(), scratch()];
-for (const name of ["one", "two"]) {
+for (const name of ["one", "two", "worn"]) {
   const manifest = {
-    manifest_version: 3,
+    manifest_version: name === "worn" ? 2 : 3,
     name,
     version: "1",
     background: { service_worker: "worker.js" },
@@ -47,9 +47,10 @@ test("those that are named run from the first page on, under the session's netwo
   assert.equal(await plain.evaluate("document.body.textContent"), "Page");
 });
 
-test("an unknown one, and the headless shell, are refused by name", async () => {
+test("an unknown one, one that does not load, and the headless shell are refused by name", async () => {
   for (const [body, detail] of [
     [{ settings: { extensions: ["../one"] } }, /no "..\/one".*"one", "two"/],
+    [{ settings: { extensions: ["one", "worn"] } }, /"worn" does not load: \w/],
     [{ settings: { extensions: ["one"] }, browser: "headless" }, /need the full browser/],
   ]) {
     assert.match((await server.request("POST", "/v1/sessions", { body })).body.detail, detail);

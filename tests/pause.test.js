@@ -4,6 +4,9 @@ import assert from "node:assert/strict";
 import { after, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { chromium } from "playwright-core";
+import puppeteer from "puppeteer-core";
+
 import { Agent } from "./support/agent.js";
 import { backend, isRoot, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
@@ -56,9 +59,12 @@ test("three pauses lose no heap, storage, file, ref or client, and use no proces
     await agent.turn("pause");
     await assertStill(server);
     await agent.refused({ type: "click", ref }, "session_paused");
-    await assert.rejects(tab.evaluate("1"), /session_paused/);
+    const held = tab.evaluate("clicks");
+    const removal = await server.request("DELETE", `${agent.route}/files/${round}`);
+    assertHas(removal.body, { code: "session_paused" });
     assert.equal((await server.get(`${agent.route}/files`)).items.length, round);
     await agent.turn("resume");
+    assert.equal(await held, round);
 
     const found = await tab.evaluate("[clicks, heap.size, document.cookie, sessionStorage.last]");
     assert.deepEqual(found, [round, round, `n=${round}`, `n=${round}`]);
@@ -169,9 +175,51 @@ describe("a paused session", onJail, () => {
     assertHas(await strict.ended(session), { end_reason: "timeout" });
   });
 
-  test("stops an action that is under way, with the reason", async (t) => {
+  test("holds up Playwright and Puppeteer, which then go on", async (t) => {
     const agent = await Agent.start(t, server, site);
-    const waiting = agent.attempt({ type: "wait", text: "never", timeout_ms: 20_000 });
+    const { cdp_url } = agent.session;
+    const one = await (await chromium.connectOverCDP(cdp_url)).newPage();
+    const two = await (await puppeteer.connect({ browserWSEndpoint: cdp_url })).newPage();
+    for (const page of [one, two]) await page.goto(site.page(BUSY));
+    await agent.turn("pause");
+    const clicks = [one, two].map((page) =>
+      page.click("button").then(() => page.evaluate("clicks")),
+    );
+    await sleep(300);
+    await agent.turn("resume");
+    assert.deepEqual(await Promise.all(clicks), [1, 1]);
+  });
+
+  test("is woken by a command that comes just as it pauses by itself", async (t) => {
+    const agent = await Agent.start(t, server, site, { pause_after_s: 1 });
+    const tab = await (await Cdp.connect(agent.session.cdp_url)).firstTab();
+    for (const gap of [1005, 1015, 1030, 1060]) {
+      await sleep(gap);
+      assert.equal(await tab.evaluate(`new Promise((done) => setTimeout(done, 300, ${gap}))`), gap);
+    }
+  });
+
+  test("does not pause by itself during a download, nor while a person is asked for", async (t) => {
+    const agent = await Agent.start(t, server, site, { pause_after_s: 1 });
+    site.routes["/slow"] = (_, __, response) => {
+      response.writeHead(200, { "content-disposition": "attachment; filename=slow.bin" });
+      response.write(Buffer.alloc(4096));
+      setTimeout(() => response.end(), 3000);
+    };
+    const tab = await (await Cdp.connect(agent.session.cdp_url)).firstTab();
+    await tab.evaluate(`location = "${site.url("/slow")}"`);
+    await eventually(isPaused(agent.route));
+    assert.equal((await server.events(agent.session, "download_saved")).length, 1);
+
+    const asking = post(`${agent.route}/request_human`, { reason: "Sign in", timeout_s: 1 });
+    await eventually(async () => (await server.events(agent.session, "human_requested")).length);
+    assertHas((await post(`${agent.route}/pause`)).body, { code: "already_requested" });
+    await asking;
+  });
+
+  test("is the reason that an action under way gives for running out of time", async (t) => {
+    const agent = await Agent.start(t, server, site);
+    const waiting = agent.attempt({ type: "wait", text: "never", timeout_ms: 2000 });
     await eventually(async () => (await server.events(agent.session, "action")).length);
     await agent.turn("pause");
     assertHas((await waiting).body, { code: "session_paused" });

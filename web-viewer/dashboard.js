@@ -94,7 +94,7 @@ function showStatus(status) {
   const texts = {
     version: `v${status.version}`,
     running: `${status.sessions_running}`,
-    "running-of": `of ${status.sessions_max} at most`,
+    "running-of": `of ${status.sessions_max} at most${status.sessions_paused ? `, and ${status.sessions_paused} paused` : ""}`,
     warm: `${status.pool_ready}`,
     "warm-of": `of ${status.pool_size} kept ready`,
     isolation: ISOLATIONS[status.isolation] ?? status.isolation,

@@ -41,6 +41,7 @@ interface Status {
   missing_layers: { layer: string; reason: string }[];
   browser_version: string;
   sessions_running: number;
+  sessions_paused: number;
   sessions_max: number;
   pool_ready: number;
   pool_size: number;

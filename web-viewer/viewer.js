@@ -45,11 +45,12 @@ new Video(connection, (transport) => {
 /** @param {Partial<typeof state>} change */
 function update(change) {
   const { phase, hello, view, room, transport } = Object.assign(state, change);
-  document.body.dataset.phase = phase;
   document.body.dataset.control = room?.control ?? "";
 
   const isEnded = state.closed?.code === "session_ended";
   const isPaused = state.closed ? state.closed.code === "session_paused" : state.isPaused;
+  document.body.dataset.phase = phase;
+  document.body.toggleAttribute("data-paused", isPaused);
   byId("status").textContent = isPaused
     ? "Paused"
     : {
@@ -68,10 +69,10 @@ function update(change) {
     you: "You have control",
     other: "Someone else has control",
   };
-  byId("driver").textContent = room ? drivers[room.control] : "";
+  byId("driver").textContent = room && !isPaused ? drivers[room.control] : "";
   byId("view-only").hidden = !room || mayControl;
   control.hidden = !room || !mayControl;
-  control.disabled = room?.control === "other";
+  control.disabled = isPaused || room?.control === "other";
   control.textContent = hasControl() ? "Hand back" : "Take control";
   byId("keys", HTMLTextAreaElement).disabled = !hasControl();
 

@@ -17,5 +17,5 @@ pub mod trust;
 
 pub use launch::{Flavor, Viewport, arguments};
 pub use relay::{
-    CallError, Client, Deed, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Pause, Relay, Scope,
+    CallError, Client, Deed, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Relay, Scope,
 };

@@ -166,7 +166,32 @@ impl PageSettings {
 
     /// Applies the rest to a browser that nobody has used. `None` if there is nothing to apply.
     pub async fn apply(&self, relay: &Relay) -> Result<Option<Applied>, CallError> {
+        self.check_extensions(relay).await?;
         self.follow(relay, true).await
+    }
+
+    /// Chromium starts without an extension that it refuses. Asked again, it says why.
+    async fn check_extensions(&self, relay: &Relay) -> Result<(), CallError> {
+        if self.extensions.is_empty() {
+            return Ok(());
+        }
+        let listed = match relay.call_by_name("Extensions.getExtensions", json!({})).await {
+            // An older one cannot tell.
+            Err(CallError::Refused(_)) => return Ok(()),
+            listed => listed?,
+        };
+        for name in &self.extensions {
+            let path = format!("{}/{name}", layout::EXTENSIONS);
+            if !listed["extensions"].as_array().into_iter().flatten().any(|one| one["path"] == path)
+                && let Err(CallError::Refused(why)) =
+                    relay.call_by_name("Extensions.loadUnpacked", json!({"path": path})).await
+            {
+                return Err(CallError::Refused(format!(
+                    "the extension {name:?} does not load: {why}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// The same for a browser that has had them before, and whose tabs may be busy.

@@ -770,6 +770,7 @@ class Status(TypedDict):
     pool_ready: int
     pool_size: int
     sessions_max: int
+    sessions_paused: int
     sessions_running: int
     version: str
 

@@ -1819,8 +1819,10 @@ export interface Status {
   pool_ready: number;
   /** How many should be. */
   pool_size: number;
-  /** How many may. */
+  /** How many may run. */
   sessions_max: number;
+  /** How many are paused. */
+  sessions_paused: number;
   /** How many sessions are running. */
   sessions_running: number;
   /** Glovebox's version. */

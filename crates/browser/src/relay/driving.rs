@@ -16,8 +16,6 @@ use crate::page::shorten;
 pub const REFUSAL: &str =
     "human_in_control: a person has taken over this browser; try again when they hand it back";
 
-pub const PAUSED: &str = "session_paused: this browser is paused; resume its session first";
-
 /// Keys, or turns of the wheel, that come closer together than this are one deed.
 const SAME_DEED: Duration = Duration::from_secs(2);
 

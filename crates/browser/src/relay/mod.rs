@@ -108,15 +108,6 @@ pub struct Patience {
     pub browser: Duration,
 }
 
-/// What becomes of a command while the browser is paused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pause {
-    /// It is answered with an error.
-    Refusing,
-    /// It waits, and [`Relay::wanted`] returns.
-    Waking,
-}
-
 /// What a client is connected to.
 #[derive(Clone, Debug)]
 pub enum Scope {
@@ -156,14 +147,21 @@ impl Relay {
         *self.0.lock().driving.closing.borrow()
     }
 
-    /// Tells it that the browser is about to be paused, or runs again.
-    pub fn set_pause(&self, pause: Option<Pause>) {
-        self.0.lock().set_pause(pause, Instant::now());
+    /// Tells it that the browser is about to be paused, so that commands wait, or that it runs again.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.0.update(|router| router.set_paused(is_paused, Instant::now()));
+    }
+
+    /// The same, but only if it has been idle for `limit`. Answers whether it has.
+    pub fn pause_if_idle(&self, limit: Duration) -> bool {
+        let mut router = self.0.lock();
+        let is_idle = router.idle_since().is_some_and(|since| since.elapsed() >= limit);
+        is_idle.then(|| router.set_paused(true, Instant::now())).is_some()
     }
 
     /// What it was last told.
-    pub fn pause(&self) -> Option<Pause> {
-        self.0.lock().pause
+    pub fn is_paused(&self) -> bool {
+        self.0.lock().is_paused
     }
 
     /// Waits until a command waits for a paused browser.
@@ -189,6 +187,15 @@ impl Relay {
     ) -> Result<C::Response, CallError> {
         let method = command.identifier();
         self.call_for(None, &json!({"id": 0, "method": method, "params": command})).await
+    }
+
+    /// The same for a command that is newer than the generated types.
+    pub(crate) async fn call_by_name(
+        &self,
+        method: &str,
+        params: serde_json::Value,
+    ) -> Result<serde_json::Value, CallError> {
+        self.call_for(None, &json!({"id": 0, "method": method, "params": params})).await
     }
 
     /// Connects a new client.

@@ -106,6 +106,10 @@ impl Transfers {
         self.downloads.borrow().begun
     }
 
+    pub fn is_downloading(&self) -> bool {
+        self.downloads.borrow().since(0).any(|one| one.state == DownloadState::Running)
+    }
+
     /// Those begun after `mark`, once they have ended or `patience` has.
     pub async fn since(&self, mark: usize, patience: Duration) -> Vec<Download> {
         let mut changes = self.downloads.subscribe();
@@ -136,10 +140,10 @@ impl Transfers {
         Ok(inside)
     }
 
+    /// The copy may also be an earlier server's.
     pub async fn remove_copy(&self, path: &FilePath) {
-        if lock(&self.staged).remove(path).is_some()
-            && let Ok(sandbox) = self.sandbox()
-        {
+        lock(&self.staged).remove(path);
+        if let Ok(sandbox) = self.sandbox() {
             let _ =
                 timeout(STALL, guest::remove_file(&*sandbox, format!("{}/{path}", layout::FILES)))
                     .await;

@@ -108,7 +108,9 @@ pub struct Status {
     pub browser_version: String,
     /// How many sessions are running.
     pub sessions_running: usize,
-    /// How many may.
+    /// How many are paused.
+    pub sessions_paused: usize,
+    /// How many may run.
     pub sessions_max: usize,
     /// How many browsers are warm.
     pub pool_ready: usize,

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use glovebox_browser::downloads::Watcher;
 use glovebox_browser::jar::{Jar, Knowledge, Storage};
-use glovebox_browser::{Pause, Relay, tabs};
+use glovebox_browser::{Relay, tabs};
 use glovebox_policy::Isolation;
 use glovebox_sandbox::{Sandbox, Shape, guest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::sync::{SemaphorePermit, mpsc};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -28,6 +28,10 @@ use crate::model::{EndReason, Facts, Happening, Session};
 use crate::service::{Inner, Tenure};
 use crate::session::{self, End, Lasting, Live, Successor};
 use crate::{AuthorizedSession, Error, RequestId, Service};
+
+/// How long the server waits before it tries again to pause a session by itself, and to wake one.
+const PAUSE_RETRY: Duration = Duration::from_secs(300);
+const WAKE_RETRY: Duration = Duration::from_secs(5);
 
 /// What the host knows of a session that its browser does not.
 #[derive(Serialize, Deserialize)]
@@ -79,7 +83,7 @@ impl Inner {
         baseline: &Option<Storage>,
         is_over: &CancellationToken,
     ) {
-        let mut pause_after_s = live.facts.pause_after_s;
+        let mut retry_at = Instant::now();
         loop {
             let (is_paused, is_stored) = (bed.is_paused(), bed.is_stored);
             let wish = tokio::select! {
@@ -87,30 +91,30 @@ impl Inner {
                 () = is_over.cancelled() => return,
                 () = self.draining.cancelled(), if is_stored => return live.request_stop(left_on_disk()),
                 Some(wish) = bed.wishes.recv() => wish,
-                () = live.relay.wanted(), if is_paused => Wish::unasked(false),
-                () = drowsy(live, pause_after_s), if !is_paused => Wish::unasked(true),
+                wish = own_wish(live, is_paused, retry_at) => wish,
             };
             let outcome = match wish.to_pause {
                 _ if wish.to_pause == is_paused => {
                     let _ = wish.granted.send(Ok(()));
                     continue;
                 }
-                true => Box::pin(self.pause_session(live, sandbox, bed, baseline)).await,
+                true => Box::pin(self.pause_session(live, sandbox, bed, baseline, &wish)).await,
                 false => bed.get_up(self, sandbox).await,
             };
             match &outcome {
+                Ok(()) if !is_paused && !bed.is_paused() => {}
                 Ok(()) => {
+                    retry_at = Instant::now();
                     // Whoever gets an answer from its browser finds its record running.
                     self.announce(live, bed, &wish, Some(meter)).await;
                     if !wish.to_pause {
-                        live.relay.set_pause(None);
+                        live.relay.set_paused(false);
                         bed.mark(false);
                     }
                 }
                 Err(error) if wish.by.is_none() => {
-                    // Waiting commands go on waiting, and the next one tries again.
-                    live.relay.set_pause(live.relay.pause());
-                    pause_after_s = pause_after_s.filter(|_| !wish.to_pause);
+                    retry_at =
+                        Instant::now() + if wish.to_pause { PAUSE_RETRY } else { WAKE_RETRY };
                     let (rule, request_id) =
                         (error.rule().map(Into::into), wish.request_id.to_string());
                     live.journal.record(&Happening::PauseFailed {
@@ -125,23 +129,30 @@ impl Inner {
         }
     }
 
+    /// The server's own wish is dropped if the session has been used since.
     async fn pause_session(
         &self,
         live: &Live,
         sandbox: &dyn Sandbox,
         bed: &mut Bed,
         baseline: &Option<Storage>,
+        wish: &Wish,
     ) -> Result<(), Error> {
-        live.control.check_agent_drives()?;
         self.studio.photograph(live).await;
-        live.transfers.catch_up().await;
-        // A person may have taken control meanwhile.
-        live.control.check_agent_drives()?;
-        let mut cdp_sessions = live.relay.sessions();
-        live.relay.set_pause(Some(if live.switch.wakes { Pause::Waking } else { Pause::Refusing }));
+        // It counts as a use, and an idle session has nothing to catch up with.
+        if wish.by.is_some() {
+            live.transfers.catch_up().await;
+        }
+        let (mut cdp_sessions, alone) = (live.relay.sessions(), live.keeping.try_acquire());
+        match pause_after(live).filter(|_| wish.by.is_none()) {
+            None => live.control.check_may_pause().map(|()| live.relay.set_paused(true))?,
+            Some(limit)
+                if alone.is_ok() && is_left_alone(live) && live.relay.pause_if_idle(limit) => {}
+            Some(_) => return Ok(()),
+        }
         bed.mark(true);
         let paused = sandbox.pause().await.map_err(not_paused).inspect_err(|_| {
-            live.relay.set_pause(None);
+            live.relay.set_paused(false);
             bed.mark(false);
         });
         let Some(keepsake) = paused? else { return Ok(()) };
@@ -159,6 +170,14 @@ impl Inner {
         let (subject, note) = (live.journal.scribe.subject(), super::Note::Session(note.into()));
         bed.store(self, &Kept { keepsake, subject, note }).await;
         Ok(())
+    }
+
+    /// The turn of a machine that comes from disk only to have its profile saved.
+    pub async fn last_look(&self, is_needed: bool) -> Option<SemaphorePermit<'_>> {
+        match is_needed {
+            true => self.last_looks.acquire().await.ok(),
+            false => None,
+        }
     }
 
     async fn announce(&self, lasting: &Lasting, bed: &Bed, wish: &Wish, meter: Option<&Meter>) {
@@ -216,17 +235,17 @@ impl Inner {
         let _ = self.records.store.pause_session(&lasting.id, true).await;
         let waking = loop {
             let wish = tokio::select! {
-                           biased;
-                           end = lasting.stop.wait() => break Err(end.clone()),
-                           end = session::expiry(&lasting.facts) => break Err(end),
-                           how = sandbox.died() => break Err(End::new(EndReason::SandboxFailed, how)),
-                           () = self.draining.cancelled() => {
-                               self.abandon(&lasting);
-                               let _ = lasting.finished.set(());
-            return;
-                           }
-                           Some(wish) = bed.wishes.recv() => wish,
-                       };
+                biased;
+                end = lasting.stop.wait() => break Err(end.clone()),
+                end = session::expiry(&lasting.facts) => break Err(end),
+                how = sandbox.died() => break Err(End::new(EndReason::SandboxFailed, how)),
+                () = self.draining.cancelled() => {
+                    self.abandon(&lasting);
+                    let _ = lasting.finished.set(());
+                    return;
+                }
+                Some(wish) = bed.wishes.recv() => wish,
+            };
             let outcome = if wish.to_pause { Ok(()) } else { bed.get_up(&self, &*sandbox).await };
             if outcome.is_ok() && !wish.to_pause {
                 break Ok(wish);
@@ -237,6 +256,7 @@ impl Inner {
             lasting.request_stop(end.clone());
         }
         // One that ends is resumed too, if it has a profile to save.
+        let _turn = self.last_look(waking.is_err() && note.baseline.is_some()).await;
         let is_up = waking.is_ok()
             || (note.baseline.is_some() && bed.resume(&self, &*sandbox).await.is_ok());
         let Note { baseline, jar, cdp_sessions, .. } = note;
@@ -304,18 +324,31 @@ pub fn left_on_disk() -> End {
     )
 }
 
-/// Waits until a session has gone unused and unwatched for `limit_s`.
-async fn drowsy(live: &Live, limit_s: Option<u32>) {
-    let Some(limit) = limit_s.map(|seconds| Duration::from_secs(seconds.into())) else {
-        return pending().await;
-    };
-    let mut room = live.control.room();
+fn pause_after(live: &Live) -> Option<Duration> {
+    live.facts.pause_after_s.map(|seconds| Duration::from_secs(seconds.into()))
+}
+
+/// Whether nothing goes on in it but its pages.
+fn is_left_alone(live: &Live) -> bool {
+    live.control.room().borrow().viewers == 0
+        && live.control.check_may_pause().is_ok()
+        && !live.transfers.is_downloading()
+}
+
+/// Waits until a session that pauses by itself is due to, or is due to wake.
+async fn own_wish(live: &Live, is_paused: bool, not_before: Instant) -> Wish {
+    let Some(limit) = pause_after(live) else { return pending().await };
+    sleep_until(not_before).await;
+    if is_paused {
+        live.relay.wanted().await;
+        return Wish::unasked(false);
+    }
     loop {
         session::idle(live, limit).await;
-        if room.borrow().viewers == 0 && live.keeping.available_permits() > 0 {
-            return;
+        if is_left_alone(live) && live.keeping.available_permits() > 0 {
+            return Wish::unasked(true);
         }
-        let _ = room.wait_for(|room| room.viewers == 0).await;
-        tokio::time::sleep(limit).await;
+        let _ = live.control.room().wait_for(|room| room.viewers == 0).await;
+        sleep(limit).await;
     }
 }

@@ -171,7 +171,7 @@ impl Inner {
         ) {
             return Err(Error::Invalid("the browser had failed".into()));
         }
-        if live.relay.pause().is_some() {
+        if live.relay.is_paused() {
             return Err(Error::NotResumed("its browser cannot be read".into()));
         }
         tracing::debug!(profile = name, "a profile is being saved");

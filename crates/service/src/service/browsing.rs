@@ -4,7 +4,7 @@ use glovebox_browser::page::model::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
 use glovebox_browser::page::{self, Pages};
-use glovebox_browser::{CallError, Pause, render};
+use glovebox_browser::{CallError, render};
 use serde_json::json;
 use tokio::fs::File;
 use tokio::io::AsyncRead;
@@ -120,7 +120,9 @@ impl Service {
     ) -> Result<FileEntry, Error> {
         let live = self.0.running(session).await?;
         let entry = self.0.files.write(&session.id, Place::Exactly(path), size, content).await?;
+        // It may have paused meanwhile. An upload then copies the file.
         if live.tenant.rules().permit.uploads
+            && live.switch.rouse().await?
             && let Err(error) = live.transfers.copy_in(path).await
         {
             live.journal.limit_enforced(
@@ -138,8 +140,9 @@ impl Service {
         session: &AuthorizedSession,
         path: &FilePath,
     ) -> Result<(), Error> {
-        if let Some(live) = self.0.if_running(session).await? {
-            live.transfers.remove_copy(path).await;
+        match self.0.running(session).await {
+            Err(Error::Ended(_)) => {}
+            live => live?.transfers.remove_copy(path).await,
         }
         self.0.files.remove(&session.id, path).await
     }
@@ -170,7 +173,7 @@ impl Live {
             Err(page::Error::Browser(CallError::Gone)) => {
                 Err(Error::Ended(self.ended.wait().await.reason))
             }
-            Err(_) if self.relay.pause() == Some(Pause::Refusing) => Err(Error::Paused("session")),
+            Err(_) if self.relay.is_paused() && !self.switch.wakes => Err(Error::Paused("session")),
             other => Ok(other?),
         }
     }

@@ -64,6 +64,8 @@ pub(crate) struct Inner {
     pub keyring: Keyring,
     /// Keeps the versions of profiles in one order.
     pub saving: Semaphore,
+    /// Bounds the machines that have come from disk only to end, and so have no place.
+    pub last_looks: Semaphore,
     /// Read while a checkpoint's files are made or copied, and written to delete any.
     pub checkpointing: RwLock<()>,
     pub safe: Arc<Safe>,
@@ -143,6 +145,7 @@ impl Service {
             live: Mutex::default(),
             protocol: OnceCell::new(),
             saving: Semaphore::new(1),
+            last_looks: Semaphore::new(2),
             checkpointing: RwLock::new(()),
             stopping: CancellationToken::new(),
             sessions: TaskTracker::new(),
@@ -213,7 +216,7 @@ impl Service {
 
     /// What the server runs on, and how full it is. Only the administrator counts others' sessions.
     pub fn status(&self, who: &KeyHolder) -> Status {
-        let [sessions_running, _] =
+        let [sessions_running, sessions_paused] =
             self.0.count(|tenant| who.key.is_admins() || tenant == who.key.tenant.name);
         let share = who.rules().limits.sessions.filter(|_| !who.key.is_admins());
         let Inner { settings, backend, headless, full, probed, .. } = &*self.0;
@@ -225,6 +228,7 @@ impl Service {
             missing_layers: probed.1.iter().map(Into::into).collect(),
             browser_version: probed.0.product.chars().take(100).collect(),
             sessions_running,
+            sessions_paused,
             sessions_max: settings.max_sessions.min(share.unwrap_or(u32::MAX) as usize),
             pool_ready: headless.ready() + full.ready(),
             pool_size: settings.pool,

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use glovebox_browser::Pause;
 use glovebox_browser::jar::Storage;
 use glovebox_egress::Proxy;
 use glovebox_sandbox::Sandbox;
@@ -145,10 +144,12 @@ impl Inner {
             if bed.is_stored && end.reason == EndReason::ServerShutdown {
                 end = pausing::left_on_disk();
             } else {
-                if let Some(baseline) = baseline.take_if(|_| end.reason != EndReason::RolledBack) {
+                let baseline = baseline.take_if(|_| end.reason != EndReason::RolledBack);
+                let _turn = self.last_look(bed.is_stored && baseline.is_some()).await;
+                if let Some(baseline) = baseline {
                     if bed.is_paused() {
                         let is_up = Box::pin(bed.resume(self, &*sandbox)).await.is_ok();
-                        live.relay.set_pause((!is_up).then_some(Pause::Refusing));
+                        live.relay.set_paused(!is_up);
                     }
                     Box::pin(self.save_profile(live, &baseline, &end)).await;
                 }

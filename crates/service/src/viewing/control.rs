@@ -93,6 +93,12 @@ impl Control {
         self.turn.borrow().map_or(Ok(()), |_| Err(page::Error::HumanInControl.into()))
     }
 
+    /// A browser that a person has, or is asked to take, must go on running.
+    pub fn check_may_pause(&self) -> Result<(), Error> {
+        self.check_agent_drives()?;
+        self.unasked_since().map(drop).ok_or(Error::AlreadyRequested)
+    }
+
     /// Why the agent wants a person, until one has handed back.
     pub fn reason<'a>(&self, room: &'a Room) -> Option<&'a str> {
         let request = room.request.as_ref().filter(|request| self.stands(request))?;
@@ -143,9 +149,7 @@ impl Control {
             Some(holder) if holder.number == person.number => Ok(()),
             Some(_) => Err(Error::NoControl("someone else has control")),
             None if room.is_closed => Err(Error::NoControl("the session is ending")),
-            None if self.relay.pause() == Some(glovebox_browser::Pause::Refusing) => {
-                Err(Error::Paused("session"))
-            }
+            None if self.relay.is_paused() => Err(Error::Paused("session")),
             None => {
                 room.holder = Some(person.clone());
                 room.request.iter_mut().for_each(|request| request.answer = None);

@@ -7,11 +7,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{ClientId, ClientState, Router, STRAYS_PER_TICK};
-use crate::relay::{Dropped, Ending, Pause, Role};
+use crate::relay::{Dropped, Ending, Role};
 
 impl Router {
-    pub fn set_pause(&mut self, pause: Option<Pause>, now: Instant) {
-        (self.pause, self.last_active) = (pause, now);
+    pub fn set_paused(&mut self, is_paused: bool, now: Instant) {
+        (self.is_paused, self.last_active) = (is_paused, now);
         self.driving.wanted.send_replace(false);
         self.restart_deadlines(now);
     }
@@ -27,7 +27,7 @@ impl Router {
 
     pub fn tick(&mut self, now: Instant) {
         self.strays = self.strays.saturating_sub(STRAYS_PER_TICK);
-        if self.pause.is_some() {
+        if self.is_paused {
             self.restart_deadlines(now);
         }
         self.check_pulse(now);

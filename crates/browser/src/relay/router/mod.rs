@@ -12,11 +12,11 @@ use tokio::time::Instant;
 
 use super::command::{self, Command, Kind, NO_SESSION, Refusal, SERVER_ERROR, WIRE_IDS};
 use super::dialogs::{Dialog, Dialogs, Held};
-use super::driving::{Driving, PAUSED, REFUSAL, Role};
+use super::driving::{Driving, REFUSAL, Role};
 use super::envelope::{self, Head, Token};
 use super::outbox::{Fragment, Outbox};
 use super::pipe::Incoming;
-use super::{Dropped, Ending, Patience, Pause};
+use super::{Dropped, Ending, Patience};
 
 /// The most unanswered commands, and the most CDP sessions, of one browser.
 const MAX_ENTRIES: usize = 65_536;
@@ -33,7 +33,7 @@ pub struct ClientId(u64);
 
 pub struct Router {
     pub driving: Driving,
-    pub pause: Option<Pause>,
+    pub is_paused: bool,
     patience: Patience,
     /// When the browser last spoke, and when it has been asked to since.
     heard: Instant,
@@ -86,7 +86,7 @@ impl Router {
     pub fn new(patience: Patience, now: Instant) -> Self {
         Self {
             driving: Driving::default(),
-            pause: None,
+            is_paused: false,
             patience,
             heard: now,
             probed: None,
@@ -117,7 +117,7 @@ impl Router {
 
     pub fn idle_since(&self) -> Option<Instant> {
         let is_used = self.pending.values().any(|asked| self.is_use(asked.client));
-        (!is_used && !self.driving.has_person() && self.pause.is_none()).then_some(self.last_active)
+        (!is_used && !self.driving.has_person() && !self.is_paused).then_some(self.last_active)
     }
 
     pub fn roots(&self) -> impl Iterator<Item = Token> {
@@ -159,8 +159,9 @@ impl Router {
         !self.output.is_empty()
     }
 
+    /// A browser that has just resumed gets nothing before that is recorded.
     pub fn take_output(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.output)
+        if self.is_paused { Vec::new() } else { std::mem::take(&mut self.output) }
     }
 
     pub fn may_read(&self) -> bool {
@@ -232,24 +233,16 @@ impl Router {
             let asked = Asked { client, id: command.id, session };
             return self.fail(&asked, NO_SESSION, "Session with given id not found.", now);
         };
-        let needs_browser = (command.steers || self.is_use(client))
-            && !matches!(command.kind, Kind::ClosesBrowser | Kind::Resumes | Kind::Absorbed);
-        let refusal = match self.pause.filter(|_| needs_browser) {
-            _ if command.steers && !self.driving.may_steer(role) => Some(REFUSAL),
-            Some(Pause::Refusing) => Some(PAUSED),
-            Some(Pause::Waking) => {
-                self.driving.wanted.send_replace(true);
-                None
-            }
-            None => None,
-        };
-        if let Some(refusal) = refusal {
-            return self.fail(
-                &Asked { client, id: command.id, session },
-                SERVER_ERROR,
-                refusal,
-                now,
-            );
+        if command.steers && !self.driving.may_steer(role) {
+            let asked = Asked { client, id: command.id, session };
+            return self.fail(&asked, SERVER_ERROR, REFUSAL, now);
+        }
+        // It waits. Playwright and Puppeteer would remember an error for as long as the page lives.
+        if self.is_paused
+            && self.is_use(client)
+            && !matches!(command.kind, Kind::ClosesBrowser | Kind::Resumes | Kind::Absorbed)
+        {
+            self.driving.wanted.send_replace(true);
         }
         if let Some(deed) = command.deed.take().filter(|_| role == Role::Client) {
             self.driving.report(*deed, now);
