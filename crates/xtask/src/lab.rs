@@ -14,11 +14,15 @@ use crate::run::{Run, root, tool};
 const INIT: &str = include_str!("../lab/init");
 const HOST: &str = include_str!("../lab/host.sh");
 
-/// What the lab runs when it is given no command.
-pub const SUITE: &str = "\
-TEST_FULL=1 TEST_BACKEND=firecracker TEST_SCREENSHOT=/tmp/out/firecracker.png \
-node --test --test-concurrency=1 --test-reporter=spec conformance.test.js microvm.test.js exec.test.js firecracker.test.js pause.test.js hibernation.test.js \
-&& TEST_BACKEND=jail GLOVEBOX_JAIL_IMAGE=true node --test --test-reporter=spec cgroups.test.js";
+/// What the lab runs when it is given no command, in two parts that two labs can share.
+pub const SUITES: [&str; 2] = [
+    "TEST_FULL=1 TEST_BACKEND=firecracker TEST_SCREENSHOT=/tmp/out/firecracker.png \
+     node --test --test-concurrency=1 --test-reporter=spec \
+     conformance.test.js microvm.test.js exec.test.js firecracker.test.js \
+     && TEST_BACKEND=jail GLOVEBOX_JAIL_IMAGE=true node --test --test-reporter=spec cgroups.test.js",
+    "TEST_FULL=1 TEST_BACKEND=firecracker \
+     node --test --test-concurrency=1 --test-reporter=spec pause.test.js hibernation.test.js",
+];
 
 /// A compiled filter for a Firecracker that was built without one.
 const FILTER_VARIABLE: &str = "GLOVEBOX_FIRECRACKER_SECCOMP_FILTER";
@@ -29,9 +33,10 @@ pub fn obstacle() -> Option<&'static str> {
     is_missing.then_some("firecracker and jailer are not both on the PATH")
 }
 
-/// Runs `command` with bash in the lab's `tests` folder, and fails if it does.
-pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
-    let (work, image) = (root().join("target/lab"), images.join("current").canonicalize()?);
+/// Runs `command` with bash in the lab's `tests` folder, and fails if it does. Its files are in
+/// `target/{name}`.
+pub fn run(name: &str, server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
+    let (work, image) = (root().join("target").join(name), images.join("current").canonicalize()?);
     let _ = fs::remove_dir_all(&work);
     let disk = pack_disk(&work, server, &image, command)?;
     let initramfs = pack_initramfs(&work, &image)?;
@@ -58,7 +63,7 @@ pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         match line.strip_prefix("lab: exit status ") {
             Some(number) => status = number.parse::<u8>().ok(),
-            None => println!("lab │ {line}"),
+            None => println!("{name} │ {line}"),
         }
     }
     qemu.wait()?;

@@ -80,7 +80,7 @@ fn in_lab(profile: &str, command: &str) -> anyhow::Result<()> {
     packages::install(&[packages::NODE, packages::LAB])?;
     run::install_node_modules()?;
     let server = run::build(profile)?;
-    lab::run(&server, &machines::test_image(&server)?, command)
+    lab::run("lab", &server, &machines::test_image(&server)?, command)
 }
 
 fn perform(task: Task) -> anyhow::Result<()> {
@@ -135,7 +135,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
                 .env("TEST_BACKEND", backend)
                 .run()
         }
-        Task::Lab { command } => in_lab("dev", command.as_deref().unwrap_or(lab::SUITE)),
+        Task::Lab { command } => in_lab("dev", &command.unwrap_or_else(|| lab::SUITES.join(" && "))),
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Fmt => {
             run::install_node_modules()?;

@@ -93,21 +93,20 @@ pub fn test(full: bool) -> anyhow::Result<()> {
         .into_iter()
         .flatten(),
     );
-    let in_lab = || {
-        match lab::obstacle() {
-            _ if !full => eprintln!("skipped: Firecracker in the lab, which is slow; pass --full"),
-            Some(obstacle) => eprintln!("skipped: Firecracker in the lab, as {obstacle}"),
-            None => {
-                packages::install(&[packages::LAB])?;
-                lab::run(&server, &images, lab::SUITE)?;
-            }
-        }
-        Ok(())
+    let obstacle = if full { lab::obstacle() } else { Some("it is slow; pass --full") };
+    match obstacle {
+        Some(obstacle) => eprintln!("skipped: Firecracker in the lab, as {obstacle}"),
+        None => packages::install(&[packages::LAB])?,
+    }
+    let in_lab = |name, command| match obstacle {
+        Some(_) => Ok(()),
+        None => lab::run(name, &server, &images, command),
     };
-    // The lab keeps one processor busy for as long as all the rest takes.
+    // A lab keeps one processor busy, and the first takes longer than all that is not in a lab.
     std::thread::scope(|scope| {
-        let lab = scope.spawn(in_lab);
+        let lab = scope.spawn(|| in_lab("lab", lab::SUITES[0]));
         let rest = suite("jail").args(files).run().and(on_qemu.run());
+        let rest = rest.and(in_lab("lab2", lab::SUITES[1]));
         rest.and(lab.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
