@@ -135,7 +135,9 @@ fn perform(task: Task) -> anyhow::Result<()> {
                 .env("TEST_BACKEND", backend)
                 .run()
         }
-        Task::Lab { command } => in_lab("dev", &command.unwrap_or_else(|| lab::SUITES.join(" && "))),
+        Task::Lab { command } => {
+            in_lab("dev", &command.unwrap_or_else(|| lab::SUITES.join(" && ")))
+        }
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Fmt => {
             run::install_node_modules()?;
