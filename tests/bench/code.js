@@ -30,7 +30,7 @@ export async function code() {
   for (const [measure, text, local, rounds, target] of [
     ["`print(1)`, beside bubblewrap", "print(1)", wrapped, 20, 0.7],
     ["a pandas one-liner, beside bubblewrap", PANDAS, wrapped, 7, 0.3],
-    ["CPU-bound work, beside a bare interpreter", BUSY, bare, 5, 1.05],
+    ["CPU-bound work, beside a bare interpreter", BUSY, bare, 15, 1.05],
   ]) {
     const expected = await bare(text);
     const timed = (run) => async () => {

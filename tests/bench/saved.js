@@ -32,7 +32,7 @@ export async function fork() {
     await server.end(session);
     return took;
   };
-  const [ours, peer] = await inTurns(15, [
+  const [ours, peer] = await inTurns(45, [
     sample({ from_checkpoint: checkpoint.id }),
     sample({}, async (cdp, tab) => {
       await cdp.send("Storage.setCookies", { cookies });

@@ -17,6 +17,10 @@ from glovebox_display import display, emit, show_figures
 SLOW_TO_IMPORT = ["numpy", "pandas", "traceback"]
 SCRIPT = "glovebox_script"
 
+# Imports leave many of the allocator's pools nearly full, which costs a loop over numbers 4% more
+# instructions. These fill them.
+BALLAST: list[int] = []
+
 
 class Unbuffered(io.FileIO):
     """Python's own drops the rest of a write that a pause or a signal has cut short."""
@@ -40,6 +44,7 @@ def preload() -> None:
             __import__(name)
         except ImportError:
             pass
+    BALLAST.extend(range(1000, 11_000))
 
 
 def execute(code: str, path: str, scope: dict[str, object]) -> object:
