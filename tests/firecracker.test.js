@@ -6,7 +6,7 @@ import { closeSync, mkdirSync, openSync, readdirSync, statSync, writeSync } from
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 
-import { backend, inLab, isRoot, onlyIf } from "./support/backend.js";
+import { backend, inLab, isGnuFirecracker, isRoot, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { memory, read } from "./support/host.js";
 import { shell, withShell } from "./support/inside.js";
@@ -129,9 +129,7 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       GLOVEBOX_FIRECRACKER_SECCOMP_FILTER: "",
       GLOVEBOX_FIRECRACKER_ALLOW_UNFILTERED: "",
     };
-    const program = execFileSync("sh", ["-c", "command -v firecracker"], { encoding: "utf8" });
-    if (!read(program.trim()).includes("GLIBC_"))
-      return t.skip("this is no build for the GNU target");
+    if (!isGnuFirecracker()) return t.skip("this is no build for the GNU target");
     await assert.rejects(Server.during(t, { env, config }), /built without a seccomp filter/);
   });
 

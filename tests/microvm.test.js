@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readlinkSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
 
-import { backend, isRoot, onlyIf } from "./support/backend.js";
+import { backend, isGnuFirecracker, isRoot, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { descendants, read, status, survivors } from "./support/host.js";
 import { shell, withShell } from "./support/inside.js";
@@ -105,11 +105,14 @@ describe(
             parseInt(Uid) > 0 && Uid !== status(server.process.pid).Uid && Number(CapEff) === 0,
           );
         }
-        const isFiltered =
-          Number(status(pid).Seccomp_filters) > Number(status("self").Seccomp_filters);
+        assert.ok(Number(status(pid).Seccomp_filters) > Number(status("self").Seccomp_filters));
+        const allowsEverything =
+          backend === "firecracker" &&
+          isGnuFirecracker() &&
+          !process.env.GLOVEBOX_FIRECRACKER_SECCOMP_FILTER;
         assert.equal(
-          isFiltered,
-          !session.missing_layers.some(({ layer }) => layer === "vmm_seccomp"),
+          session.missing_layers.some(({ layer }) => layer === "vmm_seccomp"),
+          allowsEverything,
         );
       },
     );
@@ -128,7 +131,7 @@ describe(
 
 describe(
   "faults",
-  onlyIf(backend !== "jail" && process.env.TEST_FULL, "they are slow: pass --full"),
+  onlyIf(backend !== "jail" && process.env.TEST_FULL, "`--full` runs them on a backend that boots"),
   () => {
     test("a guest that panics ends its session alone, and its console is kept", async (t) => {
       const vm = { kernel_args: "sysctl.vm.panic_on_oom=2" };

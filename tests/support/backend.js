@@ -1,6 +1,7 @@
 // The backend under test, and what this host lacks for one.
 
-import { existsSync } from "node:fs";
+import { execSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
 
 export const backend = process.env.TEST_BACKEND ?? "jail";
 export const isRoot = process.getuid() === 0;
@@ -8,6 +9,12 @@ export const inLab = Boolean(process.env.TEST_LAB);
 
 export const imageDir = process.env.GLOVEBOX_IMAGE_DIR;
 export const hasImage = Boolean(imageDir) && existsSync(`${imageDir}/current`);
+
+/** Whether Firecracker was built for the GNU target, whose seccomp filter allows everything. */
+export function isGnuFirecracker() {
+  const program = execSync("command -v firecracker", { encoding: "utf8" }).trim();
+  return readFileSync(program).includes("GLIBC_");
+}
 
 /** Options for a test that is skipped, with `why`, unless `condition` holds. */
 export const onlyIf = (condition, why) => ({ skip: !condition && why });
