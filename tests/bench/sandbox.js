@@ -1,5 +1,8 @@
 // How quickly the backend in TEST_BACKEND makes sandboxes, hands sessions over and pauses them.
 
+import { existsSync, readdirSync, statSync, statfsSync } from "node:fs";
+import { join } from "node:path";
+
 import { Agent } from "../support/agent.js";
 import { backend, inLab } from "../support/backend.js";
 import { memory, read } from "../support/host.js";
@@ -77,6 +80,15 @@ export async function handover() {
   ];
 }
 
+const TMPFS_MAGIC = 0x01021994;
+
+/** The room that paused machines take in the data folder, in MiB. */
+function pausedFiles({ dataDir }) {
+  const folder = join(dataDir, "state/paused");
+  const names = existsSync(folder) ? readdirSync(folder) : [];
+  return names.reduce((sum, name) => sum + statSync(join(folder, name)).blocks / 2048, 0);
+}
+
 /** All that the server and its processes hold, with the memory that lives in files of a tmpfs. */
 export async function pause() {
   const site = await Site.start();
@@ -84,19 +96,24 @@ export async function pause() {
     args: ["--pool", "0", "--allow", site.host],
     config: { limits },
   });
+  // The lab has no disk: its data folder is a tmpfs, where a stored file would count as memory.
+  const isDiskless = statfsSync(server.dataDir).type === TMPFS_MAGIC;
   const held = () => {
     const shmem = read("/proc/meminfo").match(/^Shmem: +(\d+)/m)[1] / 1024;
-    return memory([server.process, ...server.processes()].map(({ pid }) => pid)) + shmem;
+    const processes = memory([server.process, ...server.processes()].map(({ pid }) => pid));
+    return processes + shmem - (isDiskless ? pausedFiles(server) : 0);
   };
   await eventually(() => server.sandboxes().length === 0);
   const idle = held();
   const agent = await Agent.start({ after() {} }, server, site);
   await agent.act({ type: "navigate", url: site.url() });
   const [running, pauses, resumptions] = [held() - idle, [], []];
-  let paused = 0;
+  let [paused, stored] = [0, 0];
   for (let i = 0; i < Math.min(samples, 9); i++) {
     pauses.push(await time(() => agent.turn("pause")));
+    await quiet();
     paused = Math.max(paused, held() - idle);
+    stored = Math.max(stored, pausedFiles(server));
     resumptions.push(await time(() => agent.turn("resume")));
     await agent.text();
   }
@@ -110,6 +127,7 @@ export async function pause() {
       unit: "MiB",
       target,
     },
+    { measure: `disk, paused (${label})`, ours: stored, unit: "MiB" },
     { measure: `pause (${label})`, ours: median(pauses), unit: "ms" },
     { measure: `resume (${label})`, ours: median(resumptions), unit: "ms" },
   ];
