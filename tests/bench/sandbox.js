@@ -1,6 +1,6 @@
 // How quickly the backend in TEST_BACKEND makes sandboxes, hands sessions over and pauses them.
 
-import { existsSync, readdirSync, statSync, statfsSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 
 import { Agent } from "../support/agent.js";
@@ -82,11 +82,21 @@ export async function handover() {
 
 const TMPFS_MAGIC = 0x01021994;
 
-/** The room that paused machines take in the data folder, in MiB. */
-function pausedFiles({ dataDir }) {
-  const folder = join(dataDir, "state/paused");
-  const names = existsSync(folder) ? readdirSync(folder) : [];
-  return names.reduce((sum, name) => sum + statSync(join(folder, name)).blocks / 2048, 0);
+/** The room that the files under a folder take, in MiB. */
+function room(folder) {
+  const names = existsSync(folder) ? readdirSync(folder, { recursive: true }) : [];
+  const blocks = (name) => lstatSync(join(folder, name), { throwIfNoEntry: false })?.blocks ?? 0;
+  return names.reduce((sum, name) => sum + blocks(name) / 2048, 0);
+}
+
+/** Waits until the server has this many sandboxes, and is making no template in the background. */
+function settled(server, sandboxes) {
+  const templates = () => room(join(server.dataDir, "state/templates"));
+  return eventually(async () => {
+    const before = templates();
+    await quiet();
+    return server.sandboxes().length === sandboxes && templates() === before;
+  });
 }
 
 /** All that the server and its processes hold, with the memory that lives in files of a tmpfs. */
@@ -101,19 +111,20 @@ export async function pause() {
   const held = () => {
     const shmem = read("/proc/meminfo").match(/^Shmem: +(\d+)/m)[1] / 1024;
     const processes = memory([server.process, ...server.processes()].map(({ pid }) => pid));
-    return processes + shmem - (isDiskless ? pausedFiles(server) : 0);
+    return processes + shmem - (isDiskless ? room(server.dataDir) : 0);
   };
-  await eventually(() => server.sandboxes().length === 0);
+  await settled(server, 0);
   const idle = held();
   const agent = await Agent.start({ after() {} }, server, site);
   await agent.act({ type: "navigate", url: site.url() });
+  await settled(server, 1);
   const [running, pauses, resumptions] = [held() - idle, [], []];
   let [paused, stored] = [0, 0];
   for (let i = 0; i < Math.min(samples, 9); i++) {
     pauses.push(await time(() => agent.turn("pause")));
     await quiet();
     paused = Math.max(paused, held() - idle);
-    stored = Math.max(stored, pausedFiles(server));
+    stored = Math.max(stored, room(join(server.dataDir, "state/paused")));
     resumptions.push(await time(() => agent.turn("resume")));
     await agent.text();
   }
