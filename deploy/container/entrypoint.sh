@@ -46,7 +46,7 @@ make_kvm() {
 if [ "$1" = serve ] || [ "$1" = doctor ] || [ "$1" = selftest ]; then
   mount_whole_proc || warn "mount a whole /proc, which jails need"
   { unlock_cgroups && vacate_cgroup; } || warn "make cgroups, which limit each sandbox"
-  make_kvm || warn "make /dev/kvm"
+  [ "$GLOVEBOX_BACKEND" = jail ] || make_kvm || warn "make /dev/kvm"
 fi
 
 if [ -n "$GLOVEBOX_STORE_DATABASE_URL" ] && [ -z "$GLOVEBOX_FLEET_ADVERTISE" ]; then
