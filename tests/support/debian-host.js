@@ -1,0 +1,100 @@
+// An emulated Debian 13 with systemd, AppArmor, cgroup v2 and Docker. It has no network device, and
+// forgets every change when it stops.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+
+import { fromRoot } from "./deploy.js";
+import { read } from "./host.js";
+import { scratch } from "./server.js";
+import { eventually } from "./wait.js";
+
+const PACKAGES = [
+  "apparmor,dbus,kmod,linux-image-cloud-amd64,mount,systemd-sysv,tiny-initramfs,udev",
+  "docker-cli,docker-compose,docker.io,iptables",
+  "ca-certificates,chromium-headless-shell,curl,fonts-liberation,libnss3-tools,nodejs,python3",
+].join();
+
+const folder = fromRoot("target/debian-host");
+const shell = fromRoot("tests/support/debian-host.service");
+const run = (program, ...args) => execFileSync(program, args, { stdio: "pipe" });
+
+/** Makes the disk and the kernel, unless they match the recipe already. */
+function build() {
+  const [root, stamp] = [join(folder, "root"), join(folder, "recipe")];
+  const recipe = PACKAGES + readFileSync(shell);
+  if (read(stamp) === recipe) return;
+  rmSync(folder, { recursive: true, force: true });
+  mkdirSync(folder, { recursive: true });
+  run("mmdebstrap", "--variant=essential", `--include=${PACKAGES}`, "trixie", root);
+  copyFileSync(shell, join(root, "etc/systemd/system/shell.service"));
+  run("chroot", root, "systemctl", "enable", "shell");
+  run("chroot", root, "systemctl", "disable", "docker.service", "containerd.service");
+  copyFileSync(join(root, "vmlinuz"), join(folder, "kernel"));
+  run("mkfs.ext4", "-q", "-d", root, join(folder, "disk"), "8G");
+  rmSync(root, { recursive: true });
+  writeFileSync(stamp, recipe);
+}
+
+export class DebianHost {
+  #output = "";
+
+  /** `files` names this machine's file or folder for each path there. */
+  static async start(files, moreArguments = []) {
+    build();
+    const [host, work] = [new DebianHost(), scratch()];
+    for (const [place, source] of Object.entries(files)) {
+      mkdirSync(join(work, "files", place, ".."), { recursive: true });
+      run("cp", "--recursive", source, join(work, "files", place));
+    }
+    run("tar", "--create", "--file", join(work, "tar"), "--directory", join(work, "files"), ".");
+
+    // The lab says why it has this processor, and only one. The kernel has NVMe built in.
+    const machine = "-M q35 -accel tcg -cpu max,-pku,-pks -m 4G -nodefaults -display none";
+    const devices = [
+      "nvme,drive=root,serial=root",
+      "virtio-serial-pci",
+      "virtserialport,chardev=shell",
+      "virtio-blk-pci,drive=files",
+    ];
+    host.qemu = spawn(
+      "qemu-system-x86_64",
+      [
+        ...machine.split(" "),
+        ...devices.flatMap((device) => ["-device", device]),
+        ...["-kernel", join(folder, "kernel"), "-no-reboot"],
+        ...["-append", "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off"],
+        ...["-drive", `id=root,if=none,format=raw,snapshot=on,file=${join(folder, "disk")}`],
+        ...["-drive", `id=files,if=none,format=raw,readonly=on,file=${join(work, "tar")}`],
+        ...["-chardev", "stdio,id=shell,signal=off", "-serial", `file:${join(work, "console")}`],
+        ...moreArguments,
+      ],
+      { stdio: ["pipe", "pipe", "inherit"] },
+    );
+    process.on("exit", () => host.qemu.kill("SIGKILL"));
+    host.qemu.stdout.on("data", (text) => (host.#output += text));
+    host.console = () => read(join(work, "console"));
+    await host.sh("tar --extract --no-same-owner --keep-directory-symlink --file /dev/vda -C /");
+    return host;
+  }
+
+  /** Runs a script as root, which must succeed, and returns what it printed. */
+  async sh(script) {
+    this.#output = "";
+    const quoted = `'${script.replaceAll("'", `'\\''`)}'`;
+    this.qemu.stdin.write(`bash -ec ${quoted} </dev/null 2>&1 | cat; echo "@@$PIPESTATUS@@"\n`);
+    const [, text, status] = await eventually(() => {
+      assert.equal(this.qemu.exitCode, null, this.console().slice(-2000));
+      return this.#output.match(/^(.*)@@(\d+)@@\n$/s);
+    }, 900);
+    assert.equal(status, "0", `${script}\n${text}`);
+    return text.trim();
+  }
+
+  async stop() {
+    if (this.qemu.kill()) await once(this.qemu, "close");
+  }
+}
