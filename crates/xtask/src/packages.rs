@@ -90,7 +90,14 @@ pub const TEST: &[Need] = &[
     need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),
     SQLITE,
     need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),
+    need(&["systemd-analyze"], ["systemd", "systemd", "systemd"]),
+    need(&["yamllint"], ["yamllint", "yamllint", "yamllint"]),
 ];
+
+/// What makes the disk of the emulated host that the unit and the container are tried on.
+const DISKS: &[Need] = &[need(&["mkfs.ext4"], ["e2fsprogs", "e2fsprogs", "e2fsprogs"])];
+
+const POSTGRES: &[Need] = &[need(&["initdb"], ["postgresql", "postgresql-server", "postgresql"])];
 
 const PROMTOOL: &[Need] =
     &[need(&["promtool"], ["prometheus", "golang-github-prometheus", "prometheus"])];
@@ -105,7 +112,7 @@ enum Family {
 
 pub fn install(needs: &[&[Need]]) -> anyhow::Result<()> {
     ensure!(cfg!(target_os = "linux"), "Glovebox runs on Linux");
-    let family = family(&fs::read_to_string("/etc/os-release").unwrap_or_default());
+    let family = host_family();
     let name = |need: &Need| *need.packages.get(family as usize).unwrap_or(&need.packages[0]);
     let missing =
         needs.iter().copied().flatten().filter(|need| !need.signs.iter().any(|s| exists(s)));
@@ -132,20 +139,54 @@ pub fn install_browsers() -> anyhow::Result<()> {
     if os_release.contains("UBUNTU_CODENAME") { Ok(()) } else { install(&[BROWSERS]) }
 }
 
-/// Installing Debian's package would start a Prometheus server, so it is only unpacked.
-pub fn install_promtool() -> anyhow::Result<()> {
-    let folder = root().join("target/tools/promtool");
-    if exists("promtool") || folder.join("usr/bin/promtool").exists() {
+/// The servers that the tests start, and the tools that check `deploy/`.
+pub fn install_services(full: bool) -> anyhow::Result<()> {
+    install_postgres()?;
+    // Installing Debian's package would load its profiles into the kernel.
+    if !exists("apparmor_parser") && host_family() == Family::Debian {
+        unpack("apparmor", &["apparmor"])?;
+    }
+    full.then(|| install(&[DISKS])).transpose()?;
+    crate::conda::install(full)
+}
+
+/// Debian's package makes a cluster and starts it, unless a setting forbids that meanwhile.
+fn install_postgres() -> anyhow::Result<()> {
+    const SETTING: &str = "/etc/postgresql-common/createcluster.d/glovebox.conf";
+    let mut versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    if exists("initdb") || versions.any(|version| version.path().join("bin/initdb").exists()) {
         return Ok(());
     }
-    if family(&fs::read_to_string("/etc/os-release").unwrap_or_default()) != Family::Debian {
+    if host_family() != Family::Debian {
+        return install(&[POSTGRES]);
+    }
+    let draft = root().join("target/createcluster.conf");
+    fs::create_dir_all(root().join("target"))?;
+    fs::write(&draft, "create_main_cluster = false\n")?;
+    as_root("install -D --mode 644")?.arg(draft).arg(SETTING).run()?;
+    let installed = install(&[POSTGRES]);
+    as_root("rm")?.arg(SETTING).run().and(installed)
+}
+
+/// Installing Debian's package would start a Prometheus server, so it is only unpacked.
+pub fn install_promtool() -> anyhow::Result<()> {
+    if exists("promtool") || host_family() != Family::Debian {
         return install(&[PROMTOOL]);
+    }
+    // From Debian 13 on it has a package of its own.
+    unpack("promtool", &["promtool", "prometheus"])
+}
+
+/// Puts the files of the first of `packages` that Debian has in `target/tools/NAME`, once.
+fn unpack(name: &str, packages: &[&str]) -> anyhow::Result<()> {
+    let folder = root().join("target/tools").join(name);
+    if folder.join("usr").exists() {
+        return Ok(());
     }
     as_root("apt-get update -qq")?.run()?;
     fs::create_dir_all(&folder)?;
-    // From Debian 13 on it has a package of its own.
-    let download = |name| tool("apt-get download -qq").arg(name).current_dir(&folder).run();
-    download("promtool").or_else(|_| download("prometheus"))?;
+    let download = |name: &&str| tool("apt-get download -qq").arg(name).current_dir(&folder).run();
+    ensure!(packages.iter().any(|name| download(name).is_ok()), "cannot download {name}");
     for entry in fs::read_dir(&folder)?.collect::<Result<Vec<_>, _>>()? {
         if entry.path().extension().is_some_and(|ending| ending == "deb") {
             tool("dpkg-deb --extract").args([&entry.path(), &folder]).run()?;
@@ -163,6 +204,10 @@ pub fn install_venv() -> anyhow::Result<()> {
 
 pub fn has_chromium() -> bool {
     BROWSERS[0].signs.iter().any(|sign| exists(sign))
+}
+
+fn host_family() -> Family {
+    family(&fs::read_to_string("/etc/os-release").unwrap_or_default())
 }
 
 fn family(os_release: &str) -> Family {

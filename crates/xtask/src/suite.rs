@@ -1,11 +1,12 @@
 //! The linters and the tests, in the order that finds faults soonest.
 
 use std::fs;
+use std::process::Command;
 
 use anyhow::ensure;
 
 use crate::run::{self, Run, cargo, node, node_tool, python_tool, root, tool};
-use crate::{edges, lab, machines, packages};
+use crate::{conda, edges, lab, machines, packages};
 
 /// The oldest Node that the test clients run on.
 const NODE_MAJOR: u32 = 20;
@@ -34,6 +35,7 @@ pub fn lint() -> anyhow::Result<()> {
     tool("shellcheck crates/glovebox/probes/probes.sh crates/glovebox/probes/workloads.sh")
         .run()?;
     lint_sdks()?;
+    lint_deploy()?;
     node_tool("stylelint --config tests/stylelint.config.js web-viewer/*.css").run()?;
     node_tool("tsc --project web-viewer").run()?;
     node_tool("tsc --project crates/browser/scripts").run()?;
@@ -55,6 +57,27 @@ fn lint_sdks() -> anyhow::Result<()> {
         .run()
 }
 
+fn lint_deploy() -> anyhow::Result<()> {
+    tool("shellcheck deploy/container/entrypoint.sh tests/support/confined.sh").run()?;
+    tool("shellcheck tests/support/postgres.sh tests/support/s3.sh").run()?;
+    tool("yamllint --strict --config-file deploy/.yamllint deploy").run()?;
+    match packages::find("hadolint") {
+        Some(_) => tool("hadolint deploy/container/Containerfile").run()?,
+        None => eprintln!("skipped: hadolint, which is not on the PATH"),
+    }
+    let Some(helm) = conda::find("helm") else {
+        eprintln!("skipped: helm lint, as helm is not on the PATH");
+        return Ok(());
+    };
+    let chart = root().join("deploy/helm/glovebox");
+    for values in fs::read_dir(chart.join("ci"))? {
+        let mut lint = Command::new(&helm);
+        lint.args(["lint", "--strict", "--quiet", "--values"]).arg(values?.path());
+        lint.arg(&chart).run()?;
+    }
+    Ok(())
+}
+
 pub fn test(full: bool) -> anyhow::Result<()> {
     cargo("test --locked --workspace --quiet").run()?;
     let mut files = Vec::new();
@@ -66,8 +89,10 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     files.sort();
     let server = run::build("dev")?;
     let (images, vsock_daemon) = (machines::test_image(&server)?, machines::vsock_daemon()?);
+    let path = conda::path()?;
     let suite = |backend: &str| {
         let mut suite = node();
+        suite.env("PATH", &path);
         suite.args([
             "--test",
             "--test-concurrency=1",
