@@ -33,7 +33,7 @@ kvm:
   # would not do, since the runtime denies the device to a container that is not privileged.
   resource: devices.kubevirt.io/kvm
 
-# Such as gVisor's or Kata's, usually with `backend: jail`.
+# Such as gVisor's or Kata's, usually with `backend: jail`. docs/deployment.md has their limits.
 runtimeClassName: ""
 
 # With false, the pod's root is nobody on the node. Only for jails, which then have no limits unless
