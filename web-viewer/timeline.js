@@ -35,6 +35,7 @@ const ENDINGS = {
   deleted: "It was ended on request.",
   disconnected: "Its agent disconnected.",
   idle_timeout: "It went unused for too long.",
+  node_lost: "Its node died, or was cut off.",
   out_of_memory: "The browser ran out of memory.",
   protocol_violation: "Its sandbox misbehaved, and was stopped.",
   sandbox_failed: "Its sandbox failed.",

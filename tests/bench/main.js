@@ -14,6 +14,7 @@ const all = {
   ...(backend === "jail" && (await import("./audit.js"))),
   ...(backend === "jail" && (await import("./saved.js"))),
   ...(backend === "jail" && (await import("./shared.js"))),
+  ...(backend === "jail" && (await import("./fleet.js"))),
   ...sandbox,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);

@@ -22,7 +22,7 @@ export class Site {
   routes = {};
   #pages = [];
 
-  static async start(tls) {
+  static async start(tls, address = "127.0.0.1") {
     const site = new Site();
     const answer = (request, response) => site.#answer(request, response);
     site.server = tls ? https.createServer(tls, answer) : http.createServer(answer);
@@ -35,15 +35,16 @@ export class Site {
       socket.on("message", (message) => socket.send(`echo ${message}`));
       socket.on("error", () => {});
     });
-    await once(site.server.listen(0, "127.0.0.1").unref(), "listening");
+    await once(site.server.listen(0, address).unref(), "listening");
     site.port = site.server.address().port;
-    site.host = `127.0.0.1:${site.port}`;
+    site.address = address;
+    site.host = `${address}:${site.port}`;
     site.scheme = tls ? "https" : "http";
     return site;
   }
 
   /** Names below `localhost` are sites of their own, on the same address. */
-  url(path = "/hello.html", name = "127.0.0.1") {
+  url(path = "/hello.html", name = this.address) {
     return `${this.scheme}://${name}:${this.port}${path}`;
   }
 

@@ -1,5 +1,6 @@
 //! Extractors that turn a request's credential into a proof of permission.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::{FromRequestParts, RawPathParams};
@@ -9,6 +10,7 @@ use glovebox_service::{AuthorizedSession, Caller, Error, KeyHolder, LinkHolder, 
 use percent_encoding::percent_decode_str;
 
 use crate::App;
+use crate::fleet::{Counted, Hasty};
 use crate::problem::Problem;
 
 /// Anyone with a valid key, or a session's own token.
@@ -38,22 +40,31 @@ impl FromRequestParts<App> for Anyone {
     }
 }
 
-fn authenticate(parts: &Parts, app: &App, session_id: Option<&str>) -> Result<Caller, Error> {
+/// The key or the token that a request has come with.
+pub fn credential(parts: &Parts) -> Option<Cow<'_, str>> {
     // A plus sign stays one: it can be part of a key, and a space cannot.
     let in_query = || Some(percent_decode_str(split_query(parts).0?).decode_utf8_lossy());
-    let credential = bearer(parts).map(Into::into).or_else(in_query);
-    let caller = app.service.identify(&credential.ok_or(Error::Unauthorized)?)?;
+    bearer(parts).map(Into::into).or_else(in_query)
+}
+
+fn authenticate(parts: &Parts, app: &App, session_id: Option<&str>) -> Result<Caller, Error> {
+    let caller = app.service.identify(&credential(parts).ok_or(Error::Unauthorized)?)?;
     if let Some(Sender(sender)) = parts.extensions.get() {
         let _ = sender.set((caller.clone(), session_id.map(Into::into)));
     }
-    app.service.admit(&caller).map(|()| caller)
+    match parts.extensions.get() {
+        Some(Counted) => app.service.readmit(&caller),
+        None => app.service.admit(&caller),
+    }
+    .map(|()| caller)
 }
 
 impl FromRequestParts<App> for Key {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        Ok(Self(Anyone::from_request_parts(parts, app).await?.0.key_holder()?))
+        let who = Anyone::from_request_parts(parts, app).await?.0.key_holder()?;
+        Ok(Self(who.hasty(parts.extensions.get::<Hasty>().is_some())))
     }
 }
 

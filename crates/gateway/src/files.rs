@@ -9,8 +9,8 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::TryStreamExt;
-use glovebox_service::FilePath;
 use glovebox_service::model::FileEntry;
+use glovebox_service::{Content, FilePath};
 use serde::Serialize;
 use tokio_util::io::{ReaderStream, StreamReader};
 use utoipa::ToSchema;
@@ -69,7 +69,7 @@ async fn read_file(
     Ok(attachment(app.service.read_file(&session, &path).await?))
 }
 
-pub fn attachment((file, size): (tokio::fs::File, u64)) -> impl IntoResponse {
+pub fn attachment((file, size): (Content, u64)) -> impl IntoResponse {
     // A page may have written it, so no browser must ever show it as a page of ours.
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),

@@ -48,7 +48,7 @@ async fn list_kernels(
     State(app): State<App>,
     Key(who): Key,
 ) -> Result<Json<Page<Kernel>>, Problem> {
-    Ok(Json(Page { items: app.service.kernels(&who)?, next_cursor: None }))
+    Ok(Json(Page { items: app.service.kernels(&who).await?, next_cursor: None }))
 }
 
 /// Show a kernel

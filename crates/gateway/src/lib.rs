@@ -9,6 +9,7 @@ mod code;
 mod compat;
 mod discovery;
 mod files;
+mod fleet;
 mod input;
 mod kernels;
 mod listener;
@@ -31,8 +32,8 @@ pub mod wording;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::http::{HeaderMap, Method, StatusCode};
+use axum::{Extension, Router};
 use glovebox_service::Service;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -60,6 +61,8 @@ pub struct Settings {
     pub embedders: Vec<Embedder>,
     /// Names a request's span, and puts it into the trace that its headers continue.
     pub trace: fn(&tracing::Span, &Method, &str, &HeaderMap),
+    /// Counts what is under way between a client and another node, for a drain to wait for.
+    pub forwards: TaskTracker,
 }
 
 /// What every handler has.
@@ -70,9 +73,9 @@ struct App {
     connections: TaskTracker,
 }
 
-/// Serves until `stop` is cancelled.
+/// Serves clients, and the other nodes on `link`, until `stop` is cancelled.
 pub async fn serve(
-    listener: TcpListener,
+    (listener, link): (TcpListener, Option<TcpListener>),
     service: Service,
     settings: Settings,
     stop: CancellationToken,
@@ -83,6 +86,7 @@ pub async fn serve(
         .merge(compat::routes())
         .merge(pages::routes())
         .merge(mcp::routes(&app, &stop))
+        .merge(fleet::routes())
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "/openapi.json lists the routes")
         })
@@ -90,10 +94,19 @@ pub async fn serve(
             let detail = "the Allow header lists this route's methods";
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
         })
+        .layer(axum::middleware::from_fn_with_state(app.clone(), fleet::route))
         .layer(axum::middleware::from_fn(pages::dashboard))
         .layer(axum::middleware::from_fn_with_state(app.clone(), problem::trace))
         .with_state(app.clone());
-    stop.run_until_cancelled(listener::accept(listener, router, &app, &stop)).await;
+    let peers = async {
+        if let Some((listener, link)) = link.zip(app.service.link()) {
+            let router = router.clone().layer(Extension(fleet::FromPeer));
+            listener::accept((listener, Some(link.server())), router, &app, &stop).await;
+        }
+    };
+    let clients =
+        listener::accept((listener, app.settings.tls.clone()), router.clone(), &app, &stop);
+    stop.run_until_cancelled(async { tokio::join!(clients, peers) }).await;
     app.connections.close();
     let _ = tokio::time::timeout(FAREWELL, app.connections.wait()).await;
 }

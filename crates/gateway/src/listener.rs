@@ -36,7 +36,12 @@ const BACKOFF: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct LocalAddress(pub Option<std::net::IpAddr>);
 
-pub async fn accept(listener: TcpListener, router: Router, app: &App, stop: &CancellationToken) {
+pub async fn accept(
+    (listener, tls): (TcpListener, Option<Arc<rustls::ServerConfig>>),
+    router: Router,
+    app: &App,
+    stop: &CancellationToken,
+) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
         let stream = match listener.accept().await {
@@ -50,7 +55,7 @@ pub async fn accept(listener: TcpListener, router: Router, app: &App, stop: &Can
         let _ = stream.set_nodelay(true);
         let reached = LocalAddress(stream.local_addr().ok().map(|address| address.ip()));
         let router = Extension(reached).layer(router.clone());
-        let (tls, stop) = (app.settings.tls.clone(), stop.clone());
+        let (tls, stop) = (tls.clone(), stop.clone());
         app.connections.spawn(async move {
             let _place = place;
             let Some(tls) = tls else { return serve(stream, router, stop).await };

@@ -9,13 +9,14 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use glovebox_browser::{CallError, jar, page};
 use glovebox_service::model::EndReason;
-use glovebox_service::{Error, RequestId};
+use glovebox_service::{ERRANDS, Error, RequestId};
 use serde::Serialize;
 use tracing::Instrument;
 use utoipa::ToSchema;
 
 use crate::App;
 use crate::auth::Sender;
+use crate::fleet::{FromPeer, PASS_ON};
 
 /// An error may quote its input, and is cut at this many characters.
 const MAX_DETAIL: usize = 5000;
@@ -38,6 +39,8 @@ pub struct Problem {
     rule: Option<&'static str>,
     /// Names this request in the server's log.
     request_id: String,
+    #[serde(skip)]
+    is_particular: bool,
 }
 
 impl Problem {
@@ -50,7 +53,13 @@ impl Problem {
             detail: detail.as_ref().chars().take(MAX_DETAIL).collect(),
             rule: None,
             request_id: String::new(),
+            is_particular: false,
         }
+    }
+
+    /// Its code, if it refuses new work for a reason that another node may not have.
+    pub fn particular(&self) -> Option<HeaderValue> {
+        self.is_particular.then(|| HeaderValue::from_static(self.code))
     }
 
     /// Refuses an option of another service's.
@@ -105,6 +114,9 @@ impl From<Error> for Problem {
             | Error::TooManyLinks(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::Draining
             | Error::AuditUnavailable
+            | Error::DatabaseUnavailable
+            | Error::BlobsUnavailable
+            | Error::NodeUnavailable
             | Error::StartFailed(_)
             | Error::NotPaused(_)
             | Error::NotResumed(_)
@@ -115,7 +127,11 @@ impl From<Error> for Problem {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };
-        Self { rule: error.rule(), ..Self::new(status, error.code(), error.to_string()) }
+        Self {
+            rule: error.rule(),
+            is_particular: error.is_particular(),
+            ..Self::new(status, error.code(), error.to_string())
+        }
     }
 }
 
@@ -144,7 +160,9 @@ impl IntoResponse for Problem {
 ///
 /// The line has the route and not the URL, in any part of which a client may have put a token.
 pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> Response {
-    let (request_id, started) = (RequestId::random(), Instant::now());
+    let given = request.extensions().get::<FromPeer>().and(request.headers().get(REQUEST_ID));
+    let given = given.and_then(|id| RequestId::parse(id.to_str().ok()?));
+    let (request_id, started) = (given.unwrap_or_else(RequestId::random), Instant::now());
     let (method, route) =
         (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
@@ -158,6 +176,7 @@ pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> 
     let (status, code) = (response.status().as_u16(), problem.as_ref().map(|problem| problem.code));
     if let Some((rule, (caller, session_id))) =
         problem.as_ref().and_then(|problem| problem.rule).zip(sender.0.get())
+        && !response.headers().contains_key(PASS_ON)
     {
         app.service.refused(
             caller,
@@ -169,8 +188,9 @@ pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> 
     }
     let took_ms = started.elapsed().as_millis() as u64;
     // These are polled, or fetched by the dozen.
-    let is_routine = matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}")
-        || route.ends_with("/thumbnail");
+    let is_routine =
+        matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}" | ERRANDS)
+            || route.ends_with("/thumbnail");
     if !is_routine || status == 401 {
         span.in_scope(
             || tracing::info!(%request_id, %method, route, status, code, took_ms, "answered"),
@@ -178,7 +198,9 @@ pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> 
     }
 
     let headers = response.headers_mut();
-    headers.extend(HeaderValue::try_from(request_id.to_string()).map(|id| (REQUEST_ID, id)));
+    if let Ok(id) = HeaderValue::try_from(request_id.to_string()) {
+        headers.insert(REQUEST_ID, id);
+    }
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     if let Some(problem) = problem {
@@ -189,4 +211,4 @@ pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> 
     response
 }
 
-const REQUEST_ID: header::HeaderName = header::HeaderName::from_static("x-request-id");
+pub const REQUEST_ID: header::HeaderName = header::HeaderName::from_static("x-request-id");

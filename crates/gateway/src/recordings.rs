@@ -1,11 +1,11 @@
 //! The REST routes of recordings and thumbnails.
 
 use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use glovebox_service::Error;
-use tower_http::services::ServeFile;
+use http_range_header::parse_range_header;
+use tokio_util::io::ReaderStream;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -28,10 +28,33 @@ pub fn routes() -> OpenApiRouter<App> {
 async fn read_recording(
     State(app): State<App>,
     ForRecording(pass): ForRecording,
-    request: Request,
+    headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let served = ServeFile::new(app.service.recording(&pass).await?).try_call(request).await;
-    Ok(served.map_err(|error| Error::Internal(error.into()))?.map(Body::new))
+    let recording = app.service.recording(&pass).await?;
+    let size = recording.size;
+    let asked = headers.get(header::RANGE).map(|text| {
+        let ranges = parse_range_header(text.to_str().ok()?).ok()?.validate(size).ok()?;
+        let [range] = &ranges[..] else { return None };
+        Some(*range.start()..range.end() + 1).filter(|range| range.end <= size)
+    });
+    let (status, range) = match asked {
+        None => (StatusCode::OK, 0..size),
+        Some(Some(range)) => (StatusCode::PARTIAL_CONTENT, range),
+        Some(None) => {
+            let whole = [(header::CONTENT_RANGE, format!("bytes */{size}"))];
+            return Ok((StatusCode::RANGE_NOT_SATISFIABLE, whole).into_response());
+        }
+    };
+    let part = (status != StatusCode::OK).then(|| {
+        [(header::CONTENT_RANGE, format!("bytes {}-{}/{size}", range.start, range.end - 1))]
+    });
+    let headers = [
+        (header::CONTENT_TYPE, "video/mp4".to_owned()),
+        (header::ACCEPT_RANGES, "bytes".into()),
+        (header::CONTENT_LENGTH, (range.end - range.start).to_string()),
+    ];
+    let bytes = ReaderStream::with_capacity(recording.read(range).await?, 64 << 10);
+    Ok((status, headers, part, Body::from_stream(bytes)).into_response())
 }
 
 /// Delete a recording

@@ -12,6 +12,7 @@ use crate::auth::{ForSession, Key};
 use crate::input::{Body, NoParams, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
+use crate::viewing::viewer_url;
 use crate::{App, Origin};
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -108,8 +109,12 @@ impl App {
     ) -> Session {
         let cdp_url = (session.state != model::State::Ended && proof.may_use_cdp())
             .then(|| self.cdp_url(origin, proof));
-        let viewer_url =
-            self.service.main_link(proof).map(|link| self.with_url(origin, proof, link).url);
+        let viewer_url = self
+            .service
+            .main_link(proof)
+            .map(|link| self.service.link_token(proof, &link))
+            .or(session.afar.viewer_token.clone())
+            .map(|token| viewer_url(origin, proof, &token));
         let recording =
             |token| format!("{origin}/v1/sessions/{}/recording?token={token}", proof.id());
         let recording_url = self.service.recording_token(proof, &session).map(recording);
@@ -117,7 +122,7 @@ impl App {
             cdp_url,
             viewer_url,
             recording_url,
-            presence: self.service.presence(proof),
+            presence: self.service.presence(proof).or(session.presence),
             ..session
         }
     }

@@ -182,7 +182,7 @@ fn farewell(why: Disconnect) -> CloseFrame {
                 RolledBack => CloseCode::Restart,
                 Timeout | IdleTimeout => CloseCode::Policy,
                 BrowserCrashed | BrowserUnresponsive | OutOfMemory | ProtocolViolation
-                | SandboxFailed | ServerCrashed => CloseCode::Error,
+                | SandboxFailed | ServerCrashed | NodeLost => CloseCode::Error,
             };
             close_frame(code, &format!("{reason}: {}", detail.lines().next().unwrap_or_default()))
         }

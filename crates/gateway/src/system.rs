@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use glovebox_service::model::Status;
+use glovebox_service::model::{Node, Page, Status};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -27,6 +27,7 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(metrics))
         .routes(routes!(describe))
         .routes(routes!(status))
+        .routes(routes!(list_nodes))
 }
 
 /// The OpenAPI document, as JSON.
@@ -90,6 +91,15 @@ async fn metrics(State(app): State<App>, Key(who): Key) -> Result<impl IntoRespo
     responses((status = 200, description = "What it runs on, and how full it is", body = Status)))]
 async fn status(State(app): State<App>, Key(who): Key) -> Json<Status> {
     Json(app.service.status(&who))
+}
+
+/// List nodes
+///
+/// It takes the administrator's key. Outside a fleet there is one.
+#[utoipa::path(get, path = "/v1/nodes", tag = "system",
+    responses((status = 200, description = "Those that have a lease, by name", body = Page<Node>)))]
+async fn list_nodes(State(app): State<App>, Key(who): Key) -> Result<Json<Page<Node>>, Problem> {
+    Ok(Json(Page { items: app.service.nodes(&who).await?, next_cursor: None }))
 }
 
 /// Describe this API

@@ -82,7 +82,10 @@ async fn request_human(
 impl App {
     /// The token is in the fragment, which no browser sends to a server or names as a referrer.
     pub fn with_url(&self, origin: &Origin, session: &AuthorizedSession, link: Link) -> Link {
-        let (id, token) = (session.id(), self.service.link_token(session, &link));
-        Link { url: format!("{origin}/view#session={id}&token={token}"), ..link }
+        Link { url: viewer_url(origin, session, &self.service.link_token(session, &link)), ..link }
     }
+}
+
+pub fn viewer_url(origin: &Origin, session: &AuthorizedSession, token: &str) -> String {
+    format!("{origin}/view#session={}&token={token}", session.id())
 }

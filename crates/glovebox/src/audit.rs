@@ -17,7 +17,6 @@ use crate::text;
 
 /// Far above the longest record.
 const MAX_LINE: u64 = 16 << 20;
-const BATCH: u32 = 1000;
 
 #[derive(Args)]
 pub struct Flags {
@@ -80,14 +79,12 @@ fn each_record(url: Option<Origin>, config: &Config, visit: Visit) -> anyhow::Re
     if url.is_some() || data.url().is_some() {
         return each_line(Client::new(url, config)?.follow("/v1/audit/export")?, visit);
     }
-    data.with_store(async |store| {
-        let (all, mut past) = (Search { is_oldest_first: true, ..Search::default() }, None);
-        loop {
-            let rows = store.records(&all, past, BATCH).await?;
+    data.with_store(config, async |store| {
+        let mut export = store.export(Search::default()).await?;
+        while let Some(rows) = export.next().await? {
             rows.iter().try_for_each(|row| visit(&row.record))?;
-            let Some(last) = rows.last() else { return Ok(()) };
-            past = Some(last.id);
         }
+        Ok(())
     })
 }
 

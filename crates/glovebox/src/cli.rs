@@ -49,6 +49,8 @@ pub enum Command {
     Policy(crate::policy::Flags),
     /// Export and verify the audit log
     Audit(crate::audit::Flags),
+    /// Move a stopped server's data into the PostgreSQL and blob storage that the settings name
+    Migrate,
     /// Do a recorded run or session again, and show what differs
     Replay(crate::replay::Flags),
     #[command(flatten)]

@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use glovebox_service::KeyHash;
-use glovebox_store::{MasterKeys, Store};
+use glovebox_store::{Client, MasterKeys, Store};
 
 use crate::config::Config;
-use crate::text;
+use crate::{storage, text};
 
 const KEY_VARIABLE: &str = "GLOVEBOX_API_KEY";
 
@@ -24,7 +24,11 @@ pub const TEMPLATES: &str = "templates";
 /// That of paused machines.
 pub const PAUSED: &str = "paused";
 
-const DATABASE: &str = "glovebox.db";
+/// Those of files, and of recordings and thumbnails.
+pub const FILES: &str = "files";
+pub const MEDIA: &str = "media";
+
+pub const DATABASE: &str = "glovebox.db";
 
 pub struct DataDir(PathBuf);
 
@@ -141,17 +145,34 @@ impl DataDir {
         text::read(&path)?.parse().map_err(|problem| anyhow!("{}: {problem}", path.display()))
     }
 
-    /// Uses the database of a server that is stopped.
-    pub fn with_store<T>(
-        &self,
-        work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
+    /// Tells this folder from every other. The first call makes it.
+    pub fn id(&self) -> anyhow::Result<String> {
+        let path = self.0.join("folder.id");
+        if !path.exists() {
+            self.write(&path, &MasterKeys::generate()[..32])?;
+        }
+        Ok(text::read(&path)?.trim().into())
+    }
+
+    pub fn check_has_database(&self) -> anyhow::Result<()> {
         // The server could write there, so no link that it left is followed.
         let is_there =
             self.state().join(DATABASE).symlink_metadata().is_ok_and(|found| found.is_file());
         ensure!(is_there, "{} has no database; pass the server's --data-dir", self.0.display());
+        Ok(())
+    }
+
+    /// Uses PostgreSQL if the settings name it, and otherwise the database of a server that is stopped.
+    pub fn with_store<T>(
+        &self,
+        config: &Config,
+        work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        if config.store.database_url.is_none() {
+            self.check_has_database()?;
+        }
         tokio::runtime::Runtime::new()?.block_on(async {
-            let store = open_store(&self.state()).await?;
+            let store = storage::open(config, &self.state(), Client::Command).await?;
             let outcome = work(&store).await;
             store.close().await;
             outcome
@@ -183,12 +204,6 @@ impl DataDir {
         };
         write().with_context(|| path.display().to_string())
     }
-}
-
-pub async fn open_store(state: &Path) -> anyhow::Result<Store> {
-    let (database, node) = (state.join(DATABASE), nix::unistd::gethostname()?);
-    let store = Store::open(&database, node.to_string_lossy().into()).await;
-    store.map_err(|error| anyhow!("{}: {error}", database.display()))
 }
 
 /// The key for the server at `url`. The folder's own goes to the folder's server, and to no other.

@@ -12,6 +12,7 @@ mod image;
 mod keys;
 mod logging;
 mod mcp;
+mod migrate;
 mod own_server;
 mod policy;
 mod privileges;
@@ -22,6 +23,7 @@ mod secrets;
 mod selftest;
 mod serve;
 mod sessions;
+mod storage;
 mod text;
 mod tls;
 mod traces;
@@ -88,6 +90,7 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
         Command::Secrets(flags) => secrets::run(flags, &cli.place.resolve()?),
         Command::Policy(flags) => std::process::exit(policy::run(flags, &cli.place)?),
         Command::Audit(flags) => audit::run(flags, &cli.place.resolve()?),
+        Command::Migrate => migrate::run(&cli.place.resolve()?),
         Command::Replay(flags) => std::process::exit(replay::run(flags, &cli.place.resolve()?)?),
         Command::Openapi => Ok(text::print(glovebox_gateway::openapi().trim_end())?),
     }

@@ -109,6 +109,10 @@ fn start_server(
     config: &Config,
     config_file: Option<&Path>,
 ) -> anyhow::Result<(Origin, OwnServer)> {
+    anyhow::ensure!(
+        config.store.database_url.is_none() && config.store.blobs_url.is_none(),
+        "these are the settings of a shared store; set GLOVEBOX_URL to one of its servers"
+    );
     OwnServer::start(THIS_PROGRAM.as_ref(), "mcp", config, |serve| {
         serve.args(["--pool", "1"]).args(allow.iter().map(|pattern| format!("--allow={pattern}")));
         serve

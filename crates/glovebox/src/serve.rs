@@ -13,19 +13,20 @@ use glovebox_gateway::Origin;
 use glovebox_policy::Isolation;
 use glovebox_policy::tenant::Policy;
 use glovebox_sandbox::{Backend, Description};
-use glovebox_service::{KeyHash, Service};
-use glovebox_store::MasterKeys;
+use glovebox_service::{FleetSettings, KeyHash, Service};
+use glovebox_store::{Client, MasterKeys};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::config::Config;
-use crate::data_dir::{self, DataDir, KeySource, PAUSED, TEMPLATES};
+use crate::data_dir::{DataDir, FILES, KeySource, MEDIA, PAUSED, TEMPLATES};
 use crate::host::advice::Obstacle;
 use crate::host::{Folders, Host};
 use crate::policy::PolicyFile;
 use crate::secrets::Sources;
-use crate::{code, logging, privileges, text, tls, traces, viewer};
+use crate::{code, logging, privileges, storage, text, tls, traces, viewer};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
 const EXIT_PATIENCE: Duration = Duration::from_millis(100);
@@ -39,6 +40,9 @@ struct Provisions {
     policy: Policy,
     sources: Sources,
     tools: Vec<Arc<Tool>>,
+    fleet: Option<FleetSettings>,
+    /// Those that no sandbox may reach.
+    listeners: Vec<SocketAddr>,
 }
 
 pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
@@ -50,7 +54,9 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         keepalive: config.sessions.keepalive_s.seconds(),
         embedders: config.viewer.embed_origins.clone(),
         trace: traces::adopt,
+        forwards: TaskTracker::new(),
     };
+    let forwards = gateway.forwards.clone();
     // The server reads the folder of images after it has become another user.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let data = DataDir::locate(config)?;
@@ -70,14 +76,27 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
 
     // No sandbox inherits it, as the launcher is running already.
     let udp = viewer::bind(&config.viewer, address)?;
+    let (link, fleet) = storage::join(config, &data)?.unzip();
+    let listeners = [&listener]
+        .into_iter()
+        .chain(&link)
+        .map(TcpListener::local_addr)
+        .collect::<Result<_, _>>()?;
     let (key, tools) = (data.admin_key()?, code::tools(config)?);
     let sources = Sources::new(
         config,
         policy_file.as_ref().map(|file| file.folder.clone()),
         &host.trust.roots,
     )?;
-    let provisions =
-        Provisions { admin: key.hash, master: data.master_keys(config)?, policy, sources, tools };
+    let provisions = Provisions {
+        admin: key.hash,
+        master: data.master_keys(config)?,
+        policy,
+        sources,
+        tools,
+        fleet,
+        listeners,
+    };
     let scheme = if gateway.tls.is_some() { "https" } else { "http" };
     let local: Origin = format!("{scheme}://{}", dialable(address)).parse()?;
     data.set_url(&local.to_string())?;
@@ -104,16 +123,20 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
             _ => format!("Sessions run on the {name} backend{caveat}: {why}."),
         };
         let service =
-            start_service(config, &host, backend, &state, (address, udp), provisions).await?;
-        listener.set_nonblocking(true)?;
-        let (listener, stop) =
-            (tokio::net::TcpListener::from_std(listener)?, CancellationToken::new());
-        let serving =
-            tokio::spawn(glovebox_gateway::serve(listener, service.clone(), gateway, stop.clone()));
-        let outcome = wait_for_end(config, &host, &service, || {
-            tracing::info!(%address, "listening");
-            let _ = text::print(format!("\n{choice}\n{banner}"));
-        });
+            start_service(config, &host, backend, &state, udp, provisions).await?;
+        let adopt = |listener: TcpListener| {
+            listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener))
+        };
+        let (listeners, stop) = ((adopt(listener)?, link.map(adopt).transpose()?), CancellationToken::new());
+        let serving = tokio::spawn(glovebox_gateway::serve(listeners, service.clone(), gateway, stop.clone()));
+        let outcome = async {
+            service.open_to_fleet().await.context("joining the fleet")?;
+            let announce = || {
+                tracing::info!(%address, "listening");
+                let _ = text::print(format!("\n{choice}\n{banner}"));
+            };
+            wait_for_end(config, &host, (&service, &forwards), announce).await
+        };
         let outcome = tokio::select! {
             biased;
             Some(never) = async { Some(policy_file.as_ref()?.follow(config, &service).await) } => match never {},
@@ -133,18 +156,38 @@ async fn start_service(
     host: &Host<'_>,
     backend: Arc<dyn Backend>,
     state: &Path,
-    (address, udp): (SocketAddr, Option<UdpSocket>),
-    Provisions { admin, master, policy, sources, tools }: Provisions,
+    udp: Option<UdpSocket>,
+    Provisions { admin, master, policy, sources, tools, fleet, listeners }: Provisions,
 ) -> anyhow::Result<Service> {
     let (network, sessions) = (&config.network, &config.sessions);
     let egress = Egress::new(glovebox_egress::Settings {
         authority: Some(Arc::clone(&host.trust.authority)),
-        own_listeners: vec![address],
+        own_listeners: listeners,
         upstream: network.upstream.clone(),
         upstream_resolves: network.upstream_resolves,
         connect_timeout: network.connect_timeout_s.seconds(),
         max_connections: network.max_connections.count(),
     });
+    let beat = fleet.as_ref().map_or(Duration::ZERO, FleetSettings::beat);
+    let store = storage::open(
+        config,
+        state,
+        Client::Node { connections: config.store.connections.0, beat },
+    )
+    .await?;
+    let (keyring, is_rotated) = storage::unlock(config, state, &store, &master).await?;
+    if is_rotated {
+        tracing::info!("the new master key is in use, and the older ones can be deleted");
+    }
+    let blobs = storage::blobs(config, &store)?;
+    if let Some(blobs) = blobs.clone() {
+        // Sessions run without it, so a node starts during its outage too.
+        tokio::spawn(async move {
+            if let Err(error) = blobs.check().await {
+                tracing::warn!(%error, "store.blobs_url cannot be written to");
+            }
+        });
+    }
     let has_browsers = backend.describe().isolation > Isolation::Process;
     let settings = glovebox_service::Settings {
         max_sessions: sessions.max.count(),
@@ -169,7 +212,7 @@ async fn start_service(
             checkpoint_retention: config.saved.checkpoint_retention_s.seconds(),
         },
         files: glovebox_service::FileSettings {
-            folder: state.join("files"),
+            folder: state.join(FILES),
             quota: u64::from(config.files.quota_mb.0) << 20,
             retention: config.files.retention_s.seconds(),
         },
@@ -178,24 +221,20 @@ async fn start_service(
         code: code::settings(config, host, &backend, tools).await,
         viewer: viewer::settings(&config.viewer, udp)?,
         media: glovebox_service::MediaSettings {
-            folder: state.join("media"),
+            folder: state.join(MEDIA),
             max_bytes: u64::from(config.recordings.max_mb.0) << 20,
             total_bytes: u64::from(config.recordings.total_mb.0) << 20,
             retention: config.recordings.retention_s.seconds(),
         },
         default_browser: host.default_browser(&*backend),
         browsers: host.browser_settings(&*backend),
+        blobs,
+        fleet,
     };
-    let store = data_dir::open_store(state).await?;
-    let (keyring, is_rotated) =
-        store.unlock(&master).await.map_err(|error| anyhow!("the database: {error}"))?;
-    if is_rotated {
-        tracing::info!("the new master key is in use, and the older ones can be deleted");
-    }
-
     let service = Service::start(settings, backend, egress, (store, keyring), admin).await;
     let service = service.map_err(|error| match &error {
         glovebox_service::Error::Internal(cause) => anyhow!("{cause}"),
+        glovebox_service::Error::DatabaseUnavailable => anyhow!("{error}"),
         _ => anyhow!("{}", Obstacle::of_browser(&error)),
     })?;
     if has_browsers {
@@ -212,7 +251,7 @@ async fn start_service(
 async fn wait_for_end(
     config: &Config,
     host: &Host<'_>,
-    service: &Service,
+    (service, forwards): (&Service, &TaskTracker),
     announce: impl FnOnce(),
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
@@ -221,14 +260,20 @@ async fn wait_for_end(
     let drain = async {
         terminate.recv().await;
         tracing::info!(drain_s = config.sessions.drain_s.0, "draining");
+        let drained = async {
+            service.drain().await;
+            forwards.close();
+            forwards.wait().await;
+        };
         tokio::select! {
-            _ = tokio::time::timeout(config.sessions.drain_s.seconds(), service.drain()) => {}
+            _ = tokio::time::timeout(config.sessions.drain_s.seconds(), drained) => {}
             _ = terminate.recv() => {}
         }
     };
     tokio::select! {
         () = drain => {}
         _ = interrupt.recv() => {}
+        () = async { service.lost().await; service.settle().await } => bail!("this node has lost its lease; start it again"),
         () = host.launcher.died() => bail!("the launcher died, and every sandbox with it"),
     }
     tracing::info!("stopping");

@@ -23,8 +23,16 @@ impl Admission {
         Self { max, places: Arc::new(Semaphore::new(max)), queue: Semaphore::new(queue), wait }
     }
 
+    pub fn used(&self) -> usize {
+        self.max - self.places.available_permits()
+    }
+
+    pub fn admit_at_once(&self) -> Result<Place, Error> {
+        Arc::clone(&self.places).try_acquire_owned().map_err(|_| Error::OverCapacity(self.max))
+    }
+
     pub async fn admit(&self) -> Result<Place, Error> {
-        if let Ok(place) = Arc::clone(&self.places).try_acquire_owned() {
+        if let Ok(place) = self.admit_at_once() {
             return Ok(place);
         }
         let _queued = self.queue.try_acquire().map_err(|_| Error::OverCapacity(self.max))?;

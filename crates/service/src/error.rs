@@ -36,6 +36,17 @@ pub enum Error {
     /// The audit log cannot be written.
     #[error("the audit log cannot be written, so no work is taken; the server's log says why")]
     AuditUnavailable,
+    /// PostgreSQL is out of this node's reach.
+    #[error("this node cannot reach the database; try again")]
+    DatabaseUnavailable,
+    /// The same of blob storage.
+    #[error("blob storage has failed; try again later. The server's log says why")]
+    BlobsUnavailable,
+    /// The node that has what was asked for is out of reach.
+    #[error(
+        "the node that has it does not answer, so the request may or may not have been carried out; try again"
+    )]
+    NodeUnavailable,
     /// The record is not enough to do it again.
     #[error("it cannot be replayed: {0}")]
     NotReplayable(String),
@@ -177,6 +188,9 @@ impl Error {
             Self::Forbidden | Self::Refused { .. } => "forbidden",
             Self::RateLimited(_) => "rate_limited",
             Self::AuditUnavailable => "audit_unavailable",
+            Self::DatabaseUnavailable => "database_unavailable",
+            Self::BlobsUnavailable => "storage_unavailable",
+            Self::NodeUnavailable => "node_unavailable",
             Self::NotReplayable(_) => "not_replayable",
             Self::LinkExpired => "link_expired",
             Self::NoControl(_) => "no_control",
@@ -242,6 +256,19 @@ impl Error {
         }
     }
 
+    /// Whether it refuses new work for a reason that another node may not have.
+    pub fn is_particular(&self) -> bool {
+        matches!(
+            self,
+            Self::OverCapacity(_)
+                | Self::Draining
+                | Self::IsolationUnavailable { .. }
+                | Self::NoBrowsers
+                | Self::BrowserUnavailable(_)
+                | Self::LanguageUnavailable(_)
+        )
+    }
+
     pub(crate) fn internal(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Internal(cause.into())
     }
@@ -249,6 +276,13 @@ impl Error {
 
 impl From<glovebox_store::Error> for Error {
     fn from(error: glovebox_store::Error) -> Self {
-        Self::internal(error)
+        use glovebox_store::Error::{Blobs, Fenced, Unavailable};
+        let (known, cause) = match error {
+            Unavailable(_) | Fenced => (Self::DatabaseUnavailable, error),
+            Blobs(_) => (Self::BlobsUnavailable, error),
+            other => return Self::internal(other),
+        };
+        tracing::warn!(%cause, "the store has failed");
+        known
     }
 }

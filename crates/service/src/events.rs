@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use glovebox_browser::Deed;
-use glovebox_store::{NewEvent, Store};
+use glovebox_store::{NewEnd, NewEvent, Store};
 use jiff::Timestamp;
 use serde_json::{Map, json};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -27,36 +28,26 @@ const REMEMBERED_DENIALS: usize = 5;
 /// The most events in one transaction.
 const BATCH: usize = 256;
 
+const RETRY: Duration = Duration::from_millis(500);
+
 enum Entry {
     Event(NewEvent),
-    /// Dropped once everything before it is stored.
+    End(NewEnd),
+    /// Dropped once everything before it is stored, or has to wait for the database.
     Barrier(#[expect(dead_code, reason = "dropping it is the signal")] oneshot::Sender<()>),
 }
 
 /// The way to the one task that writes events.
 ///
 /// Its queue is bounded by [`MAX_EVENTS`] for each session, because a session keeps its place
-/// until its events are stored.
+/// until its events are stored, and while they cannot be no session starts.
 #[derive(Clone)]
 pub struct EventWriter(mpsc::UnboundedSender<Entry>);
 
 impl EventWriter {
     pub fn start(store: Store) -> Self {
-        let (sender, mut entries) = mpsc::unbounded_channel();
-        tokio::spawn(async move {
-            let mut batch = Vec::new();
-            while entries.recv_many(&mut batch, BATCH).await > 0 {
-                let is_event = |entry: &mut Entry| matches!(entry, Entry::Event(_));
-                let events: Vec<_> =
-                    batch.extract_if(.., is_event).filter_map(Entry::event).collect();
-                if !events.is_empty()
-                    && let Err(error) = store.append_events(&events).await
-                {
-                    tracing::error!(%error, lost = events.len(), "events could not be stored");
-                }
-                batch.clear();
-            }
-        });
+        let (sender, entries) = mpsc::unbounded_channel();
+        tokio::spawn(keep_writing(store, entries));
         Self(sender)
     }
 
@@ -68,6 +59,11 @@ impl EventWriter {
         }));
     }
 
+    /// It is stored with the events before it, so whoever sees it sees them all.
+    pub fn end(&self, end: NewEnd) {
+        let _ = self.0.send(Entry::End(end));
+    }
+
     /// Waits until everything written so far can be read.
     pub async fn flush(&self) {
         let (barrier, passed) = oneshot::channel();
@@ -76,12 +72,35 @@ impl EventWriter {
     }
 }
 
-impl Entry {
-    fn event(self) -> Option<NewEvent> {
-        match self {
-            Self::Event(event) => Some(event),
-            Self::Barrier(_) => None,
+async fn keep_writing(store: Store, mut entries: mpsc::UnboundedReceiver<Entry>) {
+    let (mut batch, mut events, mut ends, mut barriers) = (vec![], vec![], vec![], vec![]);
+    while entries.recv_many(&mut batch, BATCH).await > 0 {
+        loop {
+            for entry in batch.drain(..) {
+                match entry {
+                    Entry::Event(event) => events.push(event),
+                    Entry::End(end) => ends.push(end),
+                    barrier => barriers.push(barrier),
+                }
+            }
+            let lost = events.len();
+            let outcome = if lost + ends.len() == 0 {
+                Ok(())
+            } else {
+                store.append_events(&events, &ends).await
+            };
+            barriers.clear();
+            match outcome {
+                Err(glovebox_store::Error::Unavailable(_)) => tokio::time::sleep(RETRY).await,
+                // Another node has ended its sessions.
+                Ok(()) | Err(glovebox_store::Error::Fenced) => break,
+                Err(error) => break tracing::error!(%error, lost, "events could not be stored"),
+            }
+            let waiting = std::iter::from_fn(|| entries.try_recv().ok());
+            batch.extend(waiting.filter(|entry| !matches!(entry, Entry::Barrier(_))));
         }
+        events.clear();
+        ends.clear();
     }
 }
 
@@ -269,8 +288,9 @@ mod tests {
         for _ in 0..MAX_EVENTS + 5 {
             journal.record(&Happening::ClientConnected { request_id: String::new() });
         }
-        let stored: Vec<_> = std::iter::from_fn(|| entries.try_recv().ok()?.event()).collect();
+        let stored: Vec<_> = std::iter::from_fn(|| entries.try_recv().ok()).collect();
         assert_eq!(stored.len(), MAX_EVENTS + 1);
-        assert!(stored[MAX_EVENTS].body.contains("events_truncated"));
+        let is_cut = |event: &NewEvent| event.body.contains("events_truncated");
+        assert!(matches!(&stored[MAX_EVENTS], Entry::Event(event) if is_cut(event)));
     }
 }

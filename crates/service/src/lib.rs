@@ -2,6 +2,7 @@
 
 mod access;
 mod admission;
+mod archive;
 mod audit;
 mod browsers;
 mod code;
@@ -9,6 +10,7 @@ mod connection;
 mod error;
 mod events;
 mod files;
+mod fleet;
 mod metrics;
 pub mod model;
 mod pausing;
@@ -25,13 +27,16 @@ mod viewing;
 
 pub use access::{
     AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, RequestId, new_key,
+    session_of_token,
 };
+pub use archive::{Content, Recording};
 pub use audit::AuditSettings;
 pub use browsers::probe;
 pub use code::{CodeSettings, Progress, RunHandle};
 pub use connection::{Connection, Disconnect, Tabs};
 pub use error::Error;
 pub use files::{FilePath, FileSettings};
+pub use fleet::{ERRANDS, Errand, FleetSettings, Peer};
 pub use saved::SavedSettings;
 pub use secrets::{SecretReader, SecretSettings};
 pub use service::{Folder, Service, Steps};

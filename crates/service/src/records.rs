@@ -1,12 +1,12 @@
 //! Reads and writes the stored form of sessions and events.
 
-use glovebox_store::{EventRow, SessionRow, Store};
+use glovebox_store::{EventRow, NewEnd, SessionRow, Store};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use crate::events::EventWriter;
 use crate::model::security::KeyScope;
-use crate::model::{Event, EventQuery, Happening, Page, Session, SessionQuery, State};
+use crate::model::{Afar, Event, EventQuery, Happening, Page, Session, SessionQuery, State};
 use crate::session::End;
 use crate::{AuthorizedSession, Error, KeyHolder, plan};
 
@@ -31,14 +31,18 @@ impl Records {
         Ok(self.store.insert_session(tenant, &session.id, created_at, &facts).await?)
     }
 
-    /// Stores the last event first, so that whoever sees the session ended sees all its events.
-    pub async fn end(&self, id: &str, end: &End) -> Result<(), Error> {
+    /// While the database is out of reach, this returns and the end is stored later.
+    pub async fn end(&self, id: &str, end: &End) {
         let (detail, request_id) = (end.detail.clone(), end.request_id.to_string());
         self.events
             .write(id, &Happening::SessionEnded { end_reason: end.reason, detail, request_id });
+        self.events.end(NewEnd {
+            session_id: id.into(),
+            ended_at: Timestamp::now().as_millisecond(),
+            reason: end.reason.to_string(),
+            detail: end.detail.clone(),
+        });
         self.events.flush().await;
-        let now = Timestamp::now().as_millisecond();
-        Ok(self.store.end_session(id, now, &end.reason.to_string(), &end.detail).await?)
     }
 
     pub async fn session(&self, session: &AuthorizedSession) -> Result<Session, Error> {
@@ -118,6 +122,7 @@ fn to_session(row: SessionRow) -> Result<Session, Error> {
         ended_at: row.ended_at.map(time).transpose()?,
         end_reason: reason.transpose().map_err(Error::internal)?,
         end_detail: row.end_detail,
+        afar: Afar { viewer_token: None, has_recording: row.has_recording },
     })
 }
 

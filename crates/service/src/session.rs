@@ -19,6 +19,7 @@ use tokio::sync::{OnceCell, Semaphore, SetOnce, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
 
+use crate::RequestId;
 use crate::access::Tenant;
 use crate::audit::Meter;
 use crate::browsers::{Running, autopsy};
@@ -29,7 +30,6 @@ use crate::model::{EndReason, Facts};
 use crate::pausing::Switch;
 use crate::secrets::Wallet;
 use crate::viewing::{Control, Links, Show};
-use crate::{Error, RequestId};
 
 /// The most CDP connections to one session.
 pub const MAX_CLIENTS: usize = 64;
@@ -103,9 +103,9 @@ pub struct Lasting {
 /// A browser that is ready to take the place of a session's.
 pub struct Successor {
     pub browser: Running,
-    /// Whose files the session gets.
-    pub checkpoint: String,
-    pub installed: oneshot::Sender<Result<Arc<Live>, Error>>,
+    /// The files that the session gets.
+    pub files: crate::files::Staging,
+    pub installed: oneshot::Sender<Arc<Live>>,
 }
 
 /// What others hold of a running session, and of its present browser.

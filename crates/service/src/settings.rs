@@ -52,6 +52,10 @@ pub struct Settings {
     pub default_browser: Browser,
     /// How browsers are started.
     pub browsers: BrowserSettings,
+    /// Where files go that outlast their sessions, if not only to this host's disk.
+    pub blobs: Option<glovebox_store::blobs::Blobs>,
+    /// Makes it a node of a fleet.
+    pub fleet: Option<crate::FleetSettings>,
 }
 
 /// How browsers are started.

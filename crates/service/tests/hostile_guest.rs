@@ -200,6 +200,8 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
         saved: glovebox_service::SavedSettings { total_bytes: 0, checkpoint_retention: minute },
         cellar: glovebox_sandbox::vm::Cellar { folder: "/nonexistent".into(), total_bytes: 0 },
         extensions: Default::default(),
+        blobs: None,
+        fleet: None,
         code: glovebox_service::CodeSettings::default(),
         default_browser: Browser::Headless,
         browsers: BrowserSettings {

@@ -1,4 +1,5 @@
 SELECT
     key_sha256,
     description
-FROM api_keys;
+FROM api_keys
+WHERE $1 IS NULL OR tenant = $1;

@@ -1,4 +1,6 @@
-SELECT DISTINCT
+SELECT
     tenant,
-    node
-FROM audit;
+    node,
+    max(id) AS last_id
+FROM audit
+GROUP BY tenant, node;

@@ -1,2 +1,2 @@
 SELECT min(seq) FROM audit
-WHERE tenant = ?1 AND node = ?2;
+WHERE tenant = $1 AND node = $2;

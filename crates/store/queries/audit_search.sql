@@ -2,6 +2,7 @@
 SELECT
     audit.id,
     audit.tenant,
+    audit.node,
     audit.hash,
     audit.record,
     payloads.id IS NOT NULL AS has_payload

@@ -2,4 +2,4 @@ SELECT
     session_id,
     sealed
 FROM checkpoints
-WHERE tenant = ?1 AND id = ?2;
+WHERE tenant = $1 AND id = $2;

@@ -5,5 +5,5 @@ SELECT
     created_at,
     bytes
 FROM checkpoints
-WHERE tenant = ?1 AND session_id = coalesce(?2, session_id)
+WHERE tenant = $1 AND session_id = coalesce($2, session_id)
 ORDER BY created_at DESC;

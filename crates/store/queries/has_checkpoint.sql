@@ -1,2 +1,2 @@
-SELECT 1 FROM checkpoints
-WHERE id = ?1;
+SELECT id FROM checkpoints
+WHERE id = $1;

@@ -1,2 +1,3 @@
 INSERT INTO audit (record)
-VALUES (?1);
+VALUES ($1)
+RETURNING id;

@@ -3,7 +3,7 @@ SELECT
     id,
     tenant,
     node,
-    ?2 AS happened_at,
-    ?3 AS body
+    $2 AS happened_at,
+    $3 AS body
 FROM sessions
-WHERE id = ?1;
+WHERE id = $1;

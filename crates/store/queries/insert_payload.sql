@@ -1,2 +1,2 @@
 INSERT INTO payloads (id, sealed)
-VALUES (?1, ?2);
+VALUES ($1, $2);

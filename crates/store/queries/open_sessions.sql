@@ -2,4 +2,4 @@ SELECT
     id,
     tenant
 FROM sessions
-WHERE ended_at IS NULL;
+WHERE ended_at IS NULL AND ($1 IS NULL OR node = $1);

@@ -1,3 +1,3 @@
 UPDATE sessions
-SET is_paused = ?2
-WHERE id = ?1;
+SET is_paused = $2
+WHERE id = $1;

@@ -1,2 +1,2 @@
 SELECT sealed FROM payloads
-WHERE id = ?1;
+WHERE id = $1;

@@ -5,5 +5,5 @@ SELECT
     session_id,
     bytes
 FROM profiles
-WHERE tenant = ?1 AND profile_name = ?2
+WHERE tenant = $1 AND profile_name = $2
 ORDER BY revision DESC;

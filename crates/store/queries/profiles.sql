@@ -1,11 +1,18 @@
--- SQLite takes the other columns from the row that has the maximum.
 SELECT
     profile_name,
     saved_at,
     session_id,
     bytes,
-    max(revision) AS revision
+    revision
 FROM profiles
-WHERE tenant = ?1
-GROUP BY profile_name
+WHERE
+    tenant = $1
+    AND (profile_name, revision) IN (
+        SELECT
+            profile_name,
+            max(revision) AS latest
+        FROM profiles
+        WHERE tenant = $1
+        GROUP BY profile_name
+    )
 ORDER BY profile_name;

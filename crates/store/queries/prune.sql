@@ -1,6 +1,6 @@
 DELETE FROM sessions
 WHERE seq IN (
     SELECT seq FROM sessions
-    WHERE ended_at < ?1
+    WHERE ended_at < $1
     LIMIT 100
 );

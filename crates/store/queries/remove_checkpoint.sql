@@ -1,2 +1,2 @@
 DELETE FROM checkpoints
-WHERE tenant = ?1 AND id = ?2;
+WHERE tenant = $1 AND id = $2;

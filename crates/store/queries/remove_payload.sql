@@ -1,2 +1,2 @@
 DELETE FROM payloads
-WHERE id = ?1;
+WHERE id = $1;

@@ -1,2 +1,2 @@
 DELETE FROM secrets
-WHERE tenant = ?1 AND secret_name = ?2;
+WHERE tenant = $1 AND secret_name = $2;

@@ -1,2 +1,2 @@
 DELETE FROM sleepers
-WHERE id = ?1;
+WHERE id = $1;

@@ -1,2 +1,2 @@
 DELETE FROM tools
-WHERE tenant = ?1 AND tool_name = ?2;
+WHERE tenant = $1 AND tool_name = $2;

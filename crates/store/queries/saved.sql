@@ -1,12 +1,12 @@
 WITH sizes AS (
     SELECT bytes FROM profiles
-    WHERE tenant = ?1
+    WHERE tenant = $1
     UNION ALL
     SELECT bytes FROM checkpoints
-    WHERE tenant = ?1
+    WHERE tenant = $1
 )
 
 SELECT
     count(*) AS entries,
-    coalesce(sum(bytes), 0) AS bytes
+    cast(coalesce(sum(bytes), 0) AS BIGINT) AS bytes
 FROM sizes;

@@ -3,4 +3,5 @@ SELECT
     secret_name,
     binding,
     sealed
-FROM secrets;
+FROM secrets
+WHERE $1 IS NULL OR tenant = $1;

@@ -6,6 +6,10 @@ SELECT
     is_paused,
     ended_at,
     end_reason,
-    end_detail
+    end_detail,
+    EXISTS(
+        SELECT blobs.object_key FROM blobs
+        WHERE blobs.owner_id = sessions.id AND blobs.kind = 'recording'
+    ) AS has_recording
 FROM sessions
-WHERE tenant = ?1 AND id = ?2;
+WHERE tenant = $1 AND id = $2;

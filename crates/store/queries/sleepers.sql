@@ -2,4 +2,5 @@ SELECT
     id,
     tenant,
     sealed
-FROM sleepers;
+FROM sleepers
+WHERE $1 IS NULL OR node = $1;

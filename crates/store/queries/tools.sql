@@ -1,4 +1,5 @@
 SELECT
     tenant,
     declaration
-FROM tools;
+FROM tools
+WHERE $1 IS NULL OR tenant = $1;

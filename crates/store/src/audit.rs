@@ -1,12 +1,17 @@
 //! The audit log's records and their encrypted payloads.
 
-use serde_json::Value;
-use sqlx::{FromRow, QueryBuilder, Sqlite, query, query_as, query_scalar};
+use std::collections::HashMap;
 
+use serde_json::Value;
+use sqlx::FromRow;
+
+use crate::sql::{Sql, sql};
 use crate::{Error, Keyring, Store, chain};
 
 /// How many payloads are deleted in one transaction, so that new records are not kept waiting.
 const BATCH: usize = 100;
+
+const EXPORT_BATCH: u32 = 1000;
 
 /// A record to store.
 pub struct NewRecord {
@@ -25,6 +30,8 @@ pub struct RecordRow {
     pub id: i64,
     /// Whose it is.
     pub tenant: String,
+    /// The node of its chain.
+    pub node: String,
     /// Its hash.
     pub hash: String,
     /// Its JSON.
@@ -71,28 +78,55 @@ impl Search {
         self.keys().iter().any(|(_, value)| value.is_some())
     }
 
-    fn query(&self, past: Option<i64>, limit: u32) -> QueryBuilder<Sqlite> {
+    fn query(&self, past: Option<i64>, limit: u32, is_sqlite: bool) -> Sql<'_> {
         let (beyond, start, order) = match self.is_oldest_first {
-            true => (" WHERE audit.id > ", 0, " ORDER BY audit.id LIMIT "),
-            false => (" WHERE audit.id < ", i64::MAX, " ORDER BY audit.id DESC LIMIT "),
+            true => (">", 0, "ASC"),
+            false => ("<", i64::MAX, "DESC"),
         };
-        let mut select = QueryBuilder::new(include_str!("../queries/audit_search.sql"));
-        select.push(beyond).push_bind(past.unwrap_or(start));
+        let Sql { text, mut values } = sql!("audit_search", past.unwrap_or(start), limit);
+        let mut text = format!("{text} WHERE audit.id {beyond} $1");
+        // A plus keeps SQLite from taking that column's index over a better one.
+        let is_marked = is_sqlite && self.is_narrow();
         let others = [
-            // A plus keeps the planner from taking that column's index over a better one.
-            (if self.is_narrow() { "+tenant = " } else { "tenant = " }, &self.tenant),
-            (if self.is_narrow() { "+kind = " } else { "kind = " }, &self.kind),
+            (if is_marked { "+tenant = " } else { "tenant = " }, &self.tenant),
+            (if is_marked { "+kind = " } else { "kind = " }, &self.kind),
             ("actor = ", &self.actor),
             ("happened_at >= ", &self.since),
             ("happened_at < ", &self.until),
         ];
         for (test, value) in self.keys().into_iter().chain(others) {
             if let Some(value) = value {
-                select.push(" AND ").push(test).push_bind(value);
+                values.push(value.into());
+                text += &format!(" AND {test}${}", values.len());
             }
         }
-        select.push(order).push_bind(limit);
-        select
+        Sql { text: format!("{text} ORDER BY audit.id {order} LIMIT $2").into(), values }
+    }
+}
+
+/// A reading of the log that leaves no gap in a chain.
+pub struct Export {
+    store: Store,
+    search: Search,
+    past: Option<i64>,
+    /// Where each chain ended at the start. Nodes commit out of the order of ids, so a batch can
+    /// pass over a newer record.
+    ends: Option<HashMap<(String, String), i64>>,
+}
+
+impl Export {
+    /// The next records, or `None` after the last.
+    pub async fn next(&mut self) -> Result<Option<Vec<RecordRow>>, Error> {
+        let mut rows = self.store.records(&self.search, self.past, EXPORT_BATCH).await?;
+        let Some(last) = rows.last() else { return Ok(None) };
+        self.past = Some(last.id);
+        if let Some(ends) = &self.ends {
+            if ends.values().all(|&end| end < rows[0].id) {
+                return Ok(None);
+            }
+            rows.retain(|row| ends.get(&(row.tenant.clone(), row.node.clone())) >= Some(&row.id));
+        }
+        Ok(Some(rows))
     }
 }
 
@@ -114,25 +148,27 @@ impl Store {
         keyring: &Keyring,
         records: &[&NewRecord],
     ) -> Result<Vec<String>, Error> {
-        let mut transaction = self.writer.begin_with("BEGIN IMMEDIATE").await?;
-        let mut hashes = Vec::new();
+        // A process that has lost this node's name may still be adding what it has held back.
+        let mut transaction = self.writer.begin(Some(&["audit", &self.node])).await?;
+        let (mut hashes, mut heads) = (Vec::new(), HashMap::new());
         for NewRecord { tenant, fields, payload } in records {
-            let head = query_as(include_str!("../queries/audit_head.sql"));
-            let head = head.bind(tenant).bind(&self.node).fetch_optional(&mut *transaction).await?;
-            let mut record = fields.clone();
+            let head: Option<(i64, String)> = match heads.remove(tenant) {
+                None => transaction.first(sql!("audit_head", tenant, &self.node)).await?,
+                known => known,
+            };
+            let (mut record, seq) = (fields.clone(), head.as_ref().map_or(1, |(last, _)| last + 1));
             (record["tenant"], record["node"]) =
                 (tenant.as_str().into(), self.node.as_str().into());
             let (json, hash) = chain::link(record, head);
-            let insert = query(include_str!("../queries/insert_audit.sql")).bind(json);
-            let id = insert.execute(&mut *transaction).await?.last_insert_rowid();
-            if let Some(payload) = payload {
-                let insert = query(include_str!("../queries/insert_payload.sql")).bind(id);
+            let inserted: Option<(i64,)> = transaction.first(sql!("insert_audit", &json)).await?;
+            if let (Some(payload), Some((id,))) = (payload, inserted) {
                 let sealed = keyring.seal(hash.as_bytes(), payload)?;
-                insert.bind(sealed).execute(&mut *transaction).await?;
+                transaction.run(sql!("insert_payload", id, &sealed)).await?;
             }
+            heads.insert(tenant, (seq, hash.clone()));
             hashes.push(hash);
         }
-        Ok(transaction.commit().await.map(|()| hashes)?)
+        transaction.commit().await.map(|()| hashes)
     }
 
     /// The records that match, from beyond the one with the id `past`.
@@ -142,7 +178,7 @@ impl Store {
         past: Option<i64>,
         limit: u32,
     ) -> Result<Vec<RecordRow>, Error> {
-        Ok(search.query(past, limit).build_query_as().fetch_all(&self.searchers).await?)
+        self.searchers.all(search.query(past, limit, self.lease.is_none())).await
     }
 
     /// The payload of a record, if it has one.
@@ -151,33 +187,49 @@ impl Store {
         keyring: &Keyring,
         RecordRow { id, hash, .. }: &RecordRow,
     ) -> Result<Option<Vec<u8>>, Error> {
-        let select = query_scalar::<_, Vec<u8>>(include_str!("../queries/payload.sql"));
-        let sealed = select.bind(id).fetch_optional(&self.searchers).await?;
-        sealed.map(|sealed| Ok(keyring.open(hash.as_bytes(), &sealed)?.to_vec())).transpose()
+        let sealed: Option<(Vec<u8>,)> = self.searchers.first(sql!("payload", *id)).await?;
+        sealed.map(|(sealed,)| Ok(keyring.open(hash.as_bytes(), &sealed)?.to_vec())).transpose()
     }
 
     /// Overwrites the payloads of the records with these ids.
     pub async fn erase_payloads(&self, ids: &[i64]) -> Result<(), Error> {
         for batch in ids.chunks(BATCH) {
-            let mut transaction = self.writer.begin().await?;
-            for id in batch {
-                let remove = query(include_str!("../queries/remove_payload.sql"));
-                remove.bind(id).execute(&mut *transaction).await?;
+            let mut transaction = self.writer.begin(None).await?;
+            for &id in batch {
+                transaction.run(sql!("remove_payload", id)).await?;
             }
             transaction.commit().await?;
         }
         self.wipe().await
     }
 
-    /// The tenant and the node of each chain.
-    pub async fn chains(&self) -> Result<Vec<(String, String)>, Error> {
-        Ok(query_as(include_str!("../queries/audit_chains.sql")).fetch_all(&self.searchers).await?)
+    /// The tenant and the node of each chain, and the id of its last record.
+    pub async fn chains(&self) -> Result<Vec<(String, String, i64)>, Error> {
+        let select =
+            if self.lease.is_some() { sql!("postgres/audit_chains") } else { sql!("audit_chains") };
+        self.searchers.all(select).await
+    }
+
+    /// Begins to read all the records that match, oldest first.
+    pub async fn export(&self, search: Search) -> Result<Export, Error> {
+        let ends = match self.lease {
+            Some(_) => Some(self.chains().await?),
+            None => None,
+        };
+        let ends = ends
+            .map(|all| all.into_iter().map(|(tenant, node, id)| ((tenant, node), id)).collect());
+        Ok(Export {
+            store: self.clone(),
+            search: Search { is_oldest_first: true, ..search },
+            past: None,
+            ends,
+        })
     }
 
     /// The ids of a tenant's payloads that are older than its newest `bytes`.
     pub async fn payloads_beyond(&self, tenant: &str, bytes: i64) -> Result<Vec<i64>, Error> {
-        let select = query_scalar(include_str!("../queries/payloads_beyond.sql"));
-        Ok(select.bind(tenant).bind(bytes).fetch_all(&self.searchers).await?)
+        let rows: Vec<(i64,)> = self.searchers.all(sql!("payloads_beyond", tenant, bytes)).await?;
+        Ok(rows.into_iter().map(|(id,)| id).collect())
     }
 
     /// The start of a chain that is from before `time`. Its head is kept, for the next to follow.
@@ -186,24 +238,22 @@ impl Store {
         (tenant, node): (String, String),
         time: &str,
     ) -> Result<Option<Expired>, Error> {
-        let place = |sql| query_scalar::<_, i64>(sql).bind(&tenant).bind(&node);
-        let first = place(include_str!("../queries/audit_first.sql"));
-        let first = first.fetch_one(&self.searchers).await?;
-        let kept = place(include_str!("../queries/audit_first_kept.sql")).bind(time);
-        let kept = match kept.fetch_optional(&self.searchers).await? {
-            Some(kept) => kept,
-            None => {
-                place(include_str!("../queries/audit_head.sql")).fetch_one(&self.searchers).await?
-            }
+        let first = self.place(sql!("audit_first", &tenant, &node)).await?;
+        let kept = match self.place(sql!("audit_first_kept", &tenant, &node, time)).await? {
+            None => self.place(sql!("audit_head", &tenant, &node)).await?,
+            kept => kept,
         };
-        Ok((kept > first).then_some(Expired { tenant, node, through: kept - 1 }))
+        Ok(kept.filter(|_| kept > first).map(|kept| Expired { tenant, node, through: kept - 1 }))
     }
 
     /// Deletes what has expired, oldest first.
     pub async fn prune_records(&self, expired: &Expired) -> Result<(), Error> {
         let Expired { tenant, node, through } = expired;
-        let batch = || query(include_str!("../queries/prune_audit.sql")).bind(tenant).bind(node);
-        while batch().bind(through).execute(&self.writer).await?.rows_affected() > 0 {}
+        while self.writer.run(sql!("prune_audit", tenant, node, *through)).await? > 0 {}
         Ok(())
+    }
+
+    async fn place(&self, select: Sql<'_>) -> Result<Option<i64>, Error> {
+        self.searchers.first::<(Option<i64>,)>(select).await.map(|row| row?.0)
     }
 }

@@ -6,9 +6,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use sqlx::{query, query_as};
+use aws_lc_rs::hmac;
 use zeroize::Zeroizing;
 
+use crate::fleet::NodeRow;
+use crate::sql::sql;
 use crate::{Error, Store};
 
 const KEY_BYTES: usize = 32;
@@ -55,6 +57,13 @@ impl Keyring {
         key.and_then(|key| key.open(context, rest)).ok_or(Error::Damaged)
     }
 
+    /// A key for `purpose`, the same on every node, which changes with the master key.
+    pub fn derive(&self, purpose: &str) -> Result<Zeroizing<[u8; KEY_BYTES]>, Error> {
+        let (_, Key(_, root)) = self.0.last_key_value().ok_or(Error::WrongKey)?;
+        let derived = hmac::sign(root, purpose.as_bytes()).as_ref().try_into();
+        derived.map(Zeroizing::new).map_err(|_| Error::Damaged)
+    }
+
     pub(crate) fn is_current(&self, sealed: &[u8]) -> bool {
         self.0.last_key_value().is_some_and(|(id, _)| sealed.starts_with(&id.to_be_bytes()))
     }
@@ -64,21 +73,29 @@ impl Store {
     /// Decrypts the data keys. Under a new master key they are all encrypted again, a new one is
     /// added, and the secrets move to that; the second value says whether that has happened.
     pub async fn unlock(&self, MasterKeys(masters): &MasterKeys) -> Result<(Keyring, bool), Error> {
-        let mut transaction = self.writer.begin().await?;
-        let select = query_as::<_, (u32, Vec<u8>)>(include_str!("../queries/data_keys.sql"));
+        let mut transaction = self.writer.begin(Some(&["data keys"])).await?;
         let (mut plain, mut is_rotated) = (BTreeMap::new(), false);
-        for (id, sealed) in select.fetch_all(&mut *transaction).await? {
+        for (id, sealed) in transaction.all::<(i64, Vec<u8>)>(sql!("data_keys")).await? {
             let open = |(age, master): (usize, &Key)| Some((age, master.open(DATA_KEY, &sealed)?));
             let (age, key) = masters.iter().enumerate().find_map(open).ok_or(Error::WrongKey)?;
             is_rotated |= age > 0;
-            plain.insert(id, key);
+            plain.insert(u32::try_from(id).map_err(|_| Error::Damaged)?, key);
+        }
+        if is_rotated && self.lease.is_some() {
+            // They would not have the new data key.
+            let nodes: Vec<NodeRow> = transaction.all(sql!("postgres/nodes")).await?;
+            if let Some(NodeRow { node, .. }) = nodes.iter().find(|row| !row.is_late) {
+                let advice = "stop every node to change the master key";
+                return Err(Error::Refused(format!("the node {node} is running; {advice}")));
+            }
         }
         if is_rotated || plain.is_empty() {
             let id = plain.last_key_value().map_or(1, |(last, _)| last + 1);
             plain.insert(id, random::<KEY_BYTES>().to_vec().into());
             for (id, key) in &plain {
-                let put = query(include_str!("../queries/put_data_key.sql")).bind(id);
-                put.bind(masters[0].seal(DATA_KEY, key)?).execute(&mut *transaction).await?;
+                transaction
+                    .run(sql!("put_data_key", *id, &masters[0].seal(DATA_KEY, key)?))
+                    .await?;
             }
         }
         transaction.commit().await?;
@@ -93,12 +110,14 @@ impl Store {
     }
 }
 
-/// AES-GCM-SIV, which bears any number of random nonces.
-struct Key(LessSafeKey);
+/// AES-GCM-SIV, which bears any number of random nonces, and the root of derived keys.
+struct Key(LessSafeKey, hmac::Key);
 
 impl Key {
     fn new(bytes: &[u8]) -> Option<Self> {
-        UnboundKey::new(&AES_256_GCM_SIV, bytes).ok().map(LessSafeKey::new).map(Self)
+        let cipher = LessSafeKey::new(UnboundKey::new(&AES_256_GCM_SIV, bytes).ok()?);
+        let root = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, b"derived keys"), bytes);
+        Some(Self(cipher, hmac::Key::new(hmac::HMAC_SHA256, root.as_ref())))
     }
 
     fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>, Error> {
@@ -118,7 +137,7 @@ impl Key {
     }
 }
 
-fn random<const N: usize>() -> Zeroizing<[u8; N]> {
+pub(crate) fn random<const N: usize>() -> Zeroizing<[u8; N]> {
     let mut bytes = Zeroizing::new([0; N]);
     getrandom::fill(&mut *bytes).expect("Linux always has random bytes");
     bytes

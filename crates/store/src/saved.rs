@@ -1,7 +1,8 @@
 //! Profiles and checkpoints, whose content is encrypted.
 
-use sqlx::{FromRow, query, query_as};
+use sqlx::FromRow;
 
+use crate::sql::sql;
 use crate::{Error, Keyring, Store};
 
 /// How many versions of a profile are kept.
@@ -14,7 +15,7 @@ pub struct ProfileRow {
     #[sqlx(rename = "profile_name")]
     pub name: String,
     /// Counted from 1.
-    #[sqlx(rename = "revision")]
+    #[sqlx(rename = "revision", try_from = "i64")]
     pub version: u32,
     /// When it was saved.
     pub saved_at: i64,
@@ -53,18 +54,12 @@ fn of_checkpoint(tenant: &str, id: &str, session: &str) -> Vec<u8> {
 impl Store {
     /// How many versions of profiles and checkpoints a tenant has, and their size.
     pub async fn saved(&self, tenant: &str) -> Result<(i64, i64), Error> {
-        Ok(query_as(include_str!("../queries/saved.sql"))
-            .bind(tenant)
-            .fetch_one(&self.readers)
-            .await?)
+        Ok(self.readers.first(sql!("saved", tenant)).await?.unwrap_or_default())
     }
 
     /// The latest version of each of a tenant's profiles, by name.
     pub async fn profiles(&self, tenant: &str) -> Result<Vec<ProfileRow>, Error> {
-        Ok(query_as(include_str!("../queries/profiles.sql"))
-            .bind(tenant)
-            .fetch_all(&self.readers)
-            .await?)
+        self.readers.all(sql!("profiles", tenant)).await
     }
 
     /// The versions of one, newest first.
@@ -73,8 +68,7 @@ impl Store {
         tenant: &str,
         name: &str,
     ) -> Result<Vec<ProfileRow>, Error> {
-        let select = query_as(include_str!("../queries/profile_versions.sql"));
-        Ok(select.bind(tenant).bind(name).fetch_all(&self.readers).await?)
+        self.readers.all(sql!("profile_versions", tenant, name)).await
     }
 
     /// The number and the content of one version, or of the latest.
@@ -85,49 +79,64 @@ impl Store {
         name: &str,
         version: Option<u32>,
     ) -> Result<Option<(u32, Vec<u8>)>, Error> {
-        let select = query_as::<_, (u32, Vec<u8>)>(include_str!("../queries/profile.sql"));
-        let found =
-            select.bind(tenant).bind(name).bind(version).fetch_optional(&self.readers).await?;
+        let found: Option<(i64, Vec<u8>)> =
+            self.readers.first(sql!("profile", tenant, name, version)).await?;
         let Some((version, sealed)) = found else { return Ok(None) };
+        let version = u32::try_from(version).map_err(|_| Error::Damaged)?;
         Ok(Some((version, keyring.open(&of_profile(tenant, name, version), &sealed)?.to_vec())))
     }
 
-    /// Adds a version and lets the oldest go, both or neither.
+    /// Adds the version after `follows` and lets the oldest go, both or neither. Answers `None` if
+    /// that is no longer the latest.
     pub async fn add_profile_version(
         &self,
         keyring: &Keyring,
         tenant: &str,
-        name: &str,
+        (name, follows): (&str, Option<u32>),
         (session, saved_at): (Option<&str>, i64),
         content: &[u8],
-    ) -> Result<ProfileRow, Error> {
-        let version =
-            self.profile_versions(tenant, name).await?.first().map_or(1, |last| last.version + 1);
+    ) -> Result<Option<ProfileRow>, Error> {
+        let version = follows.map_or(1, |last| last + 1);
         let (sealed, size) =
             (keyring.seal(&of_profile(tenant, name, version), content)?, content.len() as i64);
-        let mut transaction = self.writer.begin().await?;
-        let insert = query(include_str!("../queries/insert_profile.sql"))
-            .bind(tenant)
-            .bind(name)
-            .bind(version);
-        let insert = insert.bind(&self.node).bind(saved_at).bind(session).bind(size).bind(sealed);
-        insert.execute(&mut *transaction).await?;
-        let remove = query(include_str!("../queries/remove_profile.sql")).bind(tenant).bind(name);
-        remove.bind(version.saturating_sub(VERSIONS)).execute(&mut *transaction).await?;
+        let mut transaction = self.writer.begin(Some(&["profile", tenant, name])).await?;
+        let latest: Option<ProfileRow> =
+            transaction.first(sql!("profile_versions", tenant, name)).await?;
+        if latest.map(|row| row.version) != follows {
+            return transaction.commit().await.map(|()| None);
+        }
+        let node = &self.node;
+        transaction
+            .run(sql!(
+                "insert_profile",
+                tenant,
+                name,
+                version,
+                node,
+                saved_at,
+                session,
+                size,
+                &sealed
+            ))
+            .await?;
+        transaction
+            .run(sql!("remove_profile", tenant, name, version.saturating_sub(VERSIONS)))
+            .await?;
         transaction.commit().await?;
-        Ok(ProfileRow {
+        Ok(Some(ProfileRow {
             name: name.into(),
             version,
             saved_at,
             session_id: session.map(Into::into),
             size,
-        })
+        }))
     }
 
     /// Overwrites every version of a profile. Answers whether it had any.
     pub async fn remove_profile(&self, tenant: &str, name: &str) -> Result<bool, Error> {
-        let remove = query(include_str!("../queries/remove_profile.sql")).bind(tenant).bind(name);
-        let removed = remove.bind(u32::MAX).execute(&self.writer).await?.rows_affected();
+        let mut transaction = self.writer.begin(Some(&["profile", tenant, name])).await?;
+        let removed = transaction.run(sql!("remove_profile", tenant, name, u32::MAX)).await?;
+        transaction.commit().await?;
         self.wipe().await.map(|()| removed > 0)
     }
 
@@ -137,8 +146,7 @@ impl Store {
         tenant: &str,
         session: Option<&str>,
     ) -> Result<Vec<CheckpointRow>, Error> {
-        let select = query_as(include_str!("../queries/checkpoints.sql"));
-        Ok(select.bind(tenant).bind(session).fetch_all(&self.readers).await?)
+        self.readers.all(sql!("checkpoints", tenant, session)).await
     }
 
     /// The session that a checkpoint was taken of, and its content.
@@ -148,23 +156,16 @@ impl Store {
         tenant: &str,
         id: &str,
     ) -> Result<Option<(String, Vec<u8>)>, Error> {
-        let select = query_as::<_, (String, Vec<u8>)>(include_str!("../queries/checkpoint.sql"));
-        let Some((session, sealed)) =
-            select.bind(tenant).bind(id).fetch_optional(&self.readers).await?
-        else {
-            return Ok(None);
-        };
+        let found: Option<(String, Vec<u8>)> =
+            self.readers.first(sql!("checkpoint", tenant, id)).await?;
+        let Some((session, sealed)) = found else { return Ok(None) };
         let content = keyring.open(&of_checkpoint(tenant, id, &session), &sealed)?;
         Ok(Some((session, content.to_vec())))
     }
 
     /// Whether any tenant has this checkpoint.
     pub async fn has_checkpoint(&self, id: &str) -> Result<bool, Error> {
-        Ok(query(include_str!("../queries/has_checkpoint.sql"))
-            .bind(id)
-            .fetch_optional(&self.readers)
-            .await?
-            .is_some())
+        Ok(self.readers.first::<(String,)>(sql!("has_checkpoint", id)).await?.is_some())
     }
 
     /// Stores a checkpoint.
@@ -176,28 +177,31 @@ impl Store {
         content: &[u8],
     ) -> Result<(), Error> {
         let CheckpointRow { id, name, session_id, created_at, size } = row;
-        let sealed = keyring.seal(&of_checkpoint(tenant, id, session_id), content)?;
-        let insert = query(include_str!("../queries/insert_checkpoint.sql"))
-            .bind(id)
-            .bind(tenant)
-            .bind(&self.node);
-        let insert = insert.bind(session_id).bind(name).bind(created_at).bind(size).bind(sealed);
-        Ok(insert.execute(&self.writer).await.map(drop)?)
+        let (sealed, node) =
+            (keyring.seal(&of_checkpoint(tenant, id, session_id), content)?, &self.node);
+        let insert = sql!(
+            "insert_checkpoint",
+            id,
+            tenant,
+            node,
+            session_id,
+            name,
+            *created_at,
+            *size,
+            &sealed
+        );
+        self.writer.run(insert).await.map(drop)
     }
 
     /// Overwrites a checkpoint. Answers whether there was one.
     pub async fn remove_checkpoint(&self, tenant: &str, id: &str) -> Result<bool, Error> {
-        let remove = query(include_str!("../queries/remove_checkpoint.sql")).bind(tenant).bind(id);
-        let removed = remove.execute(&self.writer).await?.rows_affected();
+        let removed = self.writer.run(sql!("remove_checkpoint", tenant, id)).await?;
         self.wipe().await.map(|()| removed > 0)
     }
 
     /// Deletes the checkpoints from before `time`.
     pub async fn prune_checkpoints(&self, time: i64) -> Result<(), Error> {
-        let batch = || {
-            query(include_str!("../queries/prune_checkpoints.sql")).bind(time).execute(&self.writer)
-        };
-        while batch().await?.rows_affected() > 0 {}
+        while self.writer.run(sql!("prune_checkpoints", time)).await? > 0 {}
         Ok(())
     }
 }

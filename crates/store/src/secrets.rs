@@ -1,8 +1,9 @@
 //! Secrets, which stay encrypted until one is used.
 
-use sqlx::{FromRow, query, query_as};
+use sqlx::FromRow;
 use zeroize::Zeroizing;
 
+use crate::sql::sql;
 use crate::{Error, Keyring, Store};
 
 /// A stored secret.
@@ -40,32 +41,34 @@ impl SealedSecret {
 }
 
 impl Store {
-    /// Every stored secret.
-    pub async fn secrets(&self) -> Result<Vec<SealedSecret>, Error> {
-        Ok(query_as(include_str!("../queries/secrets.sql")).fetch_all(&self.readers).await?)
+    /// The stored secrets of one tenant, or of all.
+    pub async fn secrets(&self, tenant: Option<&str>) -> Result<Vec<SealedSecret>, Error> {
+        self.readers.all(sql!("secrets", tenant)).await
     }
 
     /// Stores a secret, instead of any of that name.
     pub async fn put_secret(&self, secret: &SealedSecret) -> Result<(), Error> {
         let SealedSecret { tenant, name, binding, sealed } = secret;
-        let put = query(include_str!("../queries/put_secret.sql")).bind(tenant).bind(name);
-        Ok(put.bind(&self.node).bind(binding).bind(sealed).execute(&self.writer).await.map(drop)?)
+        self.writer
+            .commit(sql!("put_secret", tenant, name, &self.node, binding, sealed))
+            .await
+            .map(drop)
     }
 
-    /// Deletes a secret, if there is one.
-    pub async fn remove_secret(&self, tenant: &str, name: &str) -> Result<(), Error> {
-        let remove = query(include_str!("../queries/remove_secret.sql")).bind(tenant).bind(name);
-        Ok(remove.execute(&self.writer).await.map(drop)?)
+    /// Deletes a secret. Answers whether there was one.
+    pub async fn remove_secret(&self, tenant: &str, name: &str) -> Result<bool, Error> {
+        Ok(self.writer.commit(sql!("remove_secret", tenant, name)).await? > 0)
     }
 
     /// One that is damaged is left as it is, and fails when it is used.
     pub(crate) async fn reseal_secrets(&self, keyring: &Keyring) -> Result<(), Error> {
-        for secret in self.secrets().await? {
+        for secret in self.secrets(None).await? {
             if !keyring.is_current(&secret.sealed)
                 && let Ok(value) = secret.open(keyring)
             {
                 let sealed = keyring.seal(&secret.context(), &value)?;
-                self.put_secret(&SealedSecret { sealed, ..secret }).await?;
+                let SealedSecret { tenant, name, sealed: old, .. } = &secret;
+                self.writer.run(sql!("reseal_secret", tenant, name, old, &sealed)).await?;
             }
         }
         Ok(())

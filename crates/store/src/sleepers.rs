@@ -1,8 +1,8 @@
 //! What it takes to resume the sessions and kernels whose machines are on disk. It is encrypted.
 
-use sqlx::{query, query_as};
 use zeroize::Zeroizing;
 
+use crate::sql::sql;
 use crate::{Error, Keyring, Store};
 
 /// One of them.
@@ -28,24 +28,18 @@ impl Store {
         id: &str,
         content: &[u8],
     ) -> Result<(), Error> {
-        let put = query(include_str!("../queries/put_sleeper.sql")).bind(id).bind(tenant);
-        let put = put.bind(&self.node).bind(keyring.seal(&context(tenant, id), content)?);
-        Ok(put.execute(&self.writer).await.map(drop)?)
+        let sealed = keyring.seal(&context(tenant, id), content)?;
+        self.writer.commit(sql!("put_sleeper", id, tenant, &self.node, &sealed)).await.map(drop)
     }
 
     /// Deletes one, if there is one.
     pub async fn remove_sleeper(&self, id: &str) -> Result<(), Error> {
-        Ok(query(include_str!("../queries/remove_sleeper.sql"))
-            .bind(id)
-            .execute(&self.writer)
-            .await
-            .map(drop)?)
+        self.writer.commit(sql!("remove_sleeper", id)).await.map(drop)
     }
 
-    /// All of them.
+    /// Those of this node.
     pub async fn sleepers(&self, keyring: &Keyring) -> Result<Vec<Sleeper>, Error> {
-        let rows =
-            query_as(include_str!("../queries/sleepers.sql")).fetch_all(&self.readers).await?;
+        let rows = self.readers.all(sql!("sleepers", self.own_only())).await?;
         let open = |(id, tenant, sealed): (String, String, Vec<u8>)| Sleeper {
             content: keyring.open(&context(&tenant, &id), &sealed).ok(),
             id,

@@ -11,14 +11,18 @@ const EDGES: &[(&str, &[&str])] = &[
     ("protocol", &[]),
     ("sys", &[]),
     ("store", &[]),
+    ("link", &[]),
     ("guest", &["protocol", "sys"]),
     ("sandbox", &["policy", "protocol", "sys"]),
     ("egress", &["policy"]),
     ("browser", &["protocol"]),
     ("stream", &["sys"]),
     ("exec", &["policy", "protocol", "sandbox"]),
-    ("service", &["browser", "egress", "exec", "policy", "protocol", "sandbox", "store", "stream"]),
-    ("gateway", &["browser", "service"]),
+    (
+        "service",
+        &["browser", "egress", "exec", "link", "policy", "protocol", "sandbox", "store", "stream"],
+    ),
+    ("gateway", &["browser", "link", "service"]),
 ];
 
 pub fn check() -> anyhow::Result<()> {

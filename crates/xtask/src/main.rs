@@ -1,5 +1,6 @@
 //! Set-up, tests and benchmarks, for people and CI alike.
 
+mod conda;
 mod edges;
 mod fuzz;
 mod lab;
@@ -41,7 +42,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause"])]
+        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause", "forward", "queries"])]
         names: Vec<String>,
     },
     /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2
@@ -103,6 +104,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
                 packages::TEST,
             ])?;
             packages::install_promtool()?;
+            packages::install_services(full)?;
             run::install_node_modules()?;
             run::install_python("python")?;
             full.then(|| run::install_python("browser-use")).transpose()?;

@@ -11,6 +11,9 @@ use crate::{conda, edges, lab, machines, packages};
 /// The oldest Node that the test clients run on.
 const NODE_MAJOR: u32 = 20;
 
+const DEADLINE: &str = "--test-timeout=1800000";
+const PACKAGES: &str = "package.test.js";
+
 pub fn lint() -> anyhow::Result<()> {
     let version = node().arg("--version").read()?;
     let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
@@ -59,7 +62,9 @@ fn lint_sdks() -> anyhow::Result<()> {
 
 fn lint_deploy() -> anyhow::Result<()> {
     tool("shellcheck deploy/container/entrypoint.sh tests/support/confined.sh").run()?;
-    tool("shellcheck tests/support/postgres.sh tests/support/s3.sh").run()?;
+    tool("shellcheck deploy/debian/postinst deploy/debian/prerm deploy/debian/postrm").run()?;
+    tool("shellcheck tests/support/enter.sh tests/support/postgres.sh tests/support/s3.sh")
+        .run()?;
     tool("yamllint --strict --config-file deploy/.yamllint deploy").run()?;
     match packages::find("hadolint") {
         Some(_) => tool("hadolint deploy/container/Containerfile").run()?,
@@ -79,26 +84,26 @@ fn lint_deploy() -> anyhow::Result<()> {
 }
 
 pub fn test(full: bool) -> anyhow::Result<()> {
-    cargo("test --locked --workspace --quiet").run()?;
+    let path = conda::path()?;
+    // The tests that need an S3 server are the only ones that are ignored.
+    let with_s3 = conda::find("weed").map(|_| "--include-ignored");
+    cargo("test --locked --workspace --quiet --").args(with_s3).env("PATH", &path).run()?;
     let mut files = Vec::new();
     for entry in fs::read_dir(root().join("tests"))? {
         files.extend(
             entry?.file_name().into_string().ok().filter(|name| name.ends_with(".test.js")),
         );
     }
+    // It begins with a release build, and so has no deadline.
+    files.retain(|name| name != PACKAGES);
     files.sort();
     let server = run::build("dev")?;
     let (images, vsock_daemon) = (machines::test_image(&server)?, machines::vsock_daemon()?);
-    let path = conda::path()?;
     let suite = |backend: &str| {
         let mut suite = node();
         suite.env("PATH", &path);
-        suite.args([
-            "--test",
-            "--test-concurrency=1",
-            "--test-reporter=spec",
-            "--test-timeout=1800000",
-        ]);
+        suite.args(["--test", "--test-concurrency=1", "--test-reporter=spec"]);
+
         suite
             .env("TEST_BINARY", &server)
             .env("TEST_BACKEND", backend)
@@ -107,6 +112,7 @@ pub fn test(full: bool) -> anyhow::Result<()> {
         suite
     };
     let mut on_qemu = suite("qemu");
+    on_qemu.arg(DEADLINE);
     on_qemu.envs([("GLOVEBOX_QEMU_ACCEL", "tcg"), ("TEST_SLOWNESS", "10")]);
     on_qemu.arg("microvm.test.js").args(
         full.then_some([
@@ -130,7 +136,8 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     // A lab keeps one processor busy, and the first takes longer than all that is not in a lab.
     std::thread::scope(|scope| {
         let lab = scope.spawn(|| in_lab("lab", lab::SUITES[0]));
-        let rest = suite("jail").args(files).run().and(on_qemu.run());
+        let rest = suite("jail").arg(DEADLINE).args(files).run().and(on_qemu.run());
+        let rest = rest.and(suite("jail").arg(PACKAGES).run());
         let rest = rest.and(in_lab("lab2", lab::SUITES[1]));
         rest.and(lab.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })

@@ -15,6 +15,7 @@ use glovebox_service::{KeyHolder, RequestId};
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::rendering::MAX_BODY;
 use crate::problem::Problem;
 use crate::{App, Origin};
 
@@ -30,7 +31,7 @@ pub fn routes() -> Router<App> {
 }
 
 /// Puts their form of a key where ours is looked for.
-async fn with_bearer(mut request: Request) -> Request {
+pub async fn with_bearer(mut request: Request) -> Request {
     let in_header =
         ["steel-api-key", "x-bb-api-key"].iter().find_map(|name| request.headers().get(*name));
     let query = request.uri().query().unwrap_or_default();

@@ -22,7 +22,7 @@ use crate::input::{parse, read_up_to};
 use crate::problem::Problem;
 
 /// A document may have its pictures in it.
-const MAX_BODY: usize = 16 << 20;
+pub const MAX_BODY: usize = 16 << 20;
 const USUAL_WAIT_MS: u32 = 30_000;
 
 /// Widths and heights in inches.

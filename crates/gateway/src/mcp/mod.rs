@@ -42,6 +42,8 @@ const MAX_MESSAGE: usize = 12 << 20;
 const MAX_CLIENTS: usize = 10_000;
 const FORGET_AFTER: Duration = Duration::from_secs(86_400);
 
+const CLIENT_ID: &str = "mcp-session-id";
+
 /// Who calls, and where they have reached the server.
 #[derive(Clone)]
 struct Caller {
@@ -98,11 +100,21 @@ async fn answer(
     Params(Options { secrets, profile }): Params<Options>,
     request: Request,
 ) -> Response {
+    if let Err(error) = app.service.check_has_room(&who) {
+        return Problem::from(error).into_response();
+    }
+    let who = who.hasty(false);
     let secrets = secrets.split_terminator(',').map(Into::into).collect();
     let ((mut parts, body), caller) =
         (request.into_parts(), Caller { who: who.clone(), origin, secrets, profile });
     if let Ok(upgrade) = Upgrade::from_request_parts(&mut parts, &()).await {
         return over_websocket(&app, caller, upgrade, mcp.stop);
+    }
+    // The id that a client has ends with this node's tag, by which the others find it.
+    let tag = app.service.tag();
+    let bare = client_id(&parts.headers).and_then(|id| id.strip_suffix(tag)?.parse().ok());
+    if let Some(id) = bare {
+        parts.headers.insert(CLIENT_ID, id);
     }
     let known = client_id(&parts.headers);
     if let Some(id) = known
@@ -118,18 +130,21 @@ async fn answer(
             .into_response();
     }
     parts.extensions.insert(caller);
-    let response = mcp.http.handle(Request::from_parts(parts, body)).await.map(Body::new);
+    let mut response = mcp.http.handle(Request::from_parts(parts, body)).await.map(Body::new);
     if let Some(id) = client_id(response.headers()).filter(|_| is_new).map(String::from) {
         let clients = mcp.clients.sessions.read().await;
         let mut owners = mcp.owners.write().await;
         owners.retain(|id, _| clients.contains_key(id.as_str()));
         owners.insert(id, who);
     }
+    if let Some(Ok(id)) = client_id(response.headers()).map(|id| format!("{id}{tag}").parse()) {
+        response.headers_mut().insert(CLIENT_ID, id);
+    }
     response
 }
 
 fn client_id(headers: &HeaderMap) -> Option<&str> {
-    headers.get("mcp-session-id").map(|id| id.to_str().unwrap_or_default())
+    headers.get(CLIENT_ID).map(|id| id.to_str().unwrap_or_default())
 }
 
 fn over_websocket(

@@ -11,7 +11,9 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 19] = [
+const SECTIONS: [&str; 21] = [
+    "store",
+    "fleet",
     "saved",
     "audit",
     "secrets",

@@ -1,6 +1,7 @@
 //! Every setting, with its bounds and its default. `docs/configuration.md` explains them.
 
 mod code;
+mod fleet;
 mod load;
 mod policy;
 mod security;
@@ -17,6 +18,7 @@ use glovebox_service::model::Browser;
 use serde::Deserialize;
 
 use self::code::{Exec, Tiers};
+pub use self::fleet::{Advertised, Fleet, Store};
 pub use self::load::{load, table};
 pub use self::security::{Audit, Saved, Secrets, Vault};
 pub use self::values::{DebianName, listen_address};
@@ -42,6 +44,8 @@ pub struct Config {
     pub backend: BackendChoice,
     pub user: Option<String>,
     pub policy: Option<PathBuf>,
+    pub store: Store,
+    pub fleet: Fleet,
     pub audit: Audit,
     pub secrets: Secrets,
     pub vault: Vault,
@@ -73,6 +77,8 @@ impl Default for Config {
             backend: BackendChoice::Auto,
             user: None,
             policy: None,
+            store: Store::default(),
+            fleet: Fleet::default(),
             audit: Audit::default(),
             secrets: Secrets::default(),
             vault: Vault::default(),
@@ -352,6 +358,10 @@ impl Config {
         anyhow::ensure!(
             self.network.upstream.is_some() || !self.network.upstream_resolves,
             "network.upstream_resolves needs network.upstream"
+        );
+        anyhow::ensure!(
+            self.store.database_url.is_none() || self.store.blobs_url.is_some(),
+            "store.database_url needs store.blobs_url, where every node finds checkpoints and files"
         );
         Tiers::checked(self.tiers.all())?;
         self.viewer.check()

@@ -107,10 +107,14 @@ fn rotate(config: &Config) -> anyhow::Result<()> {
     let path = data.master_key_file(config);
     let (old, new) = (text::read(&path)?, glovebox_store::MasterKeys::generate());
     let _claim = data.claim()?;
-    data.with_store(async |store| {
+    data.with_store(config, async |store| {
         store.unlock(&data.master_keys(config)?).await?;
         data.write(&path, &format!("{new}\n{}", old.trim()))?;
-        store.unlock(&data.master_keys(config)?).await?;
+        let outcome = store.unlock(&data.master_keys(config)?).await;
+        if let Err(glovebox_store::Error::Refused(_)) = outcome {
+            data.write(&path, old.trim())?;
+        }
+        outcome?;
         data.write(&path, &new)
     })?;
     Ok(text::print(format!(

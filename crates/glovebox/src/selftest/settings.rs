@@ -20,7 +20,9 @@ const BROWSER_DISK_MB: (u32, u32) = (64, 80);
 const DAY_S: u32 = 86_400;
 
 /// What says how a server is reached or where its traffic goes, and nothing about its sandboxes.
-const LEFT_OUT: [&str; 11] = [
+const LEFT_OUT: [&str; 13] = [
+    "store",
+    "fleet",
     "listen",
     "public_url",
     "data_dir",

@@ -141,18 +141,31 @@ impl Keys {
     /// The administrator's and the stored ones.
     pub async fn open(admin: KeyHash, tenants: &Tenants, store: &Store) -> Result<Self, Error> {
         let keys = Self::new(admin, tenants.get(DEFAULT));
-        for (hash, description) in store.api_keys().await? {
-            let shown: ApiKey = records::json(&description)?;
-            let tenant = tenants.get(&shown.tenant);
-            keys.add(Key::new(shown, hash.parse().map_err(Error::internal)?, tenant));
-        }
-        Ok(keys)
+        keys.read(None, tenants, store).await.map(|()| keys)
     }
 
-    pub fn add(&self, key: Key) {
-        let (key, mut known) = (Arc::new(key), lock(&self.0));
-        known.by_hash.insert(key.hash.clone(), Arc::clone(&key));
-        known.by_id.insert(key.id().into(), key);
+    /// Takes in the keys of one tenant, or of all, that have been stored or revoked.
+    pub async fn read(
+        &self,
+        tenant: Option<&str>,
+        tenants: &Tenants,
+        store: &Store,
+    ) -> Result<(), Error> {
+        for (hash, description) in store.api_keys(tenant).await? {
+            let shown: ApiKey = records::json(&description)?;
+            let (tenant, revoked_at) = (tenants.get(&shown.tenant), shown.revoked_at);
+            let key = self.add(Key::new(shown, hash.parse().map_err(Error::internal)?, tenant));
+            revoked_at.inspect(|&time| key.revoke(time));
+        }
+        Ok(())
+    }
+
+    /// One that is known already stays, since connections watch it.
+    pub fn add(&self, key: Key) -> Arc<Key> {
+        let Known { by_hash, by_id } = &mut *lock(&self.0);
+        let key = by_id.entry(key.id().into()).or_insert(key.into());
+        by_hash.insert(key.hash.clone(), Arc::clone(key));
+        Arc::clone(key)
     }
 
     pub(super) fn by_hash(&self, hash: &KeyHash) -> Option<Arc<Key>> {

@@ -27,18 +27,25 @@ const LINK_CLAIM: &str = "l";
 const RECORDING_CLAIM: &str = "r";
 const RECORDING_LIFETIME_S: i64 = 86_400;
 
+/// The session that a token claims to be for, which tells which node can check it.
+pub fn session_of_token(token: &str) -> Option<String> {
+    Some(format!("{SESSION_PREFIX}{}", token.strip_prefix(TOKEN_PREFIX)?.split_once('-')?.0))
+}
+
 /// Makes an API key of 192 random bits.
 pub fn new_key() -> String {
     format!("gbk_{}", hex::encode(random::<24>()))
 }
 
-pub(crate) fn new_session_id() -> String {
-    new_id(SESSION_PREFIX)
+/// In a fleet, the ids of sessions, runs and kernels end with their node's `tag`.
+pub(crate) fn new_session_id(tag: &str) -> String {
+    new_id(SESSION_PREFIX) + tag
 }
 
 pub(crate) fn is_session_id(text: &str) -> bool {
     let digits = text.strip_prefix(SESSION_PREFIX);
-    digits.is_some_and(|digits| <[u8; ID_BYTES] as hex::FromHex>::from_hex(digits).is_ok())
+    let lengths = [2 * ID_BYTES, 2 * ID_BYTES + crate::fleet::TAG_DIGITS];
+    digits.is_some_and(|digits| lengths.contains(&digits.len()) && hex::decode(digits).is_ok())
 }
 
 /// An id for a session, a run or a kernel, which is safe as a folder's name.
@@ -64,6 +71,12 @@ impl RequestId {
     /// A new one.
     pub fn random() -> Self {
         Self(format!("req_{}", hex::encode(random::<8>())))
+    }
+
+    /// One that another node has made.
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix("req_")?;
+        <[u8; 8] as hex::FromHex>::from_hex(digits).ok().map(|_| Self(text.into()))
     }
 }
 
@@ -101,13 +114,23 @@ impl FromStr for KeyHash {
 /// Checks credentials.
 pub(crate) struct Access {
     pub keys: Keys,
-    /// Signs session tokens. It lives only in memory, as the sessions do.
-    signer: Hmac<Sha256>,
+    /// Signs the tokens of links. It lives only in memory, as the links do.
+    own: Hmac<Sha256>,
+    /// Signs all others. Every node of a fleet has the same.
+    common: Hmac<Sha256>,
 }
 
 impl Access {
-    pub fn new(keys: Keys) -> Self {
-        Self { keys, signer: Hmac::new(&random::<64>().into()) }
+    pub fn new(keys: Keys, common: Option<&[u8; 32]>) -> Self {
+        let own = Hmac::new(&random::<64>().into());
+        let common = common.and_then(|key| Hmac::new_from_slice(key).ok()).unwrap_or(own.clone());
+        Self { keys, own, common }
+    }
+
+    /// A token lasts no longer than its key's value, which the administrator's id outlives.
+    fn signer(&self, key: &Key, claim: &str) -> Hmac<Sha256> {
+        let is_link = claim.trim_start_matches('_').starts_with(LINK_CLAIM);
+        (if is_link { &self.own } else { &self.common }).clone().chain_update(key.hash.0)
     }
 
     pub fn token(&self, session: &AuthorizedSession) -> String {
@@ -125,9 +148,9 @@ impl Access {
 
     /// A token names the key that it came from, and has neither more rights nor a longer life.
     fn sign(&self, AuthorizedSession { key, id }: &AuthorizedSession, claim: &str) -> String {
-        let (id, key) = (id.trim_start_matches(SESSION_PREFIX), key.id().replace('_', "-"));
-        let signed = format!("{id}-{key}{claim}");
-        let tag = self.signer.clone().chain_update(&signed).finalize().into_bytes();
+        let (id, key_id) = (id.trim_start_matches(SESSION_PREFIX), key.id().replace('_', "-"));
+        let signed = format!("{id}-{key_id}{claim}");
+        let tag = self.signer(key, claim).chain_update(&signed).finalize().into_bytes();
         format!("{TOKEN_PREFIX}{signed}_{}", hex::encode(&tag[..TAG_BYTES]))
     }
 
@@ -142,9 +165,10 @@ impl Access {
     fn by_token(&self, token: &str) -> Option<Caller> {
         let (signed, tag) = token.strip_prefix(TOKEN_PREFIX)?.rsplit_once('_')?;
         let tag: [u8; TAG_BYTES] = hex::FromHex::from_hex(tag).ok()?;
-        self.signer.clone().chain_update(signed).verify_truncated_left(&tag).ok()?;
         let (ids, claim) = signed.split_once('_').unwrap_or((signed, ""));
         let (id, key) = ids.split_once('-')?;
+        let key = self.keys.by_id(&key.replace('-', "_"))?;
+        self.signer(&key, claim).chain_update(signed).verify_truncated_left(&tag).ok()?;
         let session = format!("{SESSION_PREFIX}{id}");
         let reach = match claim.split_at_checked(1) {
             None => Reach::Session(session),
@@ -156,7 +180,7 @@ impl Access {
             }
             Some(_) => return None,
         };
-        Some(Caller { key: self.keys.by_id(&key.replace('-', "_"))?, reach })
+        Some(Caller { key, reach })
     }
 }
 
@@ -165,7 +189,7 @@ mod tests {
     use super::*;
 
     fn access() -> (Access, AuthorizedSession) {
-        let access = Access::new(Keys::new(KeyHash::of("key"), Tenant::unknown("t")));
+        let access = Access::new(Keys::new(KeyHash::of("key"), Tenant::unknown("t")), None);
         let session = access.identify("key").unwrap().session("ses_a").unwrap();
         (access, session)
     }
@@ -195,6 +219,16 @@ mod tests {
         assert_eq!([opens(&link, "ses_b"), opens(&recording, "ses_b")], [[false; 3]; 2]);
         assert!(access.identify(&link.replace("_lmain", "")).is_err());
         assert!(access.identify(&access.recording_token(&session, Timestamp::UNIX_EPOCH)).is_err());
+    }
+
+    #[test]
+    fn another_node_takes_a_sessions_token_but_no_link_and_none_of_a_replaced_key() {
+        let node =
+            |key| Access::new(Keys::new(KeyHash::of(key), Tenant::unknown("t")), Some(&[7; 32]));
+        let (owner, session) = (node("key"), access().1);
+        assert!(node("key").identify(&owner.token(&session)).is_ok());
+        assert!(node("key").identify(&owner.link_token(&session, "main")).is_err());
+        assert!(node("new key").identify(&owner.token(&session)).is_err());
     }
 
     #[test]

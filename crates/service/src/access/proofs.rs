@@ -28,7 +28,7 @@ impl Caller {
     /// Permission to use the key's scopes.
     pub fn key_holder(&self) -> Result<KeyHolder, Error> {
         match self.reach {
-            Reach::Everything => Ok(KeyHolder { key: Arc::clone(&self.key) }),
+            Reach::Everything => Ok(KeyHolder::new(Arc::clone(&self.key))),
             _ => Err(Error::Forbidden),
         }
     }
@@ -80,7 +80,7 @@ impl Caller {
 }
 
 impl From<KeyHolder> for Caller {
-    fn from(KeyHolder { key }: KeyHolder) -> Self {
+    fn from(KeyHolder { key, .. }: KeyHolder) -> Self {
         Self { key, reach: Reach::Everything }
     }
 }
@@ -100,9 +100,19 @@ pub struct RecordingPass(pub(crate) AuthorizedSession);
 #[derive(Clone)]
 pub struct KeyHolder {
     pub(crate) key: Arc<Key>,
+    pub(crate) is_hasty: bool,
 }
 
 impl KeyHolder {
+    pub(crate) fn new(key: Arc<Key>) -> Self {
+        Self { key, is_hasty: false }
+    }
+
+    /// The same, and says whether its request would rather go to another node than wait here.
+    pub fn hasty(self, is_hasty: bool) -> Self {
+        Self { is_hasty, ..self }
+    }
+
     /// Permission to use the session `id`.
     pub fn session(&self, id: &str) -> Result<AuthorizedSession, Error> {
         self.tenant_for(KeyScope::Sessions)?;

@@ -8,6 +8,7 @@ use glovebox_policy::network::OperatorRules;
 use glovebox_policy::tenant::{Permit, Policy, Rate, Rules};
 use tokio::sync::watch;
 
+use crate::fleet::{Fleet, Ticket};
 use crate::{Error, lock};
 
 /// How long a request waits for one of its tenant's places. A run answers a moment before its own
@@ -49,7 +50,10 @@ pub struct Tenant {
 }
 
 /// One of a tenant's places, which is free again when this is dropped.
-pub struct Share(Arc<Tenant>);
+pub struct Share(
+    Arc<Tenant>,
+    #[expect(dead_code, reason = "dropping it frees the place")] Option<Ticket>,
+);
 
 impl Share {
     pub fn tenant(&self) -> &str {
@@ -106,12 +110,17 @@ impl Tenant {
     }
 
     /// The place of one that an earlier server has admitted.
-    pub fn keep_place(self: &Arc<Self>) -> Share {
+    pub fn keep_place(self: &Arc<Self>, fleet: Option<&Fleet>) -> Share {
         self.places.send_modify(|taken| *taken += 1);
-        Share(Arc::clone(self))
+        Share(Arc::clone(self), fleet.map(|fleet| fleet.keep(&self.name)))
     }
 
-    pub async fn take_place(self: &Arc<Self>) -> Result<Share, Error> {
+    pub async fn take_place(self: &Arc<Self>, fleet: Option<&Fleet>) -> Result<Share, Error> {
+        if let Some(fleet) = fleet {
+            let ticket = fleet.claim(&self.name, self.rules().limits.sessions).await?;
+            self.places.send_modify(|taken| *taken += 1);
+            return Ok(Share(Arc::clone(self), Some(ticket)));
+        }
         let (most, mut changes) =
             (self.rules().limits.sessions.unwrap_or(u32::MAX), self.places.subscribe());
         let take = |taken: &mut u32| (*taken < most).then(|| *taken += 1).is_some();
@@ -119,7 +128,7 @@ impl Tenant {
             while !self.places.send_if_modified(take) {
                 let _ = changes.changed().await;
             }
-            Share(Arc::clone(self))
+            Share(Arc::clone(self), None)
         };
         tokio::time::timeout(PATIENCE, taking).await.map_err(|_| Error::OverShare(most))
     }

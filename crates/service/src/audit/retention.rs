@@ -27,13 +27,17 @@ impl AuditSettings {
 pub async fn expire(audit: &Audit, store: &Store) -> Result<(), Error> {
     let AuditSettings { retention, payload_bytes } = *audit.settings();
     let time = spell(Timestamp::now().saturating_sub(retention).map_err(Error::internal)?);
-    for (tenant, node) in store.chains().await? {
+    let mut seen = std::collections::HashSet::new();
+    for (tenant, node, _) in store.chains().await? {
         let scribe = audit.own(&tenant);
         let announce = |kind, fields| scribe.draft(kind, &RequestId::random(), fields).require();
         if let Some(expired) = store.expired((tenant.clone(), node), &time).await? {
             announce(chain::EXPIRED, json!({"of_node": expired.node, "through": expired.through}))
                 .await?;
             store.prune_records(&expired).await?;
+        }
+        if !seen.insert(tenant.clone()) {
+            continue;
         }
         let excess = store.payloads_beyond(&tenant, payload_bytes as i64).await?;
         if !excess.is_empty() {

@@ -69,11 +69,8 @@ impl Service {
         terms: &Terms,
     ) -> Result<(Bench, (Share, Place)), Error> {
         self.check_health()?;
-        let place = self
-            .0
-            .take_place(who)
-            .await
-            .inspect_err(|error| self.0.metrics.refused(error.code()))?;
+        let place =
+            self.0.take_place(who).await.inspect_err(|error| self.0.count_refusal(who, error))?;
         let (interpreter, start) = self
             .0
             .workshop
@@ -87,9 +84,13 @@ impl Service {
     }
 
     /// Gets an interpreter and its files ready, and starts the run.
-    pub(crate) async fn begin(&self, order: Order) -> Result<RunHandle, Error> {
+    pub(crate) async fn begin(&self, mut order: Order) -> Result<RunHandle, Error> {
         let asked = Instant::now();
         order.terms.check_sockets(order.network.is_some() || !order.tools.is_empty())?;
+        let hold = match &order.session {
+            Some(session) => self.0.bring_here(&session.id).await?,
+            None => None,
+        };
         let seat = match &order.kernel {
             Some(kernel) => kernel.seat().await?,
             None => {
@@ -98,7 +99,9 @@ impl Service {
                 Arc::new(Mutex::new(Some(bench))).lock_owned().await
             }
         };
-        let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run_"));
+        // The tools that it calls have nowhere else to go.
+        order.who.is_hasty = false;
+        let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run_") + self.tag());
         let owners = [
             order.session.as_ref().map(|session| &session.id),
             order.kernel.as_ref().map(|kernel| &kernel.id),
@@ -128,13 +131,16 @@ impl Service {
         );
         span.follows_from(tracing::Span::current());
         let execution = Box::pin(self.clone().execute(order, seat, folder, run, stops));
-        self.0.sessions.spawn(execution.instrument(span));
+        self.0.sessions.spawn(async move {
+            execution.instrument(span).await;
+            drop(hold);
+        });
         Ok(handle)
     }
 
     /// A run that its review has kept from starting.
     pub(crate) async fn refuse(&self, order: Order) -> Result<RunHandle, Error> {
-        let (id, setting) = (new_id("run_"), order.terms.setting(Start::Cold, &[]));
+        let (id, setting) = (new_id("run_") + self.tag(), order.terms.setting(Start::Cold, &[]));
         let fields = json!({"language": setting.language, "tier": setting.tier});
         self.opening(&order, &order.scribe(self, &id), fields, ("", &[])).await.require().await?;
         let (run, _) = self.enter(id, &order, setting);

@@ -45,8 +45,11 @@ impl Service {
         note: KernelNote,
     ) -> Result<(), Error> {
         let KernelNote { shown, interpreter, files } = note;
-        let (mut bed, switch) =
-            Bed::new(&shown.id, (tenant.keep_place(), None), shown.pause_after_s.is_some());
+        let (mut bed, switch) = Bed::new(
+            &shown.id,
+            (tenant.keep_place(self.0.fleet.as_ref()), None),
+            shown.pause_after_s.is_some(),
+        );
         let setting = &shown.setting;
         let wishes = Wishes {
             level: Some(setting.tier),

@@ -45,10 +45,20 @@ impl Service {
         request: NewKernel,
         request_id: RequestId,
     ) -> Result<Kernel, Error> {
-        let NewKernel { language, tier, memory_mb, min_isolation, idle_timeout_s, pause_after_s } =
-            request;
+        let NewKernel {
+            language,
+            tier,
+            memory_mb,
+            min_isolation,
+            idle_timeout_s,
+            pause_after_s,
+            session_id,
+        } = request;
         let (tenant, rules, workshop) =
             (who.tenant_for(KeyScope::Exec)?, who.rules(), &self.0.workshop);
+        if let Some(id) = session_id {
+            self.0.lasting(&who.session(&id)?).await?;
+        }
         let longest = workshop.settings.kernel_idle_s;
         let idle_timeout_s =
             within("idle_timeout_s", idle_timeout_s.unwrap_or(longest), 1..=longest)?;
@@ -62,8 +72,11 @@ impl Service {
         )?;
         let (bench, (share, place)) = self.bench(who, &terms).await?;
 
-        let (id, setting, sandbox) =
-            (new_id("krn_"), bench.setting.clone(), Arc::clone(&bench.interpreter.sandbox));
+        let (id, setting, sandbox) = (
+            new_id("krn_") + self.tag(),
+            bench.setting.clone(),
+            Arc::clone(&bench.interpreter.sandbox),
+        );
         let scribe = self.0.audit.scribe(&who.key, json!({"kernel_id": id}));
         let fields = super::record::describe(&setting, &terms, &*sandbox);
         scribe.draft("kernel_started", &request_id, fields).require().await?;

@@ -22,28 +22,34 @@ pub struct Registry {
 
 impl Registry {
     pub async fn open(from_files: &[Arc<Tool>], store: Store) -> Result<Self, Error> {
-        let mut stored = BTreeMap::new();
-        for (tenant, declaration) in store.tools().await? {
-            let tool = serde_json::from_str(&declaration)
-                .map_err(|error| error.to_string())
-                .and_then(Tool::new);
-            match tool {
-                Ok(tool) => {
-                    drop(stored.insert((tenant, tool.declaration.name.clone()), Arc::new(tool)))
-                }
-                Err(error) => tracing::warn!(error, "a stored tool is left out"),
-            }
-        }
         let from_files = from_files
             .iter()
             .map(|tool| (tool.declaration.name.clone(), Arc::clone(tool)))
             .collect();
-        Ok(Self {
-            from_files,
-            stored: stored.into(),
-            store,
-            writing: tokio::sync::Semaphore::new(1),
-        })
+        let (stored, writing) = (Mutex::default(), tokio::sync::Semaphore::new(1));
+        let registry = Self { from_files, stored, store, writing };
+        registry.read(None).await.map(|()| registry)
+    }
+
+    /// Replaces what it knows of one tenant's stored tools, or of all.
+    pub async fn read(&self, tenant: Option<&str>) -> Result<(), Error> {
+        let _alone = self.writing.acquire().await;
+        let compile = |(tenant, declaration): (String, String)| {
+            let declaration = serde_json::from_str(&declaration).map_err(|error| error.to_string());
+            let tool = declaration.and_then(Tool::new);
+            let tool = tool
+                .inspect_err(|error| tracing::warn!(error, "a stored tool is left out"))
+                .ok()?;
+            Some(((tenant, tool.declaration.name.clone()), Arc::new(tool)))
+        };
+        let rows = self.store.tools(tenant).await?.into_iter();
+        let found =
+            tokio::task::spawn_blocking(move || rows.filter_map(compile).collect::<Vec<_>>());
+        let found = found.await.map_err(Error::internal)?;
+        let mut stored = lock(&self.stored);
+        stored.retain(|(owner, _), _| tenant.is_some_and(|tenant| tenant != owner));
+        stored.extend(found);
+        Ok(())
     }
 
     /// A tool, and whether it is the operator's own.

@@ -62,6 +62,13 @@ struct Claim<'a> {
     own: Usage,
 }
 
+/// A folder that is being filled, and is deleted unless it becomes a session's.
+pub(crate) struct Staging {
+    /// What stands for a session's id while it is written to.
+    pub name: String,
+    folder: tempfile::TempDir,
+}
+
 /// Where a new file goes.
 pub(crate) enum Place<'a> {
     /// At this path, instead of any file that is there.
@@ -156,9 +163,8 @@ impl Files {
         Ok(())
     }
 
-    /// Gives `to` the files of `from`, and no others.
+    /// Gives `to`, which has none, the files of `from`.
     pub async fn copy(&self, from: &str, to: &str) -> Result<(), Error> {
-        let _ = self.remove_all(to).await;
         for FileEntry { path, .. } in self.list(from).await? {
             let path = FilePath::parse(&path)?;
             // One that has been deleted meanwhile is no longer among them.
@@ -167,6 +173,30 @@ impl Files {
             }
         }
         Ok(())
+    }
+
+    pub fn staging(&self) -> Result<Staging, Error> {
+        let folder = tempfile::tempdir_in(self.settings.folder.join(PARTIAL)).map_err(stored)?;
+        let name = folder.path().file_name().unwrap_or_default().to_string_lossy();
+        Ok(Staging { name: format!("{PARTIAL}/{name}"), folder })
+    }
+
+    /// Gives its files to a session that has none. One that has got some meanwhile keeps those.
+    pub fn install(&self, staging: Staging, session: &str) {
+        // An empty one is deleted instead.
+        if std::fs::remove_dir(staging.folder.path()).is_err() {
+            let _ = std::fs::rename(staging.folder.path(), self.settings.folder.join(session));
+        }
+    }
+
+    /// The name and the place of each of a session's files.
+    pub async fn places(&self, session: &str) -> Result<Vec<(String, PathBuf)>, Error> {
+        let (folder, entries) = (self.settings.folder.join(session), self.list(session).await?);
+        Ok(entries.into_iter().map(|entry| (entry.path.clone(), folder.join(entry.path))).collect())
+    }
+
+    pub fn has_folder(&self, session: &str) -> bool {
+        self.settings.folder.join(session).exists()
     }
 
     /// The sessions that have a folder.
@@ -178,8 +208,11 @@ impl Files {
             .collect()
     }
 
+    /// Nobody sees a part of them go.
     pub async fn remove_all(&self, session: &str) -> io::Result<()> {
-        fs::remove_dir_all(self.settings.folder.join(session)).await
+        let doomed = self.settings.folder.join(PARTIAL).join(crate::access::new_id("old"));
+        fs::rename(self.settings.folder.join(session), &doomed).await?;
+        fs::remove_dir_all(doomed).await
     }
 
     fn name(

@@ -202,6 +202,8 @@ pub struct NewKernel {
     /// Pauses it after this long without a run, and has the next run resume it.
     #[schema(minimum = 1)]
     pub pause_after_s: Option<u32>,
+    /// In a fleet, starts it on this session's node, which runs that name both need.
+    pub session_id: Option<String>,
 }
 
 /// An interpreter that keeps its variables.

@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
 pub use self::viewing::{
-    HandBack, HumanOutcome, HumanRequest, Link, LinkAccess, NewLink, Presence, Status,
+    HandBack, HumanOutcome, HumanRequest, Link, LinkAccess, NewLink, Node, Presence, Status,
 };
 
 /// What a new session should be like. Every field is optional.
@@ -151,6 +151,18 @@ pub struct Session {
     pub end_reason: Option<EndReason>,
     /// The same in words.
     pub end_detail: Option<String>,
+    /// What its URLs are made from, where it is not on this node.
+    #[serde(skip)]
+    pub afar: Afar,
+}
+
+/// What is known of a session from elsewhere.
+#[derive(Clone, Debug, Default)]
+pub struct Afar {
+    /// The token of its link `main`, which only its node can make.
+    pub viewer_token: Option<String>,
+    /// Whether blob storage has its recording.
+    pub has_recording: bool,
 }
 
 /// What is fixed when a session starts.
@@ -277,6 +289,8 @@ pub enum EndReason {
     RolledBack,
     /// The server died while the session ran.
     ServerCrashed,
+    /// Its node died, or was cut off from the rest of its fleet.
+    NodeLost,
 }
 
 /// Something that happened in a session.

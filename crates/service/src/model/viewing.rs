@@ -93,6 +93,8 @@ pub enum HumanOutcome {
 /// What a server runs on, and how full it is.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Status {
+    /// The name of the node that has answered. All else here is of that node alone.
+    pub node: String,
     /// Glovebox's version.
     pub version: &'static str,
     /// The backend that sessions run on.
@@ -118,4 +120,25 @@ pub struct Status {
     pub pool_size: usize,
     /// Whether the server is shutting down.
     pub draining: bool,
+}
+
+/// One node of a fleet.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Node {
+    /// Its name.
+    pub name: String,
+    /// Where the other nodes reach it. Null outside a fleet.
+    #[schema(required)]
+    pub address: Option<String>,
+    /// Its version of Glovebox.
+    pub version: String,
+    /// The isolation of its sessions.
+    #[schema(value_type = IsolationName)]
+    pub isolation: Isolation,
+    /// How many sessions, runs and kernels it may have.
+    pub places: usize,
+    /// How many it has.
+    pub places_used: usize,
+    /// False while it starts or drains, or once its lease has expired.
+    pub takes_work: bool,
 }

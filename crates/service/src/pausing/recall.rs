@@ -71,9 +71,12 @@ impl Inner {
         Ok(())
     }
 
-    async fn close(&self, id: &str, tenant: &str, end: &End) -> Result<(), Error> {
-        let fields = json!({"session_id": id, "end_reason": end.reason});
+    /// Ends a session that no task owns.
+    pub async fn close(&self, id: &str, tenant: &str, end: &End) -> Result<(), Error> {
+        let actor = end.by.as_deref().unwrap_or("server");
+        let fields = json!({"session_id": id, "end_reason": end.reason, "actor": actor});
         self.audit.own(tenant).draft("session_ended", &end.request_id, fields).keep().await?;
-        self.records.end(id, end).await
+        self.records.end(id, end).await;
+        Ok(())
     }
 }

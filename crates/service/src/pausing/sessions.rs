@@ -207,8 +207,11 @@ impl Inner {
         (sandbox, scribe): Recalled,
         note: Note,
     ) {
-        let (bed, switch) =
-            Bed::new(&id, (tenant.keep_place(), None), note.facts.pause_after_s.is_some());
+        let (bed, switch) = Bed::new(
+            &id,
+            (tenant.keep_place(self.fleet.as_ref()), None),
+            note.facts.pause_after_s.is_some(),
+        );
         let (lasting, succession) =
             self.furnish(id, (tenant, scribe), (note.facts.clone(), note.shape), switch);
         lasting.refs.store(note.refs, Relaxed);

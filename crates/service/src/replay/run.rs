@@ -45,6 +45,7 @@ impl Rerun<'_> {
             self.check_ran_out(fields).await?;
         }
         let request = NewKernel {
+            session_id: None,
             language: field(&fields["language"])?,
             tier: field(&fields["tier"])?,
             memory_mb: self.memory_mb(&fields)?,

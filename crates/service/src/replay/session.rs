@@ -195,9 +195,12 @@ impl Rerun<'_> {
             .filter_map(|path| FilePath::parse(&path).ok())
             .collect();
         for path in paths {
-            match self.service.0.files.read(original, &path).await {
-                Ok((file, found)) => {
-                    drop(self.service.write_file(session, &path, Some(found.len()), file).await?)
+            match self.service.0.file_of(original, &path).await {
+                Ok((file, size)) => {
+                    drop(self.service.write_file(session, &path, Some(size), file).await?)
+                }
+                Err(error @ (Error::BlobsUnavailable | Error::DatabaseUnavailable)) => {
+                    return Err(error);
                 }
                 Err(_) => self.note(format!(
                     "the file {:?} is no longer kept (files.retention_s)",

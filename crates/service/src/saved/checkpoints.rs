@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use glovebox_browser::jar::{Reading, Storage, Tab};
 use glovebox_policy::Isolation;
+use glovebox_store::blobs::Kind;
 use glovebox_store::saved::CheckpointRow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -48,7 +49,7 @@ impl Service {
         }
         let lasting = Arc::clone(&self.0.running(session).await?.lasting);
         let _alone = lasting.keeping.acquire().await;
-        let (live, Inner { files, audit, keyring, records, checkpointing, .. }) =
+        let (live, Inner { audit, keyring, records, checkpointing, .. }) =
             (self.0.running(session).await?, &*self.0);
         let Reading { storage, tabs, left_out } = live.explain_state(live.jar.read().await).await?;
         let id = new_id(PREFIX);
@@ -68,7 +69,7 @@ impl Service {
         scribe.draft("checkpoint_created", &request_id, json!({"size": size})).require().await?;
         let (_unrecorded, created_at) =
             (checkpointing.read().await, Timestamp::now().as_millisecond());
-        files.copy(&live.id, &id).await?;
+        self.0.keep_files(&live.id, &id).await?;
         let row =
             CheckpointRow { id, name, session_id: live.id.clone(), created_at, size: size as i64 };
         records.store.add_checkpoint(keyring, session.tenant(), &row, &content).await?;
@@ -104,6 +105,9 @@ impl Service {
     ) -> Result<(), Error> {
         if self.0.records.store.remove_checkpoint(who.tenant_for(KeyScope::Sessions)?, id).await? {
             self.0.remove_if_unused(id).await?;
+            if let Some(archive) = &self.0.archive {
+                archive.blobs.remove(Kind::Checkpoint, id, None).await?;
+            }
             let scribe = self.0.audit.scribe(&who.key, json!({"checkpoint_id": id}));
             scribe.draft("checkpoint_deleted", &request_id, json!({})).keep().await?;
         }
@@ -152,6 +156,7 @@ impl Inner {
         }
         let old = self.running(session).await?;
         old.control.check_agent_drives()?;
+        let files = self.stage_files(&id).await?;
         let shared_by = (facts.isolation == Isolation::Shared).then_some(&*lasting.tenant);
         let (browser, _) = self
             .browser((facts.browser, lasting.shape), shared_by, facts.viewport, &facts.settings)
@@ -163,8 +168,7 @@ impl Inner {
         scribe.draft("rolled_back", &request_id, json!({})).require().await?;
 
         let (installed, answer) = oneshot::channel();
-        let _ =
-            lasting.successors.send(Successor { browser, checkpoint: id.clone(), installed }).await;
+        let _ = lasting.successors.send(Successor { browser, files, installed }).await;
         let Ok(live) = answer.await else {
             return Err(Error::Ended(old.ended.wait().await.reason));
         };
@@ -173,7 +177,7 @@ impl Inner {
             request_id: request_id.to_string(),
         });
         lasting.journal.left_behind(left_out);
-        live?.reopen(&content).await
+        live.reopen(&content).await
     }
 
     /// Deletes those that have expired, and the files that have no checkpoint.

@@ -49,7 +49,7 @@ impl Inner {
         let tenant = who.tenant_for(KeyScope::Sessions)?;
         match (&request.profile, &request.from_checkpoint) {
             (Some(name), None) => {
-                self.await_saves(tenant, name).await;
+                self.await_saves(tenant, name).await?;
                 let (found, is_saved) = (
                     self.profile(tenant, name, request.profile_version).await?,
                     request.save_profile != Some(false),

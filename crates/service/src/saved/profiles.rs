@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use glovebox_browser::jar::{self, Storage};
 use glovebox_policy::secrets::check_name;
@@ -9,6 +10,7 @@ use glovebox_store::saved::ProfileRow;
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
 
 use super::{import, merge};
 use crate::model::saved::Profile;
@@ -17,6 +19,23 @@ use crate::model::{EndReason, Happening};
 use crate::service::Inner;
 use crate::session::{End, Lasting, Live};
 use crate::{Error, KeyHolder, RequestId, Service, records};
+
+/// How often a save begins again because another node has saved first.
+const MAX_ATTEMPTS: usize = 100;
+
+/// How long a session's save waits for a database that is out of reach.
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY: Duration = Duration::from_millis(500);
+
+enum Merged {
+    /// As this version, or as none because nothing has changed.
+    Saved(Option<u32>),
+    Overtaken,
+}
+
+fn crowded() -> Error {
+    Error::Invalid(format!("other nodes have saved it first, {MAX_ATTEMPTS} times over"))
+}
 
 impl Service {
     /// The latest version of each of the tenant's profiles, by name.
@@ -38,7 +57,7 @@ impl Service {
         name: &str,
     ) -> Result<Vec<Profile>, Error> {
         let tenant = readers_tenant(who)?;
-        self.0.await_saves(tenant, name).await;
+        self.0.await_saves(tenant, name).await?;
         let rows = self.0.records.store.profile_versions(tenant, name).await?;
         Some(rows)
             .filter(|rows| !rows.is_empty())
@@ -57,7 +76,7 @@ impl Service {
         request_id: RequestId,
     ) -> Result<Vec<u8>, Error> {
         let tenant = who.tenant_for(KeyScope::Profiles)?;
-        self.0.await_saves(tenant, name).await;
+        self.0.await_saves(tenant, name).await?;
         let found = self.0.records.store.profile(&self.0.keyring, tenant, name, version).await?;
         let (version, content) = found.ok_or(Error::Unknown("profile, or version of it"))?;
         let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
@@ -82,7 +101,14 @@ impl Service {
         let (storage, _alone) = (storage.map_err(Error::Invalid)?, self.0.saving.acquire().await);
         let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
         scribe.draft("profile_imported", &request_id, json!({})).require().await?;
-        describe(self.0.add_version(tenant, name, None, &storage).await?)
+        for _ in 0..MAX_ATTEMPTS {
+            let latest = self.0.records.store.profile_versions(tenant, name).await?;
+            let follows = latest.first().map(|row| row.version);
+            if let Some(row) = self.0.add_version(tenant, (name, follows), None, &storage).await? {
+                return describe(row);
+            }
+        }
+        Err(crowded())
     }
 
     /// Deletes every version of a profile, if it has any.
@@ -93,14 +119,10 @@ impl Service {
         request_id: RequestId,
     ) -> Result<(), Error> {
         let (tenant, _alone) = (who.tenant_for(KeyScope::Profiles)?, self.0.saving.acquire().await);
-        let uses_it = |live: &&Arc<Lasting>| {
-            live.tenant.name == tenant && live.facts.profile.as_deref() == Some(name)
-        };
-        self.0
-            .lastings()
-            .values()
-            .filter(uses_it)
-            .for_each(|live| live.is_profile_deleted.store(true, Relaxed));
+        self.0.forbid_saves(tenant, name);
+        if let Some(fleet) = &self.0.fleet {
+            fleet.tell_writers(tenant, name, true).await?;
+        }
         if self.0.records.store.remove_profile(tenant, name).await? {
             let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
             scribe.draft("profile_deleted", &request_id, json!({})).keep().await?;
@@ -126,7 +148,26 @@ impl Inner {
 
     /// A client that closes its browser is not told when the session has ended, and may start the
     /// next at once.
-    pub(super) async fn await_saves(&self, tenant: &str, name: &str) {
+    pub(super) async fn await_saves(&self, tenant: &str, name: &str) -> Result<(), Error> {
+        self.await_own_saves(tenant, name).await;
+        match &self.fleet {
+            Some(fleet) => fleet.tell_writers(tenant, name, false).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The profile is being deleted.
+    pub fn forbid_saves(&self, tenant: &str, name: &str) {
+        let uses_it = |live: &&Arc<Lasting>| {
+            live.tenant.name == tenant && live.facts.profile.as_deref() == Some(name)
+        };
+        self.lastings()
+            .values()
+            .filter(uses_it)
+            .for_each(|live| live.is_profile_deleted.store(true, Relaxed));
+    }
+
+    pub async fn await_own_saves(&self, tenant: &str, name: &str) {
         let is_saving = |live: &Live| {
             let is_ending = live.stop.initialized() || live.relay.is_close_requested();
             is_ending && live.tenant.name == tenant && live.facts.profile.as_deref() == Some(name)
@@ -171,35 +212,64 @@ impl Inner {
         ) {
             return Err(Error::Invalid("the browser had failed".into()));
         }
+        if reason == NodeLost {
+            return Err(Error::DatabaseUnavailable);
+        }
         if live.relay.is_paused() {
             return Err(Error::NotResumed("its browser cannot be read".into()));
         }
         tracing::debug!(profile = name, "a profile is being saved");
         let jar::Reading { storage, left_out, .. } = live.jar.read().await?;
         live.journal.left_behind(left_out);
+        let (asked, mut attempts) = (Instant::now(), 0);
+        loop {
+            match self.merge_in(live, name, baseline, storage.clone()).await {
+                Ok(Merged::Saved(version)) => return Ok(version),
+                Ok(Merged::Overtaken) if attempts == MAX_ATTEMPTS => return Err(crowded()),
+                Ok(Merged::Overtaken) => attempts += 1,
+                Err(Error::DatabaseUnavailable)
+                    if asked.elapsed() < PATIENCE && !self.stopping.is_cancelled() =>
+                {
+                    sleep(RETRY).await
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Adds what a session has changed to the latest version.
+    async fn merge_in(
+        &self,
+        live: &Live,
+        name: &str,
+        baseline: &Storage,
+        storage: Storage,
+    ) -> Result<Merged, Error> {
         let (tenant, _alone) = (&live.tenant.name, self.saving.acquire().await);
         let deleted = || Error::Invalid("it was deleted meanwhile".into());
         if live.is_profile_deleted.load(Relaxed) {
             return Err(deleted());
         }
-        let merged = match self.profile(tenant, name, None).await? {
-            Some((_, latest)) => {
+        let (follows, latest) = self.profile(tenant, name, None).await?.unzip();
+        let merged = match latest {
+            Some(latest) => {
                 merge::merge(baseline, storage, latest, Timestamp::now().as_second() as f64)
             }
             None if live.facts.profile_version.is_some() => return Err(deleted()),
             None => Some(storage),
         };
-        let Some(merged) = merged else { return Ok(None) };
-        Ok(Some(self.add_version(tenant, name, Some(&live.id), &merged).await?.version))
+        let Some(merged) = merged else { return Ok(Merged::Saved(None)) };
+        let added = self.add_version(tenant, (name, follows), Some(&live.id), &merged).await?;
+        Ok(added.map_or(Merged::Overtaken, |row| Merged::Saved(Some(row.version))))
     }
 
     async fn add_version(
         &self,
         tenant: &str,
-        name: &str,
+        after: (&str, Option<u32>),
         session: Option<&str>,
         storage: &Storage,
-    ) -> Result<ProfileRow, Error> {
+    ) -> Result<Option<ProfileRow>, Error> {
         let content = serde_json::to_vec(storage).map_err(Error::internal)?;
         if content.len() > jar::MAX_BYTES {
             return Err(jar::Error::TooLarge.into());
@@ -209,7 +279,7 @@ impl Inner {
         Ok(self
             .records
             .store
-            .add_profile_version(&self.keyring, tenant, name, (session, now), &content)
+            .add_profile_version(&self.keyring, tenant, after, (session, now), &content)
             .await?)
     }
 }

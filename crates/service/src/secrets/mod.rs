@@ -68,19 +68,23 @@ impl Safe {
         store: Store,
         keyring: Keyring,
     ) -> Result<Self, Error> {
-        let mut stored = BTreeMap::new();
-        for secret in store.secrets().await? {
+        let (stored, writing) = (Mutex::default(), tokio::sync::Semaphore::new(1));
+        let safe = Self { settings, store, keyring, stored, writing };
+        safe.read(None).await.map(|()| safe)
+    }
+
+    /// Replaces what it knows of one tenant's stored secrets, or of all.
+    pub async fn read(&self, tenant: Option<&str>) -> Result<(), Error> {
+        let (_alone, mut found) = (self.writing.acquire().await, Vec::new());
+        for secret in self.store.secrets(tenant).await? {
             let binding = serde_json::from_str(&secret.binding).map_err(Error::internal)?;
             let name = (secret.tenant.clone(), secret.name.clone());
-            stored.insert(name, Entry { binding, kept: Kept::Here(secret.into()) });
+            found.push((name, Entry { binding, kept: Kept::Here(secret.into()) }));
         }
-        Ok(Self {
-            settings,
-            store,
-            keyring,
-            stored: stored.into(),
-            writing: tokio::sync::Semaphore::new(1),
-        })
+        let mut stored = lock(&self.stored);
+        stored.retain(|(owner, _), _| tenant.is_some_and(|tenant| tenant != owner));
+        stored.extend(found);
+        Ok(())
     }
 
     /// By name.
@@ -183,8 +187,8 @@ impl Safe {
         check_is_changeable(tenant, name)?;
         let _alone = self.writing.acquire().await;
         // It stops working even if the store then fails.
-        let was_there = lock(&self.stored).remove(&(tenant.name.clone(), name.into())).is_some();
-        Ok(self.store.remove_secret(&tenant.name, name).await.map(|()| was_there)?)
+        lock(&self.stored).remove(&(tenant.name.clone(), name.into()));
+        Ok(self.store.remove_secret(&tenant.name, name).await?)
     }
 
     fn find(&self, tenant: &Tenant, name: &str) -> Option<Entry> {

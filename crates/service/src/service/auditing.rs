@@ -42,13 +42,11 @@ impl Service {
         who: &KeyHolder,
         query: AuditQuery,
     ) -> Result<impl Stream<Item = Result<String, Error>> + use<>, Error> {
-        let search =
-            Search { is_oldest_first: true, ..self.search(who, KeyScope::Audit, query).await? };
-        let start = (self.0.records.store.clone(), search, None);
-        Ok(stream::try_unfold(start, async |(store, search, past)| {
-            let rows = store.records(&search, past, BATCH).await?;
-            let lines = rows.iter().flat_map(|row| [&row.record, "\n"]).collect();
-            Ok(rows.last().map(|last| (lines, (store, search, Some(last.id)))))
+        let search = self.search(who, KeyScope::Audit, query).await?;
+        Ok(stream::try_unfold(self.0.records.store.export(search).await?, async |mut export| {
+            let lines =
+                |rows: Vec<RecordRow>| rows.iter().flat_map(|row| [&row.record, "\n"]).collect();
+            Ok(export.next().await?.map(|rows| (lines(rows), export)))
         }))
     }
 

@@ -6,14 +6,13 @@ use glovebox_browser::page::model::{
 use glovebox_browser::page::{self, Pages};
 use glovebox_browser::{CallError, render};
 use serde_json::json;
-use tokio::fs::File;
 use tokio::io::AsyncRead;
 
 use super::Service;
 use crate::files::Place;
 use crate::model::{FileEntry, Log, NewSession};
 use crate::session::Live;
-use crate::{AuthorizedSession, Error, FilePath, KeyHolder, RequestId};
+use crate::{AuthorizedSession, Content, Error, FilePath, KeyHolder, RequestId};
 
 impl Service {
     /// Describes the session's current tab.
@@ -97,7 +96,7 @@ impl Service {
     /// The session's files, with every download that has ended.
     pub async fn files(&self, session: &AuthorizedSession) -> Result<Vec<FileEntry>, Error> {
         self.catch_up(session).await?;
-        self.0.files.list(&session.id).await
+        self.0.files_of(&session.id).await
     }
 
     /// One file, and its size.
@@ -105,9 +104,9 @@ impl Service {
         &self,
         session: &AuthorizedSession,
         path: &FilePath,
-    ) -> Result<(File, u64), Error> {
+    ) -> Result<(Content, u64), Error> {
         self.catch_up(session).await?;
-        self.0.files.read(&session.id, path).await.map(|(file, found)| (file, found.len()))
+        self.0.file_of(&session.id, path).await
     }
 
     /// Stores a file, and gives the browser a copy. `size` is what the sender has promised.
@@ -144,7 +143,7 @@ impl Service {
             Err(Error::Ended(_)) => {}
             live => live?.transfers.remove_copy(path).await,
         }
-        self.0.files.remove(&session.id, path).await
+        self.0.remove_file_of(&session.id, path).await
     }
 
     /// Also checks that the session exists, so its id is safe as a folder's name.

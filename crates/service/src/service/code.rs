@@ -6,7 +6,6 @@ use glovebox_exec::Mode;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::review::{self, Finding, Language, Response};
 use glovebox_policy::tiers::Level;
-use tokio::fs::File;
 use tokio::io::AsyncRead;
 
 use super::Service;
@@ -15,7 +14,7 @@ use crate::files::Place;
 use crate::model::FileEntry;
 use crate::model::code::{Kernel, NewRun, Run};
 use crate::model::security::KeyScope;
-use crate::{Error, FilePath, KeyHolder, RequestId, RunHandle};
+use crate::{Content, Error, FilePath, KeyHolder, RequestId, RunHandle};
 
 /// Longer code is reviewed on a blocking thread.
 const INLINE_REVIEW: usize = 2 << 10;
@@ -89,6 +88,10 @@ impl Service {
 
         let session = request.session_id.map(|id| who.session(&id)).transpose()?;
         if let Some(session) = &session {
+            if self.owner(&session.id).is_some() {
+                let advice = "the kernel is on another node than the session; create it with that session_id";
+                return Err(Error::Invalid(advice.into()));
+            }
             self.catch_up(session).await?;
         }
         for name in &request.tools {
@@ -161,17 +164,23 @@ impl Service {
     }
 
     /// The kernels that have not ended, oldest first.
-    pub fn kernels(&self, who: &KeyHolder) -> Result<Vec<Kernel>, Error> {
+    pub async fn kernels(&self, who: &KeyHolder) -> Result<Vec<Kernel>, Error> {
+        let mut running = self.own_kernels(who)?;
+        if let Some(fleet) = &self.0.fleet {
+            running.extend(fleet.kernels(who).await?);
+        }
+        running.sort_by_key(|kernel| kernel.created_at);
+        Ok(running)
+    }
+
+    pub(crate) fn own_kernels(&self, who: &KeyHolder) -> Result<Vec<Kernel>, Error> {
         let all = self
             .0
             .workshop
             .kernels(who.tenant_for(KeyScope::Exec)?)
             .into_iter()
             .map(|kernel| kernel.describe());
-        let mut running: Vec<_> =
-            all.filter(|kernel| kernel.state != crate::model::State::Ended).collect();
-        running.sort_by_key(|kernel| kernel.created_at);
-        Ok(running)
+        Ok(all.filter(|kernel| kernel.state != crate::model::State::Ended).collect())
     }
 
     /// Interrupts what a kernel is running, if anything.
@@ -201,8 +210,13 @@ impl Service {
     }
 
     /// One of them, and its size.
-    pub async fn read_from(&self, folder: &Folder, path: &FilePath) -> Result<(File, u64), Error> {
-        self.0.files.read(&folder.0, path).await.map(|(file, found)| (file, found.len()))
+    pub async fn read_from(
+        &self,
+        folder: &Folder,
+        path: &FilePath,
+    ) -> Result<(Content, u64), Error> {
+        let (file, found) = self.0.files.read(&folder.0, path).await?;
+        Ok((Box::new(file), found.len()))
     }
 
     /// Stores a file. `size` is what the sender has promised.

@@ -72,8 +72,11 @@ impl Inner {
 
     async fn why_gone(&self, session: &AuthorizedSession) -> Result<Error, Error> {
         let reason = self.records.session(session).await?.end_reason;
-        // Without an end, it has been left on disk for the next server.
+        // Without an end, it is another node's, or has been left on disk for the next server.
         let unended = || match self.draining.is_cancelled() {
+            _ if self.fleet.as_ref().is_some_and(|fleet| !fleet.is_own(&session.id)) => {
+                Error::NodeUnavailable
+            }
             true => Error::Draining,
             false => Error::Ended(crate::model::EndReason::ServerCrashed),
         };

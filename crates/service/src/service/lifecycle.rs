@@ -19,6 +19,8 @@ use crate::admission::Place;
 use crate::audit::Scribe;
 use crate::browsers::{Browsers, Running};
 use crate::events::Journal;
+use crate::files::Staging;
+use crate::fleet::Fleet;
 use crate::model::security::KeyScope;
 use crate::model::{Browser, Facts, NewSession, Session, Start, State, Viewport};
 use crate::pausing::{Bed, Switch};
@@ -38,6 +40,8 @@ struct Prepared {
     heritage: Heritage,
     /// What of that the browser did not take.
     left_out: Vec<String>,
+    /// Its checkpoint's files.
+    files: Option<Staging>,
 }
 
 impl Inner {
@@ -54,12 +58,12 @@ impl Inner {
         };
         let prepare = Box::pin(self.prepare(who, request))
             .instrument(tracing::info_span!(target: "step", "acquire"));
-        let Prepared { place, browser, shape, mut session, heritage, left_out } = self
+        let Prepared { place, browser, shape, mut session, heritage, left_out, files } = self
             .draining
             .run_until_cancelled(prepare)
             .await
             .unwrap_or(Err(Error::Draining))
-            .inspect_err(|error| self.metrics.refused(error.code()))?;
+            .inspect_err(|error| self.count_refusal(who, error))?;
 
         let (scribe, facts) =
             (self.audit.scribe(&who.key, json!({"session_id": session.id})), session.facts.clone());
@@ -84,6 +88,7 @@ impl Inner {
         let (lasting, succession) =
             self.furnish(session.id.clone(), owned_by, (facts, shape), switch);
         let sandbox = Arc::clone(&browser.sandbox);
+        files.into_iter().for_each(|files| self.files.install(files, &session.id));
         let (live, inbox) = Live::new(lasting, browser, Arc::clone(&self.files));
         let (leash, (recorded, outcome)) = (Leash::new(&live), oneshot::channel());
         let span = tracing::info_span!(parent: None, "session", id = live.id);
@@ -103,7 +108,6 @@ impl Inner {
         self.metrics.started(start, asked.elapsed());
         live.journal.left_behind(left_out);
         if let Some(checkpoint) = checkpoint {
-            self.files.copy(&checkpoint.id, &live.id).await?;
             live.reopen(&checkpoint).await?;
         }
         Ok((session, live, leash))
@@ -119,7 +123,20 @@ impl Inner {
     /// One of the tenant's places, and one of the server's.
     pub async fn take_place(&self, who: &KeyHolder) -> Result<(Share, Place), Error> {
         self.audit.check()?;
-        Ok((who.key.tenant.take_place().await?, self.admission.admit().await?))
+        self.fleet.iter().try_for_each(Fleet::check)?;
+        let share = who.key.tenant.take_place(self.fleet.as_ref());
+        if who.is_hasty {
+            let place = self.admission.admit_at_once()?;
+            return Ok((share.await?, place));
+        }
+        Ok((share.await?, self.admission.admit().await?))
+    }
+
+    /// Leaves out a refusal after which the request goes on to another node.
+    pub fn count_refusal(&self, who: &KeyHolder, error: &Error) {
+        if !who.is_hasty || !error.is_particular() {
+            self.metrics.refused(error.code());
+        }
     }
 
     /// What a session has for all of its life, and where its owner hears of new browsers.
@@ -202,9 +219,14 @@ impl Inner {
     }
 
     async fn prepare(&self, who: &KeyHolder, mut request: NewSession) -> Result<Prepared, Error> {
+        self.fleet.iter().try_for_each(Fleet::check)?;
         let mut heritage = self.heritage(who, &mut request).await?;
         let (backend, plan) = (self.backend.describe(), self.plan(who, request)?);
         let place = self.take_place(who).await?;
+        let files = match &plan.from_checkpoint {
+            Some(checkpoint) => Some(self.stage_files(checkpoint).await?),
+            None => None,
+        };
         let shape = self.settings.browsers.within(plan.limits).shape;
         let shared_by = plan.is_shared.then_some(&*who.key.tenant);
         let (browser, start) =
@@ -237,7 +259,7 @@ impl Inner {
             metadata: plan.metadata,
         };
         let session = Session {
-            id: new_session_id(),
+            id: new_session_id(self.tag()),
             state: State::Running,
             cdp_url: None,
             viewer_url: None,
@@ -248,7 +270,8 @@ impl Inner {
             ended_at: None,
             end_reason: None,
             end_detail: None,
+            afar: Default::default(),
         };
-        Ok(Prepared { place, browser, shape, session, heritage, left_out })
+        Ok(Prepared { place, browser, shape, session, heritage, left_out, files })
     }
 }

@@ -30,10 +30,12 @@ pub use self::code::Folder;
 pub(crate) use self::owner::Tenure;
 use crate::access::{Access, Keys, Tenants};
 use crate::admission::Admission;
+use crate::archive::Archive;
 use crate::audit::Audit;
 use crate::browsers::{Browsers, Running};
 use crate::code::Workshop;
 use crate::files::Files;
+use crate::fleet::Fleet;
 use crate::metrics::Metrics;
 use crate::model::security::KeyScope;
 use crate::model::{
@@ -45,6 +47,9 @@ use crate::session::{End, Lasting, Leash, Live};
 use crate::sharing::Houses;
 use crate::viewing::Studio;
 use crate::{AuthorizedSession, Connection, Error, KeyHash, KeyHolder, RequestId, Settings, Tabs};
+
+/// How long a server that stops goes on moving files to blob storage.
+const LAST_UPLOADS: std::time::Duration = std::time::Duration::from_secs(30);
 
 /// A handle on the service.
 #[derive(Clone)]
@@ -58,7 +63,9 @@ pub(crate) struct Inner {
     pub files: Arc<Files>,
     pub studio: Arc<Studio>,
     pub workshop: Workshop,
-    access: Access,
+    pub access: Access,
+    pub fleet: Option<Fleet>,
+    pub archive: Option<Archive>,
     pub tenants: Tenants,
     pub audit: Audit,
     pub keyring: Keyring,
@@ -87,6 +94,12 @@ pub(crate) struct Inner {
     pub sessions: TaskTracker,
 }
 
+impl Inner {
+    pub fn tag(&self) -> &str {
+        self.fleet.as_ref().map_or("", |fleet| &fleet.tag)
+    }
+}
+
 impl Service {
     /// Takes on or closes what an earlier run has left, and returns once a browser has started.
     pub async fn start(
@@ -99,7 +112,9 @@ impl Service {
         let (tenants, metrics) = (Tenants::default(), Metrics::default());
         tenants.apply(std::mem::take(&mut settings.policy));
         settings.browsers = settings.browsers.within(tenants.get(DEFAULT).rules().limits);
-        let access = Access::new(Keys::open(admin, &tenants, &store).await?);
+        let common = settings.fleet.as_ref().map(|_| keyring.derive("tokens")).transpose()?;
+        let access =
+            Access::new(Keys::open(admin.clone(), &tenants, &store).await?, common.as_deref());
         let safe =
             Arc::new(Safe::open(settings.secrets.clone(), store.clone(), keyring.clone()).await?);
         let audit =
@@ -138,7 +153,15 @@ impl Service {
         let workshop =
             Workshop::open(code, usual, Arc::clone(&starts), &records.store, draining.clone())
                 .await?;
+        let (store, offer) =
+            ((&records.store, &keyring), (backend.describe().isolation, settings.max_sessions));
+        let (fleet, orders) = match settings.fleet.clone() {
+            Some(node) => Some(Fleet::join(node, store, &admin, offer).await?).unzip(),
+            None => (None, None),
+        };
         let inner = Arc::new(Inner {
+            archive: settings.blobs.clone().map(Archive::new),
+            fleet,
             admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
             houses: Houses::default(),
             lastings: Mutex::default(),
@@ -168,7 +191,12 @@ impl Service {
             probed,
             draining,
         });
+        if let Some(orders) = orders {
+            tokio::spawn(Arc::clone(&inner).keep_lease(orders));
+            tokio::spawn(Arc::clone(&inner).keep_watch());
+        }
         inner.recall(&inner.settings.cellar).await?;
+        tokio::spawn(Arc::clone(&inner).keep_archiving());
         tokio::spawn(Arc::clone(&inner).keep_pruning());
         Ok(Self(inner))
     }
@@ -180,6 +208,7 @@ impl Service {
 
     /// Succeeds while new sessions are taken.
     pub fn check_health(&self) -> Result<(), Error> {
+        self.0.fleet.iter().try_for_each(Fleet::check)?;
         if self.0.draining.is_cancelled() { Err(Error::Draining) } else { self.0.audit.check() }
     }
 
@@ -202,6 +231,21 @@ impl Service {
             ("sessions_running", "Sessions that are running", running),
             ("sessions_paused", "Sessions that are paused", paused),
             ("sessions_max", "The most sessions, runs and kernels at once", settings.max_sessions),
+            (
+                "places_used",
+                "Sessions, runs and kernels that hold a place",
+                self.0.admission.used(),
+            ),
+            (
+                "database_reachable",
+                "Whether a node can renew its lease",
+                self.0.fleet.iter().all(|fleet| fleet.check().is_ok()).into(),
+            ),
+            (
+                "archive_backlog",
+                "Ended sessions whose files wait for blob storage",
+                self.0.archive.as_ref().map_or(0, Archive::backlog),
+            ),
             ("pool_ready", "Browsers that are warm", headless.ready() + full.ready()),
             ("pool_size", "Browsers that should be warm", settings.pool),
             ("interpreters_ready", "Interpreters that are warm", workshop.ready()),
@@ -221,6 +265,7 @@ impl Service {
         let share = who.rules().limits.sessions.filter(|_| !who.key.is_admins());
         let Inner { settings, backend, headless, full, probed, .. } = &*self.0;
         Status {
+            node: self.0.records.store.node().into(),
             version: env!("CARGO_PKG_VERSION"),
             backend: backend.describe().name,
             isolation: backend.describe().isolation,
@@ -354,7 +399,11 @@ impl Service {
         who: &KeyHolder,
         query: SessionQuery,
     ) -> Result<Page<Session>, Error> {
-        self.0.records.sessions(who, query).await
+        let mut page = self.0.records.sessions(who, query).await?;
+        if let Some(fleet) = &self.0.fleet {
+            fleet.glance(who, &mut page.items).await;
+        }
+        Ok(page)
     }
 
     /// A session's events, oldest first.
@@ -372,13 +421,16 @@ impl Service {
         session: &AuthorizedSession,
         request_id: RequestId,
     ) -> Result<(), Error> {
-        let Some(lasting) = self.0.if_open(session).await? else { return Ok(()) };
         let by = Some(session.key.id().into());
-        lasting.request_stop(End {
-            request_id,
-            by,
-            ..End::new(EndReason::Deleted, "it was deleted")
-        });
+        let end = End { request_id, by, ..End::new(EndReason::Deleted, "it was deleted") };
+        let lasting = match (self.0.if_open(session).await, &self.0.fleet) {
+            (Err(Error::NodeUnavailable), Some(fleet)) => {
+                return self.0.end_afar(fleet, session, &end).await;
+            }
+            (found, _) => found?,
+        };
+        let Some(lasting) = lasting else { return Ok(()) };
+        lasting.request_stop(end);
         lasting.finished.wait().await;
         // One that was left on disk just then is still there.
         self.0.if_open(session).await.map(drop)
@@ -396,7 +448,20 @@ impl Service {
         self.0.stopping.cancel();
         self.drain().await;
         self.0.records.events.flush().await;
+        if let Some(archive) = &self.0.archive
+            && self.0.fleet.iter().all(|fleet| fleet.check().is_ok())
+            && timeout(LAST_UPLOADS, archive.flush()).await.is_err()
+        {
+            let sessions = archive.backlog();
+            tracing::warn!(
+                sessions,
+                "ended sessions' files stay in the data folder until the next start"
+            );
+        }
         self.0.audit.close().await;
+        if let Some(fleet) = &self.0.fleet {
+            fleet.leave().await;
+        }
         self.0.records.store.close().await;
     }
 }

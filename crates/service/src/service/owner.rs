@@ -71,15 +71,16 @@ impl Inner {
         let end = loop {
             let (end, successor) =
                 self.tend(&live, sandbox, inbox, (&proxy, &meter), &mut tenure).await;
-            let Some(Successor { browser, checkpoint, installed }) = successor else { break end };
-            let copied = self.files.copy(&checkpoint, &live.id).await;
+            let Some(Successor { browser, files, installed }) = successor else { break end };
+            let _ = self.files.remove_all(&live.id).await;
+            self.files.install(files, &live.id);
             let old = live;
             sandbox = Arc::clone(&browser.sandbox);
             meter.move_to(&*sandbox);
             (live, inbox) = Live::new(Arc::clone(&old.lasting), browser, Arc::clone(&self.files));
             self.live().insert(live.id.clone(), Arc::clone(&live));
             let _ = old.ended.set(end);
-            let _ = installed.send(copied.map(|()| Arc::clone(&live)));
+            let _ = installed.send(Arc::clone(&live));
         };
         live.wallet.close();
         match tenure.bed.is_stored {
@@ -103,6 +104,15 @@ impl Inner {
         if let Err(error) = self.records.insert(&live.tenant.name, session).await {
             let fields = json!({"end_reason": EndReason::ServerCrashed});
             live.journal.scribe.draft("session_ended", request_id, fields).note();
+            // The insert may have been stored, and only its answer lost.
+            if matches!(error, Error::DatabaseUnavailable) {
+                self.records
+                    .end(
+                        &live.id,
+                        &End::new(EndReason::ServerCrashed, "its start could not be stored"),
+                    )
+                    .await;
+            }
             self.abandon(live);
             return Err(error);
         }
@@ -126,7 +136,7 @@ impl Inner {
             let _over = is_over.drop_guard_ref();
             let interruption = async {
                 tokio::select! {
-                    () = self.stopping.cancelled() => End::new(EndReason::ServerShutdown, "the server was stopped"),
+                    () = self.stopping.cancelled() => self.why_stopped(),
                     Some(next) = succession.recv() => {
                         successor = Some(next);
                         End::new(EndReason::RolledBack, "it has a new browser; connect again")
@@ -141,7 +151,9 @@ impl Inner {
                 browse,
                 self.nurse(live, &*sandbox, (bed, meter), baseline, &has_stopped)
             );
-            if bed.is_stored && end.reason == EndReason::ServerShutdown {
+            if bed.is_stored
+                && matches!(end.reason, EndReason::ServerShutdown | EndReason::NodeLost)
+            {
                 end = pausing::left_on_disk();
             } else {
                 let baseline = baseline.take_if(|_| end.reason != EndReason::RolledBack);
@@ -181,10 +193,16 @@ impl Inner {
         let fields = json!({"actor": actor, "end_reason": end.reason, "usage": meter.map(Meter::curve), "left_out": live.journal.left_out()});
         // A session must be able to end while the log cannot be written. The record then waits.
         let _ = live.journal.scribe.draft("session_ended", &end.request_id, fields).keep().await;
-        if let Err(error) = self.records.end(&live.id, end).await {
-            tracing::error!(?error, "the session's end could not be stored");
-        }
+        self.records.end(&live.id, end).await;
         self.abandon(live);
+        self.archive.iter().for_each(|archive| archive.note(&live.id));
+    }
+
+    fn why_stopped(&self) -> End {
+        match self.fleet.as_ref().is_some_and(|fleet| fleet.lost.is_cancelled()) {
+            true => End::new(EndReason::NodeLost, "its node was cut off from the database"),
+            false => End::new(EndReason::ServerShutdown, "the server was stopped"),
+        }
     }
 
     /// This server has no more to do with it.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tokio::time::interval;
 
 use super::Inner;
-use crate::audit;
+use crate::{Error, audit};
 
 const EVERY: Duration = Duration::from_secs(60);
 
@@ -33,22 +33,41 @@ impl Inner {
             .into_iter()
             .filter(|id| !workshop.knows(id) && !crate::saved::is_checkpoint(id))
         {
+            if self.lastings().contains_key(&id) {
+                continue;
+            }
             if let Ok(false) = store.is_recent(&id, ago(files.settings.retention)).await
                 && let Err(error) = files.remove_all(&id).await
             {
                 tracing::error!(%error, session = id, "old files could not be deleted");
             }
         }
-        if let Err(error) = self.prune_checkpoints().await {
-            tracing::error!(?error, "old checkpoints could not be deleted");
-        }
         self.studio.prune().await;
-        if let Err(error) = store.prune(ago(self.settings.retention)).await {
-            tracing::error!(%error, "old sessions could not be deleted");
-        }
-        if let Err(error) = audit::expire(&self.audit, store).await {
-            tracing::error!(?error, "old audit records could not be deleted");
-        }
         self.audit.publish_heads();
+        if let Some(fleet) = &self.fleet {
+            // Whichever node comes first does the rest for all.
+            if fleet.check().is_err()
+                || !matches!(fleet.lease.take_chores(EVERY * 9 / 10).await, Ok(true))
+            {
+                return;
+            }
+            report("dead nodes' sessions", self.end_orphans(fleet).await);
+            report(
+                "dead nodes' kernels",
+                fleet.lease.prune_sleepers(self.settings.retention).await.map_err(Into::into),
+            );
+        }
+        report("old checkpoints", self.prune_checkpoints().await);
+        report("old sessions", store.prune(ago(self.settings.retention)).await.map_err(Into::into));
+        report("old audit records", audit::expire(&self.audit, store).await);
+        report("old files in blob storage", self.prune_archive(ago).await);
+    }
+}
+
+fn report(what: &str, outcome: Result<(), Error>) {
+    match outcome {
+        // An outage has had its warning.
+        Ok(()) | Err(Error::DatabaseUnavailable | Error::BlobsUnavailable) => {}
+        Err(error) => tracing::error!(?error, "{what} could not be deleted"),
     }
 }

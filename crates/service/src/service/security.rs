@@ -28,6 +28,11 @@ impl Service {
         caller.key.admit()
     }
 
+    /// The same for a request that has been counted.
+    pub fn readmit(&self, caller: &Caller) -> Result<(), Error> {
+        caller.key.check_stands()
+    }
+
     /// Records that `rule` has refused a request.
     pub fn refused(
         &self,
@@ -122,6 +127,7 @@ impl Service {
         self.key_record(who, "key_created", &new, &request_id).require().await?;
         self.store_key(&new).await?;
         self.0.access.keys.add(new);
+        self.0.spread_change().await;
         Ok(IssuedKey { key, description })
     }
 
@@ -155,6 +161,7 @@ impl Service {
             self.store_key(&key),
             self.key_record(who, "key_revoked", &key, &request_id).keep()
         );
+        self.0.spread_change().await;
         stored.and(recorded)
     }
 
@@ -215,6 +222,7 @@ impl Service {
         let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
         let announce = |binding: Value| scribe.draft("secret_stored", &request_id, binding);
         self.0.safe.put(&who.key.tenant, name, secret, announce).await?;
+        self.0.spread_change().await;
         self.0.safe.describe(&who.key.tenant, name).ok_or(Error::Unknown("secret"))
     }
 
@@ -227,6 +235,7 @@ impl Service {
     ) -> Result<(), Error> {
         who.key.need(KeyScope::Secrets)?;
         if self.0.safe.remove(&who.key.tenant, name).await? {
+            self.0.spread_change().await;
             let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
             scribe.draft("secret_deleted", &request_id, json!({})).keep().await?;
         }

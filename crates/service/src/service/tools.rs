@@ -43,7 +43,9 @@ impl Service {
         let record =
             self.0.audit.scribe(&who.key, json!({})).draft("tool_declared", &request_id, fields);
         record.payload(Some(json!(tool.declaration))).require().await?;
-        self.0.workshop.tools.put(tenant, tool).await
+        self.0.workshop.tools.put(tenant, tool).await?;
+        self.0.spread_change().await;
+        Ok(())
     }
 
     /// Deletes a tool, if there is one.
@@ -58,7 +60,9 @@ impl Service {
             let scribe = self.0.audit.scribe(&who.key, json!({"tool": name}));
             scribe.draft("tool_deleted", &request_id, json!({})).require().await?;
         }
-        tools.remove(tenant, name).await
+        tools.remove(tenant, name).await?;
+        self.0.spread_change().await;
+        Ok(())
     }
 
     /// Checks the arguments, and runs a tool's handler in its tier.

@@ -1,18 +1,17 @@
 //! The use cases of watching, taking over, and recordings.
 
-use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
+use glovebox_store::blobs::Kind;
 use jiff::Timestamp;
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Service;
 use crate::files::Place;
 use crate::model::{FileEntry, HandBack, HumanRequest, Link, NewLink, Presence, Session, State};
 use crate::viewing::{MAIN_LINK, UPLOADS, Viewer};
-use crate::{AuthorizedSession, Error, FilePath, LinkHolder, RecordingPass, RequestId};
+use crate::{AuthorizedSession, Error, FilePath, LinkHolder, Recording, RecordingPass, RequestId};
 
 impl Service {
     /// The token of a link that the caller was just shown.
@@ -27,8 +26,11 @@ impl Service {
 
     /// A token for the recording of a session that the caller was just shown, if it has one.
     pub fn recording_token(&self, proof: &AuthorizedSession, session: &Session) -> Option<String> {
-        let exists =
-            || session.state != State::Ended || self.0.studio.media.recording(&session.id).exists();
+        let exists = || {
+            session.state != State::Ended
+                || session.afar.has_recording
+                || self.0.studio.media.recording(&session.id).exists()
+        };
         (session.facts.record && exists())
             .then(|| self.0.access.recording_token(proof, Timestamp::now()))
     }
@@ -131,21 +133,23 @@ impl Service {
         if let Some(live) = self.0.if_running(session).await? {
             self.0.studio.photograph(&live).await;
         }
-        let stored = tokio::fs::read(self.0.studio.media.thumbnail(&session.id)).await;
-        stored.map_err(|_| Error::NoMedia("there is no picture of this session"))
+        let found = self.0.media_of(&session.id, Kind::Thumbnail).await?;
+        let (found, mut bytes) =
+            (found.ok_or(Error::NoMedia("there is no picture of this session"))?, Vec::new());
+        let whole = 0..found.size;
+        found.read(whole).await?.read_to_end(&mut bytes).await.map_err(Error::internal)?;
+        Ok(bytes)
     }
 
-    /// The file of a session's recording, which grows while the session runs.
+    /// A session's recording, which grows while the session runs.
     pub async fn recording(
         &self,
         RecordingPass(session): &RecordingPass,
-    ) -> Result<PathBuf, Error> {
+    ) -> Result<Recording, Error> {
         self.0.if_open(session).await?;
         let missing =
             "there is no recording; a session that is created with `record: true` has one";
-        Some(self.0.studio.media.recording(&session.id))
-            .filter(|path| path.exists())
-            .ok_or(Error::NoMedia(missing))
+        self.0.media_of(&session.id, Kind::Recording).await?.ok_or(Error::NoMedia(missing))
     }
 
     /// Deletes an ended session's recording and thumbnail, if it has them.
@@ -153,15 +157,6 @@ impl Service {
         if self.0.if_open(session).await?.is_some() {
             return Err(Error::Invalid("the session is still running; end it first".into()));
         }
-        let media = &self.0.studio.media;
-        for path in [media.recording(&session.id), media.thumbnail(&session.id)] {
-            match tokio::fs::remove_file(path).await {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    return Err(Error::internal(error));
-                }
-                _ => {}
-            }
-        }
-        Ok(())
+        self.0.remove_media_of(&session.id).await
     }
 }

@@ -58,6 +58,12 @@ impl Media {
         self.settings.folder.join(format!("{session}.jpg"))
     }
 
+    /// The sessions that have either, some of them twice.
+    pub fn sessions(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.settings.folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some(entry.path().file_stem()?.to_str()?.into())).collect()
+    }
+
     pub(super) fn begin(&self, session: &str) -> Writing<'_> {
         self.open_files().insert(self.recording(session));
         Writing { media: self, path: self.recording(session) }

@@ -1,0 +1,95 @@
+//! Opens the database and the blob storage that the settings name, and places a node in its fleet.
+
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use glovebox_service::FleetSettings;
+use glovebox_store::blobs::Blobs;
+use glovebox_store::{Client, DatabaseUrl, Keyring, MasterKeys, Store};
+
+use crate::config::{Advertised, Config};
+use crate::data_dir::{DATABASE, DataDir};
+
+fn node_name(config: &Config) -> anyhow::Result<String> {
+    Ok(match &config.fleet.node {
+        Some(name) => name.0.clone(),
+        None => nix::unistd::gethostname()?.to_string_lossy().into(),
+    })
+}
+
+/// PostgreSQL if the settings name it, and otherwise the SQLite file in `state`.
+pub async fn open(config: &Config, state: &Path, client: Client) -> anyhow::Result<Store> {
+    let Some(url) = &config.store.database_url else { return open_file(config, state).await };
+    let store = Store::connect(url, node_name(config)?, client).await;
+    store.map_err(|error| anyhow!("{url}: {error}"))
+}
+
+pub async fn open_file(config: &Config, state: &Path) -> anyhow::Result<Store> {
+    let database = state.join(DATABASE);
+    let store = Store::open(&database, node_name(config)?).await;
+    store.map_err(|error| anyhow!("{}: {error}", database.display()))
+}
+
+/// The data keys, and whether the master key is new.
+pub async fn unlock(
+    config: &Config,
+    state: &Path,
+    store: &Store,
+    master: &MasterKeys,
+) -> anyhow::Result<(Keyring, bool)> {
+    let unlocked = match config.store.database_url {
+        None => store.unlock(master).await,
+        // A new key has secrets rewritten, which a node may not do before it has its lease.
+        Some(_) => {
+            let store = open(config, state, Client::Command).await?;
+            let unlocked = store.unlock(master).await;
+            store.close().await;
+            unlocked
+        }
+    };
+    unlocked.map_err(|error| anyhow!("the database: {error}"))
+}
+
+pub fn blobs(config: &Config, store: &Store) -> anyhow::Result<Option<Blobs>> {
+    let Some(url) = &config.store.blobs_url else { return Ok(None) };
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Blobs::open(url, variables, store.clone()).map(Some).map_err(|error| anyhow!("{url}: {error}"))
+}
+
+/// The listener of a node's link, and its settings. A server without PostgreSQL has neither.
+pub fn join(
+    config: &Config,
+    data: &DataDir,
+) -> anyhow::Result<Option<(TcpListener, FleetSettings)>> {
+    let Some(url) = &config.store.database_url else { return Ok(None) };
+    let fleet = &config.fleet;
+    let listener = TcpListener::bind(fleet.listen)
+        .with_context(|| format!("cannot listen on {}; set another fleet.listen", fleet.listen))?;
+    let bound = listener.local_addr()?;
+    let mut address = match fleet.advertise {
+        Some(Advertised(address)) => address,
+        None if !bound.ip().is_unspecified() => bound,
+        None => facing(url, bound)
+            .context("set fleet.advertise to the address at which other nodes reach this one")?,
+    };
+    if address.port() == 0 {
+        address.set_port(bound.port());
+    }
+    Ok(Some((
+        listener,
+        FleetSettings { address, folder: data.id()?, lease: fleet.lease_s.seconds() },
+    )))
+}
+
+/// This host's address on its way to the database, with no port. Connecting UDP sends nothing.
+fn facing(url: &DatabaseUrl, bound: SocketAddr) -> anyhow::Result<SocketAddr> {
+    let (host, port) = url.server();
+    let mut found =
+        (host.trim_matches(['[', ']']), port).to_socket_addrs().with_context(|| url.to_string())?;
+    let database = found.find(|address| address.is_ipv4() == bound.is_ipv4());
+    let socket = UdpSocket::bind((bound.ip(), 0))?;
+    socket.connect(database.context("the database has no address of fleet.listen's family")?)?;
+    Ok((socket.local_addr()?.ip(), 0).into())
+}

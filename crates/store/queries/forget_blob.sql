@@ -1,0 +1,2 @@
+DELETE FROM blobs
+WHERE object_key = $1;

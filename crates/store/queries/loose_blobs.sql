@@ -1,0 +1,3 @@
+SELECT object_key FROM blobs
+WHERE owner_id IS NULL AND stored_at < $1
+LIMIT 100;

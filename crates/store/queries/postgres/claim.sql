@@ -1,0 +1,1 @@
+SELECT claim_places($1, $2, $3, $4);

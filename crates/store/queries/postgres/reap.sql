@@ -1,0 +1,7 @@
+DELETE FROM nodes
+WHERE node IN (
+    SELECT node FROM nodes
+    WHERE expires_at < now()
+    FOR UPDATE SKIP LOCKED
+)
+RETURNING node;

@@ -1,0 +1,3 @@
+UPDATE chores
+SET done_at = now()
+WHERE done_at < now() - $1 * INTERVAL '1 millisecond';

@@ -1,0 +1,142 @@
+//! Opens SQLite or PostgreSQL, and brings its tables up to date.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use sqlx::migrate::MigrateError;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection};
+use tokio::time::timeout;
+
+use crate::sql::Pool;
+use crate::{Error, Store, keyring};
+
+/// The wait for a connection, which bridges a quick restart of PostgreSQL, and that for an answer.
+const CONNECT: Duration = Duration::from_secs(5);
+const STATEMENT: Duration = Duration::from_secs(15);
+const SEARCH: Duration = Duration::from_secs(300);
+
+/// Where PostgreSQL is. It prints without its password.
+#[derive(Clone)]
+pub struct DatabaseUrl(PgConnectOptions);
+
+impl FromStr for DatabaseUrl {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_postgres = text.starts_with("postgres://") || text.starts_with("postgresql://");
+        let options = text.trim().parse().ok().filter(|_| is_postgres);
+        options.map(Self).ok_or("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+    }
+}
+
+impl DatabaseUrl {
+    /// Its host and port.
+    pub fn server(&self) -> (&str, u16) {
+        (self.0.get_host(), self.0.get_port())
+    }
+}
+
+impl fmt::Display for DatabaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ((host, port), name) = (self.server(), self.0.get_database().unwrap_or_default());
+        write!(f, "postgres://{host}:{port}/{name}")
+    }
+}
+
+impl fmt::Debug for DatabaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Who connects to PostgreSQL.
+#[derive(Clone, Copy)]
+pub enum Client {
+    /// A node, which can write only while it holds its lease.
+    Node {
+        /// The connections for its usual work. Its lease and searches have two more each.
+        connections: u32,
+        /// The deadline of a statement about its lease.
+        beat: Duration,
+    },
+    /// A command that the operator runs.
+    Command,
+}
+
+impl Store {
+    /// Opens or creates a SQLite database and migrates it. New records carry the name `node`.
+    pub async fn open(path: &Path, node: String) -> Result<Self, Error> {
+        // A commit survives the death of the process, and the last few may be lost with the host.
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Normal)
+            .pragma("secure_delete", "on");
+        let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
+        let lasting =
+            || pool(1).idle_timeout(None).max_lifetime(None).connect_with(options.clone());
+        let writer = lasting().await?;
+        sqlx::migrate!("migrations/sqlite").run(&writer).await.map_err(unmigrated)?;
+        Ok(Self {
+            writer: Pool::Sqlite(writer),
+            readers: Pool::Sqlite(lasting().await?),
+            searchers: Pool::Sqlite(pool(2).connect_lazy_with(options.clone())),
+            lease: None,
+            node,
+        })
+    }
+
+    /// The same for a PostgreSQL database, which must exist.
+    pub async fn connect(url: &DatabaseUrl, node: String, client: Client) -> Result<Self, Error> {
+        let (boot, connections, beat, statement) = match client {
+            Client::Node { connections, beat } => {
+                let boot = format!("glovebox-node-{}", hex::encode(*keyring::random::<12>()));
+                (boot, connections, beat, STATEMENT)
+            }
+            Client::Command => ("glovebox".into(), 2, STATEMENT, SEARCH),
+        };
+        let options = url.0.clone().application_name(&boot).disable_statement_logging();
+        // A pool hides why it cannot connect.
+        let mut first =
+            timeout(STATEMENT, options.connect()).await.map_err(|_| Error::late())??;
+        sqlx::migrate!("migrations/postgres")
+            .run_direct(None, &mut first, false)
+            .await
+            .map_err(unmigrated)?;
+        first.close().await?;
+
+        let pool = |size, deadline: Duration| {
+            let pool = PgPoolOptions::new().max_connections(size);
+            let pool = pool.acquire_timeout(deadline.min(CONNECT));
+            Pool::Postgres(pool.connect_lazy_with(options.clone()), deadline)
+        };
+        let writer = pool(connections, statement);
+        Ok(Self {
+            readers: writer.clone(),
+            searchers: pool(2, SEARCH),
+            lease: Some((pool(2, beat), boot)),
+            writer,
+            node,
+        })
+    }
+
+    /// Finishes all writes and closes the database.
+    pub async fn close(&self) {
+        let lease = self.lease.iter().map(|(pool, _)| pool);
+        for pool in lease.chain([&self.searchers, &self.readers, &self.writer]) {
+            pool.close().await;
+        }
+    }
+}
+
+fn unmigrated(error: MigrateError) -> Error {
+    match error {
+        MigrateError::VersionMissing(version) => Error::TooNew(version),
+        other => Error::Migration(other),
+    }
+}

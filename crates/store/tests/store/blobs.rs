@@ -1,0 +1,141 @@
+//! Sets of files, in a folder and in S3.
+
+use futures_util::TryStreamExt;
+use glovebox_store::blobs::{Blob, Blobs, BlobsUrl, Kind};
+use glovebox_store::saved::CheckpointRow;
+use glovebox_store::{Error, Keyring, Store};
+use tempfile::TempDir;
+
+use crate::servers::{Database, s3_variables};
+
+macro_rules! in_both {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            use super::*;
+
+            #[tokio::test]
+            async fn in_a_folder() {
+                $case(Bench::new(Database::sqlite(), None).await).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "it needs SeaweedFS's weed on the PATH, and then --include-ignored"]
+            async fn in_s3() {
+                $case(Bench::new(Database::postgres().await, Some(s3_variables())).await).await;
+            }
+        }
+    )*};
+}
+
+in_both!(
+    a_set_comes_back_whatever_its_names_and_sizes,
+    a_set_is_replaced_whole_or_not_at_all,
+    what_is_deleted_or_has_expired_is_swept_away,
+);
+
+struct Bench {
+    blobs: Blobs,
+    store: (Store, Keyring),
+    folders: [TempDir; 2],
+    _database: Database,
+}
+
+impl Bench {
+    async fn new(database: Database, s3: Option<Vec<(String, String)>>) -> Self {
+        let (folders, store) =
+            ([(); 2].map(|()| tempfile::tempdir().unwrap()), database.open().await);
+        let url = format!(
+            "{}{}",
+            if s3.is_some() { "s3://glovebox" } else { "file://" },
+            folders[0].path().display()
+        );
+        let blobs =
+            Blobs::open(&url.parse().unwrap(), s3.unwrap_or_default(), store.0.clone()).unwrap();
+        blobs.check().await.unwrap();
+        Self { blobs, store, folders, _database: database }
+    }
+
+    async fn put(&self, kind: Kind, owner: &str, files: &[(&str, &[u8])]) {
+        let write = |(index, (name, bytes)): (usize, &(&str, &[u8]))| {
+            let place = self.folders[1].path().join(index.to_string());
+            std::fs::write(&place, bytes).unwrap();
+            (name.to_string(), place)
+        };
+        let files: Vec<_> = files.iter().enumerate().map(write).collect();
+        self.blobs.put(kind, owner, &files).await.unwrap();
+    }
+
+    async fn read(
+        &self,
+        blob: &Blob,
+        range: Option<std::ops::Range<u64>>,
+    ) -> Result<Vec<u8>, Error> {
+        let chunks: Vec<_> = self.blobs.read(blob, range).await?.try_collect().await.unwrap();
+        Ok(chunks.concat())
+    }
+
+    async fn names(&self, kind: Kind, owner: &str) -> Vec<String> {
+        self.blobs.list(kind, owner).await.unwrap().into_iter().map(|blob| blob.path).collect()
+    }
+}
+
+async fn a_set_comes_back_whatever_its_names_and_sizes(bench: Bench) {
+    let (large, long): (Vec<_>, _) = ((0..251).cycle().take(20 << 20).collect(), "文".repeat(340));
+    let files = [("a b#1", &b""[..]), ("downloads/%2F?.csv", b"small"), (&long, &large)];
+    bench.put(Kind::Files, "a", &files).await;
+    let stored = bench.blobs.list(Kind::Files, "a").await.unwrap();
+    assert_eq!(stored.len(), files.len());
+    for (blob, (name, bytes)) in stored.iter().zip(files) {
+        assert_eq!((blob.path.as_str(), blob.size), (name, bytes.len() as u64));
+        assert!(bench.read(blob, None).await.unwrap() == bytes, "{name}");
+    }
+    assert_eq!(bench.read(&stored[1], Some(1..3)).await.unwrap(), b"ma");
+    assert!(bench.names(Kind::Checkpoint, "a").await.is_empty());
+}
+
+async fn a_set_is_replaced_whole_or_not_at_all(bench: Bench) {
+    bench.put(Kind::Files, "a", &[("one", b"1"), ("two", b"2")]).await;
+    let folder = bench.folders[1].path();
+    let with_a_folder = [("new".into(), folder.join("0")), ("unreadable".into(), folder.into())];
+    assert!(bench.blobs.put(Kind::Files, "a", &with_a_folder).await.is_err());
+    assert_eq!(bench.names(Kind::Files, "a").await, ["one", "two"]);
+    bench.put(Kind::Files, "a", &[("three", b"3")]).await;
+    assert_eq!(bench.names(Kind::Files, "a").await, ["three"]);
+}
+
+async fn what_is_deleted_or_has_expired_is_swept_away(bench: Bench) {
+    let (Bench { blobs, store: (store, keyring), .. }, mut before) = (&bench, Vec::new());
+    let sets = [
+        (Kind::Files, "deleted", false),
+        (Kind::Files, "kept", true),
+        (Kind::Checkpoint, "recorded", true),
+        (Kind::Checkpoint, "unrecorded", false),
+        (Kind::Recording, "large", false),
+    ];
+    for (kind, owner, _) in sets {
+        bench.put(kind, owner, &[("file", b"12345")]).await;
+        before.extend(blobs.list(kind, owner).await.unwrap());
+    }
+    let (id, (name, session_id, created_at, size)) = ("recorded".into(), Default::default());
+    let row = CheckpointRow { id, name, session_id, created_at, size };
+    store.add_checkpoint(keyring, "t", &row, b"").await.unwrap();
+
+    blobs.remove(Kind::Files, "deleted", Some("file")).await.unwrap();
+    blobs.expire(Kind::Files, 1).await.unwrap();
+    blobs.expire(Kind::Checkpoint, i64::MAX).await.unwrap();
+    blobs.expire_media_beyond(4).await.unwrap();
+    blobs.sweep().await.unwrap();
+    for ((kind, owner, stays), blob) in sets.into_iter().zip(&before) {
+        assert_eq!(bench.names(kind, owner).await.len(), usize::from(stays), "{owner}");
+        assert_eq!(bench.read(blob, None).await.is_ok(), stays, "{owner}");
+    }
+}
+
+#[test]
+fn a_url_with_keys_or_an_endpoint_is_refused() {
+    for bad in
+        ["s3://key:secret@bucket", "s3://host:9000/bucket", "https://bucket", "file://a/b", "s3:"]
+    {
+        assert!(bad.parse::<BlobsUrl>().is_err(), "{bad}");
+    }
+}
