@@ -57,6 +57,17 @@ pub enum Command {
     Verb(crate::verbs::Verb),
     /// Print the OpenAPI document
     Openapi,
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page, or write one for each command
+    Man {
+        /// Write all the pages into this folder, which is made if it is missing
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
 }
 
 /// Where the settings and the data are.

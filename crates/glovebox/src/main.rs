@@ -11,6 +11,7 @@ mod host;
 mod image;
 mod keys;
 mod logging;
+mod manual;
 mod mcp;
 mod migrate;
 mod own_server;
@@ -93,6 +94,8 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
         Command::Migrate => migrate::run(&cli.place.resolve()?),
         Command::Replay(flags) => std::process::exit(replay::run(flags, &cli.place.resolve()?)?),
         Command::Openapi => Ok(text::print(glovebox_gateway::openapi().trim_end())?),
+        Command::Completions { shell } => manual::print_completions(shell),
+        Command::Man { out } => out.as_deref().map_or_else(manual::print_page, manual::write_pages),
     }
 }
 
