@@ -5,6 +5,7 @@ mod edges;
 mod fuzz;
 mod lab;
 mod machines;
+mod package;
 mod packages;
 mod run;
 mod suite;
@@ -58,6 +59,8 @@ enum Task {
         /// One of the programs in fuzz/src/bin; all by default
         target: Option<String>,
     },
+    /// Make a Debian package of a release build, and print its path
+    Package,
     /// Format all code
     Fmt,
     /// Rewrite docs/openapi.json from the code, and the SDKs' types from that
@@ -141,6 +144,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
             in_lab("dev", &command.unwrap_or_else(|| lab::SUITES.join(" && ")))
         }
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
+        Task::Package => package::build().map(|path| println!("{}", path.display())),
         Task::Fmt => {
             run::install_node_modules()?;
             run::cargo("fmt --all").run()?;
