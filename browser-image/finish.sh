@@ -43,3 +43,5 @@ mkdir -p /home/agent
 # Nothing of the machine that built it stays. Each guest gets an identity of its own.
 rm -rf /boot/initrd.img-* /etc/apt/sources.list /tmp/payload
 truncate --size=0 /etc/hostname /etc/machine-id /etc/resolv.conf
+# An ordinary user must be able to pack every file, and systemd makes /etc/shadow with the mode 000.
+find / -xdev -type f ! -perm -u+r -exec chmod u+r {} +
