@@ -54,6 +54,8 @@ fn grammar() -> Command {
 fn page(command: &Command) -> Man {
     Man::new(command.clone())
         .title(command.get_display_name().unwrap_or(command.get_name()).to_uppercase())
+        // An empty date is written without quotes, and the fields after it then move up.
+        .date(r#""""#)
         .source(concat!("Glovebox ", env!("CARGO_PKG_VERSION")))
         .manual("Glovebox Manual")
 }

@@ -14,12 +14,11 @@ use crate::packages;
 use crate::run::{self, Run, cargo, root, tool};
 
 /// Files of the repository, and their places in the package. Those in `etc` are conffiles.
-const FILES: [(&str, &str); 7] = [
+const FILES: [(&str, &str); 6] = [
     ("deploy/glovebox.toml", "etc/glovebox/glovebox.toml"),
     ("deploy/apparmor/glovebox", "etc/apparmor.d/glovebox"),
     ("deploy/systemd/glovebox.service", "usr/lib/systemd/system/glovebox.service"),
     ("deploy/debian/copyright", "usr/share/doc/glovebox/copyright"),
-    ("deploy/debian/lintian-overrides", "usr/share/lintian/overrides/glovebox"),
     ("deploy/debian/triggers", "DEBIAN/triggers"),
     ("README.md", "usr/share/doc/glovebox/README.md"),
 ];
