@@ -1,7 +1,8 @@
 // The command line and the configuration file.
 
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
@@ -112,4 +113,36 @@ test("a browser that cannot start fails doctor and serve, with the reason", asyn
   assert.match(doctor.stdout, /FAILED +full_browser +the browser did not start: it exited/);
   const serve = await cli(["serve", "--listen", "127.0.0.1:0", "--backend", "jail", ...place]);
   assert.match(serve.stderr, /the browser did not start: it exited/);
+});
+
+test("bash completes commands, flags and values, and other shells get scripts", async () => {
+  const script = file((await cli(["completions", "bash"])).stdout);
+  const complete = (...words) => {
+    const ask = `source "$0"; COMP_WORDS=(glovebox "$@"); COMP_CWORD=$#
+      _glovebox glovebox "\${COMP_WORDS[-1]}" "\${COMP_WORDS[-2]}"; echo -n "\${COMPREPLY[*]}"`;
+    return execFileSync("bash", ["-c", ask, script, ...words], { encoding: "utf8" });
+  };
+  assert.equal(complete("doc"), "doctor");
+  assert.equal(complete("image", "build", "--fo"), "--force");
+  assert.equal(complete("serve", "--backend", "fi"), "firecracker");
+  assert.match((await cli(["completions", "zsh"])).stdout, /^#compdef glovebox\n/);
+  assert.match((await cli(["completions", "fish"])).stdout, /^complete -c glovebox .* -l listen/m);
+  assert.match((await cli(["completions", "csh"])).stderr, /possible values: bash/);
+});
+
+test("the manual has a page for each command, and needs no valid settings", async () => {
+  const [folder, env] = [join(scratch(), "man/man1"), { GLOVEBOX_CONFIG: file("not TOML") }];
+  assert.equal((await cli(["man", "--out", folder], env)).code, 0);
+  const page = (name) => readFileSync(join(folder, `${name}.1`), "utf8").replaceAll("\\-", "-");
+  const main = (await cli(["man"], env)).stdout.replaceAll("\\-", "-");
+  assert.equal(main, page("glovebox"));
+  assert.match(main, /^\.TH GLOVEBOX 1 "" "Glovebox \d.*^\.SH FILES$/ms);
+  const commands = (await cli(["--help"])).stdout.match(/(?<=^ {2})(?!help )[a-z][\w-]*/gm);
+  assert.ok(commands.includes("serve"));
+  for (const name of commands) {
+    assert.ok(main.includes(`glovebox-${name}(1)`), name);
+    assert.match(page(`glovebox-${name}`), /--data-dir/);
+  }
+  assert.match(page("glovebox-image-build"), /glovebox image build.*--force/);
+  assert.match((await cli(["man", "--out", file("")])).stderr, /cannot write the manual pages/);
 });
