@@ -248,12 +248,20 @@ describe("a node that goes", () => {
     const a = await fleet.start("a");
     const [own, others] = [await a.create({ record: true }), await b.create()];
     const carried = await Cdp.connect(via(a, others.cdp_url));
-    await checkpointWithFile(b, own);
+    const { body: checkpoint } = await checkpointWithFile(b, own);
     a.process.kill("SIGTERM");
     await eventually(async () => (await a.request("GET", "/healthz")).status === 503);
     const passed = await a.create();
     assert.equal(fleet.nodeOf(passed), "b");
     assert.equal(await act(b, own, ...script("document.title")), "Hello");
+    const ran = await post(b, "/v1/exec", {
+      language: "bash",
+      code: "cat a.txt",
+      session_id: own.id,
+    });
+    assert.equal(ran.body.stdout, "kept");
+    const back = await post(b, `/v1/sessions/${own.id}/rollback`, { checkpoint_id: checkpoint.id });
+    assert.ok(back.status < 300, JSON.stringify(back.body));
     await Promise.all([b.end(own), b.end(passed)]);
     assert.equal(await (await carried.firstTab()).evaluate("1 + 1"), 2);
     await carried.close();

@@ -179,6 +179,38 @@ tests:
               summary: The audit log cannot be written
               description: Check the space and the permissions of its disk.
 
+  - name: GloveboxDatabaseUnreachable
+    interval: 1m
+    input_series:
+      - series: glovebox_database_reachable{instance="bad"}
+        values: 1 1 0x9
+      - series: glovebox_database_reachable{instance="brief"}
+        values: 1x3 0 1x6
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: GloveboxDatabaseUnreachable
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: bad }
+            exp_annotations:
+              summary: A node cannot reach PostgreSQL
+              description: It takes no new work until it can.
+
+  - name: GloveboxArchiveBehind
+    interval: 1m
+    input_series:
+      - series: glovebox_archive_backlog{instance="bad"}
+        values: 1+1x20
+      - series: glovebox_archive_backlog{instance="busy"}
+        values: 2x5 0 3x5 0 1x7
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: GloveboxArchiveBehind
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad }
+            exp_annotations:
+              summary: Ended sessions' files are not reaching blob storage
+              description: They are on this node alone. The server's log says why.
+
   - name: GloveboxPolicyRefused
     interval: 1m
     input_series:

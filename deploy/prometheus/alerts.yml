@@ -61,6 +61,22 @@ groups:
           summary: The audit log cannot be written
           description: Check the space and the permissions of its disk.
 
+      - alert: GloveboxDatabaseUnreachable
+        expr: glovebox_database_reachable == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: A node cannot reach PostgreSQL
+          description: It takes no new work until it can.
+
+      - alert: GloveboxArchiveBehind
+        expr: min_over_time(glovebox_archive_backlog[10m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Ended sessions' files are not reaching blob storage
+          description: They are on this node alone. The server's log says why.
+
       # A series may begin at 1, which increase() alone would miss.
       - alert: GloveboxPolicyRefused
         expr: |

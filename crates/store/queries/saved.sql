@@ -7,6 +7,6 @@ WITH sizes AS (
 )
 
 SELECT
-    count(*) AS entries,
+    cast(count(*) AS BIGINT) AS entries,
     cast(coalesce(sum(bytes), 0) AS BIGINT) AS bytes
 FROM sizes;

@@ -37,10 +37,8 @@ const MANUAL: &str = "usr/share/man/man1";
 
 /// Builds the package in `debian` in Cargo's target folder, and returns its path.
 pub fn build() -> anyhow::Result<PathBuf> {
-    ensure!(
-        ["dpkg-deb", "dpkg-shlibdeps"].iter().all(|name| packages::find(name).is_some()),
-        "a .deb is made on Debian or Ubuntu, with `sudo apt-get install dpkg-dev`"
-    );
+    ensure!(packages::find("dpkg-deb").is_some(), "a .deb is made on Debian or Ubuntu");
+    packages::install(&[packages::PACKAGE])?;
     let server = run::build("release")?;
     let work = server.ancestors().nth(2).context("cargo has no target folder")?.join("debian");
     let _ = fs::remove_dir_all(&work);

@@ -97,6 +97,8 @@ pub const TEST: &[Need] = &[
 /// What makes the disk of the emulated host that the unit and the container are tried on.
 const DISKS: &[Need] = &[need(&["mkfs.ext4"], ["e2fsprogs", "e2fsprogs", "e2fsprogs"])];
 
+pub const PACKAGE: &[Need] = &[need(&["dpkg-shlibdeps"], ["dpkg-dev", "dpkg-dev", "dpkg"])];
+
 const POSTGRES: &[Need] = &[need(&["initdb"], ["postgresql", "postgresql-server", "postgresql"])];
 
 const PROMTOOL: &[Need] =

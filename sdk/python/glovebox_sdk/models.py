@@ -193,6 +193,7 @@ EndReason: TypeAlias = Literal[
     "server_shutdown",
     "rolled_back",
     "server_crashed",
+    "node_lost",
 ]
 
 
@@ -429,6 +430,7 @@ class NewKernel(TypedDict):
     memory_mb: NotRequired[int | None]
     min_isolation: NotRequired[Isolation | None]
     pause_after_s: NotRequired[int | None]
+    session_id: NotRequired[str | None]
     tier: NotRequired[Level | None]
 
 
@@ -767,6 +769,7 @@ class Status(TypedDict):
     emulated: bool
     isolation: Isolation
     missing_layers: list[MissingLayer]
+    node: str
     pool_ready: int
     pool_size: int
     sessions_max: int

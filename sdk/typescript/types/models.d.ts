@@ -75,7 +75,8 @@ export type EndReason =
   | "sandbox_failed"
   | "server_shutdown"
   | "rolled_back"
-  | "server_crashed";
+  | "server_crashed"
+  | "node_lost";
 /** Something that happened in a session. */
 export type Event =
   | SessionStartedEvent
@@ -1294,6 +1295,8 @@ export interface NewKernel {
   min_isolation?: Isolation | null;
   /** Pauses it after this long without a run, and has the next run resume it. */
   pause_after_s?: number | null;
+  /** In a fleet, starts it on this session's node, which runs that name both need. */
+  session_id?: string | null;
   tier?: Level | null;
 }
 /** What a new key should be like. Every field is optional. */
@@ -1815,6 +1818,8 @@ export interface Status {
   isolation: Isolation;
   /** The protections that this host cannot give. */
   missing_layers: MissingLayer[];
+  /** The name of the node that has answered. All else here is of that node alone. */
+  node: string;
   /** How many browsers are warm. */
   pool_ready: number;
   /** How many should be. */

@@ -106,6 +106,8 @@ impl Recipe {
         command.args(options).args(["--", &self.suite, target]).args(&self.mirrors);
         command
             .env("LC_ALL", "C.UTF-8")
+            // These keep tiny-initramfs from reading /proc, which a container's build cannot mount.
+            .envs([("AUTO_MODULES", "no"), ("MICROCODE", "no")])
             .current_dir("/")
             .stdin(Stdio::null())
             .stderr(Stdio::piped());

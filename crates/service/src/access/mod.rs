@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::keys::{Key, Keys};
+pub(crate) use self::proofs::Footing;
 use self::proofs::Reach;
 pub use self::proofs::{AuthorizedSession, Caller, KeyHolder, LinkHolder, RecordingPass};
 pub(crate) use self::tenants::{Crossing, Share, Tenant, Tenants};

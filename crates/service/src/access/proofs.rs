@@ -100,17 +100,28 @@ pub struct RecordingPass(pub(crate) AuthorizedSession);
 #[derive(Clone)]
 pub struct KeyHolder {
     pub(crate) key: Arc<Key>,
-    pub(crate) is_hasty: bool,
+    pub(crate) footing: Footing,
+}
+
+/// How a request for a new sandbox stands with this server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Footing {
+    /// It may wait for a place.
+    Patient,
+    /// It would rather go to another node.
+    Hasty,
+    /// It belongs to a session or a run that is here, which a drain lets finish.
+    Ongoing,
 }
 
 impl KeyHolder {
     pub(crate) fn new(key: Arc<Key>) -> Self {
-        Self { key, is_hasty: false }
+        Self { key, footing: Footing::Patient }
     }
 
     /// The same, and says whether its request would rather go to another node than wait here.
     pub fn hasty(self, is_hasty: bool) -> Self {
-        Self { is_hasty, ..self }
+        Self { footing: if is_hasty { Footing::Hasty } else { Footing::Patient }, ..self }
     }
 
     /// Permission to use the session `id`.

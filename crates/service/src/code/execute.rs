@@ -15,7 +15,7 @@ use super::grants::Grants;
 use super::mirror::Mirror;
 use super::network::Network;
 use super::{Call, LiveKernel, LiveRun, Precedent, RunHandle, Terms, lock, record};
-use crate::access::{Share, new_id};
+use crate::access::{Footing, Share, new_id};
 use crate::admission::Place;
 use crate::audit::Meter;
 use crate::files::Place as FilePlace;
@@ -68,13 +68,17 @@ impl Service {
         who: &KeyHolder,
         terms: &Terms,
     ) -> Result<(Bench, (Share, Place)), Error> {
-        self.check_health()?;
+        let refusal =
+            if who.footing == Footing::Ongoing { &self.0.stopping } else { &self.0.draining };
+        if refusal.is_cancelled() {
+            return Err(Error::Draining);
+        }
         let place =
             self.0.take_place(who).await.inspect_err(|error| self.0.count_refusal(who, error))?;
         let (interpreter, start) = self
             .0
             .workshop
-            .interpreter(terms)
+            .interpreter(terms, refusal)
             .instrument(tracing::info_span!(target: "step", "acquire"))
             .await?;
         let setting = terms.setting(start, interpreter.sandbox.missing_layers());
@@ -85,7 +89,10 @@ impl Service {
 
     /// Gets an interpreter and its files ready, and starts the run.
     pub(crate) async fn begin(&self, mut order: Order) -> Result<RunHandle, Error> {
-        let asked = Instant::now();
+        let (asked, _counted) = (Instant::now(), self.0.sessions.token());
+        if order.session.is_some() {
+            order.who.footing = Footing::Ongoing;
+        }
         order.terms.check_sockets(order.network.is_some() || !order.tools.is_empty())?;
         let hold = match &order.session {
             Some(session) => self.0.bring_here(&session.id).await?,
@@ -100,7 +107,7 @@ impl Service {
             }
         };
         // The tools that it calls have nowhere else to go.
-        order.who.is_hasty = false;
+        order.who.footing = Footing::Ongoing;
         let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run_") + self.tag());
         let owners = [
             order.session.as_ref().map(|session| &session.id),

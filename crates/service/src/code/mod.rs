@@ -142,13 +142,17 @@ impl Workshop {
     }
 
     /// A refill imports libraries that the code may not want, so nobody waits for one.
-    async fn interpreter(&self, terms: &Terms) -> Result<(Interpreter, Start), Error> {
+    async fn interpreter(
+        &self,
+        terms: &Terms,
+        refusal: &CancellationToken,
+    ) -> Result<(Interpreter, Start), Error> {
         if let Some(pool) = self.pool(terms)
             && let Some(warm) = pool.take_ready().await
         {
             return Ok((warm, Start::Warm));
         }
-        let started = self.draining.run_until_cancelled(terms.recipe.start()).await;
+        let started = refusal.run_until_cancelled(terms.recipe.start()).await;
         Ok((started.ok_or(Error::Draining)??, Start::Cold))
     }
 

@@ -23,6 +23,7 @@ pub use self::keeper::Ticket;
 use self::keeper::{Contact, Order};
 pub use self::roster::Peer;
 use self::roster::Roster;
+use crate::access::Footing;
 use crate::audit::sha256;
 use crate::model::Node;
 use crate::{Error, KeyHash, KeyHolder, Service};
@@ -197,7 +198,7 @@ impl Service {
 
     /// Refuses a hasty caller who will want a browser later, if it could not have one now.
     pub fn check_has_room(&self, who: &KeyHolder) -> Result<(), Error> {
-        if who.is_hasty {
+        if who.footing == Footing::Hasty {
             self.check_health()?;
             self.0.settings.default_browser.program(&*self.0.backend)?;
             drop(self.0.admission.admit_at_once()?);

@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use super::Inner;
 use super::owner::{Owner, Tenure};
-use crate::access::{Share, Tenant, new_session_id};
+use crate::access::{Footing, Share, Tenant, new_session_id};
 use crate::admission::Place;
 use crate::audit::Scribe;
 use crate::browsers::{Browsers, Running};
@@ -125,7 +125,7 @@ impl Inner {
         self.audit.check()?;
         self.fleet.iter().try_for_each(Fleet::check)?;
         let share = who.key.tenant.take_place(self.fleet.as_ref());
-        if who.is_hasty {
+        if who.footing == Footing::Hasty {
             let place = self.admission.admit_at_once()?;
             return Ok((share.await?, place));
         }
@@ -134,7 +134,7 @@ impl Inner {
 
     /// Leaves out a refusal after which the request goes on to another node.
     pub fn count_refusal(&self, who: &KeyHolder, error: &Error) {
-        if !who.is_hasty || !error.is_particular() {
+        if who.footing != Footing::Hasty || !error.is_particular() {
             self.metrics.refused(error.code());
         }
     }
@@ -205,9 +205,11 @@ impl Inner {
                 Browser::Headless => &self.headless,
                 Browser::Full => &self.full,
             };
-            let (browser, start) = pool.take().await.ok_or(Error::Draining)??;
-            let is_warm = start == glovebox_sandbox::Start::Warm;
-            return Ok((browser, if is_warm { Start::Warm } else { Start::Cold }));
+            // A drain closes the pool, and a session may still roll back.
+            if let Some((browser, start)) = pool.take().await.transpose()? {
+                let is_warm = start == glovebox_sandbox::Start::Warm;
+                return Ok((browser, if is_warm { Start::Warm } else { Start::Cold }));
+            }
         }
         let (backend, starts) = (Arc::clone(&self.backend), Arc::clone(&self.starts));
         let mut settings = crate::BrowserSettings { shape, ..usual.clone() };

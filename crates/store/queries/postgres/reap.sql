@@ -1,3 +1,5 @@
+-- The linter cannot parse SKIP LOCKED.
+-- noqa: disable=PRS
 DELETE FROM nodes
 WHERE node IN (
     SELECT node FROM nodes

@@ -1,3 +1,5 @@
+-- The linter cannot parse a WITH that writes.
+-- noqa: disable=PRS,L045
 WITH lease AS (
     UPDATE nodes
     SET

@@ -38,7 +38,6 @@ static ADDRESS: LazyLock<String> = LazyLock::new(|| {
 static POSTGRES: LazyLock<Child> = LazyLock::new(|| start("postgres"));
 static S3: LazyLock<Child> = LazyLock::new(|| start("s3"));
 
-#[expect(clippy::zombie_processes, reason = "it ends when this process does")]
 fn start(name: &str) -> Child {
     let script = format!("{}/../../tests/support/{name}.sh", env!("CARGO_MANIFEST_DIR"));
     let line = r#"folder=$(mktemp -d); "$0" "$folder" "$1"; rm -rf "$folder""#;
