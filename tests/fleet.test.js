@@ -9,7 +9,7 @@ import tls from "node:tls";
 
 import { chromium } from "playwright-core";
 
-import { onlyIf } from "./support/backend.js";
+import { hasImage, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { Fleet, NO_S3, Postgres, S3, hasS3, via } from "./support/fleet.js";
 import { overHttp } from "./support/mcp.js";
@@ -203,6 +203,20 @@ describe("two nodes", () => {
       fleet.start("c", { env: { GLOVEBOX_SECRETS_KEY_FILE: "" } }),
       /no master key opens/,
     );
+  });
+
+  const withMachines = onlyIf(process.env.TEST_FULL && hasImage, "it is slow; pass --full");
+  test("pass on a request for more isolation than theirs", withMachines, async () => {
+    const wanted = { min_isolation: "microvm" };
+    assert.equal((await post(a, "/v1/sessions", wanted)).body.code, "isolation_unavailable");
+    const c = await fleet.start("c", {
+      env: { GLOVEBOX_BACKEND: "qemu", GLOVEBOX_QEMU_ACCEL: "tcg" },
+      config: { sessions: { start_timeout_s: 600 } },
+    });
+    const session = await a.create(wanted);
+    assert.deepEqual([session.isolation, fleet.nodeOf(session)], ["microvm", "c"]);
+    await b.end(session);
+    await c.stop();
   });
 
   test("keep sessions through an outage of blob storage", onlyIf(hasS3, NO_S3), async () => {

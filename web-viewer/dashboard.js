@@ -91,12 +91,13 @@ function setHealth(tone, words) {
 function showStatus(status) {
   setHealth(status.draining ? "warn" : "good", status.draining ? "Shutting down" : "Healthy");
   const [product, version = ""] = status.browser_version.split("/");
+  const where = status.node ? ` on node ${status.node}` : "";
   const texts = {
     version: `v${status.version}`,
     running: `${status.sessions_running}`,
-    "running-of": `of ${status.sessions_max} at most${status.sessions_paused ? `, and ${status.sessions_paused} paused` : ""}`,
+    "running-of": `of ${status.sessions_max} at most${where}${status.sessions_paused ? `, and ${status.sessions_paused} paused` : ""}`,
     warm: `${status.pool_ready}`,
-    "warm-of": `of ${status.pool_size} kept ready`,
+    "warm-of": `of ${status.pool_size} kept ready${where}`,
     isolation: ISOLATIONS[status.isolation] ?? status.isolation,
     backend: `${status.backend} backend${status.emulated ? ", emulated" : ""}`,
     browser: `Chromium ${version.split(".")[0]}`,

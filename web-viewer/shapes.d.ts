@@ -34,6 +34,7 @@ interface Session {
 }
 
 interface Status {
+  node: string | null;
   version: string;
   backend: string;
   isolation: string;

@@ -93,8 +93,9 @@ pub enum HumanOutcome {
 /// What a server runs on, and how full it is.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Status {
-    /// The name of the node that has answered. All else here is of that node alone.
-    pub node: String,
+    /// In a fleet, the node that has answered. All else here is of that node alone.
+    #[schema(required)]
+    pub node: Option<String>,
     /// Glovebox's version.
     pub version: &'static str,
     /// The backend that sessions run on.

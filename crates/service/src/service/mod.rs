@@ -265,7 +265,7 @@ impl Service {
         let share = who.rules().limits.sessions.filter(|_| !who.key.is_admins());
         let Inner { settings, backend, headless, full, probed, .. } = &*self.0;
         Status {
-            node: self.0.records.store.node().into(),
+            node: self.0.fleet.as_ref().map(|_| self.0.records.store.node().into()),
             version: env!("CARGO_PKG_VERSION"),
             backend: backend.describe().name,
             isolation: backend.describe().isolation,
