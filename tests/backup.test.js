@@ -127,6 +127,8 @@ test("a data folder moves into a fleet, once", async (t) => {
   const migrate = (env) => cli(["migrate", "--data-dir", server.dataDir], { ...fleet.env, ...env });
   assert.match((await migrate()).stderr, /stop the server first/);
   await server.stop();
+  const asNode = fleet.start("early", { dataDir: server.dataDir });
+  await assert.rejects(asNode, /run `glovebox migrate`/);
   const wrong = fleet.env.GLOVEBOX_STORE_DATABASE_URL.replace("test-password", "hunter2");
   const { stderr } = await migrate({ GLOVEBOX_STORE_DATABASE_URL: wrong });
   assert.ok(/authentication failed/.test(stderr) && !stderr.includes("hunter2"), stderr);
@@ -135,6 +137,7 @@ test("a data folder moves into a fleet, once", async (t) => {
   const moved = await migrate();
   assert.match(moved.stdout, /^files +2$/m, moved.stderr);
   assert.match((await migrate()).stderr, /has no database/);
+  await assert.rejects(Server.start({ dataDir: server.dataDir }), /set store.database_url/);
   const node = await fleet.start("elsewhere");
   const session = await check(node);
   assert.equal(await node.get(`/v1/sessions/${session.id}/files/a b/c.txt`), "kept");

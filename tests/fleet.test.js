@@ -113,6 +113,15 @@ describe("two nodes", () => {
     await eventually(() => b.sandboxes().length === 1);
   });
 
+  test("spread MCP clients that have no browser yet", async () => {
+    const clients = [await overHttp(a), await overHttp(a), await overHttp(a)];
+    for (const { call } of clients) await call("navigate", { url: site.url() });
+    assert.equal(b.sandboxes().length, 1);
+    for (const { client, transport } of clients)
+      await transport.terminateSession().then(() => client.close());
+    await eventually(() => a.sandboxes().length + b.sandboxes().length === 0);
+  });
+
   test("find runs and kernels, and keep a kernel beside its session", async (t) => {
     const session = await during(t, a);
     await b.request("PUT", file(session), { body: "shared" });
@@ -197,7 +206,13 @@ describe("two nodes", () => {
     assert.match((await once(socket, "error"))[0].code, /CERTIFICATE_REQUIRED/);
   });
 
-  test("refuse a third with a taken name or another master key", async () => {
+  test("refuse a third with a taken name, or without their keys", async () => {
+    await assert.rejects(fleet.start("c", { key: null }), /set GLOVEBOX_API_KEY/);
+    const mistyped = `${fleet.env.GLOVEBOX_STORE_DATABASE_URL}?sslmod=require`;
+    await assert.rejects(
+      fleet.start("c", { env: { GLOVEBOX_STORE_DATABASE_URL: mistyped } }),
+      /unknown parameter/,
+    );
     await assert.rejects(fleet.start("a"), /another node holds the name a/);
     await assert.rejects(
       fleet.start("c", { env: { GLOVEBOX_SECRETS_KEY_FILE: "" } }),
@@ -293,6 +308,17 @@ describe("a node that goes", () => {
     assert.equal((await b.request("DELETE", file(own))).status, 204);
     await eventually(() => !readdirSync(join(b.dataDir, "state/files")).includes(own.id));
     assert.deepEqual((await b.get(file(own, "").slice(0, -1))).items, [{ path: "b.txt", size: 4 }]);
+
+    // Each of two nodes stores its own change, and not the other's old copy.
+    const c = await fleet.start("c");
+    const write = (node, code) =>
+      post(node, "/v1/exec", { language: "bash", code, session_id: own.id });
+    await Promise.all([write(b, "sleep 1; echo new > b.txt"), write(c, "sleep 2; echo c > c.txt")]);
+    await c.stop();
+    assert.deepEqual(
+      [await b.get(file(own, "b.txt")), await b.get(file(own, "c.txt"))],
+      ["new\n", "c\n"],
+    );
     await b.end(others);
   });
 
@@ -302,9 +328,14 @@ describe("a node that goes", () => {
     const [first, second] = [await a.as(key).create(), await a.as(key).create()];
     const { body: checkpoint } = await checkpointWithFile(b.as(key), first);
     const cdp = await Cdp.connect(via(b, second.cdp_url));
+    const { address } = (await b.get("/v1/nodes")).items[0];
     await a.crash({ launcherToo: false });
     assert.match((await cdp.closed).reason, /^node_lost/);
     assert.equal((await b.as(key).request("GET", file(first))).body.code, "node_unavailable");
+    const heir = await fleet.start("heir", { config: { fleet: { listen: address } } });
+    const misdirected = await heir.as(key).request("GET", file(first));
+    assert.equal(misdirected.body.code, "node_unavailable");
+    await heir.stop();
 
     for (const session of [first, second]) {
       assert.equal((await b.as(key).ended(session)).end_reason, "node_lost");
@@ -315,6 +346,11 @@ describe("a node that goes", () => {
     assert.equal(await act(b.as(key), fork, ...script("document.cookie")), "from=checkpoint");
     assert.equal(await b.as(key).get(file(fork)), "kept");
     await b.as(key).end(fork);
+
+    assert.match((await b.as(key).request("GET", file(first))).body.detail, /node was lost/);
+    const back = await a.again();
+    assert.equal(await b.as(key).get(file(first)), "kept");
+    await back.stop();
   });
 
   test("without its lease ends its sessions, saves nothing, and exits", async () => {

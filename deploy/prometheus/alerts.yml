@@ -70,7 +70,7 @@ groups:
           description: It takes no new work until it can.
 
       - alert: GloveboxArchiveBehind
-        expr: min_over_time(glovebox_archive_backlog[10m]) > 0
+        expr: glovebox_archive_backlog > 0
         for: 10m
         labels: { severity: warning }
         annotations:

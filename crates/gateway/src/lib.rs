@@ -100,6 +100,9 @@ pub async fn serve(
         .with_state(app.clone());
     let peers = async {
         if let Some((listener, link)) = link.zip(app.service.link()) {
+            if let Err(error) = glovebox_link::watch(&listener) {
+                tracing::warn!(%error, "dead connections of the link will not be noticed");
+            }
             let router = router.clone().layer(Extension(fleet::FromPeer));
             listener::accept((listener, Some(link.server())), router, &app, &stop).await;
         }

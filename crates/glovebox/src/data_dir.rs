@@ -17,6 +17,7 @@ use crate::config::Config;
 use crate::{storage, text};
 
 const KEY_VARIABLE: &str = "GLOVEBOX_API_KEY";
+const KEY_HASH: &str = "admin.key.sha256";
 
 /// The folder of templates, inside `state/`.
 pub const TEMPLATES: &str = "templates";
@@ -104,7 +105,7 @@ impl DataDir {
         if let Some(key) = key_from_environment()? {
             return Ok(AdminKey { hash: KeyHash::of(&key), source: KeySource::Environment });
         }
-        let hash_file = self.0.join("admin.key.sha256");
+        let hash_file = self.0.join(KEY_HASH);
         let (hash, source) = match self.stored_key()? {
             Some(key) => (KeyHash::of(&key), KeySource::File(key)),
             None if hash_file.exists() => {
@@ -145,9 +146,20 @@ impl DataDir {
         text::read(&path)?.parse().map_err(|problem| anyhow!("{}: {problem}", path.display()))
     }
 
+    /// Only a node's folder has it.
+    pub fn id_file(&self) -> PathBuf {
+        self.0.join("folder.id")
+    }
+
+    /// Whether [`admin_key`](Self::admin_key) would find one, and not make one.
+    pub fn has_admin_key(&self) -> anyhow::Result<bool> {
+        let is_stored = self.key_file().exists() || self.0.join(KEY_HASH).exists();
+        Ok(key_from_environment()?.is_some() || is_stored)
+    }
+
     /// Tells this folder from every other. The first call makes it.
     pub fn id(&self) -> anyhow::Result<String> {
-        let path = self.0.join("folder.id");
+        let path = self.id_file();
         if !path.exists() {
             self.write(&path, &MasterKeys::generate()[..32])?;
         }

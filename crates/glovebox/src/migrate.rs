@@ -41,6 +41,7 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
         counts.push(("files", files));
         source.close().await;
         target.close().await;
+        data.id()?;
         set_aside(&state, moved).map(|()| counts)
     })?;
     let rows = counts
@@ -49,7 +50,7 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
         .map(|(name, count)| vec![name.to_string(), count.to_string()]);
     let rows: Vec<_> = [vec!["COPIED".into(), "COUNT".into()]].into_iter().chain(rows).collect();
     Ok(text::print(format!(
-        "{}\n\nThe data is in {url}. Every node needs the master key in {}.\nThe old data is in {}, which you can delete.",
+        "{}\n\nThe data is in {url}. Every node needs the master key in {}, and the\nadministrator's key as GLOVEBOX_API_KEY.\nThe old data is in {}, which you can delete.",
         text::table(&rows),
         data.master_key_file(config).display(),
         state.join(MIGRATED).display(),
@@ -72,7 +73,7 @@ async fn upload(
         };
         if entry.file_type()?.is_dir() {
             let files = files_in(&entry.path(), "")?;
-            blobs.put(kind, &id, &files).await?;
+            blobs.put(kind, &id, &files, &[]).await?;
             count += files.len() as u64;
             moved.push(entry.path());
         }
@@ -83,7 +84,7 @@ async fn upload(
             Some((id, "jpg")) => (id, Kind::Thumbnail),
             _ => continue,
         };
-        blobs.put(kind, id, &[(String::new(), path.clone())]).await?;
+        blobs.put(kind, id, &[(String::new(), path.clone())], &[]).await?;
         count += 1;
         moved.push(path);
     }

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use glovebox_service::FleetSettings;
 use glovebox_store::blobs::Blobs;
 use glovebox_store::{Client, DatabaseUrl, Keyring, MasterKeys, Store};
@@ -63,7 +63,20 @@ pub fn join(
     config: &Config,
     data: &DataDir,
 ) -> anyhow::Result<Option<(TcpListener, FleetSettings)>> {
-    let Some(url) = &config.store.database_url else { return Ok(None) };
+    // With the wrong database, a server would delete the folder's files as nobody's.
+    let (folder, has_database) = (data.path().display(), data.state().join(DATABASE).exists());
+    let Some(url) = &config.store.database_url else {
+        ensure!(
+            has_database || !data.id_file().exists(),
+            "{folder} is a node's; set store.database_url, or pass another --data-dir"
+        );
+        return Ok(None);
+    };
+    ensure!(
+        !has_database,
+        "{folder} has a database of its own; run `glovebox migrate`, or pass another --data-dir"
+    );
+    ensure!(data.has_admin_key()?, "set GLOVEBOX_API_KEY, to the same key on every node");
     let fleet = &config.fleet;
     let listener = TcpListener::bind(fleet.listen)
         .with_context(|| format!("cannot listen on {}; set another fleet.listen", fleet.listen))?;
@@ -91,5 +104,7 @@ fn facing(url: &DatabaseUrl, bound: SocketAddr) -> anyhow::Result<SocketAddr> {
     let database = found.find(|address| address.is_ipv4() == bound.is_ipv4());
     let socket = UdpSocket::bind((bound.ip(), 0))?;
     socket.connect(database.context("the database has no address of fleet.listen's family")?)?;
-    Ok((socket.local_addr()?.ip(), 0).into())
+    let own = socket.local_addr()?.ip();
+    ensure!(!own.is_loopback(), "the database is on loopback");
+    Ok((own, 0).into())
 }

@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response, Uri};
+use http::{HeaderName, Request, Response, StatusCode, Uri};
 use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::Incoming;
 use hyper::rt::{Read, ReadBufCursor, Write};
@@ -20,6 +20,7 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ServerConfig;
 use rustls::pki_types::ServerName;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -31,6 +32,20 @@ const CONNECT: Duration = Duration::from_secs(3);
 /// How long a connection is kept for the next request. It is below the time that a node keeps one.
 const IDLE: Duration = Duration::from_secs(30);
 const MAX_IDLE: usize = 8;
+
+/// How long the other end may acknowledge nothing, and the time between probes of an idle connection.
+const SILENCE: Duration = Duration::from_secs(30);
+const PROBES: Duration = Duration::from_secs(10);
+
+/// Names the process that a request is for. Any other answers 421, as addresses are reused.
+pub const ADDRESSEE: HeaderName = HeaderName::from_static("glovebox-addressee");
+
+/// Has a connection fail when its other end is gone. Those that a listener accepts inherit this.
+pub fn watch(socket: &impl std::os::fd::AsFd) -> io::Result<()> {
+    let socket = SockRef::from(socket);
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBES).with_interval(PROBES))?;
+    socket.set_tcp_user_timeout(Some(SILENCE))
+}
 
 /// The body of a request.
 pub type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
@@ -71,20 +86,28 @@ impl Link {
         Arc::clone(&self.server)
     }
 
-    /// Sends a request, with its own `Host`, to the node at `address`.
+    /// Sends a request, with its own `Host`, to the process `boot` at `address`.
     pub async fn send(
         &self,
-        address: SocketAddr,
+        (address, boot): (SocketAddr, &str),
         mut request: Request<Body>,
     ) -> Result<Response<Incoming>, Error> {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         let uri =
             Uri::builder().scheme("https").authority(address.to_string()).path_and_query(path);
         *request.uri_mut() = uri.build().map_err(|error| Error::Unreached(error.to_string()))?;
-        self.client.request(request).await.map_err(|error| {
+        let boot = boot.parse().map_err(|_| Error::Unreached("its name is no header's".into()))?;
+        request.headers_mut().insert(ADDRESSEE, boot);
+        let response = self.client.request(request).await.map_err(|error| {
             let cause = std::error::Error::source(&error).unwrap_or(&error).to_string();
             if error.is_connect() { Error::Unreached(cause) } else { Error::Unanswered(cause) }
-        })
+        })?;
+        match response.status() {
+            StatusCode::MISDIRECTED_REQUEST => {
+                Err(Error::Unreached("another has its address".into()))
+            }
+            _ => Ok(response),
+        }
     }
 }
 
@@ -108,6 +131,7 @@ impl tower_service::Service<Uri> for Dialer {
                 TcpStream::connect(address.parse::<SocketAddr>().map_err(io::Error::other)?)
                     .await?;
             stream.set_nodelay(true)?;
+            watch(&stream)?;
             let name = ServerName::try_from(identity::NAME).map_err(io::Error::other)?;
             Ok(Stream(TokioIo::new(connector.connect(name, stream).await?)))
         };

@@ -13,18 +13,39 @@ pub struct Admission {
     places: Arc<Semaphore>,
     queue: Semaphore,
     wait: Duration,
+    /// Shared with each [`Expected`].
+    expected: Arc<()>,
 }
+
+/// Stands for a client that will want a place. It holds none.
+pub struct Expected(#[expect(dead_code, reason = "its count is what matters")] Arc<()>);
 
 /// One session's place, which is free again when this is dropped.
 pub type Place = OwnedSemaphorePermit;
 
 impl Admission {
     pub fn new(max: usize, queue: usize, wait: Duration) -> Self {
-        Self { max, places: Arc::new(Semaphore::new(max)), queue: Semaphore::new(queue), wait }
+        Self {
+            max,
+            places: Arc::new(Semaphore::new(max)),
+            queue: Semaphore::new(queue),
+            wait,
+            expected: Arc::default(),
+        }
     }
 
     pub fn used(&self) -> usize {
         self.max - self.places.available_permits()
+    }
+
+    pub fn expect(&self) -> Expected {
+        Expected(Arc::clone(&self.expected))
+    }
+
+    /// Succeeds if a place would be left once each expected client has one.
+    pub fn check_has_spare(&self) -> Result<(), Error> {
+        let has_spare = self.places.available_permits() >= Arc::strong_count(&self.expected);
+        has_spare.then_some(()).ok_or(Error::OverCapacity(self.max))
     }
 
     pub fn admit_at_once(&self) -> Result<Place, Error> {

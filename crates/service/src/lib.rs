@@ -29,6 +29,7 @@ pub use access::{
     AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, RequestId, new_key,
     session_of_token,
 };
+pub use admission::Expected;
 pub use archive::{Content, Recording};
 pub use audit::AuditSettings;
 pub use browsers::probe;

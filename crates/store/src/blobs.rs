@@ -146,13 +146,14 @@ impl Blobs {
         self.objects.delete(&place).await.map_err(failed)
     }
 
-    /// Makes `files`, each a name and a place on this host, the owner's whole set of that kind: all
-    /// of them or none. One that is no longer there is left out.
+    /// Adds `files`, each a name and a place on this host, to the owner's set of that kind, and deletes
+    /// the names in `deleted`: all of it or none. A file that is no longer there is left out.
     pub async fn put(
         &self,
         kind: Kind,
         owner: &str,
         files: &[(String, PathBuf)],
+        deleted: &[String],
     ) -> Result<(), Error> {
         let (kind, mut uploaded) = (kind.name(), Vec::new());
         for (name, source) in files {
@@ -162,11 +163,15 @@ impl Blobs {
             };
             let key = new_key();
             self.store.writer.run(sql!("begin_blob", &key, kind, name, now())).await?;
-            uploaded.push((self.upload(&key, file).await.map_err(failed)?, key));
+            uploaded.push((self.upload(&key, file).await.map_err(failed)?, key, name));
         }
         let mut transaction = self.store.writer.begin(Some(&["blobs", owner])).await?;
-        transaction.run(sql!("drop_blobs", kind, owner, None::<&str>)).await?;
-        for (size, key) in &uploaded {
+        for name in
+            deleted.iter().chain(uploaded.iter().map(|(.., name)| *name)).collect::<Vec<_>>()
+        {
+            transaction.run(sql!("drop_blobs", kind, owner, name)).await?;
+        }
+        for (size, key, _) in &uploaded {
             transaction.run(sql!("keep_blob", key, owner, *size as i64)).await?;
         }
         transaction.commit().await

@@ -51,8 +51,13 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
     /// A query failed.
-    #[error("the database failed: {0}")]
+    #[error("the database failed: {}", words(.0))]
     Query(sqlx::Error),
+}
+
+/// PostgreSQL's errors otherwise end with a line of its own source.
+fn words(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().into())
 }
 
 impl Error {
@@ -68,7 +73,7 @@ impl From<sqlx::Error> for Error {
             (_, Some("GB001")) => Self::Fenced,
             // A broken connection, no resources, a shutdown, a standby, and a stale transaction.
             (_, Some(code)) if ["08", "53", "57", "25"].iter().any(|c| code.starts_with(c)) => {
-                Self::Unavailable(error.to_string())
+                Self::Unavailable(words(&error))
             }
             (sqlx::Error::Io(_) | sqlx::Error::Tls(_), _) => Self::Unavailable(error.to_string()),
             (sqlx::Error::PoolTimedOut, _) => Self::late(),

@@ -19,6 +19,20 @@ const CONNECT: Duration = Duration::from_secs(5);
 const STATEMENT: Duration = Duration::from_secs(15);
 const SEARCH: Duration = Duration::from_secs(300);
 
+const PARAMETERS: [&str; 11] = [
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "options",
+];
+
 /// Where PostgreSQL is. It prints without its password.
 #[derive(Clone)]
 pub struct DatabaseUrl(PgConnectOptions);
@@ -28,6 +42,15 @@ impl FromStr for DatabaseUrl {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let is_postgres = text.starts_with("postgres://") || text.starts_with("postgresql://");
+        // The driver ignores one that it does not know, and a mistyped `sslmode` would turn off TLS.
+        let is_known = |name: &str| PARAMETERS.contains(&name) || name.starts_with("options[");
+        if url::Url::parse(text)
+            .is_ok_and(|url| url.query_pairs().any(|(name, _)| !is_known(&name)))
+        {
+            return Err(
+                "it has an unknown parameter; those for TLS are sslmode, sslrootcert, sslcert and sslkey",
+            );
+        }
         let options = text.trim().parse().ok().filter(|_| is_postgres);
         options.map(Self).ok_or("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")
     }

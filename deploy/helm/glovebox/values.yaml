@@ -55,7 +55,8 @@ settings:
     max: 16
     pool: 2
     # How long a pod that is replaced or scaled away lets its sessions go on.
-    drain_s: 300
+    # A session's default lifetime, so that an upgrade ends none. A pod stops as soon as it is empty.
+    drain_s: 3600
 
 # The policy file's text. A change reaches running pods, and restarts none.
 policy: ""

@@ -769,7 +769,7 @@ class Status(TypedDict):
     emulated: bool
     isolation: Isolation
     missing_layers: list[MissingLayer]
-    node: str
+    node: str | None
     pool_ready: int
     pool_size: int
     sessions_max: int

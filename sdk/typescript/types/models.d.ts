@@ -1818,8 +1818,8 @@ export interface Status {
   isolation: Isolation;
   /** The protections that this host cannot give. */
   missing_layers: MissingLayer[];
-  /** The name of the node that has answered. All else here is of that node alone. */
-  node: string;
+  /** In a fleet, the node that has answered. All else here is of that node alone. */
+  node: string | null;
   /** How many browsers are warm. */
   pool_ready: number;
   /** How many should be. */

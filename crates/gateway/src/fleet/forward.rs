@@ -62,7 +62,7 @@ pub async fn forward(
         (parts.method, parts.uri, headers);
 
     let answer = tokio::select! {
-        answer = link.send(peer.address, request) => answer,
+        answer = link.send((peer.address, &peer.boot), request) => answer,
         () = gone(peer) => Err(Error::Unanswered("it has lost its lease".into())),
     };
     let mut response = answer.inspect_err(

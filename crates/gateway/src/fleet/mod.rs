@@ -8,11 +8,12 @@ mod frames;
 mod subject;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, Method};
+use axum::http::{HeaderName, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -32,6 +33,9 @@ pub const PASS_ON: HeaderName = HeaderName::from_static("glovebox-pass-on");
 
 /// The longest body of any route that starts something, which is kept for the next node.
 const MAX_BODY: usize = compat::MAX_BODY;
+
+/// How long the owner gets for what the database can answer too.
+const ON_RECORD: Duration = Duration::from_secs(3);
 
 /// Marks a request that has come over the link.
 #[derive(Clone, Copy)]
@@ -56,6 +60,10 @@ pub fn routes() -> Router<App> {
 
 pub async fn route(State(app): State<App>, mut request: Request, next: Next) -> Response {
     if request.extensions().get::<FromPeer>().is_some() {
+        let addressee = request.headers().get(glovebox_link::ADDRESSEE);
+        if !addressee.is_some_and(|boot| app.service.is_called(boot.as_bytes())) {
+            return StatusCode::MISDIRECTED_REQUEST.into_response();
+        }
         return match request.headers().contains_key(HASTY) {
             true => hastily(request, next).await,
             false => next.run(request).await,
@@ -102,10 +110,11 @@ async fn to_owner(
     };
     let is_on_record = parts.method == Method::GET
         && matches!(route, "/v1/sessions/{id}" | "/v1/sessions/{id}/events");
-    match forward(app, &peer, parts.clone(), body).await {
-        Ok(response) => response,
-        Err(_) if is_on_record => next.run(Request::from_parts(parts, Body::empty())).await,
-        Err(_) => Problem::from(Error::NodeUnavailable).into_response(),
+    let deadline = if is_on_record { ON_RECORD } else { Duration::MAX };
+    match tokio::time::timeout(deadline, forward(app, &peer, parts.clone(), body)).await {
+        Ok(Ok(response)) => response,
+        _ if is_on_record => next.run(Request::from_parts(parts, Body::empty())).await,
+        _ => Problem::from(Error::NodeUnavailable).into_response(),
     }
 }
 

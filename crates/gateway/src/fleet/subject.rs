@@ -34,7 +34,7 @@ pub fn of(route: &str, parts: &Parts) -> Subject {
     match route {
         "/v1/keys/{id}" | "/v1/checkpoints/{id}" => Subject::Common,
         _ if let Some(id) = in_path => Subject::Existing(id),
-        "/v1/exec" | "/v1/kernels" if is_post => Subject::InBody,
+        "/v1/exec" | "/v1/kernels" | "/v1/replays" if is_post => Subject::InBody,
         "/" | "/chromium" | "/chrome" => new_if(is_upgrade),
         "/compat/steel" | "/compat/browserbase" => {
             in_query("sessionId").map_or(new_if(is_upgrade), Subject::Existing)
@@ -50,8 +50,7 @@ pub fn of(route: &str, parts: &Parts) -> Subject {
             named.map_or(new_if(route.starts_with("/json/version")), Subject::Existing)
         }
         _ => {
-            let starters =
-                ["/v1/sessions", "/v1/replays", "/calls", "/screenshot", "/pdf", "/content"];
+            let starters = ["/v1/sessions", "/calls", "/screenshot", "/pdf", "/content"];
             new_if(is_post && starters.iter().any(|end| route.ends_with(end)))
         }
     }
@@ -63,9 +62,11 @@ pub fn in_body(body: &[u8]) -> Option<String> {
     struct Names {
         kernel_id: Option<String>,
         session_id: Option<String>,
+        /// What is replayed. A session's uploads may be on its node alone.
+        id: Option<String>,
     }
-    let Names { kernel_id, session_id } = crate::input::parse(body).ok()?;
-    kernel_id.or(session_id)
+    let Names { kernel_id, session_id, id } = crate::input::parse(body).ok()?;
+    kernel_id.or(session_id).or(id.filter(|id| id.starts_with("ses_")))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use axum::http::request::Parts;
 use glovebox_service::model::{EndReason, NewSession};
-use glovebox_service::{AuthorizedSession, Error, Leash, RequestId};
+use glovebox_service::{AuthorizedSession, Error, Expected, Leash, RequestId};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
@@ -29,11 +29,14 @@ pub struct Handler {
     caller: Option<Caller>,
     link: human::ModelLink,
     session: Mutex<Option<(AuthorizedSession, Leash)>>,
+    /// Until it has a browser, its node counts on its wanting one.
+    expected: std::sync::Mutex<Option<Expected>>,
 }
 
 impl Handler {
     pub(super) fn new(app: App, caller: Option<Caller>) -> Self {
-        Self { app, caller, link: Default::default(), session: Mutex::default() }
+        let expected = Some(app.service.expect_session()).into();
+        Self { app, caller, link: Default::default(), session: Mutex::default(), expected }
     }
 
     fn caller<'a>(
@@ -75,6 +78,7 @@ impl Handler {
                 held.insert(service.create_leashed(who, "mcp", wanted, request_id.clone()).await?)
             }
         };
+        drop(self.expected.lock().map(|mut expected| expected.take()));
         let notice =
             lost.map(|why| format!("The last browser ended ({why}), so this is a new, empty one."));
         let outcome = match call {

@@ -8,6 +8,8 @@ mod mover;
 mod reading;
 
 use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
 use glovebox_store::blobs::Blobs;
@@ -22,6 +24,19 @@ pub struct Archive {
     pending: watch::Sender<BTreeSet<String>>,
     /// Read by whoever changes a session's files, and written to move them.
     locks: Mutex<HashMap<String, Weak<RwLock<()>>>>,
+    /// The files that were brought here from blob storage, as they were then.
+    originals: Mutex<HashMap<String, Stamps>>,
+}
+
+/// The inode and the time of each file, by name. A file is only ever replaced, never changed.
+type Stamps = HashMap<String, (u64, i64, i64)>;
+
+fn stamps(places: &[(String, PathBuf)]) -> Stamps {
+    let stamp = |(name, place): &(String, PathBuf)| {
+        let found = place.metadata().ok()?;
+        Some((name.clone(), (found.ino(), found.mtime(), found.mtime_nsec())))
+    };
+    places.iter().filter_map(stamp).collect()
 }
 
 /// Keeps what this node has of a session where it is. That moves once this is dropped.
@@ -40,7 +55,12 @@ impl Drop for Hold {
 
 impl Archive {
     pub fn new(blobs: Blobs) -> Self {
-        Self { blobs, pending: watch::Sender::default(), locks: Mutex::default() }
+        Self {
+            blobs,
+            pending: watch::Sender::default(),
+            locks: Mutex::default(),
+            originals: Mutex::default(),
+        }
     }
 
     /// Notes that a session has ended.

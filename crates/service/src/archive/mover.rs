@@ -7,10 +7,10 @@ use futures_util::{StreamExt, stream};
 use glovebox_store::blobs::Kind;
 use tokio::time::sleep;
 
-use super::Archive;
-use crate::Error;
+use super::{Archive, stamps};
 use crate::access::is_session_id;
 use crate::service::Inner;
+use crate::{Error, lock};
 
 /// How many sessions' files move at once.
 const AT_ONCE: usize = 4;
@@ -51,20 +51,40 @@ impl Inner {
         });
         let Some(_alone) = alone else { return Ok(()) };
         if self.files.has_folder(&id) {
-            archive.blobs.put(Kind::Files, &id, &self.files.places(&id).await?).await?;
-            self.files.remove_all(&id).await.map_err(Error::internal)?;
+            self.move_files(archive, &id).await?;
         }
+        lock(&archive.originals).remove(&id);
         let media = &self.studio.media;
         for (kind, place) in
             [(Kind::Thumbnail, media.thumbnail(&id)), (Kind::Recording, media.recording(&id))]
         {
             if place.exists() {
-                archive.blobs.put(kind, &id, &[(String::new(), place.clone())]).await?;
+                archive.blobs.put(kind, &id, &[(String::new(), place.clone())], &[]).await?;
                 let _ = tokio::fs::remove_file(place).await;
             }
         }
         archive.pending.send_if_modified(|pending| pending.remove(&id));
         Ok(())
+    }
+
+    /// Stores only what this node has changed, since others may have changed the rest.
+    async fn move_files(&self, archive: &Archive, id: &str) -> Result<(), Error> {
+        let (mut places, originals) =
+            (self.files.places(id).await?, lock(&archive.originals).get(id).cloned());
+        let (now, mut deleted) = (stamps(&places), Vec::new());
+        match originals {
+            Some(originals) => {
+                places.retain(|(name, _)| originals.get(name) != now.get(name));
+                deleted.extend(originals.into_keys().filter(|name| !now.contains_key(name)));
+            }
+            // These were never stored, or are from before a restart. What is there is newer.
+            None => {
+                let stored = archive.blobs.list(Kind::Files, id).await?;
+                places.retain(|(name, _)| stored.iter().all(|blob| blob.path != *name));
+            }
+        }
+        archive.blobs.put(Kind::Files, id, &places, &deleted).await?;
+        self.files.remove_all(id).await.map_err(Error::internal)
     }
 
     /// `ago` gives the time that was so long ago.

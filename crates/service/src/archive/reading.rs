@@ -10,11 +10,11 @@ use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::StreamReader;
 
-use super::Hold;
+use super::{Hold, stamps};
 use crate::files::Place;
-use crate::model::FileEntry;
+use crate::model::{EndReason, FileEntry};
 use crate::service::Inner;
-use crate::{Error, FilePath};
+use crate::{AuthorizedSession, Error, FilePath, lock};
 
 /// The bytes of a file.
 pub type Content = Box<dyn AsyncRead + Send + Unpin>;
@@ -57,6 +57,24 @@ impl Inner {
         self.archive.as_ref().filter(|_| !is_here()).map(|archive| &archive.blobs)
     }
 
+    /// Fails if what an ended session had of this kind is on a node that was lost.
+    pub async fn check_is_at_hand(
+        &self,
+        session: &AuthorizedSession,
+        kind: Kind,
+    ) -> Result<(), Error> {
+        let (Some(fleet), Some(archive)) = (&self.fleet, &self.archive) else { return Ok(()) };
+        if !fleet.is_own(&session.id)
+            && self.records.session(session).await?.end_reason == Some(EndReason::NodeLost)
+            && archive.blobs.list(kind, &session.id).await?.is_empty()
+        {
+            return Err(Error::NoMedia(
+                "the session's node was lost, and with it any files; they come back if that node does",
+            ));
+        }
+        Ok(())
+    }
+
     pub async fn files_of(&self, session: &str) -> Result<Vec<FileEntry>, Error> {
         let here = self.files.list(session).await?;
         let Some(blobs) = self.elsewhere(session) else { return Ok(here) };
@@ -90,7 +108,13 @@ impl Inner {
             let (stored, staging) =
                 (blobs.list(Kind::Files, session).await?, self.files.staging()?);
             self.download(blobs, &stored, &staging.name).await?;
-            self.files.install(staging, session);
+            let originals = stamps(&self.files.places(&staging.name).await?);
+            // Another run may have brought them meanwhile.
+            let mut all = self.archive.as_ref().map(|archive| lock(&archive.originals));
+            if let Some(all) = all.as_mut().filter(|_| !self.files.has_folder(session)) {
+                all.insert(session.into(), originals);
+                self.files.install(staging, session);
+            }
         }
         Ok(hold)
     }
@@ -141,7 +165,7 @@ impl Inner {
         let _hold = self.bring_here(session).await?;
         let places = self.files.places(session).await?;
         if !places.is_empty() {
-            archive.blobs.put(Kind::Checkpoint, checkpoint, &places).await?;
+            archive.blobs.put(Kind::Checkpoint, checkpoint, &places, &[]).await?;
         }
         Ok(())
     }

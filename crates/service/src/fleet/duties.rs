@@ -5,6 +5,7 @@ use std::sync::Arc;
 use glovebox_store::fleet::Revisions;
 use tokio::time::timeout;
 
+use super::errands::BRIEF;
 use super::{Errand, Fleet};
 use crate::model::EndReason;
 use crate::service::Inner;
@@ -49,6 +50,10 @@ impl Inner {
             let dead = fleet.lease.reap().await?;
             if !dead.is_empty() {
                 tracing::warn!(nodes = dead.join(", "), "leases have expired");
+                // One that has lost only the database may not know.
+                let mut peers = fleet.roster.all();
+                peers.retain(|peer| dead.contains(&peer.name));
+                fleet.tell(&peers, &Errand::Reaped, BRIEF).await;
                 fleet.read_roster().await?;
                 tokio::join!(self.end_orphans(fleet), fleet.tell_all(&Errand::Roster)).0?;
             }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use http_body_util::{BodyExt, Full, Limited};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,7 @@ use crate::{AuthorizedSession, Error, KeyHolder, RequestId, Service};
 pub const ERRANDS: &str = "/link/errands";
 
 /// The deadline of one that is answered from memory or with a query, and of one that ends a session.
-const BRIEF: Duration = Duration::from_secs(2);
+pub(super) const BRIEF: Duration = Duration::from_secs(2);
 const LONG: Duration = Duration::from_secs(90);
 
 const MAX_ANSWER: usize = 16 << 20;
@@ -34,6 +34,10 @@ pub enum Errand {
     Contact,
     /// A node has come or gone.
     Roster,
+    /// This process is stopping.
+    Leaving { boot: String },
+    /// Its lease has been taken.
+    Reaped,
     /// A key, a secret or a tool has changed.
     Changes,
     /// Answer once the sessions that are ending have saved this profile.
@@ -64,7 +68,10 @@ impl Fleet {
         let ask = async {
             let body = Full::from(json!(errand).to_string()).map_err(|never| match never {});
             let request = http::Request::post(ERRANDS).header(http::header::HOST, "node");
-            let response = self.link.send(peer.address, request.body(body.boxed_unsync())?).await?;
+            let response = self
+                .link
+                .send((peer.address, &peer.boot), request.body(body.boxed_unsync())?)
+                .await?;
             let status = response.status();
             let answer = Limited::new(response.into_body(), MAX_ANSWER).collect().await?.to_bytes();
             match status.is_success() {
@@ -88,7 +95,7 @@ impl Fleet {
         self.tell(&self.roster.all(), errand, BRIEF).await;
     }
 
-    async fn tell(&self, peers: &[Arc<Peer>], errand: &Errand, deadline: Duration) {
+    pub(super) async fn tell(&self, peers: &[Arc<Peer>], errand: &Errand, deadline: Duration) {
         join_all(peers.iter().map(|peer| self.ask::<Value>(peer, errand, deadline))).await;
     }
 
@@ -132,11 +139,11 @@ impl Fleet {
         }
     }
 
-    /// The caller's kernels on the other nodes.
-    pub async fn kernels(&self, who: &KeyHolder) -> Result<Vec<Kernel>, Error> {
+    /// The caller's kernels on the other nodes that answer.
+    pub async fn kernels(&self, who: &KeyHolder) -> Vec<Kernel> {
         let (peers, errand) = (self.roster.all(), Errand::Kernels { key: who.key.id().into() });
         let asked = peers.iter().map(|peer| self.ask::<Vec<Kernel>>(peer, &errand, BRIEF));
-        Ok(try_join_all(asked).await?.concat())
+        join_all(asked).await.into_iter().flatten().flatten().collect()
     }
 
     pub async fn end(
@@ -161,6 +168,8 @@ impl Service {
                 return Ok(fleet.has_had_contact_for(fleet.settings.lease / 3).into());
             }
             Errand::Roster => fleet.read_roster().await?,
+            Errand::Leaving { boot } => fleet.roster.forget(&boot),
+            Errand::Reaped => fleet.reaped.cancel(),
             Errand::Changes => self.0.read_changes(fleet).await?,
             Errand::AwaitSaves { tenant, name } => self.0.await_own_saves(&tenant, &name).await,
             Errand::ProfileDeleted { tenant, name } => self.0.forbid_saves(&tenant, &name),

@@ -18,6 +18,8 @@ use crate::service::Inner;
 const GATHER: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_millis(250);
 
+const TAKEN: &str = "another node has taken it";
+
 /// How many other nodes are asked whether they reach the database.
 const WITNESSES: usize = 8;
 
@@ -83,7 +85,8 @@ impl Inner {
             opening,
             due: Instant::now(),
         };
-        if let Err(why) = keeper.run(orders).await {
+        let outcome = fleet.reaped.run_until_cancelled(keeper.run(orders)).await;
+        if let Err(why) = outcome.unwrap_or(Err(TAKEN)) {
             tracing::error!(why, "this node has lost its lease, so its sessions end");
             [&fleet.lost, &self.draining, &self.stopping].iter().for_each(|token| token.cancel());
         }
@@ -95,9 +98,9 @@ impl Fleet {
     pub async fn leave(&self) {
         let (left, answer) = oneshot::channel();
         let _ = self.orders.send(Order::Leave(left));
-        if answer.await.is_ok() {
-            self.tell_all(&Errand::Roster).await;
-        }
+        let _ = answer.await;
+        // Without the database too, or its silence would have the others think themselves cut off.
+        self.tell_all(&Errand::Leaving { boot: self.lease.boot().into() }).await;
     }
 
     /// Whether the database is down for the fleet, and not for this node alone. Nobody can then take
@@ -207,7 +210,7 @@ impl Keeper<'_> {
                 let _ = self.opening.take().map(|opened| opened.send(()));
                 self.due = sent + fleet.settings.beat();
             }
-            Err(glovebox_store::Error::Fenced) => return Err("another node has taken it"),
+            Err(glovebox_store::Error::Fenced) => return Err(TAKEN),
             Err(error) => {
                 if before.since.is_some() {
                     tracing::warn!(%error, "the lease cannot be renewed, so new work is refused");

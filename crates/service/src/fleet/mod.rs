@@ -26,7 +26,7 @@ use self::roster::Roster;
 use crate::access::Footing;
 use crate::audit::sha256;
 use crate::model::Node;
-use crate::{Error, KeyHash, KeyHolder, Service};
+use crate::{Error, Expected, KeyHash, KeyHolder, Service};
 
 /// The length of the end of an id that names its node.
 pub const TAG_DIGITS: usize = 8;
@@ -70,6 +70,8 @@ pub struct Fleet {
     loaded: (watch::Sender<i64>, Semaphore),
     /// Cancelled once the others may take it for dead.
     pub lost: CancellationToken,
+    /// Cancelled when one says that it has.
+    reaped: CancellationToken,
 }
 
 /// Where its keeper hears of places.
@@ -109,6 +111,7 @@ impl Fleet {
             loaded: (watch::Sender::default(), Semaphore::new(1)),
             roster: Roster::default(),
             lost: CancellationToken::new(),
+            reaped: CancellationToken::new(),
             settings,
             lease,
             tag,
@@ -196,12 +199,22 @@ impl Service {
             .collect())
     }
 
+    /// Whether `boot` names this process.
+    pub fn is_called(&self, boot: &[u8]) -> bool {
+        self.0.fleet.as_ref().is_some_and(|fleet| fleet.lease.boot().as_bytes() == boot)
+    }
+
+    /// Notes a client that will want a browser later, for as long as the result lives.
+    pub fn expect_session(&self) -> Expected {
+        self.0.admission.expect()
+    }
+
     /// Refuses a hasty caller who will want a browser later, if it could not have one now.
     pub fn check_has_room(&self, who: &KeyHolder) -> Result<(), Error> {
         if who.footing == Footing::Hasty {
             self.check_health()?;
             self.0.settings.default_browser.program(&*self.0.backend)?;
-            drop(self.0.admission.admit_at_once()?);
+            self.0.admission.check_has_spare()?;
         }
         Ok(())
     }

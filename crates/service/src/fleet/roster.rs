@@ -18,7 +18,8 @@ pub struct Peer {
     pub address: SocketAddr,
     /// Cancelled once it has no lease.
     pub gone: CancellationToken,
-    boot: String,
+    /// Names its process.
+    pub boot: String,
 }
 
 pub struct Roster {
@@ -36,6 +37,12 @@ impl Default for Roster {
 impl Roster {
     pub fn by_tag(&self, tag: &str) -> Option<Arc<Peer>> {
         lock(&self.by_tag).get(tag).cloned()
+    }
+
+    pub fn forget(&self, boot: &str) {
+        lock(&self.by_tag)
+            .extract_if(|_, peer| peer.boot == boot)
+            .for_each(|(_, peer)| peer.gone.cancel());
     }
 
     /// In no order.

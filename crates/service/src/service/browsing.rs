@@ -5,6 +5,7 @@ use glovebox_browser::page::model::{
 };
 use glovebox_browser::page::{self, Pages};
 use glovebox_browser::{CallError, render};
+use glovebox_store::blobs::Kind;
 use serde_json::json;
 use tokio::io::AsyncRead;
 
@@ -140,7 +141,7 @@ impl Service {
         path: &FilePath,
     ) -> Result<(), Error> {
         match self.0.running(session).await {
-            Err(Error::Ended(_)) => {}
+            Err(Error::Ended(_)) => self.0.check_is_at_hand(session, Kind::Files).await?,
             live => live?.transfers.remove_copy(path).await,
         }
         self.0.remove_file_of(&session.id, path).await
@@ -148,7 +149,9 @@ impl Service {
 
     /// Also checks that the session exists, so its id is safe as a folder's name.
     pub(super) async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error> {
-        let Some(live) = self.0.if_running(session).await? else { return Ok(()) };
+        let Some(live) = self.0.if_running(session).await? else {
+            return self.0.check_is_at_hand(session, Kind::Files).await;
+        };
         tokio::select! {
             () = live.transfers.catch_up() => {}
             _ = live.ended.wait() => {}

@@ -167,7 +167,7 @@ impl Service {
     pub async fn kernels(&self, who: &KeyHolder) -> Result<Vec<Kernel>, Error> {
         let mut running = self.own_kernels(who)?;
         if let Some(fleet) = &self.0.fleet {
-            running.extend(fleet.kernels(who).await?);
+            running.extend(fleet.kernels(who).await);
         }
         running.sort_by_key(|kernel| kernel.created_at);
         Ok(running)

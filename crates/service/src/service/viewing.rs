@@ -157,6 +157,7 @@ impl Service {
         if self.0.if_open(session).await?.is_some() {
             return Err(Error::Invalid("the session is still running; end it first".into()));
         }
+        self.0.check_is_at_hand(session, Kind::Recording).await?;
         self.0.remove_media_of(&session.id).await
     }
 }

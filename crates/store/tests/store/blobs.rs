@@ -29,7 +29,7 @@ macro_rules! in_both {
 
 in_both!(
     a_set_comes_back_whatever_its_names_and_sizes,
-    a_set_is_replaced_whole_or_not_at_all,
+    a_set_changes_whole_or_not_at_all,
     what_is_deleted_or_has_expired_is_swept_away,
 );
 
@@ -62,7 +62,7 @@ impl Bench {
             (name.to_string(), place)
         };
         let files: Vec<_> = files.iter().enumerate().map(write).collect();
-        self.blobs.put(kind, owner, &files).await.unwrap();
+        self.blobs.put(kind, owner, &files, &[]).await.unwrap();
     }
 
     async fn read(
@@ -93,14 +93,17 @@ async fn a_set_comes_back_whatever_its_names_and_sizes(bench: Bench) {
     assert!(bench.names(Kind::Checkpoint, "a").await.is_empty());
 }
 
-async fn a_set_is_replaced_whole_or_not_at_all(bench: Bench) {
+async fn a_set_changes_whole_or_not_at_all(bench: Bench) {
     bench.put(Kind::Files, "a", &[("one", b"1"), ("two", b"2")]).await;
     let folder = bench.folders[1].path();
     let with_a_folder = [("new".into(), folder.join("0")), ("unreadable".into(), folder.into())];
-    assert!(bench.blobs.put(Kind::Files, "a", &with_a_folder).await.is_err());
+    assert!(bench.blobs.put(Kind::Files, "a", &with_a_folder, &["one".into()]).await.is_err());
     assert_eq!(bench.names(Kind::Files, "a").await, ["one", "two"]);
-    bench.put(Kind::Files, "a", &[("three", b"3")]).await;
-    assert_eq!(bench.names(Kind::Files, "a").await, ["three"]);
+    bench.put(Kind::Files, "a", &[("three", b"3"), ("two", b"22")]).await;
+    bench.blobs.put(Kind::Files, "a", &[], &["one".into()]).await.unwrap();
+    let set = bench.blobs.list(Kind::Files, "a").await.unwrap();
+    let set: Vec<_> = set.iter().map(|blob| (blob.path.as_str(), blob.size)).collect();
+    assert_eq!(set, [("three", 1), ("two", 2)]);
 }
 
 async fn what_is_deleted_or_has_expired_is_swept_away(bench: Bench) {
