@@ -55,7 +55,7 @@ settings:
     max: 16
     pool: 2
     # How long a pod that is replaced or scaled away lets its sessions go on.
-    # A session's default lifetime, so that an upgrade ends none. A pod stops as soon as it is empty.
+    # A session's default lifetime, so that an upgrade ends none. An empty pod stops at once.
     drain_s: 3600
 
 # The policy file's text. A change reaches running pods, and restarts none.
