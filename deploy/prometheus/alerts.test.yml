@@ -187,6 +187,9 @@ tests:
       - series: glovebox_database_reachable{instance="brief"}
         values: 1x3 0 1x6
     alert_rule_test:
+      - eval_time: 2m
+        alertname: GloveboxDatabaseUnreachable
+        exp_alerts: []
       - eval_time: 4m
         alertname: GloveboxDatabaseUnreachable
         exp_alerts:
@@ -203,6 +206,9 @@ tests:
       - series: glovebox_archive_backlog{instance="busy"}
         values: 2x5 0 3x5 0 1x7
     alert_rule_test:
+      - eval_time: 9m
+        alertname: GloveboxArchiveBehind
+        exp_alerts: []
       - eval_time: 15m
         alertname: GloveboxArchiveBehind
         exp_alerts:
