@@ -33,6 +33,8 @@ pub struct Camera {
     /// When to start again, unless a frame has come by then.
     retry: Option<Instant>,
     pause: Duration,
+    /// When to start again in any case.
+    doubt: Option<Instant>,
 }
 
 impl Camera {
@@ -51,9 +53,17 @@ impl Camera {
             burst,
             retry: None,
             pause: RETRY,
+            doubt: None,
         };
         camera.refresh(line).await;
+        camera.doubt();
         Ok(camera)
+    }
+
+    /// The tab may be changing documents. A screencast that starts just then can show the old one's
+    /// last frame, and never the new one's first.
+    pub fn doubt(&mut self) {
+        self.doubt.get_or_insert(Instant::now() + RETRY);
     }
 
     pub async fn heard(&mut self, line: &Line, run: i64, page_size: (f64, f64), is_new: bool) {
@@ -83,13 +93,14 @@ impl Camera {
 
     /// When to call [`refresh`](Self::refresh), if a frame may have been dropped.
     pub fn refresh_due(&self) -> Option<Instant> {
-        (self.burst.0 >= 3 && self.owed == 0).then_some(self.burst.1).or(self.retry)
+        (self.burst.0 >= 3 && self.owed == 0).then_some(self.burst.1).or(self.retry).or(self.doubt)
     }
 
     /// Starts the screencast again, which has Chromium send the page as it is now.
     pub async fn refresh(&mut self, line: &Line) {
         self.pause = if self.retry.is_some() { (self.pause * 2).min(MAX_RETRY) } else { RETRY };
         (self.burst.0, self.retry) = (0, Some(Instant::now() + self.pause));
+        self.doubt.take_if(|due| *due <= Instant::now());
         let (quality, side) = (JPEG_QUALITY, self.max_side);
         let params =
             json!({"format": "jpeg", "quality": quality, "maxWidth": side, "maxHeight": side});

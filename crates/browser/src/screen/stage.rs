@@ -225,7 +225,10 @@ impl Stage {
             {
                 camera.heard(&self.line, run, page_size, is_new).await;
             }
-            (Heard::Moved, ..) => self.look_soon(),
+            (Heard::Moved, camera, _) => {
+                camera.iter_mut().for_each(Camera::doubt);
+                self.look_soon();
+            }
             (Heard::Loading { frame, is_loading }, ..) if frame == self.view.current => {
                 self.view.page.is_loading = is_loading;
                 self.look_soon();
