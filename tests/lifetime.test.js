@@ -119,7 +119,9 @@ test("a server whose launcher dies says so and exits", async (t) => {
   await Server.during(t, { dataDir: server.dataDir });
 });
 
-test("200 sessions, ended every way, leave nothing", async (t) => {
+const MANY = process.env.TEST_FULL ? 200 : 40;
+
+test(`${MANY} sessions, ended every way, leave nothing`, async (t) => {
   const server = await Server.during(t, { args: ["--pool", "0"] });
   const endings = {
     deleted: (cdp) => server.end(cdp),
@@ -148,7 +150,7 @@ test("200 sessions, ended every way, leave nothing", async (t) => {
   await round();
   const { descriptors: held, ...before } = state();
   assert.deepEqual([before.sandboxes, before.cgroups], [0, 0]);
-  for (let made = 5; made < 200; made += 5) await round();
+  for (let made = 5; made < MANY; made += 5) await round();
   await eventually(() => state().descriptors <= held);
   assert.deepEqual({ ...state(), descriptors: 0 }, { ...before, descriptors: 0 });
 });

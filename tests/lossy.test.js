@@ -4,21 +4,24 @@ import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
-import { isRoot, onlyIf } from "./support/backend.js";
+import { isRoot } from "./support/backend.js";
 import { NEAR, enterOwnNetwork, farHost } from "./support/hosts.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { Person, personsBrowser } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
-if (isRoot) enterOwnNetwork();
+const skip =
+  (!process.env.TEST_FULL && "it is slow; pass --full") ||
+  (!isRoot && "making networks needs root");
+if (!skip) enterOwnNetwork();
 
 const [RED, BLUE] = [
   [200, 30, 40],
   [30, 60, 220],
 ];
 
-describe("from another host", onlyIf(isRoot, "making networks needs root"), () => {
+describe("from another host", { skip }, () => {
   let far, site, server, browser;
   before(async () => {
     far = await farHost();

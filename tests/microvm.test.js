@@ -70,17 +70,21 @@ describe(
       assert.match(renderer, /^NSpid:(\t\d+){2,}$.*^Seccomp_filters:\t2$/ms);
     });
 
-    test("lets code in it run, but not write to the root, run its own files or open a vsock", async () => {
-      const attempts = [
-        ["node -p '6 * 7'", /^42$/m],
-        ["touch /usr/canary", /Read-only/],
-        ["cat /sys/class/net/lo/address", /address: Permission denied/],
-        ["cp /usr/bin/true /tmp/own; /tmp/own", /own: Permission denied/],
-        ["python3 -c 'import socket; socket.socket(socket.AF_VSOCK)'", /not implemented/],
-      ];
-      const output = await shell(tab, attempts.map(([command]) => command).join("\n"));
-      attempts.forEach(([, outcome]) => assert.match(output, outcome));
-    });
+    test(
+      "lets code in it run, but not write to the root, run its own files or open a vsock",
+      onlyIf(process.env.TEST_FULL, "it is slow; pass --full"),
+      async () => {
+        const attempts = [
+          ["node -p '6 * 7'", /^42$/m],
+          ["touch /usr/canary", /Read-only/],
+          ["cat /sys/class/net/lo/address", /address: Permission denied/],
+          ["cp /usr/bin/true /tmp/own; /tmp/own", /own: Permission denied/],
+          ["python3 -c 'import socket; socket.socket(socket.AF_VSOCK)'", /not implemented/],
+        ];
+        const output = await shell(tab, attempts.map(([command]) => command).join("\n"));
+        attempts.forEach(([, outcome]) => assert.match(output, outcome));
+      },
+    );
 
     test(
       "has a monitor with no network, no host files and no privileges",
