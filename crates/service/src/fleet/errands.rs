@@ -165,7 +165,8 @@ impl Service {
             |id: &str| self.0.access.keys.by_id(id).map(KeyHolder::new).ok_or(Error::Unauthorized);
         match errand {
             Errand::Contact => {
-                return Ok(fleet.has_had_contact_for(fleet.settings.lease / 3).into());
+                let is_spared = fleet.contact.borrow().is_spared(fleet.settings.beat());
+                return Ok((is_spared && !fleet.lost.is_cancelled()).into());
             }
             Errand::Roster => fleet.read_roster().await?,
             Errand::Leaving { boot } => fleet.roster.forget(&boot),

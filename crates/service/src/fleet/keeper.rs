@@ -31,6 +31,17 @@ pub struct Contact {
     pub since: Option<Instant>,
 }
 
+impl Contact {
+    /// Whether to tell a node that has been without the database for half a lease, which is three
+    /// beats, that it is alone in that. Its outage began within a beat of its last renewal, so only
+    /// a renewal of the last two beats is proof. That none has failed yet is not: a failure can take
+    /// two beats to show, behind a claim.
+    pub fn is_spared(self, beat: Duration) -> bool {
+        self.renewed.elapsed() < beat * 2
+            && self.since.is_some_and(|since| since.elapsed() >= beat * 2)
+    }
+}
+
 pub enum Order {
     /// `granted` is dropped if the database cannot say.
     Claim {
@@ -230,6 +241,17 @@ impl Keeper<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_whose_renewal_is_still_failing_is_not_spared() {
+        let (beat, since) = (Duration::from_secs(5), Some(Instant::now()));
+        tokio::time::sleep(beat * 10).await;
+        let contact = Contact { renewed: Instant::now(), since };
+        tokio::time::sleep(beat).await;
+        assert!(contact.is_spared(beat));
+        tokio::time::sleep(beat).await;
+        assert!(!contact.is_spared(beat));
+    }
 
     #[test]
     fn an_outage_is_general_when_most_nodes_share_it_and_none_is_spared() {
