@@ -93,12 +93,11 @@ export async function snapshots() {
       agent.act({ type: "navigate", url }),
     ]);
     const takers = [() => ours.call("snapshot", { maxTokens: 1e7 }), () => peer.call("snapshot")];
-    times.push(
-      await inTurns(
-        5,
-        takers.map((take) => () => time(take)),
-      ),
+    const took = await inTurns(
+      5,
+      takers.map((take) => () => time(take)),
     );
+    times.push(took.map(median));
     sizes.push([tokens(await takers[0]()), tokens(await takers[1]())]);
     rows.push({
       measure: `snapshot of ${name}`,
@@ -106,7 +105,7 @@ export async function snapshots() {
       peer: sizes.at(-1)[1],
       unit: "tokens",
     });
-    rows.push({ measure: "the same", ours: times.at(-1)[0], peer: times.at(-1)[1], unit: "ms" });
+    rows.push({ measure: "the same", ours: took[0], peer: took[1], unit: "ms" });
 
     const lists = [
       await agent.text({ filter: "interactive", max_tokens: 1e7 }),

@@ -3,20 +3,13 @@
 import { cpus, totalmem } from "node:os";
 
 import { backend } from "../support/backend.js";
-import * as sandbox from "./sandbox.js";
+import { median, percentile } from "./measure.js";
 
 // The local peer is the host's own Chromium, which only a jail also runs.
-const all = {
-  ...(backend === "jail" && (await import("./browser.js"))),
-  ...(backend === "jail" && (await import("./agent.js"))),
-  ...(backend === "jail" && (await import("./stream.js"))),
-  ...(backend === "jail" && (await import("./code.js"))),
-  ...(backend === "jail" && (await import("./audit.js"))),
-  ...(backend === "jail" && (await import("./saved.js"))),
-  ...(backend === "jail" && (await import("./shared.js"))),
-  ...(backend === "jail" && (await import("./fleet.js"))),
-  ...sandbox,
-};
+const BESIDE_PEERS = "starts traffic density agent stream code audit saved shared fleet".split(" ");
+const all = {};
+for (const file of [...(backend === "jail" ? BESIDE_PEERS : []), "sandbox"])
+  Object.assign(all, await import(`./${file}.js`));
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(all);
 const unknown = names.find((name) => !Object.hasOwn(all, name));
 if (unknown) {
@@ -25,23 +18,28 @@ if (unknown) {
 }
 
 const print = (...cells) => console.log(`| ${cells.join(" | ")} |`);
-const figure = (value, unit) =>
-  value === undefined ? "" : `${Number(value.toPrecision(3))} ${unit}`;
+const rounded = (value) => Number(value.toPrecision(3));
+
+/** A figure is a number, or samples. Those are shown as their median and their quartiles. */
+const middle = (figure) => (Array.isArray(figure) ? median(figure) : figure);
+
+function shown(figure, unit) {
+  if (figure === undefined) return "";
+  const text = `${rounded(middle(figure))} ${unit}`;
+  if (!Array.isArray(figure)) return text;
+  return `${text} (${[0.25, 0.75].map((share) => rounded(percentile(figure, share))).join("–")})`;
+}
 
 console.log(`${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB\n`);
 print("measure", "Glovebox", "peer", "ratio", "target");
 print("---", "---", "---", "---", "---");
 for (const name of names) {
   for (const { measure, ours, peer, unit, target, least, under } of await all[name]()) {
+    const ratio = middle(ours) / middle(peer);
     const goal = target ?? (least ? `at least ${least}` : under && `under ${under} ${unit}`);
-    const isMet = ours / peer <= target || ours / peer >= least || ours < under;
+    const isMet = ratio <= target || ratio >= least || middle(ours) < under;
     const verdict = goal ? `${goal}: ${isMet ? "met" : "MISSED"}` : "";
-    print(
-      measure,
-      figure(ours, unit),
-      figure(peer, unit),
-      peer ? (ours / peer).toFixed(2) : "",
-      verdict,
-    );
+    const ratioText = peer ? ratio.toFixed(ratio < 0.1 ? 3 : 2) : "";
+    print(measure, shown(ours, unit), shown(peer, unit), ratioText, verdict);
   }
 }

@@ -26,7 +26,7 @@ export async function quiet() {
   }
 }
 
-/** The median of each sampler. They take turns, and their first round is thrown away. */
+/** The samples of each sampler. They take turns, and their first round is thrown away. */
 export async function inTurns(rounds, samplers) {
   const samples = samplers.map(() => []);
   for (let round = 0; round <= rounds; round++) {
@@ -35,5 +35,5 @@ export async function inTurns(rounds, samplers) {
       samples[index].push(await sample());
     }
   }
-  return samples.map((series) => median(series.slice(1)));
+  return samples.map((series) => series.slice(1));
 }

@@ -9,7 +9,7 @@ import { memory, read } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
-import { median, percentile, quiet, time } from "./measure.js";
+import { percentile, quiet, time } from "./measure.js";
 
 /** An emulated machine gets through few starts, and small ones. */
 const isSlow = inLab || (backend === "qemu" && (await isEmulated()));
@@ -23,8 +23,8 @@ async function isEmulated() {
   return server.logged("chose a backend")[0].emulated;
 }
 
-/** The median time from asking for a sandbox until its agent is ready, by the server's own log. */
-async function sandboxTime(snapshots) {
+/** The times from asking for a sandbox until its agent is ready, by the server's own log. */
+async function sandboxTimes(snapshots) {
   const server = await Server.start({
     args: ["--pool", "0"],
     config: { limits, vm: { snapshots } },
@@ -34,19 +34,17 @@ async function sandboxTime(snapshots) {
     await server.end(await server.create());
   }
   await server.stop();
-  return median(
-    server
-      .logged("sandbox started")
-      .slice(1)
-      .map(({ took_us }) => took_us / 1000),
-  );
+  return server
+    .logged("sandbox started")
+    .slice(1)
+    .map(({ took_us }) => took_us / 1000);
 }
 
 export async function boot() {
-  const cold = await sandboxTime(false);
+  const cold = await sandboxTimes(false);
   const rows = [{ measure: `boot (${label})`, ours: cold, unit: "ms" }];
   if (backend !== "firecracker") return rows;
-  const ours = await sandboxTime(true);
+  const ours = await sandboxTimes(true);
   return [
     ...rows,
     {
@@ -70,7 +68,7 @@ export async function handover() {
   }
   await server.stop();
   return [
-    { measure: `hand-over, median (${label})`, ours: median(times), unit: "ms" },
+    { measure: `hand-over, median (${label})`, ours: times, unit: "ms" },
     {
       measure: `hand-over, p99 (${label})`,
       ours: percentile(times, 0.99),
@@ -139,8 +137,8 @@ export async function pause() {
       target,
     },
     { measure: `disk, paused (${label})`, ours: stored, unit: "MiB" },
-    { measure: `pause (${label})`, ours: median(pauses), unit: "ms" },
-    { measure: `resume (${label})`, ours: median(resumptions), unit: "ms" },
+    { measure: `pause (${label})`, ours: pauses, unit: "ms" },
+    { measure: `resume (${label})`, ours: resumptions, unit: "ms" },
   ];
 }
 
@@ -153,7 +151,7 @@ export async function rush() {
   const times = await Promise.all(Array.from({ length: burst }, () => time(() => server.create())));
   await server.stop();
   return [
-    { measure: `${burst} starts at once, median (${label})`, ours: median(times), unit: "ms" },
+    { measure: `${burst} starts at once, median (${label})`, ours: times, unit: "ms" },
     { measure: `${burst} starts at once, last (${label})`, ours: Math.max(...times), unit: "ms" },
   ];
 }

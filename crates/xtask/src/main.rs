@@ -43,8 +43,23 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "roundtrip", "memory", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause", "forward", "queries"])]
+        #[arg(value_parser = ["start", "create", "burst", "sustained", "roundtrip", "network", "memory", "density", "footprint", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause", "forward", "queries"])]
         names: Vec<String>,
+    },
+    /// Keep a release build busy while its browsers, guests, clients and server are killed
+    Soak {
+        /// How long
+        #[arg(default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..=10_080))]
+        minutes: u32,
+        /// Go on, for up to twice as long, until there have been this many sessions
+        #[arg(long, default_value_t = 0)]
+        sessions: u32,
+        /// How many sessions to hold open at the end
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(6..=10_000))]
+        hold: u32,
+        /// Chooses the jobs, and the moments of the faults
+        #[arg(long, default_value_t = 1)]
+        seed: u32,
     },
     /// Run the Firecracker on the PATH in an emulated host that has KVM and cgroup v2
     Lab {
@@ -138,6 +153,18 @@ fn perform(task: Task) -> anyhow::Result<()> {
                 .args(names)
                 .env("TEST_BINARY", server)
                 .env("TEST_BACKEND", backend)
+                .run()
+        }
+        Task::Soak { minutes, sessions, hold, seed } => {
+            packages::install_browsers()?;
+            packages::install(&[packages::CODE, packages::NODE])?;
+            run::install_node_modules()?;
+            let settings =
+                [("SECONDS", minutes * 60), ("SESSIONS", sessions), ("HELD", hold), ("SEED", seed)];
+            run::node()
+                .args(["--test-reporter=spec", "soak.test.js"])
+                .envs(settings.map(|(name, value)| (format!("SOAK_{name}"), value.to_string())))
+                .env("TEST_BINARY", run::build("release")?)
                 .run()
         }
         Task::Lab { command } => {

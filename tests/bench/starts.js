@@ -1,0 +1,96 @@
+// Starting sessions in jails, beside starting the same browser on the host.
+
+import { chromium } from "playwright-core";
+
+import { Server } from "../support/server.js";
+import { Site } from "../support/site.js";
+import { eventually } from "../support/wait.js";
+import { LocalBrowser, inFirstTab, inNewPage } from "./local.js";
+import { inTurns, percentile, quiet, time } from "./measure.js";
+
+const BURST = 50;
+const LOOP = 25;
+
+const site = await Site.start();
+const serve = (pool) =>
+  Server.start({ args: ["--allow", site.host, "--pool", `${pool}`, "--max-sessions", `${BURST}`] });
+const connect = (server) => chromium.connectOverCDP(server.ws, { timeout: 120_000 });
+const visit = async (opening, load = inNewPage) => (await load(opening, site.url())).close();
+
+export async function start() {
+  const [local, warm, empty] = [await LocalBrowser.find(), await serve(2), await serve(0)];
+  const [fromWarm, fromEmpty, peer] = await inTurns(30, [
+    () => warm.warm(2).then(() => time(() => visit(connect(warm)))),
+    () => time(() => visit(connect(empty))),
+    () => time(() => visit(local.launch())),
+  ]);
+  await Promise.all([warm.stop(), empty.stop()]);
+  return [
+    { measure: "connect, load, close: warm pool", ours: fromWarm, peer, unit: "ms", target: 0.5 },
+    { measure: "connect, load, close: empty pool", ours: fromEmpty, peer, unit: "ms", target: 1.3 },
+  ];
+}
+
+export async function create() {
+  const [local, server] = [await LocalBrowser.find(), await serve(2)];
+  const handOver = async () => {
+    await server.warm(2);
+    await quiet();
+    let session;
+    const took = await time(async () => (session = await server.create()));
+    await server.end(session);
+    return took;
+  };
+  const [ours, peer] = await inTurns(30, [handOver, () => local.firstAnswer()]);
+  await server.stop();
+  const measure = "create a session, beside Chromium's start to its first answer";
+  return [{ measure, ours, peer, unit: "ms", target: 0.05 }];
+}
+
+/** Each start is timed until its one tab has loaded a page. A failure ends the benchmark. */
+export async function burst() {
+  const [local, server] = [await LocalBrowser.find(), await serve(0)];
+  const atOnce = (open) => async () => {
+    const browsers = [];
+    const one = () => time(async () => browsers.push(await open()));
+    const times = await Promise.all(Array.from({ length: BURST }, one));
+    await Promise.all(browsers.map((browser) => browser.close()));
+    await eventually(() => server.sandboxes().length === 0);
+    return percentile(times, 0.99) / 1000;
+  };
+  const [ours, peer] = await inTurns(3, [
+    atOnce(() => inFirstTab(connect(server), site.url())),
+    atOnce(() => inNewPage(local.launch(), site.url())),
+  ]);
+  await server.stop();
+  const measure = `${BURST} starts at once from an empty pool, p99`;
+  return [{ measure, ours, peer, unit: "s", target: 1.1 }];
+}
+
+/** Our clock stops once the last session is gone and the pool is full again. */
+export async function sustained() {
+  const [local, server] = [await LocalBrowser.find(), await serve(2)];
+  const settle = async () => {
+    await server.warm(2);
+    await eventually(async () => (await server.get("/v1/status")).sessions_running === 0);
+  };
+  const rate = (one, finish) => async () => {
+    const took = await time(async () => {
+      for (let i = 0; i < LOOP; i++) await one();
+      await finish?.();
+    });
+    return (LOOP * 60_000) / took;
+  };
+  await settle();
+  const [oneTab, twoTabs, peer] = await inTurns(5, [
+    rate(() => visit(connect(server), inFirstTab), settle),
+    rate(() => visit(connect(server)), settle),
+    rate(() => visit(local.launch())),
+  ]);
+  await server.stop();
+  const unit = "a minute";
+  return [
+    { measure: "sessions in a loop, one tab each", ours: oneTab, peer, unit, least: 1 },
+    { measure: "the same, when both call `newPage()`", ours: twoTabs, peer, unit, least: 1 },
+  ];
+}

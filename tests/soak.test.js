@@ -1,0 +1,114 @@
+// Endurance: load with faults, and then a full server. `cargo xtask soak` runs it for longer.
+
+import assert from "node:assert/strict";
+import { after, before, describe, test } from "node:test";
+
+import { time } from "./bench/measure.js";
+import { JOBS } from "./soak/jobs.js";
+import { Soak } from "./soak/soak.js";
+import { Cdp } from "./support/cdp.js";
+import { eventually } from "./support/wait.js";
+
+const setting = (name, short) => Number(process.env[`SOAK_${name}`] ?? short);
+const [SECONDS, SESSIONS] = [setting("SECONDS", 24), setting("SESSIONS", 0)];
+const [HELD, SEED] = [setting("HELD", 6), setting("SEED", 1)];
+
+const [QUEUE, QUEUE_WAIT_S] = [2, 3];
+
+/** Caches fill, and the allocator keeps some of what was freed. */
+const MAX_GROWTH_MIB = 12;
+
+describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
+  let soak, baseline;
+  before(async () => {
+    soak = await Soak.start(SEED, { max: HELD, queue: QUEUE, queue_wait_s: QUEUE_WAIT_S });
+  });
+  after(() => Promise.all([soak.person.close(), soak.server.stop()]));
+
+  const lasting = (share) => {
+    const end = Date.now() + share * SECONDS * 1000;
+    return () => Date.now() > end;
+  };
+  const assertExplained = (t) => {
+    t.diagnostic(JSON.stringify(soak.tally));
+    assert.deepEqual(soak.unexplained.splice(0), []);
+  };
+  const assertAsBefore = async (t) => {
+    let now;
+    const hasLeaked = () =>
+      ["cgroups", "files", "descriptors"].some((of) => now[of] > baseline[of]);
+    await eventually(async () => (now = await soak.atRest()) && !hasLeaked()).catch(() => {});
+    t.diagnostic(`at rest: ${JSON.stringify(now)}`);
+    assert.ok(!hasLeaked(), `before: ${JSON.stringify(baseline)}`);
+    return now;
+  };
+
+  test("while the server is killed too, every failure has its reason", async (t) => {
+    await soak.load("crashes", ["server", "browser", "guest", "browser", "guest"], lasting(0.25));
+    assertExplained(t);
+    assert.ok(soak.tally.faults.server > 0);
+  });
+
+  test("one server that goes on through faults leaks nothing, and does not grow", async (t) => {
+    for (const job of JOBS) await soak.perform(job, job.name);
+    await soak.load("settling", ["browser", "guest"], lasting(0.15));
+    baseline = await soak.atRest();
+    t.diagnostic(`at first: ${JSON.stringify(baseline)}`);
+
+    const [isTime, isLate] = [lasting(0.6), lasting(2)];
+    await soak.load(
+      "steady",
+      ["browser", "guest"],
+      () => isLate() || (isTime() && soak.sessions >= SESSIONS),
+    );
+    assertExplained(t);
+    assert.ok(soak.sessions >= SESSIONS, `there was time for only ${soak.sessions} sessions`);
+    assert.ok((await assertAsBefore(t)).mib - baseline.mib < MAX_GROWTH_MIB);
+  });
+
+  test(`it holds ${HELD} sessions, refuses more, and recovers`, async (t) => {
+    const { server, site } = soak;
+    const open = async (_, n) => {
+      const cdp = await Cdp.connect((await server.create()).cdp_url);
+      const tab = await cdp.firstTab();
+      await tab.goto(site.page(`page ${n}`));
+      return tab;
+    };
+    const tabs = await Promise.all(Array.from({ length: HELD }, open));
+
+    const refuse = async () =>
+      assert.equal((await server.request("POST", "/v1/sessions")).body.code, "over_capacity");
+    const waits = await Promise.all(Array.from({ length: QUEUE + 20 }, () => time(refuse)));
+    const unqueued = waits.filter((ms) => ms < QUEUE_WAIT_S * 1000);
+    t.diagnostic(`the slowest refusal beyond the queue took ${Math.max(...unqueued).toFixed()} ms`);
+    assert.equal(unqueued.length, 20);
+
+    for (const [n, tab] of tabs.entries()) assert.equal(await tab.text(), `page ${n}`);
+    await Promise.all(tabs.map(({ cdp }) => server.end(cdp)));
+    for (const job of JOBS) await soak.perform(job, `${job.name} again`);
+    assertExplained(t);
+    await assertAsBefore(t);
+  });
+
+  test("every session has ended with a reason, and the audit log is whole", async (t) => {
+    const reasons = {};
+    for (let query = "limit=1000"; query;) {
+      const { items, next_cursor } = await soak.server.get(`/v1/sessions?${query}`);
+      for (const { end_reason } of items) reasons[end_reason] = (reasons[end_reason] ?? 0) + 1;
+      query = next_cursor && `limit=1000&cursor=${next_cursor}`;
+    }
+    t.diagnostic(`sessions ended: ${JSON.stringify(reasons)}`);
+    const caused = [
+      "deleted",
+      "disconnected",
+      "browser_crashed",
+      "sandbox_failed",
+      "server_crashed",
+    ];
+    assert.deepEqual(
+      Object.keys(reasons).filter((reason) => !caused.includes(reason)),
+      [],
+    );
+    assert.match((await soak.server.cli(["audit", "verify"])).stdout, /Every chain is whole/);
+  });
+});

@@ -1,0 +1,108 @@
+// What the soak's users do. Each job checks all that it is shown.
+//
+// A job gets `server`, `site`, `person` and `dice`, and `after`, which works as a test's does. It
+// sets `id` once it has a session, and `run` once it has a run, so that a failure can be explained.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+import { chromium } from "playwright-core";
+
+import { Agent } from "../support/agent.js";
+import { Cdp } from "../support/cdp.js";
+import { coder, printed } from "../support/code.js";
+import { Person } from "../support/viewer.js";
+
+const CLIENT = fileURLToPath(new URL("client.js", import.meta.url));
+
+const PRINT_WORD = {
+  python: "print(open('word').read())",
+  javascript: "console.log(require('fs').readFileSync('word', 'utf8'))",
+  bash: "cat word; echo",
+};
+export const LANGUAGES = Object.keys(PRINT_WORD);
+
+const form = (word) => `<h1>${word}</h1><input aria-label="Name" id="field">
+  <button onclick="answer.textContent = 'Hello ' + field.value">Greet</button><p id="answer"></p>`;
+
+async function startAgent(job, options) {
+  const agent = await Agent.start(job, job.server, job.site, options);
+  job.id = agent.session.id;
+  return agent;
+}
+
+async function bareClient(job) {
+  const [cdp, word] = [await Cdp.connect(job.server.ws), job.dice.word()];
+  job.id = cdp.id;
+  job.after(() => cdp.close());
+  const tab = await cdp.firstTab();
+  await Promise.race([tab.goto(job.site.page(word)), cdp.closed]);
+  assert.equal(await tab.text(), word);
+}
+
+async function playwright(job) {
+  const [{ session }, title, name] = [await startAgent(job), job.dice.word(), job.dice.word()];
+  const browser = await chromium.connectOverCDP(session.cdp_url);
+  job.after(() => browser.close());
+  const page = await browser.newPage();
+  await page.goto(job.site.page(form(title)));
+  await page.getByLabel("Name").fill(name);
+  await page.getByRole("button").click();
+  assert.deepEqual(await page.locator("h1, p").allTextContents(), [title, `Hello ${name}`]);
+}
+
+async function agent(job) {
+  const [agent, title, name] = [await startAgent(job), job.dice.word(), job.dice.word()];
+  assert.match(await agent.show(form(title)), new RegExp(`heading "${title}"`));
+  await agent.act({ type: "type", ref: await agent.ref("Name"), text: name });
+  assert.match((await agent.click("Greet")).changes, new RegExp(`Hello ${name}`));
+}
+
+async function viewer(job) {
+  const agent = await startAgent(job, { record: job.dice.below(2) === 0 });
+  const colour = [0, 1, 2].map(() => 30 + job.dice.below(190));
+  await agent.show(`<body style="background: rgb(${colour})">`);
+  const watching = (async () => {
+    const person = await Person.watch(job, job.person, agent.session.viewer_url);
+    await person.seesColour(colour);
+  })();
+  // A viewer outlives its session, and would go on waiting for the colour.
+  const cdp = await Cdp.connect(agent.session.cdp_url);
+  await Promise.race([watching, cdp.closed.then(({ reason }) => assert.fail(reason))]);
+}
+
+async function code(job) {
+  const [word, language] = [job.dice.word(), job.dice.pick(LANGUAGES)];
+  job.run = await coder(job.server).run(language, PRINT_WORD[language], { files: { word } });
+  assert.equal(printed(job.run), `${word}\n`);
+}
+
+async function killedClient(job) {
+  const word = job.dice.word();
+  const words = [CLIENT, job.server.ws, job.site.page(word), word];
+  const client = spawn(process.execPath, words, { stdio: ["ignore", "pipe", "ignore"] });
+  job.after(() => client.kill("SIGKILL"));
+  const lines = createInterface(client.stdout)[Symbol.asyncIterator]();
+  job.id = (await lines.next()).value;
+  assert.equal((await lines.next()).value, "read");
+  await sleep(job.dice.below(100));
+  assert.equal(client.exitCode, null, "the client failed before it was killed");
+  client.kill("SIGKILL");
+  assert.equal((await job.server.ended(job)).end_reason, "disconnected");
+}
+
+/** Each job, and how many of twenty are of its kind. */
+const SHARES = [
+  [bareClient, 7],
+  [playwright, 3],
+  [agent, 4],
+  [viewer, 1],
+  [code, 3],
+  [killedClient, 2],
+];
+
+export const JOBS = SHARES.map(([job]) => job);
+export const MIX = SHARES.flatMap(([job, share]) => Array(share).fill(job));

@@ -1,0 +1,164 @@
+// One server under load, the faults that it suffers, and an account of every failure.
+
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { tiers } from "../support/code.js";
+import { descriptors, status } from "../support/host.js";
+import { Server } from "../support/server.js";
+import { Site } from "../support/site.js";
+import { personsBrowser } from "../support/viewer.js";
+import { eventually } from "../support/wait.js";
+import { Dice } from "./dice.js";
+import { LANGUAGES, MIX } from "./jobs.js";
+
+const USERS = 3;
+const POOL = 2;
+const HANG_MS = 60_000;
+
+/** How long before a job a fault can have struck the warm sandbox that the job is then given. */
+const REACH_MS = 2000;
+
+/** What a session or a request may say after each kind of fault. */
+const REASONS = {
+  browser: ["browser_crashed", "start_failed"],
+  guest: ["sandbox_failed", "start_failed", "run_killed"],
+};
+
+export class Soak {
+  /** Counts by name: of jobs that passed, of faults, and of the reasons why jobs failed. */
+  tally = { passed: {}, faults: {}, explained: {} };
+  /** Failures that no fault accounts for. */
+  unexplained = [];
+  /** How many sessions the jobs have had. */
+  sessions = 0;
+  /** Faults that have not been blamed for anything yet. Each may be once. */
+  #faults = [];
+
+  static async start(seed, sessions) {
+    const [site, person] = [await Site.start(), await personsBrowser()];
+    const soak = Object.assign(new Soak(), { seed, site, person });
+    soak.options = {
+      args: ["--allow", site.host],
+      config: {
+        // What is kept of ended runs would otherwise count as growth for its first hour.
+        files: { retention_s: 10 },
+        sessions: { ...sessions, pool: POOL },
+        exec: { warm: LANGUAGES, pool: 1 },
+        ...tiers(),
+      },
+    };
+    soak.server = await Server.start(soak.options);
+    return soak;
+  }
+
+  /** Keeps the server busy until `isOver`, with one of `faults` every few seconds. */
+  async load(phase, faults, isOver) {
+    const user = async (dice) => {
+      while (!isOver()) await this.perform(dice.pick(MIX), dice.word());
+    };
+    const saboteur = async (dice) => {
+      for (let turn = 0; !isOver(); turn++) {
+        await sleep(dice.below(5000));
+        await this.#strike(faults[turn % faults.length], dice);
+      }
+    };
+    const users = Array.from({ length: USERS }, (_, n) => new Dice(this.seed, `${phase}/${n}`));
+    await Promise.all([saboteur(new Dice(this.seed, phase)), ...users.map(user)]);
+  }
+
+  async perform(work, name) {
+    const [cleanups, began, patience] = [[], Date.now(), new AbortController()];
+    const job = { server: await this.server, site: this.site, person: this.person };
+    Object.assign(job, { dice: new Dice(this.seed, name), after: (one) => cleanups.unshift(one) });
+    const hang = sleep(HANG_MS, "hang", patience).catch(() => {});
+    const attempt = (step) =>
+      Promise.race([
+        step.then(
+          () => {},
+          (error) => error,
+        ),
+        hang,
+      ]);
+
+    let failure = await attempt(work(job));
+    const reason = failure && failure !== "hang" && (await this.#explain(job, failure, began));
+    for (const cleanup of cleanups) {
+      const stumble = await attempt(Promise.resolve().then(cleanup));
+      if (!job.server.isKilled) failure ??= stumble;
+    }
+    patience.abort();
+    if (job.id) this.sessions += 1;
+    if (!failure) count(this.tally.passed, work.name);
+    else if (reason) count(this.tally.explained, reason);
+    else this.unexplained.push(`${work.name} ${job.id ?? ""}: ${failure.stack ?? failure}`);
+  }
+
+  /** What the server holds once it has nothing to do. */
+  async atRest() {
+    const server = await this.server;
+    await eventually(async () => (await server.get("/v1/status")).sessions_running === 0);
+    await server.warm(POOL);
+    const interpreters = `interpreters_ready ${LANGUAGES.length}\n`;
+    // After faults a pool waits up to 30 s before it refills.
+    await eventually(async () => (await server.get("/metrics")).includes(interpreters), 60);
+    await eventually(() => server.sandboxes().length === POOL + LANGUAGES.length);
+    const sum = (of) => of(server.process.pid) + of(server.launcher.pid);
+    const { cgroups, files } = server.footprint();
+    return {
+      cgroups,
+      files: files.length,
+      descriptors: sum(descriptors),
+      mib: sum((pid) => parseInt(status(pid).RssAnon)) / 1024,
+    };
+  }
+
+  async #strike(kind, dice) {
+    const server = await this.server;
+    if (kind === "server") {
+      server.isKilled = true;
+      this.server = (async () => {
+        await server.crash({ launcherToo: dice.below(2) === 0 });
+        assert.equal(server.log.match(/^.*(panicked|"level":"ERROR").*$/gm), null);
+        return Server.start({ ...this.options, dataDir: server.dataDir });
+      })();
+      await this.server;
+      return count(this.tally.faults, kind);
+    }
+    const guests = server.sandboxes();
+    const isBrowser = ({ parent, command }) =>
+      guests.some(({ pid }) => pid === parent) && command.includes("--headless");
+    const victim = dice.pick(kind === "guest" ? guests : server.processes().filter(isBrowser));
+    if (!victim) return;
+    try {
+      process.kill(victim.pid, "SIGKILL");
+    } catch (error) {
+      if (error.code === "ESRCH") return;
+      throw error;
+    }
+    count(this.tally.faults, kind);
+    this.#faults.push({ kind, time: Date.now() });
+  }
+
+  /** The reason that the server gives for a failure, if a fault bears it out. */
+  async #explain(job, failure, began) {
+    if (job.server.isKilled) return "server_crashed";
+    const reason = await reasonGiven(job, failure).catch(() => {});
+    if (job.server.isKilled) return "server_crashed";
+    const fits = ({ kind, time }) => time > began - REACH_MS && REASONS[kind].includes(reason);
+    const at = this.#faults.findIndex(fits);
+    if (at < 0) return undefined;
+    this.#faults.splice(at, 1);
+    return reason;
+  }
+}
+
+async function reasonGiven({ server, id, run }, failure) {
+  if (id) return (await server.ended({ id })).end_reason;
+  if (run) return !run.success && /sandbox/.test(run.detail) && "run_killed";
+  return /start_failed|response: 503/.test(failure.message) && "start_failed";
+}
+
+function count(counts, name) {
+  counts[name] = (counts[name] ?? 0) + 1;
+}
