@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::bounded::{shorten, text};
 use crate::link::{Event, Link};
-use crate::page::{Error, decode, shorten, text};
+use crate::page::{Error, decode};
 use crate::relay::Role;
 use crate::{CallError, Deed, Relay, tabs};
 

@@ -11,8 +11,8 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use utoipa::ToSchema;
 
+use crate::bounded::text;
 use crate::link::{Event, Link};
-use crate::page::text;
 use crate::relay::Role;
 use crate::{CallError, Relay};
 

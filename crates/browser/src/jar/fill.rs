@@ -11,6 +11,7 @@ use super::read::OfOrigin;
 use super::visit::Visit;
 use super::{Cookie, Error, Jar, PATIENCE, Storage, Stored, Tab, excuse};
 use crate::CallError;
+use crate::bounded::shorten;
 
 /// How long a page gets to load, and to grow long enough for its scroll position.
 const LOAD_PATIENCE: Duration = Duration::from_secs(15);
@@ -150,7 +151,7 @@ async fn go(visit: &Visit<'_>, url: &str, scroll: (f64, f64)) -> Result<(), Erro
         started = visit.call("Page.navigate", json!({"url": url})).await?;
     }
     if let Some(why) = started["errorText"].as_str() {
-        return Err(CallError::Refused(crate::page::shorten(why, 100)).into());
+        return Err(CallError::Refused(shorten(why, 100)).into());
     }
     // A page that moves on by itself has loaded all the same.
     let _ = visit.ask::<IgnoredAny>("scrollOnceLoaded", &json!(scroll).to_string()).await;

@@ -19,8 +19,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::model::{Cookie, SameSite, Storage, Stored, Tab};
 pub use self::read::Reading;
+use crate::bounded::text;
 use crate::link::{Event, Link};
-use crate::page::text;
 use crate::relay::Role;
 use crate::{CallError, Relay};
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Error, Jar, MAX_BYTES};
 use crate::CallError;
-use crate::page::text;
+use crate::bounded::text;
 
 const SCRIPTS: [&str; 2] =
     [include_str!("../../scripts/cloning.js"), include_str!("../../scripts/storage.js")];

@@ -9,7 +9,7 @@ use glovebox_protocol::layout;
 use serde_json::{Value, json};
 
 use super::Quarters;
-use crate::page::text;
+use crate::bounded::text;
 use crate::relay::envelope::{self, Head};
 
 /// The most of each kind of id that is remembered, and the most news of downloads that is held.

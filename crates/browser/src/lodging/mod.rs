@@ -18,7 +18,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::filter::{Filter, Verdict};
-use crate::page::text;
+use crate::bounded::text;
 use crate::relay::Role;
 use crate::relay::pipe::{Incoming, Reader};
 use crate::{CallError, Client, MAX_MESSAGE, Relay, Scope};

@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use super::document::Document;
 use super::line::{self, Line};
 use super::tabs::Tab;
-use super::{Error, READ_TIMEOUT, Turn, shorten, text};
+use super::{Error, READ_TIMEOUT, Turn};
 use crate::CallError;
+use crate::bounded::{shorten, text};
 
 /// The most lines of a snapshot, and so the most refs that one reading can hand out.
 const MAX_LINES: usize = 300_000;

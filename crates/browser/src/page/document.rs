@@ -7,8 +7,9 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::tabs::Tab;
-use super::{Error, Turn, logs, text};
+use super::{Error, Turn, logs};
 use crate::CallError;
+use crate::bounded::text;
 
 /// In the order that each needs the ones before it.
 const MODULES: [&str; 9] = [

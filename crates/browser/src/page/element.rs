@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep};
 use super::capture::Known;
 use super::document::Document;
 use super::tabs::Tab;
-use super::{Error, Turn, quote, shorten, text};
+use super::{Error, Turn, quote};
+use crate::bounded::{shorten, text};
 
 /// The pause between two looks at an element that is not ready.
 pub const RETRY: Duration = Duration::from_millis(25);

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::model::Modifier;
-use super::{Error, quote, shorten};
+use super::{Error, quote};
+use crate::bounded::shorten;
 
 /// Each key's name, its other names, and its Windows key code.
 const NAMED: &[(&str, &[&str], u8)] = &[

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use serde::Deserialize;
 
 use super::model::{Bounds, Node};
-use super::shorten;
+use crate::bounded::shorten;
 
 pub const OPERABLE: u8 = 1;
 pub const IN_VIEW: u8 = 2;

@@ -8,7 +8,8 @@ use tokio::time::{Instant, sleep};
 use super::element::{RETRY, number_of};
 use super::line::{BULLET, Line, parents, subtree};
 use super::model::Action;
-use super::{Error, Pages, shorten};
+use super::{Error, Pages};
+use crate::bounded::shorten;
 
 /// How long an element that is not there yet is waited for.
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);

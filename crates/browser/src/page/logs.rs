@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use super::model::{ConsoleMessage, NetworkRequest};
-use super::{shorten, text};
+use crate::bounded::{shorten, text};
 use crate::link::Event;
 
 const KEPT: usize = 1000;

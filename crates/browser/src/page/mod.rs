@@ -191,15 +191,3 @@ impl Turn<'_> {
         Ok(result)
     }
 }
-
-/// A string from the guest, or an empty one, cut to `length` characters.
-pub(crate) fn text(value: &Value, length: usize) -> String {
-    shorten(value.as_str().unwrap_or_default(), length)
-}
-
-pub(crate) fn shorten(text: &str, length: usize) -> String {
-    match text.char_indices().nth(length) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
-}

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::Error;
 use super::logs::Logs;
 use super::model::Dialog;
-use super::{Error, text};
+use crate::bounded::text;
 use crate::link::Event;
 
 /// The most tabs, frame sessions, and requests of one tab, that are followed.

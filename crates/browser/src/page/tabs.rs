@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::model::{self, TabAction};
-use super::{Error, Turn, text};
+use super::{Error, Turn};
+use crate::bounded::text;
 
 const BLANK: &str = "about:blank";
 

@@ -6,8 +6,9 @@ use super::error::within;
 use super::line::{self, IN_VIEW, JOINS, Line, OPERABLE};
 use super::model::{Filter, Format, Snapshot, SnapshotQuery};
 use super::paging::Paged;
-use super::{Error, Pages, Turn, shorten};
+use super::{Error, Pages, Turn};
 use crate::CallError;
+use crate::bounded::shorten;
 
 const DEFAULT_TOKENS: u32 = 10_000;
 const MAX_FIND: usize = 1000;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::command::Command;
 use super::envelope::Token;
 use super::router::ClientId;
-use crate::page::text;
+use crate::bounded::text;
 
 /// How long the driver has to answer.
 pub const GRACE: Duration = Duration::from_secs(5);

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::dialogs;
 use super::envelope::Token;
-use crate::page::shorten;
+use crate::bounded::shorten;
 
 pub const REFUSAL: &str =
     "human_in_control: a person has taken over this browser; try again when they hand it back";

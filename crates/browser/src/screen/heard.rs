@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Audience;
 use super::hands::{Place, WORLD};
 use super::model::{Choice, Notice};
+use crate::bounded::{shorten, text};
 use crate::link::Event;
-use crate::page::{shorten, text};
 
 pub const MAX_ID: usize = 64;
 

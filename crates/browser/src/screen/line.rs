@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::heard::MAX_ID;
+use crate::bounded::text;
 use crate::link::{Event, Link};
-use crate::page::text;
 use crate::relay::Role;
 use crate::{CallError, Relay};
 

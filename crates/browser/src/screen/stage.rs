@@ -13,7 +13,8 @@ use super::heard::{Heard, MAX_ID};
 use super::model::{Gesture, Notice, PageState, Phase, Private, Tab, View};
 use super::{Audience, Line, Order};
 use crate::CallError;
-use crate::page::{complete, text};
+use crate::bounded::text;
+use crate::page::complete;
 
 const BLANK: &str = "about:blank";
 const MAX_TABS: usize = 100;

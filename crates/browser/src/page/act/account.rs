@@ -3,8 +3,9 @@
 use serde_json::json;
 
 use crate::Deed;
+use crate::bounded::{shorten, text};
+use crate::page::Turn;
 use crate::page::model::Action;
-use crate::page::{Turn, shorten, text};
 
 impl Turn<'_> {
     pub(super) fn account(&self, action: &Action) -> Deed {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::bounded::{shorten, text};
 use crate::page::state::Loading;
 use crate::page::tabs::Tab;
-use crate::page::{Error, Turn, quote, shorten, text, view};
+use crate::page::{Error, Turn, quote, view};
 
 /// The pause between two readings of a page that is waited on.
 const POLL: Duration = Duration::from_millis(50);
