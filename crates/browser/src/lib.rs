@@ -12,6 +12,7 @@ pub mod page;
 mod relay;
 pub mod render;
 pub mod screen;
+mod scripts;
 pub mod settings;
 pub mod tabs;
 pub mod trust;

@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Error, Jar, MAX_BYTES};
-use crate::CallError;
 use crate::bounded::text;
+use crate::{CallError, scripts};
 
 const SCRIPTS: [&str; 2] =
     [include_str!("../../scripts/cloning.js"), include_str!("../../scripts/storage.js")];
@@ -108,13 +108,9 @@ impl Visit<'_> {
                 json!({"frameId": self.target, "worldName": "glovebox-jar"}),
             )
             .await?;
-        let lines = SCRIPTS
-            .iter()
-            .flat_map(|script| script.lines())
-            .filter(|line| !line.starts_with("import "));
-        let source: Vec<_> = lines.map(|line| line.trim_start_matches("export ")).collect();
+        let source = scripts::join(&SCRIPTS);
         let call = json!({
-            "functionDeclaration": format!("(json, most) => {{\n{}\nreturn answer({function}, json, most) }}", source.join("\n")),
+            "functionDeclaration": format!("(json, most) => {{\n{source}\nreturn answer({function}, json, most) }}"),
             "arguments": [{"value": argument}, {"value": MAX_BYTES}],
             "executionContextId": world["executionContextId"],
             "awaitPromise": true,

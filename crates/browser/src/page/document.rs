@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::tabs::Tab;
 use super::{Error, Turn, logs};
-use crate::CallError;
 use crate::bounded::text;
+use crate::{CallError, scripts};
 
 /// In the order that each needs the ones before it.
 const MODULES: [&str; 9] = [
@@ -26,17 +26,7 @@ const MODULES: [&str; 9] = [
 
 /// The modules as one expression, whose value is the reader.
 static SOURCE: LazyLock<String> = LazyLock::new(|| {
-    let body = |module: &'static str| {
-        let mut is_import = false;
-        module.lines().filter(move |line| {
-            let skip = is_import || line.starts_with("import ");
-            is_import = skip && !line.ends_with(';');
-            !skip
-        })
-    };
-    let lines: Vec<_> =
-        MODULES.into_iter().flat_map(body).map(|line| line.trim_start_matches("export ")).collect();
-    format!("(() => {{ \"use strict\";\n{}\nreturn reader; }})()", lines.join("\n"))
+    format!("(() => {{ \"use strict\";\n{}\nreturn reader; }})()", scripts::join(&MODULES))
 });
 
 /// Listeners for these make an element operable.
