@@ -20,7 +20,6 @@ use crate::audit::Scribe;
 use crate::browsers::{Browsers, Running};
 use crate::events::Journal;
 use crate::files::Staging;
-use crate::fleet::Fleet;
 use crate::model::security::KeyScope;
 use crate::model::{Browser, Facts, NewSession, Session, Start, State, Viewport};
 use crate::pausing::{Bed, Switch};
@@ -123,7 +122,7 @@ impl Inner {
     /// One of the tenant's places, and one of the server's.
     pub async fn take_place(&self, who: &KeyHolder) -> Result<(Share, Place), Error> {
         self.audit.check()?;
-        self.fleet.iter().try_for_each(Fleet::check)?;
+        self.check_lease()?;
         let share = who.key.tenant.take_place(self.fleet.as_ref());
         if who.footing == Footing::Hasty {
             let place = self.admission.admit_at_once()?;
@@ -221,7 +220,7 @@ impl Inner {
     }
 
     async fn prepare(&self, who: &KeyHolder, mut request: NewSession) -> Result<Prepared, Error> {
-        self.fleet.iter().try_for_each(Fleet::check)?;
+        self.check_lease()?;
         let mut heritage = self.heritage(who, &mut request).await?;
         let (backend, plan) = (self.backend.describe(), self.plan(who, request)?);
         let place = self.take_place(who).await?;
