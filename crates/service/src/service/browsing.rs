@@ -1,19 +1,16 @@
-//! The use cases of seeing, and of moving files.
+//! The use cases of seeing what a browser shows.
 
 use glovebox_browser::page::model::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
 use glovebox_browser::page::{self, Pages};
 use glovebox_browser::{CallError, render};
-use glovebox_store::blobs::Kind;
 use serde_json::json;
-use tokio::io::AsyncRead;
 
 use super::Service;
-use crate::files::Place;
-use crate::model::{FileEntry, Log, NewSession};
+use crate::model::{Log, NewSession};
 use crate::session::Live;
-use crate::{AuthorizedSession, Content, Error, FilePath, KeyHolder, RequestId};
+use crate::{AuthorizedSession, Error, KeyHolder, RequestId};
 
 impl Service {
     /// Describes the session's current tab.
@@ -92,71 +89,6 @@ impl Service {
         let live = self.0.running(session).await?;
         let (items, dropped) = live.explain(live.pages().await?.network().await).await?;
         Ok(Log { items, dropped })
-    }
-
-    /// The session's files, with every download that has ended.
-    pub async fn files(&self, session: &AuthorizedSession) -> Result<Vec<FileEntry>, Error> {
-        self.catch_up(session).await?;
-        self.0.files_of(&session.id).await
-    }
-
-    /// One file, and its size.
-    pub async fn read_file(
-        &self,
-        session: &AuthorizedSession,
-        path: &FilePath,
-    ) -> Result<(Content, u64), Error> {
-        self.catch_up(session).await?;
-        self.0.file_of(&session.id, path).await
-    }
-
-    /// Stores a file, and gives the browser a copy. `size` is what the sender has promised.
-    pub async fn write_file(
-        &self,
-        session: &AuthorizedSession,
-        path: &FilePath,
-        size: Option<u64>,
-        content: impl AsyncRead + Unpin,
-    ) -> Result<FileEntry, Error> {
-        let live = self.0.running(session).await?;
-        let entry = self.0.files.write(&session.id, Place::Exactly(path), size, content).await?;
-        // It may have paused meanwhile. An upload then copies the file.
-        if live.tenant.rules().permit.uploads
-            && live.switch.rouse().await?
-            && let Err(error) = live.transfers.copy_in(path).await
-        {
-            live.journal.limit_enforced(
-                "limits.disk_mb",
-                &format!("{path} is stored, but {error}"),
-                1,
-            );
-        }
-        Ok(entry)
-    }
-
-    /// Deletes a file, if there is one.
-    pub async fn remove_file(
-        &self,
-        session: &AuthorizedSession,
-        path: &FilePath,
-    ) -> Result<(), Error> {
-        match self.0.running(session).await {
-            Err(Error::Ended(_)) => self.0.check_is_at_hand(session, Kind::Files).await?,
-            live => live?.transfers.remove_copy(path).await,
-        }
-        self.0.remove_file_of(&session.id, path).await
-    }
-
-    /// Also checks that the session exists, so its id is safe as a folder's name.
-    pub(super) async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error> {
-        let Some(live) = self.0.if_running(session).await? else {
-            return self.0.check_is_at_hand(session, Kind::Files).await;
-        };
-        tokio::select! {
-            () = live.transfers.catch_up() => {}
-            _ = live.ended.wait() => {}
-        }
-        Ok(())
     }
 }
 

@@ -6,21 +6,15 @@ use glovebox_exec::Mode;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::review::{self, Finding, Language, Response};
 use glovebox_policy::tiers::Level;
-use tokio::io::AsyncRead;
 
 use super::Service;
 use crate::code::{BROWSER, LiveRun, Order, Terms, Wishes};
-use crate::files::Place;
-use crate::model::FileEntry;
 use crate::model::code::{Kernel, NewRun, Run};
 use crate::model::security::KeyScope;
-use crate::{Content, Error, FilePath, KeyHolder, RequestId, RunHandle};
+use crate::{Error, FilePath, KeyHolder, RequestId, RunHandle};
 
 /// Longer code is reviewed on a blocking thread.
 const INLINE_REVIEW: usize = 2 << 10;
-
-/// Proof that the caller may use the files of a run or a kernel.
-pub struct Folder(String);
 
 impl Service {
     /// Reviews code, and starts it.
@@ -192,47 +186,6 @@ impl Service {
     pub async fn end_kernel(&self, who: &KeyHolder, id: &str) -> Result<(), Error> {
         self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?.end().await;
         Ok(())
-    }
-
-    /// The folder of a run that had neither a session nor a kernel.
-    pub fn run_folder(&self, who: &KeyHolder, id: &str) -> Result<Folder, Error> {
-        Ok(Folder(self.0.workshop.run(who.tenant_for(KeyScope::Exec)?, id)?.id.clone()))
-    }
-
-    /// The folder of a kernel.
-    pub fn kernel_folder(&self, who: &KeyHolder, id: &str) -> Result<Folder, Error> {
-        Ok(Folder(self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?.id.clone()))
-    }
-
-    /// The files of a folder.
-    pub async fn files_in(&self, folder: &Folder) -> Result<Vec<FileEntry>, Error> {
-        self.0.files.list(&folder.0).await
-    }
-
-    /// One of them, and its size.
-    pub async fn read_from(
-        &self,
-        folder: &Folder,
-        path: &FilePath,
-    ) -> Result<(Content, u64), Error> {
-        let (file, found) = self.0.files.read(&folder.0, path).await?;
-        Ok((Box::new(file), found.len()))
-    }
-
-    /// Stores a file. `size` is what the sender has promised.
-    pub async fn write_into(
-        &self,
-        folder: &Folder,
-        path: &FilePath,
-        size: Option<u64>,
-        content: impl AsyncRead + Unpin,
-    ) -> Result<FileEntry, Error> {
-        self.0.files.write(&folder.0, Place::Exactly(path), size, content).await
-    }
-
-    /// Deletes a file, if there is one.
-    pub async fn remove_from(&self, folder: &Folder, path: &FilePath) -> Result<(), Error> {
-        self.0.files.remove(&folder.0, path).await
     }
 }
 
