@@ -98,7 +98,7 @@ impl Browsers {
                 .map_err(failed)?;
         }
         let pipe = guest::launch(&*sandbox, launch).await.map_err(failed)?;
-        let slowness = crate::session::slowness(self.backend.describe().emulated);
+        let slowness = crate::clock::slowness(self.backend.describe().emulated);
         match Running::on(Arc::clone(&sandbox), pipe, (self.kind, &self.settings), slowness).await {
             Ok(running) => Ok(running),
             Err(error) => Err(Error::StartFailed(match autopsy(&*sandbox).await {

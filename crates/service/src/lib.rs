@@ -5,6 +5,7 @@ mod admission;
 mod archive;
 mod audit;
 mod browsers;
+mod clock;
 mod code;
 mod connection;
 mod error;

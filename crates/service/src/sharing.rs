@@ -18,9 +18,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::access::Tenant;
 use crate::browsers::Running;
+use crate::clock::slowness;
 use crate::model::{Browser, Start};
 use crate::service::Inner;
-use crate::session::{accept_paced, slowness};
+use crate::session::accept_paced;
 use crate::{Error, lock};
 
 /// How long a browser waits for another session after its last.

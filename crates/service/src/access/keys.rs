@@ -11,6 +11,7 @@ use tokio::sync::SetOnce;
 
 use super::{KeyHash, Tenant, Tenants};
 use crate::audit::Throttle;
+use crate::clock::until;
 use crate::model::security::{ApiKey, KeyScope};
 use crate::{Error, lock, records};
 
@@ -109,12 +110,10 @@ impl Key {
     }
 
     async fn changed(&self) {
-        let left =
-            |at: Timestamp| at.duration_since(Timestamp::now()).try_into().unwrap_or_default();
         tokio::select! {
             _ = self.revoked_at.wait() => {}
             () = self.tenant.removed() => {}
-            () = tokio::time::sleep(self.shown.expires_at.map_or(Duration::MAX, left)) => {}
+            () = tokio::time::sleep(self.shown.expires_at.map_or(Duration::MAX, until)) => {}
         }
     }
 }

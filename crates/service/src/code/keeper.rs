@@ -13,9 +13,9 @@ use super::mirror::{Known, Mirror};
 use super::{LiveKernel, Wishes};
 use crate::access::Tenant;
 use crate::audit::Scribe;
+use crate::clock::until;
 use crate::model::code::Kernel;
 use crate::pausing::{Bed, Kept, Note, Recalled, Wish, not_paused};
-use crate::session::until;
 use crate::{Error, RequestId, Service};
 
 /// What the host knows of a kernel that is on disk.

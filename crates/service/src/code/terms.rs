@@ -130,7 +130,7 @@ impl Terms {
 
     /// How many times longer than usual things take in its sandbox.
     pub fn slowness(&self) -> u32 {
-        crate::session::slowness(self.recipe.backend.describe().emulated)
+        crate::clock::slowness(self.recipe.backend.describe().emulated)
     }
 
     pub fn setting(&self, start: Start, missing: &[glovebox_sandbox::MissingLayer]) -> Setting {

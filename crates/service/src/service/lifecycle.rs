@@ -18,6 +18,7 @@ use crate::access::{Footing, Share, Tenant, new_session_id};
 use crate::admission::Place;
 use crate::audit::Scribe;
 use crate::browsers::{Browsers, Running};
+use crate::clock::slowness;
 use crate::events::Journal;
 use crate::files::Staging;
 use crate::model::security::KeyScope;
@@ -26,7 +27,7 @@ use crate::pausing::{Bed, Switch};
 use crate::plan::Plan;
 use crate::saved::Heritage;
 use crate::secrets::Wallet;
-use crate::session::{Lasting, Leash, Live, Successor, slowness};
+use crate::session::{Lasting, Leash, Live, Successor};
 use crate::viewing::Links;
 use crate::{Error, KeyHolder, RequestId, records};
 

@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use crate::Error;
 use crate::access::new_link_id;
+use crate::clock::until;
 use crate::model::{Link, LinkAccess, NewLink};
 use crate::plan::within;
 
@@ -81,7 +82,7 @@ impl Links {
         let mut changes = self.links.subscribe();
         while let Ok(Link { expires_at, .. }) = self.get(id) {
             let left = match expires_at < self.session_end {
-                true => Timestamp::now().duration_until(expires_at).try_into().unwrap_or_default(),
+                true => until(expires_at),
                 false => Duration::MAX,
             };
             let _ = tokio::time::timeout(left, changes.changed()).await;
