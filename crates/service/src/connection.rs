@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use glovebox_browser::{CallError, Client, Deed, Dropped, Fragment, Scope, tabs};
+use glovebox_browser::{Client, Deed, Dropped, Fragment, Scope, tabs};
 use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -46,7 +46,7 @@ impl Connection {
         let scribe = audit.scribe(key, json!({"session_id": live.id}));
         let recorded = scribe.draft("client_connected", &request_id, json!({})).require();
         let (recorded, client) = tokio::join!(recorded, live.relay.attach(scope));
-        let client = explained(&live, recorded.map(|()| client)?).await?;
+        let client = live.explain_call(recorded.map(|()| client)?).await?;
         live.journal.record(&Happening::ClientConnected { request_id: request_id.to_string() });
         Ok(Self { client, live, key: Arc::clone(key), request_id, _place, _leash: leash })
     }
@@ -120,33 +120,25 @@ impl Tabs {
 
     /// Every target.
     pub async fn list(&self) -> Result<Vec<tabs::Target>, Error> {
-        explained(&self.0, tabs::list(&self.0.relay).await).await
+        self.0.explain_call(tabs::list(&self.0.relay).await).await
     }
 
     /// Opens a tab.
     pub async fn open(&self, url: &str) -> Result<tabs::Target, Error> {
         self.0.control.check_agent_drives()?;
         self.0.journal.deed(Deed::opening(url));
-        explained(&self.0, tabs::open(&self.0.relay, url).await).await
+        self.0.explain_call(tabs::open(&self.0.relay, url).await).await
     }
 
     /// Brings a tab to the front.
     pub async fn activate(&self, id: &str) -> Result<(), Error> {
         self.0.control.check_agent_drives()?;
-        explained(&self.0, tabs::activate(&self.0.relay, id).await).await
+        self.0.explain_call(tabs::activate(&self.0.relay, id).await).await
     }
 
     /// Closes a tab.
     pub async fn close(&self, id: &str) -> Result<(), Error> {
         self.0.control.check_agent_drives()?;
-        explained(&self.0, tabs::close(&self.0.relay, id).await).await
-    }
-}
-
-/// A browser that has gone ends its session, and the reason for that is the better error.
-pub async fn explained<T>(live: &Live, outcome: Result<T, CallError>) -> Result<T, Error> {
-    match outcome {
-        Err(CallError::Gone) => Err(Error::Ended(live.ended.wait().await.reason)),
-        other => Ok(other?),
+        self.0.explain_call(tabs::close(&self.0.relay, id).await).await
     }
 }

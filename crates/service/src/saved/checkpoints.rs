@@ -216,18 +216,6 @@ impl Live {
         }
         Ok(())
     }
-
-    async fn explain_state<T>(
-        &self,
-        outcome: Result<T, glovebox_browser::jar::Error>,
-    ) -> Result<T, Error> {
-        match outcome {
-            Err(glovebox_browser::jar::Error::Browser(error)) => {
-                crate::connection::explained(self, Err(error)).await
-            }
-            other => Ok(other?),
-        }
-    }
 }
 
 fn describe(

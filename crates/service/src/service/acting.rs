@@ -149,12 +149,7 @@ async fn perform(live: &Live, steps: Steps) -> Result<Acted, Error> {
         Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
     };
     let denied = live.journal.denials_since(denials);
-    let page = match (outcome, denied.last()) {
-        (Err(page::Error::Navigation(why)), Some(denial)) if why.contains("TUNNEL") => {
-            return Err(Error::Denied(denial.clone()));
-        }
-        (outcome, _) => live.explain(outcome).await?,
-    };
+    let page = live.explain_load(outcome, &denied).await?;
     let downloads = live.transfers.since(downloads, DOWNLOAD_PATIENCE * live.slowness).await;
     Ok(Acted { page, denied, downloads })
 }

@@ -3,13 +3,11 @@
 use glovebox_browser::page::model::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
-use glovebox_browser::page::{self, Pages};
-use glovebox_browser::{CallError, render};
+use glovebox_browser::render;
 use serde_json::json;
 
 use super::Service;
 use crate::model::{Log, NewSession};
-use crate::session::Live;
 use crate::{AuthorizedSession, Error, KeyHolder, RequestId};
 
 impl Service {
@@ -64,12 +62,7 @@ impl Service {
             outcome = render::render(&live.relay, job) => outcome,
             end = live.ended.wait() => return Err(Error::Ended(end.reason)),
         };
-        let made = match (outcome, live.journal.denials_since(denials).pop()) {
-            (Err(page::Error::Navigation(why)), Some(denial)) if why.contains("TUNNEL") => {
-                Err(Error::Denied(denial))
-            }
-            (outcome, _) => live.explain(outcome).await,
-        };
+        let made = live.explain_load(outcome, &live.journal.denials_since(denials)).await;
         drop(leash);
         made
     }
@@ -89,26 +82,5 @@ impl Service {
         let live = self.0.running(session).await?;
         let (items, dropped) = live.explain(live.pages().await?.network().await).await?;
         Ok(Log { items, dropped })
-    }
-}
-
-impl Live {
-    pub(crate) async fn pages(&self) -> Result<&Pages, Error> {
-        let open = async || {
-            let pages = Pages::open(&self.relay, self.wallet.clone(), self.slowness).await?;
-            Ok(pages.counting_refs_in(self.refs.clone()))
-        };
-        self.explain(self.pages.get_or_try_init(open).await).await
-    }
-
-    /// A browser that has gone ends its session, and the reason for that is the better error.
-    pub(crate) async fn explain<T>(&self, outcome: Result<T, page::Error>) -> Result<T, Error> {
-        match outcome {
-            Err(page::Error::Browser(CallError::Gone)) => {
-                Err(Error::Ended(self.ended.wait().await.reason))
-            }
-            Err(_) if self.relay.is_paused() && !self.switch.wakes => Err(Error::Paused("session")),
-            other => Ok(other?),
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! A running session: what others hold of it.
 
 mod egress;
+mod explain;
 mod watch;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -16,7 +17,6 @@ use tokio::sync::{OnceCell, Semaphore, SetOnce, mpsc, oneshot};
 
 pub use self::egress::{accept_paced, serve_egress};
 pub use self::watch::{expiry, idle, run};
-use crate::RequestId;
 use crate::access::Tenant;
 use crate::browsers::Running;
 use crate::events::Journal;
@@ -26,6 +26,7 @@ use crate::model::{EndReason, Facts};
 use crate::pausing::Switch;
 use crate::secrets::Wallet;
 use crate::viewing::{Control, Links, Show};
+use crate::{Error, RequestId};
 
 /// The most CDP connections to one session.
 pub const MAX_CLIENTS: usize = 64;
@@ -140,6 +141,14 @@ impl Live {
             ended: SetOnce::new(),
         };
         (Arc::new(live), inbox)
+    }
+
+    pub async fn pages(&self) -> Result<&Pages, Error> {
+        let open = async || {
+            let pages = Pages::open(&self.relay, self.wallet.clone(), self.slowness).await?;
+            Ok(pages.counting_refs_in(self.refs.clone()))
+        };
+        self.explain(self.pages.get_or_try_init(open).await).await
     }
 }
 

@@ -13,7 +13,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Studio;
 use super::media::Media;
-use crate::connection::explained;
 use crate::model::Happening;
 use crate::session::Live;
 use crate::{Error, RequestId};
@@ -81,7 +80,7 @@ impl Live {
 impl Studio {
     /// The session's show, which is started if there is no sound one.
     pub(super) async fn show(&self, live: &Live) -> Result<Arc<Show>, Error> {
-        let line = Arc::clone(explained(live, live.line().await).await?);
+        let line = Arc::clone(live.explain_call(live.line().await).await?);
         let mut current = live.show.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(show) = current.upgrade().filter(|show| !show.caster.has_failed()) {
             return Ok(show);
