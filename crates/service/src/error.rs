@@ -272,6 +272,10 @@ impl Error {
     pub(crate) fn internal(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Internal(cause.into())
     }
+
+    pub(crate) fn not_copied(cause: impl ToString) -> Self {
+        Self::NotCopied(cause.to_string())
+    }
 }
 
 impl From<glovebox_store::Error> for Error {

@@ -5,13 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use glovebox_protocol::{ListedFile, layout};
+use glovebox_protocol::ListedFile;
 use glovebox_sandbox::{Sandbox, guest};
 use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use super::Terms;
-use crate::files::{Files, Place};
+use crate::files::{Files, Place, in_sandbox};
 use crate::model::FileEntry;
 use crate::{Error, FilePath};
 
@@ -58,13 +58,13 @@ impl Mirror {
 
     /// Copies what is new in the host's `folder` into the sandbox, and says what that was.
     pub async fn pull(&mut self, folder: &str) -> Result<Vec<FileEntry>, Error> {
-        timeout(self.patience, self.copy_in(folder)).await.map_err(not_copied)?
+        timeout(self.patience, self.copy_in(folder)).await.map_err(Error::not_copied)?
     }
 
     /// Copies what the code has changed to the host.
     pub async fn push(&mut self, folder: &str) {
         if let Err(error) =
-            timeout(self.patience, self.copy_out(folder)).await.map_err(not_copied).flatten()
+            timeout(self.patience, self.copy_out(folder)).await.map_err(Error::not_copied).flatten()
         {
             self.lose(format!("the working folder: {error}"));
         }
@@ -91,23 +91,25 @@ impl Mirror {
         let is_gone =
             |path: &FilePath, _: &mut _| entries.iter().all(|entry| entry.path != path.as_str());
         for (path, _) in self.known.extract_if(is_gone).collect::<Vec<_>>() {
-            guest::remove_file(&*self.sandbox, inside(&path)).await.map_err(not_copied)?;
+            guest::remove_file(&*self.sandbox, in_sandbox(&path))
+                .await
+                .map_err(Error::not_copied)?;
         }
         let mut copied = HashMap::new();
         for entry in &entries {
             let path = FilePath::parse(&entry.path)?;
             let Ok((file, found)) = self.files.read(folder, &path).await else { continue };
             if self.known.get(&path).is_none_or(|(on_host, _)| *on_host != version(&found)) {
-                guest::put_file(&*self.sandbox, inside(&path), found.len(), file)
+                guest::put_file(&*self.sandbox, in_sandbox(&path), found.len(), file)
                     .await
-                    .map_err(not_copied)?;
+                    .map_err(Error::not_copied)?;
                 copied.insert(&entry.path, (path, version(&found)));
             }
         }
         let new =
             entries.iter().filter(|entry| copied.contains_key(&entry.path)).cloned().collect();
         if !copied.is_empty() {
-            for listed in guest::list_files(&*self.sandbox).await.map_err(not_copied)?.0 {
+            for listed in guest::list_files(&*self.sandbox).await.map_err(Error::not_copied)?.0 {
                 self.known.extend(
                     copied
                         .remove(&listed.path)
@@ -119,7 +121,8 @@ impl Mirror {
     }
 
     async fn copy_out(&mut self, folder: &str) -> Result<(), Error> {
-        let (listed, is_whole) = guest::list_files(&*self.sandbox).await.map_err(not_copied)?;
+        let (listed, is_whole) =
+            guest::list_files(&*self.sandbox).await.map_err(Error::not_copied)?;
         let is_gone = |path: &FilePath, _: &mut _| {
             is_whole && listed.iter().all(|file| file.path != path.as_str())
         };
@@ -147,11 +150,11 @@ impl Mirror {
 
     async fn copy_one_out(&mut self, folder: &str, file: &ListedFile) -> Result<(), Error> {
         let path = FilePath::parse(&file.path)?;
-        if self.known.get(&path).is_some_and(|(_, in_sandbox)| *in_sandbox == file.version) {
+        if self.known.get(&path).is_some_and(|(_, inside)| *inside == file.version) {
             return Ok(());
         }
         let (size, bytes) =
-            guest::get_file(&*self.sandbox, inside(&path)).await.map_err(not_copied)?;
+            guest::get_file(&*self.sandbox, in_sandbox(&path)).await.map_err(Error::not_copied)?;
         // A sparse file takes no room in the sandbox, and would take all of its length here.
         if size > u64::from(self.disk_mb) << 20 {
             return Err(Error::Invalid("it is larger than the tier's disk_mb".into()));
@@ -170,14 +173,6 @@ impl Mirror {
     }
 }
 
-fn inside(path: &FilePath) -> String {
-    format!("{}/{path}", layout::FILES)
-}
-
 fn version(found: &std::fs::Metadata) -> Version {
     (found.ino(), found.ctime(), found.ctime_nsec())
-}
-
-fn not_copied(cause: impl ToString) -> Error {
-    Error::NotCopied(cause.to_string())
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use glovebox_protocol::layout;
 use tempfile::TempPath;
 use tokio::fs::{self, File};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -294,6 +295,11 @@ impl Drop for Claim<'_> {
             all.remove(self.session);
         }
     }
+}
+
+/// Where a sandbox has its copy of a file.
+pub(crate) fn in_sandbox(path: &FilePath) -> String {
+    format!("{}/{path}", layout::FILES)
 }
 
 fn entries_in(folder: &Path, prefix: &str) -> Vec<FileEntry> {

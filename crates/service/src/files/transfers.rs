@@ -15,7 +15,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
-use super::{FilePath, Files, Place, STALL, lock};
+use super::{FilePath, Files, Place, STALL, in_sandbox, lock};
 use crate::access::{Crossing, Tenant};
 use crate::events::Journal;
 use crate::model::{Download, DownloadState, FileEntry, Happening};
@@ -124,17 +124,14 @@ impl Transfers {
         self.tenant.check_permits(Crossing::Upload)?;
         let (file, found) = self.files.read(&self.session, path).await?;
         let (version, inside) =
-            ((found.ino(), found.mtime(), found.mtime_nsec()), format!("{}/{path}", layout::FILES));
+            ((found.ino(), found.mtime(), found.mtime_nsec()), in_sandbox(path));
         if lock(&self.staged).get(path) != Some(&version) {
             let copied = timeout(
                 COPY_TIMEOUT,
                 guest::put_file(&*self.sandbox()?, inside.clone(), found.len(), file),
             )
             .await;
-            let copied = copied
-                .map_err(|error| error.to_string())
-                .and_then(|done| done.map_err(|error| error.to_string()));
-            copied.map_err(Error::NotCopied)?;
+            copied.map_err(Error::not_copied)?.map_err(Error::not_copied)?;
             lock(&self.staged).insert(path.clone(), version);
         }
         Ok(inside)
@@ -144,14 +141,12 @@ impl Transfers {
     pub async fn remove_copy(&self, path: &FilePath) {
         lock(&self.staged).remove(path);
         if let Ok(sandbox) = self.sandbox() {
-            let _ =
-                timeout(STALL, guest::remove_file(&*sandbox, format!("{}/{path}", layout::FILES)))
-                    .await;
+            let _ = timeout(STALL, guest::remove_file(&*sandbox, in_sandbox(path))).await;
         }
     }
 
     fn sandbox(&self) -> Result<Arc<dyn Sandbox>, Error> {
-        self.sandbox.upgrade().ok_or_else(|| Error::NotCopied("the session has ended".into()))
+        self.sandbox.upgrade().ok_or_else(|| Error::not_copied("the session has ended"))
     }
 
     async fn hear(&self, news: News) {
@@ -230,10 +225,7 @@ impl Transfers {
             return Err(refusal);
         }
         let taken = timeout(STALL, guest::take_file(&*sandbox, inside)).await;
-        let taken = taken
-            .map_err(|error| error.to_string())
-            .and_then(|taken| taken.map_err(|error| error.to_string()));
-        let (size, bytes) = taken.map_err(Error::NotCopied)?;
+        let (size, bytes) = taken.map_err(Error::not_copied)?.map_err(Error::not_copied)?;
         self.files.write(&self.session, Place::Download(name), Some(size), bytes.take(size)).await
     }
 }
