@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 use std::{cmp, fs};
 
 use glovebox_stream::Picture;
+
+use crate::lock;
 
 const THUMBNAIL_WIDTH: u16 = 640;
 const THUMBNAIL_QUALITY: u8 = 75;
@@ -40,7 +42,7 @@ pub(super) struct Writing<'a> {
 
 impl Drop for Writing<'_> {
     fn drop(&mut self) {
-        self.media.open_files().remove(&self.path);
+        lock(&self.media.open).remove(&self.path);
     }
 }
 
@@ -65,7 +67,7 @@ impl Media {
     }
 
     pub(super) fn begin(&self, session: &str) -> Writing<'_> {
-        self.open_files().insert(self.recording(session));
+        lock(&self.open).insert(self.recording(session));
         Writing { media: self, path: self.recording(session) }
     }
 
@@ -99,7 +101,7 @@ impl Media {
         for (cmp::Reverse(written), size, path) in newest_first {
             total += size;
             let rule = match now.duration_since(written).unwrap_or_default() {
-                _ if self.open_files().contains(&path) => continue,
+                _ if lock(&self.open).contains(&path) => continue,
                 age if age > self.settings.retention => "recordings.retention_s",
                 _ if total > self.settings.total_bytes => "recordings.total_mb",
                 _ => continue,
@@ -110,10 +112,6 @@ impl Media {
                 Err(error) => tracing::warn!(%file, %error, "old media could not be deleted"),
             }
         }
-    }
-
-    fn open_files(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,6 +1,6 @@
 //! A session's screencast and encoder, which exist only while someone watches or records.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -15,7 +15,7 @@ use super::Studio;
 use super::media::Media;
 use crate::model::Happening;
 use crate::session::Live;
-use crate::{Error, RequestId};
+use crate::{Error, RequestId, lock};
 
 /// A running session's thumbnail is taken at most this often, and given up on after this long.
 const THUMBNAIL_AGE: Duration = Duration::from_secs(2);
@@ -52,8 +52,8 @@ impl Audience for Encoder {
 
 impl Show {
     /// Starts storing the present picture as the session's thumbnail, the first time it is called.
-    pub fn keep_last_picture(&self) -> Option<JoinHandle<()>> {
-        let (media, session) = (self.media.lock().ok()?.take()?, self.session.clone());
+    fn keep_last_picture(&self) -> Option<JoinHandle<()>> {
+        let (media, session) = (lock(&self.media).take()?, self.session.clone());
         let last = self.caster.picture()?;
         Some(spawn_blocking(move || media.save_thumbnail(&session, &last)))
     }
@@ -73,7 +73,7 @@ impl Live {
     }
 
     fn current_show(&self) -> Option<Arc<Show>> {
-        self.show.lock().ok()?.upgrade()
+        lock(&self.show).upgrade()
     }
 }
 
@@ -81,7 +81,7 @@ impl Studio {
     /// The session's show, which is started if there is no sound one.
     pub(super) async fn show(&self, live: &Live) -> Result<Arc<Show>, Error> {
         let line = Arc::clone(live.explain_call(live.line().await).await?);
-        let mut current = live.show.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(&live.show);
         if let Some(show) = current.upgrade().filter(|show| !show.caster.has_failed()) {
             return Ok(show);
         }
