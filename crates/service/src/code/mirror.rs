@@ -98,7 +98,7 @@ impl Mirror {
         let mut copied = HashMap::new();
         for entry in &entries {
             let path = FilePath::parse(&entry.path)?;
-            let Ok((file, found)) = self.files.read(folder, &path).await else { continue };
+            let Some((file, found)) = self.files.find(folder, &path).await? else { continue };
             if self.known.get(&path).is_none_or(|(on_host, _)| *on_host != version(&found)) {
                 guest::put_file(&*self.sandbox, in_sandbox(&path), found.len(), file)
                     .await

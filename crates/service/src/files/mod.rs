@@ -7,12 +7,14 @@ mod path;
 pub(crate) mod transfers;
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use glovebox_protocol::layout;
+use nix::libc;
 use tempfile::TempPath;
 use tokio::fs::{self, File};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -87,26 +89,29 @@ impl Files {
 
     pub async fn list(&self, session: &str) -> Result<Vec<FileEntry>, Error> {
         let folder = self.settings.folder.join(session);
-        let mut entries =
+        let listed =
             spawn_blocking(move || entries_in(&folder, "")).await.map_err(Error::internal)?;
+        let mut entries = listed.map_err(Error::internal)?;
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(entries)
     }
 
-    pub async fn read(
+    pub async fn read(&self, session: &str, path: &FilePath) -> Result<(File, Metadata), Error> {
+        self.find(session, path).await?.ok_or_else(|| Error::NoSuchFile(path.clone()))
+    }
+
+    /// The same, with `None` if there is no such file. One that cannot be opened is an error.
+    pub async fn find(
         &self,
         session: &str,
         path: &FilePath,
-    ) -> Result<(File, std::fs::Metadata), Error> {
+    ) -> Result<Option<(File, Metadata)>, Error> {
         let mut options = File::options();
-        let file = options
-            .read(true)
-            .custom_flags(nix::libc::O_NOFOLLOW)
-            .open(self.place(session, path))
-            .await;
-        let file = file.map_err(|_| Error::NoSuchFile(path.clone()))?;
+        let opened =
+            options.read(true).custom_flags(libc::O_NOFOLLOW).open(self.place(session, path)).await;
+        let Some(file) = unless_absent(opened).map_err(Error::internal)? else { return Ok(None) };
         let found = file.metadata().await.map_err(Error::internal)?;
-        if found.is_file() { Ok((file, found)) } else { Err(Error::NoSuchFile(path.clone())) }
+        Ok(found.is_file().then_some((file, found)))
     }
 
     /// Stores all of `source`, or nothing. `size` is what it has promised, if anything.
@@ -118,7 +123,7 @@ impl Files {
         mut source: impl AsyncRead + Unpin,
     ) -> Result<FileEntry, Error> {
         let replaced = match place {
-            Place::Exactly(path) => self.read(session, path).await.ok().map(|(_, old)| old.len()),
+            Place::Exactly(path) => self.find(session, path).await?.map(|(_, old)| old.len()),
             Place::Download(_) => None,
         };
         let mut claim = self.claim(session).await?;
@@ -153,7 +158,7 @@ impl Files {
     }
 
     pub async fn remove(&self, session: &str, path: &FilePath) -> Result<(), Error> {
-        let Ok((_, found)) = self.read(session, path).await else { return Ok(()) };
+        let Some((_, found)) = self.find(session, path).await? else { return Ok(()) };
         let (mut claim, place) = (self.claim(session).await?, self.place(session, path));
         if fs::remove_file(&place).await.is_ok() {
             claim.own = Usage { bytes: found.len(), files: 1 };
@@ -169,7 +174,7 @@ impl Files {
         for FileEntry { path, .. } in self.list(from).await? {
             let path = FilePath::parse(&path)?;
             // One that has been deleted meanwhile is no longer among them.
-            if let Ok((file, found)) = self.read(from, &path).await {
+            if let Some((file, found)) = self.find(from, &path).await? {
                 self.write(to, Place::Exactly(&path), Some(found.len()), file).await?;
             }
         }
@@ -302,16 +307,29 @@ pub(crate) fn in_sandbox(path: &FilePath) -> String {
     format!("{}/{path}", layout::FILES)
 }
 
-fn entries_in(folder: &Path, prefix: &str) -> Vec<FileEntry> {
-    let below = |entry: std::fs::DirEntry| {
+/// What is deleted meanwhile is left out.
+fn entries_in(folder: &Path, prefix: &str) -> io::Result<Vec<FileEntry>> {
+    let mut entries = Vec::new();
+    for entry in unless_absent(std::fs::read_dir(folder))?.into_iter().flatten() {
+        let Some(entry) = unless_absent(entry)? else { continue };
         let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
-        match entry.metadata() {
-            Ok(found) if found.is_dir() => entries_in(&entry.path(), &format!("{path}/")),
-            Ok(found) if found.is_file() => vec![FileEntry { path, size: found.len() }],
-            _ => Vec::new(),
+        match unless_absent(entry.metadata())? {
+            Some(found) if found.is_dir() => {
+                entries.extend(entries_in(&entry.path(), &format!("{path}/"))?)
+            }
+            Some(found) if found.is_file() => entries.push(FileEntry { path, size: found.len() }),
+            _ => {}
         }
-    };
-    std::fs::read_dir(folder).into_iter().flatten().flatten().flat_map(below).collect()
+    }
+    Ok(entries)
+}
+
+/// A path that runs through a file, or ends in a link, names nothing either.
+fn unless_absent<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome.as_ref().map_err(io::Error::raw_os_error) {
+        Err(Some(libc::ENOENT | libc::ENOTDIR | libc::ELOOP)) => Ok(None),
+        _ => outcome.map(Some),
+    }
 }
 
 fn stored(error: io::Error) -> Error {
