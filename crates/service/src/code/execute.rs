@@ -109,6 +109,7 @@ impl Service {
         // The tools that it calls have nowhere else to go.
         order.who.footing = Footing::Ongoing;
         let (bench, id) = (seat.as_ref().ok_or(Error::KernelEnded)?, new_id("run_") + self.tag());
+        let _reserved = self.0.files.reserve(&id);
         let owners = [
             order.session.as_ref().map(|session| &session.id),
             order.kernel.as_ref().map(|kernel| &kernel.id),

@@ -6,7 +6,7 @@
 mod path;
 pub(crate) mod transfers;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -49,6 +49,20 @@ pub(crate) struct Files {
     pub settings: FileSettings,
     /// The usage of each session that is being written to, with what is under way.
     usage: Mutex<HashMap<String, Arc<Mutex<Usage>>>>,
+    /// The folders of sessions and runs that are starting.
+    reserved: Mutex<HashSet<String>>,
+}
+
+/// Keeps a folder from being taken for nobody's, until this is dropped.
+pub(crate) struct Reservation<'a> {
+    files: &'a Files,
+    name: String,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        lock(&self.files.reserved).remove(&self.name);
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -84,7 +98,7 @@ impl Files {
     pub async fn open(settings: FileSettings) -> io::Result<Self> {
         let _ = fs::remove_dir_all(settings.folder.join(PARTIAL)).await;
         fs::create_dir_all(settings.folder.join(PARTIAL)).await?;
-        Ok(Self { settings, usage: Mutex::default() })
+        Ok(Self { settings, usage: Mutex::default(), reserved: Mutex::default() })
     }
 
     pub async fn list(&self, session: &str) -> Result<Vec<FileEntry>, Error> {
@@ -205,12 +219,18 @@ impl Files {
         self.settings.folder.join(session).exists()
     }
 
-    /// The sessions that have a folder.
+    /// For a new id, whose folder may be filled before the id is known anywhere else.
+    pub fn reserve(&self, id: &str) -> Reservation<'_> {
+        lock(&self.reserved).insert(id.into());
+        Reservation { files: self, name: id.into() }
+    }
+
+    /// The sessions that have a folder, but for those that are reserved.
     pub fn sessions(&self) -> Vec<String> {
         let entries = std::fs::read_dir(&self.settings.folder).into_iter().flatten().flatten();
         entries
             .filter_map(|entry| entry.file_name().into_string().ok())
-            .filter(|name| name != PARTIAL)
+            .filter(|name| name != PARTIAL && !lock(&self.reserved).contains(name))
             .collect()
     }
 

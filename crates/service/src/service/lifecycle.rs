@@ -88,6 +88,7 @@ impl Inner {
         let (lasting, succession) =
             self.furnish(session.id.clone(), owned_by, (facts, shape), switch);
         let sandbox = Arc::clone(&browser.sandbox);
+        let _reserved = self.files.reserve(&session.id);
         files.into_iter().for_each(|files| self.files.install(files, &session.id));
         let (live, inbox) = Live::new(lasting, browser, Arc::clone(&self.files));
         let (leash, (recorded, outcome)) = (Leash::new(&live), oneshot::channel());
