@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use glovebox_protocol::layout;
@@ -48,7 +48,7 @@ pub struct FileSettings {
 pub(crate) struct Files {
     pub settings: FileSettings,
     /// The usage of each session that is being written to, with what is under way.
-    usage: Mutex<HashMap<String, Arc<Mutex<Usage>>>>,
+    usage: Mutex<HashMap<String, Tally>>,
     /// The folders of sessions and runs that are starting.
     reserved: Mutex<HashSet<String>>,
 }
@@ -71,11 +71,16 @@ struct Usage {
     files: usize,
 }
 
+/// It is kept for as long as it has claims.
+struct Tally {
+    total: Usage,
+    claims: usize,
+}
+
 /// One write's share of a session's usage, which is given back unless the file is kept.
 struct Claim<'a> {
     files: &'a Files,
     session: &'a str,
-    total: Arc<Mutex<Usage>>,
     own: Usage,
 }
 
@@ -276,9 +281,9 @@ impl Files {
         let stored = self.list(session).await?;
         let stored =
             Usage { bytes: stored.iter().map(|file| file.size).sum(), files: stored.len() };
-        let total =
-            Arc::clone(lock(&self.usage).entry(session.into()).or_insert(Arc::new(stored.into())));
-        Ok(Claim { files: self, session, total, own: Usage::default() })
+        let unclaimed = Tally { total: stored, claims: 0 };
+        lock(&self.usage).entry(session.into()).or_insert(unclaimed).claims += 1;
+        Ok(Claim { files: self, session, own: Usage::default() })
     }
 
     fn place(&self, session: &str, path: &FilePath) -> PathBuf {
@@ -293,7 +298,8 @@ impl Files {
 impl Claim<'_> {
     /// A file that is being `replaced` does not count against its replacement.
     fn grow(&mut self, more: Usage, replaced: Option<u64>) -> Result<(), Error> {
-        let mut total = lock(&self.total);
+        let mut all = lock(&self.files.usage);
+        let Tally { total, .. } = all.get_mut(self.session).expect("a claim keeps its tally");
         let after = Usage {
             bytes: total.bytes.saturating_add(more.bytes),
             files: total.files + more.files,
@@ -311,12 +317,13 @@ impl Claim<'_> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         let mut all = lock(&self.files.usage);
-        let mut total = lock(&self.total);
+        let Some(Tally { total, claims }) = all.get_mut(self.session) else { return };
         *total = Usage {
             bytes: total.bytes.saturating_sub(self.own.bytes),
             files: total.files.saturating_sub(self.own.files),
         };
-        if Arc::strong_count(&self.total) == 2 {
+        *claims -= 1;
+        if *claims == 0 {
             all.remove(self.session);
         }
     }
