@@ -8,8 +8,23 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr,
     RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
 };
+use nix::unistd::{self, Gid, Uid};
 
 pub use crate::seccomp::restrict_system_calls;
+
+/// Makes the whole process this user, in this group and no other.
+pub fn become_user(uid: u32, gid: u32) -> io::Result<()> {
+    unistd::setgroups(&[])?;
+    set_ids(uid, gid)
+}
+
+/// The same, but it keeps its other groups, which an ordinary user's namespace cannot leave.
+pub fn set_ids(uid: u32, gid: u32) -> io::Result<()> {
+    let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+    // The group goes first, since changing it takes a right that goes with the user.
+    unistd::setresgid(gid, gid, gid)?;
+    Ok(unistd::setresuid(uid, uid, uid)?)
+}
 
 /// Gives up every capability, for good.
 pub fn drop_capabilities() -> io::Result<()> {

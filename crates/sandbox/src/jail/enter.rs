@@ -11,7 +11,7 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
-use nix::unistd::{self, Gid, Uid};
+use nix::unistd;
 use serde::{Deserialize, Serialize};
 
 use super::mounts;
@@ -47,7 +47,8 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
 
     // The sandbox's own user may not be able to walk to the files that it is given.
     let (files, devices) = (Parts::open(&spec.root)?, Parts::same_places(layout::DEVICES)?);
-    become_workload_user(spec.own_uid).context("changing user")?;
+    let change_user = if spec.own_uid { confine::become_user } else { confine::set_ids };
+    change_user(layout::UID, layout::UID).context("changing user")?;
     // Changing user clears this setting, so it comes second.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
     mounts::build_and_enter(files, devices, spec.shape)?;
@@ -84,13 +85,4 @@ fn release_host_descriptors() -> io::Result<()> {
     unistd::dup2_stdin(&null)?;
     unistd::dup2_stdout(&null)?;
     Ok(unistd::dup2_stderr(&null)?)
-}
-
-fn become_workload_user(own_uid: bool) -> nix::Result<()> {
-    let (uid, gid) = (Uid::from_raw(layout::UID), Gid::from_raw(layout::UID));
-    if own_uid {
-        unistd::setgroups(&[])?;
-    }
-    unistd::setresgid(gid, gid, gid)?;
-    unistd::setresuid(uid, uid, uid)
 }

@@ -6,7 +6,7 @@ use glovebox_protocol::layout::{self, Quarters};
 use glovebox_sys::{Channel, Context, confine};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{self, Gid, Uid};
+use nix::unistd;
 use serde::{Deserialize, Serialize};
 
 use crate::launcher::{receive_spec, send};
@@ -42,7 +42,7 @@ fn confine_self(door: &Channel) -> io::Result<Quarters> {
     unistd::setpgid(unistd::getpid(), unistd::getpid())?;
     prctl::set_child_subreaper(true)?;
     prctl::set_name(c"glovebox-agent")?;
-    uid.map_or(Ok(()), become_user).context("changing user")?;
+    uid.map_or(Ok(()), |id| confine::become_user(id, id)).context("changing user")?;
     confine::drop_held_capabilities().context("dropping capabilities")?;
     prctl::set_dumpable(false)?;
     limit(&quarters, uid.is_some()).context("setting limits")?;
@@ -52,13 +52,6 @@ fn confine_self(door: &Channel) -> io::Result<Quarters> {
     let system = [&quarters.system[..], &["/proc".into()]].concat();
     confine::restrict_to(&system, &layout::DEVICES, &quarters.home)?;
     Ok(quarters)
-}
-
-fn become_user(id: u32) -> nix::Result<()> {
-    let (uid, gid) = (Uid::from_raw(id), Gid::from_raw(id));
-    unistd::setgroups(&[])?;
-    unistd::setresgid(gid, gid, gid)?;
-    unistd::setresuid(uid, uid, uid)
 }
 
 /// These bound what code can take between two of the agent's checks.

@@ -18,7 +18,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, SFlag, mknod, umask};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{self, Gid, Uid};
+use nix::unistd;
 use serde::{Deserialize, Serialize};
 
 use super::setup::places::{self, SHARED};
@@ -190,12 +190,7 @@ fn open_untrusted(path: &Path) -> io::Result<OwnedFd> {
 }
 
 fn give_up_privileges(uid: Option<u32>) -> io::Result<()> {
-    if let Some(id) = uid {
-        let (uid, gid) = (Uid::from_raw(id), Gid::from_raw(id));
-        unistd::setgroups(&[])?;
-        unistd::setresgid(gid, gid, gid)?;
-        unistd::setresuid(uid, uid, uid)?;
-    }
+    uid.map_or(Ok(()), |id| confine::become_user(id, id))?;
     confine::drop_held_capabilities()?;
     prctl::set_no_new_privs()?;
     prctl::set_dumpable(false)?;
