@@ -67,6 +67,7 @@ fn keep_capabilities_across_exec() {
         }
         libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr());
         let raise = libc::PR_CAP_AMBIENT_RAISE as libc::c_ulong;
+        // A new user namespace permits them all, so the first to fail is past the kernel's last.
         for capability in 0..64_u64 {
             if libc::prctl(libc::PR_CAP_AMBIENT, raise, capability, 0_u64, 0_u64) != 0 {
                 break;

@@ -69,7 +69,7 @@ impl Counts {
 /// With `count`, the caller must hand that descriptor over without a system call.
 pub fn restrict(list: List, count: bool) -> io::Result<OwnedFd> {
     const STAND_IN: u32 = SECCOMP_RET_TRACE;
-    // The caller may be out of memory in the allocator, which takes a system call, so this is never freed.
+    // Freeing it could take a system call before there is a supervisor to answer, so it never is.
     let program = list.compile(count).map_err(io::Error::other)?.leak();
     // The compiler has no word for notifying.
     for instruction in
