@@ -69,7 +69,7 @@ const DENIED_NAMESPACES: c_int = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWIPC | 
 
 /// No vsock, and no netlink. Without netlink, Chromium cannot list interfaces and so assumes that
 /// it is online, which is what makes `navigator.onLine` true with only a loopback.
-pub const SOCKET_FAMILIES: [c_int; 3] = [AF_UNIX, AF_INET, AF_INET6];
+const SOCKET_FAMILIES: [c_int; 3] = [AF_UNIX, AF_INET, AF_INET6];
 
 /// Makes every system call outside the allow list fail with `ENOSYS`, the error that libraries
 /// fall back from. That includes `clone3`, whose flags seccomp cannot read.
