@@ -51,7 +51,7 @@ pub fn enter_root() -> io::Result<()> {
 }
 
 /// Mounts a file system that has no device.
-pub fn mount_new(kind: &str, path: &str, flags: MsFlags, options: &str) -> io::Result<()> {
+fn mount_new(kind: &str, path: &str, flags: MsFlags, options: &str) -> io::Result<()> {
     fs::create_dir_all(path)?;
     mount(Some(kind), path, Some(kind), flags, Some(options)).context(path)
 }

@@ -88,11 +88,16 @@ pub fn remove(path: &str) -> io::Result<()> {
     fs::remove_file(as_workload(path))
 }
 
-/// The workload owns these folders, so the calling thread gives up any right that it lacks.
+/// The workload owns these folders, so the calling thread takes on its rights first.
 pub fn as_workload(path: &str) -> PathBuf {
+    take_workloads_rights();
+    in_home(path)
+}
+
+/// Has the calling thread give up any right to files that the workload lacks.
+pub fn take_workloads_rights() {
     setfsgid(Gid::from_raw(layout::UID));
     setfsuid(Uid::from_raw(layout::UID));
-    in_home(path)
 }
 
 /// Where the host's `path` is, which is absolute or starts from the home.

@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 
 use glovebox_protocol::console::{self, Report, Tag};
@@ -25,6 +25,7 @@ use nix::unistd::Pid;
 use crate::keeper::{self, Keeper, relocate};
 use crate::machine::Machine;
 use crate::pump::InParts;
+use crate::sync::lock;
 use crate::{files, usage, workload};
 
 /// How often a run is reported on, in milliseconds.
@@ -245,8 +246,4 @@ fn drain(
         }
     }
     Ok(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,6 +11,7 @@ mod interpreter;
 mod keeper;
 mod machine;
 mod pump;
+mod sync;
 mod tether;
 mod usage;
 mod workload;

@@ -16,9 +16,9 @@ use glovebox_sys::{Context, confine};
 use nix::mount::{MsFlags, mount};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::time::{ClockId, clock_settime};
-use nix::unistd::{Gid, Uid, setfsgid, setfsuid, sethostname};
+use nix::unistd::sethostname;
 
-use crate::{boot, pump};
+use crate::{boot, files, pump};
 
 const WORKLOAD_CGROUP: &str = "/sys/fs/cgroup/workload";
 
@@ -101,8 +101,7 @@ impl Machine {
     pub fn confine(&self, command: &mut Command) -> io::Result<()> {
         let cgroup = self.cgroup.try_clone()?;
         glovebox_sys::process::join_cgroup(command.uid(layout::UID).gid(layout::UID), cgroup);
-        setfsgid(Gid::from_raw(layout::UID));
-        setfsuid(Uid::from_raw(layout::UID));
+        files::take_workloads_rights();
         let is_enforced = confine::restrict_files(&SYSTEM, &layout::WRITABLE)?;
         is_enforced
             .then_some(())

@@ -13,6 +13,7 @@ use std::thread;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::pump::{BUFFER, InParts};
+use crate::sync::lock;
 
 pub struct Tether {
     workload: UnixStream,
@@ -107,10 +108,6 @@ impl Stretch {
         let waited = self.changed.wait_while(lock(&self.progress), |so_far| !is_reached(so_far));
         waited.unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

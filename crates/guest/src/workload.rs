@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -17,6 +17,7 @@ use nix::unistd::Pid;
 
 use crate::files;
 use crate::keeper::{self, relocate};
+use crate::sync::lock;
 
 /// How much of the end of standard error is kept, in bytes.
 const LOG_TAIL: usize = 4096;
@@ -68,7 +69,7 @@ impl Workload {
                 _ => continue,
             };
             let _ = self.log_ended.recv_timeout(LOG_GRACE);
-            let mut log = self.log.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut log = lock(&self.log);
             let log = String::from_utf8_lossy(log.make_contiguous()).into_owned();
             exited(Exit { code, signal, log });
         }
@@ -102,7 +103,7 @@ pub fn signal_all(signal: Signal) {
 fn keep_tail(mut source: impl Read, tail: &Mutex<VecDeque<u8>>) {
     let mut buffer = [0; LOG_TAIL];
     while let Ok(length @ 1..) = source.read(&mut buffer) {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = lock(tail);
         tail.extend(&buffer[..length]);
         let excess = tail.len().saturating_sub(LOG_TAIL);
         tail.drain(..excess);
