@@ -98,10 +98,7 @@ pub async fn put_file(
     size: u64,
     content: impl AsyncRead + Unpin,
 ) -> Result<(), Error> {
-    let (reply, mut stream) = sandbox.request(Request::PutFile { path, size }).await?;
-    if reply != Reply::Done {
-        return Err(unexpected(reply));
-    }
+    let mut stream = open(sandbox, Request::PutFile { path, size }).await?;
     // If the guest stops reading, its reply says why.
     let _ = tokio::io::copy_buf(
         &mut BufReader::with_capacity(256 << 10, content.take(size)),

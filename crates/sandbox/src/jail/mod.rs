@@ -17,7 +17,7 @@ pub(crate) use enter::Spec;
 pub use enter::enter;
 
 use crate::image::{Image, Images};
-use crate::launcher::{AsyncChannel, Kind, Launcher, Lease, decode};
+use crate::launcher::{AsyncChannel, Kind, Launcher, Lease};
 use crate::vm::Keepsake;
 use crate::{
     Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, Usage,
@@ -36,11 +36,6 @@ pub struct JailBackend {
 }
 
 impl JailBackend {
-    /// The same, with jails that are for interpreters and not for browsers.
-    pub fn for_code(self) -> Self {
-        Self { for_code: true, ..self }
-    }
-
     /// Jails of the host's files. `programs` are those of the root that the launcher was set up with.
     pub fn on_host(launcher: Arc<Launcher>, programs: Programs) -> Self {
         let description =
@@ -51,6 +46,11 @@ impl JailBackend {
     /// Jails of the current image.
     pub fn on_image(launcher: Arc<Launcher>, images: Arc<Images>) -> Self {
         Self { images: Some(images), ..Self::on_host(launcher, Images::programs()) }
+    }
+
+    /// The same, with jails that are for interpreters and not for browsers.
+    pub fn for_code(self) -> Self {
+        Self { for_code: true, ..self }
     }
 }
 
@@ -74,14 +74,11 @@ impl Backend for JailBackend {
             for_code: self.for_code,
         };
         let (lease, door) = self.launcher.spawn(kind, shape).await?;
-        let Some(mut packet) = door.receive().await? else {
-            return Err(Error::Start(format!("its init {}", lease.exited().await)));
-        };
-        let listener = packet.descriptors.pop();
-        let mut missing_layers = decode::<enter::Entered>(&Some(packet))?.map_err(Error::Start)?;
+        let (mut missing_layers, mut descriptors) =
+            lease.started::<Vec<MissingLayer>>(&door, "init").await?;
         missing_layers.extend_from_slice(self.launcher.missing_layers());
 
-        let listener = listener.ok_or_else(|| io::Error::other("out of descriptors"))?;
+        let listener = descriptors.pop().ok_or_else(|| io::Error::other("out of descriptors"))?;
         let listener = std::net::TcpListener::from(listener);
         listener.set_nonblocking(true)?;
         let egress = TcpListener::from_std(listener)?;

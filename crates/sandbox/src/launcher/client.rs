@@ -1,19 +1,17 @@
 //! The server's side of the launcher.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 
-use glovebox_sys::{Channel, Context, Packet, process};
+use glovebox_sys::{Channel, Context, process};
 use nix::sched::CloneFlags;
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
-use serde::Serialize;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::OnceCell;
 
+use super::channel::{AsyncChannel, decode, send};
 use super::lease::{Leaks, Lease};
-use super::message::{Kind, Ready, Setup, Spawn, decode, send};
+use super::message::{Kind, Ready, Setup, Spawn};
 use crate::{Error, MissingLayer, Shape};
 
 /// A running launcher.
@@ -84,30 +82,5 @@ impl Launcher {
     async fn requests(&self) -> io::Result<&AsyncChannel> {
         let open = async || AsyncChannel::new(self.control.as_fd().try_clone_to_owned()?.into());
         self.requests.get_or_try_init(open).await
-    }
-}
-
-/// A [`Channel`] that waits in the runtime.
-pub(crate) struct AsyncChannel(AsyncFd<Channel>);
-
-impl AsyncChannel {
-    pub(super) fn new(channel: Channel) -> io::Result<Self> {
-        channel.into_async().map(Self)
-    }
-
-    pub(super) fn finish(&self) -> io::Result<()> {
-        self.0.get_ref().finish()
-    }
-
-    pub async fn send(
-        &self,
-        message: &impl Serialize,
-        descriptors: &[BorrowedFd<'_>],
-    ) -> io::Result<()> {
-        self.0.async_io(Interest::WRITABLE, |channel| send(channel, message, descriptors)).await
-    }
-
-    pub async fn receive(&self) -> io::Result<Option<Packet>> {
-        self.0.async_io(Interest::READABLE, Channel::try_receive).await
     }
 }

@@ -13,8 +13,9 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
+use super::channel::{decode, send};
 use super::identity::Identities;
-use super::message::{Kind, Ready, Setup, Spawn, Spawned, decode, send};
+use super::message::{Kind, Ready, Setup, Spawn, Spawned};
 use super::remains::{self, Remains};
 use super::tenant::Tenant;
 use crate::cgroup::Group;

@@ -1,19 +1,20 @@
 //! The server's hold on one sandbox, and the count of those that outstay it.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use glovebox_protocol::Request;
 use glovebox_sys::{Channel, Context};
+use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::client::AsyncChannel;
-use super::message::{Exited, Obeyed, Order, Spawned, decode};
+use super::channel::{AsyncChannel, decode};
+use super::message::{Exited, Obeyed, Order, Spawned};
 use crate::cgroup::Counters;
 use crate::{Error, LimitHits, Sandbox, Usage, guest};
 
@@ -66,6 +67,21 @@ impl Lease {
             decode::<Spawned>(&packet).context("the launcher")?.map_err(Error::Start)?;
         let door = packet.and_then(|mut packet| packet.descriptors.pop());
         Ok(door.ok_or_else(|| io::Error::other("the server is out of descriptors"))?.into())
+    }
+
+    /// Waits for the sandbox's first process to say at its `door` how its start went, and returns
+    /// what it has sent. An error calls that process `name`.
+    pub async fn started<T: DeserializeOwned>(
+        &self,
+        door: &AsyncChannel,
+        name: &str,
+    ) -> Result<(T, Vec<OwnedFd>), Error> {
+        let packet = door.receive().await?;
+        if packet.is_none() {
+            return Err(Error::Start(format!("its {name} {}", self.exited().await)));
+        }
+        let told = decode::<Result<T, String>>(&packet)?.map_err(Error::Start)?;
+        Ok((told, packet.map(|packet| packet.descriptors).unwrap_or_default()))
     }
 
     pub fn limit_hits(&self) -> LimitHits {

@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
-use glovebox_sys::{Channel, Context, Packet};
+use glovebox_sys::{Channel, Context};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::channel::decode;
 use crate::cgroup::Counters;
 use crate::image::Id;
 use crate::{MissingLayer, Root, Shape, vm};
@@ -72,14 +72,6 @@ pub type Spawned = Result<Counters, String>;
 /// The second and last message on a lease: how the sandbox's first process ended.
 pub type Exited = String;
 
-pub fn send(
-    channel: &Channel,
-    message: &impl Serialize,
-    descriptors: &[BorrowedFd<'_>],
-) -> io::Result<()> {
-    channel.send(&serde_json::to_vec(message)?, descriptors)
-}
-
 /// The first step of a process that the launcher has started: it reads its orders, and joins the
 /// cgroups that come with them.
 pub fn receive_spec<T: DeserializeOwned>(door: &Channel) -> io::Result<T> {
@@ -90,10 +82,4 @@ pub fn receive_spec<T: DeserializeOwned>(door: &Channel) -> io::Result<T> {
     }
     let _ = fs::write("/proc/self/oom_score_adj", OOM_SCORE);
     Ok(spec)
-}
-
-/// Decodes a received packet, for which the end of the channel is an error.
-pub fn decode<T: DeserializeOwned>(packet: &Option<Packet>) -> io::Result<T> {
-    let packet = packet.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok(serde_json::from_slice(&packet.bytes)?)
 }

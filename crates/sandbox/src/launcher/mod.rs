@@ -4,6 +4,7 @@
 //! privileges; after that it takes requests that hold nothing but numbers. Each sandbox has a
 //! lease, a socket whose closing kills it, so none outlives the server however that ends.
 
+mod channel;
 mod client;
 mod daemon;
 mod identity;
@@ -14,12 +15,12 @@ mod tenant;
 
 use std::ffi::CStr;
 
-pub(crate) use client::AsyncChannel;
+pub(crate) use channel::{AsyncChannel, send};
 pub use client::Launcher;
 pub use daemon::run;
 pub(crate) use lease::Lease;
 pub use message::Setup;
-pub(crate) use message::{Kind, decode, receive_spec, send};
+pub(crate) use message::{Kind, receive_spec};
 
 /// The argument for which the executable must call [`run`].
 pub const MODE: &CStr = c"internal-launcher";

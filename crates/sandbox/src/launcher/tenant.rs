@@ -4,7 +4,8 @@ use glovebox_sys::Channel;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::message::{Order, decode, send};
+use super::channel::{decode, send};
+use super::message::Order;
 use crate::cgroup::Group;
 use crate::process::Holdings;
 

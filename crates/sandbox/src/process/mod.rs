@@ -18,7 +18,7 @@ pub use enter::enter;
 pub(crate) use holdings::{Holdings, remove_folders};
 
 use crate::image::Image;
-use crate::launcher::{AsyncChannel, Kind, Launcher, Lease, decode};
+use crate::launcher::{AsyncChannel, Kind, Launcher, Lease};
 use crate::vm::Keepsake;
 use crate::{
     Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
@@ -72,11 +72,7 @@ impl Backend for ProcessBackend {
 
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
         let (lease, door) = self.launcher.spawn(Kind::Process, shape).await?;
-        let packet = door.receive().await?;
-        if packet.is_none() {
-            return Err(Error::Start(format!("its agent {}", lease.exited().await)));
-        }
-        decode::<enter::Entered>(&packet)?.map_err(Error::Start)?;
+        lease.started::<()>(&door, "agent").await?;
         Ok(Box::new(Process { lease, door, missing_layers: self.missing_layers() }))
     }
 }

@@ -15,10 +15,9 @@ use tokio::time::{sleep, timeout};
 use super::console::Console;
 use super::firecracker::Api;
 use super::setup::places;
-use super::supervisor::Started;
 use super::{Factory, Keepsake, PATIENCE_FACTOR, Plan, Purpose, Vmm};
 use crate::image::Image;
-use crate::launcher::{AsyncChannel, Kind, Lease, decode};
+use crate::launcher::{AsyncChannel, Kind, Lease};
 use crate::stage::handle_path;
 use crate::{Error, LimitHits, Shape, Usage, guest};
 
@@ -95,12 +94,7 @@ impl Factory {
 
     async fn spawn(&self, plan: Plan, shape: Shape) -> Result<Machine, Error> {
         let (lease, door) = self.launcher.spawn(Kind::Vm(plan), shape).await?;
-        let packet = door.receive().await?;
-        if packet.is_none() {
-            return Err(Error::Start(format!("its supervisor {}", lease.exited().await)));
-        }
-        decode::<Started>(&packet)?.map_err(Error::Start)?;
-        let descriptors = packet.map(|packet| packet.descriptors).unwrap_or_default();
+        let ((), descriptors) = lease.started(&door, "supervisor").await?;
         let [shared, console] =
             descriptors.try_into().map_err(|_| io::Error::other("out of descriptors"))?;
         let console = Console::new(console)?;
@@ -166,10 +160,7 @@ impl Machine {
 
     /// Sends a request that has nothing to answer but success.
     pub async fn order(&self, request: Request) -> Result<(), Error> {
-        match self.request(request).await?.0 {
-            Reply::Done => Ok(()),
-            other => Err(guest::unexpected(other)),
-        }
+        guest::opened(self.request(request).await?).map(drop)
     }
 
     pub async fn adopt(&mut self, adoption: Adoption) -> Result<(), Error> {
