@@ -2,6 +2,9 @@
 
 use serde::de::DeserializeOwned;
 
+/// A longer message is parsed on a blocking thread, so that other sessions do not wait for it.
+pub const INLINE_PARSE: usize = 256 << 10;
+
 /// Like `serde_json::from_slice`, but a lone surrogate becomes U+FFFD instead of an error.
 pub fn parse<T: DeserializeOwned>(json: &mut [u8]) -> serde_json::Result<T> {
     let mut at = 0;

@@ -2,8 +2,9 @@
 //!
 //! Every client gets a browser-level CDP session, and the relay hides that: it adds the session's
 //! id to what the client sends and removes it from what comes back. [`router`] decides and has no
-//! I/O; this file moves the bytes.
+//! I/O, and [`shared`] moves the bytes.
 
+mod client;
 mod command;
 mod dialogs;
 mod driving;
@@ -12,53 +13,38 @@ mod outbox;
 pub(crate) mod pipe;
 mod rejoin;
 mod router;
+mod shared;
 #[cfg(test)]
 mod tests;
 
-use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::sync::{Notify, SetOnce, oneshot, watch};
-use tokio::time::{Instant, interval};
+use tokio::sync::{oneshot, watch};
+use tokio::time::Instant;
 
+pub use self::client::Client;
 use self::command::Command;
 pub use self::dialogs::Dialog;
 pub use self::driving::Deed;
 pub(crate) use self::driving::Role;
 use self::envelope::Token;
 pub use self::outbox::Fragment;
-use self::router::{ClientId, Router};
+use self::router::ClientId;
+use self::shared::Shared;
 use crate::Viewport;
 
 /// The largest message in either direction, in bytes. It is the limit of Chromium's pipe.
 pub const MAX_MESSAGE: usize = 100 << 20;
 
-/// A longer command is parsed on a blocking thread, so that other sessions do not wait for it.
-const INLINE_PARSE: usize = 256 << 10;
-
-/// How often deadlines are looked at.
-const TICK: Duration = Duration::from_secs(1);
-
 /// A handle on one browser's relay.
 #[derive(Clone)]
 pub struct Relay(Arc<Shared>);
-
-struct Shared {
-    router: Mutex<Router>,
-    /// Wakes the pipe's writer.
-    queued: Notify,
-    /// Wakes whoever waits for a queue to shrink.
-    room: Notify,
-    ending: SetOnce<Ending>,
-    new_tab_size: OnceLock<Viewport>,
-}
 
 /// Why a relay has stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,15 +106,7 @@ pub enum Scope {
 impl Relay {
     /// Starts relaying on `pipe`, until it closes.
     pub fn start(pipe: UnixStream, patience: Patience) -> Self {
-        let shared = Arc::new(Shared {
-            router: Mutex::new(Router::new(patience, Instant::now())),
-            queued: Notify::new(),
-            room: Notify::new(),
-            ending: SetOnce::new(),
-            new_tab_size: OnceLock::new(),
-        });
-        tokio::spawn(Arc::clone(&shared).drive(pipe));
-        Self(shared)
+        Self(Shared::start(pipe, patience))
     }
 
     /// Waits until the relay has stopped.
@@ -233,15 +211,8 @@ impl Relay {
         self.0.update(|router| {
             let told = Token::parse(target.as_bytes()).and_then(|target| router.dialog_in(target));
             let Some((session, _)) = told else { return };
-            let answer = json!({
-                "id": 0,
-                "method": "Page.handleJavaScriptDialog",
-                "params": {"accept": accept, "promptText": text},
-                "sessionId": session.as_str(),
-            });
-            if let Ok(command) = Command::parse(answer.to_string().as_bytes(), None) {
-                router.own_command(command, None, oneshot::channel().0);
-            }
+            let answer = json!({"accept": accept, "promptText": text});
+            router.tell(Some(session), "Page.handleJavaScriptDialog", answer);
         });
     }
 
@@ -263,10 +234,8 @@ impl Relay {
                 "params": {"targetId": id, "flatten": true},
             }),
         };
-        let wake = Arc::new(Notify::new());
-        let id = self.0.lock().add_client(Arc::clone(&wake), role, Instant::now());
-        let client = Client { shared: Arc::clone(&self.0), id, role, wake };
-        self.call_for::<serde::de::IgnoredAny>(Some(id), &command).await?;
+        let client = Client::new(Arc::clone(&self.0), role);
+        self.call_for::<serde::de::IgnoredAny>(Some(client.id), &command).await?;
         Ok(client)
     }
 
@@ -292,157 +261,5 @@ impl Relay {
         let Answer { result, error } = crate::json::parse(&mut answer)?;
         let reason = || error.map(|error| error.message.chars().take(500).collect());
         result.ok_or_else(|| CallError::Refused(reason().unwrap_or_default()))
-    }
-}
-
-/// One client's connection. Dropping it detaches the client and disposes of its contexts.
-pub struct Client {
-    shared: Arc<Shared>,
-    id: ClientId,
-    role: Role,
-    wake: Arc<Notify>,
-}
-
-impl Client {
-    /// Passes on one message, waiting while the browser or this client is behind. A message that
-    /// cannot be passed on is answered with a CDP error.
-    pub async fn send(&self, message: Bytes) {
-        let (size, role) = (self.shared.new_tab_size.get().copied(), self.role);
-        let is_short = message.len() <= INLINE_PARSE;
-        let parse = move || match role {
-            Role::Lodger => Command::parse_edited(&message),
-            _ => Command::parse(&message, size.as_ref()),
-        };
-        let command = match is_short {
-            true => parse(),
-            false => match tokio::task::spawn_blocking(parse).await {
-                Ok(command) => command,
-                Err(_) => return,
-            },
-        };
-        self.shared.wait_until(|router| router.may_send(self.id)).await;
-        self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
-    }
-
-    /// Passes on a short command that answers a message of the browser's, however far behind anyone is.
-    pub(crate) fn send_at_once(&self, message: &[u8]) {
-        let command = Command::parse_edited(message);
-        self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
-    }
-
-    /// Waits for the next piece of a message for this client. Cancelling loses nothing.
-    pub async fn receive(&self) -> Result<Fragment, Dropped> {
-        loop {
-            if let Some(next) = self.try_receive() {
-                return next;
-            }
-            self.wake.notified().await;
-        }
-    }
-
-    /// Like [`receive`](Self::receive), but `None` when nothing waits.
-    pub fn try_receive(&self) -> Option<Result<Fragment, Dropped>> {
-        let mut router = self.shared.lock();
-        if !router.may_read() {
-            self.shared.room.notify_waiters();
-        }
-        router.next_fragment(self.id, Instant::now())
-    }
-
-    /// Waits until the relay has cut this client off.
-    pub async fn dropped(&self) {
-        self.shared.wait_until(|router| router.dropped(self.id).is_some()).await;
-    }
-
-    pub(crate) async fn relay_ended(&self) {
-        self.shared.ending.wait().await;
-    }
-
-    /// Why the relay has cut this client off, if it has.
-    pub fn why_dropped(&self) -> Option<Dropped> {
-        self.shared.lock().dropped(self.id)
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.shared.update(|router| router.remove_client(self.id, Instant::now()));
-        self.shared.room.notify_waiters();
-    }
-}
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Router> {
-        self.router.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Changes the router, and wakes the tasks that the change gives work to.
-    fn update(&self, change: impl FnOnce(&mut Router)) {
-        let mut router = self.lock();
-        change(&mut router);
-        if router.has_output() {
-            self.queued.notify_one();
-        }
-        if let Some(ending) = router.ending() {
-            let _ = self.ending.set(ending.clone());
-        }
-    }
-
-    async fn wait_until(&self, mut ready: impl FnMut(&Router) -> bool) {
-        loop {
-            let changed = pin!(self.room.notified());
-            if ready(&self.lock()) {
-                return;
-            }
-            changed.await;
-        }
-    }
-
-    async fn drive(self: Arc<Self>, mut pipe: UnixStream) {
-        let (from_browser, to_browser) = pipe.split();
-        let ending = tokio::select! {
-            biased;
-            ending = self.write(to_browser) => ending,
-            ending = self.read(from_browser) => ending,
-            ending = self.tick() => ending,
-            ending = self.ending.wait() => ending.clone(),
-        };
-        self.update(|router| router.end(ending));
-        self.room.notify_waiters();
-    }
-
-    async fn read(&self, pipe: impl AsyncRead + Unpin) -> Ending {
-        let mut reader = pipe::Reader::new(pipe, MAX_MESSAGE);
-        loop {
-            match reader.next().await {
-                Ok(message) => {
-                    self.update(|router| router.browser_message(message, Instant::now()))
-                }
-                Err(ending) => return ending,
-            }
-            self.wait_until(Router::may_read).await;
-        }
-    }
-
-    async fn write(&self, mut pipe: impl AsyncWrite + Unpin) -> Ending {
-        loop {
-            self.queued.notified().await;
-            let output = self.lock().take_output();
-            if output.len() >= router::MAX_OUTPUT {
-                self.room.notify_waiters();
-            }
-            if pipe.write_all(&output).await.is_err() {
-                return Ending::PipeClosed;
-            }
-        }
-    }
-
-    async fn tick(&self) -> Ending {
-        let mut ticks = interval(TICK);
-        loop {
-            ticks.tick().await;
-            self.update(|router| router.tick(Instant::now()));
-            self.room.notify_waiters();
-        }
     }
 }

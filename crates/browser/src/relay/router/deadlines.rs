@@ -75,7 +75,7 @@ impl Router {
             Some(probed) if now - probed >= self.patience.browser => self.end(Ending::Unresponsive),
             None if now - self.heard >= self.patience.browser / 4 => {
                 self.probed = Some(now);
-                self.tell("Browser.getVersion", json!({}));
+                self.tell(None, "Browser.getVersion", json!({}));
             }
             _ => {}
         }

@@ -1,0 +1,96 @@
+//! A client's end of the relay.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::command::Command;
+use super::router::ClientId;
+use super::shared::Shared;
+use super::{Dropped, Fragment, Role};
+use crate::json::INLINE_PARSE;
+
+/// One client's connection. Dropping it detaches the client and disposes of its contexts.
+pub struct Client {
+    shared: Arc<Shared>,
+    pub(super) id: ClientId,
+    role: Role,
+    wake: Arc<Notify>,
+}
+
+impl Client {
+    /// It has no session until a command of the relay's own attaches it.
+    pub(super) fn new(shared: Arc<Shared>, role: Role) -> Self {
+        let wake = Arc::new(Notify::new());
+        let id = shared.lock().add_client(Arc::clone(&wake), role, Instant::now());
+        Self { shared, id, role, wake }
+    }
+
+    /// Passes on one message, waiting while the browser or this client is behind. A message that
+    /// cannot be passed on is answered with a CDP error.
+    pub async fn send(&self, message: Bytes) {
+        let (size, role) = (self.shared.new_tab_size.get().copied(), self.role);
+        let is_short = message.len() <= INLINE_PARSE;
+        let parse = move || match role {
+            Role::Lodger => Command::parse_edited(&message),
+            _ => Command::parse(&message, size.as_ref()),
+        };
+        let command = match is_short {
+            true => parse(),
+            false => match tokio::task::spawn_blocking(parse).await {
+                Ok(command) => command,
+                Err(_) => return,
+            },
+        };
+        self.shared.wait_until(|router| router.may_send(self.id)).await;
+        self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
+    }
+
+    /// Passes on a short command that answers a message of the browser's, however far behind anyone is.
+    pub(crate) fn send_at_once(&self, message: &[u8]) {
+        let command = Command::parse_edited(message);
+        self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
+    }
+
+    /// Waits for the next piece of a message for this client. Cancelling loses nothing.
+    pub async fn receive(&self) -> Result<Fragment, Dropped> {
+        loop {
+            if let Some(next) = self.try_receive() {
+                return next;
+            }
+            self.wake.notified().await;
+        }
+    }
+
+    /// Like [`receive`](Self::receive), but `None` when nothing waits.
+    pub fn try_receive(&self) -> Option<Result<Fragment, Dropped>> {
+        let mut router = self.shared.lock();
+        if !router.may_read() {
+            self.shared.room.notify_waiters();
+        }
+        router.next_fragment(self.id, Instant::now())
+    }
+
+    /// Waits until the relay has cut this client off.
+    pub async fn dropped(&self) {
+        self.shared.wait_until(|router| router.dropped(self.id).is_some()).await;
+    }
+
+    pub(crate) async fn relay_ended(&self) {
+        self.shared.ending.wait().await;
+    }
+
+    /// Why the relay has cut this client off, if it has.
+    pub fn why_dropped(&self) -> Option<Dropped> {
+        self.shared.lock().dropped(self.id)
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.shared.update(|router| router.remove_client(self.id, Instant::now()));
+        self.shared.room.notify_waiters();
+    }
+}

@@ -1,0 +1,158 @@
+//! What the router does with a reply or an event from the browser.
+
+use std::collections::HashSet;
+
+use bytes::BytesMut;
+use tokio::time::Instant;
+
+use super::{ClientId, MAX_ENTRIES, OwnCall, Route, Router, STRAYS_PER_TICK};
+use crate::relay::command::{NO_SESSION, SERVER_ERROR};
+use crate::relay::dialogs::Dialog;
+use crate::relay::envelope::{self, Head, Token};
+use crate::relay::pipe::Incoming;
+use crate::relay::{Dropped, Ending};
+
+impl Router {
+    pub fn browser_message(&mut self, incoming: Incoming, now: Instant) {
+        let (message, whole) = match incoming {
+            Incoming::Whole(message) => (message, true),
+            Incoming::Oversized(ends) => (ends, false),
+        };
+        (self.heard, self.probed) = (now, None);
+        let length = message.len();
+        let delivered = match envelope::head(&message) {
+            None => return self.end(Ending::Violation("a message that is not CDP")),
+            Some(Head::Reply(id)) => self.reply(id, message, whole, now),
+            Some(_) if !whole => {
+                self.oversized_events += 1;
+                false
+            }
+            Some(Head::Event(_)) => self.event(message, now),
+            // Commands that Chromium cannot parse are never sent, so this is nobody's.
+            Some(Head::StrayError) => false,
+        };
+        if !delivered {
+            self.strays += if whole { 1 + length / 4096 } else { STRAYS_PER_TICK };
+        }
+        if self.strays > 10 * STRAYS_PER_TICK {
+            self.end(Ending::Violation("a flood of messages that nobody asked for"));
+        }
+    }
+
+    fn reply(&mut self, id: i32, mut message: BytesMut, whole: bool, now: Instant) -> bool {
+        if let Some(OwnCall { attaching, reply }) = self.own_pending.remove(&id) {
+            if let Some(client) = attaching
+                && let Some(session) = Token::after("\"result\":{\"sessionId\":\"", &message)
+            {
+                self.attached(client, session);
+            }
+            let _ = reply.send(message);
+            return true;
+        }
+        let Some(asked) = self.pending.remove(&id) else { return false };
+        self.touch(asked.client, now);
+        if !whole {
+            self.fail(&asked, SERVER_ERROR, "The answer is over the limit of 100 MiB", now);
+        } else if envelope::session(&message).is_none() {
+            // Chromium leaves the session out when it has just gone, and clients route by it.
+            self.fail(&asked, NO_SESSION, "Session with given id not found.", now);
+        } else {
+            if self.visible(asked.client, asked.session).is_none() {
+                envelope::strip_session(&mut message);
+            }
+            self.deliver(asked.client, envelope::with_id(message, asked.id), now);
+        }
+        true
+    }
+
+    fn attached(&mut self, client: ClientId, session: Token) {
+        let Some(state) = self.clients.get_mut(&client) else { return self.detach(session) };
+        state.root = Some(session);
+        self.routes.insert(
+            session,
+            Route { client, parent: None, target: None, dialog: None, paused_since: None },
+        );
+    }
+
+    fn event(&mut self, mut message: BytesMut, now: Instant) -> bool {
+        let Some(Head::Event(method)) = envelope::head(&message) else { return false };
+        let subject = || Token::after("\"params\":{\"sessionId\":\"", &message);
+        let Some(session) = envelope::session(&message) else {
+            if method == b"Target.detachedFromTarget" {
+                subject().into_iter().for_each(|gone| self.root_detached(gone, now));
+            }
+            return false;
+        };
+        let Some(route) = self.routes.get_mut(&session) else { return false };
+        let client = route.client;
+        let mut gone = None;
+        match method {
+            b"Target.attachedToTarget" => {
+                self.child_attached(client, session, subject(), &message, now)
+            }
+            b"Target.detachedFromTarget" => gone = subject(),
+            b"Page.javascriptDialogOpening" => {
+                route.dialog = Some(Box::new(Dialog::of_event(&message)));
+                self.driving.dialogs.send_replace(());
+            }
+            b"Page.javascriptDialogClosed" => {
+                route.dialog = None;
+                self.driving.dialogs.send_replace(());
+                let moot = route.target.map(|target| self.dialogs.closed(target, client));
+                moot.iter().flatten().for_each(|held| self.absorb(client, &held.command, now));
+            }
+            _ => {}
+        }
+        if self.visible(client, session).is_none() {
+            envelope::strip_session(&mut message);
+        }
+        gone.into_iter().for_each(|gone| self.forget(gone, now));
+        self.deliver(client, message.freeze(), now);
+        true
+    }
+
+    fn child_attached(
+        &mut self,
+        client: ClientId,
+        parent: Token,
+        child: Option<Token>,
+        event: &[u8],
+        now: Instant,
+    ) {
+        if self.routes.len() >= MAX_ENTRIES {
+            return self.end(Ending::Violation("over 65,536 CDP sessions"));
+        }
+        let target = Token::after("\"targetId\":\"", event);
+        let paused_since =
+            memchr::memmem::rfind(event, b"\"waitingForDebugger\":true").map(|_| now);
+        let route = Route { client, parent: Some(parent), target, dialog: None, paused_since };
+        self.routes.extend(child.map(|child| (child, route)));
+    }
+
+    /// Chromium says nothing more of a session that has gone, or of those below it.
+    fn forget(&mut self, session: Token, now: Instant) {
+        let mut gone = HashSet::<Token>::new();
+        let mut level = HashSet::from([session]);
+        while !level.is_empty() {
+            self.routes.retain(|session, _| !level.contains(session));
+            gone.extend(&level);
+            let is_below = |route: &Route| route.parent.is_some_and(|up| level.contains(&up));
+            level = self.routes.iter().filter(|(_, r)| is_below(r)).map(|(s, _)| *s).collect();
+        }
+        // Clients fail their own calls on a detach, and some are upset by a late answer.
+        let failed = self.pending.extract_if(|_, asked| gone.contains(&asked.session));
+        for (_, asked) in failed.collect::<Vec<_>>() {
+            self.touch(asked.client, now);
+        }
+    }
+
+    fn root_detached(&mut self, session: Token, now: Instant) {
+        let client = self.routes.get(&session).map(|route| route.client);
+        self.forget(session, now);
+        if let Some(state) = client.and_then(|client| self.clients.get_mut(&client)) {
+            state.root = None;
+            state.dropped = Some(Dropped::TargetClosed);
+            state.outbox.wake();
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The router behind its lock, and the task that moves bytes between it and the pipe.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::sync::{Notify, SetOnce};
+use tokio::time::{Instant, interval};
+
+use super::router::{self, Router};
+use super::{Ending, MAX_MESSAGE, Patience, pipe};
+use crate::Viewport;
+
+/// How often deadlines are looked at.
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct Shared {
+    router: Mutex<Router>,
+    /// Wakes the pipe's writer.
+    queued: Notify,
+    /// Wakes whoever waits for a queue to shrink.
+    pub room: Notify,
+    pub ending: SetOnce<Ending>,
+    pub new_tab_size: OnceLock<Viewport>,
+}
+
+impl Shared {
+    pub fn start(pipe: UnixStream, patience: Patience) -> Arc<Self> {
+        let shared = Arc::new(Self {
+            router: Mutex::new(Router::new(patience, Instant::now())),
+            queued: Notify::new(),
+            room: Notify::new(),
+            ending: SetOnce::new(),
+            new_tab_size: OnceLock::new(),
+        });
+        tokio::spawn(Arc::clone(&shared).drive(pipe));
+        shared
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Router> {
+        self.router.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the router, and wakes the tasks that the change gives work to.
+    pub fn update(&self, change: impl FnOnce(&mut Router)) {
+        let mut router = self.lock();
+        change(&mut router);
+        if router.has_output() {
+            self.queued.notify_one();
+        }
+        if let Some(ending) = router.ending() {
+            let _ = self.ending.set(ending.clone());
+        }
+    }
+
+    pub async fn wait_until(&self, mut ready: impl FnMut(&Router) -> bool) {
+        loop {
+            let changed = pin!(self.room.notified());
+            if ready(&self.lock()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    async fn drive(self: Arc<Self>, mut pipe: UnixStream) {
+        let (from_browser, to_browser) = pipe.split();
+        let ending = tokio::select! {
+            biased;
+            ending = self.write(to_browser) => ending,
+            ending = self.read(from_browser) => ending,
+            ending = self.tick() => ending,
+            ending = self.ending.wait() => ending.clone(),
+        };
+        self.update(|router| router.end(ending));
+        self.room.notify_waiters();
+    }
+
+    async fn read(&self, pipe: impl AsyncRead + Unpin) -> Ending {
+        let mut reader = pipe::Reader::new(pipe, MAX_MESSAGE);
+        loop {
+            match reader.next().await {
+                Ok(message) => {
+                    self.update(|router| router.browser_message(message, Instant::now()))
+                }
+                Err(ending) => return ending,
+            }
+            self.wait_until(Router::may_read).await;
+        }
+    }
+
+    async fn write(&self, mut pipe: impl AsyncWrite + Unpin) -> Ending {
+        loop {
+            self.queued.notified().await;
+            let output = self.lock().take_output();
+            if output.len() >= router::MAX_OUTPUT {
+                self.room.notify_waiters();
+            }
+            if pipe.write_all(&output).await.is_err() {
+                return Ending::PipeClosed;
+            }
+        }
+    }
+
+    async fn tick(&self) -> Ending {
+        let mut ticks = interval(TICK);
+        loop {
+            ticks.tick().await;
+            self.update(|router| router.tick(Instant::now()));
+            self.room.notify_waiters();
+        }
+    }
+}
