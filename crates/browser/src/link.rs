@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::bounded::text;
+use crate::json::INLINE_PARSE;
 use crate::relay::Role;
 use crate::{CallError, Client, Relay};
-
-/// A longer message is parsed on a blocking thread, so that other sessions do not wait for it.
-const INLINE_PARSE: usize = 256 << 10;
 
 /// Something that the browser reports.
 pub struct Event {
@@ -81,6 +80,12 @@ impl Link {
             Some(reason) => Err(CallError::Refused(reason.chars().take(500).collect())),
             None => Ok(answer.get_mut("result").map(Value::take).unwrap_or_default()),
         }
+    }
+
+    /// Attaches to a target, and answers the new session.
+    pub async fn attach(&self, target: &str) -> Result<String, CallError> {
+        let params = json!({"targetId": target, "flatten": true});
+        Ok(text(&self.call("", "Target.attachToTarget", params).await?["sessionId"], 64))
     }
 
     /// Sends a command whose answer does not matter, and may never come.

@@ -144,10 +144,8 @@ impl Tab {
             }
         };
         let link = Link::open(relay, Role::Service, hear).await?;
-        let attached = link
-            .call("", "Target.attachToTarget", json!({"targetId": id, "flatten": true}))
-            .await?;
-        Ok(Self { link, id, session: text(&attached["sessionId"], 64), stages })
+        let session = link.attach(&id).await?;
+        Ok(Self { link, id, session, stages })
     }
 
     async fn call(&self, method: &str, params: Value) -> Result<Value, CallError> {

@@ -29,16 +29,8 @@ impl Drop for Visit<'_> {
 
 impl Jar {
     pub(super) async fn attach(&self, target: &str) -> Result<Visit<'_>, Error> {
-        let attached = self
-            .link
-            .call("", "Target.attachToTarget", json!({"targetId": target, "flatten": true}))
-            .await?;
-        Ok(Visit {
-            jar: self,
-            target: target.into(),
-            session: text(&attached["sessionId"], 64),
-            is_own: false,
-        })
+        let session = self.link.attach(target).await?;
+        Ok(Visit { jar: self, target: target.into(), session, is_own: false })
     }
 
     /// Full Chromium hides it from other clients, if it has a window. The headless shell cannot.

@@ -59,10 +59,7 @@ impl Turn<'_> {
 
     /// Attaches to a tab, or to a frame of it that has a process of its own.
     pub async fn attach(&self, tab: &str, target: &str) -> Result<String, Error> {
-        let attached = self
-            .call("", "Target.attachToTarget", json!({"targetId": target, "flatten": true}))
-            .await?;
-        let session = text(&attached["sessionId"], 64);
+        let session = self.pages.link.attach(target).await?;
         self.pages.state.send_modify(|state| match state.tab_mut(target) {
             Some(tab) => tab.session = Some(session.clone()),
             None => drop(state.frame_sessions.insert(session.clone(), tab.into())),
@@ -85,6 +82,10 @@ impl Turn<'_> {
         Ok(session)
     }
 
+    pub fn tab_ids(&self) -> Vec<String> {
+        self.pages.state.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
+    }
+
     pub fn tabs(&self) -> Vec<model::Tab> {
         let (current, state) = (self.current_id(), self.pages.state.borrow());
         let describe = |(index, tab): (usize, &super::state::Tab)| model::Tab {
@@ -101,7 +102,7 @@ impl Turn<'_> {
         action: TabAction,
         index: Option<usize>,
     ) -> Result<(), Error> {
-        let ids: Vec<_> = self.pages.state.borrow().tabs.iter().map(|tab| tab.id.clone()).collect();
+        let ids = self.tab_ids();
         let no_such = || {
             Error::Invalid(format!("index must be that of one of the {} tabs, from 0", ids.len()))
         };

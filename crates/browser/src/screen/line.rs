@@ -7,10 +7,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::heard::MAX_ID;
-use crate::bounded::text;
 use crate::link::{Event, Link};
 use crate::relay::Role;
 use crate::{CallError, Relay};
@@ -87,8 +85,7 @@ impl Line {
         method: &str,
         params: Value,
     ) -> Result<Value, CallError> {
-        let answer = tokio::time::timeout(self.patience, self.link.call(session, method, params));
-        answer.await.unwrap_or_else(|_| Err(CallError::Refused("it did not answer in time".into())))
+        self.in_time(self.link.call(session, method, params)).await
     }
 
     pub(super) async fn tell(&self, session: &str, method: &str, params: Value) {
@@ -100,14 +97,20 @@ impl Line {
         if let Some(known) = lock(&self.shared).sessions.get(&key) {
             return Ok(known.clone());
         }
-        let params = json!({"targetId": tab, "flatten": true});
-        let session =
-            text(&self.call("", "Target.attachToTarget", params).await?["sessionId"], MAX_ID);
+        let session = self.in_time(self.link.attach(tab)).await?;
         let mut shared = lock(&self.shared);
         if shared.sessions.len() < MAX_SESSIONS {
             shared.sessions.insert(key, session.clone());
         }
         Ok(session)
+    }
+
+    async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let answer = tokio::time::timeout(self.patience, call).await;
+        answer.unwrap_or_else(|_| Err(CallError::Refused("it did not answer in time".into())))
     }
 }
 

@@ -280,10 +280,6 @@ impl Turn<'_> {
         }
     }
 
-    fn tab_ids(&self) -> Vec<String> {
-        self.pages.state.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
-    }
-
     /// The tabs are listed unless they are the same as `before`.
     async fn outcome(
         &mut self,
