@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::Deed;
 use crate::bounded::{shorten, text};
 use crate::page::Turn;
+use crate::page::element::number_of;
 use crate::page::model::Action;
 
 impl Turn<'_> {
@@ -29,7 +30,7 @@ impl Turn<'_> {
 
     /// What the agent last saw of the element `name`.
     fn describe(&self, name: &str) -> String {
-        let reference = name.strip_prefix('e').and_then(|number| number.parse().ok());
+        let reference = number_of(name);
         let mut lines = self.memory.seen.iter().flat_map(|seen| &seen.lines);
         let Some(line) = lines.find(|line| Some(line.reference) == reference) else {
             return shorten(name, 80);
