@@ -6,16 +6,16 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 /// How much of each stream is kept, in bytes.
-pub const MAX_STREAM: usize = 1 << 20;
+const MAX_STREAM: usize = 1 << 20;
 
-/// The most rich results, and their most bytes together.
+/// The most rich results, and the most bytes of one. Together they may take twice that.
 const MAX_RESULTS: usize = 100;
-pub const MAX_RESULT_BYTES: usize = 16 << 20;
+const MAX_RESULT_BYTES: usize = 16 << 20;
 
 const MAX_TRACEBACK: usize = 32_000;
 
 /// All that a run has put out so far.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Output {
     /// Standard output.
     pub stdout: Stream,
@@ -107,10 +107,25 @@ fn without_torn_end(bytes: &[u8]) -> &[u8] {
     &bytes[..(bytes.len().saturating_sub(3)..bytes.len()).find(is_torn).unwrap_or(bytes.len())]
 }
 
+impl Default for Output {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Output {
     /// Nothing yet.
     pub fn new() -> Self {
-        Self { line: Some(Vec::new()), ..Self::default() }
+        Self {
+            stdout: Stream::default(),
+            stderr: Stream::default(),
+            results: Vec::new(),
+            error: None,
+            result_bytes: 0,
+            cut_results: 0,
+            line: Some(Vec::new()),
+            received: 0,
+        }
     }
 
     /// How much was left out.
