@@ -25,6 +25,7 @@ mod sessions;
 mod socket;
 mod system;
 mod tools;
+mod trace;
 mod viewer;
 mod viewing;
 pub mod wording;
@@ -96,7 +97,7 @@ pub async fn serve(
         })
         .layer(axum::middleware::from_fn_with_state(app.clone(), fleet::route))
         .layer(axum::middleware::from_fn(pages::dashboard))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), problem::trace))
+        .layer(axum::middleware::from_fn_with_state(app.clone(), trace::trace))
         .with_state(app.clone());
     let peers = async {
         if let Some((listener, link)) = link.zip(app.service.link()) {

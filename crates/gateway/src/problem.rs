@@ -1,22 +1,13 @@
-//! Errors as RFC 9457 problem documents, and the request id that ties each to the log.
-
-use std::time::Instant;
+//! Errors as RFC 9457 problem documents.
 
 use axum::body::Body;
-use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use glovebox_browser::{CallError, jar, page};
 use glovebox_service::model::EndReason;
-use glovebox_service::{ERRANDS, Error, RequestId};
+use glovebox_service::{Error, RequestId};
 use serde::Serialize;
-use tracing::Instrument;
 use utoipa::ToSchema;
-
-use crate::App;
-use crate::auth::Sender;
-use crate::fleet::{FromPeer, PASS_ON};
 
 /// An error may quote its input, and is cut at this many characters.
 const MAX_DETAIL: usize = 5000;
@@ -31,12 +22,12 @@ pub struct Problem {
     /// The HTTP status.
     status: u16,
     /// A stable name for the problem.
-    code: &'static str,
+    pub code: &'static str,
     /// What happened, and what to do.
     detail: String,
     /// The rule that refused, where a policy did.
     #[serde(skip_serializing_if = "Option::is_none")]
-    rule: Option<&'static str>,
+    pub rule: Option<&'static str>,
     /// Names this request in the server's log.
     request_id: String,
     #[serde(skip)]
@@ -70,6 +61,11 @@ impl Problem {
 
     pub fn invalid(detail: impl ToString) -> Self {
         Error::Invalid(detail.to_string()).into()
+    }
+
+    pub fn into_body(self, request_id: &RequestId) -> Body {
+        let problem = Self { request_id: request_id.to_string(), ..self };
+        Body::from(serde_json::json!(problem).to_string())
     }
 }
 
@@ -135,7 +131,7 @@ impl From<Error> for Problem {
     }
 }
 
-/// The body is written by [`trace`], which knows the request id.
+/// The body is written by [`trace`](crate::trace::trace), which knows the request id.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_REQUEST);
@@ -155,60 +151,3 @@ impl IntoResponse for Problem {
         response
     }
 }
-
-/// Gives each request an id and a line in the log, and each refusal by a rule an audit record.
-///
-/// The line has the route and not the URL, in any part of which a client may have put a token.
-pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> Response {
-    let given = request.extensions().get::<FromPeer>().and(request.headers().get(REQUEST_ID));
-    let given = given.and_then(|id| RequestId::parse(id.to_str().ok()?));
-    let (request_id, started) = (given.unwrap_or_else(RequestId::random), Instant::now());
-    let (method, route) =
-        (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
-    let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
-    request.extensions_mut().insert(request_id.clone());
-
-    let (span, sender) = (tracing::info_span!("request", %request_id), Sender::default());
-    request.extensions_mut().insert(sender.clone());
-    (app.settings.trace)(&span, &method, route, request.headers());
-    let mut response = next.run(request).instrument(span.clone()).await;
-    let problem = response.extensions_mut().remove::<Problem>();
-    let (status, code) = (response.status().as_u16(), problem.as_ref().map(|problem| problem.code));
-    if let Some((rule, (caller, session_id))) =
-        problem.as_ref().and_then(|problem| problem.rule).zip(sender.0.get())
-        && !response.headers().contains_key(PASS_ON)
-    {
-        app.service.refused(
-            caller,
-            rule,
-            &format!("{method} {route}"),
-            session_id.as_deref(),
-            &request_id,
-        );
-    }
-    let took_ms = started.elapsed().as_millis() as u64;
-    // These are polled, or fetched by the dozen.
-    let is_routine =
-        matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}" | ERRANDS)
-            || route.ends_with("/thumbnail");
-    if !is_routine || status == 401 {
-        span.in_scope(
-            || tracing::info!(%request_id, %method, route, status, code, took_ms, "answered"),
-        );
-    }
-
-    let headers = response.headers_mut();
-    if let Ok(id) = HeaderValue::try_from(request_id.to_string()) {
-        headers.insert(REQUEST_ID, id);
-    }
-    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    if let Some(problem) = problem {
-        headers.remove(header::CONTENT_LENGTH);
-        let problem = Problem { request_id: request_id.to_string(), ..problem };
-        *response.body_mut() = Body::from(serde_json::json!(problem).to_string());
-    }
-    response
-}
-
-pub const REQUEST_ID: header::HeaderName = header::HeaderName::from_static("x-request-id");

@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use super::frames::{self, Frames};
 use crate::App;
-use crate::problem::REQUEST_ID;
+use crate::trace::REQUEST_ID;
 
 /// How long a node that has given up its lease gets to send its last words.
 const GRACE: Duration = Duration::from_secs(1);
