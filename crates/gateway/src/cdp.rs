@@ -19,7 +19,7 @@ use crate::compat::browserless;
 use crate::discovery::{Discovered, TargetId};
 use crate::input::{Params, parse_query};
 use crate::problem::Problem;
-use crate::socket::Upgrade;
+use crate::upgrade::Upgrade;
 
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()

@@ -26,6 +26,7 @@ mod socket;
 mod system;
 mod tools;
 mod trace;
+mod upgrade;
 mod viewer;
 mod viewing;
 pub mod wording;

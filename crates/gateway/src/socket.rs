@@ -3,59 +3,28 @@
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
-use axum::http::{HeaderValue, Request, Response, StatusCode};
+use axum::http::{HeaderValue, Response};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use glovebox_browser::{Dropped, Fragment, MAX_MESSAGE};
 use glovebox_service::model::EndReason;
 use glovebox_service::{Connection, Disconnect};
-use hyper::upgrade::{OnUpgrade, Upgraded};
-use hyper_util::rt::TokioIo;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
-use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::App;
-use crate::problem::Problem;
+use crate::upgrade::Upgrade;
 
 /// A command just over the limit gets a CDP error. One beyond this closes the connection.
 const MAX_INCOMING: usize = MAX_MESSAGE + (1 << 20);
-
-/// The library clears this much for every read, so a larger one slows short messages.
-const READ_BUFFER: usize = 16 << 10;
 
 /// How long a closing connection gets to take its last messages.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// The protocol's limit on a close frame's reason.
 const MAX_REASON_BYTES: usize = 123;
-
-/// A valid request for a WebSocket.
-pub struct Upgrade {
-    response: Response<Body>,
-    upgraded: OnUpgrade,
-}
-
-impl<S: Sync> FromRequestParts<S> for Upgrade {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let request = Request::from_parts(parts.clone(), ());
-        match (create_response_with_body(&request, Body::empty), parts.extensions.remove()) {
-            (Ok(response), Some(upgraded)) => Ok(Self { response, upgraded }),
-            _ => Err(Problem::new(
-                StatusCode::UPGRADE_REQUIRED,
-                "websocket_required",
-                "this is a WebSocket; give a CDP URL to a client, as in connectOverCDP(url)",
-            )),
-        }
-    }
-}
 
 impl Upgrade {
     /// Answers the request, and from then on carries `connection`.
@@ -76,29 +45,6 @@ impl Upgrade {
             drop(connection);
             let _ = timeout(LINGER, close(sink, stream, farewell)).await;
         })
-    }
-
-    /// Answers the request, and gives the socket to `talk`. No message may be over `limit` bytes.
-    pub fn carry<F: Future<Output = ()> + Send>(
-        self,
-        app: &App,
-        limit: usize,
-        talk: impl FnOnce(WebSocketStream<TokioIo<Upgraded>>) -> F + Send + 'static,
-    ) -> Response<Body> {
-        let Self { response, upgraded } = self;
-        app.connections.spawn(async move {
-            let Ok(stream) = upgraded.await else { return };
-            let config = WebSocketConfig::default()
-                .read_buffer_size(READ_BUFFER)
-                .max_message_size(Some(limit))
-                .max_frame_size(Some(limit));
-            talk(
-                WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config))
-                    .await,
-            )
-            .await;
-        });
-        response
     }
 }
 

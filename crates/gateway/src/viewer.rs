@@ -22,7 +22,7 @@ use crate::files::{Named, content_of};
 use crate::listener::LocalAddress;
 use crate::origin::Reached;
 use crate::problem::Problem;
-use crate::socket::Upgrade;
+use crate::upgrade::Upgrade;
 
 /// The longest message, which is a paste.
 const MAX_MESSAGE: usize = 1 << 20;

@@ -17,7 +17,7 @@ use crate::auth::{Anyone, ForSession, Key};
 use crate::input::{Body, NoParams, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
-use crate::socket::Upgrade;
+use crate::upgrade::Upgrade;
 use crate::{App, Origin};
 
 pub fn routes() -> Router<App> {

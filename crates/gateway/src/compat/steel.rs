@@ -19,7 +19,7 @@ use crate::auth::{ForSession, Key};
 use crate::input::{Body, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
-use crate::socket::Upgrade;
+use crate::upgrade::Upgrade;
 
 const BLOCKS: [(&str, ResourceType); 3] = [
     ("blockImages", ResourceType::Image),

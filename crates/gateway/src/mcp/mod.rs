@@ -32,7 +32,7 @@ use crate::auth::Key;
 use crate::input::Params;
 use crate::origin::Reached;
 use crate::problem::Problem;
-use crate::socket::Upgrade;
+use crate::upgrade::Upgrade;
 use crate::{App, Origin};
 
 /// The longest message, which has room for a file of 8 MiB.
