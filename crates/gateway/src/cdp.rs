@@ -16,8 +16,8 @@ use utoipa_axum::routes;
 use crate::App;
 use crate::auth::{ForSession, Key};
 use crate::compat::browserless;
-use crate::discovery::{Discovered, TargetId};
-use crate::input::{Params, parse_query};
+use crate::discovery::Discovered;
+use crate::input::{Id, Params, parse_query};
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
 
@@ -190,7 +190,7 @@ async fn connect_to_session(
 async fn connect_to_target(
     State(app): State<App>,
     Discovered(session): Discovered,
-    TargetId(target): TargetId,
+    Id(target): Id,
     Extension(request_id): Extension<RequestId>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {

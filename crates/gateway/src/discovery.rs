@@ -1,6 +1,6 @@
 //! Chrome's `/json` routes. They act on the session of the token, or on `session_id` with a key.
 
-use axum::extract::{FromRequestParts, Path, State};
+use axum::extract::{FromRequestParts, State};
 use axum::http::header;
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
@@ -16,6 +16,7 @@ use utoipa_axum::routes;
 
 use crate::auth::{Anyone, split_query};
 use crate::cdp::{Options, Wanted};
+use crate::input::Id;
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::{App, Origin};
@@ -68,18 +69,6 @@ fn chosen(caller: &Caller, parts: &Parts) -> Result<Option<AuthorizedSession>, E
     match split_query(parts).1.iter().rev().find_map(|part| part.strip_prefix(SESSION_ID)) {
         Some(id) => caller.session(id).map(Some),
         None => Ok(caller.own_session()),
-    }
-}
-
-/// The target in the path.
-pub struct TargetId(pub String);
-
-impl FromRequestParts<App> for TargetId {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let Path(id) = Path::from_request_parts(parts, app).await.map_err(Problem::invalid)?;
-        Ok(Self(id))
     }
 }
 
@@ -189,7 +178,7 @@ async fn open_tab(
 async fn activate_tab(
     State(app): State<App>,
     Discovered(session): Discovered,
-    TargetId(target): TargetId,
+    Id(target): Id,
 ) -> Result<&'static str, Problem> {
     app.service.tabs(&session).await?.activate(&target).await?;
     Ok("Target activated")
@@ -201,7 +190,7 @@ async fn activate_tab(
 async fn close_tab(
     State(app): State<App>,
     Discovered(session): Discovered,
-    TargetId(target): TargetId,
+    Id(target): Id,
 ) -> Result<&'static str, Problem> {
     app.service.tabs(&session).await?.close(&target).await?;
     Ok("Target is closing")
