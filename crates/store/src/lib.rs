@@ -1,6 +1,7 @@
 //! The records that outlast a server, in SQLite or PostgreSQL, and the files, in blob storage.
 //! Times are milliseconds since the Unix epoch.
 
+mod api_keys;
 pub mod audit;
 pub mod blobs;
 pub mod chain;
@@ -12,6 +13,7 @@ mod secrets;
 mod sessions;
 mod sleepers;
 mod sql;
+mod tools;
 mod transfer;
 
 use sqlx::migrate::MigrateError;
@@ -21,7 +23,7 @@ pub use self::open::{Client, DatabaseUrl};
 pub use self::secrets::SealedSecret;
 pub use self::sessions::{EventRow, NewEnd, NewEvent, SessionRow};
 pub use self::sleepers::Sleeper;
-use self::sql::{Pool, Sql, sql};
+use self::sql::{Pool, Sql};
 
 /// Why the store failed.
 #[derive(Debug, thiserror::Error)]
@@ -113,39 +115,5 @@ impl Store {
             self.writer.run(Sql { text, values: Vec::new() }).await?;
         }
         Ok(())
-    }
-
-    /// The API keys of one tenant or of all: each one's hash, and its description as JSON.
-    pub async fn api_keys(&self, tenant: Option<&str>) -> Result<Vec<(String, String)>, Error> {
-        self.readers.all(sql!("api_keys", tenant)).await
-    }
-
-    /// Stores an API key's hash and description, instead of any of that id.
-    pub async fn put_api_key(
-        &self,
-        tenant: &str,
-        id: &str,
-        hash: &str,
-        description: &str,
-    ) -> Result<(), Error> {
-        self.writer
-            .commit(sql!("put_api_key", id, tenant, &self.node, hash, description))
-            .await
-            .map(drop)
-    }
-
-    /// The stored tools of one tenant or of all: each one's tenant, and its declaration as JSON.
-    pub async fn tools(&self, tenant: Option<&str>) -> Result<Vec<(String, String)>, Error> {
-        self.readers.all(sql!("tools", tenant)).await
-    }
-
-    /// Stores a tool's declaration, instead of any of that name.
-    pub async fn put_tool(&self, tenant: &str, name: &str, declaration: &str) -> Result<(), Error> {
-        self.writer.commit(sql!("put_tool", tenant, name, &self.node, declaration)).await.map(drop)
-    }
-
-    /// Deletes a tool, if there is one.
-    pub async fn remove_tool(&self, tenant: &str, name: &str) -> Result<(), Error> {
-        self.writer.commit(sql!("remove_tool", tenant, name)).await.map(drop)
     }
 }
