@@ -3,7 +3,6 @@
 mod audit;
 mod cli;
 mod client;
-mod code;
 mod config;
 mod data_dir;
 mod doctor;
@@ -29,7 +28,6 @@ mod text;
 mod tls;
 mod traces;
 mod verbs;
-mod viewer;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;

@@ -1,49 +1,34 @@
 //! `glovebox serve`: starts the parts in order, and stops them in order.
 
-use std::io::{self, IsTerminal};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
-use std::path::Path;
-use std::sync::Arc;
+mod banner;
+mod code;
+mod service;
+mod viewer;
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use glovebox_egress::Egress;
-use glovebox_exec::tools::Tool;
+use anyhow::{Context, bail};
 use glovebox_gateway::Origin;
 use glovebox_policy::Isolation;
-use glovebox_policy::tenant::Policy;
-use glovebox_sandbox::{Backend, Description};
-use glovebox_service::{FleetSettings, KeyHash, Service};
-use glovebox_store::{Client, MasterKeys};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use glovebox_sandbox::Description;
+use glovebox_service::Service;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::banner::banner;
+use self::service::{Provisions, start_service};
 use crate::config::Config;
-use crate::data_dir::{DataDir, FILES, KeySource, MEDIA, PAUSED, TEMPLATES};
-use crate::host::advice::Obstacle;
+use crate::data_dir::{DataDir, PAUSED, TEMPLATES};
 use crate::host::{Folders, Host};
 use crate::policy::PolicyFile;
 use crate::secrets::Sources;
-use crate::{code, logging, privileges, storage, text, tls, traces, viewer};
+use crate::{logging, privileges, storage, text, tls, traces};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
 const EXIT_PATIENCE: Duration = Duration::from_millis(100);
-
-const NOT_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
-
-/// What is read before privileges are dropped.
-struct Provisions {
-    admin: KeyHash,
-    master: MasterKeys,
-    policy: Policy,
-    sources: Sources,
-    tools: Vec<Arc<Tool>>,
-    fleet: Option<FleetSettings>,
-    /// Those that no sandbox may reach.
-    listeners: Vec<SocketAddr>,
-}
 
 pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     let early_log = logging::start_early(&config.log);
@@ -151,102 +136,6 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     served
 }
 
-async fn start_service(
-    config: &Config,
-    host: &Host<'_>,
-    backend: Arc<dyn Backend>,
-    state: &Path,
-    udp: Option<UdpSocket>,
-    Provisions { admin, master, policy, sources, tools, fleet, listeners }: Provisions,
-) -> anyhow::Result<Service> {
-    let (network, sessions) = (&config.network, &config.sessions);
-    let egress = Egress::new(glovebox_egress::Settings {
-        authority: Some(Arc::clone(&host.trust.authority)),
-        own_listeners: listeners,
-        upstream: network.upstream.clone(),
-        upstream_resolves: network.upstream_resolves,
-        connect_timeout: network.connect_timeout_s.seconds(),
-        max_connections: network.max_connections.count(),
-    });
-    let beat = fleet.as_ref().map_or(Duration::ZERO, FleetSettings::beat);
-    let store = storage::open(
-        config,
-        state,
-        Client::Node { connections: config.store.connections.0, beat },
-    )
-    .await?;
-    let (keyring, is_rotated) = storage::unlock(config, state, &store, &master).await?;
-    if is_rotated {
-        tracing::info!("the new master key is in use, and the older ones can be deleted");
-    }
-    let blobs = storage::blobs(config, &store)?;
-    if let Some(blobs) = blobs.clone() {
-        // Sessions run without it, so a node starts during its outage too.
-        tokio::spawn(async move {
-            if let Err(error) = blobs.check().await {
-                tracing::warn!(%error, "store.blobs_url cannot be written to");
-            }
-        });
-    }
-    let has_browsers = backend.describe().isolation > Isolation::Process;
-    let settings = glovebox_service::Settings {
-        max_sessions: sessions.max.count(),
-        pool: if has_browsers { sessions.pool.count() } else { 0 },
-        queue: sessions.queue.count(),
-        queue_wait: sessions.queue_wait_s.seconds(),
-        timeout_s: sessions.timeout_s.0,
-        idle_timeout_s: sessions.idle_timeout_s.0,
-        retention: sessions.retention_s.seconds(),
-        policy,
-        audit: glovebox_service::AuditSettings {
-            retention: config.audit.retention_s.seconds(),
-            payload_bytes: u64::from(config.audit.payloads_mb.0) << 20,
-        },
-        secrets: glovebox_service::SecretSettings {
-            reader: Arc::new(sources),
-            grant: config.secrets.grant_s.seconds(),
-            distrust: host.trust.distrust.clone(),
-        },
-        saved: glovebox_service::SavedSettings {
-            total_bytes: u64::from(config.saved.total_mb.0) << 20,
-            checkpoint_retention: config.saved.checkpoint_retention_s.seconds(),
-        },
-        files: glovebox_service::FileSettings {
-            folder: state.join(FILES),
-            quota: u64::from(config.files.quota_mb.0) << 20,
-            retention: config.files.retention_s.seconds(),
-        },
-        cellar: host.cellar.clone(),
-        extensions: host.extensions.clone(),
-        code: code::settings(config, host, &backend, tools).await,
-        viewer: viewer::settings(&config.viewer, udp)?,
-        media: glovebox_service::MediaSettings {
-            folder: state.join(MEDIA),
-            max_bytes: u64::from(config.recordings.max_mb.0) << 20,
-            total_bytes: u64::from(config.recordings.total_mb.0) << 20,
-            retention: config.recordings.retention_s.seconds(),
-        },
-        default_browser: host.default_browser(&*backend),
-        browsers: host.browser_settings(&*backend),
-        blobs,
-        fleet,
-    };
-    let service = Service::start(settings, backend, egress, (store, keyring), admin).await;
-    let service = service.map_err(|error| match &error {
-        glovebox_service::Error::Internal(cause) => anyhow!("{cause}"),
-        glovebox_service::Error::DatabaseUnavailable => anyhow!("{error}"),
-        _ => anyhow!("{}", Obstacle::of_browser(&error)),
-    })?;
-    if has_browsers {
-        tracing::info!(browser = service.browser_version().product, "a browser has started");
-    }
-    for missing in service.missing_layers() {
-        let (reason, remedy) = (&missing.reason, &missing.remedy);
-        tracing::warn!(layer = %missing.layer, reason, remedy, "sessions run without a layer");
-    }
-    Ok(service)
-}
-
 /// Calls `announce` once signals are caught. SIGTERM then drains; SIGINT, or a second one, does not.
 async fn wait_for_end(
     config: &Config,
@@ -287,25 +176,4 @@ fn dialable(address: SocketAddr) -> SocketAddr {
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
         _ => address,
     }
-}
-
-/// The key itself is shown when it is new, or to a person: other output ends up in logs.
-fn banner(origin: &Origin, key: KeySource, data: &DataDir) -> String {
-    let in_file = format!("The API key is in {}", data.key_file().display());
-    let (token, note) = match key {
-        KeySource::New(key) => (key, in_file),
-        KeySource::File(key) if io::stdout().is_terminal() => {
-            (utf8_percent_encode(&key, NOT_IN_QUERY).to_string(), in_file)
-        }
-        KeySource::File(_) => ("KEY".into(), in_file),
-        KeySource::Environment => ("KEY".into(), "The API key is GLOVEBOX_API_KEY".into()),
-        KeySource::HashOnly => ("KEY".into(), "Only the API key's hash is stored".into()),
-    };
-    let url = origin.websocket(&format!("/?token={token}"));
-    format!(
-        "\nGlovebox is listening on {origin}\n\n  \
-         Playwright  chromium.connectOverCDP(\"{url}\")\n  \
-         Puppeteer   puppeteer.connect({{ browserWSEndpoint: \"{url}\" }})\n  \
-         Dashboard   {origin}/\n\n{note}\n"
-    )
 }

@@ -1,0 +1,131 @@
+//! Starts the service, with the proxy, the store and the settings that the configuration asks for.
+
+use std::net::{SocketAddr, UdpSocket};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use glovebox_egress::Egress;
+use glovebox_exec::tools::Tool;
+use glovebox_policy::Isolation;
+use glovebox_policy::tenant::Policy;
+use glovebox_sandbox::Backend;
+use glovebox_service::{FleetSettings, KeyHash, Service};
+use glovebox_store::{Client, MasterKeys};
+
+use super::{code, viewer};
+use crate::config::Config;
+use crate::data_dir::{FILES, MEDIA};
+use crate::host::Host;
+use crate::host::advice::Obstacle;
+use crate::secrets::Sources;
+use crate::storage;
+
+/// What is read before privileges are dropped.
+pub struct Provisions {
+    pub admin: KeyHash,
+    pub master: MasterKeys,
+    pub policy: Policy,
+    pub sources: Sources,
+    pub tools: Vec<Arc<Tool>>,
+    pub fleet: Option<FleetSettings>,
+    /// Those that no sandbox may reach.
+    pub listeners: Vec<SocketAddr>,
+}
+
+pub async fn start_service(
+    config: &Config,
+    host: &Host<'_>,
+    backend: Arc<dyn Backend>,
+    state: &Path,
+    udp: Option<UdpSocket>,
+    Provisions { admin, master, policy, sources, tools, fleet, listeners }: Provisions,
+) -> anyhow::Result<Service> {
+    let (network, sessions) = (&config.network, &config.sessions);
+    let egress = Egress::new(glovebox_egress::Settings {
+        authority: Some(Arc::clone(&host.trust.authority)),
+        own_listeners: listeners,
+        upstream: network.upstream.clone(),
+        upstream_resolves: network.upstream_resolves,
+        connect_timeout: network.connect_timeout_s.seconds(),
+        max_connections: network.max_connections.count(),
+    });
+    let beat = fleet.as_ref().map_or(Duration::ZERO, FleetSettings::beat);
+    let store = storage::open(
+        config,
+        state,
+        Client::Node { connections: config.store.connections.0, beat },
+    )
+    .await?;
+    let (keyring, is_rotated) = storage::unlock(config, state, &store, &master).await?;
+    if is_rotated {
+        tracing::info!("the new master key is in use, and the older ones can be deleted");
+    }
+    let blobs = storage::blobs(config, &store)?;
+    if let Some(blobs) = blobs.clone() {
+        // Sessions run without it, so a node starts during its outage too.
+        tokio::spawn(async move {
+            if let Err(error) = blobs.check().await {
+                tracing::warn!(%error, "store.blobs_url cannot be written to");
+            }
+        });
+    }
+    let has_browsers = backend.describe().isolation > Isolation::Process;
+    let settings = glovebox_service::Settings {
+        max_sessions: sessions.max.count(),
+        pool: if has_browsers { sessions.pool.count() } else { 0 },
+        queue: sessions.queue.count(),
+        queue_wait: sessions.queue_wait_s.seconds(),
+        timeout_s: sessions.timeout_s.0,
+        idle_timeout_s: sessions.idle_timeout_s.0,
+        retention: sessions.retention_s.seconds(),
+        policy,
+        audit: glovebox_service::AuditSettings {
+            retention: config.audit.retention_s.seconds(),
+            payload_bytes: u64::from(config.audit.payloads_mb.0) << 20,
+        },
+        secrets: glovebox_service::SecretSettings {
+            reader: Arc::new(sources),
+            grant: config.secrets.grant_s.seconds(),
+            distrust: host.trust.distrust.clone(),
+        },
+        saved: glovebox_service::SavedSettings {
+            total_bytes: u64::from(config.saved.total_mb.0) << 20,
+            checkpoint_retention: config.saved.checkpoint_retention_s.seconds(),
+        },
+        files: glovebox_service::FileSettings {
+            folder: state.join(FILES),
+            quota: u64::from(config.files.quota_mb.0) << 20,
+            retention: config.files.retention_s.seconds(),
+        },
+        cellar: host.cellar.clone(),
+        extensions: host.extensions.clone(),
+        code: code::settings(config, host, &backend, tools).await,
+        viewer: viewer::settings(&config.viewer, udp)?,
+        media: glovebox_service::MediaSettings {
+            folder: state.join(MEDIA),
+            max_bytes: u64::from(config.recordings.max_mb.0) << 20,
+            total_bytes: u64::from(config.recordings.total_mb.0) << 20,
+            retention: config.recordings.retention_s.seconds(),
+        },
+        default_browser: host.default_browser(&*backend),
+        browsers: host.browser_settings(&*backend),
+        blobs,
+        fleet,
+    };
+    let service = Service::start(settings, backend, egress, (store, keyring), admin).await;
+    let service = service.map_err(|error| match &error {
+        glovebox_service::Error::Internal(cause) => anyhow!("{cause}"),
+        glovebox_service::Error::DatabaseUnavailable => anyhow!("{error}"),
+        _ => anyhow!("{}", Obstacle::of_browser(&error)),
+    })?;
+    if has_browsers {
+        tracing::info!(browser = service.browser_version().product, "a browser has started");
+    }
+    for missing in service.missing_layers() {
+        let (reason, remedy) = (&missing.reason, &missing.remedy);
+        tracing::warn!(layer = %missing.layer, reason, remedy, "sessions run without a layer");
+    }
+    Ok(service)
+}
