@@ -13,7 +13,7 @@ use glovebox_store::chain::Verifier;
 use crate::client::Client;
 use crate::config::Config;
 use crate::data_dir::DataDir;
-use crate::text;
+use crate::{storage, text};
 
 /// Far above the longest record.
 const MAX_LINE: u64 = 16 << 20;
@@ -79,7 +79,7 @@ fn each_record(url: Option<Origin>, config: &Config, visit: Visit) -> anyhow::Re
     if url.is_some() || data.url().is_some() {
         return each_line(Client::new(url, config)?.follow("/v1/audit/export")?, visit);
     }
-    data.with_store(config, async |store| {
+    storage::with_store(&data, config, async |store| {
         let mut export = store.export(Search::default()).await?;
         while let Some(rows) = export.next().await? {
             rows.iter().try_for_each(|row| visit(&row.record))?;

@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use glovebox_service::KeyHash;
-use glovebox_store::{Client, MasterKeys, Store};
+use glovebox_store::MasterKeys;
 
 use crate::config::Config;
-use crate::{storage, text};
+use crate::text;
 
 const KEY_VARIABLE: &str = "GLOVEBOX_API_KEY";
 const KEY_HASH: &str = "admin.key.sha256";
@@ -127,7 +127,7 @@ impl DataDir {
         Ok(AdminKey { hash, source })
     }
 
-    pub fn stored_key(&self) -> anyhow::Result<Option<String>> {
+    fn stored_key(&self) -> anyhow::Result<Option<String>> {
         let path = self.key_file();
         let read = || checked(&text::read(&path)?).with_context(|| path.display().to_string());
         path.exists().then(read).transpose()
@@ -172,23 +172,6 @@ impl DataDir {
             self.state().join(DATABASE).symlink_metadata().is_ok_and(|found| found.is_file());
         ensure!(is_there, "{} has no database; pass the server's --data-dir", self.0.display());
         Ok(())
-    }
-
-    /// Uses PostgreSQL if the settings name it, and otherwise the database of a server that is stopped.
-    pub fn with_store<T>(
-        &self,
-        config: &Config,
-        work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
-    ) -> anyhow::Result<T> {
-        if config.store.database_url.is_none() {
-            self.check_has_database()?;
-        }
-        tokio::runtime::Runtime::new()?.block_on(async {
-            let store = storage::open(config, &self.state(), Client::Command).await?;
-            let outcome = work(&store).await;
-            store.close().await;
-            outcome
-        })
     }
 
     /// Notes where the server listens, for the command line.

@@ -31,6 +31,23 @@ pub async fn open_file(config: &Config, state: &Path) -> anyhow::Result<Store> {
     store.map_err(|error| anyhow!("{}: {error}", database.display()))
 }
 
+/// Uses PostgreSQL if the settings name it, and otherwise the database of a server that is stopped.
+pub fn with_store<T>(
+    data: &DataDir,
+    config: &Config,
+    work: impl AsyncFnOnce(&Store) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    if config.store.database_url.is_none() {
+        data.check_has_database()?;
+    }
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let store = open(config, &data.state(), Client::Command).await?;
+        let outcome = work(&store).await;
+        store.close().await;
+        outcome
+    })
+}
+
 /// The data keys, and whether the master key is new.
 pub async fn unlock(
     config: &Config,

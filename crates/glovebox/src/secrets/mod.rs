@@ -15,7 +15,7 @@ pub use self::sources::Sources;
 use crate::client::{Client, Remote};
 use crate::config::Config;
 use crate::data_dir::DataDir;
-use crate::text;
+use crate::{storage, text};
 
 #[derive(Args)]
 pub struct Flags {
@@ -107,7 +107,7 @@ fn rotate(config: &Config) -> anyhow::Result<()> {
     let path = data.master_key_file(config);
     let (old, new) = (text::read(&path)?, glovebox_store::MasterKeys::generate());
     let _claim = data.claim()?;
-    data.with_store(config, async |store| {
+    storage::with_store(&data, config, async |store| {
         store.unlock(&data.master_keys(config)?).await?;
         data.write(&path, &format!("{new}\n{}", old.trim()))?;
         let outcome = store.unlock(&data.master_keys(config)?).await;
