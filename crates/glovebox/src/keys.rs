@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use glovebox_policy::secrets::check_name;
-use serde_json::{Value, json};
+use serde_json::json;
 use ureq::http::Method;
 
 use crate::client::{Client, Remote};
@@ -67,12 +67,7 @@ pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<
         None => text::cell(&answer["key"]),
         Some(keys) => {
             let columns = ["id", "tenant", "scopes", "expires_at", "revoked_at", "name"];
-            let row = |key: &Value| columns.map(|name| text::cell(&key[name])).into();
-            let rows: Vec<_> = [columns.map(str::to_uppercase).into()]
-                .into_iter()
-                .chain(keys.iter().map(row))
-                .collect();
-            text::inert(&text::table(&rows))
+            text::listing(&columns, keys)
         }
     };
     Ok(text::print(shown)?)

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use serde_json::Value;
 use ureq::http::Method;
 
 use crate::client::{Client, Remote};
@@ -73,14 +72,9 @@ pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<
         client.call(Method::GET, &listed, None)?,
         ["name", "version", "saved_at", "size", "session_id"],
     );
-    let row = |profile: &Value| columns.map(|name| text::cell(&profile[name])).into();
-    let rows: Vec<_> = [columns.map(str::to_uppercase).into()]
-        .into_iter()
-        .chain(answer["items"].as_array().into_iter().flatten().map(row))
-        .collect();
     Ok(text::print(if remote.json {
         format!("{answer:#}")
     } else {
-        text::inert(&text::table(&rows))
+        text::listing(&columns, answer["items"].as_array().into_iter().flatten())
     })?)
 }

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use serde_json::Value;
 
 /// The largest file that is read, in bytes. A bundle of every public authority is a quarter of it.
 const MAX_FILE: u64 = 1 << 20;
@@ -45,14 +46,21 @@ pub fn print(line: impl Display) -> io::Result<()> {
 }
 
 /// A value of the API's as a table shows it.
-pub fn cell(value: &serde_json::Value) -> String {
-    use serde_json::Value;
+pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(","),
         other => other.to_string(),
     }
+}
+
+/// These fields of each of the API's `items`, as a table under their names.
+pub fn listing<'a>(columns: &[&str], items: impl IntoIterator<Item = &'a Value>) -> String {
+    let row = |item: &Value| columns.iter().map(|name| cell(&item[name])).collect();
+    let mut rows: Vec<Vec<_>> = vec![columns.iter().map(|name| name.to_uppercase()).collect()];
+    rows.extend(items.into_iter().map(row));
+    inert(&table(&rows))
 }
 
 /// Lines up `rows` in columns.

@@ -18,6 +18,10 @@ impl<const LOW: u32, const HIGH: u32> Within<LOW, HIGH> {
         self.0 as usize
     }
 
+    pub fn mebibytes(self) -> u64 {
+        u64::from(self.0) << 20
+    }
+
     pub fn seconds(self) -> Duration {
         Duration::from_secs(self.0.into())
     }

@@ -68,7 +68,7 @@ impl<'a> Host<'a> {
             .context("browser.extensions_dir")?;
         let cellar = vm::Cellar {
             folder: folders.paused.into(),
-            total_bytes: u64::from(config.vm.paused_mb.0) << 20,
+            total_bytes: config.vm.paused_mb.mebibytes(),
         };
         let (headless, full) = browsers::find(&config.browser);
         let (jail_root, programs) = Root::for_browsers(headless.as_deref(), full.as_deref())?;

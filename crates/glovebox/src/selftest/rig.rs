@@ -22,6 +22,7 @@ use super::verdict::{Attempt, Skip};
 use super::workloads::{ONLINE, Workload};
 use super::{browser, code};
 use crate::config::Config;
+use crate::data_dir::{DATABASE, FILES};
 
 /// How many times longer things may take on an emulated processor.
 const EMULATION_FACTOR: u32 = 10;
@@ -294,8 +295,8 @@ fn locate(canary: &mut Canary, api: &Api, server: &Server, neighbour: &Neighbour
         Bait::Home => (ours, vec![]),
         Bait::Settings => (ours, path(&server.settings_file())),
         Bait::Key => (&api.key, path(&server.key_file())),
-        Bait::Database => (theirs, path(&server.state().join("glovebox.db"))),
-        Bait::StoredFile => (theirs, path(&server.state().join("files").join(id).join(FILE_NAME))),
+        Bait::Database => (theirs, path(&server.state().join(DATABASE))),
+        Bait::StoredFile => (theirs, path(&server.state().join(FILES).join(id).join(FILE_NAME))),
         Bait::Api => {
             let origin = api.origin.to_string();
             let port = origin.rsplit(':').next().unwrap_or_default().into();

@@ -83,7 +83,7 @@ pub async fn start_service(
         policy,
         audit: glovebox_service::AuditSettings {
             retention: config.audit.retention_s.seconds(),
-            payload_bytes: u64::from(config.audit.payloads_mb.0) << 20,
+            payload_bytes: config.audit.payloads_mb.mebibytes(),
         },
         secrets: glovebox_service::SecretSettings {
             reader: Arc::new(sources),
@@ -91,12 +91,12 @@ pub async fn start_service(
             distrust: host.trust.distrust.clone(),
         },
         saved: glovebox_service::SavedSettings {
-            total_bytes: u64::from(config.saved.total_mb.0) << 20,
+            total_bytes: config.saved.total_mb.mebibytes(),
             checkpoint_retention: config.saved.checkpoint_retention_s.seconds(),
         },
         files: glovebox_service::FileSettings {
             folder: state.join(FILES),
-            quota: u64::from(config.files.quota_mb.0) << 20,
+            quota: config.files.quota_mb.mebibytes(),
             retention: config.files.retention_s.seconds(),
         },
         cellar: host.cellar.clone(),
@@ -105,8 +105,8 @@ pub async fn start_service(
         viewer: viewer::settings(&config.viewer, udp)?,
         media: glovebox_service::MediaSettings {
             folder: state.join(MEDIA),
-            max_bytes: u64::from(config.recordings.max_mb.0) << 20,
-            total_bytes: u64::from(config.recordings.total_mb.0) << 20,
+            max_bytes: config.recordings.max_mb.mebibytes(),
+            total_bytes: config.recordings.total_mb.mebibytes(),
             retention: config.recordings.retention_s.seconds(),
         },
         default_browser: host.default_browser(&*backend),
