@@ -39,7 +39,7 @@ const SECTIONS: [&str; 21] = [
 const NOT_SETTINGS: [&str; 4] = ["API_KEY", "CONFIG", "SESSION", "URL"];
 
 /// Keys whose relative paths, in a file, start from that file's folder.
-const PATHS: [&str; 16] = [
+const PATHS: [&str; 17] = [
     "policy",
     "secrets.key_file",
     "vault.token_file",
@@ -55,6 +55,7 @@ const PATHS: [&str; 16] = [
     "tls.key",
     "browser.headless_path",
     "browser.full_path",
+    "browser.extensions_dir",
     "network.ca_certs",
 ];
 
