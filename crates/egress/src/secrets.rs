@@ -161,7 +161,7 @@ fn scrubbed(body: Incoming, scrubber: Scrubber) -> Body {
     let chunks = stream::try_unfold(Some((body, scrubber, Vec::new())), async |state| {
         let Some((mut body, scrubber, mut held)) = state else { return Ok(None) };
         let Some(frame) = body.frame().await.transpose()? else {
-            return Ok(Some((Frame::data(held.into()), None)));
+            return Ok(Some((Frame::data(scrubber.rest(&held).into()), None)));
         };
         held.extend(frame.into_data().unwrap_or_default());
         let clean = Bytes::from(scrubber.part(&mut held));

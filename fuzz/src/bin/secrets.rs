@@ -39,6 +39,6 @@ fn check_scrub(body: &[u8], chunk: usize) {
         held.extend(part);
         clean.extend(scrubber.part(&mut held));
     }
-    clean.extend(held);
+    clean.extend(scrubber.rest(&held));
     assert!(!String::from_utf8_lossy(&clean).contains(VALUE), "the value got through");
 }

@@ -33,27 +33,39 @@ impl Scrubber {
 
     /// `text` without the values, if it has any.
     pub fn whole(&self, text: &[u8]) -> Option<Vec<u8>> {
-        self.finder.is_match(text).then(|| {
-            let mut held = text.to_vec();
-            [self.part(&mut held), held].concat()
-        })
+        self.finder.is_match(text).then(|| self.rest(text))
     }
 
     /// Takes from the front of `held` all that is safe to pass on, and leaves only an end that may
-    /// be the start of a value. At the end of a stream, what is left is safe too.
+    /// be the start of a value. At the end of a stream, give that to [`rest`](Self::rest).
     pub fn part(&self, held: &mut Vec<u8>) -> Vec<u8> {
-        let (mut clean, mut done) = (Vec::with_capacity(held.len()), 0);
-        for found in self.finder.find_iter(held.as_slice()) {
-            clean.extend(&held[done..found.start()]);
-            clean.extend(self.spellings[found.pattern().as_usize()].1.as_bytes());
-            done = found.end();
-        }
-        let earliest = held.len().saturating_sub(self.finder.max_pattern_len()).max(done);
-        let begins_one = |&at: &usize| {
-            self.spellings.iter().any(|(spelling, _)| spelling.as_bytes().starts_with(&held[at..]))
+        let tail = held.len().saturating_sub(self.finder.max_pattern_len());
+        let may_go_on = |&at: &usize| {
+            let is_longer = |whole: &[u8]| whole.len() > held.len() - at;
+            let mut spellings = self.spellings.iter().map(|(spelling, _)| spelling.as_bytes());
+            spellings.any(|whole| is_longer(whole) && whole.starts_with(&held[at..]))
         };
-        let safe = (earliest..held.len()).find(begins_one).unwrap_or(held.len());
-        clean.extend(held.drain(..safe).skip(done));
+        let open_from =
+            |at: usize| (at.max(tail)..held.len()).find(may_go_on).unwrap_or(held.len());
+        let mut safe = open_from(0);
+        // One that is found in the open end may be only a piece of a longer one.
+        for found in self.finder.find_iter(held.as_slice()) {
+            if found.start() < safe && safe < found.end() {
+                safe = open_from(found.end());
+            }
+        }
+        let clean = self.rest(&held[..safe]);
+        held.drain(..safe);
+        clean
+    }
+
+    /// `text`, after which nothing more will come, without the values.
+    pub fn rest(&self, text: &[u8]) -> Vec<u8> {
+        let mut clean = Vec::with_capacity(text.len());
+        self.finder.replace_all_with_bytes(text, &mut clean, |found, _, clean| {
+            clean.extend(self.spellings[found.pattern().as_usize()].1.as_bytes());
+            true
+        });
         clean
     }
 }
@@ -182,7 +194,23 @@ mod tests {
                 held.extend(chunk);
                 clean.extend(scrubber.part(&mut held));
             }
-            prop_assert_eq!([clean, held].concat(), text.replace("aabaab", "{{secret:s}}").into_bytes());
+            clean.extend(scrubber.rest(&held));
+            prop_assert_eq!(clean, text.replace("aabaab", "{{secret:s}}").into_bytes());
+        }
+
+        #[test]
+        fn nor_does_it_when_one_value_is_part_of_another(
+            text in "(aabaab|-aabaab-|bb|a|b|-){0,20}", size in 1..9_usize
+        ) {
+            let secrets = ["aabaab", "aabaabbb", "-aabaab-"].map(|value| Secret::new(value.into()).unwrap());
+            let scrubber = Scrubber::new(["x", "y", "z"].into_iter().zip(&secrets)).unwrap();
+            let (mut held, mut clean) = (Vec::new(), Vec::new());
+            for chunk in text.as_bytes().chunks(size) {
+                held.extend(chunk);
+                clean.extend(scrubber.part(&mut held));
+            }
+            clean.extend(scrubber.rest(&held));
+            prop_assert_eq!(clean, scrubber.rest(text.as_bytes()));
         }
     }
 }
