@@ -70,6 +70,13 @@ test("a result has the output, the exit code, the last value and what was used",
   });
 });
 
+test("a death by a real-time signal is told, and takes the children along", async () => {
+  const code = `import os, signal, subprocess
+subprocess.Popen(["sleep", "600"])
+os.kill(os.getpid(), signal.SIGRTMIN)`;
+  assertHas(await python(code), { exit_code: 128 + 34, error_type: "EXECUTION_ERROR" });
+});
+
 test("an exception comes with its traceback", async () => {
   const { error, exit_code } = await python("def f():\n    1 / 0\nf()");
   assert.deepEqual(

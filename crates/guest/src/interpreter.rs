@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -14,12 +14,10 @@ use glovebox_protocol::console::{self, Report, Tag};
 use glovebox_protocol::{Exit, Interpreter, Reply, frame, layout};
 use glovebox_sys::Context;
 use glovebox_sys::calls::{self, List, Tally};
-use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
-use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
 
 use crate::keeper::{self, Keeper, relocate};
@@ -131,17 +129,13 @@ fn list() -> List<'static> {
 /// Waits for the interpreter, and then until nothing that it has started is left.
 fn reap(interpreter: Pid) -> Exit {
     let mut exit = Exit { code: None, signal: None, log: String::new() };
-    loop {
-        match wait() {
-            Ok(WaitStatus::Exited(pid, code)) if pid == interpreter => exit.code = Some(code),
-            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == interpreter => {
-                exit.signal = Some(signal as i32)
-            }
-            Err(Errno::ECHILD) => return exit,
-            _ => continue,
+    while let Some((pid, status)) = glovebox_sys::process::reap() {
+        if pid == interpreter {
+            (exit.code, exit.signal) = (status.code(), status.signal());
+            workload::signal_all(Signal::SIGKILL);
         }
-        workload::signal_all(Signal::SIGKILL);
     }
+    exit
 }
 
 impl Console<'_> {

@@ -100,7 +100,7 @@ impl Keeper {
     /// Leaves no process and no file, in case the launcher has gone with the server.
     pub fn finish(&self) -> io::Result<()> {
         self.signal_all(Signal::SIGKILL);
-        while nix::sys::wait::wait() != Err(nix::errno::Errno::ECHILD) {}
+        while glovebox_sys::process::reap().is_some() {}
         folder::empty(self.home(), usize::MAX).map(drop)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
@@ -10,9 +11,7 @@ use std::{fs, thread};
 
 use glovebox_protocol::{Exit, Launch, layout};
 use glovebox_sys::Context;
-use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::Pid;
 
 use crate::files;
@@ -59,19 +58,14 @@ impl Workload {
 
     /// Reaps children until there are none, and calls `exited` when the workload is among them.
     pub fn reap(self, mut exited: impl FnMut(Exit)) {
-        loop {
-            let (code, signal) = match wait() {
-                Ok(WaitStatus::Exited(pid, code)) if pid == self.pid => (Some(code), None),
-                Ok(WaitStatus::Signaled(pid, signal, _)) if pid == self.pid => {
-                    (None, Some(signal as i32))
-                }
-                Err(Errno::ECHILD) => return,
-                _ => continue,
-            };
+        while let Some((pid, status)) = glovebox_sys::process::reap() {
+            if pid != self.pid {
+                continue;
+            }
             let _ = self.log_ended.recv_timeout(LOG_GRACE);
             let mut log = lock(&self.log);
             let log = String::from_utf8_lossy(log.make_contiguous()).into_owned();
-            exited(Exit { code, signal, log });
+            exited(Exit { code: status.code(), signal: status.signal(), log });
         }
     }
 }

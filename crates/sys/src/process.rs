@@ -1,11 +1,11 @@
-//! Starting processes in ways that `std::process` cannot.
+//! Starting and reaping processes in ways that `std::process` cannot.
 
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::ptr;
 
 use nix::errno::Errno;
@@ -72,6 +72,20 @@ fn keep_capabilities_across_exec() {
             if libc::prctl(libc::PR_CAP_AMBIENT, raise, capability, 0_u64, 0_u64) != 0 {
                 break;
             }
+        }
+    }
+}
+
+/// Waits for any child to end; `None` if there is none. Unlike nix's `wait`, it also tells of a death
+/// by a real-time signal.
+pub fn reap() -> Option<(Pid, ExitStatus)> {
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` is a live local.
+        match Errno::result(unsafe { libc::wait(&mut status) }) {
+            Ok(pid) => return Some((Pid::from_raw(pid), ExitStatus::from_raw(status))),
+            Err(Errno::EINTR) => {}
+            Err(_) => return None,
         }
     }
 }
