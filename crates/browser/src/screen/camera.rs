@@ -93,7 +93,8 @@ impl Camera {
 
     /// When to call [`refresh`](Self::refresh), if a frame may have been dropped.
     pub fn refresh_due(&self) -> Option<Instant> {
-        (self.burst.0 >= 3 && self.owed == 0).then_some(self.burst.1).or(self.retry).or(self.doubt)
+        let after_burst = (self.burst.0 >= 3 && self.owed == 0).then_some(self.burst.1);
+        after_burst.or(self.retry.into_iter().chain(self.doubt).min())
     }
 
     /// Starts the screencast again, which has Chromium send the page as it is now.

@@ -140,7 +140,7 @@ pub fn complete(url: &str) -> String {
         return url.into();
     }
     let host = url.split(['/', ':']).next().unwrap_or_default();
-    let is_local = host.ends_with("localhost")
+    let is_local = host.rsplit('.').next() == Some("localhost")
         || host.starts_with('[')
         || host.parse::<std::net::Ipv4Addr>().is_ok();
     format!("{}://{url}", if is_local { "http" } else { "https" })
@@ -160,5 +160,7 @@ mod tests {
             "http://a.test",
         ];
         assert_eq!(urls.map(super::complete), completed);
+        assert_eq!(super::complete("a.localhost"), "http://a.localhost");
+        assert_eq!(super::complete("notlocalhost"), "https://notlocalhost");
     }
 }
