@@ -81,6 +81,7 @@ pub const PAGES: &[Need] =
     &[need(&["/usr/share/doc/python3/html"], ["python3-doc", "python3-docs", "python-docs"])];
 
 pub const TEST: &[Need] = &[
+    need(&["curl"], ["curl", "curl", "curl"]),
     need(&["flake8"], ["flake8", "python3-flake8", "python-flake8"]),
     need(&["mypy"], ["mypy", "python3-mypy", "mypy"]),
     need(&["ffprobe"], ["ffmpeg", "ffmpeg-free", "ffmpeg"]),

@@ -1,0 +1,314 @@
+// Runs the manual's examples as they are written, with local addresses in place of theirs.
+
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { after, describe, test } from "node:test";
+
+import Browserbase from "@browserbasehq/sdk";
+import CDP from "chrome-remote-interface";
+import { chromium } from "playwright-core";
+import puppeteer from "puppeteer-core";
+import Steel from "steel-sdk";
+
+import { Agent } from "./support/agent.js";
+import { coder, printed } from "./support/code.js";
+import { Manual } from "./support/manual.js";
+import { overStdio } from "./support/mcp.js";
+import { Project, inCheckout } from "./support/sdk.js";
+import { Server, binary, scratch } from "./support/server.js";
+import { Site } from "./support/site.js";
+import { eventually } from "./support/wait.js";
+
+const [manual, site, toolFile] = [new Manual(), await Site.start(), join(scratch(), "add.toml")];
+site.routes["/"] = (_, __, response) =>
+  response.setHeader("content-type", "text/html")
+    .end(`<a href="/">1</a><a href="/">2</a><input aria-label="Word">
+      <button>4</button><button>5</button><button>6</button><a href="/hello.html">Next</a>
+      <a id="export" href="/hello.html" download>Export</a>`);
+
+writeFileSync(toolFile, manual.example("code", "[handler]"));
+const server = await Server.start({
+  args: ["--allow", site.host],
+  config: { exec: { tool_files: [toolFile] } },
+  policy: "[tenants.billing]",
+});
+after(() => server.stop());
+
+const project = new Project(server);
+const promtool = inCheckout("target/tools/promtool/usr/bin");
+Object.assign(project.env, {
+  PATH: `${dirname(binary)}:${process.env.PATH}:${promtool}`,
+  GLOVEBOX_DATA_DIR: server.dataDir,
+  KEY: server.key,
+});
+const write = (name, text) => writeFileSync(join(project.folder, name), text);
+const written = (name) => readFileSync(join(project.folder, name), "latin1");
+
+function example(page, words) {
+  return manual
+    .example(page, words)
+    .replaceAll("127.0.0.1:7878", `127.0.0.1:${server.port}`)
+    .replaceAll("token=KEY", `token=${server.key}`)
+    .replaceAll(/(https:\/\/|(?<=open ))example\.com/g, site.url("/"));
+}
+
+/** Returns what the script prints. Every command of it has to succeed. */
+function sh(script, env) {
+  const strict = 'curl() { command curl --fail --silent --show-error "$@"; }';
+  return project.run("bash", ["-ec", `${strict}\n${script}`], env);
+}
+
+/** Runs `code` with the names in `scope`. */
+function js(code, scope) {
+  const AsyncFunction = (async () => {}).constructor;
+  return new AsyncFunction(...Object.keys(scope), code)(...Object.values(scope));
+}
+
+/** The code, changed to return the value of each of its lines. */
+const eachLine = (code) => `return [${code.replaceAll(/;( \/\/.*)?$/gm, ",")}]`;
+
+const newest = async () => (await server.get("/v1/sessions")).items[0];
+
+describe("clients", () => {
+  test("the one line", async () => {
+    await js(example("README", "launch()").replaceAll(/^(-.*|\+)/gm, ""), { chromium });
+    assert.ok(site.requests.includes("/"));
+    assert.equal((await server.ended(await newest())).end_reason, "disconnected");
+  });
+
+  test("three libraries connect", async () => {
+    const scope = { chromium, puppeteer, CDP, url: server.ws };
+    const clients = await js(eachLine(example("api", "puppeteer.connect")), scope);
+    assert.equal((await server.get("/v1/status")).sessions_running, 3);
+    await Promise.all(clients.map((client) => client.close()));
+  });
+
+  test("other services' clients connect", async () => {
+    const scope = { Steel, Browserbase, puppeteer, key: server.key };
+    const [steel, base, browser] = await js(eachLine(example("compat", "new Steel")), scope);
+    assert.ok(Array.isArray((await steel.sessions.list()).sessions));
+    assert.ok(Array.isArray(await base.sessions.list()));
+    await (await browser).close();
+  });
+
+  test("an MCP client starts the server that the README names", async (t) => {
+    const { command, args } = JSON.parse(example("README", "mcpServers")).mcpServers.glovebox;
+    const { client, call } = await overStdio(command, args, project.env);
+    t.after(() => client.close());
+    assert.match(await call("navigate", { url: site.url() }), /Hello from the fixture/);
+  });
+
+  test("a download is fetched", async (t) => {
+    const { id, cdp_url } = (await Agent.start(t, server)).session;
+    const page = (await chromium.connectOverCDP(cdp_url)).contexts()[0].pages()[0];
+    await page.goto(site.url("/"));
+    const scope = { page, id, api: server.url, headers: { authorization: `Bearer ${server.key}` } };
+    const text = await js(`${example("agents", "waitForEvent")} return file.text()`, scope);
+    assert.match(text, /Hello from the fixture/);
+  });
+
+  for (const [page, option, field, value] of [
+    ["pausing", "pause_after_s", "pause_after_s", 30],
+    ["profiles", "profile=", "profile", "shop"],
+  ]) {
+    test(`a URL asks for ${field}`, async () => {
+      await js(example(page, option), { chromium, url: server.ws });
+      assert.equal((await newest())[field], value);
+      await server.end(await newest());
+    });
+  }
+});
+
+describe("requests", () => {
+  test("a session with a network of its own", async () => {
+    const session = JSON.parse(await sh(example("api", "curl")));
+    assert.deepEqual([session.timeout_s, session.network.allow.length], [600, 2]);
+    await server.end(session);
+  });
+
+  test("settings, and an action", async (t) => {
+    const agent = await Agent.start(t, server, site, JSON.parse(example("api", "locale")));
+    await agent.show(`<form action="/hello.html"><input name="item" aria-label="Item"></form>`);
+    await agent.act(JSON.parse(example("agents", "Buy milk")));
+    const seen = await agent.evaluate("[navigator.language, location.search]");
+    assert.deepEqual(seen, ["de-DE", "?item=Buy+milk"]);
+  });
+
+  test("code", async () => {
+    write("report.py", "print('a report')");
+    assert.match(await sh(example("code", "curl")), /"stdout":"42\\n".*a report\n$/s);
+  });
+
+  test("code that calls a tool and the browser", async (t) => {
+    const { id } = (await Agent.start(t, server)).session;
+    const more = { session_id: id, tools: ["add", "browser"] };
+    const run = await coder(server).python(example("code", "import glovebox"), more);
+    assert.match(printed(run), /textbox "Word"/);
+  });
+
+  test("a PDF", async () => {
+    await sh(example("compat", "curl"));
+    assert.match(written("invoice.pdf"), /^%PDF/);
+  });
+
+  test("asking for a person", async () => {
+    const session = await server.create();
+    const asking = sh(example("viewer", "curl").replace("/ID/", `/${session.id}/`)).catch(String);
+    const [asked] = await eventually(async () => {
+      const events = await server.events(session, "human_requested");
+      return events.length > 0 && events;
+    });
+    assert.equal(asked.reason, "Please log in");
+    await server.end(session);
+    await asking;
+  });
+});
+
+describe("the command line", () => {
+  test("browses, and a session is replayed", async () => {
+    assert.match(await sh(example("agents", "glovebox open")), /Hello from the fixture/);
+    assert.match(written("page.png"), /^.PNG/);
+    const [, command] = example("audit", "$ glovebox").match(/^\$ (.*) ses_/);
+    assert.match(await sh(`${command} ${(await newest()).id}`), /^Replayed as ses_\w+: \d steps/m);
+  });
+
+  test("manages sessions", async () => {
+    const [create, ...rest] = example("api", "sessions end").split("\n");
+    await sh(create);
+    const session = await newest();
+    assert.match(await sh(rest.join("\n").replaceAll("ID", session.id)), new RegExp(session.id));
+    assert.equal((await server.ended(session)).end_reason, "deleted");
+  });
+
+  test("forks and rolls back", async (t) => {
+    const { session } = await Agent.start(t, server);
+    await sh(example("profiles", "rollback"), { session: session.id });
+    assert.equal((await server.events(session, "rolled_back")).length, 1);
+    assert.ok((await newest()).from_checkpoint);
+    await server.end(await newest());
+  });
+
+  test("stores secrets", async () => {
+    for (const name of ["password.txt", "token.txt"]) write(name, `the value in ${name}`);
+    await sh(example("secrets", "secrets put"));
+    const { items } = await server.get("/v1/secrets");
+    assert.deepEqual(items.map(({ name }) => name).sort(), ["github", "shop"]);
+  });
+
+  test("verifies the audit log", async () => {
+    const [{ hash }] = await server.audit();
+    const output = await sh(example("audit", "audit export").replace("HASH", hash));
+    assert.equal(output.match(/Every chain is whole/g).length, 2);
+  });
+
+  test("checks and explains a policy, and makes a key", async () => {
+    // A name would be looked up. The server runs already.
+    const local = (text) =>
+      text.replace(/[\w*]+\.bank\.example/, site.host).replace(/^glovebox serve.*/m, "");
+    write("policy.toml", local(example("policy", "[permit]")));
+    assert.match(await sh(local(example("policy", "policy check"))), /^allowed: /m);
+  });
+
+  test("backs up a folder", async () => {
+    await sh(example("operations", "sqlite3").replaceAll("/var/lib/glovebox", server.dataDir));
+    assert.match(written("backup/state/glovebox.db"), /^SQLite format 3/);
+  });
+});
+
+describe("files", () => {
+  for (const [page, words] of [
+    ["code", "fallback"],
+    ["configuration", "listen"],
+    ["fast-mode", "[limits]"],
+    ["network", "upstream"],
+    ["viewer", "udp_listen"],
+  ]) {
+    test(`the settings in ${page}.md are read`, async () => {
+      write("glovebox.toml", manual.example(page, words));
+      const list = "glovebox sessions list --json --config glovebox.toml";
+      assert.match(await sh(list), /ses_/);
+    });
+  }
+
+  test("secrets in a policy are read", async () => {
+    write("github.txt", "a token for the tests");
+    write("policy.toml", example("secrets", "vault"));
+    assert.match(await sh("glovebox policy check policy.toml"), /policy\.toml/);
+  });
+
+  test("Prometheus takes its settings, and the alerts pass their tests", async () => {
+    write("prometheus.yml", example("operations", "scrape_configs"));
+    assert.match(await sh("promtool check config --syntax-only prometheus.yml"), /SUCCESS/);
+    const alerts = example("operations", "promtool").replace("deploy", inCheckout("deploy"));
+    assert.match(await sh(alerts), /SUCCESS/);
+  });
+});
+
+describe("the SDKs", () => {
+  test("in Python", async () => {
+    await project.installPython();
+    const [first, tool, routes] = ["Glovebox()\n", "def median", "import models"].map((words) =>
+      example("sdks", words),
+    );
+    const inSession = routes.replaceAll(/^/gm, "    ");
+    const last = 'print(median([1, 5, 9]), pdf[:4], link["access"])';
+    write("manual.py", [first, inSession, tool, last].join("\n"));
+    assert.match(await project.python(["manual.py"]), /textbox "Word".*\n5 b'%PDF' view\n$/s);
+  });
+
+  test("in TypeScript", async () => {
+    await project.installTypescript();
+    const parts = ["await using", "ending", "type { Link }"].map((words) => example("sdks", words));
+    const last = 'console.log(await ending({ path: "a.csv" }), pdf.type, link.access);';
+    write("manual.mts", [...parts, last].join("\n"));
+    await project.compile("manual.mts");
+    const output = await project.run(process.execPath, ["manual.mjs"]);
+    assert.match(output, /textbox "Word".*\n\.csv application\/pdf view\n$/s);
+  });
+});
+
+/** Examples that are not run here, under the reason. */
+const ELSEWHERE = {
+  "these start the tests themselves": [
+    ["README", "cargo xtask serve"],
+    ["development", "cargo build"],
+    ["selftest", "cargo build"],
+  ],
+  "package.test.js installs this way, into a system of its own": [
+    ["README", "cargo install"],
+    ["install", "cargo install"],
+    ["install", "xtask package"],
+    ["install", "image build"],
+    ["microvms", "image build"],
+  ],
+  "they change the host; deploy-host.test.js and deploy-files.test.js check what they install": [
+    ["install", "systemctl"],
+    ["deployment", "systemctl"],
+    ["deployment", "apparmor_parser"],
+  ],
+  "they need a container engine or a cluster": [
+    ["deployment", "docker compose"],
+    ["deployment", "helm install"],
+    ["deployment", "seriesQuery"],
+  ],
+  "backup.test.js takes these steps with its own PostgreSQL and S3": [
+    ["fleet", "export"],
+    ["fleet", "migrate"],
+    ["operations", "pg_dump"],
+  ],
+  "selftest.test.js runs it": [["selftest", "--backend"]],
+  "viewer.test.js embeds the viewer": [["viewer", "<iframe"]],
+  "audit.test.js sends traces to its own collector": [["operations", "OTEL"]],
+  "the tests of the SDKs above install them, without a registry": [["sdks", "pip install"]],
+  "it needs a finding": [["development", "findings"]],
+};
+
+describe("the rest", () => {
+  for (const [skip, examples] of Object.entries(ELSEWHERE)) {
+    for (const [page, words] of examples) manual.example(page, words);
+    test(examples.map(([page, words]) => `${page}.md's "${words}"`).join(", "), { skip });
+  }
+
+  test("no example is forgotten", () => assert.deepEqual(manual.unclaimed(), []));
+});
