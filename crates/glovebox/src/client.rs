@@ -12,6 +12,7 @@ use ureq::http::{Method, Request, Response};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 use ureq::{Agent, AsSendBody, Body};
+use url::{Host, Url};
 
 use crate::config::Config;
 use crate::data_dir::{self, DataDir};
@@ -137,6 +138,25 @@ impl Client {
 
 /// The environment's proxy is never used for a server on this machine.
 pub fn agent_for(url: &str, settings: ConfigBuilder<AgentScope>) -> Agent {
-    let is_loopback = ["//127.", "//localhost", "//[::1]"].iter().any(|host| url.contains(host));
-    if is_loopback { settings.proxy(None) } else { settings }.build().into()
+    if is_loopback(url) { settings.proxy(None) } else { settings }.build().into()
+}
+
+fn is_loopback(url: &str) -> bool {
+    match Url::parse(url).as_ref().ok().and_then(Url::host) {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_that_only_begins_like_loopback_is_not() {
+        let own = ["http://127.0.0.1:7878", "http://localhost", "https://[::1]:1"];
+        assert!(own.into_iter().all(super::is_loopback));
+        let others = ["http://localhost.example", "http://127.example"];
+        assert!(!others.into_iter().any(super::is_loopback));
+    }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{Mode, umask};
-use nix::unistd::{self, Gid, Uid, User};
+use nix::unistd::{self, User};
 
 /// An id that no account has, just below those of the sandboxes.
 const OWN_ID: u32 = 0x7000_0000;
@@ -32,10 +32,7 @@ pub fn drop_root(user: Option<&str>, state: &Path) -> anyhow::Result<()> {
         };
         hand_over(state, uid, gid).with_context(|| state.display().to_string())?;
         make_reachable(&state.canonicalize()?, uid).context("reaching the data folder")?;
-        let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
-        unistd::setgroups(&[])?;
-        unistd::setresgid(gid, gid, gid)?;
-        unistd::setresuid(uid, uid, uid)?;
+        glovebox_sys::confine::become_user(uid, gid)?;
     }
     umask(Mode::from_bits_truncate(0o077));
     glovebox_sys::confine::drop_held_capabilities()?;

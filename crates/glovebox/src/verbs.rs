@@ -203,17 +203,18 @@ impl Session {
         let id = match target.session {
             Some(id) => id,
             None => {
-                let running =
-                    client.call(Method::GET, "/v1/sessions?state=running&limit=1000", None)?;
-                let own = running["items"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .find(|it| it["metadata"] == metadata);
+                let own_among = |state: &str| {
+                    let route = format!("/v1/sessions?state={state}&limit=1000");
+                    let listed = client.call(Method::GET, &route, None)?;
+                    let mut all = listed["items"].as_array().into_iter().flatten();
+                    anyhow::Ok(all.find(|it| it["metadata"] == metadata).cloned())
+                };
+                let own =
+                    own_among("running").transpose().or_else(|| own_among("paused").transpose());
                 let create = || {
                     client.call(Method::POST, "/v1/sessions", Some(&json!({"metadata": metadata})))
                 };
-                let session = own.cloned().map(Ok).or_else(|| or_create.then(create));
+                let session = own.or_else(|| or_create.then(create));
                 let session = session.context("no session is open; run `glovebox open URL`")??;
                 session["id"].as_str().unwrap_or_default().into()
             }
