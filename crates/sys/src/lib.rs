@@ -8,6 +8,7 @@ mod channel;
 pub mod confine;
 pub mod folder;
 pub mod h264;
+pub mod heap;
 pub mod machine;
 pub mod mount;
 pub mod net;

@@ -97,6 +97,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
             nix::sys::signal::kill(nix::unistd::getpid(), nix::sys::signal::SIGINT)
         });
     }
+    glovebox_sys::heap::return_large_blocks();
     let runtime = tokio::runtime::Runtime::new()?;
     let served = runtime.block_on(async {
         let (backend, why) = host.choose().await?;
