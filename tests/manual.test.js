@@ -234,7 +234,8 @@ describe("files", () => {
   test("secrets in a policy are read", async () => {
     write("github.txt", "a token for the tests");
     write("policy.toml", example("secrets", "vault"));
-    assert.match(await sh("glovebox policy check policy.toml"), /policy\.toml/);
+    const vault = { GLOVEBOX_VAULT_URL: site.url(""), VAULT_TOKEN: "a-token" };
+    assert.match(await sh("glovebox policy check policy.toml", vault), /policy\.toml/);
   });
 
   test("Prometheus takes its settings, and the alerts pass their tests", async () => {

@@ -34,13 +34,12 @@ describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
     assert.deepEqual(soak.unexplained.splice(0), []);
   };
   const assertAsBefore = async (t) => {
-    let now;
-    const hasLeaked = () =>
-      ["cgroups", "files", "descriptors"].some((of) => now[of] > baseline[of]);
-    await eventually(async () => (now = await soak.atRest()) && !hasLeaked()).catch(() => {});
-    t.diagnostic(`at rest: ${JSON.stringify(now)}`);
-    assert.ok(!hasLeaked(), `before: ${JSON.stringify(baseline)}`);
-    return now;
+    const most = { ...baseline, mib: baseline.mib + MAX_GROWTH_MIB };
+    const excess = (held) => Object.keys(most).filter((what) => held[what] > most[what]);
+    let held;
+    await eventually(async () => excess((held = await soak.atRest())).length === 0).catch(() => {});
+    t.diagnostic(`at rest: ${JSON.stringify(held)}`);
+    assert.deepEqual(excess(held), []);
   };
 
   test("while the server is killed too, every failure has its reason", async (t) => {
@@ -63,7 +62,7 @@ describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
     );
     assertExplained(t);
     assert.ok(soak.sessions >= SESSIONS, `there was time for only ${soak.sessions} sessions`);
-    assert.ok((await assertAsBefore(t)).mib - baseline.mib < MAX_GROWTH_MIB);
+    await assertAsBefore(t);
   });
 
   test(`it holds ${HELD} sessions, refuses more, and recovers`, async (t) => {

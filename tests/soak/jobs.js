@@ -47,11 +47,16 @@ async function playwright(job) {
   const [{ session }, title, name] = [await startAgent(job), job.dice.word(), job.dice.word()];
   const browser = await chromium.connectOverCDP(session.cdp_url);
   job.after(() => browser.close());
-  const page = await browser.newPage();
-  await page.goto(job.site.page(form(title)));
-  await page.getByLabel("Name").fill(name);
-  await page.getByRole("button").click();
-  assert.deepEqual(await page.locator("h1, p").allTextContents(), [title, `Hello ${name}`]);
+  const filling = (async () => {
+    const page = await browser.newPage();
+    await page.goto(job.site.page(form(title)));
+    await page.getByLabel("Name").fill(name);
+    await page.getByRole("button").click();
+    assert.deepEqual(await page.locator("h1, p").allTextContents(), [title, `Hello ${name}`]);
+  })();
+  // Playwright can wait for ever if the browser goes while the page is being set up.
+  const gone = new Promise((resolve) => browser.once("disconnected", resolve));
+  await Promise.race([filling, gone.then(() => assert.fail("it was disconnected"))]);
 }
 
 async function agent(job) {

@@ -122,7 +122,7 @@ export class Soak {
         assert.equal(server.log.match(/^.*(panicked|"level":"ERROR").*$/gm), null);
         return Server.start({ ...this.options, dataDir: server.dataDir });
       })();
-      await this.server;
+      this.server = await this.server;
       return count(this.tally.faults, kind);
     }
     const guests = server.sandboxes();
