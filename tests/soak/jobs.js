@@ -70,12 +70,12 @@ async function viewer(job) {
   const agent = await startAgent(job, { record: job.dice.below(2) === 0 });
   const colour = [0, 1, 2].map(() => 30 + job.dice.below(190));
   await agent.show(`<body style="background: rgb(${colour})">`);
+  // A viewer outlives its session, and would go on waiting for the colour.
+  const cdp = await Cdp.connect(agent.session.cdp_url);
   const watching = (async () => {
     const person = await Person.watch(job, job.person, agent.session.viewer_url);
     await person.seesColour(colour);
   })();
-  // A viewer outlives its session, and would go on waiting for the colour.
-  const cdp = await Cdp.connect(agent.session.cdp_url);
   await Promise.race([watching, cdp.closed.then(({ reason }) => assert.fail(reason))]);
 }
 
