@@ -42,6 +42,8 @@ async function cargoInstall() {
   const clone = join(target, name);
   rmSync(clone, { recursive: true, force: true });
   await run("git", ["clone", "--bare", checkout, clone]);
+  // Cargo takes a Git source for unchanged, and would install the checkout's last release build.
+  await cargo("clean", "--release", "--workspace");
   try {
     const url = pathToFileURL(clone).href;
     await cargo("install", "--locked", "--git", url, "--root", root, "glovebox");
