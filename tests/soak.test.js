@@ -31,7 +31,8 @@ describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
   };
   const assertExplained = (t) => {
     t.diagnostic(JSON.stringify(soak.tally));
-    assert.deepEqual(soak.unexplained.splice(0), []);
+    const unexplained = soak.unexplained.splice(0);
+    assert.equal(unexplained.length, 0, unexplained.join("\n\n"));
   };
   const assertAsBefore = async (t) => {
     const most = { ...baseline, mib: baseline.mib + MAX_GROWTH_MIB };

@@ -91,7 +91,9 @@ async function killedClient(job) {
   const client = spawn(process.execPath, words, { stdio: ["ignore", "pipe", "ignore"] });
   job.after(() => client.kill("SIGKILL"));
   const lines = createInterface(client.stdout)[Symbol.asyncIterator]();
-  job.id = (await lines.next()).value;
+  const { value: id } = await lines.next();
+  assert.match(id, /^ses_/);
+  job.id = id;
   assert.equal((await lines.next()).value, "read");
   await sleep(job.dice.below(100));
   assert.equal(client.exitCode, null, "the client failed before it was killed");

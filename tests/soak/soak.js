@@ -22,7 +22,7 @@ const REACH_MS = 2000;
 /** What a session or a request may say after each kind of fault. */
 const REASONS = {
   browser: ["browser_crashed", "start_failed"],
-  guest: ["sandbox_failed", "start_failed", "run_killed"],
+  guest: ["sandbox_failed", "start_failed", "not_copied", "run_killed"],
 };
 
 export class Soak {
@@ -34,6 +34,7 @@ export class Soak {
   sessions = 0;
   /** Faults that have not been blamed for anything yet. Each may be once. */
   #faults = [];
+  #lastStrike = Date.now();
 
   static async start(seed, sessions) {
     const [site, person] = [await Site.start(), await personsBrowser()];
@@ -96,6 +97,8 @@ export class Soak {
 
   /** What the server holds once it has nothing to do. */
   async atRest() {
+    // A sandbox that has just been killed still counts as warm for a moment.
+    await sleep(Math.max(0, this.#lastStrike + REACH_MS - Date.now()));
     const server = await this.server;
     await eventually(async () => (await server.get("/v1/status")).sessions_running === 0);
     await server.warm(POOL);
@@ -137,7 +140,8 @@ export class Soak {
       throw error;
     }
     count(this.tally.faults, kind);
-    this.#faults.push({ kind, time: Date.now() });
+    this.#lastStrike = Date.now();
+    this.#faults.push({ kind, time: this.#lastStrike });
   }
 
   /** The reason that the server gives for a failure, if a fault bears it out. */
@@ -155,8 +159,10 @@ export class Soak {
 
 async function reasonGiven({ server, id, run }, failure) {
   if (id) return (await server.ended({ id })).end_reason;
-  if (run) return !run.success && /sandbox/.test(run.detail) && "run_killed";
-  return /start_failed|response: 503/.test(failure.message) && "start_failed";
+  if (run) return !run.success && /sandbox|init died of SIGKILL/.test(run.detail) && "run_killed";
+  // A WebSocket's client sees only the status.
+  const text = failure.message.replace("response: 503", "start_failed");
+  return text.match(/start_failed|not_copied/)?.[0];
 }
 
 function count(counts, name) {
