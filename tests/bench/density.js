@@ -55,14 +55,14 @@ export async function density() {
   return [...rows, { measure: "the same", ours: rows[1].ours, unit: "MB", under: 350 }];
 }
 
-/** The resident memory of the server and its launcher. The pages that they share count twice. */
+/** The server's resident memory, and its launcher's apart from the executable that they share. */
 export async function footprint() {
   const server = await serve(2);
   const resident = async () => {
     await server.warm(2);
     await quiet();
-    const kib = [server.process, server.launcher].map(({ pid }) => parseInt(status(pid).VmRSS));
-    return ((kib[0] + kib[1]) / 1024) * MB_IN_MIB;
+    const kib = [status(server.process.pid).VmRSS, status(server.launcher.pid).RssAnon];
+    return ((parseInt(kib[0]) + parseInt(kib[1])) / 1024) * MB_IN_MIB;
   };
   const [idle, browsers] = [await resident(), []];
   for (let i = 0; i < CROWD; i++)

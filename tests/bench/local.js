@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, readlinkSync } from "node:fs";
+import { chmodSync, mkdtempSync, readlinkSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 
 import { chromium } from "playwright-core";
@@ -42,8 +42,14 @@ export class LocalBrowser {
     const child = spawn(program, args, { env, stdio: "ignore" });
     const address = await eventually(() => read(join(env.HOME, "DevToolsActivePort")));
     const cdp = await Cdp.connect(`ws://127.0.0.1:${address.replace("\n", "")}`);
-    const stop = () => Promise.all([once(child, "exit"), child.kill()]);
-    return { cdp, stop, downloads: env.HOME };
+    // In memory, as a sandbox's folders are.
+    const downloads = mkdtempSync("/dev/shm/glovebox-test-");
+    chmodSync(downloads, 0o777);
+    const stop = async () => {
+      await Promise.all([once(child, "exit"), child.kill()]);
+      rmSync(downloads, { recursive: true });
+    };
+    return { cdp, stop, downloads };
   }
 
   /** The milliseconds from starting it to its first answer. */
