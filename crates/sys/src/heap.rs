@@ -1,13 +1,30 @@
-//! Tunes the C library's allocator.
+//! Keeps the C library's allocator from hoarding. Only glibc's does.
 
-/// Has large blocks go back to the kernel when they are freed. glibc otherwise raises its thresholds
-/// to the largest block so far, and each of its arenas then keeps up to 64 MiB that is not in use.
-pub fn return_large_blocks() {
+/// Bounds the free memory at the ends of its arenas, which [`trim`] cannot reach. glibc otherwise makes
+/// eight arenas for each processor, and lets each keep twice the largest block so far, up to 64 MiB.
+pub fn bound_arenas() {
     #[cfg(target_env = "gnu")]
-    for threshold in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+    {
         // Above a frame of video, so that one is not mapped afresh for each.
         const LARGE: libc::c_int = 4 << 20;
-        // SAFETY: it only sets a number, under the allocator's own lock.
-        unsafe { libc::mallopt(threshold, LARGE) };
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        for (setting, value) in [
+            (libc::M_MMAP_THRESHOLD, LARGE),
+            (libc::M_TRIM_THRESHOLD, LARGE),
+            // The first is the main thread's, which does little.
+            (libc::M_ARENA_MAX, processors as libc::c_int + 1),
+        ] {
+            // SAFETY: it only sets a number, under the allocator's own lock.
+            unsafe { libc::mallopt(setting, value) };
+        }
+    }
+}
+
+/// Gives the kernel the free pages that lie between blocks in use, which `free` never does.
+pub fn trim() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only free blocks, under the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

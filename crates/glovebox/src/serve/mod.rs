@@ -14,6 +14,7 @@ use glovebox_gateway::Origin;
 use glovebox_policy::Isolation;
 use glovebox_sandbox::Description;
 use glovebox_service::Service;
+use glovebox_sys::heap;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -29,6 +30,8 @@ use crate::{logging, privileges, storage, text, tls, traces};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
 const EXIT_PATIENCE: Duration = Duration::from_millis(100);
+
+const TRIM_EVERY: Duration = Duration::from_secs(5);
 
 pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     let early_log = logging::start_early(&config.log);
@@ -92,27 +95,16 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     let _traces = logging::start(&config.log)?;
 
     if until_stdin_ends {
-        std::thread::spawn(|| {
-            let _ = io::copy(&mut io::stdin(), &mut io::sink());
-            nix::sys::signal::kill(nix::unistd::getpid(), nix::sys::signal::SIGINT)
-        });
+        std::thread::spawn(stop_when_stdin_ends);
     }
-    glovebox_sys::heap::return_large_blocks();
+    heap::bound_arenas();
     let runtime = tokio::runtime::Runtime::new()?;
+    runtime.spawn(keep_trimming());
     let served = runtime.block_on(async {
         let (backend, why) = host.choose().await?;
-        let Description { name, isolation, emulated, .. } = *backend.describe();
-        tracing::info!(backend = name, %isolation, emulated, why, "chose a backend");
-        let caveat = if emulated { ", emulated, which is for testing only" } else { "" };
-        let choice = match isolation {
-            Isolation::Process => format!("Sessions are refused, and only code runs: {why}."),
-            _ => format!("Sessions run on the {name} backend{caveat}: {why}."),
-        };
+        let choice = explain_choice(backend.describe(), &why);
         let service =
             start_service(config, &host, backend, &state, udp, provisions).await?;
-        let adopt = |listener: TcpListener| {
-            listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener))
-        };
         let (listeners, stop) = ((adopt(listener)?, link.map(adopt).transpose()?), CancellationToken::new());
         let serving = tokio::spawn(glovebox_gateway::serve(listeners, service.clone(), gateway, stop.clone()));
         let outcome = async {
@@ -135,6 +127,35 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     });
     runtime.shutdown_timeout(EXIT_PATIENCE);
     served
+}
+
+fn stop_when_stdin_ends() -> nix::Result<()> {
+    let _ = io::copy(&mut io::stdin(), &mut io::sink());
+    nix::sys::signal::kill(nix::unistd::getpid(), nix::sys::signal::SIGINT)
+}
+
+/// One small block that outlives a video encoder would otherwise pin the 30 MiB around it.
+async fn keep_trimming() {
+    loop {
+        tokio::time::sleep(TRIM_EVERY).await;
+        let _ = tokio::task::spawn_blocking(heap::trim).await;
+    }
+}
+
+/// Logs which backend was chosen, and returns the same as a sentence.
+fn explain_choice(backend: &Description, why: &str) -> String {
+    let Description { name, isolation, emulated, .. } = *backend;
+    tracing::info!(backend = name, %isolation, emulated, why, "chose a backend");
+    let caveat = if emulated { ", emulated, which is for testing only" } else { "" };
+    match isolation {
+        Isolation::Process => format!("Sessions are refused, and only code runs: {why}."),
+        _ => format!("Sessions run on the {name} backend{caveat}: {why}."),
+    }
+}
+
+fn adopt(listener: TcpListener) -> io::Result<tokio::net::TcpListener> {
+    listener.set_nonblocking(true)?;
+    tokio::net::TcpListener::from_std(listener)
 }
 
 /// Calls `announce` once signals are caught. SIGTERM then drains; SIGINT, or a second one, does not.
