@@ -1,7 +1,11 @@
-//! Splits what comes up the pipe into messages, in bounded memory.
+//! The two directions of the pipe. What comes up is split into messages, in bounded memory.
+
+use std::io::{self, Write};
 
 use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe::{Receiver, Sender};
 
 use super::Ending;
 
@@ -21,6 +25,30 @@ pub enum Incoming {
     Whole(BytesMut),
     /// Only its beginning and its end, joined.
     Oversized(BytesMut),
+}
+
+/// Splits `pipe` so that the runtime waits on it only for input. A `UnixStream` also waits for room,
+/// which wakes a thread each time that the browser reads a command.
+pub fn split(pipe: UnixStream) -> io::Result<(Receiver, Writer)> {
+    let pipe = pipe.into_std()?;
+    Ok((Receiver::from_owned_fd_unchecked(pipe.try_clone()?.into())?, Writer(pipe)))
+}
+
+/// Waits for room only while the pipe is full.
+pub struct Writer(std::os::unix::net::UnixStream);
+
+impl Writer {
+    pub async fn write_all(mut self, bytes: &[u8]) -> io::Result<Self> {
+        let rest = match self.0.write(bytes) {
+            Ok(written) if written == bytes.len() => return Ok(self),
+            Ok(written) => &bytes[written..],
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => bytes,
+            Err(error) => return Err(error),
+        };
+        let mut waiting = Sender::from_owned_fd_unchecked(self.0.into())?;
+        waiting.write_all(rest).await?;
+        Ok(Self(waiting.into_nonblocking_fd()?.into()))
+    }
 }
 
 pub struct Reader<R> {
@@ -98,6 +126,28 @@ mod tests {
         assert!(matches!(reader.next().await, Ok(Incoming::Whole(all)) if all.len() == limit));
         assert_eq!(reader.next().await, Ok(Incoming::Whole("b".into())));
         assert_eq!(reader.next().await, Err(Ending::PipeClosed));
+    }
+
+    #[tokio::test]
+    async fn writes_that_overfill_the_pipe_arrive_in_order_until_it_closes() {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let (from_browser, mut writer) = split(ours).unwrap();
+        let messages = [1, 4 << 20, 2, 1 << 20].map(|length| vec![b'x'; length]);
+        let write = async {
+            for message in &messages {
+                writer = writer.write_all(&[message, &[0][..]].concat()).await.unwrap();
+            }
+            writer
+        };
+        let read = async {
+            let mut browser = Reader::new(theirs, 8 << 20);
+            for message in &messages {
+                assert!(browser.next().await == Ok(Incoming::Whole(message[..].into())));
+            }
+        };
+        let (writer, ()) = tokio::join!(write, read);
+        assert_eq!(Reader::new(from_browser, CHUNK).next().await, Err(Ending::PipeClosed));
+        assert!(writer.write_all(b"late").await.is_err());
     }
 
     #[tokio::test]

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncRead;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, interval};
@@ -65,14 +65,16 @@ impl Shared {
         }
     }
 
-    async fn drive(self: Arc<Self>, mut pipe: UnixStream) {
-        let (from_browser, to_browser) = pipe.split();
-        let ending = tokio::select! {
-            biased;
-            ending = self.write(to_browser) => ending,
-            ending = self.read(from_browser) => ending,
-            ending = self.tick() => ending,
-            ending = self.ending.wait() => ending.clone(),
+    async fn drive(self: Arc<Self>, pipe: UnixStream) {
+        let ending = match pipe::split(pipe) {
+            Ok((from_browser, to_browser)) => tokio::select! {
+                biased;
+                ending = self.write(to_browser) => ending,
+                ending = self.read(from_browser) => ending,
+                ending = self.tick() => ending,
+                ending = self.ending.wait() => ending.clone(),
+            },
+            Err(_) => Ending::PipeClosed,
         };
         self.update(|router| router.end(ending));
         self.room.notify_waiters();
@@ -91,15 +93,16 @@ impl Shared {
         }
     }
 
-    async fn write(&self, mut pipe: impl AsyncWrite + Unpin) -> Ending {
+    async fn write(&self, mut pipe: pipe::Writer) -> Ending {
         loop {
             self.queued.notified().await;
             let output = self.lock().take_output();
             if output.len() >= router::MAX_OUTPUT {
                 self.room.notify_waiters();
             }
-            if pipe.write_all(&output).await.is_err() {
-                return Ending::PipeClosed;
+            match pipe.write_all(&output).await {
+                Ok(writer) => pipe = writer,
+                Err(_) => return Ending::PipeClosed,
             }
         }
     }
