@@ -11,6 +11,7 @@ use std::ptr;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sched::CloneFlags;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use crate::Channel;
@@ -79,14 +80,32 @@ fn keep_capabilities_across_exec() {
 /// Waits for any child to end; `None` if there is none. Unlike nix's `wait`, it also tells of a death
 /// by a real-time signal.
 pub fn reap() -> Option<(Pid, ExitStatus)> {
+    wait(0)
+}
+
+/// The same for a child that has ended already.
+pub fn reap_ended() -> Option<(Pid, ExitStatus)> {
+    wait(libc::WNOHANG)
+}
+
+fn wait(flags: libc::c_int) -> Option<(Pid, ExitStatus)> {
     loop {
         let mut status = 0;
         // SAFETY: `status` is a live local.
-        match Errno::result(unsafe { libc::wait(&mut status) }) {
-            Ok(pid) => return Some((Pid::from_raw(pid), ExitStatus::from_raw(status))),
+        match Errno::result(unsafe { libc::waitpid(-1, &mut status, flags) }) {
+            Ok(pid @ 1..) => return Some((Pid::from_raw(pid), ExitStatus::from_raw(status))),
             Err(Errno::EINTR) => {}
-            Err(_) => return None,
+            _ => return None,
         }
+    }
+}
+
+/// How a process has ended, as the rest of a sentence about it.
+pub fn fate(status: ExitStatus) -> String {
+    match status.signal().map(|number| Signal::try_from(number).map_err(|_| number)) {
+        Some(Ok(signal)) => format!("died of {signal}"),
+        Some(Err(number)) => format!("died of signal {number}"),
+        None => format!("exited with code {}", status.code().unwrap_or_default()),
     }
 }
 
@@ -117,4 +136,15 @@ pub fn pass_as_pipe(command: &mut Command, ends: [OwnedFd; 2]) -> io::Result<()>
     // SAFETY: the closure neither allocates nor takes a lock.
     unsafe { command.pre_exec(place) };
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fate_is_told_even_if_its_signal_has_no_name() {
+        let fates = [3 << 8, libc::SIGKILL, 40].map(|raw| fate(ExitStatus::from_raw(raw)));
+        assert_eq!(fates, ["exited with code 3", "died of SIGKILL", "died of signal 40"]);
+    }
 }

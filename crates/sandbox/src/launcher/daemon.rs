@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sched::CloneFlags;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::waitpid;
 
 use super::channel::{decode, send};
 use super::identity::Identities;
@@ -110,18 +110,11 @@ impl Daemon {
 
     fn reap(&mut self) {
         while let Ok(Some(_)) = self.children.read_signal() {}
-        loop {
-            let (pid, how) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(pid, code)) => (pid, format!("exited with code {code}")),
-                Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, format!("died of {signal}")),
-                // An orphan has died of a signal that has no name.
-                Err(Errno::EINVAL) => continue,
-                _ => return,
-            };
+        while let Some((pid, status)) = process::reap_ended() {
             if let Some(tenant) = self.tenants.iter_mut().find(|tenant| tenant.pid == Some(pid)) {
                 tenant.pid = None;
                 self.identities.free(pid);
-                let _ = send(&tenant.lease, &how, &[]);
+                let _ = send(&tenant.lease, &process::fate(status), &[]);
             }
         }
     }
@@ -208,7 +201,7 @@ impl Daemon {
             tenant.pid.inspect(|&pid| _ = waitpid(pid, None));
             tenant.holdings.kill_orphans();
         }
-        while waitpid(None, None) != Err(Errno::ECHILD) {}
+        while process::reap().is_some() {}
         self.remains.clear()
     }
 }

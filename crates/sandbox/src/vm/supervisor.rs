@@ -10,14 +10,13 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use glovebox_protocol::layout;
-use glovebox_sys::{Channel, Context, confine};
+use glovebox_sys::{Channel, Context, confine, process};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::mount::MsFlags;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, SFlag, mknod, umask};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
@@ -59,15 +58,8 @@ pub fn supervise() -> io::Result<()> {
         let _ = door.receive();
         std::process::exit(0);
     });
-    match waitpid(None, None)? {
-        WaitStatus::Signaled(_, signal, _) => {
-            writeln!(console_writer, "the monitor died of {signal}")
-        }
-        WaitStatus::Exited(_, code) => {
-            writeln!(console_writer, "the monitor exited with code {code}")
-        }
-        _ => Ok(()),
-    }
+    let (_, status) = process::reap().ok_or(io::ErrorKind::NotFound)?;
+    writeln!(console_writer, "the monitor {}", process::fate(status))
 }
 
 fn start(spec: &Spec, console: &PipeWriter) -> io::Result<File> {
@@ -200,7 +192,7 @@ fn give_up_privileges(uid: Option<u32>) -> io::Result<()> {
 /// The server's deadline bounds this.
 fn wait_for(socket: &Path) -> io::Result<()> {
     while !socket.exists() {
-        if waitpid(None, Some(WaitPidFlag::WNOHANG))? != WaitStatus::StillAlive {
+        if process::reap_ended().is_some() {
             return Err(io::Error::other("vhost-device-vsock did not start"));
         }
         std::thread::sleep(Duration::from_millis(1));
