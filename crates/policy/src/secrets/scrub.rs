@@ -47,14 +47,20 @@ impl Scrubber {
         };
         let open_from =
             |at: usize| (at.max(tail)..held.len()).find(may_go_on).unwrap_or(held.len());
-        let mut safe = open_from(0);
-        // One that is found in the open end may be only a piece of a longer one.
+        let (mut clean, mut copied, mut safe) = (Vec::with_capacity(held.len()), 0, open_from(0));
         for found in self.finder.find_iter(held.as_slice()) {
-            if found.start() < safe && safe < found.end() {
-                safe = open_from(found.end());
+            // One that is found in the open end may be only a piece of a longer one.
+            if found.start() >= safe {
+                break;
+            }
+            clean.extend(&held[copied..found.start()]);
+            clean.extend(self.spellings[found.pattern().as_usize()].1.as_bytes());
+            copied = found.end();
+            if copied > safe {
+                safe = open_from(copied);
             }
         }
-        let clean = self.rest(&held[..safe]);
+        clean.extend(&held[copied..safe]);
         held.drain(..safe);
         clean
     }
