@@ -42,8 +42,9 @@ impl Jar {
             }
             opened => opened,
         };
-        let mut visit = self.attach(&id?).await?;
-        visit.is_own = true;
+        // It is made first, so that the tab is closed even if attaching fails.
+        let mut visit = Visit { jar: self, target: id?, session: String::new(), is_own: true };
+        visit.session = self.link.attach(&visit.target).await?;
         Ok(visit)
     }
 
