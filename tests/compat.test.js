@@ -208,6 +208,15 @@ test("/content waits as it is told, and answers the page as it is then", async (
     await content({ waitForSelector: { selector: "b", timeout: 100 } }),
     /100 ms for waitForSelector/,
   );
+  for (const waitForSelector of [
+    { selector: "hr", visible: true },
+    { selector: "p:last-child", hidden: true },
+  ])
+    assert.match(await content({ waitForSelector }), /<hr>/);
+  assert.match(
+    await content({ addStyleTag: [{ url: site.url("/missing") }] }),
+    /addStyleTag did not load/,
+  );
   assert.match(await content({ url: "https://denied.test/" }), /network_denied/);
 
   const { headers } = (await render("/chromium/content", { url: site.url("/missing") })).response;

@@ -1,6 +1,7 @@
 //! Loads one page in a browser that nobody has used, and makes a picture, a PDF or HTML of it.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -11,15 +12,14 @@ use crate::bounded::{shorten, text};
 use crate::link::{Event, Link};
 use crate::page::{Error, decode};
 use crate::relay::Role;
-use crate::{CallError, Deed, Relay, tabs};
+use crate::{CallError, Deed, Relay, scripts, tabs};
 
 const POLL: Duration = Duration::from_millis(50);
 
 /// How many of the latest stages of loading are remembered. A document has about ten.
 const MAX_STAGES: usize = 256;
 
-const HTML: &str = "[...document.childNodes].map((node) => \
-    node.outerHTML ?? new XMLSerializer().serializeToString(node)).join('')";
+const SCRIPT: &str = include_str!("../scripts/rendering.js");
 
 /// What to load, and what to make of it.
 pub struct Job {
@@ -48,9 +48,23 @@ pub enum Source {
 pub enum Step {
     /// Lets time pass.
     Pause(Duration),
-    /// Waits until an expression is true. An error calls it `name`.
+    /// Waits until a condition holds. An error calls it `name`.
     #[expect(missing_docs, reason = "the variant's comment covers them")]
-    Until { name: &'static str, expression: String, timeout: Duration },
+    Until { name: &'static str, condition: Condition, timeout: Duration },
+}
+
+/// What a step waits for.
+pub enum Condition {
+    /// An element of this kind, with these properties, has been added to the head and has loaded.
+    Added(&'static str, Value),
+    /// This expression is true, or is a function that answers true.
+    Holds(String),
+    /// This selector matches an element.
+    Present(String),
+    /// Its first match shows.
+    Visible(String),
+    /// It has no match, or the first does not show.
+    Hidden(String),
 }
 
 /// What to make of a page.
@@ -99,8 +113,8 @@ pub async fn render(relay: &Relay, job: Job) -> Result<Rendered, Error> {
     for step in job.steps {
         match step {
             Step::Pause(time) => sleep(time).await,
-            Step::Until { name, expression, timeout } => {
-                within(name, timeout, tab.until(&expression)).await?
+            Step::Until { name, condition, timeout } => {
+                within(name, timeout, tab.until(&condition.expression(name))).await?
             }
         }
     }
@@ -108,8 +122,7 @@ pub async fn render(relay: &Relay, job: Job) -> Result<Rendered, Error> {
         let clear = json!({"color": {"r": 0, "g": 0, "b": 0, "a": 0}});
         tab.call("Emulation.setDefaultBackgroundColorOverride", clear).await?;
     }
-    let status =
-        tab.evaluate("performance.getEntriesByType('navigation')[0]?.responseStatus").await?;
+    let status = tab.evaluate(&calling("httpStatus", "")).await?;
     Ok(Rendered {
         bytes: tab.make(job.product).await?,
         status: status.as_u64().filter(|code| *code > 0),
@@ -123,6 +136,25 @@ async fn within(
 ) -> Result<(), Error> {
     let late = |_| Error::Timeout(format!("waited {} ms for {what}", limit.as_millis()));
     timeout(limit, work).await.map_err(late)?
+}
+
+/// An expression that calls a function of the script. Its `arguments` see only the page's names.
+fn calling(function: &str, arguments: impl Display) -> String {
+    format!("(() => {{\n{}\nreturn {function} }})()({arguments}\n)", scripts::join(&[SCRIPT]))
+}
+
+impl Condition {
+    fn expression(self, name: &str) -> String {
+        match self {
+            Self::Added(kind, properties) => {
+                calling("addTag", format!("...{}", json!([name, kind, properties])))
+            }
+            Self::Holds(expression) => calling("holds", expression),
+            Self::Present(selector) => calling("isPresent", json!(selector)),
+            Self::Visible(selector) => calling("isVisible", json!(selector)),
+            Self::Hidden(selector) => calling("isHidden", json!(selector)),
+        }
+    }
 }
 
 impl Tab {
@@ -191,7 +223,7 @@ impl Tab {
 
     async fn until(&self, expression: &str) -> Result<(), Error> {
         loop {
-            match self.evaluate(&format!("(async () => Boolean(await ({expression}\n)))()")).await {
+            match self.evaluate(expression).await {
                 Ok(Value::Bool(true)) => return Ok(()),
                 // A refusal means that the page is between two documents.
                 Ok(_) | Err(Error::Browser(CallError::Refused(_))) => sleep(POLL).await,
@@ -202,9 +234,11 @@ impl Tab {
 
     async fn make(&self, product: Product) -> Result<Vec<u8>, Error> {
         match product {
-            Product::Html => Ok(self.evaluate(HTML).await?.as_str().unwrap_or_default().into()),
+            Product::Html => {
+                Ok(self.evaluate(&calling("markup", "")).await?.as_str().unwrap_or_default().into())
+            }
             Product::Pdf(params) => {
-                self.evaluate("document.fonts.ready.then(() => {})").await?;
+                self.evaluate(&calling("fontsLoaded", "")).await?;
                 decode(self.call("Page.printToPDF", params).await?).await
             }
             Product::Picture(area, mut params) => {
@@ -232,11 +266,8 @@ impl Tab {
             }
             Area::Element(selector) => json!(selector),
         };
-        let find = format!(
-            "((box) => box?.width && box.height && {{x: box.x + scrollX, y: box.y + scrollY, \
-             width: box.width, height: box.height}})(document.querySelector({selector})?.getBoundingClientRect())"
-        );
-        let found = Some(self.evaluate(&find).await?).filter(Value::is_object);
+        let found =
+            Some(self.evaluate(&calling("boxOf", &selector)).await?).filter(Value::is_object);
         found
             .map(Some)
             .ok_or_else(|| Error::NotActionable(format!("{selector} matches nothing that shows")))

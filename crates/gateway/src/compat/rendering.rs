@@ -8,7 +8,7 @@ use axum::http::{HeaderName, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use glovebox_browser::page::model::{Bounds, ImageFormat};
-use glovebox_browser::render::{Area, Job, Product, Source, Step};
+use glovebox_browser::render::{Area, Condition, Job, Product, Source, Step};
 use glovebox_browser::settings::PageSettings;
 use glovebox_service::model::{NewSession, Viewport};
 use glovebox_service::{KeyHolder, RequestId};
@@ -254,14 +254,9 @@ fn steps(options: &mut Options) -> Result<Vec<Step>, Problem> {
                     }
                 };
             tag.finish()?;
-            let expression = format!(
-                "new Promise((onload, fail) => {{ const tag = Object.assign(document.createElement('{element}'), \
-                 {properties}, {{onload, onerror: () => fail(new Error('{name} did not load'))}}); \
-                 document.head.append(tag); if (!tag.{address}) onload(true); }})"
-            );
             steps.push(Step::Until {
                 name,
-                expression,
+                condition: Condition::Added(element, properties),
                 timeout: Duration::from_millis(USUAL_WAIT_MS.into()),
             });
         }
@@ -272,28 +267,24 @@ fn steps(options: &mut Options) -> Result<Vec<Step>, Problem> {
             .map(|ms| Step::Pause(Duration::from_millis(ms.into()))),
     );
     if let Some(function) = options.take::<String>("waitForFunction.fn")? {
-        let expression =
-            format!("((given) => typeof given === 'function' ? given() : given)({function}\n)");
         steps.push(Step::Until {
             name: "waitForFunction",
-            expression,
+            condition: Condition::Holds(function),
             timeout: patience(options, "waitForFunction")?,
         });
     }
     if let Some(selector) = options.take::<String>("waitForSelector.selector")? {
-        let found = format!("document.querySelector({})", json!(selector));
-        let shows = format!("{found}?.checkVisibility({{visibilityProperty: true}})");
-        let expression = match (
+        let condition = match (
             options.is_on("waitForSelector.hidden")?,
             options.is_on("waitForSelector.visible")?,
         ) {
-            (true, _) => format!("!{shows}"),
-            (_, true) => shows,
-            _ => found,
+            (true, _) => Condition::Hidden(selector),
+            (_, true) => Condition::Visible(selector),
+            _ => Condition::Present(selector),
         };
         steps.push(Step::Until {
             name: "waitForSelector",
-            expression,
+            condition,
             timeout: patience(options, "waitForSelector")?,
         });
     }
