@@ -56,6 +56,25 @@ test("roles, names, values and states are lines, and wrappers are not", async (t
   ]);
 });
 
+test("a bar of the page's own does not end a cell or an option", async (t) => {
+  const agent = await start(t);
+  const text = await agent.show(`<table><tr><th>Sign<th>Use<tr><td>|<td>a | b, or a|b</table>
+    <select aria-label="Right"><option>user | add<option>user | view</select>
+    <select aria-label="None"></select>`);
+  assert.deepEqual(lines(text).slice(2), [
+    '  - row "¦ | a ¦ b, or a|b"',
+    '- combobox "Right" [value="user | add"] *',
+    '  - options "user ¦ add | user ¦ view"',
+    '- combobox "None" *',
+  ]);
+  assert.ok((await agent.text({ format: "markdown" })).includes("| ¦ | a ¦ b, or a\\|b |"));
+  const ref = await agent.ref("Right");
+  const choose = async (label) =>
+    (await agent.act({ type: "select", ref, values: [label] })).changes;
+  assert.match(await choose("user ¦ view"), /value="user \| view"/);
+  assert.match(await choose("user | add"), /value="user \| add"/);
+});
+
 test("nested cross-site frames and closed shadow roots are read and operated", async (t) => {
   const agent = await start(t);
   const button = (name) => `<button onclick="this.textContent += '!'">${name}</button>`;

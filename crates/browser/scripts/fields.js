@@ -2,6 +2,7 @@
 
 import { nextFrame } from "./aim.js";
 import { focusedElement, is, isShown, lineage, tidy } from "./dom.js";
+import { withoutBars } from "./flat.js";
 import { isDisabled, labelledControl, markSecret } from "./roles.js";
 
 /** @import { Problem } from "./aim.js" */
@@ -103,7 +104,9 @@ export function selectOptions(field, wanted) {
   if (wanted.length !== 1 && !field.multiple) return { invalid: "takes exactly one value" };
   const all = [...field.options];
   const chosen = wanted.map(
-    (text) => all.find((o) => tidy(o.label) === tidy(text)) ?? all.find((o) => o.value === text),
+    (text) =>
+      all.find((o) => [tidy(o.label), withoutBars(tidy(o.label))].includes(tidy(text))) ??
+      all.find((o) => o.value === text),
   );
   if (chosen.includes(undefined)) return { invalid: "has no such option; its snapshot lists them" };
   if (chosen.some((option) => option && isDisabled(option)))

@@ -105,8 +105,9 @@ function pieces(text) {
     let end = start + MAX_TEXT;
     if (end < text.length) {
       const tail = text.slice(end - 200, end);
-      const gap = tail.includes("\n") ? tail.lastIndexOf("\n") : tail.lastIndexOf(" ");
-      end += gap >= 0 ? gap - 199 : /[\ud800-\udbff]$/.test(tail) ? 1 : 0;
+      const gap = ["\n", " | ", " "].find((one) => tail.includes(one));
+      if (gap) end += tail.lastIndexOf(gap) + gap.length - tail.length;
+      else if (/[\ud800-\udbff]$/.test(tail)) end += 1;
     }
     found.push(text.slice(start, end));
     start = end;

@@ -11,6 +11,7 @@ import {
   tagOf,
   tidy,
 } from "./dom.js";
+import { optionsOf, plainText, row, rowText } from "./flat.js";
 import { fallbackName, hintFor, pictureIn, statedName } from "./names.js";
 import { Refs } from "./refs.js";
 import { CONTROLS, FIELDS, NAMED_GROUPS, REGIONS, roleOf, statesOf, valueOf } from "./roles.js";
@@ -72,7 +73,6 @@ const LEAVES = new Set([
   "video",
 ]);
 const DRAG_CURSOR = /^(grab|grabbing|move|all-scroll|.*-resize)$/;
-const MAX_OPTIONS = 500;
 const MAX_DEPTH = 600;
 
 /** Collects items, and joins the text of neighbouring inline elements. */
@@ -344,7 +344,7 @@ function control(item, operated) {
   if (stated && text && !stated.toLowerCase().includes(text.toLowerCase())) item.value ||= text;
   item.states = statesOf(source, role);
   item.operable = true;
-  if (source instanceof HTMLSelectElement) item.children = [options(source)];
+  if (source instanceof HTMLSelectElement) item.children = optionsOf(source);
   if (
     !/[\p{L}\p{N}]/u.test(item.name) &&
     item.name !== "¶" &&
@@ -357,40 +357,6 @@ function control(item, operated) {
     item.hint = pictureIn(source);
   }
   return item;
-}
-
-/** @type {(select: HTMLSelectElement) => Item} */
-function options(select) {
-  const labels = [...select.options]
-    .filter((option) => !option.hidden)
-    .map((option) => tidy(option.label));
-  const rest = labels.length > MAX_OPTIONS ? [`and ${labels.length - MAX_OPTIONS} more`] : [];
-  return {
-    role: "options",
-    name: [...labels.slice(0, MAX_OPTIONS), ...rest].join(" | "),
-    element: select,
-    children: [],
-  };
-}
-
-/**
- * @param {Item[]} items
- * @returns {string | undefined} Their text on one line, if none of them needs a line of its own.
- */
-function plainText(items) {
-  let text = "";
-  for (const item of items) {
-    const inner = item.operable || REGIONS.has(item.role) ? undefined : plainText(item.children);
-    if (inner === undefined) return undefined;
-    const part = `${item.name} ${inner}`.trim();
-    if (
-      item.role === "img" &&
-      items.some((other) => other.role !== "img" && other.name.includes(part))
-    )
-      continue;
-    text += text && (item.spaced || !item.joins || item.role === "img") ? ` ${part}` : part;
-  }
-  return text;
 }
 
 /**
@@ -429,38 +395,5 @@ function content(item, tag) {
   if (role === "heading" && first.role === "text") item.name = children.shift()?.name ?? "";
   else if (children.length === 1 && first.role === "text")
     [item.name, item.children] = [first.name, []];
-  return [item];
-}
-
-/** @type {(item: Item) => string | undefined} */
-function rowText({ children }) {
-  const texts = children.map((cell) => plainText([cell]));
-  return texts.includes(undefined) ? undefined : texts.join(" | ");
-}
-
-/**
- * A row's cells are joined with bars, on one line where they hold only text.
- * @type {(item: Item) => Item[]}
- */
-function row(item) {
-  const cells = item.children.map((cell) =>
-    cell.role === "cell" && !cell.operable ? cell.children : [cell],
-  );
-  const texts = cells.map(plainText);
-  if (texts.every((text) => text !== undefined)) {
-    return texts.some(Boolean)
-      ? [Object.assign(item, { name: texts.join(" | "), children: [] })]
-      : [];
-  }
-  item.children = [];
-  cells.forEach((cell, index) => {
-    const [text, last] = [texts[index], item.children.at(-1)];
-    if (text === undefined) item.children.push(...cell);
-    else if (last?.role === "cell" && !last.operable) last.name += ` | ${text}`;
-    else item.children.push({ role: "cell", name: text, element: item.element, children: [] });
-  });
-  item.children = item.children.filter(
-    (child) => child.role !== "cell" || /[^ |]/.test(child.name) || child.operable,
-  );
   return [item];
 }

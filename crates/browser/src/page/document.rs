@@ -12,11 +12,12 @@ use crate::bounded::text;
 use crate::{CallError, scripts};
 
 /// In the order that each needs the ones before it.
-const MODULES: [&str; 9] = [
+const MODULES: [&str; 10] = [
     include_str!("../../scripts/dom.js"),
     include_str!("../../scripts/roles.js"),
     include_str!("../../scripts/names.js"),
     include_str!("../../scripts/refs.js"),
+    include_str!("../../scripts/flat.js"),
     include_str!("../../scripts/tree.js"),
     include_str!("../../scripts/lines.js"),
     include_str!("../../scripts/aim.js"),

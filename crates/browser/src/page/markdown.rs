@@ -61,12 +61,10 @@ fn row(lines: &[Line], index: usize, is_first: bool) -> String {
     if line.name.is_empty() {
         return if is_first { "\n\n" } else { "\n" }.into();
     }
-    let text = format!("\n| {} |", escape(&line.name).replace('\n', " "));
-    if is_first {
-        format!("\n{text}\n|{}", " --- |".repeat(line.name.split(" | ").count()))
-    } else {
-        text
-    }
+    let cell = |text| escape(text).replace('\n', " ").replace('|', "\\|");
+    let cells: Vec<_> = line.name.split(" | ").map(cell).collect();
+    let text = format!("\n| {} |", cells.join(" | "));
+    if is_first { format!("\n{text}\n|{}", " --- |".repeat(cells.len())) } else { text }
 }
 
 fn inline(line: &Line) -> String {

@@ -1,0 +1,85 @@
+// Puts several items on one line: plain text, the cells of a row, and the options of a list.
+
+import { tidy } from "./dom.js";
+import { REGIONS } from "./roles.js";
+
+/** @import { Item } from "./tree.js" */
+
+const MAX_OPTIONS = 500;
+
+/**
+ * A bar that stands alone would read as the end of a cell or an option, so it is broken.
+ * @type {(text: string) => string}
+ */
+export function withoutBars(text) {
+  return text.replace(/(?<!\S)\|(?!\S)/g, "¦");
+}
+
+/** @type {(select: HTMLSelectElement) => Item[]} */
+export function optionsOf(select) {
+  const labels = [...select.options]
+    .filter((option) => !option.hidden)
+    .map((option) => withoutBars(tidy(option.label)));
+  const rest = labels.length > MAX_OPTIONS ? [`and ${labels.length - MAX_OPTIONS} more`] : [];
+  const name = [...labels.slice(0, MAX_OPTIONS), ...rest].join(" | ");
+  return labels.length > 0 ? [{ role: "options", name, element: select, children: [] }] : [];
+}
+
+/**
+ * @param {Item[]} items
+ * @returns {string | undefined} Their text on one line, if none of them needs a line of its own.
+ */
+export function plainText(items) {
+  let text = "";
+  for (const item of items) {
+    const inner = item.operable || REGIONS.has(item.role) ? undefined : plainText(item.children);
+    if (inner === undefined) return undefined;
+    const part = `${item.name} ${inner}`.trim();
+    if (
+      item.role === "img" &&
+      items.some((other) => other.role !== "img" && other.name.includes(part))
+    )
+      continue;
+    text += text && (item.spaced || !item.joins || item.role === "img") ? ` ${part}` : part;
+  }
+  return text;
+}
+
+/** @type {(items: Item[]) => string | undefined} */
+function cellText(items) {
+  const text = plainText(items);
+  return text && withoutBars(text);
+}
+
+/** @type {(item: Item) => string | undefined} */
+export function rowText({ children }) {
+  const texts = children.map((cell) => cellText([cell]));
+  return texts.includes(undefined) ? undefined : texts.join(" | ");
+}
+
+/**
+ * A row's cells are joined with bars, on one line where they hold only text.
+ * @type {(item: Item) => Item[]}
+ */
+export function row(item) {
+  const cells = item.children.map((cell) =>
+    cell.role === "cell" && !cell.operable ? cell.children : [cell],
+  );
+  const texts = cells.map(cellText);
+  if (texts.every((text) => text !== undefined)) {
+    return texts.some(Boolean)
+      ? [Object.assign(item, { name: texts.join(" | "), children: [] })]
+      : [];
+  }
+  item.children = [];
+  cells.forEach((cell, index) => {
+    const [text, last] = [texts[index], item.children.at(-1)];
+    if (text === undefined) item.children.push(...cell);
+    else if (last?.role === "cell" && !last.operable) last.name += ` | ${text}`;
+    else item.children.push({ role: "cell", name: text, element: item.element, children: [] });
+  });
+  item.children = item.children.filter(
+    (child) => child.role !== "cell" || /[^ |]/.test(child.name) || child.operable,
+  );
+  return [item];
+}
