@@ -209,7 +209,8 @@ test("a new tab is reported, and a ref leads back to its own", async (t) => {
     { type: "tabs", action: "close" },
     { type: "tabs", action: "close" },
   ]);
-  assert.equal((await agent.act({ type: "tabs", action: "new", url: site.url() })).title, "Hello");
+  const opened = await agent.act({ type: "tabs", action: "new", url: site.url() });
+  assert.deepEqual([opened.title, opened.tabs.at(-1).title], ["Hello", "Hello"]);
 });
 
 test("evaluate takes expressions and functions, and survives what goes wrong", async (t) => {

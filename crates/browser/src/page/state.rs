@@ -14,6 +14,7 @@ use crate::link::Event;
 /// The most tabs, frame sessions, and requests of one tab, that are followed.
 const MAX_FOLLOWED: usize = 1000;
 const MAX_ID: usize = 128;
+const MAX_TITLE: usize = 1000;
 
 #[derive(Default)]
 pub struct State {
@@ -97,13 +98,22 @@ impl State {
         }
     }
 
+    /// Takes in the answer to `Target.getTargets`, since a new title has no event.
+    pub fn retitle(&mut self, targets: &Value) {
+        for target in targets["targetInfos"].as_array().into_iter().flatten() {
+            if let Some(tab) = self.tab_mut(&text(&target["targetId"], MAX_ID)) {
+                tab.title = text(&target["title"], MAX_TITLE);
+            }
+        }
+    }
+
     fn describe(&mut self, target: &Value) {
         let id = text(&target["targetId"], MAX_ID);
         if self.tab(&id).is_none() && self.tabs.len() < MAX_FOLLOWED && target["type"] == "page" {
             self.tabs.push(Tab { id: id.clone(), ..Tab::default() });
         }
         if let Some(tab) = self.tab_mut(&id) {
-            (tab.url, tab.title) = (text(&target["url"], 8000), text(&target["title"], 1000));
+            (tab.url, tab.title) = (text(&target["url"], 8000), text(&target["title"], MAX_TITLE));
         }
     }
 }

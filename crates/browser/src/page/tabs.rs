@@ -86,7 +86,10 @@ impl Turn<'_> {
         self.pages.state.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
     }
 
-    pub fn tabs(&self) -> Vec<model::Tab> {
+    pub async fn tabs(&self) -> Vec<model::Tab> {
+        if let Ok(targets) = self.call("", "Target.getTargets", json!({})).await {
+            self.pages.state.send_modify(|state| state.retitle(&targets));
+        }
         let (current, state) = (self.current_id(), self.pages.state.borrow());
         let describe = |(index, tab): (usize, &super::state::Tab)| model::Tab {
             index,

@@ -312,7 +312,9 @@ impl Turn<'_> {
         }
         outcome.file_chooser =
             self.pages.state.borrow().tab(&tab.id).is_some_and(|tab| tab.chooser.is_some());
-        outcome.tabs = (before != Some(self.tab_ids())).then(|| self.tabs());
+        if before != Some(self.tab_ids()) {
+            outcome.tabs = Some(self.tabs().await);
+        }
         Ok(outcome)
     }
 }
