@@ -96,7 +96,7 @@ test("on real pages, no control or word is lost, and refs lead to their elements
 test("the other tools work, and a mistake is an error that the model can read", async (t) => {
   const { client, call } = await connected(t);
   const html = `<input type="file" aria-label="File"><select aria-label="Size"><option>S<option>M</select>
-    <button onclick="console.error(prompt())">Ask</button>`;
+    <button onclick="console.error(prompt())">Ask</button><img src="/missing.png">`;
   const page = await call("navigate", { url: site.page(html) });
   await call("files", { path: "note.txt", text: "hello" });
   assert.match(
@@ -107,7 +107,9 @@ test("the other tools work, and a mistake is an error that the model can read", 
   assert.match(await call("fill_form", { fields }), /value="M"/);
   assert.match(await call("click", { target: "button" }), /dialog is open/);
   await call("handle_dialog", { accept: true, promptText: "typed" });
-  assert.match(await call("console_messages", { level: "error" }), /error "typed"/);
+  const errors = await call("console_messages", { level: "error" });
+  assert.match(errors, /error "typed"/);
+  assert.match(errors, /error "Failed to load.*" at "http:.*\/missing\.png"/);
   assert.match(await call("evaluate", { function: "() => 6 * 7" }), /42/);
   assert.match(await call("take_screenshot", { type: "jpeg", scale: "css" }), /image\/jpeg/);
   await call("pdf_save");

@@ -65,8 +65,12 @@ pub async fn run(
             let invalid = || Error::Invalid(format!("level must be one of {}", LEVELS.join(", ")));
             let most = Some(rank(level.as_deref().unwrap_or("info")).ok_or_else(invalid)?);
             log(service.console(session).await?, |message| {
+                let source = match message.url.as_str() {
+                    "" => String::new(),
+                    url => format!(" at {}", quote(url)),
+                };
                 (rank(message.level) <= most)
-                    .then(|| format!("- {} {}", message.level, quote(&message.text)))
+                    .then(|| format!("- {} {}{source}", message.level, quote(&message.text)))
             })
         }
         Call::Requests(RequestFilter { with_static, filter }) => {
