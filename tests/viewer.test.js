@@ -10,6 +10,7 @@ import { chromium } from "playwright-core";
 
 import { Agent } from "./support/agent.js";
 import { folders } from "./support/apps.js";
+import { coder } from "./support/code.js";
 import { read } from "./support/host.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -151,6 +152,20 @@ test("a thumbnail, and a viewer that comes and goes, leave a client's emulation 
   await person.page.close();
   await eventually(() => encoders() === 0);
   assert.deepEqual(await traits(), before);
+});
+
+test("the activity tells of code and of checkpoints", async (t) => {
+  const { session } = await Agent.start(t, server, site);
+  const person = await Person.watch(t, browser, session.viewer_url);
+  for (const [code, words] of [
+    ["true", "Ran code"],
+    ["false", "Code failed"],
+  ]) {
+    await coder(server).run("bash", code, { session_id: session.id });
+    await person.sees("#entries", words);
+  }
+  const { body } = await server.request("POST", `/v1/sessions/${session.id}/checkpoints`);
+  await person.sees("#entries", body.id);
 });
 
 test("a page's title, address and controls stay text, under a strict policy", async (t) => {

@@ -13,6 +13,8 @@ interface SessionEvent {
   path?: string;
   name?: string;
   handed_back?: boolean;
+  success?: boolean;
+  checkpoint_id?: string;
   end_reason?: string;
 }
 

@@ -67,6 +67,15 @@ function words(event) {
       return ["", "download", "Downloaded", event.path];
     case "download_failed":
       return ["warn", "warning", "Download failed", event.name];
+    case "code_ran":
+      if (event.success) return ["", "play", "Ran code"];
+      return ["warn", "warning", "Code failed", rule ?? undefined];
+    case "secret_used":
+      return ["", "check", "Used a secret", `${event.name} · ${host}:${port}`];
+    case "checkpoint_created":
+      return ["quiet", "copy", "Checkpoint saved", event.checkpoint_id];
+    case "rolled_back":
+      return ["quiet", "reload", "Rolled back", event.checkpoint_id];
     case "resource_limit":
     case "events_truncated":
       return ["bad", "warning", "Limit reached", `${detail} · ${rule}`];
