@@ -51,7 +51,7 @@ enum Task {
         /// How long
         #[arg(default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..=10_080))]
         minutes: u32,
-        /// Go on, for up to twice as long, until there have been this many sessions
+        /// Go on, for up to 2.4 times as long, until there have been this many sessions
         #[arg(long, default_value_t = 0)]
         sessions: u32,
         /// How many sessions to hold open at the end
