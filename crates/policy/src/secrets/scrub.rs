@@ -82,6 +82,7 @@ fn spell(value: &str) -> Vec<String> {
     }
     let mut all: Vec<_> = in_urls(value).chain(in_json(value)).chain(in_html(value)).collect();
     all.push(value.into());
+    all.extend(in_cells(value).flat_map(|text| in_json(&text).collect::<Vec<_>>()));
     // Whatever comes before it shifts it by up to two bytes, and blurs the digits at its ends.
     for (shift, blurred) in [(0, 0), (1, 2), (2, 3)] {
         let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..shift], value.as_bytes()].concat());
@@ -137,6 +138,16 @@ fn in_json(value: &str) -> impl Iterator<Item = String> {
     })
 }
 
+/// A snapshot's cells and options break a bar that stands alone. At an end, that depends on the page.
+fn in_cells(value: &str) -> impl Iterator<Item = String> {
+    let last = value.split(' ').count() - 1;
+    [(false, false), (false, true), (true, false), (true, true)].into_iter().map(move |glued| {
+        let is_glued = |index| (index == 0 && glued.0) || (index == last && glued.1);
+        let word = |(index, word)| if word == "|" && !is_glued(index) { "¦" } else { word };
+        value.split(' ').enumerate().map(word).collect::<Vec<_>>().join(" ")
+    })
+}
+
 fn in_html(value: &str) -> impl Iterator<Item = String> {
     let text = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let quoted = ["\"", "&quot;", "&#34;"].map(|quote| text.replace('"', quote));
@@ -176,6 +187,9 @@ mod tests {
         {
             let is_known = scrubber("P@s'&w!").unwrap().whole(text.as_bytes()).is_some();
             assert!(is_known, "{text}");
+        }
+        for text in [r#"¦ \"a\" ¦ b ¦"#, r#"| \"a\" ¦ b ¦"#] {
+            assert!(scrubber(r#"| "a" | b |"#).unwrap().whole(text.as_bytes()).is_some(), "{text}");
         }
         assert!(scrubber("1234").is_none());
     }
