@@ -73,6 +73,12 @@ test("a bar of the page's own does not end a cell or an option", async (t) => {
     (await agent.act({ type: "select", ref, values: [label] })).changes;
   assert.match(await choose("user ¦ view"), /value="user \| view"/);
   assert.match(await choose("user | add"), /value="user \| add"/);
+
+  const many = await agent.show(`<table><tr><td>a|b<td>c<td><button>d | e</button></table>
+    <select aria-label="Many">${"<option>one of very many".repeat(200)}</select>`);
+  assert.ok((await agent.text({ format: "markdown" })).includes("| a\\|b | c | d \\| e |"));
+  const parts = lines(many).filter((line) => line.includes("- options"));
+  assert.ok(parts.length > 1 && parts.every((line) => line.includes('- options "one of')), many);
 });
 
 test("nested cross-site frames and closed shadow roots are read and operated", async (t) => {

@@ -21,7 +21,8 @@ pub fn write(lines: &[Line]) -> Vec<String> {
                 } else {
                     " | "
                 };
-                format!("{start}{}{}", text.replace('\n', " "), if is_last { " |" } else { "" })
+                let text = if line.role == "cell" { cells(&text) } else { in_cell(&text) };
+                format!("{start}{text}{}", if is_last { " |" } else { "" })
             }
             "heading" => {
                 let level =
@@ -61,10 +62,18 @@ fn row(lines: &[Line], index: usize, is_first: bool) -> String {
     if line.name.is_empty() {
         return if is_first { "\n\n" } else { "\n" }.into();
     }
-    let cell = |text| escape(text).replace('\n', " ").replace('|', "\\|");
-    let cells: Vec<_> = line.name.split(" | ").map(cell).collect();
-    let text = format!("\n| {} |", cells.join(" | "));
-    if is_first { format!("\n{text}\n|{}", " --- |".repeat(cells.len())) } else { text }
+    let text = format!("\n| {} |", cells(&escape(&line.name)));
+    let columns = line.name.split(" | ").count();
+    if is_first { format!("\n{text}\n|{}", " --- |".repeat(columns)) } else { text }
+}
+
+/// The text of several cells, with bars between them.
+fn cells(text: &str) -> String {
+    text.split(" | ").map(in_cell).collect::<Vec<_>>().join(" | ")
+}
+
+fn in_cell(text: &str) -> String {
+    text.replace('\n', " ").replace('|', "\\|")
 }
 
 fn inline(line: &Line) -> String {
