@@ -208,6 +208,7 @@ test("/content waits as it is told, and answers the page as it is then", async (
     await content({ waitForSelector: { selector: "b", timeout: 100 } }),
     /100 ms for waitForSelector/,
   );
+  assert.match(await content({ waitForFunction: { fn: "await document.title" } }), /<title>slow/);
   for (const waitForSelector of [
     { selector: "hr", visible: true },
     { selector: "p:last-child", hidden: true },

@@ -2,8 +2,8 @@
 
 /** @type {() => string} */
 export function markup() {
-  const spell = (/** @type {Node} */ node) =>
-    node instanceof Element ? node.outerHTML : new XMLSerializer().serializeToString(node);
+  const spell = (/** @type {Node & {outerHTML?: string}} */ node) =>
+    node.outerHTML ?? new XMLSerializer().serializeToString(node);
   return [...document.childNodes].map(spell).join("");
 }
 

@@ -138,9 +138,11 @@ async fn within(
     timeout(limit, work).await.map_err(late)?
 }
 
-/// An expression that calls a function of the script. Its `arguments` see only the page's names.
+/// An expression that calls a function of the script. Its `arguments` see only the page's names, and
+/// may `await`.
 fn calling(function: &str, arguments: impl Display) -> String {
-    format!("(() => {{\n{}\nreturn {function} }})()({arguments}\n)", scripts::join(&[SCRIPT]))
+    let source = scripts::join(&[SCRIPT]);
+    format!("(async () => (() => {{\n{source}\nreturn {function} }})()({arguments}\n))()")
 }
 
 impl Condition {
