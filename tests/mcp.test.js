@@ -163,6 +163,8 @@ test("the command line has the same verbs", async () => {
     note,
   );
   assert.equal(await run("files", "a note.txt"), "from here");
+  const [{ id }] = await running();
+  assert.equal((await server.request("POST", `/v1/sessions/${id}/pause`)).status, 200);
   await run("close");
-  assert.deepEqual(await running(), []);
+  assert.equal((await server.get(`/v1/sessions/${id}`)).state, "ended");
 });

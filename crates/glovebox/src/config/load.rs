@@ -194,6 +194,8 @@ mod tests {
         let table =
             parse("[tls]\ncert = 'c.pem'\nkey = '/k.pem'", Path::new("/etc/a.toml")).unwrap();
         assert_eq!(table["tls"].to_string(), r#"{ cert = "/etc/c.pem", key = "/k.pem" }"#);
+        let table = parse("browser.extensions_dir = 'more'", Path::new("/etc/a.toml")).unwrap();
+        assert_eq!(table["browser"]["extensions_dir"].as_str(), Some("/etc/more"));
     }
 
     #[test]

@@ -4,6 +4,8 @@
 //! ever sees one: files are copied in and out.
 
 mod path;
+#[cfg(test)]
+mod tests;
 pub(crate) mod transfers;
 
 use std::collections::{HashMap, HashSet};
