@@ -37,7 +37,7 @@ describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
   const assertAsBefore = async (t) => {
     const most = { ...baseline, mib: baseline.mib + MAX_GROWTH_MIB };
     const excess = (held) => Object.keys(most).filter((what) => held[what] > most[what]);
-    let held;
+    let held = await soak.atRest();
     await eventually(async () => excess((held = await soak.atRest())).length === 0).catch(() => {});
     t.diagnostic(`at rest: ${JSON.stringify(held)}`);
     assert.deepEqual(excess(held), []);
@@ -52,16 +52,18 @@ describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
   test("one server that goes on through faults leaks nothing, and does not grow", async (t) => {
     for (const job of JOBS) await soak.perform(job, job.name);
     await soak.load("settling", ["browser", "guest"], lasting(0.15));
-    baseline = await soak.atRest();
+    baseline = await soak.baseline();
     t.diagnostic(`at first: ${JSON.stringify(baseline)}`);
 
+    const hasStruckBoth = () => soak.tally.faults.browser > 0 && soak.tally.faults.guest > 0;
     const [isTime, isLate] = [lasting(0.6), lasting(2)];
     await soak.load(
       "steady",
       ["browser", "guest"],
-      () => isLate() || (isTime() && soak.sessions >= SESSIONS),
+      () => isLate() || (isTime() && soak.sessions >= SESSIONS && hasStruckBoth()),
     );
     assertExplained(t);
+    assert.ok(hasStruckBoth());
     assert.ok(soak.sessions >= SESSIONS, `there was time for only ${soak.sessions} sessions`);
     await assertAsBefore(t);
   });

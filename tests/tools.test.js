@@ -10,7 +10,6 @@ import { assertHas, coder, printed } from "./support/code.js";
 import { overHttp } from "./support/mcp.js";
 import { Server, ordinaryUser, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
-import { eventually } from "./support/wait.js";
 
 const file = join(scratch(), "add.toml");
 writeFileSync(
@@ -82,10 +81,7 @@ test("system calls are counted where the tier asks", async (t) => {
 
 test("a warm interpreter serves one run, with a random state of its own", async (t) => {
   const warmed = await configured(t, { exec: { pool: 2, warm: ["python"] } });
-  await eventually(
-    async () => (await warmed.get("/metrics")).includes("interpreters_ready 2\n"),
-    120,
-  );
+  await warmed.gauge("interpreters_ready", 2);
   const code = "import random, numpy\nprint(random.random(), numpy.random.rand())";
   const [one, two] = [await coder(warmed).python(code), await coder(warmed).python(code)];
   assert.deepEqual([one.start, two.start], ["warm", "warm"]);

@@ -6,7 +6,6 @@ import { promisify } from "node:util";
 
 import { coder, printed } from "../support/code.js";
 import { Server } from "../support/server.js";
-import { eventually } from "../support/wait.js";
 import { inTurns, percentile, quiet, time } from "./measure.js";
 
 const JAIL = "--unshare-all --die-with-parent --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp";
@@ -23,8 +22,7 @@ export async function code() {
     config: { exec: { warm: ["python"] } },
   });
   const exec = async (text) => printed(await coder(server).python(text));
-  const warm = () =>
-    eventually(async () => (await server.get("/metrics")).includes("interpreters_ready 2\n"));
+  const warm = () => server.gauge("interpreters_ready", 2);
 
   const rows = [];
   for (const [measure, text, local, rounds, target] of [

@@ -46,7 +46,9 @@ async function bareClient(job) {
 async function playwright(job) {
   const [{ session }, title, name] = [await startAgent(job), job.dice.word(), job.dice.word()];
   const browser = await chromium.connectOverCDP(session.cdp_url);
-  job.after(() => browser.close());
+  // Playwright can wait for ever if the browser goes while the page is being set up.
+  const gone = new Promise((resolve) => browser.once("disconnected", resolve));
+  job.after(() => Promise.race([browser.close(), gone]));
   const filling = (async () => {
     const page = await browser.newPage();
     await page.goto(job.site.page(form(title)));
@@ -54,8 +56,6 @@ async function playwright(job) {
     await page.getByRole("button").click();
     assert.deepEqual(await page.locator("h1, p").allTextContents(), [title, `Hello ${name}`]);
   })();
-  // Playwright can wait for ever if the browser goes while the page is being set up.
-  const gone = new Promise((resolve) => browser.once("disconnected", resolve));
   await Promise.race([filling, gone.then(() => assert.fail("it was disconnected"))]);
 }
 
@@ -72,8 +72,9 @@ async function viewer(job) {
   await agent.show(`<body style="background: rgb(${colour})">`);
   // A viewer outlives its session, and would go on waiting for the colour.
   const cdp = await Cdp.connect(agent.session.cdp_url);
+  const person = await Person.open(job, job.person, agent.session.viewer_url);
   const watching = (async () => {
-    const person = await Person.watch(job, job.person, agent.session.viewer_url);
+    await person.sees("#status", "Live · WebRTC");
     await person.seesColour(colour);
   })();
   await Promise.race([watching, cdp.closed.then(({ reason }) => assert.fail(reason))]);

@@ -1,6 +1,5 @@
 // One server under load, the faults that it suffers, and an account of every failure.
 
-import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { tiers } from "../support/code.js";
@@ -15,6 +14,7 @@ import { LANGUAGES, MIX } from "./jobs.js";
 const USERS = 3;
 const POOL = 2;
 const HANG_MS = 60_000;
+const SETTLING_MS = 6000;
 
 /** How long before a job a fault can have struck the warm sandbox that the job is then given. */
 const REACH_MS = 2000;
@@ -86,13 +86,25 @@ export class Soak {
     const reason = failure && failure !== "hang" && (await this.#explain(job, failure, began));
     for (const cleanup of cleanups) {
       const stumble = await attempt(Promise.resolve().then(cleanup));
-      if (!job.server.isKilled) failure ??= stumble;
+      if (stumble === "hang") this.unexplained.push(`the end of ${work.name} ${job.id}: hang`);
+      else if (!job.server.isKilled) failure ??= stumble;
     }
     patience.abort();
     if (job.id) this.sessions += 1;
     if (!failure) count(this.tally.passed, work.name);
     else if (reason) count(this.tally.explained, reason);
     else this.unexplained.push(`${work.name} ${job.id ?? ""}: ${failure.stack ?? failure}`);
+  }
+
+  /** The least that it holds at rest, in time enough to trim its heap and close idle connections. */
+  async baseline() {
+    const least = await this.atRest();
+    for (const end = Date.now() + SETTLING_MS; Date.now() < end; await sleep(500)) {
+      const { descriptors, mib } = await this.atRest();
+      least.descriptors = Math.min(least.descriptors, descriptors);
+      least.mib = Math.min(least.mib, mib);
+    }
+    return least;
   }
 
   /** What the server holds once it has nothing to do. */
@@ -102,9 +114,7 @@ export class Soak {
     const server = await this.server;
     await eventually(async () => (await server.get("/v1/status")).sessions_running === 0);
     await server.warm(POOL);
-    const interpreters = `interpreters_ready ${LANGUAGES.length}\n`;
-    // After faults a pool waits up to 30 s before it refills.
-    await eventually(async () => (await server.get("/metrics")).includes(interpreters), 60);
+    await server.gauge("interpreters_ready", LANGUAGES.length);
     await eventually(() => server.sandboxes().length === POOL + LANGUAGES.length);
     const sum = (of) => of(server.process.pid) + of(server.launcher.pid);
     const { cgroups, files } = server.footprint();
@@ -122,7 +132,7 @@ export class Soak {
       server.isKilled = true;
       this.server = (async () => {
         await server.crash({ launcherToo: dice.below(2) === 0 });
-        assert.equal(server.log.match(/^.*(panicked|"level":"ERROR").*$/gm), null);
+        server.assertNoErrorLogged();
         return Server.start({ ...this.options, dataDir: server.dataDir });
       })();
       this.server = await this.server;
@@ -147,9 +157,14 @@ export class Soak {
   /** The reason that the server gives for a failure, if a fault bears it out. */
   async #explain(job, failure, began) {
     if (job.server.isKilled) return "server_crashed";
+    // A later fault may well end the session, but cannot be why the job failed.
+    const failedAt = Date.now();
+    const isInTime = ({ time }) => time > began - REACH_MS && time <= failedAt;
+    if (!this.#faults.some(isInTime)) return undefined;
     const reason = await reasonGiven(job, failure).catch(() => {});
-    if (job.server.isKilled) return "server_crashed";
-    const fits = ({ kind, time }) => time > began - REACH_MS && REASONS[kind].includes(reason);
+    // A fault came first, and the server can no longer be asked about it.
+    if (!reason && job.server.isKilled) return "server_crashed";
+    const fits = (fault) => isInTime(fault) && REASONS[fault.kind].includes(reason);
     const at = this.#faults.findIndex(fits);
     if (at < 0) return undefined;
     this.#faults.splice(at, 1);

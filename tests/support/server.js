@@ -34,8 +34,8 @@ const located = Object.fromEntries(
 );
 
 /** A folder that is removed when the test file ends. */
-export function scratch() {
-  const folder = mkdtempSync(join(tmpdir(), "glovebox-test-"));
+export function scratch(parent = tmpdir()) {
+  const folder = mkdtempSync(join(parent, "glovebox-test-"));
   cleanups.push(() => rmSync(folder, { recursive: true, force: true }));
   return folder;
 }
@@ -230,7 +230,12 @@ export class Server {
 
   /** Waits until `count` browsers are warm. */
   warm(count = 1) {
-    const line = `glovebox_pool_ready ${count}\n`;
+    return this.gauge("pool_ready", count);
+  }
+
+  /** Waits until one of its metrics has this value. */
+  gauge(name, value) {
+    const line = `glovebox_${name} ${value}\n`;
     return eventually(async () => (await this.get("/metrics")).includes(line), 120);
   }
 
@@ -297,6 +302,10 @@ export class Server {
     assert.deepEqual(readdirSync(join(this.dataDir, "run")), ["launcher.lock"]);
     assert.ok(!read("/proc/self/mountinfo").includes(this.dataDir), "a mount is left");
     assert.ok(!this.log.includes(this.key) && !this.log.includes("gbt_"), "a token was logged");
+    this.assertNoErrorLogged();
+  }
+
+  assertNoErrorLogged() {
     assert.equal(this.log.match(/^.*(panicked|"level":"ERROR").*$/gm), null);
   }
 }
