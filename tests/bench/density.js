@@ -3,7 +3,7 @@
 import { chromium } from "playwright-core";
 
 import { folders, realPages } from "../support/apps.js";
-import { descendants, memory as pss, status } from "../support/host.js";
+import { descendants, ownMemory, sharedMemory, status } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
@@ -19,10 +19,11 @@ const serve = (pool) =>
 
 /** Opens a browser on each URL, and shares among them all that this process's children hold. */
 async function perBrowser(urls, open) {
-  const browsers = [];
+  await quiet();
+  const [browsers, before] = [[], sharedMemory()];
   for (const url of urls) browsers.push(await open(url));
   await quiet();
-  const total = pss(descendants(process.pid).map(({ pid }) => pid));
+  const total = ownMemory(descendants(process.pid).map(({ pid }) => pid)) + sharedMemory() - before;
   await Promise.all(browsers.map((browser) => browser.close()));
   return (total * MB_IN_MIB) / urls.length;
 }
@@ -35,9 +36,10 @@ async function compare(measure, pages, target) {
   await eventually(() => server.sandboxes().length === 0);
   const twoTabs = await perBrowser(urls, (url) => inNewPage(connect(), url));
   await server.stop();
+  const peersTab = await perBrowser(urls, (url) => inFirstTab(local.launchWithTab(), url));
   const peer = await perBrowser(urls, (url) => inNewPage(local.launch(), url));
   return [
-    { measure: `${measure}, one tab each`, ours: oneTab, peer, unit: "MB", target },
+    { measure: `${measure}, one tab each`, ours: oneTab, peer: peersTab, unit: "MB", target },
     { measure: "the same, when both call `newPage()`", ours: twoTabs, peer, unit: "MB", target },
   ];
 }

@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, mkdtempSync, readlinkSync, rmSync } from "node:fs";
+import { chmodSync, readlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 
 import { chromium } from "playwright-core";
@@ -36,20 +36,21 @@ export class LocalBrowser {
     return chromium.launch({ executablePath: program, args, env, ignoreDefaultArgs: true });
   }
 
+  /** The same with a tab in its default context, as a session has, for `inFirstTab`. */
+  async launchWithTab() {
+    const { program, args, env } = this.#command(PIPE, "about:blank");
+    const options = { executablePath: program, args, env, ignoreDefaultArgs: true, viewport: null };
+    return (await chromium.launchPersistentContext(env.HOME, options)).browser();
+  }
+
   /** With a bare client on Chromium's own WebSocket. `downloads` is a folder that it can write. */
   async connect() {
     const { program, args, env } = this.#command("--remote-debugging-port=0");
     const child = spawn(program, args, { env, stdio: "ignore" });
     const address = await eventually(() => read(join(env.HOME, "DevToolsActivePort")));
     const cdp = await Cdp.connect(`ws://127.0.0.1:${address.replace("\n", "")}`);
-    // In memory, as a sandbox's folders are.
-    const downloads = mkdtempSync("/dev/shm/glovebox-test-");
-    chmodSync(downloads, 0o777);
-    const stop = async () => {
-      await Promise.all([once(child, "exit"), child.kill()]);
-      rmSync(downloads, { recursive: true });
-    };
-    return { cdp, stop, downloads };
+    const stop = () => Promise.all([once(child, "exit"), child.kill()]);
+    return { cdp, stop, downloads: env.HOME };
   }
 
   /** The milliseconds from starting it to its first answer. */
@@ -65,11 +66,12 @@ export class LocalBrowser {
     return took;
   }
 
-  #command(debugging) {
-    const home = scratch();
+  /** Like Playwright's own command line, it opens no first tab by default. */
+  #command(debugging, firstTab = "--no-startup-window") {
+    // In memory, as a sandbox's folders are.
+    const home = scratch("/dev/shm");
     chmodSync(home, 0o777);
-    // Like Playwright's own command line, it opens no first tab.
-    const own = [debugging, `--user-data-dir=${home}`, "--no-startup-window"];
+    const own = [debugging, `--user-data-dir=${home}`, firstTab];
     // Chromium's own sandbox refuses to run as root.
     const user = ["/usr/bin/setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"];
     const [program, ...args] = [...(isRoot ? user : []), this.program, ...this.switches, ...own];

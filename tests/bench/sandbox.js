@@ -5,7 +5,7 @@ import { join } from "node:path";
 
 import { Agent } from "../support/agent.js";
 import { backend, inLab } from "../support/backend.js";
-import { memory, read } from "../support/host.js";
+import { ownMemory, sharedMemory } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
@@ -97,8 +97,8 @@ function settled(server, sandboxes) {
   });
 }
 
-/** All that the server and its processes hold, with the memory that lives in files of a tmpfs. */
-export async function pause() {
+/** A server with `count` sessions on a page, and the MiB that it holds above what it held idle. */
+async function withSessions(count) {
   const site = await Site.start();
   const server = await Server.start({
     args: ["--pool", "0", "--allow", site.host],
@@ -106,22 +106,36 @@ export async function pause() {
   });
   // The lab has no disk: its data folder is a tmpfs, where a stored file would count as memory.
   const isDiskless = statfsSync(server.dataDir).type === TMPFS_MAGIC;
-  const held = () => {
-    const shmem = read("/proc/meminfo").match(/^Shmem: +(\d+)/m)[1] / 1024;
-    const processes = memory([server.process, ...server.processes()].map(({ pid }) => pid));
-    return processes + shmem - (isDiskless ? room(server.dataDir) : 0);
+  const all = () => {
+    const processes = ownMemory([server.process, ...server.processes()].map(({ pid }) => pid));
+    return processes + sharedMemory() - (isDiskless ? room(server.dataDir) : 0);
   };
   await settled(server, 0);
-  const idle = held();
-  const agent = await Agent.start({ after() {} }, server, site);
-  await agent.act({ type: "navigate", url: site.url() });
-  await settled(server, 1);
-  const [running, pauses, resumptions] = [held() - idle, [], []];
+  const [atFirst, agents] = [all(), []];
+  while (agents.length < count) {
+    agents.push(await Agent.start({ after() {} }, server, site));
+    await agents.at(-1).act({ type: "navigate", url: site.url() });
+  }
+  await settled(server, count);
+  return { server, agents, held: () => all() - atFirst };
+}
+
+export async function idle() {
+  const count = isSlow ? 3 : 10;
+  const { server, held } = await withSessions(count);
+  const ours = held() / count;
+  await server.stop();
+  return [{ measure: `memory of one of ${count} idle sessions (${label})`, ours, unit: "MiB" }];
+}
+
+export async function pause() {
+  const { server, agents, held } = await withSessions(1);
+  const [agent, running, pauses, resumptions] = [agents[0], held(), [], []];
   let [paused, stored] = [0, 0];
   for (let i = 0; i < Math.min(samples, 9); i++) {
     pauses.push(await time(() => agent.turn("pause")));
     await quiet();
-    paused = Math.max(paused, held() - idle);
+    paused = Math.max(paused, held());
     stored = Math.max(stored, room(join(server.dataDir, "state/paused")));
     resumptions.push(await time(() => agent.turn("resume")));
     await agent.text();

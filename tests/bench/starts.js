@@ -60,7 +60,7 @@ export async function burst() {
   };
   const [ours, peer] = await inTurns(3, [
     atOnce(() => inFirstTab(connect(server), site.url())),
-    atOnce(() => inNewPage(local.launch(), site.url())),
+    atOnce(() => inFirstTab(local.launchWithTab(), site.url())),
   ]);
   await server.stop();
   const measure = `${BURST} starts at once from an empty pool, p99`;
@@ -82,15 +82,16 @@ export async function sustained() {
     return (LOOP * 60_000) / took;
   };
   await settle();
-  const [oneTab, twoTabs, peer] = await inTurns(5, [
+  const [oneTab, peersTab, twoTabs, peer] = await inTurns(5, [
     rate(() => visit(connect(server), inFirstTab), settle),
+    rate(() => visit(local.launchWithTab(), inFirstTab)),
     rate(() => visit(connect(server)), settle),
     rate(() => visit(local.launch())),
   ]);
   await server.stop();
   const unit = "a minute";
   return [
-    { measure: "sessions in a loop, one tab each", ours: oneTab, peer, unit, least: 1 },
+    { measure: "sessions in a loop, one tab each", ours: oneTab, peer: peersTab, unit, least: 1 },
     { measure: "the same, when both call `newPage()`", ours: twoTabs, peer, unit, least: 1 },
   ];
 }

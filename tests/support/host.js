@@ -45,9 +45,18 @@ export function survivors(processes) {
 }
 
 /** The proportional share of memory of `pids`, in MiB. */
-export function memory(pids) {
-  const kib = (pid) => Number(read(`/proc/${pid}/smaps_rollup`).match(/^Pss:\s+(\d+)/m)?.[1] ?? 0);
-  return pids.reduce((sum, pid) => sum + kib(pid), 0) / 1024;
+export function memory(pids, field = "Pss") {
+  return pids.reduce((sum, pid) => sum + mib(`/proc/${pid}/smaps_rollup`, field), 0);
+}
+
+/** The same without what is part of `sharedMemory`. */
+export const ownMemory = (pids) => memory(pids) - memory(pids, "Pss_Shmem");
+
+/** The host's shared memory in MiB, with the files of every tmpfs, whether they are mapped or not. */
+export const sharedMemory = () => mib("/proc/meminfo", "Shmem");
+
+function mib(path, field) {
+  return (read(path).match(new RegExp(`^${field}:\\s+(\\d+)`, "m"))?.[1] ?? 0) / 1024;
 }
 
 /** The processor time of `pids` and all of their threads, in nanoseconds. */
