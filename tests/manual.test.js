@@ -271,8 +271,10 @@ describe("the SDKs", () => {
 
 /** Examples that are not run here, under the reason. */
 const ELSEWHERE = {
-  "these start the tests themselves": [
+  "one makes a release build and takes the default port, and the other runs these tests": [
     ["README", "cargo xtask serve"],
+  ],
+  "these start the tests themselves": [
     ["development", "cargo build"],
     ["selftest", "cargo build"],
   ],

@@ -1,8 +1,7 @@
 //! Installs the programs that Debian lacks from conda-forge, each in a folder of `target/tools`.
 
-use std::ffi::OsString;
+use std::fs;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use crate::packages;
 use crate::run::{Run, root, tool};
@@ -19,18 +18,27 @@ const FULL: &[Program] = &[("kube-apiserver", "kubernetes-server"), ("etcd", "et
 pub fn install(full: bool) -> anyhow::Result<()> {
     let wanted = ORDINARY.iter().chain(if full { FULL } else { &[] });
     for &(name, package) in wanted.filter(|(name, _)| find(name).is_none()) {
-        if packages::find("micromamba").is_none() {
+        if !is_usable() {
             eprintln!("skipped: what needs {name}, as neither it nor micromamba is on the PATH");
             continue;
         }
-        // micromamba refuses what an interrupted run has left.
-        let _ = fs::remove_dir_all(prefix(name));
-        tool("micromamba create --yes --quiet --override-channels --channel conda-forge --prefix")
-            .arg(prefix(name))
-            .arg(package)
-            .run()?;
+        create(name, package)?;
     }
     Ok(())
+}
+
+pub fn is_usable() -> bool {
+    packages::find("micromamba").is_some()
+}
+
+/// Installs `package` in the [`prefix`] of the program `name`.
+pub fn create(name: &str, package: &str) -> anyhow::Result<()> {
+    // micromamba refuses what an interrupted run has left.
+    let _ = fs::remove_dir_all(prefix(name));
+    tool("micromamba create --yes --quiet --override-channels --channel conda-forge --prefix")
+        .arg(prefix(name))
+        .arg(package)
+        .run()
 }
 
 /// The program on the path, else the one that [`install`] has made.
@@ -39,13 +47,11 @@ pub fn find(name: &str) -> Option<PathBuf> {
     packages::find(name).or(own.exists().then_some(own))
 }
 
-/// The path, with the folders of these programs at its end.
-pub fn path() -> anyhow::Result<OsString> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let own = ORDINARY.iter().chain(FULL).map(|(name, _)| prefix(name).join("bin"));
-    Ok(env::join_paths(env::split_paths(&path).chain(own))?)
+/// The folders of these programs.
+pub fn folders() -> impl Iterator<Item = PathBuf> {
+    ORDINARY.iter().chain(FULL).map(|(name, _)| prefix(name).join("bin"))
 }
 
-fn prefix(name: &str) -> PathBuf {
+pub fn prefix(name: &str) -> PathBuf {
     root().join("target/tools").join(name)
 }

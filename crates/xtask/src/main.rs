@@ -5,6 +5,7 @@ mod edges;
 mod fuzz;
 mod lab;
 mod machines;
+mod node;
 mod package;
 mod packages;
 mod run;
@@ -43,7 +44,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "create", "burst", "sustained", "roundtrip", "network", "memory", "density", "footprint", "boot", "handover", "rush", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause", "forward", "queries"])]
+        #[arg(value_parser = ["start", "create", "burst", "sustained", "roundtrip", "network", "memory", "density", "footprint", "boot", "handover", "rush", "idle", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause", "forward", "queries"])]
         names: Vec<String>,
     },
     /// Keep a release build busy while its browsers, guests, clients and server are killed
@@ -96,8 +97,8 @@ fn in_lab(profile: &str, command: &str) -> anyhow::Result<()> {
     if let Some(obstacle) = lab::obstacle() {
         anyhow::bail!("{obstacle}; `glovebox doctor` says how to install them");
     }
-    packages::install(&[packages::NODE, packages::LAB])?;
-    run::install_node_modules()?;
+    packages::install(&[packages::LAB])?;
+    node::install()?;
     let server = run::build(profile)?;
     lab::run("lab", &server, &machines::test_image(&server)?, command)
 }
@@ -117,13 +118,12 @@ fn perform(task: Task) -> anyhow::Result<()> {
                 packages::BUILD,
                 packages::CODE,
                 packages::SERVE,
-                packages::NODE,
                 packages::PAGES,
                 packages::TEST,
             ])?;
             packages::install_promtool()?;
             packages::install_services(full)?;
-            run::install_node_modules()?;
+            node::install()?;
             run::install_python("python")?;
             full.then(|| run::install_python("browser-use")).transpose()?;
             suite::lint()?;
@@ -138,8 +138,8 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Bench { backend, names, .. } => {
             packages::install_browsers()?;
-            packages::install(&[packages::BENCH, packages::CODE, packages::NODE, packages::PAGES])?;
-            run::install_node_modules()?;
+            packages::install(&[packages::BENCH, packages::CODE, packages::PAGES])?;
+            node::install()?;
             run::install_python("python")?;
             let (server, mut bench) = (run::build("release")?, run::node());
             if backend != "jail" {
@@ -157,8 +157,8 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Soak { minutes, sessions, hold, seed } => {
             packages::install_browsers()?;
-            packages::install(&[packages::CODE, packages::NODE])?;
-            run::install_node_modules()?;
+            packages::install(&[packages::CODE])?;
+            node::install()?;
             let settings =
                 [("SECONDS", minutes * 60), ("SESSIONS", sessions), ("HELD", hold), ("SEED", seed)];
             run::node()
@@ -173,7 +173,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Package => package::build().map(|path| println!("{}", path.display())),
         Task::Fmt => {
-            run::install_node_modules()?;
+            node::install()?;
             run::cargo("fmt --all").run()?;
             run::cargo("fmt --manifest-path fuzz/Cargo.toml").run()?;
             run::prettier("--write").run()
@@ -181,8 +181,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         Task::Openapi => {
             let document = Command::new(run::build("dev")?).arg("openapi").read()?;
             std::fs::write(run::root().join("docs/openapi.json"), document)?;
-            packages::install(&[packages::NODE])?;
-            run::install_node_modules()?;
+            node::install()?;
             run::install_python("python")?;
             run::tool("node sdk/generate/main.js").run()
         }

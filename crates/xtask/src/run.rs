@@ -1,11 +1,14 @@
 //! Runs the other tools.
 
-use std::fs;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
+
+use crate::{conda, node};
 
 /// The workspace's folder.
 pub fn root() -> &'static Path {
@@ -52,14 +55,21 @@ fn describe(command: &Command) -> String {
 pub fn tool(line: &str) -> Command {
     let mut words = line.split(' ');
     let mut command = Command::new(words.next().unwrap_or_default());
-    command.args(words).current_dir(root());
+    command.args(words).current_dir(root()).envs(path().map(|path| ("PATH", path)));
     command
+}
+
+/// The path with what is in `target/tools`. A Node there replaces the host's, which is too old.
+fn path() -> Option<OsString> {
+    let hosts = env::var_os("PATH").unwrap_or_default();
+    let first = Some(node::own_folder()).filter(|folder| folder.exists());
+    env::join_paths(first.into_iter().chain(env::split_paths(&hosts)).chain(conda::folders())).ok()
 }
 
 pub fn cargo(line: &str) -> Command {
     let mut command = tool(&format!("cargo {line}"));
     // Build scripts watch these, so passing xtask's own on would rebuild them at every turn.
-    for (name, _) in std::env::vars_os() {
+    for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"]
             .iter()
             .any(|start| name.to_string_lossy().starts_with(start))
@@ -71,7 +81,7 @@ pub fn cargo(line: &str) -> Command {
 }
 
 pub fn node() -> Command {
-    let mut command = Command::new("node");
+    let mut command = tool("node");
     command.current_dir(root().join("tests"));
     command
 }
@@ -85,20 +95,6 @@ pub fn prettier(mode: &str) -> Command {
     node_tool(&format!(
         "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples,sdk}}/**/*.{{js,cjs,mjs,mts}} web-viewer/*.{{js,css,html}}"
     ))
-}
-
-/// Installs the test clients, unless they match the lock file already.
-pub fn install_node_modules() -> anyhow::Result<()> {
-    let folder = root().join("tests");
-    let (lock, stamp) =
-        (fs::read(folder.join("package-lock.json"))?, folder.join("node_modules/.lock"));
-    if fs::read(&stamp).is_ok_and(|installed| installed == lock) {
-        return Ok(());
-    }
-    tool("npm ci --ignore-scripts --no-audit --no-fund --loglevel=error")
-        .current_dir(folder)
-        .run()?;
-    Ok(fs::write(stamp, lock)?)
 }
 
 /// Makes the Python environment `target/NAME` from `tests/requirements/NAME.txt`, unless it matches
@@ -131,6 +127,13 @@ pub fn build(profile: &str) -> anyhow::Result<PathBuf> {
     crate::packages::install(&[crate::packages::BUILD])?;
     let mut built = executables(cargo("build --locked --profile").arg(profile))?;
     built.pop().context("cargo built no executable")
+}
+
+/// Builds the Rust tests, and the server with the same dependencies, and returns the server's path.
+/// By itself it would have Tokio without `test-util`, and all that uses Tokio would be built twice.
+pub fn build_with_tests() -> anyhow::Result<PathBuf> {
+    let built = executables(&mut cargo("build --locked --workspace --bins --tests"))?;
+    built.into_iter().find(|path| path.ends_with("glovebox")).context("cargo built no server")
 }
 
 /// Runs a `cargo build`, and returns the programs that it has made.

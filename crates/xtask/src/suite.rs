@@ -3,22 +3,13 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::ensure;
-
 use crate::run::{self, Run, cargo, node, node_tool, python_tool, root, tool};
 use crate::{conda, edges, lab, machines, packages};
-
-/// The oldest Node that the test clients run on.
-const NODE_MAJOR: u32 = 20;
 
 const DEADLINE: &str = "--test-timeout=1800000";
 const PACKAGES: &str = "package.test.js";
 
 pub fn lint() -> anyhow::Result<()> {
-    let version = node().arg("--version").read()?;
-    let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
-    ensure!(major >= Some(NODE_MAJOR), "the tests need Node {NODE_MAJOR} or later, not {version}");
-
     edges::check()?;
     cargo("fmt --all --check").run()?;
     cargo("fmt --manifest-path fuzz/Cargo.toml --check").run()?;
@@ -84,10 +75,13 @@ fn lint_deploy() -> anyhow::Result<()> {
 }
 
 pub fn test(full: bool) -> anyhow::Result<()> {
-    let path = conda::path()?;
+    let server = run::build_with_tests()?;
     // The tests that need an S3 server are the only ones that are ignored.
     let with_s3 = conda::find("weed").map(|_| "--include-ignored");
-    cargo("test --locked --workspace --quiet --").args(with_s3).env("PATH", &path).run()?;
+    cargo("test --locked --workspace --quiet --").args(with_s3).run()?;
+    // Making the image keeps only one processor busy.
+    let (images, vsock_daemon) =
+        together(|| machines::test_image(&server), machines::vsock_daemon)?;
     let mut files = Vec::new();
     for entry in fs::read_dir(root().join("tests"))? {
         files.extend(
@@ -97,11 +91,8 @@ pub fn test(full: bool) -> anyhow::Result<()> {
     // It begins with a release build, and so has no deadline.
     files.retain(|name| name != PACKAGES);
     files.sort();
-    let server = run::build("dev")?;
-    let (images, vsock_daemon) = (machines::test_image(&server)?, machines::vsock_daemon()?);
     let suite = |backend: &str| {
         let mut suite = node();
-        suite.env("PATH", &path);
         suite.args(["--test", "--test-concurrency=1", "--test-reporter=spec"]);
 
         suite
@@ -134,11 +125,21 @@ pub fn test(full: bool) -> anyhow::Result<()> {
         None => lab::run(name, &server, &images, command),
     };
     // A lab keeps one processor busy, and the first takes longer than all that is not in a lab.
-    std::thread::scope(|scope| {
-        let lab = scope.spawn(|| in_lab("lab", lab::SUITES[0]));
+    let rest = || {
         let rest = suite("jail").arg(DEADLINE).args(files).run().and(on_qemu.run());
-        let rest = rest.and(suite("jail").arg(PACKAGES).run());
-        let rest = rest.and(in_lab("lab2", lab::SUITES[1]));
-        rest.and(lab.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        rest.and(suite("jail").arg(PACKAGES).run()).and(in_lab("lab2", lab::SUITES[1]))
+    };
+    together(|| in_lab("lab", lab::SUITES[0]), rest).map(drop)
+}
+
+/// Runs both to their ends at once.
+fn together<A: Send, B>(
+    first: impl FnOnce() -> anyhow::Result<A> + Send,
+    second: impl FnOnce() -> anyhow::Result<B>,
+) -> anyhow::Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let (first, second) = (scope.spawn(first), second());
+        let first = first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        second.and_then(|second| Ok((first?, second)))
     })
 }

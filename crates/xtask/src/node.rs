@@ -1,0 +1,58 @@
+//! Provides a Node that the test clients run on, and the clients.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::ensure;
+
+use crate::run::{Run, root, tool};
+use crate::{conda, packages};
+
+/// The oldest that they run on. Debian 12 has 18.
+const MAJOR: u32 = 20;
+
+/// What npm is asked for where the host's is older.
+const OWN_VERSION: &str = "20.20.2";
+
+/// The folder of the program that replaces an older one.
+pub fn own_folder() -> PathBuf {
+    conda::prefix("node").join("bin")
+}
+
+/// Installs what is missing of Node, npm and the clients of `tests/package-lock.json`.
+pub fn install() -> anyhow::Result<()> {
+    packages::install(&[packages::NODE])?;
+    if !is_recent()? {
+        eprintln!("The tests need Node {MAJOR} or later. Installing one in target/tools.");
+        install_own()?;
+        ensure!(is_recent()?, "install Node {MAJOR} or later, and run this again");
+    }
+    let folder = root().join("tests");
+    let (lock, stamp) =
+        (fs::read(folder.join("package-lock.json"))?, folder.join("node_modules/.lock"));
+    if fs::read(&stamp).is_ok_and(|installed| installed == lock) {
+        return Ok(());
+    }
+    tool("npm ci --ignore-scripts --no-audit --no-fund --loglevel=error")
+        .current_dir(folder)
+        .run()?;
+    Ok(fs::write(stamp, lock)?)
+}
+
+fn is_recent() -> anyhow::Result<bool> {
+    let version = tool("node --version").read()?;
+    let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
+    Ok(major >= Some(MAJOR))
+}
+
+/// conda-forge's build, or without micromamba the one that npm's `node` package installs.
+fn install_own() -> anyhow::Result<()> {
+    if conda::is_usable() {
+        return conda::create("node", &format!("nodejs={MAJOR}"));
+    }
+    let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+    tool("npm install --global --ignore-scripts --no-audit --no-fund --loglevel=error --prefix")
+        .arg(conda::prefix("node"))
+        .arg(format!("node-linux-{processor}@{OWN_VERSION}"))
+        .run()
+}
