@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 
 import { inCheckout } from "./sdk.js";
 import { scratch } from "./server.js";
@@ -15,11 +16,13 @@ export class Django {
       stdio: ["ignore", "pipe", "ignore"],
     });
     process.on("exit", () => child.kill());
-    const [port] = await Promise.race([once(child.stdout, "data"), once(child.stdout, "end")]);
+    // Unbuffered, Python writes the line's end apart, and would die if the pipe were closed by then.
+    const lines = createInterface(child.stdout);
+    const [port] = await Promise.race([once(lines, "line"), once(lines, "close")]);
     if (!port) throw new Error("Django did not start; `cargo xtask test` installs it");
     child.stdout.destroy();
     child.unref();
-    const host = `127.0.0.1:${Number(String(port))}`;
+    const host = `127.0.0.1:${port}`;
     return Object.assign(new Django(), { host, url: `http://${host}/admin/` });
   }
 
