@@ -6,8 +6,8 @@ import assert from "node:assert/strict";
 import { Cdp } from "../support/cdp.js";
 
 const [url, page, word] = process.argv.slice(2);
-const cdp = await Cdp.connect(url).catch(({ message }) => {
-  console.log(message);
+const cdp = await Cdp.connect(url).catch(({ message, said }) => {
+  console.log(said ?? message);
   process.exit(1);
 });
 cdp.closed.then(() => process.exit(1));

@@ -175,9 +175,10 @@ export class Soak {
 async function reasonGiven({ server, id, run }, failure) {
   if (id) return (await server.ended({ id })).end_reason;
   if (run) return !run.success && /sandbox|init died of SIGKILL/.test(run.detail) && "run_killed";
-  // A WebSocket's client sees only the status.
-  const text = failure.message.replace("response: 503", "start_failed");
-  return text.match(/start_failed|not_copied/)?.[0];
+  const said = failure.said ?? failure.message;
+  return Object.values(REASONS)
+    .flat()
+    .find((reason) => said.includes(reason));
 }
 
 function count(counts, name) {

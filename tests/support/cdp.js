@@ -1,6 +1,7 @@
 // A bare CDP client, for saying what no library would.
 
 import { EventEmitter, once } from "node:events";
+import { text } from "node:stream/consumers";
 
 import WebSocket from "ws";
 
@@ -8,19 +9,25 @@ export class Cdp extends EventEmitter {
   #next = 0;
   #pending = new Map();
 
+  /** The error of a refusal has the answer's body as `said`. */
   static async connect(url, options = {}) {
     const cdp = new Cdp().setMaxListeners(0);
     cdp.socket = new WebSocket(url, { maxPayload: 0, perMessageDeflate: false, ...options });
     cdp.socket.on("upgrade", ({ headers }) => (cdp.id = headers["glovebox-session-id"]));
-    cdp.socket.on("message", (text) => cdp.#receive(JSON.parse(text)));
+    cdp.socket.on("message", (message) => cdp.#receive(JSON.parse(message)));
     cdp.closed = new Promise((resolve) => {
       cdp.socket.on("close", (code, reason) => {
         cdp.#pending.forEach(({ reject }) => reject(new Error(`closed: ${code} ${reason}`)));
         resolve({ code, reason: String(reason) });
       });
     });
-    await once(cdp.socket, "open");
     cdp.socket.on("error", () => {});
+    cdp.socket.on("unexpected-response", async (_, response) => {
+      const error = new Error(`Unexpected server response: ${response.statusCode}`);
+      cdp.socket.emit("error", Object.assign(error, { said: await text(response).catch(String) }));
+      cdp.socket.terminate();
+    });
+    await once(cdp.socket, "open");
     return cdp;
   }
 
