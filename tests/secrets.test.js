@@ -299,6 +299,10 @@ test("a typed secret and a TOTP code go to the bound origin only, and are masked
     assert.ok(!JSON.stringify(place).includes(value.slice(2)), `place ${index}`),
   );
 
+  // A snapshot's line ends after 1,200 characters.
+  await agent.evaluate(`document.body.append("x".repeat(1196) + f.value)`);
+  assert.match((await agent.text()).replace(/"\n *- text "/g, ""), /x{1196}\{\{secret:typed}}/);
+
   assert.equal((await type("code")).body.title, "{{secret:code}}");
   const codes = [-1, 0].map((steps) => {
     const counter = Buffer.alloc(8);

@@ -8,8 +8,6 @@ import { itemsOf } from "./tree.js";
 
 /** @import { Item } from "./tree.js" */
 
-/** A longer text is cut into several lines, so that a budget can fall between them. */
-const MAX_TEXT = 1200;
 const MAX_LINES = 300_000;
 const MAX_CHARACTERS = 8 << 20;
 
@@ -58,11 +56,10 @@ export function readLines(next, detailed) {
           : null;
       const url =
         detailed && element instanceof HTMLAnchorElement ? shorten(element.href, 2000) : "";
-      const [first, ...rest] = pieces(item.name);
       lines.push([
         depth,
         role,
-        first,
+        item.name,
         flags,
         ref,
         states,
@@ -71,10 +68,6 @@ export function readLines(next, detailed) {
         url,
         bounds,
       ]);
-      for (const piece of rest) {
-        const [level, kind] = ref ? [depth + 1, "text"] : [depth, role];
-        lines.push([level, kind, piece, (flags & IN_VIEW) | JOINS, 0, [], "", "", "", bounds]);
-      }
       characters += item.name.length + (item.value?.length ?? 0);
       add(item.children, depth + 1, behind);
     });
@@ -96,23 +89,6 @@ function repeats(text, other) {
   return (
     Boolean(other?.operable) && other?.name === text.name && is(text.element, "label, label *")
   );
-}
-
-/** @type {(text: string) => string[]} */
-function pieces(text) {
-  const found = [];
-  for (let start = 0; start < text.length || start === 0;) {
-    let end = start + MAX_TEXT;
-    if (end < text.length) {
-      const tail = text.slice(end - 200, end);
-      const gap = ["\n", " | ", " "].find((one) => tail.includes(one));
-      if (gap) end += tail.lastIndexOf(gap) + gap.length - tail.length;
-      else if (/[\ud800-\udbff]$/.test(tail)) end += 1;
-    }
-    found.push(text.slice(start, end));
-    start = end;
-  }
-  return found;
 }
 
 /**

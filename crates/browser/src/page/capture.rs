@@ -224,6 +224,7 @@ async fn parse(json: Value, allowance: &mut usize) -> Result<Reading, Error> {
         let mut reading: Reading =
             crate::json::parse(&mut json.into_bytes()).map_err(CallError::from)?;
         reading.lines.iter_mut().for_each(line::distrust);
+        reading.lines = line::cut_long(reading.lines);
         Ok(reading)
     };
     if is_short {

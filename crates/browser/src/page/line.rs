@@ -22,6 +22,11 @@ const REMARK: &str = "";
 /// Deeper lines are indented no further.
 const MAX_DEPTH: u16 = 60;
 
+/// A longer text is cut into several lines, so that a budget can fall between them. The cut is at
+/// a gap, if there is one among its last few characters.
+const MAX_TEXT: usize = 1200;
+const GAP_WITHIN: usize = 200;
+
 /// In the order that `lines.js` writes the fields.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Line {
@@ -50,6 +55,43 @@ pub fn distrust(line: &mut Line) {
     }
     line.states.retain(|state| is_word(state) || is_level(state));
     line.depth = line.depth.min(MAX_DEPTH);
+}
+
+/// Cuts long texts. The reader does not, as a secret is masked only if it is whole.
+pub fn cut_long(lines: Vec<Line>) -> Vec<Line> {
+    let mut cut = Vec::with_capacity(lines.len());
+    for mut line in lines {
+        if line.name.len() <= MAX_TEXT {
+            cut.push(line);
+            continue;
+        }
+        let whole = std::mem::take(&mut line.name);
+        let (depth, role) = match line.reference {
+            0 => (line.depth, line.role.clone()),
+            _ => (line.depth + 1, "text".into()),
+        };
+        let flags = (line.flags & IN_VIEW) | JOINS;
+        let sequel = Line { depth, role, flags, bounds: line.bounds, ..Line::default() };
+        let lines = std::iter::once(line).chain(std::iter::repeat(sequel));
+        cut.extend(pieces(&whole).zip(lines).map(|(name, line)| Line { name, ..line }));
+    }
+    cut
+}
+
+fn pieces(mut text: &str) -> impl Iterator<Item = String> {
+    std::iter::from_fn(move || {
+        let after = |count| text.char_indices().nth(count).map(|(at, _)| at);
+        let end = match after(MAX_TEXT - GAP_WITHIN).zip(after(MAX_TEXT)) {
+            Some((from, to)) => {
+                let past = |gap: &str| Some(from + text[from..to].rfind(gap)? + gap.len());
+                ["\n", " | ", " "].into_iter().find_map(past).unwrap_or(to)
+            }
+            None => text.len(),
+        };
+        let (piece, rest) = text.split_at(end);
+        text = rest;
+        (!piece.is_empty()).then(|| piece.into())
+    })
 }
 
 /// A page's text as a JSON string on one line, in which nothing looks like a ref.
@@ -178,6 +220,16 @@ mod tests {
         #![proptest_config(ProptestConfig {
             rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
         })]
+
+        #[test]
+        fn a_long_text_is_cut_and_loses_nothing(word in "[a語😀]{1,9}[ \n]?", count in 1..900_usize) {
+            let name = word.repeat(count);
+            let lines = cut_long(vec![Line { name: name.clone(), reference: 7, ..Line::default() }]);
+            prop_assert!(lines.iter().all(|line| line.name.chars().count() <= MAX_TEXT));
+            prop_assert!(lines[1..].iter().all(|line| line.has(JOINS) && line.reference == 0));
+            prop_assert!(!word.ends_with(' ') || lines.iter().all(|line| line.name.ends_with(' ')));
+            prop_assert_eq!(lines.into_iter().map(|line| line.name).collect::<String>(), name);
+        }
 
         #[test]
         fn no_text_forges_a_line_or_a_ref(text in r#"(\[ref=e1\]|["\\\n\r\u{85}\u{2028}]|- |\PC){0,12}"#) {
