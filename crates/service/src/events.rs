@@ -119,6 +119,8 @@ pub struct Journal {
     recent: watch::Sender<Recent>,
     /// The latest denial of each of a few hosts, with the count of events before it.
     denials: Mutex<Vec<(usize, Denial)>>,
+    /// The latest destination that could not be reached, and why, with the same count.
+    failure: Mutex<Option<(usize, String)>>,
 }
 
 /// The latest events, stored or not.
@@ -138,8 +140,19 @@ impl Recent {
 
 impl Journal {
     pub fn new(session_id: String, writer: EventWriter, metrics: Metrics, scribe: Scribe) -> Self {
-        let (throttles, count, actions, recent, denials) = Default::default();
-        Self { session_id, writer, metrics, scribe, throttles, count, actions, recent, denials }
+        let (throttles, count, actions, recent, denials, failure) = Default::default();
+        Self {
+            session_id,
+            writer,
+            metrics,
+            scribe,
+            throttles,
+            count,
+            actions,
+            recent,
+            denials,
+            failure,
+        }
     }
 
     /// Records what of a profile or a checkpoint has not been carried.
@@ -203,7 +216,8 @@ impl Journal {
         self.record(&Happening::Action { action, detail, via, error });
     }
 
-    pub fn denial_mark(&self) -> usize {
+    /// The present moment, to ask later what has happened since.
+    pub fn mark(&self) -> usize {
         self.count.load(Ordering::Relaxed)
     }
 
@@ -212,10 +226,14 @@ impl Journal {
         denials.iter().filter(|(at, _)| *at >= mark).map(|(_, denial)| denial.clone()).collect()
     }
 
+    pub fn failure_since(&self, mark: usize) -> Option<String> {
+        lock(&self.failure).clone().filter(|(at, _)| *at >= mark).map(|(_, failure)| failure)
+    }
+
     fn remember(&self, denial: Denial) {
         let mut denials = lock(&self.denials);
         denials.retain(|(_, other)| other.host != denial.host);
-        denials.push((self.denial_mark(), denial));
+        denials.push((self.mark(), denial));
         let excess = denials.len().saturating_sub(REMEMBERED_DENIALS);
         denials.drain(..excess);
     }
@@ -268,6 +286,7 @@ impl glovebox_egress::Observer for Journal {
     }
 
     fn failed(&self, host: &str, port: u16, detail: &str) {
+        *lock(&self.failure) = Some((self.mark(), format!("{host}:{port}: {detail}")));
         self.record(&Happening::NetworkFailed { host: host.into(), port, detail: detail.into() });
     }
 }

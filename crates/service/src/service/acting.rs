@@ -142,14 +142,14 @@ pub async fn observed(acted: &Result<Acted, Error>, pages: &page::Pages) -> Valu
 }
 
 async fn perform(live: &Live, steps: Steps) -> Result<Acted, Error> {
-    let (pages, downloads, denials) =
-        (live.pages().await?, live.transfers.mark(), live.journal.denial_mark());
+    let (pages, downloads, mark) =
+        (live.pages().await?, live.transfers.mark(), live.journal.mark());
     let outcome = match steps {
         Steps::One(step) => pages.act(step, &live.transfers).await,
         Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
     };
-    let denied = live.journal.denials_since(denials);
-    let page = live.explain_load(outcome, &denied).await?;
+    let denied = live.journal.denials_since(mark);
+    let page = live.explain_load(outcome, mark).await?;
     let downloads = live.transfers.since(downloads, DOWNLOAD_PATIENCE * live.slowness).await;
     Ok(Acted { page, denied, downloads })
 }

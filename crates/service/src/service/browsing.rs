@@ -57,12 +57,12 @@ impl Service {
         who.key.need_cdp()?;
         let (_, live, leash) =
             self.0.create(who, self.never_idle(who, request), request_id).await?;
-        let denials = live.journal.denial_mark();
+        let mark = live.journal.mark();
         let outcome = tokio::select! {
             outcome = render::render(&live.relay, job) => outcome,
             end = live.ended.wait() => return Err(Error::Ended(end.reason)),
         };
-        let made = live.explain_load(outcome, &live.journal.denials_since(denials)).await;
+        let made = live.explain_load(outcome, mark).await;
         drop(leash);
         made
     }

@@ -4,7 +4,6 @@ use glovebox_browser::{CallError, jar, page};
 
 use super::Live;
 use crate::Error;
-use crate::model::Denial;
 
 impl Live {
     /// A browser that has gone ends its session, and the reason for that is the better error.
@@ -32,17 +31,23 @@ impl Live {
         }
     }
 
-    /// The same where a page may have been loaded, and the proxy has `denied` these meanwhile.
+    /// The same where a page may have been loaded since the journal's `mark`. The browser knows
+    /// only that the proxy gave it nothing.
     pub async fn explain_load<T>(
         &self,
         outcome: Result<T, page::Error>,
-        denied: &[Denial],
+        mark: usize,
     ) -> Result<T, Error> {
-        match (outcome, denied.last()) {
-            (Err(page::Error::Navigation(why)), Some(denial)) if why.contains("TUNNEL") => {
-                Err(Error::Denied(denial.clone()))
+        let Err(page::Error::Navigation(why)) = &outcome else {
+            return self.explain(outcome).await;
+        };
+        let is_tunnel = why.contains("TUNNEL");
+        match (self.journal.denials_since(mark).pop(), self.journal.failure_since(mark)) {
+            (Some(denial), _) if is_tunnel => Err(Error::Denied(denial)),
+            (_, Some(failure)) if is_tunnel || why.contains("EMPTY_RESPONSE") => {
+                Err(page::Error::Navigation(format!("{why} ({failure})")).into())
             }
-            (outcome, _) => self.explain(outcome).await,
+            _ => self.explain(outcome).await,
         }
     }
 }
