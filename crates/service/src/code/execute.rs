@@ -323,7 +323,10 @@ fn judge(Ran { ending, stop, report, took }: Ran, order: &Order, network: &Netwo
             Some(format!("seccomp.{call}")),
             format!("it failed after the system call {call} was denied"),
         )),
-        (None, ..) => Some((ExecutionError, None, "the code failed".into())),
+        (None, ..) => {
+            let code = exit_code.map_or("missing".into(), |code| code.to_string());
+            Some((ExecutionError, None, format!("its exit code was {code}")))
+        }
     };
     let (error_type, rule, detail) =
         failure.map_or((None, None, None), |(kind, rule, detail)| (Some(kind), rule, Some(detail)));
