@@ -162,7 +162,7 @@ impl Console<'_> {
                         .and(stdin.rewind())?;
                     self.tally.denied.clear();
                     self.tally.allowed.clear();
-                    *lock(&self.run) = Some((usage::measure().cpu_ms, 0));
+                    *lock(&self.run) = Some((usage::measure(keeper::pids()).cpu_ms, 0));
                 }
                 Tag::Order => drop(orders.write_all(&bytes)),
                 Tag::Rest => *lock(&self.run) = None,
@@ -209,11 +209,11 @@ impl Console<'_> {
             None if report.exit.is_none() => return Ok(()),
             None => {}
             Some((cpu_before, peak)) => {
-                let usage = usage::measure();
+                let usage = usage::measure(keeper::pids());
                 *peak = usage.peak_kb.max(usage.memory_kb).max(*peak);
                 report.cpu_ms = usage.cpu_ms.saturating_sub(*cpu_before);
                 (report.memory_kb, report.peak_memory_kb) = (usage.memory_kb, *peak);
-                report.is_disk_full = usage::is_disk_full();
+                report.is_disk_full = keeper::is_disk_full();
             }
         }
         (report.denied, report.calls) = (self.tally.denied.named(), self.tally.allowed.named());

@@ -15,6 +15,7 @@ use glovebox_protocol::console::Limit;
 use glovebox_protocol::layout::{self, Quarters};
 use glovebox_sys::{Context, confine, folder};
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::statvfs::statvfs;
 use nix::unistd::{Pid, getpgid, getpid, getppid, setpgid};
 
 use crate::usage;
@@ -111,7 +112,8 @@ impl Keeper {
     }
 
     fn breach(&self) -> Option<Limit> {
-        let (Quarters { memory_mb, processes, .. }, used) = (&self.quarters, usage::measure());
+        let (Quarters { memory_mb, processes, .. }, used) =
+            (&self.quarters, usage::measure(pids()));
         if memory_mb.is_some_and(|most| (used.memory_kb + used.shared_kb) >> 10 > most.into()) {
             Some(Limit::Memory)
         } else if used.threads > u64::from(*processes) {
@@ -147,9 +149,24 @@ impl Keeper {
     }
 }
 
+/// The workload's processes.
+pub fn pids() -> impl Iterator<Item = u32> {
+    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| get().map_or(pid != 1, |keeper| keeper.holds(pid)))
+}
+
+pub fn is_disk_full() -> bool {
+    if let Some(keeper) = get() {
+        return keeper.is_disk_full();
+    }
+    statvfs(layout::HOME)
+        .is_ok_and(|disk| disk.blocks_available() == 0 || disk.files_available() == 0)
+}
+
 /// The space of the files that code has removed and still holds open.
 fn unnamed_bytes() -> u64 {
-    let descriptors = usage::pids().filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok());
+    let descriptors = pids().filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok());
     let files = descriptors.flatten().filter_map(|entry| fs::metadata(entry.ok()?.path()).ok());
     let unnamed = files.filter(|file| file.is_file() && file.nlink() == 0);
     let distinct: std::collections::HashMap<_, _> =

@@ -2,12 +2,8 @@
 
 use std::fs;
 
-use glovebox_protocol::layout;
 use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::statvfs::statvfs;
 use nix::sys::time::TimeValLike;
-
-use crate::keeper;
 
 /// `/proc` counts time in hundredths of a second.
 const TICK_MS: u64 = 10;
@@ -29,13 +25,13 @@ pub struct Usage {
     pub peak_kb: u64,
 }
 
-pub fn measure() -> Usage {
+pub fn measure(pids: impl Iterator<Item = u32>) -> Usage {
     let mut usage = getrusage(UsageWho::RUSAGE_CHILDREN).map_or(Usage::default(), |ended| Usage {
         cpu_ms: (ended.user_time() + ended.system_time()).num_milliseconds() as u64,
         peak_kb: ended.max_rss() as u64,
         ..Usage::default()
     });
-    for process in pids().filter_map(of_process) {
+    for process in pids.filter_map(of_process) {
         usage.shared_kb += process.shared_kb;
         usage.threads += process.threads;
         usage.cpu_ms += process.cpu_ms;
@@ -43,13 +39,6 @@ pub fn measure() -> Usage {
         usage.peak_kb = usage.peak_kb.max(process.peak_kb);
     }
     usage
-}
-
-/// The workload's processes.
-pub fn pids() -> impl Iterator<Item = u32> {
-    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter(|&pid| keeper::get().map_or(pid != 1, |keeper| keeper.holds(pid)))
 }
 
 fn of_process(pid: u32) -> Option<Usage> {
@@ -68,12 +57,4 @@ fn of_process(pid: u32) -> Option<Usage> {
     let cpu_ms = fields.get(11..15)?.iter().sum::<u64>() * TICK_MS;
     let (memory_kb, shared_kb, peak_kb) = (kb("RssAnon:"), kb("RssShmem:"), kb("VmHWM:"));
     Some(Usage { cpu_ms, memory_kb, shared_kb, threads: *fields.get(17)?, peak_kb })
-}
-
-pub fn is_disk_full() -> bool {
-    if let Some(keeper) = keeper::get() {
-        return keeper.is_disk_full();
-    }
-    statvfs(layout::HOME)
-        .is_ok_and(|disk| disk.blocks_available() == 0 || disk.files_available() == 0)
 }
