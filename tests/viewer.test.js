@@ -166,6 +166,9 @@ test("the activity tells of code and of checkpoints", async (t) => {
   }
   const { body } = await server.request("POST", `/v1/sessions/${session.id}/checkpoints`);
   await person.sees("#entries", body.id);
+  const back = { body: { checkpoint_id: body.id } };
+  await server.request("POST", `/v1/sessions/${session.id}/rollback`, back);
+  await person.sees("#entries", "Rolled back");
 });
 
 test("a page's title, address and controls stay text, under a strict policy", async (t) => {
