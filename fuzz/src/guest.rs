@@ -1,7 +1,6 @@
 //! A sandbox whose guest is the fuzzer, at the far end of socket pairs.
 
 use std::future::pending;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use glovebox_protocol::console::{Tag, piece};
 use glovebox_protocol::{Reply, Request};
 use glovebox_sandbox::image::Image;
 use glovebox_sandbox::{
-    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
+    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape,
 };
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -89,10 +88,6 @@ impl Sandbox for Puppet {
         let (host, guest) = UnixStream::pair()?;
         self.requests.send((request, guest)).map_err(|_| Error::Guest("it has left".into()))?;
         Ok((Reply::Done, host))
-    }
-
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-        pending().await
     }
 
     fn limit_hits(&self) -> LimitHits {

@@ -156,7 +156,7 @@ mod tests {
 
     use glovebox_protocol::{Reply, Request};
     use glovebox_sandbox::image::Image;
-    use glovebox_sandbox::{Error, LimitHits, MissingLayer, Stream};
+    use glovebox_sandbox::{Error, LimitHits, MissingLayer};
     use tokio::net::UnixStream;
     use tokio::time::{Instant, timeout};
 
@@ -188,10 +188,6 @@ mod tests {
 
         fn image(&self) -> Option<&Image> {
             None
-        }
-
-        async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-            pending().await
         }
 
         fn limit_hits(&self) -> LimitHits {

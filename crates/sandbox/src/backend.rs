@@ -49,13 +49,11 @@ pub trait Sandbox: Send + Sync {
     /// Sends `request` on a new connection, and returns the reply with the connection.
     async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error>;
 
-    /// Waits for the guest's next connection to the proxy. Until this is called it has no egress.
+    /// Waits for the guest's next connection to the proxy, and gives the loopback address that it
+    /// was made to. Until this is called it has no egress, and by default it never has.
     /// [`io::ErrorKind::InvalidData`] means that the guest has broken the protocol.
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>>;
-
-    /// The same, with the loopback address at which the guest has sought the proxy.
-    async fn accept_addressed_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
-        Ok((self.accept_egress().await?, Ipv4Addr::LOCALHOST))
+    async fn accept_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
+        std::future::pending().await
     }
 
     /// How often a limit has been enforced. Inside a virtual machine, that is the guest's report.

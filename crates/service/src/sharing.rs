@@ -216,9 +216,9 @@ impl Sandbox for Lodger {
         self.room.house.sandbox.request(request).await
     }
 
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
+    async fn accept_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
         match self.room.connections.lock().await.recv().await {
-            Some(stream) => Ok(stream),
+            Some(stream) => Ok((stream, Ipv4Addr::LOCALHOST)),
             None => future::pending().await,
         }
     }

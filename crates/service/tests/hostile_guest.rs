@@ -80,7 +80,7 @@ impl Sandbox for Guest {
         Ok((Reply::Done, host))
     }
 
-    async fn accept_egress(&self) -> std::io::Result<Box<dyn Stream>> {
+    async fn accept_egress(&self) -> std::io::Result<(Box<dyn Stream>, std::net::Ipv4Addr)> {
         self.1.cancelled().await;
         Err(std::io::ErrorKind::InvalidData.into())
     }

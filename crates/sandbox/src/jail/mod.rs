@@ -119,11 +119,7 @@ impl Sandbox for Jail {
         guest::through_door(&self.door, request).await
     }
 
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-        Ok(self.accept_addressed_egress().await?.0)
-    }
-
-    async fn accept_addressed_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
+    async fn accept_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
         let (stream, _) = self.egress.accept().await?;
         stream.set_nodelay(true)?;
         match stream.local_addr()? {

@@ -5,7 +5,6 @@ mod holdings;
 
 use std::ffi::CStr;
 use std::future::pending;
-use std::io;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -21,8 +20,8 @@ use crate::image::Image;
 use crate::launcher::{AsyncChannel, Kind, Launcher, Lease};
 use crate::vm::Keepsake;
 use crate::{
-    Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
-    Usage, guest,
+    Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Usage,
+    guest,
 };
 
 /// The argument for which the executable must call [`enter`], and then serve as the guest agent.
@@ -101,10 +100,6 @@ impl Sandbox for Process {
             Request::AcceptHostCall => pending().await,
             request => guest::through_door(&self.door, request).await,
         }
-    }
-
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-        pending().await
     }
 
     fn limit_hits(&self) -> LimitHits {

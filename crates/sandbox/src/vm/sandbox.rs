@@ -170,11 +170,7 @@ impl Sandbox for Vm {
 
     /// The host opens this connection too, so it listens for nothing and a guest cannot fill a
     /// backlog.
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-        Ok(self.accept_addressed_egress().await?.0)
-    }
-
-    async fn accept_addressed_egress(&self) -> io::Result<(Box<dyn Stream>, std::net::Ipv4Addr)> {
+    async fn accept_egress(&self) -> io::Result<(Box<dyn Stream>, std::net::Ipv4Addr)> {
         let _ = self.life.subscribe().wait_for(|life| matches!(life, Life::Running(_))).await;
         match self.request(Request::AcceptEgress).await {
             Ok((Reply::Accepted(address), stream)) => Ok((Box::new(stream), address)),

@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 
 use super::{Cellar, Keepsake};
 use crate::image::Image;
-use crate::{Error, LimitHits, MissingLayer, Sandbox, Stream};
+use crate::{Error, LimitHits, MissingLayer, Sandbox};
 
 struct Stranded {
     cellar: Cellar,
@@ -38,10 +38,6 @@ impl Sandbox for Stranded {
 
     async fn request(&self, _: Request) -> Result<(Reply, UnixStream), Error> {
         Err(io::Error::other(self.why.clone()).into())
-    }
-
-    async fn accept_egress(&self) -> io::Result<Box<dyn Stream>> {
-        pending().await
     }
 
     fn limit_hits(&self) -> LimitHits {

@@ -41,7 +41,7 @@ pub async fn accept_paced(
             tokio::time::sleep_until(window + ACCEPT_WINDOW).await;
             window = Instant::now();
         }
-        match sandbox.accept_addressed_egress().await {
+        match sandbox.accept_egress().await {
             Ok((stream, address)) => take(stream, address),
             Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
                 return End::new(EndReason::ProtocolViolation, "the guest sent a malformed reply");
