@@ -1,5 +1,7 @@
 // Starting sessions in jails, beside starting the same browser on the host.
 
+import { setTimeout as sleep } from "node:timers/promises";
+
 import { chromium } from "playwright-core";
 
 import { Server } from "../support/server.js";
@@ -11,6 +13,12 @@ import { inTurns, percentile, quiet, time } from "./measure.js";
 const BURST = 50;
 const LOOP = 25;
 
+/**
+ * A virtual machine can hand free memory back to its host, and is then slow to use it again. Without
+ * a rest, a burst is spared that if it follows closely on another.
+ */
+const REST_MS = 20_000;
+
 const site = await Site.start();
 const serve = (pool) =>
   Server.start({ args: ["--allow", site.host, "--pool", `${pool}`, "--max-sessions", `${BURST}`] });
@@ -19,15 +27,23 @@ const visit = async (opening, load = inNewPage) => (await load(opening, site.url
 
 export async function start() {
   const [local, warm, empty] = [await LocalBrowser.find(), await serve(2), await serve(0)];
-  const [fromWarm, fromEmpty, peer] = await inTurns(30, [
-    () => warm.warm(2).then(() => time(() => visit(connect(warm)))),
+  // The pool waits a while before it refills, which would fall into the next sample.
+  const fromPool = (load) => () =>
+    time(() => visit(connect(warm), load)).finally(() => warm.warm(2));
+  await warm.warm(2);
+  const [warmTab, peersTab, fromWarm, fromEmpty, peer] = await inTurns(30, [
+    fromPool(inFirstTab),
+    () => time(() => visit(local.launchWithTab(), inFirstTab)),
+    fromPool(inNewPage),
     () => time(() => visit(connect(empty))),
     () => time(() => visit(local.launch())),
   ]);
   await Promise.all([warm.stop(), empty.stop()]);
+  const [measure, unit] = ["connect, load, close: warm pool, one tab each", "ms"];
   return [
-    { measure: "connect, load, close: warm pool", ours: fromWarm, peer, unit: "ms", target: 0.5 },
-    { measure: "connect, load, close: empty pool", ours: fromEmpty, peer, unit: "ms", target: 1.3 },
+    { measure, ours: warmTab, peer: peersTab, unit, target: 0.5 },
+    { measure: "the same, when both call `newPage()`", ours: fromWarm, peer, unit, target: 0.5 },
+    { measure: "that, from an empty pool", ours: fromEmpty, peer, unit, target: 1.3 },
   ];
 }
 
@@ -39,6 +55,7 @@ export async function create() {
     let session;
     const took = await time(async () => (session = await server.create()));
     await server.end(session);
+    await server.warm(2);
     return took;
   };
   const [ours, peer] = await inTurns(30, [handOver, () => local.firstAnswer()]);
@@ -51,6 +68,7 @@ export async function create() {
 export async function burst() {
   const [local, server] = [await LocalBrowser.find(), await serve(0)];
   const atOnce = (open) => async () => {
+    await sleep(REST_MS);
     const browsers = [];
     const one = () => time(async () => browsers.push(await open()));
     const times = await Promise.all(Array.from({ length: BURST }, one));
