@@ -122,10 +122,13 @@ test("a server that is down is a network error, as it would be locally", async (
   const { session, tab } = await open(t, {}, own);
   assert.match(await tab.goto(gone.url()), /^net::ERR_/);
   assert.equal((await own.events(session, "network_failed"))[0].port, gone.port);
-  const body = { type: "navigate", url: gone.url() };
-  const answer = await own.request("POST", `/v1/sessions/${session.id}/actions`, { body });
-  assert.equal(answer.body.code, "navigation_failed");
-  assert.match(answer.body.detail, new RegExp(`net::ERR_.*\\(${gone.host}: `));
+  const act = async (body) =>
+    (await own.request("POST", `/v1/sessions/${session.id}/actions`, { body })).body;
+  const navigate = { type: "navigate", url: gone.url() };
+  for (const { code, detail } of [await act(navigate), (await act([navigate])).results[0]]) {
+    assert.equal(code, "navigation_failed");
+    assert.match(detail, new RegExp(`net::ERR_.*\\(${gone.host}: `));
+  }
 });
 
 /** Upstream proxies that note what they are asked, and connect everything to the fixture. */

@@ -119,7 +119,8 @@ pub struct Journal {
     recent: watch::Sender<Recent>,
     /// The latest denial of each of a few hosts, with the count of events before it.
     denials: Mutex<Vec<(usize, Denial)>>,
-    /// The latest destination that could not be reached, and why, with the same count.
+    /// The latest destination that could not be reached, and why, with the same count. A later denial
+    /// clears it, as a load ends with the last of them.
     failure: Mutex<Option<(usize, String)>>,
 }
 
@@ -231,6 +232,7 @@ impl Journal {
     }
 
     fn remember(&self, denial: Denial) {
+        lock(&self.failure).take();
         let mut denials = lock(&self.denials);
         denials.retain(|(_, other)| other.host != denial.host);
         denials.push((self.mark(), denial));

@@ -149,7 +149,12 @@ async fn perform(live: &Live, steps: Steps) -> Result<Acted, Error> {
         Steps::List(steps) => pages.act_all(steps, &live.transfers).await,
     };
     let denied = live.journal.denials_since(mark);
-    let page = live.explain_load(outcome, mark).await?;
+    let mut page = live.explain_load(outcome, mark).await?;
+    if let Some(step) = page.results.as_mut().and_then(|steps| steps.last_mut())
+        && let (Some("navigation_failed"), Some(why)) = (step.code, &mut step.detail)
+    {
+        live.add_cause(why, mark);
+    }
     let downloads = live.transfers.since(downloads, DOWNLOAD_PATIENCE * live.slowness).await;
     Ok(Acted { page, denied, downloads })
 }

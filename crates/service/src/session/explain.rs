@@ -31,23 +31,27 @@ impl Live {
         }
     }
 
-    /// The same where a page may have been loaded since the journal's `mark`. The browser knows
-    /// only that the proxy gave it nothing.
+    /// The same where a page may have been loaded since the journal's `mark`.
     pub async fn explain_load<T>(
         &self,
         outcome: Result<T, page::Error>,
         mark: usize,
     ) -> Result<T, Error> {
-        let Err(page::Error::Navigation(why)) = &outcome else {
+        let Err(page::Error::Navigation(mut why)) = outcome else {
             return self.explain(outcome).await;
         };
-        let is_tunnel = why.contains("TUNNEL");
-        match (self.journal.denials_since(mark).pop(), self.journal.failure_since(mark)) {
-            (Some(denial), _) if is_tunnel => Err(Error::Denied(denial)),
-            (_, Some(failure)) if is_tunnel || why.contains("EMPTY_RESPONSE") => {
-                Err(page::Error::Navigation(format!("{why} ({failure})")).into())
-            }
-            _ => self.explain(outcome).await,
+        let is_unreachable = self.add_cause(&mut why, mark);
+        match self.journal.denials_since(mark).pop() {
+            Some(denial) if !is_unreachable && why.contains("TUNNEL") => Err(Error::Denied(denial)),
+            _ => self.explain(Err(page::Error::Navigation(why))).await,
         }
+    }
+
+    /// Of a destination that could not be reached, the browser knows only that the proxy gave it
+    /// nothing. Adds to its words `why` what the proxy met, and answers whether there was anything.
+    pub fn add_cause(&self, why: &mut String, mark: usize) -> bool {
+        let is_proxys = why.contains("TUNNEL") || why.contains("EMPTY_RESPONSE");
+        let failure = self.journal.failure_since(mark).filter(|_| is_proxys);
+        failure.map(|failure| why.push_str(&format!(" ({failure})"))).is_some()
     }
 }
