@@ -27,6 +27,17 @@ export async function forward() {
   return [{ measure: "CDP round trip through another node", ours, peer, unit: "µs", target: 2 }];
 }
 
+/** The milliseconds that a process has run, with those of its children that have ended. */
+function timeSpent(pid) {
+  const own = Number(read(`/proc/${pid}/schedstat`).split(" ")[0]) / 1e6;
+  const [user = 0, system = 0] = read(`/proc/${pid}/stat`)
+    .split(") ")
+    .at(-1)
+    .split(" ")
+    .slice(13, 15);
+  return own + (Number(user) + Number(system)) * 10;
+}
+
 /** PostgreSQL's own counts, for sessions that are created, load a page, are read and are deleted. */
 export async function queries() {
   const [postgres, site] = [await new Postgres().start(), await Site.start()];
@@ -39,8 +50,8 @@ export async function queries() {
 
   const size = () => Number(fleet.sql("SELECT pg_database_size(current_database())"));
   const cpu = () =>
-    descendants(postgres.process.pid)
-      .map(({ pid }) => Number(read(`/proc/${pid}/schedstat`).split(" ")[0]) / 1e6)
+    [postgres.process, ...descendants(postgres.process.pid)]
+      .map(({ pid }) => timeSpent(pid))
       .reduce((sum, ms) => sum + ms);
   async function perSession() {
     await quiet();
@@ -69,6 +80,8 @@ export async function queries() {
   const empty = size();
   fleet.sql(read(new URL("past.sql", import.meta.url)).replaceAll(":count", PAST));
   const bytes = (size() - empty) / PAST;
+  // PostgreSQL would do these in the background, on the next sessions' account.
+  for (const chore of ["VACUUM", "CHECKPOINT"]) fleet.sql(chore);
   const old = await perSession();
   await fleet.stop();
   await postgres.stop();
