@@ -2,7 +2,7 @@
 
 import { Cdp } from "../support/cdp.js";
 import { Fleet, Postgres, via } from "../support/fleet.js";
-import { descendants, read } from "../support/host.js";
+import { descendants, processorTime, read, reapedTime } from "../support/host.js";
 import { Site } from "../support/site.js";
 import { inTurns, median, quiet, time } from "./measure.js";
 
@@ -27,17 +27,6 @@ export async function forward() {
   return [{ measure: "CDP round trip through another node", ours, peer, unit: "µs", target: 2 }];
 }
 
-/** The milliseconds that a process has run, with those of its children that have ended. */
-function timeSpent(pid) {
-  const own = Number(read(`/proc/${pid}/schedstat`).split(" ")[0]) / 1e6;
-  const [user = 0, system = 0] = read(`/proc/${pid}/stat`)
-    .split(") ")
-    .at(-1)
-    .split(" ")
-    .slice(13, 15);
-  return own + (Number(user) + Number(system)) * 10;
-}
-
 /** PostgreSQL's own counts, for sessions that are created, load a page, are read and are deleted. */
 export async function queries() {
   const [postgres, site] = [await new Postgres().start(), await Site.start()];
@@ -49,10 +38,10 @@ export async function queries() {
   fleet.sql("CREATE EXTENSION pg_stat_statements");
 
   const size = () => Number(fleet.sql("SELECT pg_database_size(current_database())"));
-  const cpu = () =>
-    [postgres.process, ...descendants(postgres.process.pid)]
-      .map(({ pid }) => timeSpent(pid))
-      .reduce((sum, ms) => sum + ms);
+  const cpu = () => {
+    const pids = descendants(postgres.process.pid).map(({ pid }) => pid);
+    return processorTime(pids) + reapedTime(pids);
+  };
   async function perSession() {
     await quiet();
     fleet.sql("SELECT pg_stat_statements_reset()");

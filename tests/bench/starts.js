@@ -49,8 +49,8 @@ export async function start() {
 
 export async function create() {
   const [local, server] = [await LocalBrowser.find(), await serve(2)];
+  await server.warm(2);
   const handOver = async () => {
-    await server.warm(2);
     await quiet();
     let session;
     const took = await time(async () => (session = await server.create()));

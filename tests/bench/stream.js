@@ -1,11 +1,10 @@
 // The viewer beside Chromium's raw JPEG screencast, each shown in the same kind of page.
 
-import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { folders } from "../support/apps.js";
 import { Cdp } from "../support/cdp.js";
-import { read } from "../support/host.js";
+import { processorTime } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { personsBrowser } from "../support/viewer.js";
@@ -101,14 +100,6 @@ async function clickToPixel() {
   }
 }
 
-/** The processor time of every thread of a process, in milliseconds. */
-function cpu(pid) {
-  const nanoseconds = (thread) => parseInt(read(`/proc/${pid}/task/${thread}/schedstat`)) || 0;
-  return (
-    readdirSync(`/proc/${pid}/task`).reduce((sum, thread) => sum + nanoseconds(thread), 0) / 1e6
-  );
-}
-
 export async function stream() {
   const site = Object.assign(await Site.start(), { folders });
   const server = await Server.start({ args: ["--allow", site.host, "--pool", "0"] });
@@ -145,7 +136,7 @@ export async function stream() {
     await sleep(1500);
     const counts = async () => ({
       ...(await page.evaluate(() => window.probe.counts())),
-      cpu: cpu(server.process.pid),
+      cpu: processorTime([server.process.pid]),
       at: performance.now(),
     });
     const before = await counts();

@@ -3,15 +3,17 @@
 import { spawnSync } from "node:child_process";
 import { closeSync, openSync, readSync, readFileSync, readdirSync } from "node:fs";
 
-/** A file's text, or "" if it is gone. */
-export function read(path) {
+function unlessGone(look, nothing) {
   try {
-    return readFileSync(path, "utf8");
+    return look();
   } catch (error) {
-    if (["ENOENT", "ESRCH", "ENODEV"].includes(error.code)) return "";
+    if (["ENOENT", "ESRCH", "ENODEV"].includes(error.code)) return nothing;
     throw error;
   }
 }
+
+/** A file's text, or "" if it is gone. */
+export const read = (path) => unlessGone(() => readFileSync(path, "utf8"), "");
 
 /** The fields of /proc/PID/status. */
 export function status(pid) {
@@ -25,7 +27,9 @@ function describe(pid) {
   if (!rest) return undefined;
   const fields = rest.split(" ");
   const command = read(`/proc/${pid}/cmdline`).replaceAll("\0", " ");
-  return { pid, name, command, state: fields[0], parent: Number(fields[1]), started: fields[19] };
+  const [state, parent, started] = [fields[0], Number(fields[1]), fields[19]];
+  const reapedTicks = Number(fields[13]) + Number(fields[14]);
+  return { pid, name, command, state, parent, started, reapedTicks };
 }
 
 /** Every process below `root`, parents first. */
@@ -59,12 +63,17 @@ function mib(path, field) {
   return (read(path).match(new RegExp(`^${field}:\\s+(\\d+)`, "m"))?.[1] ?? 0) / 1024;
 }
 
-/** The processor time of `pids` and all of their threads, in nanoseconds. */
+/** The processor time of `pids` and all of their threads, in milliseconds. */
 export function processorTime(pids) {
   const threads = pids.flatMap((pid) =>
-    readdirSync(`/proc/${pid}/task`).map((id) => `/proc/${pid}/task/${id}`),
+    unlessGone(() => readdirSync(`/proc/${pid}/task`), []).map((id) => `/proc/${pid}/task/${id}`),
   );
-  return threads.reduce((sum, path) => sum + (parseInt(read(`${path}/schedstat`)) || 0), 0);
+  return threads.reduce((sum, path) => sum + (parseInt(read(`${path}/schedstat`)) || 0), 0) / 1e6;
+}
+
+/** The same for the children of `pids` that have ended. */
+export function reapedTime(pids) {
+  return pids.reduce((sum, pid) => sum + (describe(pid)?.reapedTicks ?? 0) * 10, 0);
 }
 
 /** How many descriptors a process holds. */
