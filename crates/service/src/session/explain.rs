@@ -52,6 +52,8 @@ impl Live {
     pub fn add_cause(&self, why: &mut String, mark: usize) -> bool {
         let is_proxys = why.contains("TUNNEL") || why.contains("EMPTY_RESPONSE");
         let failure = self.journal.failure_since(mark).filter(|_| is_proxys);
-        failure.map(|failure| why.push_str(&format!(" ({failure})"))).is_some()
+        let Some(failure) = failure else { return false };
+        why.push_str(&format!(" ({failure})"));
+        true
     }
 }
