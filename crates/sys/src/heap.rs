@@ -11,6 +11,8 @@ pub fn bound_arenas() {
         for (setting, value) in [
             (libc::M_MMAP_THRESHOLD, LARGE),
             (libc::M_TRIM_THRESHOLD, LARGE),
+            // A block in a fast bin is merged later, and the end that this makes is not cut back.
+            (libc::M_MXFAST, 0),
             // The first is the main thread's, which does little.
             (libc::M_ARENA_MAX, processors as libc::c_int + 1),
         ] {
