@@ -112,25 +112,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
             machines::prepare(&mut serve, &flags)?;
             Err(serve.arg("serve").args(flags).exec().into())
         }
-        Task::Test { full } => {
-            packages::install_browsers()?;
-            packages::install(&[
-                packages::BUILD,
-                packages::CODE,
-                packages::SERVE,
-                packages::PAGES,
-                packages::TEST,
-            ])?;
-            packages::install_promtool()?;
-            packages::install_services(full)?;
-            node::install()?;
-            run::install_python("python")?;
-            full.then(|| run::install_python("browser-use")).transpose()?;
-            suite::lint()?;
-            // It checks the dependencies a second time.
-            full.then(fuzz::clippy).transpose()?;
-            suite::test(full)
-        }
+        Task::Test { full } => suite::run(full),
         Task::Bench { lab: true, names, .. } => {
             let command =
                 format!("TEST_BACKEND=firecracker node bench/main.js {}", names.join(" "));

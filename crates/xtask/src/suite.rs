@@ -4,12 +4,35 @@ use std::fs;
 use std::process::Command;
 
 use crate::run::{self, Run, cargo, node, node_tool, python_tool, root, tool};
-use crate::{conda, edges, lab, machines, packages};
+use crate::{conda, edges, fuzz, lab, machines, packages};
 
 const DEADLINE: &str = "--test-timeout=1800000";
 const PACKAGES: &str = "package.test.js";
 
-pub fn lint() -> anyhow::Result<()> {
+pub fn run(full: bool) -> anyhow::Result<()> {
+    // These come first, so that the compiler's output does not bury sudo's prompt.
+    packages::install_browsers()?;
+    packages::install(&[packages::BUILD])?;
+    // Setting up and the other linters keep only one processor busy.
+    together(
+        || cargo("clippy --locked --workspace --all-targets -- -D warnings").run(),
+        || set_up(full).and_then(|()| lint()),
+    )?;
+    // It checks the dependencies a second time.
+    full.then(fuzz::clippy).transpose()?;
+    test(full)
+}
+
+fn set_up(full: bool) -> anyhow::Result<()> {
+    packages::install(&[packages::CODE, packages::SERVE, packages::PAGES, packages::TEST])?;
+    packages::install_promtool()?;
+    packages::install_services(full)?;
+    crate::node::install()?;
+    run::install_python("python")?;
+    full.then(|| run::install_python("browser-use")).transpose().map(drop)
+}
+
+fn lint() -> anyhow::Result<()> {
     edges::check()?;
     cargo("fmt --all --check").run()?;
     cargo("fmt --manifest-path fuzz/Cargo.toml --check").run()?;
@@ -36,8 +59,7 @@ pub fn lint() -> anyhow::Result<()> {
     node_tool("html-validate --config tests/.htmlvalidate.json tests/site crates web-viewer")
         .run()?;
     tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh crates/exec/runners/runner.sh tests/support/inside.sh").run()?;
-    tool("sqlfluff lint --disable-progress-bar crates/store").run()?;
-    cargo("clippy --locked --workspace --all-targets -- -D warnings").run()
+    tool("sqlfluff lint --disable-progress-bar crates/store").run()
 }
 
 fn lint_sdks() -> anyhow::Result<()> {
@@ -74,14 +96,16 @@ fn lint_deploy() -> anyhow::Result<()> {
     Ok(())
 }
 
-pub fn test(full: bool) -> anyhow::Result<()> {
+fn test(full: bool) -> anyhow::Result<()> {
     let server = run::build_with_tests()?;
     // The tests that need an S3 server are the only ones that are ignored.
     let with_s3 = conda::find("weed").map(|_| "--include-ignored");
-    cargo("test --locked --workspace --quiet --").args(with_s3).run()?;
+    let meanwhile = || {
+        cargo("test --locked --workspace --quiet --").args(with_s3).run()?;
+        machines::vsock_daemon()
+    };
     // Making the image keeps only one processor busy.
-    let (images, vsock_daemon) =
-        together(|| machines::test_image(&server), machines::vsock_daemon)?;
+    let (images, vsock_daemon) = together(|| machines::test_image(&server), meanwhile)?;
     let mut files = Vec::new();
     for entry in fs::read_dir(root().join("tests"))? {
         files.extend(
