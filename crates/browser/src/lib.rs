@@ -21,3 +21,7 @@ pub use launch::{Flavor, Viewport, arguments};
 pub use relay::{
     CallError, Client, Deed, Dropped, Ending, Fragment, MAX_MESSAGE, Patience, Relay, Scope,
 };
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,7 +1,7 @@
 //! The service's own CDP client, which shares the relay with everyone else's.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::bounded::text;
 use crate::json::INLINE_PARSE;
 use crate::relay::Role;
-use crate::{CallError, Client, Relay};
+use crate::{CallError, Client, Relay, lock};
 
 /// Something that the browser reports.
 pub struct Event {
@@ -135,8 +135,4 @@ async fn parse(mut bytes: Vec<u8>) -> Option<Value> {
     let parse =
         move || crate::json::is_modest(&bytes).then(|| crate::json::parse(&mut bytes).ok())?;
     tokio::task::spawn_blocking(parse).await.ok()?
-}
-
-fn lock(calls: &Mutex<Calls>) -> MutexGuard<'_, Calls> {
-    calls.lock().unwrap_or_else(PoisonError::into_inner)
 }

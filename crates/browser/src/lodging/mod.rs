@@ -6,7 +6,7 @@
 mod filter;
 
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::BytesMut;
 use chromiumoxide_cdp::cdp::browser_protocol::target::DisposeBrowserContextParams;
@@ -21,7 +21,7 @@ use self::filter::{Filter, Verdict};
 use crate::bounded::text;
 use crate::relay::Role;
 use crate::relay::pipe::{Incoming, Reader};
-use crate::{CallError, Client, MAX_MESSAGE, Relay, Scope};
+use crate::{CallError, Client, MAX_MESSAGE, Relay, Scope, lock};
 
 /// What sets one session apart from the others of its browser.
 #[derive(Clone)]
@@ -150,8 +150,4 @@ async fn receive(mut pipe: OwnedWriteHalf, client: &Client, filter: &Mutex<Filte
             }
         }
     }
-}
-
-fn lock(filter: &Mutex<Filter>) -> MutexGuard<'_, Filter> {
-    filter.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,7 +1,7 @@
 //! The router behind its lock, and the task that moves bytes between it and the pipe.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use tokio::io::AsyncRead;
@@ -40,7 +40,7 @@ impl Shared {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Router> {
-        self.router.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.router)
     }
 
     /// Changes the router, and wakes the tasks that the change gives work to.

@@ -4,14 +4,14 @@
 //! as its media type. Being watched must change nothing for an agent.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::link::{Event, Link};
 use crate::relay::Role;
-use crate::{CallError, Relay};
+use crate::{CallError, Relay, lock};
 
 /// How long the browser gets for a command that no page has a part in.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -112,8 +112,4 @@ impl Line {
         let answer = tokio::time::timeout(self.patience, call).await;
         answer.unwrap_or_else(|_| Err(CallError::Refused("it did not answer in time".into())))
     }
-}
-
-fn lock(shared: &Mutex<Shared>) -> MutexGuard<'_, Shared> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
