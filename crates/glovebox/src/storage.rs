@@ -8,7 +8,7 @@ use glovebox_service::FleetSettings;
 use glovebox_store::blobs::Blobs;
 use glovebox_store::{Client, DatabaseUrl, Keyring, MasterKeys, Store};
 
-use crate::config::{Advertised, Config};
+use crate::config::Config;
 use crate::data_dir::{DATABASE, DataDir};
 
 fn node_name(config: &Config) -> anyhow::Result<String> {
@@ -98,22 +98,19 @@ pub fn join(
     let listener = TcpListener::bind(fleet.listen)
         .with_context(|| format!("cannot listen on {}; set another fleet.listen", fleet.listen))?;
     let bound = listener.local_addr()?;
-    let mut address = match fleet.advertise {
-        Some(Advertised(address)) => address,
+    let address = match fleet.advertise {
+        Some(address) => address.with_port_or(bound.port()),
         None if !bound.ip().is_unspecified() => bound,
         None => facing(url, bound)
             .context("set fleet.advertise to the address at which other nodes reach this one")?,
     };
-    if address.port() == 0 {
-        address.set_port(bound.port());
-    }
     Ok(Some((
         listener,
         FleetSettings { address, folder: data.id()?, lease: fleet.lease_s.seconds() },
     )))
 }
 
-/// This host's address on its way to the database, with no port. Connecting UDP sends nothing.
+/// This host's address on its way to the database, with the bound port. Connecting UDP sends nothing.
 fn facing(url: &DatabaseUrl, bound: SocketAddr) -> anyhow::Result<SocketAddr> {
     let (host, port) = url.server();
     let mut found =
@@ -123,5 +120,5 @@ fn facing(url: &DatabaseUrl, bound: SocketAddr) -> anyhow::Result<SocketAddr> {
     socket.connect(database.context("the database has no address of fleet.listen's family")?)?;
     let own = socket.local_addr()?.ip();
     ensure!(!own.is_loopback(), "the database is on loopback");
-    Ok((own, 0).into())
+    Ok((own, bound.port()).into())
 }

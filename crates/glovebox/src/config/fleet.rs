@@ -6,7 +6,7 @@ use glovebox_store::DatabaseUrl;
 use glovebox_store::blobs::BlobsUrl;
 use serde::Deserialize;
 
-use super::values::{Within, address, parsed};
+use super::values::{Advertised, Within, address, parsed};
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,7 +31,6 @@ pub struct Fleet {
     pub node: Option<NodeName>,
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
-    #[serde(deserialize_with = "parsed")]
     pub advertise: Option<Advertised>,
     pub lease_s: Within<6, 3600>,
 }
@@ -54,19 +53,5 @@ impl std::str::FromStr for NodeName {
         (is_plain && (1..=253).contains(&text.len()))
             .then(|| Self(text.into()))
             .ok_or("expected up to 253 letters, digits, dots, hyphens and underscores")
-    }
-}
-
-/// An address, whose port is 0 if that is the listener's own.
-#[derive(Clone, Copy, Debug)]
-pub struct Advertised(pub SocketAddr);
-
-impl std::str::FromStr for Advertised {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let address = text.parse().or_else(|_| text.parse().map(|ip| SocketAddr::new(ip, 0))).ok();
-        let address = address.filter(|address| !address.ip().is_unspecified());
-        address.map(Self).ok_or("expected an IP address, with or without a port")
     }
 }

@@ -18,7 +18,7 @@ use glovebox_service::model::Browser;
 use serde::Deserialize;
 
 use self::code::{Exec, Tiers};
-pub use self::fleet::{Advertised, Fleet, Store};
+pub use self::fleet::{Fleet, Store};
 pub use self::load::{load, table};
 pub use self::security::{Audit, Saved, Secrets, Vault};
 pub use self::values::{DebianName, listen_address};

@@ -1,7 +1,7 @@
 //! The kinds of value that settings have, each checked as it is read.
 
 use std::fmt::{self, Display};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -115,5 +115,31 @@ pub fn switches<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String
     match Vec::<String>::deserialize(deserializer)? {
         list if list.iter().all(|switch| switch.starts_with("--")) => Ok(list),
         _ => Err(D::Error::custom("expected switches such as \"--lang=de\"")),
+    }
+}
+
+/// An address, and a port if that is not the one listened on.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Advertised(IpAddr, Option<u16>);
+
+impl Advertised {
+    /// Where others reach a listener that has the port `own`.
+    pub fn with_port_or(self, own: u16) -> SocketAddr {
+        SocketAddr::new(self.0, self.1.unwrap_or(own))
+    }
+}
+
+impl TryFrom<String> for Advertised {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let with_port = text.parse().map(|both: SocketAddr| Self(both.ip(), Some(both.port())));
+        let parsed = with_port.or(text.parse().map(|address| Self(address, None))).ok();
+        let is_reachable =
+            |Self(address, port): &Self| !address.is_unspecified() && *port != Some(0);
+        parsed
+            .filter(is_reachable)
+            .ok_or("expected an address such as 203.0.113.5 or 203.0.113.5:7878")
     }
 }

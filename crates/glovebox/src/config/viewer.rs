@@ -1,12 +1,12 @@
 //! The settings of the viewer and of recordings.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use anyhow::ensure;
 use glovebox_gateway::Embedder;
 use serde::Deserialize;
 
-use super::values::{Within, address};
+use super::values::{Advertised, Within, address};
 use super::{DAY, SecondsOrNone};
 
 const MAX_ENTRIES: usize = 32;
@@ -64,25 +64,6 @@ impl Viewer {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Listen(#[serde(deserialize_with = "address")] pub SocketAddr);
-
-/// An address, and a port if that is not the one listened on.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Advertised(pub IpAddr, pub Option<u16>);
-
-impl TryFrom<String> for Advertised {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let with_port = text.parse().map(|both: SocketAddr| Self(both.ip(), Some(both.port())));
-        let parsed = with_port.or(text.parse().map(|address| Self(address, None))).ok();
-        let is_reachable =
-            |Self(address, port): &Self| !address.is_unspecified() && *port != Some(0);
-        parsed
-            .filter(is_reachable)
-            .ok_or("expected an address such as 203.0.113.5 or 203.0.113.5:7878")
-    }
-}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]

@@ -26,8 +26,7 @@ pub fn settings(config: &Viewer, udp: Option<UdpSocket>) -> anyhow::Result<Viewe
     let open = |socket: UdpSocket| {
         let address = socket.local_addr()?;
         tracing::info!(%address, "listening for WebRTC");
-        let advertised =
-            config.advertise.iter().map(|to| (to.0, to.1.unwrap_or(address.port())).into());
+        let advertised = config.advertise.iter().map(|to| to.with_port_or(address.port()));
         Port::new(socket, advertised.collect()).map(Arc::new)
     };
     Ok(ViewerSettings {
