@@ -121,6 +121,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         Task::Bench { backend, names, .. } => {
             packages::install_browsers()?;
             packages::install(&[packages::BENCH, packages::CODE, packages::PAGES])?;
+            (backend == "jail").then(packages::install_postgres).transpose()?;
             node::install()?;
             run::install_python("python")?;
             let (server, mut bench) = (run::build("release")?, run::node());

@@ -154,7 +154,7 @@ pub fn install_services(full: bool) -> anyhow::Result<()> {
 }
 
 /// Debian's package makes a cluster and starts it, unless a setting forbids that meanwhile.
-fn install_postgres() -> anyhow::Result<()> {
+pub fn install_postgres() -> anyhow::Result<()> {
     const SETTING: &str = "/etc/postgresql-common/createcluster.d/glovebox.conf";
     let mut versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     if exists("initdb") || versions.any(|version| version.path().join("bin/initdb").exists()) {

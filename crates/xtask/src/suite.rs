@@ -10,23 +10,28 @@ const DEADLINE: &str = "--test-timeout=1800000";
 const PACKAGES: &str = "package.test.js";
 
 pub fn run(full: bool) -> anyhow::Result<()> {
-    // These come first, so that the compiler's output does not bury sudo's prompt.
-    packages::install_browsers()?;
-    packages::install(&[packages::BUILD])?;
-    // Setting up and the other linters keep only one processor busy.
+    // What needs sudo comes first, so that the compiler's output does not bury its prompt.
+    install_packages(full)?;
+    // The clients and the other linters keep only one processor busy.
     together(
         || cargo("clippy --locked --workspace --all-targets -- -D warnings").run(),
-        || set_up(full).and_then(|()| lint()),
+        || install_clients(full).and_then(|()| lint()),
     )?;
     // It checks the dependencies a second time.
     full.then(fuzz::clippy).transpose()?;
     test(full)
 }
 
-fn set_up(full: bool) -> anyhow::Result<()> {
-    packages::install(&[packages::CODE, packages::SERVE, packages::PAGES, packages::TEST])?;
+fn install_packages(full: bool) -> anyhow::Result<()> {
+    use packages::{BUILD, CODE, IMAGE, NODE, PAGES, QEMU, SERVE, TEST};
+    packages::install_browsers()?;
+    packages::install(&[BUILD, CODE, IMAGE, NODE, PAGES, QEMU, SERVE, TEST])?;
+    packages::install_venv()?;
     packages::install_promtool()?;
-    packages::install_services(full)?;
+    packages::install_services(full)
+}
+
+fn install_clients(full: bool) -> anyhow::Result<()> {
     crate::node::install()?;
     run::install_python("python")?;
     full.then(|| run::install_python("browser-use")).transpose().map(drop)
