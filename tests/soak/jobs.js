@@ -67,7 +67,8 @@ async function agent(job) {
 }
 
 async function viewer(job) {
-  const agent = await startAgent(job, { record: job.dice.below(2) === 0 });
+  const record = job.dice.below(2) === 0;
+  const agent = await startAgent(job, { record });
   const colour = [0, 1, 2].map(() => 30 + job.dice.below(190));
   await agent.show(`<body style="background: rgb(${colour})">`);
   // A viewer outlives its session, and would go on waiting for the colour.
@@ -78,6 +79,10 @@ async function viewer(job) {
     await person.seesColour(colour);
   })();
   await Promise.race([watching, cdp.closed.then(({ reason }) => assert.fail(reason))]);
+  if (!record) return;
+  await job.server.end(agent.session);
+  const recording = await fetch((await job.server.get(agent.route)).recording_url);
+  assert.match(await recording.text(), /ftyp.*moov.*mdat/s);
 }
 
 async function code(job) {

@@ -1,5 +1,6 @@
 // One server under load, the faults that it suffers, and an account of every failure.
 
+import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { tiers } from "../support/code.js";
@@ -129,6 +130,7 @@ export class Soak {
   async #strike(kind, dice) {
     const server = await this.server;
     if (kind === "server") {
+      const cgroups = server.cgroups();
       server.isKilled = true;
       this.server = (async () => {
         await server.crash({ launcherToo: dice.below(2) === 0 });
@@ -136,6 +138,7 @@ export class Soak {
         return Server.start({ ...this.options, dataDir: server.dataDir });
       })();
       this.server = await this.server;
+      this.unexplained.push(...cgroups.filter(existsSync).map((path) => `${path} was left`));
       return count(this.tally.faults, kind);
     }
     const guests = server.sandboxes();
