@@ -271,14 +271,12 @@ describe("the SDKs", () => {
 
 /** Examples that are not run here, under the reason. */
 const ELSEWHERE = {
-  "one makes a release build and takes the default port, and the other runs these tests": [
-    ["README", "cargo xtask serve"],
-  ],
+  "package.test.js runs one, and the other runs these tests": [["README", "cargo xtask serve"]],
   "these start the tests themselves": [
     ["development", "cargo build"],
     ["selftest", "cargo build"],
   ],
-  "package.test.js installs this way, into a system of its own": [
+  "package.test.js installs from a Git URL and from the .deb, into a system of its own": [
     ["README", "cargo install"],
     ["install", "cargo install"],
     ["install", "xtask package"],

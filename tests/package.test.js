@@ -1,5 +1,5 @@
 // Both ways to install, each into a new system that has no checkout. Cargo installs the last
-// commit, and the .deb is made from the working tree.
+// commit, and the .deb is made from the working tree. Last, serving from the checkout itself.
 
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readFileSync, readdirSync, rmSync, writeFileSync } from "node:fs";
@@ -28,13 +28,14 @@ const obstacle = [
   [existsSync("/etc/debian_version"), "the systems are made on Debian or Ubuntu"],
 ].find(([holds]) => !holds)?.[1];
 
-/** Both builds use one target folder, so the dependencies are compiled once. */
-function cargo(...args) {
-  // Build scripts watch these, which `cargo xtask` hands down.
-  const kept = Object.entries(process.env).filter(([name]) => !/^CARGO_(PKG|MANIFEST)_/.test(name));
-  const env = { ...Object.fromEntries(kept), CARGO_TARGET_DIR: target };
-  return run("cargo", args, { cwd: checkout, env });
-}
+/** Build scripts watch the others, which `cargo xtask` hands down. */
+const inherited = Object.entries(process.env).filter(
+  ([name]) => !/^CARGO_(PKG|MANIFEST)_/.test(name),
+);
+
+/** All builds use one target folder, so the dependencies are compiled once. */
+const cargoEnv = { ...Object.fromEntries(inherited), CARGO_TARGET_DIR: target };
+const cargo = (...args) => run("cargo", args, { cwd: checkout, env: cargoEnv });
 
 /** Installs from a clone's URL, and then deletes the clone and Cargo's copies of it. */
 async function cargoInstall() {
@@ -194,3 +195,25 @@ describe("installing", onlyIf(!obstacle, obstacle), () => {
     });
   });
 });
+
+test(
+  "the README's first command prints a URL that Playwright drives",
+  onlyIf(process.env.TEST_FULL, "it makes a release build: pass --full"),
+  async (t) => {
+    // A server is given less time to start than this can take.
+    await cargo("build", "--locked", "--release");
+    const [home, site] = [scratch(), await Site.start()];
+    const as = { home, binary: join(home, "xtask") };
+    writeFileSync(as.binary, '#!/bin/sh\ncd "$CHECKOUT" && exec cargo xtask "$@"\n', {
+      mode: 0o755,
+    });
+    const env = { ...cargoEnv, CHECKOUT: checkout };
+    const server = await Server.during(t, { as, env, key: null, args: ["--allow", site.host] });
+
+    const browser = await chromium.connectOverCDP(server.stdout.match(/ws:[^\s"]+/)[0]);
+    const page = await browser.newPage();
+    await page.goto(site.page("<h1>Served</h1>"));
+    assert.equal(await page.textContent("h1"), "Served");
+    await browser.close();
+  },
+);
