@@ -32,7 +32,7 @@ pub enum Command {
     },
     /// Check that this host's sandboxes stop harmless probes, and leave ordinary work alone
     Selftest(crate::selftest::Flags),
-    /// Create, list, show and end the sessions of a running server
+    /// Create, inspect, pause, checkpoint and end the sessions of a running server
     Sessions(crate::sessions::Flags),
     /// Run a script in a sandbox of a running server, and exit as it does
     Run(crate::run::Flags),
