@@ -32,7 +32,8 @@ test("a fleet under load outlasts its faults", { skip }, async (t) => {
   const site = await Site.start(undefined, NEAR);
   const fleet = new Fleet(postgres, s3, {
     policy: { "tenants.small.limits": { sessions: 2 }, "tenants.quota.limits": { sessions: 3 } },
-    config: { sessions: { max: 4, drain_s: 300 } },
+    // The load can fill a node. A run, which needs its session's, then waits for a hoarded place.
+    config: { sessions: { max: 4, queue_wait_s: 30, drain_s: 300 } },
   });
   const nodes = [];
   let load;
