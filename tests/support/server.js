@@ -87,7 +87,11 @@ export class Server {
   } = {}) {
     const server = new Server();
     const file = join(as?.home ?? scratch(), "glovebox.toml");
-    const sessions = { pool: 1, ...(backend === "jail" && { start_timeout_s: 60 * slowness }) };
+    const sessions = {
+      pool: 1,
+      ...(backend === "jail" && { start_timeout_s: 60 * slowness }),
+      ...(slowness > 1 && { idle_timeout_s: 300 * slowness }),
+    };
     writeFileSync(
       file,
       toml({
