@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
+import { isRoot, onlyIf } from "./support/backend.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
 import { Server, cli, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -20,6 +21,7 @@ const server = await Server.start({
 after(() => server.stop());
 const { run, python, bash } = coder(server);
 const post = (path, body) => server.request("POST", path, { body });
+const withLimits = onlyIf(isRoot, "an ordinary user has no cgroup here");
 
 async function kernel(t, language, more) {
   const { status, body } = await post("/v1/kernels", { language, ...more });
@@ -87,6 +89,18 @@ test("a kernel that ignores an interrupt, or is idle, ends and says so", async (
   await eventually(async () => (await server.get(idle.route)).state === "ended");
   assert.deepEqual((await server.get("/v1/kernels")).items, []);
   await eventually(() => server.sandboxes().length === 0);
+});
+
+test("a kernel whose init is killed for memory names the limit", withLimits, async (t) => {
+  // Files fill the memory, which leaves the init as the largest process. Its end races the result.
+  for (let round = 0; round < 8; round++) {
+    const { cell } = await kernel(t, "bash", { memory_mb: 32 });
+    assertHas(await cell("head -c 64M /dev/zero >/tmp/big"), {
+      error_type: "RESOURCE_LIMIT",
+      rule: "tiers.medium.memory_mb",
+      kernel_ended: true,
+    });
+  }
 });
 
 test("files go in and out of a kernel and a run, and a link does not", async (t) => {

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Once};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use glovebox_protocol::Request;
@@ -45,7 +45,8 @@ pub(crate) struct Lease {
     line: Arc<Line>,
     counters: Counters,
     leaks: Leaks,
-    ended: Once,
+    /// Read at its end, as the counters go with the cgroup.
+    last_hits: OnceLock<LimitHits>,
 }
 
 /// What the launcher says on a lease.
@@ -57,7 +58,7 @@ struct Line {
 impl Lease {
     pub(super) fn new(channel: AsyncChannel, leaks: Leaks) -> Self {
         let line = Arc::new(Line { channel, exit: OnceCell::new() });
-        Self { line, counters: Counters::default(), leaks, ended: Once::new() }
+        Self { line, counters: Counters::default(), leaks, last_hits: OnceLock::new() }
     }
 
     /// Waits for the launcher's answer, and returns the sandbox's door.
@@ -85,7 +86,9 @@ impl Lease {
     }
 
     pub fn limit_hits(&self) -> LimitHits {
-        self.counters.limit_hits()
+        // In this order, because the lease may end meanwhile.
+        let counted = self.counters.limit_hits();
+        self.last_hits.get().copied().unwrap_or(counted)
     }
 
     pub fn usage(&self) -> Usage {
@@ -125,12 +128,12 @@ impl Lease {
     }
 
     fn end(&self) {
-        self.ended.call_once(|| {
+        if self.last_hits.set(self.limit_hits()).is_ok() {
             let _ = self.line.channel.finish();
             if let Ok(runtime) = Handle::try_current() {
                 runtime.spawn(self.leaks.clone().watch(Arc::clone(&self.line)));
             }
-        });
+        }
     }
 }
 
