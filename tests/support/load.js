@@ -26,14 +26,15 @@ export class Load {
   /** `nodes` answers the nodes that run. `smallKey` is the key of a tenant with a quota. */
   constructor(nodes, site, smallKey) {
     Object.assign(this, { nodes, site, smallKey });
-    const jobs = [() => this.#browse(), () => this.#browse(), () => this.#hoard(this.#held)];
-    this.#tasks = jobs.map((job) => this.#repeat(job));
+    const browsing = () => this.#repeat(() => this.#browse());
+    // The last runs may be waiting for the hoarded places.
+    const letGo = () => Promise.all([...this.#held].map((one) => one.close()));
+    this.#tasks = [browsing(), browsing(), this.#repeat(() => this.#hoard(this.#held)).then(letGo)];
   }
 
   async stop() {
     this.#isOver = true;
     await Promise.all(this.#tasks);
-    await Promise.all([...this.#held].map((one) => one.close()));
   }
 
   async #repeat(job) {
