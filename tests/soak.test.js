@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 
 import { time } from "./bench/measure.js";
+import { Blame } from "./soak/blame.js";
 import { JOBS } from "./soak/jobs.js";
 import { Soak } from "./soak/soak.js";
 import { Cdp } from "./support/cdp.js";
@@ -17,6 +18,15 @@ const [QUEUE, QUEUE_WAIT_S] = [2, 3];
 
 /** Caches fill, and the allocator keeps some of what was freed. */
 const MAX_GROWTH_MIB = 12;
+
+test("a fault accounts for one failure, in whatever order they are noticed", () => {
+  const blame = new Blame();
+  const failures = [["first", "second"], ["first"], ["first", "second"], []];
+  assert.deepEqual(
+    failures.map((fit) => blame.assign(fit)),
+    [true, true, false, false],
+  );
+});
 
 describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
   let soak, baseline;

@@ -9,6 +9,7 @@ import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { personsBrowser } from "../support/viewer.js";
 import { eventually } from "../support/wait.js";
+import { Blame } from "./blame.js";
 import { Dice } from "./dice.js";
 import { LANGUAGES, MIX } from "./jobs.js";
 
@@ -33,8 +34,8 @@ export class Soak {
   unexplained = [];
   /** How many sessions the jobs have had. */
   sessions = 0;
-  /** Faults that have not been blamed for anything yet. Each may be once. */
   #faults = [];
+  #blame = new Blame();
   #lastStrike = Date.now();
 
   static async start(seed, sessions) {
@@ -94,7 +95,13 @@ export class Soak {
     if (job.id) this.sessions += 1;
     if (!failure) count(this.tally.passed, work.name);
     else if (reason) count(this.tally.explained, reason);
-    else this.unexplained.push(`${work.name} ${job.id ?? ""}: ${failure.stack ?? failure}`);
+    else {
+      const faults = this.#faults.slice(-5).map(({ kind, time }) => `${kind} ${time - began}`);
+      const context = `the last faults, in ms after the job began: ${faults.join(", ")}`;
+      this.unexplained.push(
+        `${work.name} ${job.id ?? ""}: ${failure.stack ?? failure}\n${context}`,
+      );
+    }
   }
 
   /** The least that it holds at rest, in time enough to trim its heap and close idle connections. */
@@ -168,10 +175,7 @@ export class Soak {
     // A fault came first, and the server can no longer be asked about it.
     if (!reason && job.server.isKilled) return "server_crashed";
     const fits = (fault) => isInTime(fault) && REASONS[fault.kind].includes(reason);
-    const at = this.#faults.findIndex(fits);
-    if (at < 0) return undefined;
-    this.#faults.splice(at, 1);
-    return reason;
+    return this.#blame.assign(this.#faults.filter(fits)) ? reason : undefined;
   }
 }
 
