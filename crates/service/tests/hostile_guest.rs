@@ -105,6 +105,7 @@ impl Sandbox for Guest {
 async fn play_browser(pipe: UnixStream, spoil_egress: CancellationToken) -> std::io::Result<()> {
     let (reader, mut writer) = pipe.into_split();
     let (mut commands, mut frame) = (BufReader::new(reader).split(0), Value::Null);
+    let mut is_frame_due = false;
     while let Some(command) = commands.next_segment().await? {
         let command: Value = serde_json::from_slice(&command)?;
         let session =
@@ -119,7 +120,12 @@ async fn play_browser(pipe: UnixStream, spoil_egress: CancellationToken) -> std:
                 frame = command["params"]["data"].clone();
                 json!({})
             }
-            "Page.startScreencast" => {
+            // A stream begins with this, and gets one frame: a second could reach the next stream.
+            "Emulation.setFocusEmulationEnabled" => {
+                is_frame_due = true;
+                json!({})
+            }
+            "Page.startScreencast" if std::mem::take(&mut is_frame_due) => {
                 emit("Page.screencastFrame", json!({"data": frame})).await?;
                 json!({})
             }
