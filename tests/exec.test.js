@@ -8,7 +8,7 @@ import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
-import { backend, inLab, isRoot, onlyIf } from "./support/backend.js";
+import { backend, inLab, withLimits } from "./support/backend.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -32,7 +32,6 @@ after(() => server.stop());
 const { python, javascript, bash } = coder(server);
 
 const nothingIsLeft = () => eventually(() => server.sandboxes().length === 0);
-const withLimits = onlyIf(isRoot || backend !== "jail", "an ordinary user has no cgroup here");
 
 test("the example downloads a spreadsheet, charts it and uploads the chart", async () => {
   const example = fileURLToPath(new URL("../examples/spreadsheet.mjs", import.meta.url));

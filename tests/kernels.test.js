@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
-import { isRoot, onlyIf } from "./support/backend.js";
+import { withLimits } from "./support/backend.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
 import { Server, cli, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -21,7 +21,6 @@ const server = await Server.start({
 after(() => server.stop());
 const { run, python, bash } = coder(server);
 const post = (path, body) => server.request("POST", path, { body });
-const withLimits = onlyIf(isRoot, "an ordinary user has no cgroup here");
 
 async function kernel(t, language, more) {
   const { status, body } = await post("/v1/kernels", { language, ...more });

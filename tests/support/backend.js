@@ -18,3 +18,9 @@ export function isGnuFirecracker() {
 
 /** Options for a test that is skipped, with `why`, unless `condition` holds. */
 export const onlyIf = (condition, why) => ({ skip: !condition && why });
+
+/** Options for a test of a limit that a jail has from its cgroup. */
+export const withLimits = onlyIf(
+  isRoot || backend !== "jail",
+  "an ordinary user has no cgroup here",
+);

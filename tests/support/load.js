@@ -29,7 +29,7 @@ export class Load {
     const browsing = () => this.#repeat(() => this.#browse());
     // The last runs may be waiting for the hoarded places.
     const letGo = () => Promise.all([...this.#held].map((one) => one.close()));
-    this.#tasks = [browsing(), browsing(), this.#repeat(() => this.#hoard(this.#held)).then(letGo)];
+    this.#tasks = [browsing(), browsing(), this.#repeat(() => this.#hoard()).then(letGo)];
   }
 
   async stop() {
@@ -104,7 +104,8 @@ export class Load {
   }
 
   /** Takes every place that it can get, and counts the browsers that then answer. */
-  async #hoard(held) {
+  async #hoard() {
+    const held = this.#held;
     const [oldest] = held;
     if (Date.now() - oldest?.opened > HOLD_MS) await oldest.close();
     const cdp = await Cdp.connect((await this.#node()).as(this.smallKey).ws).catch((error) => {
