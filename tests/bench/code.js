@@ -39,18 +39,18 @@ export async function code() {
     rows.push({ measure, ours, peer, unit: "ms", target });
   }
 
-  const rush = async (run) => {
+  const rush = (run) => async () => {
     await warm();
     await quiet();
     const one = (_, n) => time(async () => assert.equal(await run(`print(${n})`), `${n}\n`));
     return Promise.all(Array.from({ length: 100 }, one));
   };
-  const [ours, peer] = [await rush(exec), await rush(wrapped)];
+  const [ours, peer] = await inTurns(3, [rush(exec), rush(wrapped)]);
   await server.stop();
   const spread = [50, 95, 99].map((share) => ({
     measure: `100 runs at once, p${share}, beside bubblewrap`,
-    ours: percentile(ours, share / 100),
-    peer: percentile(peer, share / 100),
+    ours: ours.map((times) => percentile(times, share / 100)),
+    peer: peer.map((times) => percentile(times, share / 100)),
     unit: "ms",
   }));
   return [...rows, ...spread];

@@ -8,7 +8,7 @@ import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
 import { LocalBrowser, inFirstTab, inNewPage } from "./local.js";
-import { quiet } from "./measure.js";
+import { quiet, thrice } from "./measure.js";
 
 const CROWD = 50;
 const MB_IN_MIB = 2 ** 20 / 1e6;
@@ -44,21 +44,21 @@ async function compare(measure, pages, target) {
   ];
 }
 
-export function memory() {
-  return compare("memory of an idle session", () => Array(10).fill(site.url()), 1.1);
-}
+export const memory = thrice(() =>
+  compare("memory of an idle session", () => Array(10).fill(site.url()), 1.1),
+);
 
-export async function density() {
+export const density = thrice(async () => {
   const pages = async (server) => {
     const urls = Object.values(realPages(site, await server.get("/openapi.json")));
     return Array.from({ length: CROWD }, (_, n) => urls[n % urls.length]);
   };
   const rows = await compare(`memory of one of ${CROWD} sessions on real pages`, pages, 1.05);
   return [...rows, { measure: "the same", ours: rows[1].ours, unit: "MB", under: 350 }];
-}
+});
 
 /** The server's resident memory, and its launcher's apart from the executable that they share. */
-export async function footprint() {
+export const footprint = thrice(async () => {
   const server = await serve(2);
   const resident = async () => {
     await server.warm(2);
@@ -76,4 +76,4 @@ export async function footprint() {
     { measure: "the server's memory, idle", ours: idle, unit: "MB", under: 60 },
     { measure: `more for each of ${CROWD} idle sessions`, ours: each, unit: "MB", under: 1 },
   ];
-}
+});

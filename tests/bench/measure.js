@@ -37,3 +37,12 @@ export async function inTurns(rounds, samplers) {
   }
   return samples.map((series) => series.slice(1));
 }
+
+/** Makes a benchmark whose rows have samples from one whose rows have single figures. */
+export const thrice = (benchmark) => async () => {
+  const runs = [await benchmark(), await benchmark(), await benchmark()];
+  return runs[0].map((row, index) => {
+    const samples = (side) => (side in row ? runs.map((rows) => rows[index][side]) : undefined);
+    return { ...row, ours: samples("ours"), peer: samples("peer") };
+  });
+};

@@ -9,7 +9,7 @@ import { ownMemory, sharedMemory } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
-import { percentile, quiet, time } from "./measure.js";
+import { percentile, quiet, thrice, time } from "./measure.js";
 
 /** An emulated machine gets through few starts, and small ones. */
 const isSlow = inLab || (backend === "qemu" && (await isEmulated()));
@@ -120,13 +120,15 @@ async function withSessions(count) {
   return { server, agents, held: () => all() - atFirst };
 }
 
-export async function idle() {
+async function idleOnce() {
   const count = isSlow ? 3 : 10;
   const { server, held } = await withSessions(count);
   const ours = held() / count;
   await server.stop();
   return [{ measure: `memory of one of ${count} idle sessions (${label})`, ours, unit: "MiB" }];
 }
+
+export const idle = isSlow ? idleOnce : thrice(idleOnce);
 
 export async function pause() {
   const { server, agents, held } = await withSessions(1);

@@ -4,7 +4,7 @@ import { Cdp } from "../support/cdp.js";
 import { memory } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
-import { quiet, time } from "./measure.js";
+import { quiet, thrice, time } from "./measure.js";
 
 const SESSIONS = 20;
 
@@ -25,7 +25,7 @@ async function open(site, request) {
   return [took / SESSIONS, held / SESSIONS];
 }
 
-export async function shared() {
+export const shared = thrice(async () => {
   const site = await Site.start();
   const [ours, peer] = [await open(site, { min_isolation: "shared" }), await open(site, {})];
   return [
@@ -37,4 +37,4 @@ export async function shared() {
     },
     { measure: "fast mode: memory of a session", ours: ours[1], peer: peer[1], unit: "MiB" },
   ];
-}
+});

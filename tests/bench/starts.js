@@ -64,7 +64,7 @@ export async function create() {
   return [{ measure, ours, peer, unit: "ms", target: 0.05 }];
 }
 
-/** Each start is timed until its one tab has loaded a page. A failure ends the benchmark. */
+/** Each start is timed until it has loaded a page. A failure ends the benchmark. */
 export async function burst() {
   const [local, server] = [await LocalBrowser.find(), await serve(0)];
   const atOnce = (open) => async () => {
@@ -76,13 +76,19 @@ export async function burst() {
     await eventually(() => server.sandboxes().length === 0);
     return percentile(times, 0.99) / 1000;
   };
-  const [ours, peer] = await inTurns(3, [
+  const [oneTab, peersTab, twoTabs, peer] = await inTurns(3, [
     atOnce(() => inFirstTab(connect(server), site.url())),
     atOnce(() => inFirstTab(local.launchWithTab(), site.url())),
+    atOnce(() => inNewPage(connect(server), site.url())),
+    atOnce(() => inNewPage(local.launch(), site.url())),
   ]);
   await server.stop();
-  const measure = `${BURST} starts at once from an empty pool, p99`;
-  return [{ measure, ours, peer, unit: "s", target: 1.1 }];
+  const measure = `${BURST} starts at once from an empty pool, p99, one tab each`;
+  const goal = { unit: "s", target: 1.1 };
+  return [
+    { measure, ours: oneTab, peer: peersTab, ...goal },
+    { measure: "the same, when both call `newPage()`", ours: twoTabs, peer, ...goal },
+  ];
 }
 
 /** Our clock stops once the last session is gone and the pool is full again. */
