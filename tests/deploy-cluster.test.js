@@ -7,13 +7,14 @@ import { once } from "node:events";
 import { readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { request } from "node:https";
 import { createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { json } from "node:stream/consumers";
 import { after, before, describe, test } from "node:test";
 
 import yaml from "js-yaml";
 
-import { chart, needs, program, render, tool, valuesFlags } from "./support/deploy.js";
+import { chart, fromRoot, needs, program, render, tool, valuesFlags } from "./support/deploy.js";
+import { Manual } from "./support/manual.js";
 import { scratch } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
@@ -49,6 +50,14 @@ class Cluster {
     writeFileSync(file("tokens"), `${this.#token},test,test,system:masters\n`);
     const port = await freePort();
     [this.url, this.ca] = [`https://127.0.0.1:${port}`, readFileSync(file("cert"))];
+    const cluster = { server: this.url, "certificate-authority": file("cert") };
+    const kubeconfig = {
+      clusters: [{ name: "test", cluster }],
+      users: [{ name: "test", user: { token: this.#token } }],
+      contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
+      "current-context": "test",
+    };
+    writeFileSync(this.#env.KUBECONFIG, yaml.dump(kubeconfig), { mode: 0o600 });
     this.#spawn("kube-apiserver", {
       "etcd-servers": clients,
       "bind-address": "127.0.0.1",
@@ -111,14 +120,18 @@ class Cluster {
   }
 
   helm(namespace, ...args) {
-    const env = {
-      HOME: this.folder,
-      HELM_NAMESPACE: namespace,
-      HELM_KUBEAPISERVER: this.url,
-      HELM_KUBECAFILE: join(this.folder, "cert"),
-      HELM_KUBETOKEN: this.#token,
-    };
-    return tool("helm", args, { env });
+    return tool("helm", args, { env: { ...this.#env, HELM_NAMESPACE: namespace } });
+  }
+
+  /** Runs a script in the checkout. Every command of it has to succeed. */
+  sh(script, variables) {
+    const PATH = [...["helm", "kubectl"].map((name) => dirname(program(name))), process.env.PATH];
+    const env = { ...this.#env, ...variables, PATH: PATH.join(":") };
+    return tool("bash", ["-ec", script], { env, cwd: fromRoot("") });
+  }
+
+  get #env() {
+    return { HOME: this.folder, KUBECONFIG: join(this.folder, "kubeconfig") };
   }
 }
 
@@ -136,7 +149,7 @@ function podOf(objects) {
 }
 
 const options = process.env.TEST_FULL
-  ? needs("helm", "kube-apiserver", "etcd")
+  ? needs("helm", "kube-apiserver", "kubectl", "etcd")
   : { skip: "it is slow; pass --full" };
 
 describe("an API server", options, () => {
@@ -171,6 +184,23 @@ describe("an API server", options, () => {
       assert.equal((await cluster.call("GET", path)).body.metadata.generation, 2);
     });
   }
+
+  test("takes the manual's commands, whose image and Secret are the pod's", async () => {
+    const manual = new Manual();
+    cluster.sh(manual.example("deployment", "helm install"), { DATABASE_URL: "postgres://db/a" });
+    const get = (what) =>
+      JSON.parse(cluster.sh(`kubectl --namespace glovebox get ${what} -o json`));
+    const pod = podOf([get("statefulset glovebox")]);
+    const { status, warning, body } = await cluster.submit(pod, "glovebox");
+    assert.deepEqual([status, warning], [201, undefined], body.message);
+
+    const [{ image, env }] = pod.spec.containers;
+    assert.equal(image, manual.example("deployment", "docker push").match(/push (.*)/)[1]);
+    const mounted = pod.spec.volumes.flatMap(({ secret }) => secret?.items ?? []);
+    const variables = env.flatMap(({ valueFrom }) => valueFrom?.secretKeyRef ?? []);
+    const needed = [...mounted, ...variables].filter(({ optional }) => !optional);
+    assert.deepEqual(needed.map(({ key }) => key).sort(), Object.keys(get("secret glovebox").data));
+  });
 
   test("refuses a misspelt field, so the checks above can fail", async () => {
     const set = render().find(({ kind }) => kind === "StatefulSet");

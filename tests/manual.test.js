@@ -7,6 +7,7 @@ import { after, describe, test } from "node:test";
 
 import Browserbase from "@browserbasehq/sdk";
 import CDP from "chrome-remote-interface";
+import yaml from "js-yaml";
 import { chromium } from "playwright-core";
 import puppeteer from "puppeteer-core";
 import Steel from "steel-sdk";
@@ -244,6 +245,29 @@ describe("files", () => {
     const alerts = example("operations", "promtool").replace("deploy", inCheckout("deploy"));
     assert.match(await sh(alerts), /SUCCESS/);
   });
+
+  test("the autoscaler's rule finds the server's metric, and gives one value for each pod", async () => {
+    const [{ seriesQuery, metricsQuery }] = yaml.load(example("deployment", "seriesQuery"));
+    const [Series] = seriesQuery.split("{");
+    assert.match(await server.get("/metrics"), RegExp(`^${Series} \\d+$`, "m"));
+    // As prometheus-adapter fills them in.
+    const fields = { Series, LabelMatchers: 'namespace="a",pod=~"0|1"', GroupBy: "pod" };
+    const input_series = [
+      { series: `${Series}{namespace="a",pod="0",instance="old"}`, values: "2" },
+      { series: `${Series}{namespace="a",pod="0",instance="new"}`, values: "3" },
+      { series: `${Series}{namespace="a",pod="1"}`, values: "5" },
+      { series: `${Series}{instance="outside"}`, values: "7" },
+    ];
+    const promql_expr_test = [
+      { expr: `count(${seriesQuery})`, exp_samples: [{ labels: "{}", value: 3 }] },
+      {
+        expr: metricsQuery.replaceAll(/<<\.(\w+)>>/g, (_, name) => fields[name]),
+        exp_samples: [3, 5].map((value, pod) => ({ labels: `{pod="${pod}"}`, value })),
+      },
+    ];
+    write("rule.yml", yaml.dump({ tests: [{ interval: "1m", input_series, promql_expr_test }] }));
+    assert.match(await sh("promtool test rules rule.yml"), /SUCCESS/);
+  });
 });
 
 describe("the SDKs", () => {
@@ -288,11 +312,11 @@ const ELSEWHERE = {
     ["deployment", "systemctl"],
     ["deployment", "apparmor_parser"],
   ],
-  "they need a container engine or a cluster": [
+  "they download a base image; deploy-host.test.js runs Compose with a stand-in": [
     ["deployment", "docker compose"],
-    ["deployment", "helm install"],
-    ["deployment", "seriesQuery"],
+    ["deployment", "docker push"],
   ],
+  "deploy-cluster.test.js runs it": [["deployment", "helm install"]],
   "backup.test.js takes these steps with its own PostgreSQL and S3": [
     ["fleet", "export"],
     ["fleet", "migrate"],

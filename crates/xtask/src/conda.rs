@@ -12,7 +12,8 @@ type Program = (&'static str, &'static str);
 const ORDINARY: &[Program] =
     &[("weed", "seaweedfs"), ("helm", "kubernetes-helm"), ("docker-compose", "docker-compose")];
 
-const FULL: &[Program] = &[("kube-apiserver", "kubernetes-server"), ("etcd", "etcd")];
+const FULL: &[Program] =
+    &[("kube-apiserver", "kubernetes-server"), ("kubectl", "kubernetes-client"), ("etcd", "etcd")];
 
 /// Without micromamba it only says what is missing, and the tests that need that are skipped.
 pub fn install(full: bool) -> anyhow::Result<()> {
