@@ -83,7 +83,7 @@ export function postgresTool(name, ...args) {
   return execFileSync(name, args, { env, encoding: "utf8" }).trim();
 }
 
-export const psql = (url, sql) => postgresTool("psql", "-AtqX", "-c", sql, url);
+const psql = (url, sql) => postgresTool("psql", "-AtqX", "-c", sql, url);
 
 export class Fleet {
   nodes = [];

@@ -18,7 +18,7 @@ function getter(prototype, name) {
 export const firstChild = getter(Node.prototype, "firstChild");
 export const nextSibling = getter(Node.prototype, "nextSibling");
 export const previousSibling = getter(Node.prototype, "previousSibling");
-export const parentNode = getter(Node.prototype, "parentNode");
+const parentNode = getter(Node.prototype, "parentNode");
 export const isConnected = getter(Node.prototype, "isConnected");
 export const tagOf = getter(Element.prototype, "localName");
 export const scrollTopOf = getter(Element.prototype, "scrollTop");

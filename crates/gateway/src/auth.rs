@@ -10,7 +10,7 @@ use glovebox_service::{AuthorizedSession, Caller, Error, KeyHolder, LinkHolder, 
 use percent_encoding::percent_decode_str;
 
 use crate::App;
-use crate::fleet::{Counted, Hasty};
+use crate::marks::{Counted, Hasty};
 use crate::problem::Problem;
 
 /// Anyone with a valid key, or a session's own token.

@@ -15,10 +15,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::{Anyone, split_query};
-use crate::cdp::{Options, Wanted};
 use crate::input::Id;
 use crate::origin::Reached;
 use crate::problem::Problem;
+use crate::wanted::{Options, Wanted};
 use crate::{App, Origin};
 
 const SESSION_ID: &str = "session_id=";

@@ -10,9 +10,12 @@ mod compat;
 mod discovery;
 mod files;
 mod fleet;
+mod foreign;
 mod input;
 mod kernels;
+mod keys;
 mod listener;
+mod marks;
 mod mcp;
 mod origin;
 mod pages;
@@ -20,7 +23,7 @@ mod pausing;
 mod problem;
 mod recordings;
 mod saved;
-mod security;
+mod secrets;
 mod sessions;
 mod socket;
 mod system;
@@ -29,6 +32,7 @@ mod trace;
 mod upgrade;
 mod viewer;
 mod viewing;
+mod wanted;
 pub mod wording;
 
 use std::sync::Arc;
@@ -105,7 +109,7 @@ pub async fn serve(
             if let Err(error) = glovebox_link::watch(&listener) {
                 tracing::warn!(%error, "dead connections of the link will not be noticed");
             }
-            let router = router.clone().layer(Extension(fleet::FromPeer));
+            let router = router.clone().layer(Extension(marks::FromPeer));
             listener::accept((listener, Some(link.server())), router, &app, &stop).await;
         }
     };
@@ -129,7 +133,8 @@ fn routes() -> OpenApiRouter<App> {
         .merge(tools::routes())
         .merge(saved::routes())
         .merge(pausing::routes())
-        .merge(security::routes())
+        .merge(keys::routes())
+        .merge(secrets::routes())
         .merge(audit::routes())
         .merge(cdp::routes())
         .merge(discovery::routes())

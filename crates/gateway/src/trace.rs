@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use crate::App;
 use crate::auth::Sender;
-use crate::fleet::{FromPeer, PASS_ON};
+use crate::marks::{FromPeer, PASS_ON};
 use crate::problem::Problem;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");

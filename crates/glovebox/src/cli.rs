@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use glovebox_policy::network::Pattern;
 
-use crate::config::{self, BackendChoice, Config, MaxSessions, PoolSize};
+use crate::config::{self, BackendChoice, Config, MaxSessions, Place, PoolSize};
 
 /// Isolated browsers for agents.
 #[derive(Parser)]
@@ -70,17 +70,6 @@ pub enum Command {
     },
 }
 
-/// Where the settings and the data are.
-#[derive(Args)]
-pub struct Place {
-    /// A TOML file of settings
-    #[arg(long, global = true, value_name = "FILE", env = "GLOVEBOX_CONFIG", display_order = 90)]
-    pub config: Option<PathBuf>,
-    /// The server's data folder [default: ~/.local/share/glovebox; as root, /var/lib/glovebox]
-    #[arg(long, global = true, value_name = "DIR", display_order = 90)]
-    data_dir: Option<PathBuf>,
-}
-
 #[derive(Args)]
 pub struct ServeFlags {
     /// The address to listen on [default: 127.0.0.1:7878]
@@ -104,15 +93,6 @@ pub struct ServeFlags {
     /// Stop when standard input ends, as it does when the program that started the server dies
     #[arg(long)]
     pub until_stdin_ends: bool,
-}
-
-impl Place {
-    /// The defaults, under the file, under the environment, under these flags.
-    pub fn resolve(&self) -> anyhow::Result<Config> {
-        let mut config = config::load(self.config.as_deref())?;
-        config.data_dir = self.data_dir.clone().or(config.data_dir);
-        Ok(config)
-    }
 }
 
 impl ServeFlags {

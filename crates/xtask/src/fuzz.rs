@@ -6,8 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, ensure};
 
-use crate::packages;
 use crate::run::{self, Run, root};
+use crate::{build, packages};
 
 /// An input that takes longer is a finding.
 const INPUT_TIMEOUT_S: u32 = 20;
@@ -16,7 +16,7 @@ const INPUT_TIMEOUT_S: u32 = 20;
 pub fn run(seconds: u32, target: Option<&str>) -> anyhow::Result<()> {
     packages::install(&[packages::BUILD])?;
     let only = target.map_or("--bins".into(), |name| format!("--bin {name}"));
-    let programs = run::executables(&mut cargo(&format!("build {only}"))?)?;
+    let programs = build::executables(&mut cargo(&format!("build {only}"))?)?;
     ensure!(!programs.is_empty(), "cargo built no fuzz target");
     programs.iter().try_for_each(|program| explore(program, seconds))
 }

@@ -1,5 +1,6 @@
 //! Set-up, tests and benchmarks, for people and CI alike.
 
+mod build;
 mod conda;
 mod edges;
 mod fuzz;
@@ -8,6 +9,7 @@ mod machines;
 mod node;
 mod package;
 mod packages;
+mod python;
 mod run;
 mod suite;
 
@@ -99,7 +101,7 @@ fn in_lab(profile: &str, command: &str) -> anyhow::Result<()> {
     }
     packages::install(&[packages::LAB])?;
     node::install()?;
-    let server = run::build(profile)?;
+    let server = build::server(profile)?;
     lab::run("lab", &server, &machines::test_image(&server)?, command)
 }
 
@@ -108,7 +110,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         Task::Serve { flags } => {
             packages::install_browsers()?;
             packages::install(&[packages::SERVE, packages::CODE])?;
-            let mut serve = Command::new(run::build("release")?);
+            let mut serve = Command::new(build::server("release")?);
             machines::prepare(&mut serve, &flags)?;
             Err(serve.arg("serve").args(flags).exec().into())
         }
@@ -123,8 +125,8 @@ fn perform(task: Task) -> anyhow::Result<()> {
             packages::install(&[packages::BENCH, packages::CODE, packages::PAGES])?;
             (backend == "jail").then(packages::install_postgres).transpose()?;
             node::install()?;
-            run::install_python("python")?;
-            let (server, mut bench) = (run::build("release")?, run::node());
+            python::install("python")?;
+            let (server, mut bench) = (build::server("release")?, run::node());
             if backend != "jail" {
                 bench.env("GLOVEBOX_IMAGE_DIR", machines::test_image(&server)?);
             }
@@ -147,7 +149,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
             run::node()
                 .args(["--test-reporter=spec", "soak.test.js"])
                 .envs(settings.map(|(name, value)| (format!("SOAK_{name}"), value.to_string())))
-                .env("TEST_BINARY", run::build("release")?)
+                .env("TEST_BINARY", build::server("release")?)
                 .run()
         }
         Task::Lab { command } => {
@@ -162,10 +164,10 @@ fn perform(task: Task) -> anyhow::Result<()> {
             run::prettier("--write").run()
         }
         Task::Openapi => {
-            let document = Command::new(run::build("dev")?).arg("openapi").read()?;
+            let document = Command::new(build::server("dev")?).arg("openapi").read()?;
             std::fs::write(run::root().join("docs/openapi.json"), document)?;
             node::install()?;
-            run::install_python("python")?;
+            python::install("python")?;
             run::tool("node sdk/generate/main.js").run()
         }
     }

@@ -10,8 +10,8 @@ use std::{env, io};
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
-use crate::packages;
-use crate::run::{self, Run, cargo, root, tool};
+use crate::run::{Run, cargo, root, tool};
+use crate::{build, packages};
 
 /// Files of the repository, and their places in the package. Those in `etc` are conffiles.
 const FILES: [(&str, &str); 6] = [
@@ -39,7 +39,7 @@ const MANUAL: &str = "usr/share/man/man1";
 pub fn build() -> anyhow::Result<PathBuf> {
     ensure!(packages::find("dpkg-deb").is_some(), "a .deb is made on Debian or Ubuntu");
     packages::install(&[packages::PACKAGE])?;
-    let server = run::build("release")?;
+    let server = build::server("release")?;
     let work = server.ancestors().nth(2).context("cargo has no target folder")?.join("debian");
     let _ = fs::remove_dir_all(&work);
     let tree = Tree(work.join("debian/glovebox"));

@@ -1,12 +1,11 @@
 //! Runs the other tools.
 
+use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, ensure};
-use serde_json::Value;
 
 use crate::{conda, node};
 
@@ -95,51 +94,4 @@ pub fn prettier(mode: &str) -> Command {
     node_tool(&format!(
         "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples,sdk}}/**/*.{{js,cjs,mjs,mts}} web-viewer/*.{{js,css,html}}"
     ))
-}
-
-/// Makes the Python environment `target/NAME` from `tests/requirements/NAME.txt`, unless it matches
-/// that already.
-pub fn install_python(name: &str) -> anyhow::Result<()> {
-    let requirements = root().join(format!("tests/requirements/{name}.txt"));
-    let folder = root().join("target").join(name);
-    let (pins, stamp) = (fs::read(&requirements)?, folder.join(".pins"));
-    if fs::read(&stamp).is_ok_and(|installed| installed == pins) {
-        return Ok(());
-    }
-    crate::packages::install_venv()?;
-    tool("python3 -m venv --clear").arg(&folder).run()?;
-    Command::new(folder.join("bin/pip"))
-        .args(["install", "--quiet", "--no-compile", "--disable-pip-version-check", "-r"])
-        .arg(requirements)
-        .run()?;
-    Ok(fs::write(stamp, pins)?)
-}
-
-/// One of the modules that `tests/requirements/python.txt` pins.
-pub fn python_tool(line: &str) -> Command {
-    let mut command = Command::new(root().join("target/python/bin/python"));
-    command.arg("-m").args(line.split(' ')).current_dir(root());
-    command
-}
-
-/// Builds the server, and returns its path.
-pub fn build(profile: &str) -> anyhow::Result<PathBuf> {
-    crate::packages::install(&[crate::packages::BUILD])?;
-    let mut built = executables(cargo("build --locked --profile").arg(profile))?;
-    built.pop().context("cargo built no executable")
-}
-
-/// Builds the Rust tests, and the server with the same dependencies, and returns the server's path.
-/// By itself it would have Tokio without `test-util`, and all that uses Tokio would be built twice.
-pub fn build_with_tests() -> anyhow::Result<PathBuf> {
-    let built = executables(&mut cargo("build --locked --workspace --bins --tests"))?;
-    built.into_iter().find(|path| path.ends_with("glovebox")).context("cargo built no server")
-}
-
-/// Runs a `cargo build`, and returns the programs that it has made.
-pub fn executables(build: &mut Command) -> anyhow::Result<Vec<PathBuf>> {
-    let report = build.args(["--message-format", "json-render-diagnostics"]).read()?;
-    let executable =
-        |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    Ok(report.lines().filter_map(executable).collect())
 }

@@ -3,8 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use crate::run::{self, Run, cargo, node, node_tool, python_tool, root, tool};
-use crate::{conda, edges, fuzz, lab, machines, packages};
+use crate::run::{self, Run, cargo, node, node_tool, root, tool};
+use crate::{build, conda, edges, fuzz, lab, machines, packages, python};
 
 const DEADLINE: &str = "--test-timeout=1800000";
 const PACKAGES: &str = "package.test.js";
@@ -33,8 +33,8 @@ fn install_packages(full: bool) -> anyhow::Result<()> {
 
 fn install_clients(full: bool) -> anyhow::Result<()> {
     crate::node::install()?;
-    run::install_python("python")?;
-    full.then(|| run::install_python("browser-use")).transpose().map(drop)
+    python::install("python")?;
+    full.then(|| python::install("browser-use")).transpose().map(drop)
 }
 
 fn lint() -> anyhow::Result<()> {
@@ -73,7 +73,7 @@ fn lint_sdks() -> anyhow::Result<()> {
     }
     tool("flake8 --max-line-length 100 sdk/python examples tests/sdk tests/support").run()?;
     // Debian's mypy is too old for `Unpack`, and only `--full` installs browser-use.
-    python_tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy-sdk")
+    python::module("mypy --strict --ignore-missing-imports --cache-dir target/mypy-sdk")
         .args(["sdk/python/glovebox_sdk", "examples"])
         .run()
 }
@@ -102,7 +102,7 @@ fn lint_deploy() -> anyhow::Result<()> {
 }
 
 fn test(full: bool) -> anyhow::Result<()> {
-    let server = run::build_with_tests()?;
+    let server = build::server_with_tests()?;
     // The tests that need an S3 server are the only ones that are ignored.
     let with_s3 = conda::find("weed").map(|_| "--include-ignored");
     let meanwhile = || {

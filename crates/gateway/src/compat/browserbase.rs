@@ -11,9 +11,9 @@ use glovebox_service::{AuthorizedSession, Error, RequestId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::options::Options;
 use super::{Connect, has_failed};
 use crate::auth::{Anyone, ForSession, Key};
+use crate::foreign::Options;
 use crate::input::{Body, NoParams, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;

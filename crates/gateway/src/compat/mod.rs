@@ -1,8 +1,7 @@
 //! Other services' APIs, as translations into ours. They are not in the OpenAPI file.
 
 mod browserbase;
-pub mod browserless;
-mod options;
+mod browserless;
 mod rendering;
 mod steel;
 

@@ -14,12 +14,12 @@ use glovebox_service::model::{NewSession, Viewport};
 use glovebox_service::{KeyHolder, RequestId};
 use serde_json::{Map, Value, json};
 
-use super::options::Options;
 use crate::App;
 use crate::auth::Key;
-use crate::cdp::Wanted;
+use crate::foreign::Options;
 use crate::input::{parse, read_up_to};
 use crate::problem::Problem;
+use crate::wanted::Wanted;
 
 /// A document may have its pictures in it.
 pub const MAX_BODY: usize = 16 << 20;

@@ -12,10 +12,10 @@ use glovebox_service::model::{self, NewSession, Session, SessionQuery};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::options::Options;
 use super::{Connect, has_failed};
 use crate::App;
 use crate::auth::{ForSession, Key};
+use crate::foreign::Options;
 use crate::input::{Body, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;

@@ -22,32 +22,18 @@ use glovebox_service::{ERRANDS, Errand, Error, Peer};
 
 use self::forward::forward;
 use self::subject::Subject;
+use crate::marks::{Counted, FromPeer, Hasty, PASS_ON};
 use crate::problem::Problem;
 use crate::{App, auth, compat, input};
 
 /// On a request from another node: it would rather be refused than wait for a place.
 const HASTY: HeaderName = HeaderName::from_static("glovebox-hasty");
 
-/// On the answer to such a request: another node may not refuse it.
-pub const PASS_ON: HeaderName = HeaderName::from_static("glovebox-pass-on");
-
 /// The longest body of any route that starts something, which is kept for the next node.
 const MAX_BODY: usize = compat::MAX_BODY;
 
 /// How long the owner gets for what the database can answer too.
 const ON_RECORD: Duration = Duration::from_secs(3);
-
-/// Marks a request that has come over the link.
-#[derive(Clone, Copy)]
-pub struct FromPeer;
-
-/// Marks a request that has somewhere else to go.
-#[derive(Clone, Copy)]
-pub struct Hasty;
-
-/// Marks one that this node has counted against its tenant's rate already.
-#[derive(Clone, Copy)]
-pub struct Counted;
 
 pub fn routes() -> Router<App> {
     let errand = async |State(app): State<App>, peer: Option<Extension<FromPeer>>, request| {

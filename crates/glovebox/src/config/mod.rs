@@ -3,6 +3,7 @@
 mod code;
 mod fleet;
 mod load;
+mod place;
 mod policy;
 mod security;
 mod values;
@@ -20,6 +21,7 @@ use serde::Deserialize;
 use self::code::{Exec, Tiers};
 pub use self::fleet::{Fleet, Store};
 pub use self::load::{load, table};
+pub use self::place::Place;
 pub use self::security::{Audit, Saved, Secrets, Vault};
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};

@@ -12,8 +12,7 @@ use glovebox_policy::secrets::Source;
 use glovebox_policy::tenant::{DEFAULT, Permit, Rules};
 
 pub use self::file::{Folder, PolicyFile};
-use crate::cli::Place;
-use crate::config::Config;
+use crate::config::{Config, Place};
 use crate::text;
 
 #[derive(Args)]

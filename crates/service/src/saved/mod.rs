@@ -4,6 +4,7 @@ mod checkpoints;
 mod import;
 mod merge;
 mod profiles;
+mod versions;
 
 use std::time::Duration;
 

@@ -1,17 +1,20 @@
-//! The service's front: every use case, each taking the proof of permission that it needs.
+//! The service's front. Each use case is a method of [`Service`], and takes the proof of permission
+//! that it needs. `saved`, `pausing`, `replay`, `code` and `fleet` add those that need their
+//! private state.
 
 mod acting;
 mod auditing;
 mod browsing;
+mod callers;
 mod code;
 mod files;
 mod finding;
 mod keys;
 mod lifecycle;
 mod owner;
+mod policy;
 mod pruning;
 mod secrets;
-mod security;
 mod sessions;
 mod startup;
 mod status;
