@@ -9,7 +9,7 @@ use glovebox_policy::tenant::DEFAULT;
 use glovebox_store::audit::NewRecord;
 use glovebox_store::{Keyring, Store};
 use serde_json::json;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::AuditSettings;
 use crate::metrics::Metrics;
@@ -33,6 +33,8 @@ struct Shared {
     jobs: mpsc::UnboundedSender<Job>,
     is_failing: AtomicBool,
     waiting_bytes: AtomicUsize,
+    /// Told of each batch that is stored.
+    progress: Notify,
     /// Records for which there was no room, since that was last recorded.
     lost: AtomicU64,
     /// Each tenant's latest hash, until the server's log has had it.
@@ -64,9 +66,10 @@ impl Audit {
     }
 
     fn new(settings: AuditSettings) -> (Self, mpsc::UnboundedReceiver<Job>) {
-        let ((jobs, inbox), (is_failing, waiting_bytes, lost, heads)) =
-            (mpsc::unbounded_channel(), Default::default());
-        (Self(Arc::new(Shared { settings, jobs, is_failing, waiting_bytes, lost, heads })), inbox)
+        let (jobs, inbox) = mpsc::unbounded_channel();
+        let (is_failing, waiting_bytes, progress, lost, heads) = Default::default();
+        let shared = Shared { settings, jobs, is_failing, waiting_bytes, progress, lost, heads };
+        (Self(Arc::new(shared)), inbox)
     }
 
     /// One that nothing listens to.
@@ -91,8 +94,13 @@ impl Audit {
 
     /// Waits until all that was held back has been stored.
     pub async fn recovered(&self) {
-        while self.check().is_err() {
-            tokio::time::sleep(RETRY / 5).await;
+        loop {
+            // Made before the check, so that no batch is missed.
+            let progress = self.0.progress.notified();
+            if self.check().is_ok() {
+                return;
+            }
+            progress.await;
         }
     }
 
@@ -213,6 +221,7 @@ impl Writer {
             was_last |= job.is_last;
             let _ = job.stored.map(|stored| stored.send(()));
         }
+        shared.progress.notify_waiters();
         if self.audit.check().is_ok()
             && let count @ 1.. = shared.lost.swap(0, SeqCst)
         {
