@@ -128,7 +128,7 @@ impl Lease {
     }
 
     fn end(&self) {
-        if self.last_hits.set(self.limit_hits()).is_ok() {
+        if self.last_hits.get().is_none() && self.last_hits.set(self.limit_hits()).is_ok() {
             let _ = self.line.channel.finish();
             if let Ok(runtime) = Handle::try_current() {
                 runtime.spawn(self.leaks.clone().watch(Arc::clone(&self.line)));
