@@ -193,17 +193,17 @@ export async function task() {
 
 export async function huge() {
   const server = await serve();
-  const [agent, neighbour] = [
-    await Agent.start({ after() {} }, server, site),
-    await Cdp.connect(server.ws),
-  ];
-  const cost = async (elements) => {
+  const showing = async (elements) => {
+    const agent = await Agent.start({ after() {} }, server, site);
     const item = (_, i) =>
       `<li><b>Item</b> <a href="/${i}">number ${i}</a> <span>of many</span></li>`;
     await agent.show(`<ul>${Array.from({ length: elements / 4 }, item).join("")}</ul>`);
-    return (await inTurns(3, [() => time(() => agent.snapshot())]))[0];
+    return agent;
   };
-  const [peer, ours] = [await cost(10_000), await cost(100_000)];
+  const [agent, small] = [await showing(100_000), await showing(10_000)];
+  const neighbour = await Cdp.connect(server.ws);
+  const samplers = [agent, small].map((one) => () => time(() => one.snapshot()));
+  const [ours, peer] = await inTurns(9, samplers);
   const waits = [];
   let isReading = true;
   const reading = agent.snapshot().finally(() => (isReading = false));

@@ -8,10 +8,9 @@ import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
 import { LocalBrowser, inFirstTab, inNewPage } from "./local.js";
-import { quiet, thrice } from "./measure.js";
+import { MB_IN_MIB, quiet, thrice } from "./measure.js";
 
 const CROWD = 50;
-const MB_IN_MIB = 2 ** 20 / 1e6;
 
 const site = Object.assign(await Site.start(), { folders });
 const serve = (pool) =>

@@ -3,6 +3,8 @@
 import { cpus } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 
+export const MB_IN_MIB = 2 ** 20 / 1e6;
+
 export function percentile(samples, share) {
   return samples.toSorted((a, b) => a - b)[Math.ceil(samples.length * share) - 1];
 }

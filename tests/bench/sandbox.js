@@ -9,7 +9,7 @@ import { ownMemory, sharedMemory } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
-import { percentile, quiet, thrice, time } from "./measure.js";
+import { MB_IN_MIB, percentile, quiet, thrice, time } from "./measure.js";
 
 /** An emulated machine gets through few starts, and small ones. */
 const isSlow = inLab || (backend === "qemu" && (await isEmulated()));
@@ -97,7 +97,7 @@ function settled(server, sandboxes) {
   });
 }
 
-/** A server with `count` sessions on a page, and the MiB that it holds above what it held idle. */
+/** A server with `count` sessions on a page, and the MB that it holds above what it held idle. */
 async function withSessions(count) {
   const site = await Site.start();
   const server = await Server.start({
@@ -117,7 +117,7 @@ async function withSessions(count) {
     await agents.at(-1).act({ type: "navigate", url: site.url() });
   }
   await settled(server, count);
-  return { server, agents, held: () => all() - atFirst };
+  return { server, agents, held: () => (all() - atFirst) * MB_IN_MIB };
 }
 
 async function idleOnce() {
@@ -125,7 +125,7 @@ async function idleOnce() {
   const { server, held } = await withSessions(count);
   const ours = held() / count;
   await server.stop();
-  return [{ measure: `memory of one of ${count} idle sessions (${label})`, ours, unit: "MiB" }];
+  return [{ measure: `memory of one of ${count} idle sessions (${label})`, ours, unit: "MB" }];
 }
 
 export const idle = isSlow ? idleOnce : thrice(idleOnce);
@@ -138,7 +138,7 @@ export async function pause() {
     pauses.push(await time(() => agent.turn("pause")));
     await quiet();
     paused = Math.max(paused, held());
-    stored = Math.max(stored, room(join(server.dataDir, "state/paused")));
+    stored = Math.max(stored, room(join(server.dataDir, "state/paused")) * MB_IN_MIB);
     resumptions.push(await time(() => agent.turn("resume")));
     await agent.text();
   }
@@ -149,10 +149,10 @@ export async function pause() {
       measure: `memory, paused and running (${label})`,
       ours: paused,
       peer: running,
-      unit: "MiB",
+      unit: "MB",
       target,
     },
-    { measure: `disk, paused (${label})`, ours: stored, unit: "MiB" },
+    { measure: `disk, paused (${label})`, ours: stored, unit: "MB" },
     { measure: `pause (${label})`, ours: pauses, unit: "ms" },
     { measure: `resume (${label})`, ours: resumptions, unit: "ms" },
   ];

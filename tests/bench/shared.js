@@ -1,16 +1,17 @@
 // Fast mode, beside sessions that each have a browser.
 
 import { Cdp } from "../support/cdp.js";
-import { memory } from "../support/host.js";
+import { ownMemory, sharedMemory } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
-import { quiet, thrice, time } from "./measure.js";
+import { MB_IN_MIB, quiet, thrice, time } from "./measure.js";
 
 const SESSIONS = 20;
 
 /** The time and the memory that each takes, when all are opened in a row and load a page. */
 async function open(site, request) {
   const config = { limits: { sessions_per_browser: 10 } };
+  const before = sharedMemory();
   const server = await Server.start({ args: ["--pool", "0", "--allow", site.host], config });
   await quiet();
   const took = await time(async () => {
@@ -20,7 +21,8 @@ async function open(site, request) {
     }
   });
   await quiet();
-  const held = memory([server.process, ...server.processes()].map(({ pid }) => pid));
+  const pids = [server.process, ...server.processes()].map(({ pid }) => pid);
+  const held = (ownMemory(pids) + sharedMemory() - before) * MB_IN_MIB;
   await server.stop();
   return [took / SESSIONS, held / SESSIONS];
 }
@@ -35,6 +37,6 @@ export const shared = thrice(async () => {
       peer: peer[0],
       unit: "ms",
     },
-    { measure: "fast mode: memory of a session", ours: ours[1], peer: peer[1], unit: "MiB" },
+    { measure: "fast mode: memory of a session", ours: ours[1], peer: peer[1], unit: "MB" },
   ];
 });

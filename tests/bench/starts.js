@@ -25,25 +25,43 @@ const serve = (pool) =>
 const connect = (server) => chromium.connectOverCDP(server.ws, { timeout: 120_000 });
 const visit = async (opening, load = inNewPage) => (await load(opening, site.url())).close();
 
+const STEPS = ["connecting, or launching", "`newPage()`", "`goto()`", "`close()`"];
+
+/** Visits in a new page, and returns how long each of the steps took. */
+async function stepByStep(open) {
+  let browser, page;
+  return [
+    await time(async () => (browser = await open())),
+    await time(async () => (page = await browser.newPage())),
+    await time(() => page.goto(site.url())),
+    await time(() => browser.close()),
+  ];
+}
+
 export async function start() {
   const [local, warm, empty] = [await LocalBrowser.find(), await serve(2), await serve(0)];
   // The pool waits a while before it refills, which would fall into the next sample.
-  const fromPool = (load) => () =>
-    time(() => visit(connect(warm), load)).finally(() => warm.warm(2));
+  const refilled = (sampling) => sampling.finally(() => warm.warm(2));
   await warm.warm(2);
-  const [warmTab, peersTab, fromWarm, fromEmpty, peer] = await inTurns(30, [
-    fromPool(inFirstTab),
+  const [warmTab, peersTab, ourSteps, fromEmpty, peersSteps] = await inTurns(30, [
+    () => refilled(time(() => visit(connect(warm), inFirstTab))),
     () => time(() => visit(local.launchWithTab(), inFirstTab)),
-    fromPool(inNewPage),
+    () => refilled(stepByStep(() => connect(warm))),
     () => time(() => visit(connect(empty))),
-    () => time(() => visit(local.launch())),
+    () => stepByStep(() => local.launch()),
   ]);
   await Promise.all([warm.stop(), empty.stop()]);
+  const totals = (samples) => samples.map((steps) => steps.reduce((sum, ms) => sum + ms));
+  const [fromWarm, peer] = [totals(ourSteps), totals(peersSteps)];
   const [measure, unit] = ["connect, load, close: warm pool, one tab each", "ms"];
   return [
     { measure, ours: warmTab, peer: peersTab, unit, target: 0.5 },
     { measure: "the same, when both call `newPage()`", ours: fromWarm, peer, unit, target: 0.5 },
     { measure: "that, from an empty pool", ours: fromEmpty, peer, unit, target: 1.3 },
+    ...STEPS.map((step, index) => {
+      const [ours, peer] = [ourSteps, peersSteps].map((all) => all.map((steps) => steps[index]));
+      return { measure: `of that warm start: ${step}`, ours, peer, unit };
+    }),
   ];
 }
 
