@@ -8,10 +8,11 @@ import { after, test } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
 import { Fleet, Postgres, S3, hasS3, postgresTool } from "./support/fleet.js";
+import { Manual, invocation } from "./support/manual.js";
 import { Server, cli, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
 
-const site = await Site.start();
+const [manual, site] = [new Manual(), await Site.start()];
 const postgres = await new Postgres().start();
 after(() => postgres.stop());
 
@@ -89,27 +90,18 @@ test("a fleet's backup, taken while it runs, restores", async (t) => {
   const [fleet, restored] = [1, 2].map(() => new Fleet(postgres, undefined, options));
   t.after(() => Promise.all([fleet.stop(), restored.stop()]));
   const check = await fill(await fleet.start("old"));
-  const [dump, blobs] = [join(scratch(), "dump"), join(scratch(), "blobs")];
-  postgresTool(
-    "pg_dump",
-    "--format=custom",
-    "--exclude-table-data=nodes",
-    "--exclude-table-data=shares",
-    "--file",
-    dump,
-    fleet.env.GLOVEBOX_STORE_DATABASE_URL,
-  );
+  const [folder, blobs] = [scratch(), join(scratch(), "blobs")];
+  const [dumping, restoring] = manual.example("operations", "pg_dump").split("\n\n");
+  const urls = [fleet, restored].map(({ env }) => env.GLOVEBOX_STORE_DATABASE_URL);
+  const setting = 'cd "$0"; DATABASE_URL=$1; NEW_DATABASE_URL=$2';
+  const sh = (script) =>
+    postgresTool("bash", "--norc", "-ec", `${setting}\n${script}`, folder, ...urls);
+  sh(dumping);
   execFileSync("cp", ["--archive", fileURLToPath(fleet.env.GLOVEBOX_STORE_BLOBS_URL), blobs]);
   chmodSync(join(blobs, ".."), 0o755);
   await fleet.stop();
 
-  postgresTool(
-    "pg_restore",
-    "--exit-on-error",
-    "--dbname",
-    restored.env.GLOVEBOX_STORE_DATABASE_URL,
-    dump,
-  );
+  sh(restoring);
   restored.env.GLOVEBOX_STORE_BLOBS_URL = pathToFileURL(blobs).href;
   restored.env.GLOVEBOX_SECRETS_KEY_FILE = fleet.keyFile;
   await check(await restored.start("new"));
@@ -124,7 +116,8 @@ test("a data folder moves into a fleet, once", async (t) => {
   });
   const check = await fill(server);
   fleet.env.GLOVEBOX_SECRETS_KEY_FILE = join(server.dataDir, "master.key");
-  const migrate = (env) => cli(["migrate", "--data-dir", server.dataDir], { ...fleet.env, ...env });
+  const command = manual.example("fleet", "migrate").replace("/var/lib/glovebox", server.dataDir);
+  const migrate = (env) => cli(invocation(command).args, { ...fleet.env, ...env });
   assert.match((await migrate()).stderr, /stop the server first/);
   await server.stop();
   const asNode = fleet.start("early", { dataDir: server.dataDir });
@@ -138,7 +131,17 @@ test("a data folder moves into a fleet, once", async (t) => {
   assert.match(moved.stdout, /^files +2$/m, moved.stderr);
   assert.match((await migrate()).stderr, /has no database/);
   await assert.rejects(Server.start({ dataDir: server.dataDir }), /set store.database_url/);
-  const node = await fleet.start("elsewhere");
+
+  const serving = manual
+    .example("fleet", "export")
+    .replace(/postgres:[^']+/, fleet.env.GLOVEBOX_STORE_DATABASE_URL)
+    .replace(/s3:.*/, fleet.env.GLOVEBOX_STORE_BLOBS_URL)
+    .replace("/etc/glovebox", server.dataDir)
+    .replace("...", server.key)
+    .replace("0.0.0.0:7878", "127.0.0.1:0");
+  const { args, env } = invocation(serving);
+  fleet.env = { ...s3?.env, ...env };
+  const node = await fleet.start("elsewhere", { args: [...args.slice(1), ...options.args] });
   const session = await check(node);
   assert.equal(await node.get(`/v1/sessions/${session.id}/files/a b/c.txt`), "kept");
 });

@@ -317,14 +317,14 @@ const ELSEWHERE = {
     ["deployment", "docker push"],
   ],
   "deploy-cluster.test.js runs it": [["deployment", "helm install"]],
-  "backup.test.js takes these steps with its own PostgreSQL and S3": [
+  "backup.test.js runs them": [
     ["fleet", "export"],
     ["fleet", "migrate"],
     ["operations", "pg_dump"],
   ],
-  "selftest.test.js runs it": [["selftest", "--backend"]],
-  "viewer.test.js embeds the viewer": [["viewer", "<iframe"]],
-  "audit.test.js sends traces to its own collector": [["operations", "OTEL"]],
+  "viewer.test.js runs it": [["viewer", "<iframe"]],
+  "audit.test.js runs it": [["operations", "OTEL"]],
+  "selftest.test.js runs it on each backend": [["selftest", "--backend"]],
   "the tests of the SDKs above install them, without a registry": [["sdks", "pip install"]],
   "it needs a finding": [["development", "findings"]],
 };

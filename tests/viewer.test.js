@@ -12,6 +12,7 @@ import { Agent } from "./support/agent.js";
 import { folders } from "./support/apps.js";
 import { coder } from "./support/code.js";
 import { read } from "./support/host.js";
+import { Manual } from "./support/manual.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { Person, personsBrowser } from "./support/viewer.js";
@@ -191,7 +192,9 @@ test("a page's title, address and controls stay text, under a strict policy", as
 
 test("only an allowed origin can embed the viewer", async (t) => {
   const agent = await Agent.start(t, server, site);
-  const frame = `<iframe width="900" height="600" src="${agent.session.viewer_url}&activity=0"></iframe>`;
+  const frame = new Manual()
+    .example("viewer", "<iframe")
+    .replace('src="LINK', `width="900" height="600" src="${agent.session.viewer_url}`);
   const { page } = await Person.open(t, browser, embedder.page(frame));
   await page.frameLocator("iframe").getByText("Live · WebRTC").waitFor();
   assert.equal(await page.frameLocator("iframe").locator("#activity").isVisible(), false);

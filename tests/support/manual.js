@@ -1,6 +1,7 @@
 // The examples in the README and in docs/: every fenced block that names a language.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync, readdirSync } from "node:fs";
 import { basename } from "node:path";
 
@@ -26,4 +27,12 @@ export class Manual {
   unclaimed() {
     return this.#examples.filter(({ isClaimed }) => !isClaimed);
   }
+}
+
+/** The arguments and the variables that a script gives its one call of `glovebox`. */
+export function invocation(script) {
+  const show = "JSON.stringify({ args: process.argv.slice(1), env: process.env })";
+  const standIn = `glovebox() { env -u PWD -u SHLVL -u _ "$0" --print '${show}' -- "$@"; }`;
+  const flags = ["--norc", "-ec", `${standIn}\n${script}`, process.execPath];
+  return JSON.parse(execFileSync("bash", flags, { env: {} }));
 }

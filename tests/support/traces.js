@@ -1,5 +1,6 @@
 // A collector of OpenTelemetry traces.
 
+import { Manual, invocation } from "./manual.js";
 import { Site } from "./site.js";
 
 /** `env` has a server send its spans to `spans`. */
@@ -10,8 +11,7 @@ export async function collector() {
     spans.push(...scopes.flatMap((one) => one.spans));
     response.end("{}");
   };
-  return {
-    spans,
-    env: { OTEL_EXPORTER_OTLP_ENDPOINT: site.url(""), OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" },
-  };
+  const example = new Manual().example("operations", "OTEL");
+  const { env } = invocation(example.replace("http://localhost:4318", site.url("")));
+  return { spans, env: { ...env, OTEL_EXPORTER_OTLP_PROTOCOL: "http/json" } };
 }
