@@ -45,11 +45,11 @@ async function overhead() {
     (act) => ms(spans.find(({ spanId }) => spanId === act.parentSpanId)) - ms(act),
   );
   return Object.keys(kinds).map((kind, index) => {
-    const part = (all) => median(all.slice(index * ROUNDS, (index + 1) * ROUNDS));
+    const part = (all) => all.slice(index * ROUNDS, (index + 1) * ROUNDS);
     return {
       measure: `${kind}, beside the same without its audit`,
       ours: part(took),
-      peer: part(took) - part(around),
+      peer: part(took.map((ms, round) => ms - around[round])),
       unit: "ms",
       target: 1.05,
     };

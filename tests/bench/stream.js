@@ -180,8 +180,8 @@ export async function stream() {
   const row = (measure, unit, of) => ({
     measure,
     unit,
-    ours: median(mine.map(of)),
-    peer: median(theirs.map(of)),
+    ours: mine.map(of),
+    peer: theirs.map(of),
   });
   return [
     { ...row("a scrolling page: frames a second", "", ({ fps }) => fps), least: 0.8 },
@@ -190,8 +190,8 @@ export async function stream() {
     {
       measure: "the server's processor time a frame: five viewers beside one",
       unit: "ms",
-      ours: median(five),
-      peer: median(one),
+      ours: five,
+      peer: one,
       target: 1.3,
     },
   ];
