@@ -19,6 +19,10 @@ const [QUEUE, QUEUE_WAIT_S] = [2, 3];
 /** Caches fill, and the allocator keeps some of what was freed. */
 const MAX_GROWTH_MIB = 12;
 
+/** The steady phase rests after each leg. The first fills the caches, and later growth is a leak. */
+const LEGS = Math.ceil(SECONDS / 450);
+const MAX_LATER_GROWTH_MIB = 3;
+
 test("a fault accounts for one failure, in whatever order they are noticed", () => {
   const blame = new Blame();
   const failures = [["first", "second"], ["first"], ["first", "second"], []];
@@ -62,19 +66,23 @@ describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
   test("one server that goes on through faults leaks nothing, and does not grow", async (t) => {
     for (const job of JOBS) await soak.perform(job, job.name);
     await soak.load("settling", ["browser", "guest"], lasting(0.15));
-    baseline = await soak.baseline();
+    baseline = await soak.settled();
     t.diagnostic(`at first: ${JSON.stringify(baseline)}`);
 
     const hasStruckBoth = () => soak.tally.faults.browser > 0 && soak.tally.faults.guest > 0;
-    const [isTime, isLate] = [lasting(0.6), lasting(2)];
-    await soak.load(
-      "steady",
-      ["browser", "guest"],
-      () => isLate() || (isTime() && soak.sessions >= SESSIONS && hasStruckBoth()),
-    );
+    const [isLate, rests] = [lasting(2), []];
+    for (let leg = 1; leg <= LEGS; leg++) {
+      const isTime = lasting(0.6 / LEGS);
+      const isEnough = () => leg < LEGS || (soak.sessions >= SESSIONS && hasStruckBoth());
+      const isOver = () => isLate() || (isTime() && isEnough());
+      await soak.load(`steady ${leg}`, ["browser", "guest"], isOver);
+      rests.push((await soak.settled()).mib);
+      t.diagnostic(`after ${soak.sessions} sessions: ${rests.at(-1).toFixed(1)} MiB`);
+    }
     assertExplained(t);
     assert.ok(hasStruckBoth());
     assert.ok(soak.sessions >= SESSIONS, `there was time for only ${soak.sessions} sessions`);
+    assert.ok(rests.at(-1) - rests[0] <= MAX_LATER_GROWTH_MIB, "its memory does not level off");
     await assertAsBefore(t);
   });
 

@@ -105,7 +105,7 @@ export class Soak {
   }
 
   /** The least that it holds at rest, in time enough to trim its heap and close idle connections. */
-  async baseline() {
+  async settled() {
     const least = await this.atRest();
     for (const end = Date.now() + SETTLING_MS; Date.now() < end; await sleep(500)) {
       const { descriptors, mib } = await this.atRest();
