@@ -5,7 +5,7 @@ import { join } from "node:path";
 
 import { Agent } from "../support/agent.js";
 import { backend, inLab } from "../support/backend.js";
-import { ownMemory, sharedMemory } from "../support/host.js";
+import { memory, ownMemory, sharedMemory } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { eventually } from "../support/wait.js";
@@ -107,8 +107,12 @@ async function withSessions(count) {
   // The lab has no disk: its data folder is a tmpfs, where a stored file would count as memory.
   const isDiskless = statfsSync(server.dataDir).type === TMPFS_MAGIC;
   const all = () => {
-    const processes = ownMemory([server.process, ...server.processes()].map(({ pid }) => pid));
-    return processes + sharedMemory() - (isDiskless ? room(server.dataDir) : 0);
+    const pids = [server.process, ...server.processes()].map(({ pid }) => pid);
+    const held = ownMemory(pids) + sharedMemory();
+    if (!isDiskless) return held;
+    // What Firecracker has mapped of those files would be in memory on a host with a disk too.
+    const mapped = backend === "firecracker" ? memory(pids, "Pss_Shmem") : 0;
+    return held - room(server.dataDir) + mapped;
   };
   await settled(server, 0);
   const [atFirst, agents] = [all(), []];
