@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::packages;
-use crate::run::{Run, root, tool};
+use crate::run::{Run, tool, tools};
 
 /// A program, and its package.
 type Program = (&'static str, &'static str);
@@ -32,27 +32,18 @@ pub fn is_usable() -> bool {
     packages::find("micromamba").is_some()
 }
 
-/// Installs `package` in the [`prefix`] of the program `name`.
+/// Installs `package` in the folder of the program `name`.
 pub fn create(name: &str, package: &str) -> anyhow::Result<()> {
     // micromamba refuses what an interrupted run has left.
-    let _ = fs::remove_dir_all(prefix(name));
+    let _ = fs::remove_dir_all(tools().join(name));
     tool("micromamba create --yes --quiet --override-channels --channel conda-forge --prefix")
-        .arg(prefix(name))
+        .arg(tools().join(name))
         .arg(package)
         .run()
 }
 
 /// The program on the path, else the one that [`install`] has made.
 pub fn find(name: &str) -> Option<PathBuf> {
-    let own = prefix(name).join("bin").join(name);
+    let own = tools().join(name).join("bin").join(name);
     packages::find(name).or(own.exists().then_some(own))
-}
-
-/// The folders of these programs.
-pub fn folders() -> impl Iterator<Item = PathBuf> {
-    ORDINARY.iter().chain(FULL).map(|(name, _)| prefix(name).join("bin"))
-}
-
-pub fn prefix(name: &str) -> PathBuf {
-    root().join("target/tools").join(name)
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use crate::packages;
-use crate::run::{Run, cargo, root};
+use crate::run::{Run, cargo, root, tools};
 
 /// Builds the image for tests and benchmarks, unless it is up to date, and returns its folder.
 pub fn test_image(server: &Path) -> anyhow::Result<PathBuf> {
@@ -19,10 +19,10 @@ pub fn test_image(server: &Path) -> anyhow::Result<PathBuf> {
 
 /// The daemon on the path, else one that is installed under `target/`. No distribution has it yet.
 pub fn vsock_daemon() -> anyhow::Result<PathBuf> {
-    let own = root().join("target/tools/bin/vhost-device-vsock");
+    let own = tools().join("bin/vhost-device-vsock");
     let daemon = packages::find("vhost-device-vsock").unwrap_or(own);
     if !daemon.exists() {
-        cargo("install --locked --root target/tools vhost-device-vsock@0.3.0").run()?;
+        cargo("install --locked vhost-device-vsock@0.3.0 --root").arg(tools()).run()?;
     }
     Ok(daemon)
 }

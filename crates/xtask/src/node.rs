@@ -1,11 +1,10 @@
 //! Provides a Node that the test clients run on, and the clients.
 
 use std::fs;
-use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use crate::run::{Run, root, tool};
+use crate::run::{Run, root, tool, tools};
 use crate::{conda, packages};
 
 /// The oldest that they run on. Debian 12 has 18.
@@ -13,11 +12,6 @@ const MAJOR: u32 = 20;
 
 /// What npm is asked for where the host's is older.
 const OWN_VERSION: &str = "20.20.2";
-
-/// The folder of the program that replaces an older one.
-pub fn own_folder() -> PathBuf {
-    conda::prefix("node").join("bin")
-}
 
 /// Installs what is missing of Node, npm and the clients of `tests/package-lock.json`.
 pub fn install() -> anyhow::Result<()> {
@@ -52,7 +46,7 @@ fn install_own() -> anyhow::Result<()> {
     }
     let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
     tool("npm install --global --ignore-scripts --no-audit --no-fund --loglevel=error --prefix")
-        .arg(conda::prefix("node"))
+        .arg(tools().join("node"))
         .arg(format!("node-linux-{processor}@{OWN_VERSION}"))
         .run()
 }

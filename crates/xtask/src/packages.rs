@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{bail, ensure};
 
-use crate::run::{Run, root, tool};
+use crate::run::{Run, root, tool, tools};
 
 /// Something that a task needs.
 pub struct Need {
@@ -142,15 +142,14 @@ pub fn install_browsers() -> anyhow::Result<()> {
     if os_release.contains("UBUNTU_CODENAME") { Ok(()) } else { install(&[BROWSERS]) }
 }
 
-/// The servers that the tests start, and the tools that check `deploy/`.
+/// What Debian has of the servers that the tests start, and of the tools that check `deploy/`.
 pub fn install_services(full: bool) -> anyhow::Result<()> {
     install_postgres()?;
     // Installing Debian's package would load its profiles into the kernel.
     if !exists("apparmor_parser") && host_family() == Family::Debian {
         unpack("apparmor", &["apparmor"])?;
     }
-    full.then(|| install(&[DISKS])).transpose()?;
-    crate::conda::install(full)
+    if full { install(&[DISKS]) } else { Ok(()) }
 }
 
 /// Debian's package makes a cluster and starts it, unless a setting forbids that meanwhile.
@@ -182,7 +181,7 @@ pub fn install_promtool() -> anyhow::Result<()> {
 
 /// Puts the files of the first of `packages` that Debian has in `target/tools/NAME`, once.
 fn unpack(name: &str, packages: &[&str]) -> anyhow::Result<()> {
-    let folder = root().join("target/tools").join(name);
+    let folder = tools().join(name);
     if folder.join("usr").exists() {
         return Ok(());
     }

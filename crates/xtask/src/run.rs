@@ -1,18 +1,21 @@
 //! Runs the other tools.
 
-use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, ensure};
-
-use crate::{conda, node};
 
 /// The workspace's folder.
 pub fn root() -> &'static Path {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     here.ancestors().nth(2).unwrap_or(here)
+}
+
+/// Holds a folder for each program that the host lacks.
+pub fn tools() -> PathBuf {
+    root().join("target/tools")
 }
 
 pub trait Run {
@@ -58,11 +61,13 @@ pub fn tool(line: &str) -> Command {
     command
 }
 
-/// The path with what is in `target/tools`. A Node there replaces the host's, which is too old.
+/// The path with what is in [`tools`]. A Node there replaces the host's, which is too old.
 fn path() -> Option<OsString> {
     let hosts = env::var_os("PATH").unwrap_or_default();
-    let first = Some(node::own_folder()).filter(|folder| folder.exists());
-    env::join_paths(first.into_iter().chain(env::split_paths(&hosts)).chain(conda::folders())).ok()
+    let node = Some(tools().join("node/bin")).filter(|folder| folder.exists());
+    let others = fs::read_dir(tools()).into_iter().flatten().flatten();
+    let others = others.map(|tool| tool.path().join("bin")).filter(|folder| folder.exists());
+    env::join_paths(node.into_iter().chain(env::split_paths(&hosts)).chain(others)).ok()
 }
 
 pub fn cargo(line: &str) -> Command {

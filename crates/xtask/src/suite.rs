@@ -28,7 +28,8 @@ fn install_packages(full: bool) -> anyhow::Result<()> {
     packages::install(&[BUILD, CODE, IMAGE, NODE, PAGES, QEMU, SERVE, TEST])?;
     packages::install_venv()?;
     packages::install_promtool()?;
-    packages::install_services(full)
+    packages::install_services(full)?;
+    conda::install(full)
 }
 
 fn install_clients(full: bool) -> anyhow::Result<()> {
