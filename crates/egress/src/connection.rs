@@ -23,9 +23,9 @@ use crate::{
     forward::{Origin, default_port},
     intercept::{self, Carried},
     network::Stream,
-    proxy::Session,
     responses::{self, Body},
     secrets::Exchange,
+    session::Session,
     tunnel,
 };
 

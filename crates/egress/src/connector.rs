@@ -9,8 +9,8 @@ use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use crate::{
     network::{Dialer, Resolver, Stream},
-    proxy::Settings,
     race::first_to_connect,
+    settings::Settings,
     upstream::{Target, Upstream},
 };
 

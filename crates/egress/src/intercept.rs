@@ -13,7 +13,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use crate::{
     connector::Refusal,
     network::Stream,
-    proxy::{Keeper, Session},
+    session::{Keeper, Session},
 };
 
 /// The first byte of a TLS handshake.

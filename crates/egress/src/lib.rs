@@ -14,12 +14,16 @@ mod proxy;
 mod race;
 mod responses;
 mod secrets;
+mod session;
+mod settings;
 mod tls;
 mod tunnel;
 mod upstream;
 
 pub use network::{Dialer, Resolver, Stream, SystemNetwork};
-pub use proxy::{Egress, Observer, Proxy, Settings, Terms};
+pub use proxy::{Egress, Proxy, Terms};
 pub use secrets::{Grant, Secrets};
+pub use session::Observer;
+pub use settings::Settings;
 pub use tls::{Authority, AuthorityError};
 pub use upstream::{InvalidUpstream, Upstream};

@@ -1,8 +1,8 @@
-//! The operator's settings, and the state that all connections of one session share.
+//! Makes each session's proxy, which admits its connections.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc};
 
-use glovebox_policy::network::{Denial, Destination, OperatorRules, Policy, Rule, SessionRules};
+use glovebox_policy::network::{OperatorRules, Policy, Rule, SessionRules};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::{Semaphore, watch},
@@ -10,46 +10,17 @@ use tokio::{
 
 use crate::{
     connection::{self, Admission},
-    connector::{Connector, MAX_SESSION_LOOKUPS, Refusal},
+    connector::{Connector, MAX_SESSION_LOOKUPS},
     network::{Dialer, Resolver, SystemNetwork},
     pace::Pace,
     secrets::Secrets,
+    session::{Keeper, Observer, Session},
+    settings::Settings,
     tls::Authority,
-    upstream::Upstream,
 };
 
 /// How many connections beyond the limit may wait to be told so. Any more are closed unread.
 const MAX_EXCESS_CONNECTIONS: usize = 32;
-
-/// What the operator configures.
-#[derive(Clone)]
-pub struct Settings {
-    /// What sandboxes trust. Without it, no secret is swapped in.
-    pub authority: Option<Arc<Authority>>,
-    /// The addresses that the service listens on, with their real ports. No session can reach them.
-    pub own_listeners: Vec<SocketAddr>,
-    /// A proxy to send everything through, except loopback.
-    pub upstream: Option<Upstream>,
-    /// Hand names to the upstream unresolved. Address rules then apply only to literal addresses.
-    pub upstream_resolves: bool,
-    /// The deadline for resolving and connecting together.
-    pub connect_timeout: Duration,
-    /// The most connections that one session may have open.
-    pub max_connections: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            authority: None,
-            own_listeners: Vec::new(),
-            upstream: None,
-            upstream_resolves: false,
-            connect_timeout: Duration::from_secs(15),
-            max_connections: 256,
-        }
-    }
-}
 
 /// What binds one session.
 pub struct Terms {
@@ -59,20 +30,6 @@ pub struct Terms {
     pub rules: SessionRules,
     /// Its secrets, if it has any.
     pub secrets: Option<Arc<dyn Secrets>>,
-}
-
-/// Hears of a session's requests, and of those that did not get through. Its methods must not block.
-pub trait Observer: Send + Sync {
-    /// A request has come.
-    fn requested(&self) {}
-
-    /// A rule refused a request. Returns the request id to show to the client.
-    ///
-    /// `host` is empty and `port` is 0 for a connection that was closed before it named a destination.
-    fn denied(&self, host: &str, port: u16, rule: &'static str, detail: &str) -> String;
-
-    /// A permitted destination could not be reached.
-    fn failed(&self, host: &str, port: u16, detail: &str);
 }
 
 /// The service's way out, shared by all sessions.
@@ -111,7 +68,7 @@ impl Egress {
         let keeper = secrets.zip(self.authority.clone());
         let policy = Policy::new(Arc::clone(&operator.borrow()), &self.own_listeners, rules);
         Proxy(Arc::new(Session {
-            policy,
+            first_policy: policy,
             operator,
             keeper: keeper.map(|(secrets, authority)| Keeper { secrets, authority }),
             connector: Arc::clone(&self.connector),
@@ -145,51 +102,5 @@ impl Proxy {
                 session.denied(None, &Rule::Connections.into());
             }
         }
-    }
-}
-
-/// What a session that has secrets needs for them.
-pub(crate) struct Keeper {
-    pub secrets: Arc<dyn Secrets>,
-    pub authority: Arc<Authority>,
-}
-
-pub(crate) struct Session {
-    policy: Policy,
-    pub operator: watch::Receiver<Arc<OperatorRules>>,
-    pub keeper: Option<Keeper>,
-    pub connector: Arc<Connector>,
-    pub lookups: Arc<Semaphore>,
-    pub pace: Pace,
-    connections: Semaphore,
-    excess_connections: Semaphore,
-    pub observer: Arc<dyn Observer>,
-}
-
-impl Session {
-    /// The rules as they are now.
-    pub fn policy(&self) -> Policy {
-        self.policy.under(Arc::clone(&self.operator.borrow()))
-    }
-
-    /// Reports a refusal that no response can tell of.
-    pub fn report(&self, destination: &Destination, refusal: &Refusal) {
-        match refusal {
-            Refusal::Denied(denial) => drop(self.denied(Some(destination), denial)),
-            Refusal::Failed(detail) => self.failed(destination, detail),
-        }
-    }
-
-    /// Reports a denial and returns its request id.
-    pub fn denied(&self, destination: Option<&Destination>, denial: &Denial) -> String {
-        self.pace.spend();
-        let (host, port) =
-            destination.map(|to| (to.host().to_string(), to.port())).unwrap_or_default();
-        self.observer.denied(&host, port, denial.rule.as_str(), &denial.detail)
-    }
-
-    pub fn failed(&self, destination: &Destination, detail: &str) {
-        self.pace.spend();
-        self.observer.failed(&destination.host().to_string(), destination.port(), detail);
     }
 }

@@ -1,0 +1,35 @@
+//! The operator's settings.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use crate::{tls::Authority, upstream::Upstream};
+
+/// What the operator configures.
+#[derive(Clone)]
+pub struct Settings {
+    /// What sandboxes trust. Without it, no secret is swapped in.
+    pub authority: Option<Arc<Authority>>,
+    /// The addresses that the service listens on, with their real ports. No session can reach them.
+    pub own_listeners: Vec<SocketAddr>,
+    /// A proxy to send everything through, except loopback.
+    pub upstream: Option<Upstream>,
+    /// Hand names to the upstream unresolved. Address rules then apply only to literal addresses.
+    pub upstream_resolves: bool,
+    /// The deadline for resolving and connecting together.
+    pub connect_timeout: Duration,
+    /// The most connections that one session may have open.
+    pub max_connections: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            authority: None,
+            own_listeners: Vec::new(),
+            upstream: None,
+            upstream_resolves: false,
+            connect_timeout: Duration::from_secs(15),
+            max_connections: 256,
+        }
+    }
+}
