@@ -43,7 +43,7 @@ impl Connection {
     ) -> Result<Self, Error> {
         let place = Arc::clone(&live.clients).try_acquire_owned();
         let _place = place.map_err(|_| Error::TooManyClients(MAX_CLIENTS))?;
-        let scribe = audit.scribe(key, json!({"session_id": live.id}));
+        let scribe = key.scribe(audit, json!({"session_id": live.id}));
         let recorded = scribe.draft("client_connected", &request_id, json!({})).require();
         let (recorded, client) = tokio::join!(recorded, live.relay.attach(scope));
         let client = live.explain_call(recorded.map(|()| client)?).await?;

@@ -12,6 +12,7 @@ mod error;
 mod events;
 mod files;
 mod fleet;
+mod ids;
 mod metrics;
 pub mod model;
 mod pausing;
@@ -27,7 +28,7 @@ mod sharing;
 mod viewing;
 
 pub use access::{
-    AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, RequestId, new_key,
+    AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, new_key,
     session_of_token,
 };
 pub use admission::Expected;
@@ -39,6 +40,7 @@ pub use connection::{Connection, Disconnect, Tabs};
 pub use error::Error;
 pub use files::{FilePath, FileSettings};
 pub use fleet::{ERRANDS, Errand, FleetSettings, Peer};
+pub use ids::RequestId;
 pub use saved::SavedSettings;
 pub use secrets::{SecretReader, SecretSettings};
 pub use service::{Folder, Service, Steps};

@@ -7,10 +7,11 @@ use std::time::Duration;
 use glovebox_policy::tenant::DEFAULT;
 use glovebox_store::Store;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::sync::SetOnce;
 
 use super::{KeyHash, Tenant, Tenants};
-use crate::audit::Throttle;
+use crate::audit::{Audit, Scribe, Throttle};
 use crate::clock::until;
 use crate::model::security::{ApiKey, KeyScope};
 use crate::{Error, lock, records};
@@ -43,6 +44,12 @@ impl Key {
 
     pub fn describe(&self) -> ApiKey {
         ApiKey { revoked_at: self.revoked_at.get().copied(), ..self.shown.clone() }
+    }
+
+    /// Writes records of what it does. `subject` has the ids of what they are about.
+    pub fn scribe(&self, audit: &Audit, mut subject: Value) -> Scribe {
+        subject["actor"] = self.id().into();
+        audit.scribe(&self.tenant.name, subject)
     }
 
     pub fn revoke(&self, now: Timestamp) {

@@ -8,7 +8,7 @@ use glovebox_store::blobs::Kind;
 use tokio::time::sleep;
 
 use super::{Archive, stamps};
-use crate::access::is_session_id;
+use crate::ids::is_session_id;
 use crate::service::Inner;
 use crate::{Error, lock};
 

@@ -16,7 +16,6 @@ pub use self::retention::{AuditSettings, expire};
 pub use self::throttle::Throttle;
 pub use self::usage::Meter;
 pub use self::writer::Audit;
-use crate::access::Key;
 use crate::{Error, RequestId};
 
 /// Writes the records of one actor about one thing.
@@ -36,19 +35,13 @@ pub struct Draft {
 }
 
 impl Audit {
-    /// `subject` has the ids of what the records are about.
-    pub fn scribe(&self, key: &Key, mut subject: Value) -> Scribe {
-        subject["actor"] = key.id().into();
-        Scribe { audit: self.clone(), tenant: key.tenant.name.clone(), common: subject.into() }
-    }
-
     /// For what the server does by itself.
     pub fn own(&self, tenant: &str) -> Scribe {
-        self.again(tenant, json!({"actor": "server"}))
+        self.scribe(tenant, json!({"actor": "server"}))
     }
 
-    /// Goes on for the scribe that had this [`subject`](Scribe::subject).
-    pub fn again(&self, tenant: &str, subject: Value) -> Scribe {
+    /// `subject` names the actor, and becomes the scribe's [`subject`](Scribe::subject).
+    pub fn scribe(&self, tenant: &str, subject: Value) -> Scribe {
         Scribe { audit: self.clone(), tenant: tenant.into(), common: subject.into() }
     }
 }
@@ -83,7 +76,7 @@ impl Draft {
     pub fn payload(mut self, payload: Option<Value>) -> Self {
         let Some(mut payload) = payload else { return self };
         // Otherwise whoever reads the hash could try out guesses at a typed password.
-        payload["salt"] = crate::access::new_id("").into();
+        payload["salt"] = crate::ids::new_id("").into();
         let (bytes, hash) =
             (payload.to_string().into_bytes(), &mut self.record.fields["payload_sha256"]);
         if hash.is_null() {

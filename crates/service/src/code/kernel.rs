@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::execute::{Bench, Seat};
 use super::keeper::Keeper;
 use super::{LiveRun, Terms, Wishes, lock};
-use crate::access::new_id;
+use crate::ids::new_id;
 use crate::model::State;
 use crate::model::code::{Kernel, NewKernel};
 use crate::model::security::KeyScope;
@@ -77,7 +77,7 @@ impl Service {
             bench.setting.clone(),
             Arc::clone(&bench.interpreter.sandbox),
         );
-        let scribe = self.0.audit.scribe(&who.key, json!({"kernel_id": id}));
+        let scribe = who.key.scribe(&self.0.audit, json!({"kernel_id": id}));
         let fields = super::record::describe(&setting, &terms, &*sandbox);
         scribe.draft("kernel_started", &request_id, fields).require().await?;
         let (bed, switch) = Bed::new(&id, (share, Some(place)), pause_after_s.is_some());
@@ -106,7 +106,7 @@ impl Service {
         request_id: RequestId,
     ) -> Result<Kernel, Error> {
         let kernel = self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?;
-        let by = self.0.audit.scribe(&who.key, json!({"kernel_id": id}));
+        let by = who.key.scribe(&self.0.audit, json!({"kernel_id": id}));
         kernel.switch.set(to_pause, Some(by), request_id).await?;
         Some(kernel.describe())
             .filter(|shown| shown.state != State::Ended)

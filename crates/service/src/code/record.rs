@@ -74,7 +74,7 @@ impl Order {
         let tool = self.call.as_ref().map(|call| &call.tool);
         let subject =
             json!({"run_id": id, "session_id": session, "kernel_id": kernel, "tool": tool});
-        service.0.audit.scribe(&self.who.key, subject)
+        self.who.key.scribe(&service.0.audit, subject)
     }
 
     fn is_kept(&self, service: &Service) -> bool {

@@ -243,7 +243,7 @@ impl Files {
 
     /// Nobody sees a part of them go.
     pub async fn remove_all(&self, session: &str) -> io::Result<()> {
-        let doomed = self.settings.folder.join(PARTIAL).join(crate::access::new_id("old"));
+        let doomed = self.settings.folder.join(PARTIAL).join(crate::ids::new_id("old"));
         fs::rename(self.settings.folder.join(session), &doomed).await?;
         fs::remove_dir_all(doomed).await
     }

@@ -25,11 +25,9 @@ pub use self::roster::Peer;
 use self::roster::Roster;
 use crate::access::Footing;
 use crate::audit::sha256;
+use crate::ids::TAG_DIGITS;
 use crate::model::Node;
 use crate::{Error, Expected, KeyHash, KeyHolder, Service};
-
-/// The length of the end of an id that names its node.
-pub const TAG_DIGITS: usize = 8;
 
 /// The waits between claims of a tenant's place. One that another node has just freed shows a moment
 /// later.

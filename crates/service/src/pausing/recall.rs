@@ -34,7 +34,7 @@ impl Inner {
                     recalled.push((
                         id,
                         self.tenants.get(&tenant),
-                        (sandbox.into(), self.audit.again(&tenant, subject)),
+                        (sandbox.into(), self.audit.scribe(&tenant, subject)),
                         note,
                     ));
                 }

@@ -61,7 +61,7 @@ impl Service {
                 "a session that shares its browser cannot be paused".into(),
             ));
         }
-        let by = self.0.audit.scribe(&session.key, json!({"session_id": session.id}));
+        let by = session.key.scribe(&self.0.audit, json!({"session_id": session.id}));
         let _alone = lasting.keeping.acquire().await;
         lasting.switch.set(to_pause, Some(by), request_id).await?;
         if lasting.stop.initialized() {

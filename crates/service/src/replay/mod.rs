@@ -9,7 +9,7 @@ use glovebox_store::audit::{RecordRow, Search};
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use crate::access::is_session_id;
+use crate::ids::is_session_id;
 use crate::model::security::{Difference, KeyScope, NewReplay, Replay};
 use crate::{Error, KeyHolder, RequestId, Service, records};
 
@@ -72,7 +72,7 @@ impl Rerun<'_> {
 
     /// A replay shows payloads, and so is recorded as reading them is.
     async fn announce(&self, subject: Value) -> Result<(), Error> {
-        let scribe = self.service.0.audit.scribe(&self.who.key, subject);
+        let scribe = self.who.key.scribe(&self.service.0.audit, subject);
         scribe.draft("replayed", &self.request_id, json!({"force": self.force})).require().await
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use crate::access::new_id;
+use crate::ids::new_id;
 use crate::model::saved::{Checkpoint, NewCheckpoint};
 use crate::model::security::KeyScope;
 use crate::model::{Facts, Happening};
@@ -64,8 +64,7 @@ impl Service {
             + self.files(session).await?.iter().map(|file| file.size).sum::<u64>();
         self.0.check_has_room(session.tenant(), size, 3).await?;
 
-        let scribe =
-            audit.scribe(&session.key, json!({"session_id": live.id, "checkpoint_id": id}));
+        let scribe = session.key.scribe(audit, json!({"session_id": live.id, "checkpoint_id": id}));
         scribe.draft("checkpoint_created", &request_id, json!({"size": size})).require().await?;
         let (_unrecorded, created_at) =
             (checkpointing.read().await, Timestamp::now().as_millisecond());
@@ -108,7 +107,7 @@ impl Service {
             if let Some(archive) = &self.0.archive {
                 archive.blobs.remove(Kind::Checkpoint, id, None).await?;
             }
-            let scribe = self.0.audit.scribe(&who.key, json!({"checkpoint_id": id}));
+            let scribe = who.key.scribe(&self.0.audit, json!({"checkpoint_id": id}));
             scribe.draft("checkpoint_deleted", &request_id, json!({})).keep().await?;
         }
         Ok(())
@@ -164,7 +163,7 @@ impl Inner {
         let left_out =
             browser.jar.fill(std::mem::take(&mut content.storage), &content.tabs).await?;
         let scribe =
-            self.audit.scribe(&session.key, json!({"session_id": session.id, "checkpoint_id": id}));
+            session.key.scribe(&self.audit, json!({"session_id": session.id, "checkpoint_id": id}));
         scribe.draft("rolled_back", &request_id, json!({})).require().await?;
 
         let (installed, answer) = oneshot::channel();

@@ -53,7 +53,7 @@ impl Service {
         self.0.await_saves(tenant, name).await?;
         let found = self.0.records.store.profile(&self.0.keyring, tenant, name, version).await?;
         let (version, content) = found.ok_or(Error::Unknown("profile, or version of it"))?;
-        let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
+        let scribe = who.key.scribe(&self.0.audit, json!({"name": name}));
         scribe
             .draft("profile_exported", &request_id, json!({"version": version}))
             .require()
@@ -73,7 +73,7 @@ impl Service {
         check_name(name).map_err(|problem| Error::Invalid(problem.into()))?;
         let storage = spawn_blocking(move || import::read(&file)).await.map_err(Error::internal)?;
         let (storage, _alone) = (storage.map_err(Error::Invalid)?, self.0.saving.acquire().await);
-        let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
+        let scribe = who.key.scribe(&self.0.audit, json!({"name": name}));
         scribe.draft("profile_imported", &request_id, json!({})).require().await?;
         for _ in 0..MAX_ATTEMPTS {
             let latest = self.0.records.store.profile_versions(tenant, name).await?;
@@ -98,7 +98,7 @@ impl Service {
             fleet.tell_writers(tenant, name, true).await?;
         }
         if self.0.records.store.remove_profile(tenant, name).await? {
-            let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
+            let scribe = who.key.scribe(&self.0.audit, json!({"name": name}));
             scribe.draft("profile_deleted", &request_id, json!({})).keep().await?;
         }
         Ok(())

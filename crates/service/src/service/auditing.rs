@@ -64,7 +64,7 @@ impl Service {
         let payload = self.0.records.store.payload(&self.0.keyring, row).await?;
         let payload =
             payload.ok_or(Error::NoMedia("the record has no payload, or that has been erased"))?;
-        let scribe = self.0.audit.scribe(&who.key, json!({})).of(&row.tenant);
+        let scribe = who.key.scribe(&self.0.audit, json!({})).of(&row.tenant);
         scribe.draft("payload_read", &request_id, json!({"of_hash": hash})).require().await?;
         Ok(payload)
     }
@@ -92,7 +92,7 @@ impl Service {
             for rows in tenants {
                 let (ids, hashes): (Vec<_>, Vec<_>) =
                     rows.iter().map(|row| (row.id, &row.hash)).unzip();
-                let scribe = self.0.audit.scribe(&who.key, json!({})).of(&rows[0].tenant);
+                let scribe = who.key.scribe(&self.0.audit, json!({})).of(&rows[0].tenant);
                 let fields = json!({"count": ids.len(), "of_hashes": hashes});
                 scribe.draft("payloads_erased", &request_id, fields).require().await?;
                 store.erase_payloads(&ids).await?;

@@ -24,7 +24,7 @@ impl Service {
         let snapshot = live.explain(pages.snapshot(query).await).await?;
         if is_new && snapshot.dialog.is_none() {
             let seen = json!({"observed": {"url": snapshot.url, "page": pages.last_seen().await}});
-            let scribe = self.0.audit.scribe(&session.key, json!({"session_id": live.id}));
+            let scribe = session.key.scribe(&self.0.audit, json!({"session_id": live.id}));
             scribe.draft("snapshot", &request_id, json!({})).payload(Some(seen)).note();
         }
         Ok(snapshot)

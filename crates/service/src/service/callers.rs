@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Service;
-use crate::access::is_session_id;
+use crate::ids::is_session_id;
 use crate::{Caller, Error, RequestId, lock};
 
 impl Service {
@@ -34,7 +34,7 @@ impl Service {
         // A client may have put a token in the id's place.
         let session_id = session_id.filter(|id| is_session_id(id));
         let fields = json!({"rule": rule, "route": route, "session_id": session_id});
-        let scribe = self.0.audit.scribe(&caller.key, json!({}));
+        let scribe = caller.key.scribe(&self.0.audit, json!({}));
         let (draft, mut refusals) =
             (|| scribe.draft("request_denied", request_id, fields), lock(&caller.key.refusals));
         match rule {

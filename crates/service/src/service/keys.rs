@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::Service;
-use crate::access::{Key, new_id, new_key};
+use crate::access::{Key, new_key};
+use crate::ids::new_id;
 use crate::model::security::{ApiKey, IssuedKey, KeyScope, NewKey};
 use crate::plan::within;
 use crate::{Error, KeyHash, KeyHolder, RequestId};
@@ -117,7 +118,7 @@ impl Service {
         let ApiKey { id, tenant, name, scopes, expires_at, .. } = key.describe();
         let fields =
             json!({"key_id": id, "name": name, "scopes": scopes, "expires_at": expires_at});
-        self.0.audit.scribe(&who.key, json!({})).of(&tenant).draft(kind, request_id, fields)
+        who.key.scribe(&self.0.audit, json!({})).of(&tenant).draft(kind, request_id, fields)
     }
 
     async fn store_key(&self, key: &Key) -> Result<(), Error> {

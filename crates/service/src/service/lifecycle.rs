@@ -14,13 +14,14 @@ use tracing::Instrument;
 
 use super::Inner;
 use super::owner::{Owner, Tenure};
-use crate::access::{Footing, Share, Tenant, new_session_id};
+use crate::access::{Footing, Share, Tenant};
 use crate::admission::Place;
 use crate::audit::Scribe;
 use crate::browsers::{Browsers, Running};
 use crate::clock::slowness;
 use crate::events::Journal;
 use crate::files::Staging;
+use crate::ids::new_session_id;
 use crate::model::security::KeyScope;
 use crate::model::{Browser, Facts, NewSession, Session, Start, State, Viewport};
 use crate::pausing::{Bed, Switch};
@@ -66,7 +67,7 @@ impl Inner {
             .inspect_err(|error| self.count_refusal(who, error))?;
 
         let (scribe, facts) =
-            (self.audit.scribe(&who.key, json!({"session_id": session.id})), session.facts.clone());
+            (who.key.scribe(&self.audit, json!({"session_id": session.id})), session.facts.clone());
         // They may be credentials, and a session's record is not encrypted.
         session.facts.settings.headers.values_mut().for_each(String::clear);
         let fields = json!({

@@ -38,7 +38,7 @@ impl Service {
         request_id: RequestId,
     ) -> Result<SecretSummary, Error> {
         who.key.need(KeyScope::Secrets)?;
-        let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
+        let scribe = who.key.scribe(&self.0.audit, json!({"name": name}));
         let announce = |binding: Value| scribe.draft("secret_stored", &request_id, binding);
         self.0.safe.put(&who.key.tenant, name, secret, announce).await?;
         self.0.spread_change().await;
@@ -55,7 +55,7 @@ impl Service {
         who.key.need(KeyScope::Secrets)?;
         if self.0.safe.remove(&who.key.tenant, name).await? {
             self.0.spread_change().await;
-            let scribe = self.0.audit.scribe(&who.key, json!({"name": name}));
+            let scribe = who.key.scribe(&self.0.audit, json!({"name": name}));
             scribe.draft("secret_deleted", &request_id, json!({})).keep().await?;
         }
         Ok(())

@@ -41,7 +41,7 @@ impl Service {
             self.order_for(who, &tool.declaration, false, request_id.clone()).await?;
         let fields = json!({"tool": tool.declaration.name, "payload_sha256": sha256(code), "secrets": secrets});
         let record =
-            self.0.audit.scribe(&who.key, json!({})).draft("tool_declared", &request_id, fields);
+            who.key.scribe(&self.0.audit, json!({})).draft("tool_declared", &request_id, fields);
         record.payload(Some(json!(tool.declaration))).require().await?;
         self.0.workshop.tools.put(tenant, tool).await?;
         self.0.spread_change().await;
@@ -57,7 +57,7 @@ impl Service {
     ) -> Result<(), Error> {
         let (tenant, tools) = (who.tenant_for(KeyScope::Tools)?, &self.0.workshop.tools);
         if let Ok((_, false)) = tools.get(tenant, name) {
-            let scribe = self.0.audit.scribe(&who.key, json!({"tool": name}));
+            let scribe = who.key.scribe(&self.0.audit, json!({"tool": name}));
             scribe.draft("tool_deleted", &request_id, json!({})).require().await?;
         }
         tools.remove(tenant, name).await?;

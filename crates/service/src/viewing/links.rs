@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::Error;
-use crate::access::new_link_id;
 use crate::clock::until;
+use crate::ids::new_link_id;
 use crate::model::{Link, LinkAccess, NewLink};
 use crate::plan::within;
 
