@@ -6,6 +6,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 
 import { Cdp } from "../support/cdp.js";
+import { processorTime } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site, certificates } from "../support/site.js";
 import { LocalBrowser } from "./local.js";
@@ -36,15 +37,19 @@ async function withBoth(sites, compare) {
 }
 
 export function roundtrip() {
-  const small = async ({ tab }) => {
-    const samples = [];
+  const relaying = [];
+  const small = async ({ tab, server }) => {
+    const spent = () => processorTime(server ? [server.process.pid] : []);
+    const [samples, atFirst] = [[], spent()];
     for (let i = 0; i < 200; i++) samples.push(await time(() => tab.evaluate("1")));
+    if (server) relaying.push(((spent() - atFirst) / samples.length) * 1000);
     return median(samples) * 1000;
   };
   const large = ({ tab }) =>
     time(async () => assert.equal((await tab.evaluate(`"x".repeat(${50 * MB})`)).length, 50 * MB));
   return withBoth([], async (both) => [
     { measure: "CDP round trip", ...(await both(40, small)), unit: "µs" },
+    { measure: "the server's processor time in a round trip", ours: relaying, unit: "µs" },
     { measure: "a CDP reply of 50 MB", ...(await both(9, large)), unit: "ms" },
   ]);
 }
