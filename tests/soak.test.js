@@ -19,7 +19,7 @@ const [QUEUE, QUEUE_WAIT_S] = [2, 3];
 /** Caches fill, and the allocator keeps some of what was freed. */
 const MAX_GROWTH_MIB = 12;
 
-/** The steady phase rests after each leg. The first fills the caches, and later growth is a leak. */
+/** The steady phase rests after each leg. Caches do most of their filling in the first. */
 const LEGS = Math.ceil(SECONDS / 450);
 const MAX_LATER_GROWTH_MIB = 3;
 
