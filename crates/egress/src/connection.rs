@@ -19,10 +19,11 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::sync::mpsc;
 
 use crate::{
-    connector::{Refusal, Route},
+    connector::Route,
     forward::{Origin, default_port},
     intercept::{self, Carried},
     network::Stream,
+    refusal::Refusal,
     responses::{self, Body},
     secrets::Exchange,
     session::Session,

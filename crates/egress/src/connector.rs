@@ -10,6 +10,7 @@ use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 use crate::{
     network::{Dialer, Resolver, Stream},
     race::first_to_connect,
+    refusal::Refusal,
     settings::Settings,
     upstream::{Target, Upstream},
 };
@@ -19,21 +20,6 @@ pub(crate) const MAX_SESSION_LOOKUPS: usize = 16;
 
 /// Look-ups in flight for the whole service, which leaves most of tokio's blocking threads to other work.
 const MAX_LOOKUPS: usize = 128;
-
-/// Why a request got no answer from its destination.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
-    #[error(transparent)]
-    Denied(#[from] Denial),
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl Refusal {
-    pub fn failed(step: &str, error: impl std::fmt::Display) -> Self {
-        Self::Failed(format!("{step}: {error}"))
-    }
-}
 
 /// Where a connection leads.
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
-use crate::{connector::Refusal, network::Stream};
+use crate::{network::Stream, refusal::Refusal};
 
 /// A client's request, with its streamed body or one that has been rewritten.
 pub(crate) type Outgoing = Request<Either<Incoming, Full<Bytes>>>;

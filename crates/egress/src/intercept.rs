@@ -11,8 +11,8 @@ use tokio::{
 use tokio_rustls::LazyConfigAcceptor;
 
 use crate::{
-    connector::Refusal,
     network::Stream,
+    refusal::Refusal,
     session::{Keeper, Session},
 };
 

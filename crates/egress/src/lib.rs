@@ -12,6 +12,7 @@ mod network;
 mod pace;
 mod proxy;
 mod race;
+mod refusal;
 mod responses;
 mod secrets;
 mod session;

@@ -13,7 +13,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::
 use http_body_util::{BodyExt, Either, Full, Limited, StreamBody};
 use hyper::body::{Body as _, Frame, Incoming};
 
-use crate::{connector::Refusal, forward::Outgoing, responses::Body};
+use crate::{forward::Outgoing, refusal::Refusal, responses::Body};
 
 /// The longest body of a request to a bound route.
 const MAX_BODY: usize = 1 << 20;

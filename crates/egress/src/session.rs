@@ -5,12 +5,7 @@ use std::sync::Arc;
 use glovebox_policy::network::{Denial, Destination, OperatorRules, Policy};
 use tokio::sync::{Semaphore, watch};
 
-use crate::{
-    connector::{Connector, Refusal},
-    pace::Pace,
-    secrets::Secrets,
-    tls::Authority,
-};
+use crate::{connector::Connector, pace::Pace, refusal::Refusal, secrets::Secrets, tls::Authority};
 
 /// Hears of a session's requests, and of those that did not get through. Its methods must not block.
 pub trait Observer: Send + Sync {

@@ -19,7 +19,7 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 
-use crate::{connector::Refusal, network::Stream};
+use crate::{network::Stream, refusal::Refusal};
 
 const DAY: Duration = Duration::from_secs(86_400);
 

@@ -34,7 +34,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use clap::Parser;
-use glovebox_sandbox::{jail, launcher, process, vm};
+use glovebox_sandbox::{daemon, jail, launcher, process, vm};
 
 use crate::cli::{Cli, Command};
 
@@ -46,7 +46,7 @@ fn main() -> ExitCode {
             glovebox_guest::serve_machine().map_err(Into::into)
         }
         mode if mode == vm::MODE.to_bytes() => vm::supervise().map_err(Into::into),
-        mode if mode == launcher::MODE.to_bytes() => launcher::run().map_err(Into::into),
+        mode if mode == launcher::MODE.to_bytes() => daemon::run().map_err(Into::into),
         mode if mode == jail::MODE.to_bytes() => be_jail_init().map_err(Into::into),
         mode if mode == process::MODE.to_bytes() => {
             process::enter().and_then(glovebox_guest::serve_process).map_err(Into::into)

@@ -7,7 +7,7 @@ use glovebox_protocol::{Exit, Hello, Interpreter, Launch, ListedFile, Reply, Req
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use crate::launcher::AsyncChannel;
+use crate::channel::AsyncChannel;
 use crate::{Error, Sandbox};
 
 /// How much of a guest's own words is passed on, in characters.

@@ -3,19 +3,23 @@
 
 mod backend;
 mod cgroup;
+mod channel;
+pub mod daemon;
 pub mod guest;
 pub mod image;
 pub mod jail;
+mod keepsake;
 pub mod launcher;
+mod limits;
+mod monitor;
 mod pool;
 pub mod process;
 mod root;
 mod stage;
 pub mod vm;
 
-pub use backend::{
-    Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream,
-    Usage,
-};
+pub use backend::{Backend, Description, Error, Sandbox, Stream};
+pub use keepsake::Keepsake;
+pub use limits::{Layer, LimitHits, MissingLayer, Shape, Usage};
 pub use pool::{Pool, Start, Stock};
-pub use root::Root;
+pub use root::{Programs, Root};

@@ -8,8 +8,6 @@ use std::process::Command;
 use glovebox_sys::Context;
 use serde::{Deserialize, Serialize};
 
-use crate::Programs;
-
 /// Data that Chromium reads, where the host has it.
 const DATA: [&str; 8] = [
     // Without it, Chromium drops a file whose name is not ASCII.
@@ -54,6 +52,15 @@ const CODE_TEXTS: [(&str, &str); 3] = [
     ("/etc/passwd", "agent:x:1000:1000::/home/agent:/bin/bash\n"),
     ("/etc/group", "agent:x:1000:\n"),
 ];
+
+/// Where the two browsers are, if they are installed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Programs {
+    /// The headless shell.
+    pub headless: Option<String>,
+    /// Full Chromium.
+    pub full: Option<String>,
+}
 
 /// The read-only files of a jail, or of a virtual machine's monitor.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

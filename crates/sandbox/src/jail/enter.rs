@@ -15,7 +15,8 @@ use nix::unistd;
 use serde::{Deserialize, Serialize};
 
 use super::mounts;
-use crate::launcher::{receive_spec, send};
+use crate::channel::send;
+use crate::launcher::receive_spec;
 use crate::stage::Parts;
 use crate::{Layer, MissingLayer, Root, Shape};
 

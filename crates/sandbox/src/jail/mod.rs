@@ -16,12 +16,12 @@ use tokio::net::{TcpListener, UnixStream};
 pub(crate) use enter::Spec;
 pub use enter::enter;
 
+use crate::channel::AsyncChannel;
 use crate::image::{Image, Images};
-use crate::launcher::{AsyncChannel, Kind, Launcher, Lease};
-use crate::vm::Keepsake;
+use crate::launcher::{Kind, Launcher, Lease};
 use crate::{
-    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape, Stream, Usage,
-    guest,
+    Backend, Description, Error, Keepsake, LimitHits, MissingLayer, Programs, Sandbox, Shape,
+    Stream, Usage, guest,
 };
 
 /// The argument for which the executable must call [`enter`], and then serve as the guest agent.

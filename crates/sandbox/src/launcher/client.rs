@@ -9,9 +9,9 @@ use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use tokio::sync::OnceCell;
 
-use super::channel::{AsyncChannel, decode, send};
 use super::lease::{Leaks, Lease};
 use super::message::{Kind, Ready, Setup, Spawn};
+use crate::channel::{AsyncChannel, decode, send};
 use crate::{Error, MissingLayer, Shape};
 
 /// A running launcher.

@@ -13,9 +13,9 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::channel::{AsyncChannel, decode};
 use super::message::{Exited, Obeyed, Order, Spawned};
 use crate::cgroup::Counters;
+use crate::channel::{AsyncChannel, decode};
 use crate::{Error, LimitHits, Sandbox, Usage, guest};
 
 /// A sandbox that takes longer than this to be reclaimed counts as leaked, until it is.

@@ -8,10 +8,10 @@ use glovebox_sys::{Channel, Context};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::channel::decode;
 use crate::cgroup::Counters;
+use crate::channel::decode;
 use crate::image::Id;
-use crate::{MissingLayer, Root, Shape, vm};
+use crate::{MissingLayer, Root, Shape, monitor};
 
 /// Makes the host prefer a sandbox to the server when it runs out of memory.
 const OOM_SCORE: &str = "100";
@@ -33,7 +33,7 @@ pub struct Setup {
     /// The folder of guest images.
     pub images: PathBuf,
     /// How virtual machines are run.
-    pub vm: vm::Setup,
+    pub vm: monitor::Setup,
 }
 
 /// The answer to [`Setup`].
@@ -51,7 +51,7 @@ pub struct Spawn {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Kind {
     Jail { image: Option<Id>, for_code: bool },
-    Vm(vm::Plan),
+    Vm(monitor::Plan),
     Process,
 }
 

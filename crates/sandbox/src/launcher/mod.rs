@@ -4,23 +4,16 @@
 //! privileges; after that it takes requests that hold nothing but numbers. Each sandbox has a
 //! lease, a socket whose closing kills it, so none outlives the server however that ends.
 
-mod channel;
 mod client;
-mod daemon;
-mod identity;
 mod lease;
-mod message;
-mod remains;
-mod tenant;
+pub(crate) mod message;
 
 use std::ffi::CStr;
 
-pub(crate) use channel::{AsyncChannel, send};
 pub use client::Launcher;
-pub use daemon::run;
 pub(crate) use lease::Lease;
 pub use message::Setup;
 pub(crate) use message::{Kind, receive_spec};
 
-/// The argument for which the executable must call [`run`].
+/// The argument for which the executable must call [`daemon::run`](crate::daemon::run).
 pub const MODE: &CStr = c"internal-launcher";

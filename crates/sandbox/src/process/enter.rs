@@ -9,7 +9,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
-use crate::launcher::{receive_spec, send};
+use crate::channel::send;
+use crate::launcher::receive_spec;
 
 /// The most descriptors of each process. The agent looks at all of them for removed files.
 const MAX_DESCRIPTORS: u64 = 4096;

@@ -16,12 +16,12 @@ pub(crate) use enter::Spec;
 pub use enter::enter;
 pub(crate) use holdings::{Holdings, remove_folders};
 
+use crate::channel::AsyncChannel;
 use crate::image::Image;
-use crate::launcher::{AsyncChannel, Kind, Launcher, Lease};
-use crate::vm::Keepsake;
+use crate::launcher::{Kind, Launcher, Lease};
 use crate::{
-    Backend, Description, Error, Layer, LimitHits, MissingLayer, Programs, Sandbox, Shape, Usage,
-    guest,
+    Backend, Description, Error, Keepsake, Layer, LimitHits, MissingLayer, Programs, Sandbox,
+    Shape, Usage, guest,
 };
 
 /// The argument for which the executable must call [`enter`], and then serve as the guest agent.

@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise, posix_fallocate};
-use serde::{Deserialize, Serialize};
 
 use super::blocks::{self, BLOCK};
 use crate::image::Id;
+use crate::keepsake::{Keepsake, Label};
 use crate::{Error, Shape};
 
 /// The most that Firecracker's file of state may have, in bytes. It has some tens of KiB.
@@ -31,15 +31,6 @@ pub struct Cellar {
     pub folder: PathBuf,
     /// The most bytes of all of them.
     pub total_bytes: u64,
-}
-
-/// What finds and opens one file.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Label {
-    name: String,
-    key: [u8; 32],
-    lengths: [u64; 2],
-    records: u64,
 }
 
 /// Room for one snapshot, which is given back unless it is filled.
@@ -110,10 +101,7 @@ impl Cellar {
     }
 
     /// Removes every file but these.
-    pub fn keep_only<'a>(
-        &self,
-        wanted: impl Iterator<Item = &'a super::Keepsake>,
-    ) -> io::Result<()> {
+    pub fn keep_only<'a>(&self, wanted: impl Iterator<Item = &'a Keepsake>) -> io::Result<()> {
         let wanted: Vec<_> = wanted.map(|keepsake| self.path(&keepsake.label)).collect();
         let paths =
             fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|file| file.path());

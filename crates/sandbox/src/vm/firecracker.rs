@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::net::UnixStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::setup::places::{DISK, INITRAMFS, KERNEL, MEMORY, SHARED, STATE, VSOCK};
+use super::places::{DISK, INITRAMFS, KERNEL, MEMORY, SHARED, STATE, VSOCK};
 use crate::{Shape, guest};
 
 const MAX_ANSWER: usize = 64 << 10;

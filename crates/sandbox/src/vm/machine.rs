@@ -14,12 +14,13 @@ use tokio::time::{sleep, timeout};
 
 use super::console::Console;
 use super::firecracker::Api;
-use super::setup::places;
-use super::{Factory, Keepsake, PATIENCE_FACTOR, Plan, Purpose, Vmm};
+use super::places;
+use super::{Factory, PATIENCE_FACTOR, Plan, Purpose, Vmm};
+use crate::channel::AsyncChannel;
 use crate::image::Image;
-use crate::launcher::{AsyncChannel, Kind, Lease};
+use crate::launcher::{Kind, Lease};
 use crate::stage::handle_path;
-use crate::{Error, LimitHits, Shape, Usage, guest};
+use crate::{Error, Keepsake, LimitHits, Shape, Usage, guest};
 
 /// The pause between tries at a socket that a starting monitor has not made yet.
 const RETRY: Duration = Duration::from_millis(1);

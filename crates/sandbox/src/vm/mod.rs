@@ -7,9 +7,9 @@ mod console;
 mod firecracker;
 mod initramfs;
 mod machine;
+mod places;
 mod qemu;
 mod sandbox;
-mod setup;
 mod stranded;
 mod supervisor;
 mod template;
@@ -30,21 +30,19 @@ use tokio::time::Instant;
 pub use self::cellar::Cellar;
 pub use self::initramfs::modules_archive;
 use self::machine::Machine;
-pub use self::sandbox::Keepsake;
 use self::sandbox::{Life, Run, Vm};
-pub use self::setup::{FirecrackerSetup, QemuSetup, Setup, Vmm};
-pub(crate) use self::setup::{Plan, Purpose};
 pub(crate) use self::supervisor::Spec;
 pub use self::supervisor::supervise;
 use self::template::Templates;
 use crate::image::{Image, Images};
+use crate::keepsake::{Keepsake, NEEDS_FIRECRACKER};
 use crate::launcher::Launcher;
+pub use crate::monitor::{FirecrackerSetup, QemuSetup, Setup, Vmm};
+pub(crate) use crate::monitor::{Plan, Purpose};
 use crate::{Backend, Description, Error, Layer, MissingLayer, Sandbox, Shape};
 
 /// The argument for which the executable must call [`supervise`].
 pub const MODE: &CStr = c"internal-vmm";
-
-pub(crate) const NEEDS_FIRECRACKER: &str = "it needs a server that runs on Firecracker";
 
 /// Whatever moves all of a guest's memory gets this many boot deadlines.
 const PATIENCE_FACTOR: u32 = 10;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::setup::places::{DISK, INITRAMFS, KERNEL, SHARED, VSOCK};
+use super::places::{DISK, INITRAMFS, KERNEL, SHARED, VSOCK};
 use super::{QemuSetup, Spec, Vmm};
 
 /// Where the two meet.

@@ -9,35 +9,21 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use glovebox_protocol::{Reply, Request};
-use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, watch};
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cellar::{Label, Slot};
+use super::cellar::Slot;
 use super::machine::Machine;
 use super::tether::Tether;
 use super::{Factory, PATIENCE_FACTOR, Vmm};
-use crate::image::{Id, Image, Images};
-use crate::{Error, LimitHits, MissingLayer, Sandbox, Shape, Stream, Usage, guest};
+use crate::image::{Image, Images};
+use crate::{Error, Keepsake, LimitHits, MissingLayer, Sandbox, Shape, Stream, Usage, guest};
 
 /// The least time between two reports that are read from a guest.
 const REPORT_PACE: Duration = Duration::from_millis(10);
-
-/// All that it takes to find and resume a machine that is on disk. It holds keys.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Keepsake {
-    /// The version of the protocol that its agent speaks.
-    pub(super) protocol: u32,
-    pub(super) image: Id,
-    pub(super) shape: Shape,
-    pub(super) channel_key: Option<String>,
-    pub(super) label: Label,
-    pub(super) missing_layers: Vec<MissingLayer>,
-    cpu_ms: u64,
-}
 
 pub struct Vm {
     pub(super) factory: Arc<Factory>,

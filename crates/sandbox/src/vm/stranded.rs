@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use glovebox_protocol::{Reply, Request};
 use tokio::net::UnixStream;
 
-use super::{Cellar, Keepsake};
+use super::Cellar;
 use crate::image::Image;
-use crate::{Error, LimitHits, MissingLayer, Sandbox};
+use crate::{Error, Keepsake, LimitHits, MissingLayer, Sandbox};
 
 struct Stranded {
     cellar: Cellar,

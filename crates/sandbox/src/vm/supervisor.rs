@@ -20,9 +20,10 @@ use nix::sys::stat::{Mode, SFlag, mknod, umask};
 use nix::unistd;
 use serde::{Deserialize, Serialize};
 
-use super::setup::places::{self, SHARED};
+use super::places::{self, SHARED};
 use super::{FirecrackerSetup, Plan, Purpose, Setup, Vmm, initramfs, qemu};
-use crate::launcher::{receive_spec, send};
+use crate::channel::send;
+use crate::launcher::receive_spec;
 use crate::stage::{self, Parts, staged};
 use crate::{Shape, image};
 

@@ -8,8 +8,8 @@ mod sessions;
 
 use std::sync::Arc;
 
+use glovebox_sandbox::Keepsake;
 use glovebox_sandbox::Sandbox;
-use glovebox_sandbox::vm::Keepsake;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 

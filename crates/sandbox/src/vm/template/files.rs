@@ -9,7 +9,7 @@ use std::path::Path;
 
 use crate::image::Id;
 use crate::vm::blocks;
-use crate::vm::setup::places::{MEMORY, STATE};
+use crate::vm::places::{MEMORY, STATE};
 
 const FILES: [&str; 2] = [STATE, MEMORY];
 

@@ -24,14 +24,14 @@ pub fn decode<T: DeserializeOwned>(packet: &Option<Packet>) -> io::Result<T> {
 }
 
 /// A [`Channel`] that waits in the runtime.
-pub(crate) struct AsyncChannel(AsyncFd<Channel>);
+pub struct AsyncChannel(AsyncFd<Channel>);
 
 impl AsyncChannel {
-    pub(super) fn new(channel: Channel) -> io::Result<Self> {
+    pub fn new(channel: Channel) -> io::Result<Self> {
         channel.into_async().map(Self)
     }
 
-    pub(super) fn finish(&self) -> io::Result<()> {
+    pub fn finish(&self) -> io::Result<()> {
         self.0.get_ref().finish()
     }
 

@@ -4,9 +4,9 @@ use glovebox_sys::Channel;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::channel::{decode, send};
-use super::message::Order;
 use crate::cgroup::Group;
+use crate::channel::{decode, send};
+use crate::launcher::message::Order;
 use crate::process::Holdings;
 
 pub struct Tenant {

@@ -1,5 +1,9 @@
 //! The launcher process: one thread that waits on the server, the leases and its children.
 
+mod identity;
+mod remains;
+mod tenant;
+
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
@@ -13,12 +17,12 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::waitpid;
 
-use super::channel::{decode, send};
-use super::identity::Identities;
-use super::message::{Kind, Ready, Setup, Spawn, Spawned};
-use super::remains::{self, Remains};
-use super::tenant::Tenant;
+use self::identity::Identities;
+use self::remains::Remains;
+use self::tenant::Tenant;
 use crate::cgroup::Group;
+use crate::channel::{decode, send};
+use crate::launcher::message::{Kind, Ready, Setup, Spawn, Spawned};
 use crate::{Root, image, jail, vm};
 
 /// Runs the launcher until the server has gone and every sandbox is reclaimed.

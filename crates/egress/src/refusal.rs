@@ -1,0 +1,17 @@
+//! Why a request got no answer from its destination.
+
+use glovebox_policy::network::Denial;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Refusal {
+    pub fn failed(step: &str, error: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("{step}: {error}"))
+    }
+}
