@@ -10,6 +10,7 @@ pub mod image;
 pub mod jail;
 mod keepsake;
 pub mod launcher;
+mod layer;
 mod limits;
 mod monitor;
 mod pool;
@@ -20,6 +21,7 @@ pub mod vm;
 
 pub use backend::{Backend, Description, Error, Sandbox, Stream};
 pub use keepsake::Keepsake;
-pub use limits::{Layer, LimitHits, MissingLayer, Shape, Usage};
+pub use layer::{Layer, MissingLayer};
+pub use limits::{LimitHits, Shape, Usage};
 pub use pool::{Pool, Start, Stock};
 pub use root::{Programs, Root};

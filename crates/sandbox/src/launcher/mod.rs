@@ -1,7 +1,8 @@
-//! The launcher: a small process that starts, kills and reclaims sandboxes for the server.
+//! The server's side of the launcher, the [process](crate::daemon) that starts, kills and reclaims
+//! its sandboxes.
 //!
-//! It is the only part that stays root. Its [`Setup`] is fixed before the server drops its
-//! privileges; after that it takes requests that hold nothing but numbers. Each sandbox has a
+//! The launcher is the only part that stays root. Its [`Setup`] is fixed before the server drops
+//! its privileges; after that it takes requests that hold nothing but numbers. Each sandbox has a
 //! lease, a socket whose closing kills it, so none outlives the server however that ends.
 
 mod client;
