@@ -13,6 +13,7 @@ mod secrets;
 mod sessions;
 mod sleepers;
 mod sql;
+mod tls;
 mod tools;
 mod transfer;
 

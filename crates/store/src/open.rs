@@ -6,13 +6,13 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use sqlx::migrate::MigrateError;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions, PgSslMode};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 use tokio::time::timeout;
 
 use crate::sql::Pool;
-use crate::{Error, Store, keyring};
+use crate::{Error, Store, keyring, tls};
 
 /// The wait for a connection, which bridges a quick restart of PostgreSQL, and that for an answer.
 const CONNECT: Duration = Duration::from_secs(5);
@@ -35,37 +35,46 @@ const PARAMETERS: [&str; 11] = [
 
 /// Where PostgreSQL is. It prints without its password.
 #[derive(Clone)]
-pub struct DatabaseUrl(PgConnectOptions);
+pub struct DatabaseUrl {
+    options: PgConnectOptions,
+    has_root_certificate: bool,
+}
 
 impl FromStr for DatabaseUrl {
-    type Err = &'static str;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let malformed = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE";
         let is_postgres = text.starts_with("postgres://") || text.starts_with("postgresql://");
+        let url = url::Url::parse(text.trim()).ok().filter(|_| is_postgres).ok_or(malformed)?;
         // The driver ignores one that it does not know, and a mistyped `sslmode` would turn off TLS.
         let is_known = |name: &str| PARAMETERS.contains(&name) || name.starts_with("options[");
-        if url::Url::parse(text)
-            .is_ok_and(|url| url.query_pairs().any(|(name, _)| !is_known(&name)))
-        {
+        if url.query_pairs().any(|(name, _)| !is_known(&name)) {
             return Err(
-                "it has an unknown parameter; those for TLS are sslmode, sslrootcert, sslcert and sslkey",
+                "it has an unknown parameter; those for TLS are sslmode, sslrootcert, sslcert and sslkey".into(),
             );
         }
-        let options = text.trim().parse().ok().filter(|_| is_postgres);
-        options.map(Self).ok_or("expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+        let options = PgConnectOptions::from_url(&url).map_err(|_| malformed)?;
+        tls::check(&url, options.get_ssl_mode())?;
+        Ok(Self { options, has_root_certificate: tls::has_root_certificate(&url) })
     }
 }
 
 impl DatabaseUrl {
     /// Its host and port.
     pub fn server(&self) -> (&str, u16) {
-        (self.0.get_host(), self.0.get_port())
+        (self.options.get_host(), self.options.get_port())
+    }
+
+    /// Whether it names an authority, which libpq would trust alone and sqlx adds to the system's.
+    pub fn adds_to_system_authorities(&self) -> bool {
+        self.has_root_certificate && matches!(self.options.get_ssl_mode(), PgSslMode::VerifyFull)
     }
 }
 
 impl fmt::Display for DatabaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ((host, port), name) = (self.server(), self.0.get_database().unwrap_or_default());
+        let ((host, port), name) = (self.server(), self.options.get_database().unwrap_or_default());
         write!(f, "postgres://{host}:{port}/{name}")
     }
 }
@@ -123,7 +132,7 @@ impl Store {
             }
             Client::Command => ("glovebox".into(), 2, STATEMENT, SEARCH),
         };
-        let options = url.0.clone().application_name(&boot).disable_statement_logging();
+        let options = url.options.clone().application_name(&boot).disable_statement_logging();
         // A pool hides why it cannot connect.
         let mut first =
             timeout(STATEMENT, options.connect()).await.map_err(|_| Error::late())??;
