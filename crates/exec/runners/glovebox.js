@@ -5,6 +5,8 @@
 const { createHmac } = require("node:crypto");
 const { connect } = require("node:net");
 
+const { stringify } = require("./json.cjs");
+
 const [CHALLENGE, HEADER] = [16, 36];
 
 /** A call failed. `code` is the stable name of the reason. */
@@ -26,7 +28,7 @@ class HostError extends Error {
  */
 async function call(tool, args = {}) {
   const { GLOVEBOX_HOST_KEY: key = "", GLOVEBOX_HOST_SOCKET: path = "" } = process.env;
-  const request = Buffer.from(JSON.stringify({ tool, arguments: args }));
+  const request = Buffer.from(stringify({ tool, arguments: args }));
   const host = connect(path);
   let [heard, hasAsked] = [Buffer.alloc(0), false];
 

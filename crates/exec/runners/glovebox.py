@@ -7,6 +7,8 @@ import socket
 import struct
 from typing import Any
 
+from glovebox_json import exact, to_line
+
 
 class HostError(Exception):
     """A call failed. `code` is the stable name of the reason."""
@@ -19,7 +21,7 @@ class HostError(Exception):
 def call(tool: str, /, **arguments: object) -> Any:
     """Calls a tool, and returns its result."""
     key = bytes.fromhex(os.environ["GLOVEBOX_HOST_KEY"])
-    request = json.dumps({"tool": tool, "arguments": arguments}).encode()
+    request = to_line({"tool": tool, "arguments": exact(arguments)})
     with socket.socket(socket.AF_UNIX) as host:
         host.connect(os.environ["GLOVEBOX_HOST_SOCKET"])
         with host.makefile("rb") as answers:

@@ -8,6 +8,7 @@ const { Socket } = require("node:net");
 const { inspect, promisify, types } = require("node:util");
 const vm = require("node:vm");
 
+const { stringify } = require("./json.cjs");
 require("./proxy.cjs");
 
 /** @type {((reason: unknown) => void) | undefined} Ends the cell that is running. */
@@ -20,18 +21,31 @@ const [cwd, main] = [process.cwd(), { exports: {} }];
 
 /** @param {object} event */
 function emit(event) {
-  const wellFormed = (/** @type {string} */ _, /** @type {unknown} */ value) =>
-    typeof value === "string" ? Buffer.from(value).toString() : value;
-  fs.writeFileSync(4, `${JSON.stringify(event, wellFormed)}\n`);
+  fs.writeFileSync(4, `${stringify(event)}\n`);
+}
+
+/**
+ * The value as text, or a note that says why it has none. The code did not ask to have it shown,
+ * so it must not fail for that.
+ *
+ * @param {unknown} value
+ */
+function describe(value) {
+  try {
+    return inspect(value, { depth: 4 });
+  } catch (error) {
+    const why = types.isNativeError(error) ? `${error.name}: ${error.message}` : typeof error;
+    return `<${typeof value} whose inspection threw ${why}>`;
+  }
 }
 
 /** @param {unknown} thrown */
 function report(thrown) {
   const isError = types.isNativeError(thrown);
-  const lines = ((isError && thrown.stack) || `Uncaught ${inspect(thrown)}`).split("\n");
+  const lines = ((isError && thrown.stack) || `Uncaught ${describe(thrown)}`).split("\n");
   const isOurs = (/** @type {string} */ line) => /^\s+at .*(runner\.cjs|node:)/.test(line);
   const traceback = `${lines.filter((line) => !isOurs(line)).join("\n")}\n`;
-  const [name, value] = isError ? [thrown.name, thrown.message] : ["Error", inspect(thrown)];
+  const [name, value] = isError ? [thrown.name, thrown.message] : ["Error", describe(thrown)];
   emit({ error: { name: `${name}`, value: `${value}`, traceback } });
   process.stderr.write(traceback);
 }
@@ -109,7 +123,7 @@ async function perform(mode, code) {
     const result = await handler(JSON.parse(fs.readFileSync(0, "utf8")));
     emit({ result: { "application/json": result ?? null } });
   } else if (value !== undefined) {
-    emit({ result: { "text/plain": inspect(value, { depth: 4 }) } });
+    emit({ result: { "text/plain": describe(value) } });
   }
 }
 

@@ -13,6 +13,7 @@ import sys
 import types
 
 from glovebox_display import display, emit, show_figures
+from glovebox_json import describe, exact
 
 SLOW_TO_IMPORT = ["numpy", "pandas", "traceback"]
 SCRIPT = "glovebox_script"
@@ -87,15 +88,7 @@ def call_handler(scope: dict[str, object]) -> None:
     result = handler(json.load(sys.stdin))
     if isinstance(result, types.CoroutineType):
         result = wait_for(result)
-    emit({"result": {"application/json": result}})
-
-
-def show_last(value: object) -> None:
-    """The code did not ask for this, so it must not fail for it."""
-    try:
-        display(value)
-    except Exception:
-        emit({"result": {"text/plain": object.__repr__(value)}})
+    emit({"result": {"application/json": exact(result)}})
 
 
 def report(error: BaseException) -> None:
@@ -105,7 +98,8 @@ def report(error: BaseException) -> None:
     own = (__file__, ast.__file__)
     described.stack[:] = [frame for frame in described.stack if frame.filename not in own]
     text = "".join(described.format())
-    emit({"error": {"name": type(error).__name__, "value": str(error), "traceback": text}})
+    message = describe(error, str)
+    emit({"error": {"name": type(error).__name__, "value": message, "traceback": text}})
     os.write(2, text.encode(errors="backslashreplace"))
 
 
@@ -119,7 +113,7 @@ def run(mode: str, code: str, path: str, scope: dict[str, object]) -> int:
             if mode == "tool":
                 call_handler(scope)
             elif value is not None and not code.rstrip().endswith(";"):
-                show_last(value)
+                display(value)
             show_figures()
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)

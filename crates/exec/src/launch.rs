@@ -34,6 +34,7 @@ pub fn launch(language: Language, preload: bool, trust: &Trust) -> Launch {
                 ("runner.py", include_str!("../runners/runner.py")),
                 ("glovebox.py", include_str!("../runners/glovebox.py")),
                 ("glovebox_display.py", include_str!("../runners/glovebox_display.py")),
+                ("glovebox_json.py", include_str!("../runners/glovebox_json.py")),
                 ("glovebox_plots.py", include_str!("../runners/glovebox_plots.py")),
             ],
         ),
@@ -41,6 +42,7 @@ pub fn launch(language: Language, preload: bool, trust: &Trust) -> Launch {
             &["--no-warnings"],
             &[
                 ("runner.cjs", include_str!("../runners/runner.cjs")),
+                ("json.cjs", include_str!("../runners/json.cjs")),
                 ("proxy.cjs", include_str!("../runners/proxy.cjs")),
                 ("glovebox.js", include_str!("../runners/glovebox.js")),
             ],

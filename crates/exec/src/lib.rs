@@ -8,6 +8,7 @@
 pub mod host_api;
 mod interpreter;
 mod launch;
+pub mod numbers;
 mod output;
 mod run;
 pub mod tools;

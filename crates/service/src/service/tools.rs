@@ -87,7 +87,7 @@ impl Service {
         let mut run = self.begin(Order { stdin, ..order }).await?.finish().await;
         let result = match language {
             _ if !run.outcome.success => Some(Value::Null),
-            Language::Bash => serde_json::from_str(&run.stdout).ok(),
+            Language::Bash => glovebox_exec::numbers::from_str(&run.stdout).ok(),
             _ if run.cut.results > 0 => None,
             _ => run.results.pop().and_then(|mut last| last.remove("application/json")),
         };
