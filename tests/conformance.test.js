@@ -5,7 +5,7 @@ import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { backend, isRoot } from "./support/backend.js";
+import { backend } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { survivors } from "./support/host.js";
 import { Server, scratch } from "./support/server.js";
@@ -117,13 +117,6 @@ test("the disk is capped, and a download that fills it says so", async (t) => {
 
 test("a page that eats memory ends only itself", async (t) => {
   const { session, cdp, tab } = await open(t);
-  if (
-    backend === "jail" &&
-    !isRoot &&
-    session.missing_layers.some(({ layer }) => layer === "memory_limit")
-  ) {
-    return t.skip("this user has no cgroup to limit memory with");
-  }
   const crashed = tab.event("Inspector.targetCrashed");
   const eat =
     "window.kept = []; for (let i = 0; i < 64; i++) kept.push(new Uint8Array(32 << 20).fill(1))";

@@ -9,7 +9,7 @@ use glovebox_policy::Isolation;
 use glovebox_policy::review::Language;
 use glovebox_policy::tiers::Tier;
 use glovebox_protocol::console::{self, Tag};
-use glovebox_sandbox::{Backend, Sandbox, Shape, Stock, guest};
+use glovebox_sandbox::{Backend, Layer, Sandbox, Shape, Stock, guest, memory};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -33,8 +33,14 @@ const MAX_UNREAD: usize = 8 << 20;
 
 /// Why no interpreter could be started.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct StartError(String);
+pub enum StartError {
+    /// The server has too little memory left for another sandbox.
+    #[error("{}", glovebox_sandbox::Error::OutOfMemory)]
+    OutOfMemory,
+    /// The sandbox or the interpreter failed, for this reason.
+    #[error("{0}")]
+    Failed(String),
+}
 
 /// How to make interpreters of one kind.
 #[derive(Clone)]
@@ -102,19 +108,28 @@ impl Recipe {
 
     async fn start_within(&self, preload: bool) -> Result<Interpreter, StartError> {
         let late = |_| {
-            StartError(format!("it took over {:?} (sessions.start_timeout_s)", self.start_timeout))
+            StartError::Failed(format!(
+                "it took over {:?} (sessions.start_timeout_s)",
+                self.start_timeout
+            ))
         };
         let started = timeout(self.start_timeout, self.launch(preload)).await.map_err(late)?;
-        started.map_err(|error| StartError(error.to_string()))
+        started.map_err(|error| match error {
+            glovebox_sandbox::Error::OutOfMemory => StartError::OutOfMemory,
+            error => StartError::Failed(error.to_string()),
+        })
     }
 
     async fn launch(&self, preload: bool) -> Result<Interpreter, glovebox_sandbox::Error> {
         let (sandbox, key) = (self.backend.start(self.shape()).await?, Key::random()?);
+        let is_machine = self.backend.describe().isolation == Isolation::Microvm;
+        let lacks_cgroup = sandbox.missing_layers().iter().any(|m| m.layer == Layer::MemoryLimit);
         let request = glovebox_protocol::Interpreter {
             launch: launch::launch(self.language, preload, &self.trust),
             environment: launch::environment(self.tier.cpus, key.as_bytes()),
             memory_mb: self.memory_mb,
             count_calls: self.tier.count_syscalls,
+            replace_memfds: lacks_cgroup && !is_machine,
         };
         let stream = guest::interpret(&*sandbox, request).await?;
         let (mut console, mut last_words) = (Console { stream, buffer: Vec::new() }, Vec::new());
@@ -125,6 +140,9 @@ impl Recipe {
                     last_words.extend(bytes)
                 }
                 Ok((Tag::Stdout | Tag::Stderr, _)) => {}
+                _ if sandbox.limit_hits().host_memory > 0 => {
+                    return Err(glovebox_sandbox::Error::OutOfMemory);
+                }
                 _ if sandbox.limit_hits().memory > 0 => {
                     return Err(glovebox_sandbox::Error::Start(
                         "it needs a higher memory_mb".into(),
@@ -158,6 +176,10 @@ impl Stock for Recipe {
 
     async fn make(&self) -> Result<Interpreter, StartError> {
         self.start_within(true).await
+    }
+
+    fn may_refill(&self) -> bool {
+        self.backend.spare_memory() >= memory::WARM_START_BYTES
     }
 
     async fn spoiled(&self, interpreter: &Interpreter) -> String {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use glovebox_protocol::console::{Limit, Report, Tag};
-use glovebox_sandbox::{Layer, LimitHits};
+use glovebox_sandbox::LimitHits;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 
@@ -55,6 +55,8 @@ pub enum Stop {
     Cancelled,
     /// It has reached the tier's limit of this name.
     Limit(&'static str),
+    /// The server's memory has run short.
+    HostMemory,
     /// It has broken this rule.
     Violation(&'static str),
     /// Its sandbox has failed.
@@ -148,6 +150,12 @@ impl Interpreter {
             let _ = tokio::time::timeout_at(deadline, self.console.send(&[(tag, &[])])).await;
         };
         ran.took = started.elapsed();
+        // Code can outlive a child that was killed for memory, and finish before the next tick.
+        let late = self.breach(hits, &ran.report);
+        if ran.stop.is_none() && matches!(late, Some(Stop::HostMemory | Stop::Limit("memory_mb"))) {
+            ran.stop = late;
+            self.is_alive = false;
+        }
         // Whatever a script has left running must not go on changing its files.
         let last = if self.is_alive { Tag::Rest } else { Tag::Kill };
         let _ = tokio::time::timeout(cell.grace, self.console.send(&[(last, &[])])).await;
@@ -159,16 +167,14 @@ impl Interpreter {
 
     /// The limit that has been reached since the counters were `before`.
     fn breach(&self, before: LimitHits, report: &Report) -> Option<Stop> {
-        let (now, missing) = (self.sandbox.limit_hits(), self.sandbox.missing_layers());
-        // Where the host cannot limit memory, this breaker is all that there is.
-        let is_unlimited = missing.iter().any(|missing| missing.layer == Layer::MemoryLimit);
-        if now.memory > before.memory
-            || (is_unlimited && report.memory_kb >> 10 > self.memory_mb.into())
-        {
+        let now = self.sandbox.limit_hits();
+        if now.host_memory > before.host_memory {
+            return Some(Stop::HostMemory);
+        }
+        if now.memory > before.memory {
             return Some(Stop::Limit("memory_mb"));
         }
         let watched = report.killed_for.map(|limit| match limit {
-            Limit::Memory => "memory_mb",
             Limit::Processes => "processes",
             Limit::Disk => "disk_mb",
         });

@@ -97,12 +97,13 @@ impl From<Error> for Problem {
             | Error::Paused(_)
             | Error::AlreadyRequested
             | Error::NotReplayable(_) => StatusCode::CONFLICT,
-            Error::Ended(_) | Error::KernelEnded => StatusCode::GONE,
+            Error::Ended(_) | Error::KernelEnded | Error::KernelEndedAt(_) => StatusCode::GONE,
             Error::LanguageUnavailable(_)
             | Error::IsolationUnavailable { .. }
             | Error::NoBrowsers
             | Error::BrowserUnavailable(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::OverCapacity(_)
+            | Error::OverMemory
             | Error::OverShare(_)
             | Error::RateLimited(_)
             | Error::TooManyClients(_)

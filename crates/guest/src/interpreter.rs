@@ -5,6 +5,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -61,7 +62,13 @@ pub fn serve(
         command.process_group(0);
     }
     workload::prepare(&mut command, &interpreter.launch)?;
-    let stdin = File::from(memfd_create("stdin", MFdFlags::MFD_CLOEXEC)?);
+    let home = relocate(layout::HOME);
+    let memfd_folder = interpreter.replace_memfds.then_some(Path::new(&home));
+    // The code can write to its own standard input, so that must be counted like any other memfd.
+    let stdin = match memfd_folder {
+        Some(folder) => calls::unnamed_file(folder).context("making standard input")?,
+        None => File::from(memfd_create("stdin", MFdFlags::MFD_CLOEXEC)?),
+    };
     let [(stdout, out), (stderr, err), (events, said), (heard, orders), (has_ended, ending)] =
         [io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?];
     command
@@ -85,7 +92,9 @@ pub fn serve(
             while calls.get().is_none() && !has_tried.load(Relaxed) {
                 thread::yield_now();
             }
-            calls.get().inspect(|listener| calls::supervise(listener, list(), &tally));
+            calls
+                .get()
+                .inspect(|listener| calls::supervise(listener, list(), memfd_folder, &tally));
         });
         is_supervised.wait();
         // It gets a thread of its own, since the restrictions are the thread's for good.
@@ -115,7 +124,7 @@ fn start(
 ) -> io::Result<Pid> {
     machine.map_or(Ok(()), |machine| machine.confine(&mut command))?;
     keeper::get().map_or(Ok(()), |keeper| keeper.confine(&mut command))?;
-    let listener = calls::restrict(list(), interpreter.count_calls)
+    let listener = calls::restrict(list(), interpreter.count_calls, interpreter.replace_memfds)
         .context("installing the seccomp filter")?;
     calls.get_or_init(|| listener);
     let child = command.spawn().context(format_args!("starting {}", interpreter.launch.program))?;
@@ -155,14 +164,18 @@ impl Console<'_> {
             match tag {
                 Tag::Begin => {
                     // The interpreter shares this file's position.
-                    stdin
+                    let stored = stdin
                         .set_len(0)
                         .and(stdin.rewind())
                         .and(stdin.write_all(&bytes))
-                        .and(stdin.rewind())?;
+                        .and(stdin.rewind());
                     self.tally.denied.clear();
                     self.tally.allowed.clear();
                     *lock(&self.run) = Some((usage::measure(keeper::pids()).cpu_ms, 0));
+                    // The code must not run on a part of its input. The report names the full disk.
+                    if stored.is_err() {
+                        workload::signal_all(Signal::SIGKILL);
+                    }
                 }
                 Tag::Order => drop(orders.write_all(&bytes)),
                 Tag::Rest => *lock(&self.run) = None,

@@ -112,11 +112,7 @@ impl Keeper {
     }
 
     fn breach(&self) -> Option<Limit> {
-        let (Quarters { memory_mb, processes, .. }, used) =
-            (&self.quarters, usage::measure(pids()));
-        if memory_mb.is_some_and(|most| (used.memory_kb + used.shared_kb) >> 10 > most.into()) {
-            Some(Limit::Memory)
-        } else if used.threads > u64::from(*processes) {
+        if usage::measure(pids()).threads > u64::from(self.quarters.processes) {
             Some(Limit::Processes)
         } else {
             self.is_disk_full().then_some(Limit::Disk)

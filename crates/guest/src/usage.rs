@@ -17,8 +17,6 @@ pub struct Usage {
     pub cpu_ms: u64,
     /// The private memory of those that there are, in KiB.
     pub memory_kb: u64,
-    /// The shared memory that they have mapped, counted once for each.
-    pub shared_kb: u64,
     /// Their threads.
     pub threads: u64,
     /// The most resident memory that any one has had.
@@ -32,7 +30,6 @@ pub fn measure(pids: impl Iterator<Item = u32>) -> Usage {
         ..Usage::default()
     });
     for process in pids.filter_map(of_process) {
-        usage.shared_kb += process.shared_kb;
         usage.threads += process.threads;
         usage.cpu_ms += process.cpu_ms;
         usage.memory_kb += process.memory_kb;
@@ -55,6 +52,6 @@ fn of_process(pid: u32) -> Option<Usage> {
     };
     // Its own time, and that of the children that it has waited for.
     let cpu_ms = fields.get(11..15)?.iter().sum::<u64>() * TICK_MS;
-    let (memory_kb, shared_kb, peak_kb) = (kb("RssAnon:"), kb("RssShmem:"), kb("VmHWM:"));
-    Some(Usage { cpu_ms, memory_kb, shared_kb, threads: *fields.get(17)?, peak_kb })
+    let threads = *fields.get(17)?;
+    Some(Usage { cpu_ms, memory_kb: kb("RssAnon:"), threads, peak_kb: kb("VmHWM:") })
 }

@@ -59,8 +59,6 @@ pub struct Report {
 /// A limit that an agent watches where the kernel does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
-    /// Memory.
-    Memory,
     /// Processes and threads together.
     Processes,
     /// Writable space.

@@ -72,8 +72,6 @@ pub struct Quarters {
     pub home: PathBuf,
     /// What code may read and run.
     pub system: Vec<PathBuf>,
-    /// Its memory in MiB, unless a cgroup limits that.
-    pub memory_mb: Option<u32>,
     /// Its processes and threads together.
     pub processes: u32,
     /// Its writable space in MiB.

@@ -139,6 +139,9 @@ pub struct Interpreter {
     pub memory_mb: u32,
     /// Counts all its system calls, which makes each of them slow.
     pub count_calls: bool,
+    /// Gives it unnamed files in its writable space instead of memfds, which only a cgroup counts.
+    #[serde(default)]
+    pub replace_memfds: bool,
 }
 
 /// A file in the guest.

@@ -27,6 +27,11 @@ pub trait Backend: Send + Sync {
         0
     }
 
+    /// How many more bytes of memory the sandboxes of its launcher may take together.
+    fn spare_memory(&self) -> u64 {
+        u64::MAX
+    }
+
     /// Starts a sandbox whose agent is ready for requests. Cancelling reclaims it.
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error>;
 
@@ -114,6 +119,9 @@ pub enum Error {
     /// The host refused a step of the start.
     #[error("the sandbox could not be started: {0}")]
     Start(String),
+    /// The host, or all sandboxes together, have too little memory left.
+    #[error("the server has too little memory left (sessions.memory_mb)")]
+    OutOfMemory,
     /// The guest refused a request, or answered out of turn.
     #[error("the guest agent failed: {0}")]
     Guest(String),

@@ -22,11 +22,13 @@ pub struct Shape {
 pub struct LimitHits {
     /// Processes killed for memory.
     pub memory: u64,
+    /// Kills because the host's memory, or that of all sandboxes together, ran short.
+    pub host_memory: u64,
     /// Processes or threads refused.
     pub processes: u64,
 }
 
-/// What a sandbox has used. A figure is `None` where the host has no cgroup to count it.
+/// What a sandbox has used. A figure is `None` where the host cannot count it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     /// Its processor time since it started, in milliseconds.

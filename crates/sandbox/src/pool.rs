@@ -31,6 +31,11 @@ pub trait Stock: Send + Sync + 'static {
     /// Makes one, within a deadline of its own.
     async fn make(&self) -> Result<Self::Item, Self::Error>;
 
+    /// Whether there is room for one that nobody has asked for yet.
+    fn may_refill(&self) -> bool {
+        true
+    }
+
     /// Waits until an idle item has become useless, and says why.
     async fn spoiled(&self, item: &Self::Item) -> String;
 }
@@ -132,8 +137,16 @@ impl<S: Stock> Keeper<S> {
                     Some(Request::Any(waiter) | Request::Ready(waiter)) => self.serve(waiter),
                     None => return,
                 },
-                () = sleep_until(self.refill_at), if short => self.make_one(),
+                () = sleep_until(self.refill_at), if short => self.refill(),
             }
+        }
+    }
+
+    fn refill(&mut self) {
+        if self.stock.may_refill() {
+            self.make_one();
+        } else {
+            self.refill_at = Instant::now() + FIRST_BACKOFF;
         }
     }
 

@@ -9,7 +9,7 @@ use glovebox_browser::jar::Jar;
 use glovebox_browser::settings::Applied;
 use glovebox_browser::{CallError, Flavor, Relay, tabs};
 use glovebox_protocol::{Exit, GuestFile, Launch};
-use glovebox_sandbox::{Backend, MissingLayer, Sandbox, Stock, guest};
+use glovebox_sandbox::{Backend, MissingLayer, Sandbox, Stock, guest, memory};
 use tokio::net::UnixStream;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
@@ -84,7 +84,10 @@ impl Browser {
 
 impl Browsers {
     async fn start(&self) -> Result<Running, Error> {
-        let failed = |error: glovebox_sandbox::Error| Error::StartFailed(error.to_string());
+        let failed = |error| match error {
+            glovebox_sandbox::Error::OutOfMemory => Error::OverMemory,
+            error => Error::StartFailed(error.to_string()),
+        };
         let launch = Launch {
             program: self.kind.program(&*self.backend)?,
             args: glovebox_browser::arguments(&self.settings.args),
@@ -101,6 +104,7 @@ impl Browsers {
         let slowness = crate::clock::slowness(self.backend.describe().emulated);
         match Running::on(Arc::clone(&sandbox), pipe, (self.kind, &self.settings), slowness).await {
             Ok(running) => Ok(running),
+            Err(_) if sandbox.limit_hits().host_memory > 0 => Err(Error::OverMemory),
             Err(error) => Err(Error::StartFailed(match autopsy(&*sandbox).await {
                 _ if sandbox.limit_hits().memory > 0 => "it needs a higher limits.memory_mb".into(),
                 _ if sandbox.limit_hits().processes > 0 => {
@@ -124,6 +128,10 @@ impl Stock for Browsers {
         timeout(limit, self.start()).await.unwrap_or_else(|_| {
             Err(Error::StartFailed(format!("it took over {limit:?} (sessions.start_timeout_s)")))
         })
+    }
+
+    fn may_refill(&self) -> bool {
+        self.backend.spare_memory() >= memory::WARM_START_BYTES
     }
 
     async fn spoiled(&self, browser: &Running) -> String {

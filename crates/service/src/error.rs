@@ -86,6 +86,9 @@ pub enum Error {
     /// The kernel has ended.
     #[error("the kernel has ended; create a new one")]
     KernelEnded,
+    /// The kernel has ended at the limit that this rule sets.
+    #[error("the kernel has ended at the limit {0}; create a new one")]
+    KernelEndedAt(&'static str),
     /// The session, or the kernel, is paused.
     #[error("the {0} is paused; resume it first")]
     Paused(&'static str),
@@ -132,6 +135,11 @@ pub enum Error {
         "all {0} places for sessions, runs and kernels are in use; end one, try again later, or raise --max-sessions"
     )]
     OverCapacity(usize),
+    /// The host, or all sandboxes together, have too little memory left.
+    #[error(
+        "the server has too little memory left for another sandbox; end a session, run or kernel, or try again later"
+    )]
+    OverMemory,
     /// The session has too many CDP connections.
     #[error("the session already has {0} CDP connections; close one first")]
     TooManyClients(usize),
@@ -170,7 +178,7 @@ pub enum Error {
     #[error(transparent)]
     State(#[from] glovebox_browser::jar::Error),
     /// The host has no room for a file.
-    #[error("the server's disk is full")]
+    #[error("the server's disk is full, but for what is kept for the audit log; delete some files")]
     DiskFull,
     /// A file could not be copied into or out of the sandbox.
     #[error("it could not be copied between the sandbox and the host: {0}")]
@@ -202,7 +210,7 @@ impl Error {
             Self::LanguageUnavailable(_) => "language_unavailable",
             Self::InterpreterFailed(_) => "start_failed",
             Self::KernelBusy => "kernel_busy",
-            Self::KernelEnded => "kernel_ended",
+            Self::KernelEnded | Self::KernelEndedAt(_) => "kernel_ended",
             Self::Paused("kernel") => "kernel_paused",
             Self::Paused(_) => "session_paused",
             Self::NotPaused(_) => "pause_failed",
@@ -213,7 +221,7 @@ impl Error {
             Self::Ended(EndReason::RolledBack) => "rolled_back",
             Self::Ended(_) => "session_ended",
             Self::IsolationUnavailable { .. } => "isolation_unavailable",
-            Self::OverCapacity(_) | Self::OverShare(_) => "over_capacity",
+            Self::OverCapacity(_) | Self::OverShare(_) | Self::OverMemory => "over_capacity",
             Self::BrowserUnavailable(_) | Self::NoBrowsers => "browser_unavailable",
             Self::TooManyClients(_) => "too_many_clients",
             Self::Draining => "draining",
@@ -240,6 +248,9 @@ impl Error {
             Self::OverShare(_) => Some("limits.sessions"),
             Self::IsolationUnavailable { .. } => Some("session.min_isolation"),
             Self::OverCapacity(_) => Some("sessions.max"),
+            Self::OverMemory => Some(glovebox_sandbox::memory::RULE),
+            Self::KernelEndedAt(rule) => Some(rule),
+            Self::DiskFull => Some("store.reserve_mb"),
             Self::LinkExpired | Self::NoControl(_) => Some("access.link"),
             Self::Page(error) => error.rule(),
             Self::TooManyViewers(_) => Some("viewer.max_viewers"),
@@ -261,6 +272,7 @@ impl Error {
         matches!(
             self,
             Self::OverCapacity(_)
+                | Self::OverMemory
                 | Self::Draining
                 | Self::IsolationUnavailable { .. }
                 | Self::NoBrowsers

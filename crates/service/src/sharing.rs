@@ -227,6 +227,7 @@ impl Sandbox for Lodger {
         let (now, before) = (self.room.house.sandbox.limit_hits(), self.earlier_hits);
         LimitHits {
             memory: now.memory.saturating_sub(before.memory),
+            host_memory: now.host_memory.saturating_sub(before.host_memory),
             processes: now.processes.saturating_sub(before.processes),
         }
     }

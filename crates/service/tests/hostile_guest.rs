@@ -189,6 +189,7 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
         files: glovebox_service::FileSettings {
             folder: folder.join("files"),
             quota: 0,
+            disk_reserve: Default::default(),
             retention: minute,
         },
         viewer: ViewerSettings {
@@ -201,10 +202,15 @@ async fn start(folder: &std::path::Path, alive: Arc<AtomicUsize>) -> Service {
             folder: folder.join("media"),
             max_bytes: 1 << 20,
             total_bytes: 1 << 20,
+            disk_reserve: Default::default(),
             retention: minute,
         },
         saved: glovebox_service::SavedSettings { total_bytes: 0, checkpoint_retention: minute },
-        cellar: glovebox_sandbox::vm::Cellar { folder: "/nonexistent".into(), total_bytes: 0 },
+        cellar: glovebox_sandbox::vm::Cellar {
+            folder: "/nonexistent".into(),
+            total_bytes: 0,
+            disk_reserve: Default::default(),
+        },
         extensions: Default::default(),
         blobs: None,
         fleet: None,

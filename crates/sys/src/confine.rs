@@ -10,7 +10,7 @@ use landlock::{
 };
 use nix::unistd::{self, Gid, Uid};
 
-pub use crate::seccomp::restrict_system_calls;
+pub use crate::seccomp::{restrict_system_calls, restrict_system_calls_and_memfds};
 
 /// Makes the whole process this user, in this group and no other.
 pub fn become_user(uid: u32, gid: u32) -> io::Result<()> {

@@ -74,11 +74,21 @@ const SOCKET_FAMILIES: [c_int; 3] = [AF_UNIX, AF_INET, AF_INET6];
 /// Makes every system call outside the allow list fail with `ENOSYS`, the error that libraries
 /// fall back from. That includes `clone3`, whose flags seccomp cannot read.
 pub fn restrict_system_calls() -> io::Result<()> {
-    let program = compile().map_err(io::Error::other)?;
+    install(&[])
+}
+
+/// The same without `memfd_create`, whose memory only a cgroup can count. Chromium then keeps its
+/// shared memory in `/dev/shm`.
+pub fn restrict_system_calls_and_memfds() -> io::Result<()> {
+    install(&[SYS_memfd_create])
+}
+
+fn install(also_denied: &[c_long]) -> io::Result<()> {
+    let program = compile(also_denied).map_err(io::Error::other)?;
     seccompiler::apply_filter(&program).map_err(io::Error::other)
 }
 
-fn compile() -> Result<BpfProgram, BackendError> {
+fn compile(also_denied: &[c_long]) -> Result<BpfProgram, BackendError> {
     let first_argument = |comparison, value: c_int| {
         let condition = SeccompCondition::new(0, SeccompCmpArgLen::Dword, comparison, value as u64);
         SeccompRule::new(vec![condition?])
@@ -92,6 +102,7 @@ fn compile() -> Result<BpfProgram, BackendError> {
     let families = SOCKET_FAMILIES.map(|family| first_argument(SeccompCmpOp::Eq, family));
     rules.insert(SYS_socket, families.into_iter().collect::<Result<_, _>>()?);
     rules.insert(SYS_socketpair, vec![first_argument(SeccompCmpOp::Eq, AF_UNIX)?]);
+    rules.retain(|call, _| !also_denied.contains(call));
 
     let architecture = std::env::consts::ARCH.try_into()?;
     let deny = SeccompAction::Errno(ENOSYS as u32);

@@ -1013,6 +1013,7 @@ class Kernel(TypedDict):
     start: Start
     tier: Level
     created_at: str
+    end_rule: NotRequired[str | None]
     expires_at: str
     id: str
     idle_timeout_s: int

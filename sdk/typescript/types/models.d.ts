@@ -1222,6 +1222,8 @@ export interface Kernel {
   tier: Level;
   /** When it was created. */
   created_at: string;
+  /** The limit on its memory, its idle time or its lifetime that has ended it, if one has. */
+  end_rule?: string | null;
   /** When its lifetime runs out. */
   expires_at: string;
   /** Its id. */

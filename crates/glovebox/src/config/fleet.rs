@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
+use glovebox_sandbox::DiskReserve;
 use glovebox_store::DatabaseUrl;
 use glovebox_store::blobs::BlobsUrl;
 use serde::Deserialize;
@@ -16,11 +17,18 @@ pub struct Store {
     #[serde(deserialize_with = "parsed")]
     pub blobs_url: Option<BlobsUrl>,
     pub connections: Within<1, 1000>,
+    pub reserve_mb: Option<Within<0, { 1 << 30 }>>,
+}
+
+impl Store {
+    pub fn disk_reserve(&self) -> DiskReserve {
+        DiskReserve { bytes: self.reserve_mb.map(Within::mebibytes) }
+    }
 }
 
 impl Default for Store {
     fn default() -> Self {
-        Self { database_url: None, blobs_url: None, connections: Within(4) }
+        Self { database_url: None, blobs_url: None, connections: Within(4), reserve_mb: None }
     }
 }
 

@@ -156,6 +156,8 @@ pub enum LogLevel {
 #[serde(default, deny_unknown_fields)]
 pub struct Sessions {
     pub max: MaxSessions,
+    pub memory_mb: Option<Within<256, { 1 << 30 }>>,
+    pub memory_reserve_mb: Option<Within<0, { 1 << 30 }>>,
     pub pool: PoolSize,
     pub queue: Within<0, 10_000>,
     pub queue_wait_s: SecondsOrNone,
@@ -174,6 +176,8 @@ impl Default for Sessions {
     fn default() -> Self {
         Self {
             max: Within(32),
+            memory_mb: None,
+            memory_reserve_mb: None,
             pool: Within(2),
             queue: Within(256),
             queue_wait_s: Within(5),

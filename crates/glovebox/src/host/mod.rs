@@ -21,7 +21,7 @@ use glovebox_protocol::GuestFile;
 use glovebox_sandbox::image::Images;
 use glovebox_sandbox::jail::JailBackend;
 use glovebox_sandbox::launcher::{Launcher, Setup};
-use glovebox_sandbox::{Backend, Programs, Root, Shape, vm};
+use glovebox_sandbox::{Backend, Programs, Root, Shape, memory, vm};
 use glovebox_service::BrowserSettings;
 use glovebox_service::model::Browser;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -69,6 +69,7 @@ impl<'a> Host<'a> {
         let cellar = vm::Cellar {
             folder: folders.paused.into(),
             total_bytes: config.vm.paused_mb.mebibytes(),
+            disk_reserve: config.store.disk_reserve(),
         };
         let (headless, full) = browsers::find(&config.browser);
         let (jail_root, programs) = Root::for_browsers(headless.as_deref(), full.as_deref())?;
@@ -87,6 +88,10 @@ impl<'a> Host<'a> {
             uid_base: config.jail.uid_base.map(|base| base.0),
             temporary: std::path::absolute(std::env::temp_dir()).context("TMPDIR")?,
             images: folders.images.into(),
+            memory: memory::Settings {
+                total_bytes: config.sessions.memory_mb.map(|total| total.mebibytes()),
+                reserve_bytes: config.sessions.memory_reserve_mb.map(|reserve| reserve.mebibytes()),
+            },
             vm: setup.clone(),
             jail_root,
         })?);

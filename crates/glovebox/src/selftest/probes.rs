@@ -240,7 +240,6 @@ impl Guard {
     /// The layer without which a host cannot keep this guard.
     pub fn layer(self) -> Option<&'static str> {
         match self {
-            Rule("memory_mb" | "limits.memory_mb") => Some("memory_limit"),
             Rule("processes") => Some("process_limit"),
             _ => None,
         }

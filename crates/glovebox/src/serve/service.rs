@@ -12,7 +12,7 @@ use glovebox_policy::Isolation;
 use glovebox_policy::tenant::Policy;
 use glovebox_sandbox::Backend;
 use glovebox_service::{FleetSettings, KeyHash, Service};
-use glovebox_store::{Client, MasterKeys};
+use glovebox_store::{Client, DatabaseUrl, MasterKeys};
 
 use super::{code, viewer};
 use crate::config::Config;
@@ -51,6 +51,9 @@ pub async fn start_service(
         connect_timeout: network.connect_timeout_s.seconds(),
         max_connections: network.max_connections.count(),
     });
+    if config.store.database_url.as_ref().is_some_and(DatabaseUrl::adds_to_system_authorities) {
+        tracing::warn!("the system's authorities are trusted for PostgreSQL besides sslrootcert");
+    }
     let beat = fleet.as_ref().map_or(Duration::ZERO, FleetSettings::beat);
     let store = storage::open(
         config,
@@ -97,6 +100,7 @@ pub async fn start_service(
         files: glovebox_service::FileSettings {
             folder: state.join(FILES),
             quota: config.files.quota_mb.mebibytes(),
+            disk_reserve: config.store.disk_reserve(),
             retention: config.files.retention_s.seconds(),
         },
         cellar: host.cellar.clone(),
@@ -107,6 +111,7 @@ pub async fn start_service(
             folder: state.join(MEDIA),
             max_bytes: config.recordings.max_mb.mebibytes(),
             total_bytes: config.recordings.total_mb.mebibytes(),
+            disk_reserve: config.store.disk_reserve(),
             retention: config.recordings.retention_s.seconds(),
         },
         default_browser: host.default_browser(&*backend),

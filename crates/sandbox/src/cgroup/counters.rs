@@ -12,6 +12,11 @@ use crate::{LimitHits, Usage};
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     memory_kills: Option<Counter>,
+    /// How often version 2 found no memory within the group's own limit.
+    own_shortages: Option<Counter>,
+    /// Version 1 has no such count, so the peak is compared with the limit.
+    memory_peak: Option<Counter>,
+    memory_limit: Option<Counter>,
     refused_processes: Option<Counter>,
     memory_bytes: Option<Counter>,
     cpu_ns: Option<Counter>,
@@ -38,6 +43,9 @@ impl Counters {
         };
         Self {
             memory_kills: at(memory, events, "oom_kill "),
+            own_shortages: at(memory, "memory.events", "oom "),
+            memory_peak: at(memory, "memory.max_usage_in_bytes", ""),
+            memory_limit: at(memory, "memory.limit_in_bytes", ""),
             refused_processes: at(with(Controller::Pids), "pids.events", "max "),
             memory_bytes: at(memory, current, ""),
             cpu_ns: at(with(Controller::CpuAccount), "cpuacct.usage", ""),
@@ -47,9 +55,20 @@ impl Counters {
 
     /// Zero for a limit that is missing.
     pub fn limit_hits(&self) -> LimitHits {
-        LimitHits {
-            memory: read(&self.memory_kills).unwrap_or(0),
-            processes: read(&self.refused_processes).unwrap_or(0),
+        let kills = read(&self.memory_kills).unwrap_or(0);
+        let processes = read(&self.refused_processes).unwrap_or(0);
+        // The kernel counts a kill in the victim's cgroup, whichever limit it was for.
+        if kills > 0 && self.stayed_below_memory_limit() == Some(true) {
+            LimitHits { memory: 0, host_memory: kills, processes }
+        } else {
+            LimitHits { memory: kills, host_memory: 0, processes }
+        }
+    }
+
+    fn stayed_below_memory_limit(&self) -> Option<bool> {
+        match read(&self.own_shortages) {
+            Some(shortages) => Some(shortages == 0),
+            None => Some(read(&self.memory_peak)? < read(&self.memory_limit)? / 10 * 9),
         }
     }
 
@@ -83,6 +102,17 @@ mod tests {
         assert_eq!(usage(false, &[Memory, CpuAccount], &old), expected);
         let new = [("cpu.stat", "usage_usec 1500999\nuser_usec 7\n"), ("memory.current", "4096\n")];
         assert_eq!(usage(true, &[Memory], &new), expected);
+    }
+
+    #[test]
+    fn a_kill_below_the_groups_own_limit_is_put_down_to_the_host() {
+        let folder = tempfile::tempdir().unwrap();
+        let node = Node { path: folder.path().into(), unified: true, controllers: vec![Memory] };
+        let counters = Counters::of(&[node]);
+        fs::write(folder.path().join("memory.events"), "oom 0\noom_kill 1\n").unwrap();
+        assert_eq!(counters.limit_hits(), LimitHits { host_memory: 1, ..LimitHits::default() });
+        fs::write(folder.path().join("memory.events"), "oom 1\noom_kill 1\n").unwrap();
+        assert_eq!(counters.limit_hits(), LimitHits { memory: 1, ..LimitHits::default() });
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Limits on memory, processors and processes, in cgroup v1, v2 or a mix of the two.
 
 mod counters;
+mod memory;
 mod place;
 
 use std::fs::{self, File};
@@ -12,6 +13,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 pub use self::counters::Counters;
+pub use self::memory::MemoryCgroup;
 use crate::{Layer, MissingLayer, Shape};
 
 /// The scheduler period that the processor limit is a share of, in microseconds.
@@ -66,7 +68,7 @@ struct Node {
 }
 
 /// The same cgroup in each hierarchy that has one of our controllers.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Group(Vec<Node>);
 
 impl Group {
@@ -75,6 +77,10 @@ impl Group {
     pub fn for_server(name: &str, parent: Option<&Path>) -> (Self, Vec<MissingLayer>) {
         let (nodes, failures) = place::create(name, parent);
         let missing = failures.into_iter().filter_map(|(controller, reason)| {
+            let reason = match controller {
+                Controller::Memory => format!("{reason}; memory is checked every 50 ms instead"),
+                _ => reason,
+            };
             Some(MissingLayer { layer: controller.layer()?, reason, remedy: REMEDY.into() })
         });
         (Self(nodes), missing.collect())
@@ -109,8 +115,28 @@ impl Group {
         Counters::of(&self.0)
     }
 
-    pub fn limits_memory(&self) -> bool {
-        self.0.iter().any(|node| node.controllers.contains(&Controller::Memory))
+    /// Its cgroup for memory, if the host gives it one.
+    pub fn memory(&self) -> Option<MemoryCgroup> {
+        let node = self.memory_node()?;
+        Some(MemoryCgroup { path: node.path.clone(), unified: node.unified })
+    }
+
+    /// The cgroups around its processes whose limits on memory are not Glovebox's own.
+    pub fn enclosing_memory(&self) -> Vec<MemoryCgroup> {
+        match self.memory() {
+            Some(own) => own.with_ancestors().into_iter().skip(1).collect(),
+            None => place::own_memory().map(|own| own.with_ancestors()).unwrap_or_default(),
+        }
+    }
+
+    /// Limits the memory of all groups below this one together, if the host can.
+    pub fn limit_total_memory(&self, bytes: u64) -> io::Result<()> {
+        let Some(node) = self.memory_node() else { return Ok(()) };
+        node.set(if node.unified { "memory.max" } else { "memory.limit_in_bytes" }, bytes)
+    }
+
+    fn memory_node(&self) -> Option<&Node> {
+        self.0.iter().find(|node| node.controllers.contains(&Controller::Memory))
     }
 
     /// Stops or restarts all of its processes. False where this host cannot.
@@ -127,8 +153,7 @@ impl Group {
 
     /// False where memory has no limit.
     pub fn raise_memory(&self, megabytes: u32) -> io::Result<bool> {
-        let node = self.0.iter().find(|node| node.controllers.contains(&Controller::Memory));
-        let Some(node) = node else { return Ok(false) };
+        let Some(node) = self.memory_node() else { return Ok(false) };
         // In version 1 the first may never be below the second.
         ["memory.memsw.limit_in_bytes", "memory.limit_in_bytes", "memory.max"]
             .iter()

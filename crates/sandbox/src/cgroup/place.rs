@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use glovebox_sys::Context;
 use nix::unistd::{getpid, getppid};
 
-use super::{Controller, Node, members};
+use super::{Controller, MemoryCgroup, Node, members};
 
 /// A mounted hierarchy.
 #[derive(Debug, PartialEq)]
@@ -52,6 +52,16 @@ pub fn create(name: &str, parent: Option<&Path>) -> (Vec<Node>, Vec<(Controller,
     }
     nodes.extend(made.ok());
     (nodes, failures)
+}
+
+/// The cgroup that accounts for this process's memory.
+pub fn own_memory() -> Option<MemoryCgroup> {
+    let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
+    let membership = fs::read_to_string("/proc/self/cgroup").ok()?;
+    match locate(&mounts, &membership, Some(Controller::Memory.name())) {
+        Some(hierarchy) => Some(MemoryCgroup { path: hierarchy.own, unified: false }),
+        None => Some(MemoryCgroup { path: locate(&mounts, &membership, None)?.own, unified: true }),
+    }
 }
 
 /// Version 2 gives controllers only to the children of the root or of a cgroup without processes.

@@ -1,4 +1,5 @@
-//! The launcher process: one thread that waits on the server, the leases and its children.
+//! The launcher process: one thread that waits on the server, the leases and its children, and one
+//! that [checks memory](crate::memory).
 
 mod identity;
 mod remains;
@@ -23,6 +24,7 @@ use self::tenant::Tenant;
 use crate::cgroup::Group;
 use crate::channel::{decode, send};
 use crate::launcher::message::{Kind, Ready, Setup, Spawn, Spawned};
+use crate::memory::{Layout, SharedCounters, Watched, Watcher};
 use crate::{Root, image, jail, vm};
 
 /// Runs the launcher until the server has gone and every sandbox is reclaimed.
@@ -36,7 +38,8 @@ pub fn run() -> io::Result<()> {
 
     match Daemon::new(decode(&control.receive()?)?) {
         Ok((mut daemon, ready)) => {
-            let served = send(&control, &ready, &[]).and_then(|()| daemon.serve(&control));
+            let served = send(&control, &ready, &[daemon.memory.spare.as_fd()])
+                .and_then(|()| daemon.serve(&control));
             daemon.finish().and(served)
         }
         Err(error) => send(&control, &Ready::Err(error.to_string()), &[]),
@@ -50,9 +53,16 @@ struct Daemon {
     /// How the path of each sandbox's folder starts.
     prefix: PathBuf,
     identities: Identities,
+    memory: Watcher,
     children: SignalFd,
     tenants: Vec<Tenant>,
     spawned: u64,
+}
+
+/// What the server gets with a lease.
+struct Granted {
+    report: SharedCounters,
+    door: OwnedFd,
 }
 
 impl Daemon {
@@ -67,8 +77,18 @@ impl Daemon {
         let (prefix, tenants) = (setup.temporary.join(name), Vec::new());
         remains.record(&group, &prefix)?;
         missing.extend(identities.missing_layer());
-        let daemon =
-            Self { setup, remains, group, prefix, identities, children, tenants, spawned: 0 };
+        let memory = Watcher::start(setup.memory, &group).context("checking memory")?;
+        let daemon = Self {
+            setup,
+            remains,
+            group,
+            prefix,
+            identities,
+            memory,
+            children,
+            tenants,
+            spawned: 0,
+        };
         Ok((daemon, Ok(missing)))
     }
 
@@ -118,6 +138,7 @@ impl Daemon {
             if let Some(tenant) = self.tenants.iter_mut().find(|tenant| tenant.pid == Some(pid)) {
                 tenant.pid = None;
                 self.identities.free(pid);
+                self.memory.forget(pid);
                 let _ = send(&tenant.lease, &process::fate(status), &[]);
             }
         }
@@ -127,7 +148,10 @@ impl Daemon {
         let Some(lease) = packet.descriptors.pop().map(Channel::from) else { return };
         let mut tenant = Tenant::new(lease);
         let told = match decode(&Some(packet)).and_then(|spawn| self.spawn(&spawn, &mut tenant)) {
-            Ok(door) => send(&tenant.lease, &Spawned::Ok(tenant.group.counters()), &[door.as_fd()]),
+            Ok(Granted { report, door }) => {
+                let spawned = Spawned::Ok(tenant.group.counters());
+                send(&tenant.lease, &spawned, &[report.as_fd(), door.as_fd()])
+            }
             Err(error) => {
                 send(&tenant.lease, &Spawned::Err(error.to_string()), &[]).and(Err(error))
             }
@@ -139,7 +163,7 @@ impl Daemon {
     }
 
     /// Notes each thing made in `tenant` at once, so that a failure half-way is reclaimed too.
-    fn spawn(&mut self, spawn: &Spawn, tenant: &mut Tenant) -> io::Result<OwnedFd> {
+    fn spawn(&mut self, spawn: &Spawn, tenant: &mut Tenant) -> io::Result<Granted> {
         self.spawned += 1;
         let Spawn { kind, shape } = *spawn;
         let limits = match kind {
@@ -154,6 +178,7 @@ impl Daemon {
         let entrances = tenant.group.entrances()?;
         let entrances: Vec<_> = entrances.iter().map(AsFd::as_fd).collect();
         let (door, inside) = Channel::pair()?;
+        let deny_memfds = tenant.group.memory().is_none();
         let mut start = |mode, namespaces: CloneFlags| {
             let doing =
                 if namespaces.is_empty() { "making a process" } else { "making namespaces" };
@@ -161,14 +186,16 @@ impl Daemon {
             io::Result::Ok(*tenant.pid.insert(pid))
         };
         let folder = |id: image::Id| self.setup.images.join(id.to_string());
-        match kind {
+        let layout = match kind {
             Kind::Jail { image, for_code } => {
                 let own_uid = self.identities.map_into(start(jail::MODE, NAMESPACES)?)?;
                 let of_image = |id| Root::for_image(&folder(id).join(image::TREE));
                 let of_host =
                     || if for_code { Root::for_code() } else { self.setup.jail_root.clone() };
                 let root = image.map_or_else(of_host, of_image);
-                send(&door, &jail::Spec { root, shape, own_uid, for_code }, &entrances)?;
+                let spec = jail::Spec { root, shape, own_uid, for_code, deny_memfds };
+                send(&door, &spec, &entrances)?;
+                Layout::Jail
             }
             Kind::Vm(plan) => {
                 // The jailer and device nodes need the host's own root.
@@ -182,21 +209,31 @@ impl Daemon {
                 };
                 let (setup, image) = (self.setup.vm.clone(), folder(plan.image));
                 send(&door, &vm::Spec { setup, plan, image, shape, uid }, &entrances)?;
+                Layout::Machine
             }
             Kind::Process => {
                 let agent = start(crate::process::MODE, CloneFlags::empty())?;
                 let uid = self.identities.assign(agent)?;
+                let home = tenant.holdings.furnish(agent, &self.prefix, uid)?;
                 let quarters = Quarters {
-                    home: tenant.holdings.furnish(agent, &self.prefix, uid)?,
+                    home: home.clone(),
                     system: Root::paths_for_code(),
-                    memory_mb: (!tenant.group.limits_memory()).then_some(shape.memory_mb),
                     processes: shape.processes,
                     disk_mb: shape.disk_mb,
                 };
                 send(&door, &crate::process::Spec { quarters, uid }, &entrances)?;
+                Layout::Process { home, uid }
             }
-        }
-        Ok(door.into())
+        };
+        let report = SharedCounters::new()?;
+        self.memory.watch(Watched {
+            first: tenant.pid.ok_or(io::ErrorKind::NotFound)?,
+            layout,
+            limit_bytes: u64::from(limits.memory_mb) << 20,
+            group: tenant.group.clone(),
+            counters: report.try_clone()?,
+        })?;
+        Ok(Granted { report, door: door.into() })
     }
 
     fn finish(mut self) -> io::Result<()> {

@@ -27,6 +27,8 @@ pub struct Spec {
     pub shape: Shape,
     pub own_uid: bool,
     pub for_code: bool,
+    /// Set where no cgroup would count a browser's memfds.
+    pub deny_memfds: bool,
 }
 
 /// What the jail tells the server. Success comes with the listener for its egress.
@@ -69,7 +71,11 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
     let landlocked = confine::restrict_files(&spec.root.top_folders(), &layout::WRITABLE)?;
     // Code gets a stricter filter as it starts, whose denials this one would keep from being heard.
     if !spec.for_code {
-        confine::restrict_system_calls().context("installing the seccomp filter")?;
+        let installed = match spec.deny_memfds {
+            true => confine::restrict_system_calls_and_memfds(),
+            false => confine::restrict_system_calls(),
+        };
+        installed.context("installing the seccomp filter")?;
     }
 
     let missing = (!landlocked).then(|| MissingLayer {

@@ -64,6 +64,10 @@ impl Backend for JailBackend {
         self.launcher.leaked()
     }
 
+    fn spare_memory(&self) -> u64 {
+        self.launcher.spare_memory()
+    }
+
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
         let started = std::time::Instant::now();
         let current =

@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 use super::lease::{Leaks, Lease};
 use super::message::{Kind, Ready, Setup, Spawn};
 use crate::channel::{AsyncChannel, decode, send};
+use crate::memory::SpareMemory;
 use crate::{Error, MissingLayer, Shape};
 
 /// A running launcher.
@@ -22,6 +23,7 @@ pub struct Launcher {
     requests: OnceCell<AsyncChannel>,
     missing_layers: Vec<MissingLayer>,
     leaks: Leaks,
+    spare_memory: SpareMemory,
 }
 
 impl Launcher {
@@ -31,14 +33,18 @@ impl Launcher {
         let pid = process::spawn_self(super::MODE, CloneFlags::empty(), &theirs)?;
         drop(theirs);
         send(&control, setup, &[])?;
-        let ready: Ready = decode(&control.receive()?).context("starting the launcher")?;
+        let packet = control.receive()?;
+        let ready: Ready = decode(&packet).context("starting the launcher")?;
         let missing_layers = ready.map_err(Error::Start)?;
+        let published = packet.and_then(|mut packet| packet.descriptors.pop());
+        let published = published.ok_or_else(|| io::Error::other("out of descriptors"))?;
         Ok(Self {
             pid,
             control,
             requests: OnceCell::new(),
             missing_layers,
             leaks: Leaks::default(),
+            spare_memory: SpareMemory::new(published.into()),
         })
     }
 
@@ -50,6 +56,11 @@ impl Launcher {
     /// How many sandboxes were let go over 30 s ago, and are still not reclaimed.
     pub fn leaked(&self) -> usize {
         self.leaks.count()
+    }
+
+    /// How many more bytes of memory its sandboxes may take together.
+    pub fn spare_memory(&self) -> u64 {
+        self.spare_memory.bytes()
     }
 
     /// Waits until the launcher has died, which kills every sandbox.
@@ -71,11 +82,12 @@ impl Launcher {
         kind: Kind,
         shape: Shape,
     ) -> Result<(Lease, AsyncChannel), Error> {
+        let reservation = self.spare_memory.reserve().await?;
         let (ours, theirs) = Channel::pair()?;
         self.requests().await?.send(&Spawn { kind, shape }, &[theirs.as_fd()]).await?;
         drop(theirs);
         let mut lease = Lease::new(AsyncChannel::new(ours)?, self.leaks.clone());
-        let door = lease.granted().await?;
+        let door = lease.granted(reservation).await?;
         Ok((lease, AsyncChannel::new(door)?))
     }
 

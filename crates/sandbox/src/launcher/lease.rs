@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use super::message::{Exited, Obeyed, Order, Spawned};
 use crate::cgroup::Counters;
 use crate::channel::{AsyncChannel, decode};
+use crate::memory::{Reservation, SandboxReport, SharedCounters};
 use crate::{Error, LimitHits, Sandbox, Usage, guest};
 
 /// A sandbox that takes longer than this to be reclaimed counts as leaked, until it is.
@@ -44,6 +45,9 @@ impl Leaks {
 pub(crate) struct Lease {
     line: Arc<Line>,
     counters: Counters,
+    /// Where the launcher reports on the sandbox's memory, once it is granted.
+    memory_report: Option<SharedCounters>,
+    reservation: Option<Reservation>,
     leaks: Leaks,
     /// Read at its end, as the counters go with the cgroup.
     last_hits: OnceLock<LimitHits>,
@@ -58,16 +62,28 @@ struct Line {
 impl Lease {
     pub(super) fn new(channel: AsyncChannel, leaks: Leaks) -> Self {
         let line = Arc::new(Line { channel, exit: OnceCell::new() });
-        Self { line, counters: Counters::default(), leaks, last_hits: OnceLock::new() }
+        Self {
+            line,
+            counters: Counters::default(),
+            memory_report: None,
+            reservation: None,
+            leaks,
+            last_hits: OnceLock::new(),
+        }
     }
 
     /// Waits for the launcher's answer, and returns the sandbox's door.
-    pub(super) async fn granted(&mut self) -> Result<Channel, Error> {
+    pub(super) async fn granted(&mut self, reservation: Reservation) -> Result<Channel, Error> {
+        self.reservation = Some(reservation);
         let packet = self.line.channel.receive().await?;
         self.counters =
             decode::<Spawned>(&packet).context("the launcher")?.map_err(Error::Start)?;
-        let door = packet.and_then(|mut packet| packet.descriptors.pop());
-        Ok(door.ok_or_else(|| io::Error::other("the server is out of descriptors"))?.into())
+        let descriptors = packet.map(|packet| packet.descriptors).unwrap_or_default();
+        let [report, door]: [OwnedFd; 2] = descriptors
+            .try_into()
+            .map_err(|_| io::Error::other("the server is out of descriptors"))?;
+        self.memory_report = Some(report.into());
+        Ok(door.into())
     }
 
     /// Waits for the sandbox's first process to say at its `door` how its start went, and returns
@@ -87,12 +103,21 @@ impl Lease {
 
     pub fn limit_hits(&self) -> LimitHits {
         // In this order, because the lease may end meanwhile.
-        let counted = self.counters.limit_hits();
+        let mut counted = self.counters.limit_hits();
+        let report = self.memory_report();
+        counted.memory += report.limit_kills;
+        counted.host_memory += report.host_kills;
         self.last_hits.get().copied().unwrap_or(counted)
     }
 
     pub fn usage(&self) -> Usage {
-        self.counters.usage()
+        let usage = self.counters.usage();
+        let measured = || Some(self.memory_report().bytes).filter(|&bytes| bytes > 0);
+        Usage { memory_bytes: usage.memory_bytes.or_else(measured), ..usage }
+    }
+
+    fn memory_report(&self) -> SandboxReport {
+        self.memory_report.as_ref().map(SandboxReport::read).unwrap_or_default()
     }
 
     /// Stops or restarts every process of `sandbox`: by its cgroup, or else by its agent's signal.

@@ -11,10 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::cgroup::Counters;
 use crate::channel::decode;
 use crate::image::Id;
-use crate::{MissingLayer, Root, Shape, monitor};
+use crate::{MissingLayer, Root, Shape, memory, monitor};
 
-/// Makes the host prefer a sandbox to the server when it runs out of memory.
-const OOM_SCORE: &str = "100";
+/// Makes the kernel prefer a sandbox to the server when it runs out of memory. It is below the 300
+/// that Chromium gives its renderers, so that a page is killed before its browser.
+const OOM_SCORE_ABOVE_SERVER: i32 = 200;
+const MAX_OOM_SCORE: i32 = 1000;
+const OOM_SCORE_FILE: &str = "/proc/self/oom_score_adj";
 
 /// The operator's settings: the first message, sent while the server is still trusted.
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,11 +35,13 @@ pub struct Setup {
     pub temporary: PathBuf,
     /// The folder of guest images.
     pub images: PathBuf,
+    /// How much memory all sandboxes may hold together.
+    pub memory: memory::Settings,
     /// How virtual machines are run.
     pub vm: monitor::Setup,
 }
 
-/// The answer to [`Setup`].
+/// The answer to [`Setup`]. Success comes with the file that shows the spare memory.
 pub type Ready = Result<Vec<MissingLayer>, String>;
 
 /// The only request that is about no lease. It comes with the launcher's end of a new lease.
@@ -66,7 +71,7 @@ pub enum Order {
 /// False where the sandbox has no cgroup to do it with.
 pub type Obeyed = Result<bool, String>;
 
-/// The first message on a lease. Success comes with the sandbox's door.
+/// The first message on a lease. Success comes with the sandbox's memory report and its door.
 pub type Spawned = Result<Counters, String>;
 
 /// The second and last message on a lease: how the sandbox's first process ended.
@@ -80,6 +85,9 @@ pub fn receive_spec<T: DeserializeOwned>(door: &Channel) -> io::Result<T> {
     for entrance in packet.into_iter().flat_map(|packet| packet.descriptors) {
         File::from(entrance).write_all(b"0").context("joining a cgroup")?;
     }
-    let _ = fs::write("/proc/self/oom_score_adj", OOM_SCORE);
+    // A container's runtime may have given the server a high score already.
+    let inherited = fs::read_to_string(OOM_SCORE_FILE).unwrap_or_default();
+    let score = inherited.trim().parse().unwrap_or(0).max(0) + OOM_SCORE_ABOVE_SERVER;
+    let _ = fs::write(OOM_SCORE_FILE, score.min(MAX_OOM_SCORE).to_string());
     Ok(spec)
 }

@@ -69,6 +69,10 @@ impl Backend for ProcessBackend {
         self.launcher.leaked()
     }
 
+    fn spare_memory(&self) -> u64 {
+        self.launcher.spare_memory()
+    }
+
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
         let (lease, door) = self.launcher.spawn(Kind::Process, shape).await?;
         lease.started::<()>(&door, "agent").await?;

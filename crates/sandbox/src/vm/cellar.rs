@@ -15,7 +15,7 @@ use nix::fcntl::{PosixFadviseAdvice, posix_fadvise, posix_fallocate};
 use super::blocks::{self, BLOCK};
 use crate::image::Id;
 use crate::keepsake::{Keepsake, Label};
-use crate::{Error, Shape};
+use crate::{DiskReserve, Error, Shape};
 
 /// The most that Firecracker's file of state may have, in bytes. It has some tens of KiB.
 const MAX_STATE: u64 = 16 << 20;
@@ -31,6 +31,8 @@ pub struct Cellar {
     pub folder: PathBuf,
     /// The most bytes of all of them.
     pub total_bytes: u64,
+    /// What they and the templates leave free on the disk.
+    pub disk_reserve: DiskReserve,
 }
 
 /// Room for one snapshot, which is given back unless it is filled.
@@ -55,6 +57,7 @@ impl Cellar {
         if sizes.map(|found| found.len()).sum::<u64>() + bytes > self.total_bytes {
             return Err(Error::NoRoom(self.total_bytes >> 20));
         }
+        self.disk_reserve.check(&self.folder, bytes)?;
         let path = self
             .folder
             .join(format!("{image}.{:016x}", getrandom::u64().map_err(io::Error::other)?));
@@ -178,7 +181,11 @@ mod tests {
 
     fn stored() -> (tempfile::TempDir, Cellar, Label) {
         let (folder, snapshot) = (tempfile::tempdir().unwrap(), files());
-        let cellar = Cellar { folder: folder.path().into(), total_bytes: 40 << 20 };
+        let cellar = Cellar {
+            folder: folder.path().into(),
+            total_bytes: 40 << 20,
+            disk_reserve: DiskReserve::default(),
+        };
         snapshot[0].write_all_at(b"state", 0).unwrap();
         snapshot[1].write_all_at(&vec![0; 8 << 20], 0).unwrap();
         snapshot[1].write_all_at(CANARY, (5 << 20) - 3).unwrap();

@@ -125,6 +125,7 @@ impl VmBackend {
         {
             match self.factory.start(image, shape, Purpose::Restore(id)).await {
                 Ok(machine) => return Ok((machine, "restore")),
+                Err(Error::OutOfMemory) => return Err(Error::OutOfMemory),
                 Err(error) => templates.discard(id, &error.to_string()),
             }
         }
@@ -146,6 +147,10 @@ impl Backend for VmBackend {
 
     fn leaked(&self) -> usize {
         self.factory.launcher.leaked()
+    }
+
+    fn spare_memory(&self) -> u64 {
+        self.factory.launcher.spare_memory()
     }
 
     async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {

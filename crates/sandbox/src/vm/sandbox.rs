@@ -65,7 +65,7 @@ impl Run {
 
 async fn follow_limits(mut reports: UnixStream, latest: watch::Sender<LimitHits>) {
     while let Ok(Reply::LimitHits { memory, processes }) = guest::read_reply(&mut reports).await {
-        latest.send_replace(LimitHits { memory, processes });
+        latest.send_replace(LimitHits { memory, processes, host_memory: 0 });
         sleep(REPORT_PACE).await;
     }
 }
@@ -172,6 +172,7 @@ impl Sandbox for Vm {
         let (host, guest) = (run.machine.limit_hits(), *run.guest_hits.borrow());
         LimitHits {
             memory: host.memory.saturating_add(guest.memory),
+            host_memory: host.host_memory,
             processes: host.processes.saturating_add(guest.processes),
         }
     }
@@ -217,6 +218,10 @@ impl Sandbox for Vm {
         }
         let (mut tether, _turn) = (self.tether.lock().await, self.factory.pausing.acquire().await);
         let (run, cellar) = (self.running()?, self.factory.settings.cellar.clone());
+        // The snapshot is in memory until it is encrypted.
+        if self.factory.launcher.spare_memory() < u64::from(self.shape.memory_mb) << 20 {
+            return Err(Error::OutOfMemory);
+        }
         let (image, shape) = (self.image.id, self.shape);
         let slot = spawn_blocking(move || cellar.reserve(image, shape))
             .await

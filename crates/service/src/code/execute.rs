@@ -309,6 +309,11 @@ fn judge(Ran { ending, stop, report, took }: Ran, order: &Order, network: &Netwo
             Some(format!("tiers.{level}.{limit}")),
             format!("it reached its limit of {limit}"),
         )),
+        (Some(Stop::HostMemory), ..) => Some((
+            ResourceLimit,
+            Some(glovebox_sandbox::memory::RULE.into()),
+            "it was killed because the server's memory ran short".into(),
+        )),
         (Some(Stop::Violation(rule)), ..) => Some((
             SecurityViolation,
             Some(rule.into()),

@@ -94,6 +94,7 @@ impl Keeper {
                 () = kernel.idle(kernel.shown.idle_timeout_s), if !is_paused => break Some("idle_timeout_s"),
                 () = sleep(until(kernel.shown.expires_at)) => break Some("sessions.max_timeout_s"),
                 _ = self.sandbox.died() => break None,
+                () = kernel.watch_memory(&*self.sandbox) => break None,
             };
             let outcome = match wish.to_pause {
                 _ if wish.to_pause == is_paused => Ok(()),
@@ -113,6 +114,11 @@ impl Keeper {
         };
         let is_deleted = kernel.stop.is_cancelled() && !service.stopping.is_cancelled();
         let is_shutting_down = service.draining.is_cancelled() || service.stopping.is_cancelled();
+        if let Some(rule) = rule {
+            kernel.end_rule.get_or_init(|| rule);
+        }
+        kernel.end_if_killed_for_memory(&*self.sandbox);
+        let rule = kernel.end_rule.get().copied();
         kernel.stop.cancel();
         if !self.bed.is_stored || !is_shutting_down || is_deleted {
             self.sandbox.destroy().await;

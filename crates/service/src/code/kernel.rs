@@ -1,12 +1,14 @@
 //! Kernels: interpreters that keep their variables from one run to the next.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
+use glovebox_policy::tiers::Level;
+use glovebox_sandbox::{Sandbox, memory};
 use jiff::Timestamp;
 use serde_json::json;
 use tokio::sync::SetOnce;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::execute::{Bench, Seat};
@@ -23,6 +25,9 @@ use crate::{Error, KeyHolder, RequestId, Service, records};
 /// How long a run waits for the one before it.
 const TURN: Duration = Duration::from_secs(30);
 
+/// How often a kernel that is between runs is checked for a kill.
+const MEMORY_CHECK: Duration = Duration::from_millis(250);
+
 pub struct LiveKernel {
     pub id: String,
     pub tenant: String,
@@ -34,6 +39,8 @@ pub struct LiveKernel {
     /// The latest run, and when one last ended.
     latest: Mutex<(Weak<LiveRun>, Instant)>,
     pub(super) stop: CancellationToken,
+    /// The limit that has ended it. It is set before `stop` is cancelled for that.
+    pub(super) end_rule: OnceLock<&'static str>,
     pub(super) ended: SetOnce<Instant>,
 }
 
@@ -89,6 +96,7 @@ impl Service {
             expires_at: records::time(now + i64::from(rules.limits.max_timeout_s) * 1000)?,
             idle_timeout_s,
             pause_after_s,
+            end_rule: None,
             setting,
         };
         let kernel = self.enlist(tenant, shown.clone(), terms, switch, Some(bench));
@@ -130,6 +138,7 @@ impl Service {
             bench: Arc::new(bench.into()),
             latest: Mutex::new((Weak::new(), Instant::now())),
             stop: self.0.stopping.child_token(),
+            end_rule: OnceLock::new(),
             ended: SetOnce::new(),
         });
         lock(&self.0.workshop.kernels).insert(kernel.id.clone(), Arc::clone(&kernel));
@@ -142,6 +151,7 @@ impl LiveKernel {
         let open = if self.switch.is_paused() { State::Paused } else { State::Running };
         Kernel {
             state: if self.stop.is_cancelled() { State::Ended } else { open },
+            end_rule: self.end_rule.get().map(|&rule| rule.into()),
             ..self.shown.clone()
         }
     }
@@ -164,8 +174,12 @@ impl LiveKernel {
             }
             let seat = timeout(TURN, Arc::clone(&self.bench).lock_owned()).await;
             let seat = seat.map_err(|_| Error::KernelBusy)?;
+            if let Some(bench) = &*seat {
+                self.end_if_killed_for_memory(&*bench.interpreter.sandbox);
+            }
             if self.stop.is_cancelled() {
-                return Err(Error::KernelEnded);
+                let rule = self.end_rule.get().copied();
+                return Err(rule.map_or(Error::KernelEnded, Error::KernelEndedAt));
             } else if !self.switch.is_paused() {
                 return Ok(seat);
             }
@@ -183,6 +197,30 @@ impl LiveKernel {
     /// Has it end, without waiting for that.
     pub fn mark_ended(&self) {
         self.stop.cancel();
+    }
+
+    /// Ends it if any of its processes has been killed for memory, as a run would have.
+    pub(super) fn end_if_killed_for_memory(&self, sandbox: &dyn Sandbox) {
+        let hits = sandbox.limit_hits();
+        let rule = match self.terms.level {
+            _ if hits.host_memory > 0 => memory::RULE,
+            _ if hits.memory == 0 => return,
+            Level::Low => "tiers.low.memory_mb",
+            Level::Medium => "tiers.medium.memory_mb",
+            Level::High => "tiers.high.memory_mb",
+        };
+        self.end_rule.get_or_init(|| rule);
+        self.stop.cancel();
+    }
+
+    /// Watches for such a kill between runs. During one, the run reports it and ends the kernel.
+    pub(super) async fn watch_memory(&self, sandbox: &dyn Sandbox) {
+        while !self.stop.is_cancelled() {
+            sleep(MEMORY_CHECK).await;
+            if self.bench.try_lock().is_ok() {
+                self.end_if_killed_for_memory(sandbox);
+            }
+        }
     }
 
     /// Waits until it has had no run for `limit_s`.

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use glovebox_exec::tools::Tool;
-use glovebox_exec::{Interpreter, Recipe, Trust};
+use glovebox_exec::{Interpreter, Recipe, StartError, Trust};
 use glovebox_policy::review::Language;
 use glovebox_sandbox::{Backend, Pool};
 use glovebox_store::Store;
@@ -153,7 +153,11 @@ impl Workshop {
             return Ok((warm, Start::Warm));
         }
         let started = refusal.run_until_cancelled(terms.recipe.start()).await;
-        Ok((started.ok_or(Error::Draining)??, Start::Cold))
+        match started.ok_or(Error::Draining)? {
+            Ok(interpreter) => Ok((interpreter, Start::Cold)),
+            Err(StartError::OutOfMemory) => Err(Error::OverMemory),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub fn run(&self, tenant: &str, id: &str) -> Result<Arc<LiveRun>, Error> {

@@ -16,6 +16,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use glovebox_protocol::layout;
+use glovebox_sandbox::DiskReserve;
 use nix::libc;
 use tempfile::TempPath;
 use tokio::fs::{self, File};
@@ -43,6 +44,8 @@ pub struct FileSettings {
     pub folder: PathBuf,
     /// The most bytes of one session.
     pub quota: u64,
+    /// What files, recordings and saved state leave free on the disk.
+    pub disk_reserve: DiskReserve,
     /// How long they outlast it.
     pub retention: Duration,
 }
@@ -135,6 +138,16 @@ impl Files {
         Ok(found.is_file().then_some((file, found)))
     }
 
+    /// Fails unless the data folder's disk has room for `more` bytes besides its reserve.
+    pub fn check_disk(&self, more: u64) -> Result<(), Error> {
+        self.settings.disk_reserve.check(&self.settings.folder, more).map_err(stored)
+    }
+
+    /// The same for a profile, so that a disk full of files does not cost anyone a login.
+    pub fn check_disk_for_profile(&self, more: u64) -> Result<(), Error> {
+        self.settings.disk_reserve.check_essential(&self.settings.folder, more).map_err(stored)
+    }
+
     /// Stores all of `source`, or nothing. `size` is what it has promised, if anything.
     pub async fn write(
         &self,
@@ -149,6 +162,7 @@ impl Files {
         };
         let mut claim = self.claim(session).await?;
         claim.grow(Usage { bytes: size.unwrap_or(0), files: 1 }, replaced)?;
+        self.check_disk(size.unwrap_or(0))?;
         let partial = tempfile::NamedTempFile::new_in(self.settings.folder.join(PARTIAL));
         let (file, partial) = partial.map_err(stored)?.into_parts();
         let (mut file, mut buffer, mut written) = (File::from_std(file), vec![0; CHUNK], 0);
@@ -166,6 +180,7 @@ impl Files {
                 Usage { bytes: written.saturating_sub(claim.own.bytes), files: 0 },
                 replaced,
             )?;
+            self.check_disk(length as u64)?;
             file.write_all(&buffer[..length]).await.map_err(stored)?;
         }
         if size.is_some_and(|size| size != written) {

@@ -6,7 +6,12 @@ use super::*;
 
 async fn files(quota: u64) -> (TempDir, Files) {
     let folder = TempDir::new().unwrap();
-    let settings = FileSettings { folder: folder.path().into(), quota, retention: Duration::ZERO };
+    let settings = FileSettings {
+        folder: folder.path().into(),
+        quota,
+        disk_reserve: DiskReserve::default(),
+        retention: Duration::ZERO,
+    };
     (folder, Files::open(settings).await.unwrap())
 }
 

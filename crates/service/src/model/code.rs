@@ -223,6 +223,8 @@ pub struct Kernel {
     pub idle_timeout_s: u32,
     /// After how long without a run it pauses by itself.
     pub pause_after_s: Option<u32>,
+    /// The limit on its memory, its idle time or its lifetime that has ended it, if one has.
+    pub end_rule: Option<String>,
     /// What it runs under.
     #[serde(flatten)]
     pub setting: Setting,
@@ -233,7 +235,7 @@ pub struct Kernel {
 #[serde(deny_unknown_fields)]
 pub struct NewCall {
     /// They must fit the tool's schema.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "glovebox_exec::numbers::deserialize")]
     #[schema(value_type = Object)]
     pub arguments: Map<String, Value>,
 }

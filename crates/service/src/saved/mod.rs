@@ -76,6 +76,12 @@ impl Inner {
 
     /// Whether `more` bytes fit in the first so many `quarters` of the tenant's room.
     async fn check_has_room(&self, tenant: &str, more: u64, quarters: u8) -> Result<(), Error> {
+        // A fleet keeps them in PostgreSQL, and not on this node's disk.
+        match quarters {
+            _ if self.fleet.is_some() => {}
+            4 => self.files.check_disk_for_profile(more)?,
+            _ => self.files.check_disk(more)?,
+        }
         let ((count, bytes), most) =
             (self.records.store.saved(tenant).await?, self.settings.saved.total_bytes);
         let has_bytes = bytes as u64 + more <= most / 4 * u64::from(quarters);

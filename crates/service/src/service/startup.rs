@@ -92,10 +92,19 @@ impl Service {
             Some(node) => Some(Fleet::join(node, store, &admin, offer).await?).unzip(),
             None => (None, None),
         };
+        let spare_memory = {
+            let backend = Arc::clone(&backend);
+            move || backend.spare_memory()
+        };
         let inner = Arc::new(Inner {
             archive: settings.blobs.clone().map(Archive::new),
             fleet,
-            admission: Admission::new(settings.max_sessions, settings.queue, settings.queue_wait),
+            admission: Admission::new(
+                settings.max_sessions,
+                settings.queue,
+                settings.queue_wait,
+                spare_memory,
+            ),
             houses: Houses::default(),
             lastings: Mutex::default(),
             live: Mutex::default(),

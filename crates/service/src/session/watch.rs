@@ -7,7 +7,7 @@ use std::time::Duration;
 use glovebox_browser::{Ending, Relay};
 use glovebox_egress::Proxy;
 use glovebox_policy::Isolation;
-use glovebox_sandbox::{LimitHits, Sandbox, guest};
+use glovebox_sandbox::{LimitHits, Sandbox, guest, memory};
 use tokio::task::JoinSet;
 use tokio::time::{interval, sleep};
 
@@ -129,6 +129,10 @@ async fn cause_of_death(sandbox: &dyn Sandbox, old_kills: u64, witness: &str) ->
     let exit = autopsy(sandbox).await;
     let was_killed = exit.as_ref().is_none_or(|exit| exit.signal == Some(SIGKILL));
     match exit {
+        _ if was_killed && sandbox.limit_hits().host_memory > 0 => End::new(
+            EndReason::OutOfMemory,
+            format!("it was killed because the server's memory ran short ({})", memory::RULE),
+        ),
         _ if was_killed && sandbox.limit_hits().memory > old_kills => End::new(
             EndReason::OutOfMemory,
             format!("the browser ran out of memory (limits.memory_mb){witness}"),
@@ -175,6 +179,12 @@ impl Watch<'_> {
         let process_was = |fate| format!("a process was {fate}{}", self.witness);
         let limits = [
             (&mut self.hits.memory, hits.memory, "limits.memory_mb", process_was("killed")),
+            (
+                &mut self.hits.host_memory,
+                hits.host_memory,
+                memory::RULE,
+                "a process was killed because the server's memory ran short".into(),
+            ),
             (&mut self.hits.processes, hits.processes, "limits.processes", process_was("refused")),
             (
                 &mut self.oversized,

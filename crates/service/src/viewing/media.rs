@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 use std::{cmp, fs};
 
+use glovebox_sandbox::DiskReserve;
 use glovebox_stream::Picture;
 
 use crate::lock;
@@ -23,6 +24,8 @@ pub struct MediaSettings {
     pub max_bytes: u64,
     /// The most bytes of all, beyond which the oldest are deleted.
     pub total_bytes: u64,
+    /// What they leave free on the disk.
+    pub disk_reserve: DiskReserve,
     /// How long they are kept after they were last written.
     pub retention: Duration,
 }
@@ -71,6 +74,11 @@ impl Media {
         Writing { media: self, path: self.recording(session) }
     }
 
+    /// Fails unless the disk has room for `more` bytes besides its reserve.
+    pub(super) fn check_disk(&self, more: u64) -> io::Result<()> {
+        self.settings.disk_reserve.check(&self.settings.folder, more)
+    }
+
     pub(super) fn thumbnail_age(&self, session: &str) -> Option<Duration> {
         fs::metadata(self.thumbnail(session)).ok()?.modified().ok()?.elapsed().ok()
     }
@@ -79,6 +87,7 @@ impl Media {
         let save = || {
             let jpeg =
                 picture.to_jpeg(THUMBNAIL_WIDTH, THUMBNAIL_QUALITY).map_err(io::Error::other)?;
+            self.check_disk(jpeg.len() as u64)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.settings.folder)?;
             file.write_all(&jpeg)?;
             io::Result::Ok(file.persist(self.thumbnail(session))?)
@@ -124,8 +133,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let left = |total_bytes| {
             let (folder, retention) = (folder.path().into(), Duration::from_secs(100));
-            let media = Media::open(MediaSettings { folder, max_bytes: 0, total_bytes, retention })
-                .unwrap();
+            let media = Media::open(MediaSettings {
+                folder,
+                max_bytes: 0,
+                total_bytes,
+                disk_reserve: DiskReserve::default(),
+                retention,
+            })
+            .unwrap();
             let ages = [("new", 0), ("older", 10), ("oldest", 20), ("expired", 200), ("open", 300)];
             for (session, age) in ages {
                 let file = fs::File::create(media.recording(session)).unwrap();

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Studio;
+use super::media::Media;
 use crate::model::Happening;
 use crate::session::Live;
 use crate::{Error, RequestId};
@@ -33,7 +34,8 @@ enum Stop {
     Start(#[from] Error),
 }
 
-struct Tape {
+struct Tape<'a> {
+    media: &'a Media,
     file: File,
     muxer: Muxer,
     /// How many bytes are whole fragments, and how many may be.
@@ -49,6 +51,9 @@ impl Studio {
         let Err(stop) = self.film(live, is_over).await else { return };
         let rule = match stop {
             Stop::Full(_) => Some("recordings.max_mb"),
+            Stop::Disk(ref error) if error.kind() == io::ErrorKind::StorageFull => {
+                Some("store.reserve_mb")
+            }
             Stop::Stream(_) => Some("limits.frame"),
             _ => None,
         };
@@ -69,15 +74,16 @@ impl Studio {
         live.journal.record(&Happening::RecordingStarted {});
 
         let (span, max_bytes) = ((first.time, first.time), self.media.settings.max_bytes);
+        self.media.check_disk(0)?;
         let (file, muxer) = (File::create(&writing.path).await?, Muxer::new(first));
-        let mut tape = Tape { file, muxer, length: 0, max_bytes, span };
+        let mut tape = Tape { media: &self.media, file, muxer, length: 0, max_bytes, span };
         tape.append(&tape.muxer.header(Duration::ZERO)?, span.0).await?;
         let outcome = tape.roll(&mut feed, is_over).await;
         outcome.and(tape.close().await)
     }
 }
 
-impl Tape {
+impl Tape<'_> {
     async fn roll(&mut self, feed: &mut Feed, is_over: &CancellationToken) -> Result<(), Stop> {
         let (mut last, mut last_key) = ((self.span.0, Instant::now()), (self.span.0, self.length));
         let outcome = loop {
@@ -107,6 +113,7 @@ impl Tape {
             return Err(Stop::Full(self.max_bytes >> 20));
         }
         if !bytes.is_empty() {
+            self.media.check_disk(bytes.len() as u64)?;
             self.file.write_all(bytes).await?;
             self.file.flush().await?;
             (self.length, self.span.1) = (self.length + bytes.len() as u64, end);

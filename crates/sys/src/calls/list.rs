@@ -108,6 +108,17 @@ const OWN_PRIORITY: Forms = &[&[is(0, PRIO_PROCESS as c_int), is(1, 0)]];
 const OPEN_AT: Forms = &[&[masked(2, O_WRONLY, 0)], &[masked(2, O_RDWR, 0)]];
 #[cfg(target_arch = "x86_64")]
 const OPEN: Forms = &[&[masked(1, O_WRONLY, 0)], &[masked(1, O_RDWR, 0)]];
+/// Every option but `PR_SET_DUMPABLE`, which is 4. With that, code could hide its mappings and
+/// descriptors from the checks of its memory and disk.
+const STAYS_VISIBLE: Forms = &[
+    &[masked(0, 4, 0)],
+    &[masked(0, 1, 1)],
+    &[masked(0, 2, 2)],
+    &[masked(0, 8, 8)],
+    &[masked(0, 16, 16)],
+    &[masked(0, 32, 32)],
+    &[masked(0, 64, 64)],
+];
 /// The host's file systems have many more requests, which Landlock does not judge.
 const PLAIN_REQUESTS: Forms = &[
     &[is(1, TCGETS as c_int)],
@@ -137,6 +148,7 @@ impl List<'_> {
             (Self::Narrow { .. }, _) if apart.iter().any(|calls| calls.contains(&call)) => NEVER,
             (Self::Narrow { .. }, SYS_socketpair) => UNIX_CONNECTED,
             (Self::Narrow { .. }, SYS_ioctl) => PLAIN_REQUESTS,
+            (Self::Narrow { .. }, SYS_prctl) => STAYS_VISIBLE,
             (Self::Narrow { .. }, SYS_openat) => OPEN_AT,
             #[cfg(target_arch = "x86_64")]
             (Self::Narrow { .. }, SYS_open) => OPEN,
@@ -175,7 +187,11 @@ impl List<'_> {
     }
 
     /// A filter that traces each call that is not allowed, or with `count`, every call.
-    pub(super) fn compile(self, count: bool) -> Result<BpfProgram, BackendError> {
+    pub(super) fn compile(
+        self,
+        count: bool,
+        replace_memfds: bool,
+    ) -> Result<BpfProgram, BackendError> {
         let condition = |&Condition { argument, mask, value }: &Condition| {
             let comparison = SeccompCmpOp::MaskedEq(mask.cast_unsigned().into());
             let value = value.cast_unsigned().into();
@@ -193,6 +209,9 @@ impl List<'_> {
                 forms => forms.iter().map(rule).collect::<Result<_, _>>()?,
             };
             rules.insert(call, forms);
+        }
+        if replace_memfds {
+            rules.remove(&SYS_memfd_create);
         }
         let architecture = std::env::consts::ARCH.try_into()?;
         SeccompFilter::new(rules, SeccompAction::Trace(0), SeccompAction::Allow, architecture)?
@@ -239,6 +258,8 @@ mod tests {
             (SYS_socketpair, [AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0], Ok(())),
             (SYS_setpgid, [0, 0, 0], Err(EPERM)),
             (SYS_seccomp, [1, 0, 0], Err(EPERM)),
+            (SYS_prctl, [PR_SET_DUMPABLE, 0, 0], Err(EPERM)),
+            (SYS_prctl, [PR_SET_NAME, 0, 0], Ok(())),
             (SYS_prlimit64, [7, 0, 0], Err(EPERM)),
             (SYS_prlimit64, [0, 0, 0], Ok(())),
             (SYS_setpriority, [PRIO_USER as c_int, 0, 0], Err(EPERM)),

@@ -2,10 +2,12 @@
 
 mod attributes;
 mod list;
+mod memory_file;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::*;
@@ -13,6 +15,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 
 pub use self::list::List;
+pub use self::memory_file::unnamed_file;
 
 /// Linux has fewer calls than this. Any higher number is counted as the last.
 const NUMBERS: usize = 512;
@@ -64,13 +67,14 @@ impl Counts {
 }
 
 /// Puts the calling thread, and all that it starts, under `list`. A call that is not on it, or
-/// with `count` any call, then waits for [`supervise`] on the descriptor that is returned.
+/// with `count` any call, then waits for [`supervise`] on the descriptor that is returned. With
+/// `replace_memfds`, so does `memfd_create`.
 ///
 /// With `count`, the caller must hand that descriptor over without a system call.
-pub fn restrict(list: List, count: bool) -> io::Result<OwnedFd> {
+pub fn restrict(list: List, count: bool, replace_memfds: bool) -> io::Result<OwnedFd> {
     const STAND_IN: u32 = SECCOMP_RET_TRACE;
     // Freeing it could take a system call before there is a supervisor to answer, so it never is.
-    let program = list.compile(count).map_err(io::Error::other)?.leak();
+    let program = list.compile(count, replace_memfds).map_err(io::Error::other)?.leak();
     // The compiler has no word for notifying.
     for instruction in
         program.iter_mut().filter(|i| u32::from(i.code) == BPF_RET && i.k == STAND_IN)
@@ -90,8 +94,8 @@ pub fn restrict(list: List, count: bool) -> io::Result<OwnedFd> {
 }
 
 /// Answers the calls that wait on `listener`, until every restricted process has gone. The calling
-/// thread must not be restricted itself.
-pub fn supervise(listener: &OwnedFd, list: List, tally: &Tally) {
+/// thread must not be restricted itself. With a `memfd_folder`, each memfd is a file in there.
+pub fn supervise(listener: &OwnedFd, list: List, memfd_folder: Option<&Path>, tally: &Tally) {
     loop {
         let mut waiting = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
         let _ = nix::poll::poll(&mut waiting, PollTimeout::NONE);
@@ -105,9 +109,14 @@ pub fn supervise(listener: &OwnedFd, list: List, tally: &Tally) {
             continue;
         }
         let (number, arguments) = (c_long::from(call.data.nr), call.data.args);
-        let done = match list {
-            List::Narrow { home } => attributes::change(home, call.pid, number, arguments),
-            List::Usual => None,
+        let mut returned = 0;
+        let done = match (list, memfd_folder) {
+            (_, Some(folder)) if number == SYS_memfd_create => {
+                let created = memory_file::create(listener, &call, folder);
+                Some(created.map(|descriptor| returned = descriptor.into()))
+            }
+            (List::Narrow { home }, _) => attributes::change(home, call.pid, number, arguments),
+            (List::Usual, _) => None,
         };
         let verdict = done.unwrap_or_else(|| list.judge(number, arguments));
         match verdict {
@@ -118,8 +127,12 @@ pub fn supervise(listener: &OwnedFd, list: List, tally: &Tally) {
         // A call goes on only by its registers, which the caller cannot change while it waits.
         let goes_on = done.is_none() && verdict.is_ok();
         let flags = if goes_on { SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
-        let answer =
-            seccomp_notif_resp { id: call.id, val: 0, error: -verdict.err().unwrap_or(0), flags };
+        let answer = seccomp_notif_resp {
+            id: call.id,
+            val: returned,
+            error: -verdict.err().unwrap_or(0),
+            flags,
+        };
         // SAFETY: this request reads one `seccomp_notif_resp`. It fails if the caller has died.
         unsafe { ioctl(listener.as_raw_fd(), SECCOMP_IOCTL_NOTIF_SEND, &raw const answer) };
     }

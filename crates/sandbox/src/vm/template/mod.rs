@@ -5,6 +5,7 @@
 mod files;
 
 use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -108,6 +109,11 @@ impl Templates {
         let taken = timeout(self.factory.settings.boot_timeout * PATIENCE_FACTOR, take).await;
         machine.destroy().await;
         let (snapshot, path) = (taken.map_err(std::io::Error::from)??, self.path(id));
+        let mut bytes = 0;
+        for file in &snapshot {
+            bytes += file.metadata()?.blocks() * 512;
+        }
+        self.factory.settings.cellar.disk_reserve.check(&self.folder, bytes)?;
         let stamp = spawn_blocking(move || files::store(&path, snapshot))
             .await
             .map_err(std::io::Error::other)??;
