@@ -19,7 +19,16 @@ pub fn server(profile: &str) -> anyhow::Result<PathBuf> {
 /// Builds the Rust tests, and the server with the same dependencies, and returns the server's path.
 /// By itself it would have Tokio without `test-util`, and all that uses Tokio would be built twice.
 pub fn server_with_tests() -> anyhow::Result<PathBuf> {
-    let built = executables(&mut cargo("build --locked --workspace --bins --tests"))?;
+    find_server(executables(&mut cargo("build --locked --workspace --bins --tests"))?)
+}
+
+/// Builds only the server, with the same dependencies as [`server_with_tests`], so that the two share
+/// their work. Cargo uses those as soon as any test is built, and `heap` is the smallest.
+pub fn server_for_tests() -> anyhow::Result<PathBuf> {
+    find_server(executables(&mut cargo("build --locked --workspace --bin glovebox --test heap"))?)
+}
+
+fn find_server(built: Vec<PathBuf>) -> anyhow::Result<PathBuf> {
     built.into_iter().find(|path| path.ends_with("glovebox")).context("cargo built no server")
 }
 

@@ -9,16 +9,17 @@ use crate::run::{Run, tool, tools};
 /// A program, and its package.
 type Program = (&'static str, &'static str);
 
-const ORDINARY: &[Program] =
-    &[("weed", "seaweedfs"), ("helm", "kubernetes-helm"), ("docker-compose", "docker-compose")];
+pub const HELM: Program = ("helm", "kubernetes-helm");
 
-const FULL: &[Program] =
+pub const ORDINARY: &[Program] =
+    &[("weed", "seaweedfs"), HELM, ("docker-compose", "docker-compose")];
+
+pub const FULL: &[Program] =
     &[("kube-apiserver", "kubernetes-server"), ("kubectl", "kubernetes-client"), ("etcd", "etcd")];
 
 /// Without micromamba it only says what is missing, and the tests that need that are skipped.
-pub fn install(full: bool) -> anyhow::Result<()> {
-    let wanted = ORDINARY.iter().chain(if full { FULL } else { &[] });
-    for &(name, package) in wanted.filter(|(name, _)| find(name).is_none()) {
+pub fn install(programs: &[Program]) -> anyhow::Result<()> {
+    for &(name, package) in programs.iter().filter(|(name, _)| find(name).is_none()) {
         if !is_usable() {
             eprintln!("skipped: what needs {name}, as neither it nor micromamba is on the PATH");
             continue;

@@ -3,8 +3,10 @@
 mod build;
 mod conda;
 mod edges;
+mod filter;
 mod fuzz;
 mod lab;
+mod lint;
 mod machines;
 mod node;
 mod package;
@@ -33,10 +35,15 @@ enum Task {
     },
     /// Install what is missing, and run the linters and the tests
     Test {
+        /// Run only the files of tests/ with this in their name and the crate of this name, or else
+        /// the tests with this in their name. No linter runs
+        filter: Option<String>,
         /// Run the slow suites too
         #[arg(long)]
         full: bool,
     },
+    /// Run the linters and the type checkers, without building the server
+    Lint,
     /// Measure a release build beside its peers
     Bench {
         /// The backend to measure
@@ -114,7 +121,9 @@ fn perform(task: Task) -> anyhow::Result<()> {
             machines::prepare(&mut serve, &flags)?;
             Err(serve.arg("serve").args(flags).exec().into())
         }
-        Task::Test { full } => suite::run(full),
+        Task::Test { filter: None, full } => suite::run(full),
+        Task::Test { filter: Some(filter), full } => filter::run(&filter, full),
+        Task::Lint => lint::run(),
         Task::Bench { lab: true, names, .. } => {
             let command =
                 format!("TEST_BACKEND=firecracker node bench/main.js {}", names.join(" "));

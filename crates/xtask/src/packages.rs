@@ -80,19 +80,22 @@ const VENV: &[Need] = &[need(&[], ["python3-venv", "python3", "python"])];
 pub const PAGES: &[Need] =
     &[need(&["/usr/share/doc/python3/html"], ["python3-doc", "python3-docs", "python-docs"])];
 
-pub const TEST: &[Need] = &[
-    need(&["curl"], ["curl", "curl", "curl"]),
+pub const LINT: &[Need] = &[
     need(&["flake8"], ["flake8", "python3-flake8", "python-flake8"]),
     need(&["mypy"], ["mypy", "python3-mypy", "mypy"]),
+    need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),
+    need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),
+    need(&["yamllint"], ["yamllint", "yamllint", "yamllint"]),
+];
+
+pub const TEST: &[Need] = &[
+    need(&["curl"], ["curl", "curl", "curl"]),
     need(&["ffprobe"], ["ffmpeg", "ffmpeg-free", "ffmpeg"]),
     need(&["ip"], ["iproute2", "iproute", "iproute2"]),
     need(&["nft"], ["nftables", "nftables", "nftables"]),
     need(&["openssl"], ["openssl", "openssl", "openssl"]),
-    need(&["shellcheck"], ["shellcheck", "ShellCheck", "shellcheck"]),
     SQLITE,
-    need(&["sqlfluff"], ["sqlfluff", "sqlfluff", "sqlfluff"]),
     need(&["systemd-analyze"], ["systemd", "systemd", "systemd"]),
-    need(&["yamllint"], ["yamllint", "yamllint", "yamllint"]),
 ];
 
 /// What makes the disk of the emulated host that the unit and the container are tried on.

@@ -100,3 +100,15 @@ pub fn prettier(mode: &str) -> Command {
         "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples,sdk}}/**/*.{{js,cjs,mjs,mts}} web-viewer/*.{{js,css,html}}"
     ))
 }
+
+/// Runs both to their ends at once.
+pub fn together<A: Send, B>(
+    first: impl FnOnce() -> anyhow::Result<A> + Send,
+    second: impl FnOnce() -> anyhow::Result<B>,
+) -> anyhow::Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let (first, second) = (scope.spawn(first), second());
+        let first = first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        second.and_then(|second| Ok((first?, second)))
+    })
+}

@@ -1,0 +1,86 @@
+//! The linters and type checkers of every language.
+
+use std::fs;
+use std::process::Command;
+
+use crate::run::{self, Run, cargo, node_tool, root, together, tool};
+use crate::{conda, edges, node, packages, python};
+
+/// Installs what the linters need, and runs them. It builds no server and installs no browser.
+pub fn run() -> anyhow::Result<()> {
+    packages::install(&[packages::BUILD, packages::LINT, packages::NODE])?;
+    packages::install_venv()?;
+    conda::install(&[conda::HELM])?;
+    // The other linters keep only one processor busy.
+    let others = || {
+        node::install()?;
+        python::install("python")?;
+        lint_all_but_rust()
+    };
+    together(|| cargo("clippy --locked --workspace --all-targets -- -D warnings").run(), others)
+        .map(drop)
+}
+
+fn lint_all_but_rust() -> anyhow::Result<()> {
+    edges::check()?;
+    cargo("fmt --all --check").run()?;
+    cargo("fmt --manifest-path fuzz/Cargo.toml --check").run()?;
+    run::prettier("--check").run()?;
+    node_tool(
+        "eslint --max-warnings 0 --config tests/eslint.config.js tests crates examples sdk web-viewer",
+    )
+    .run()?;
+    node_tool("tsc --project crates/exec/runners").run()?;
+    tool("flake8 --max-line-length 100 crates/exec/runners").run()?;
+    tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/exec/runners")
+        .run()?;
+    node_tool("tsc --project crates/glovebox/probes").run()?;
+    tool("flake8 --max-line-length 100 crates/glovebox/probes").run()?;
+    tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/glovebox/probes")
+        .run()?;
+    tool("shellcheck crates/glovebox/probes/probes.sh crates/glovebox/probes/workloads.sh")
+        .run()?;
+    lint_sdks()?;
+    lint_deploy()?;
+    node_tool("stylelint --config tests/stylelint.config.js web-viewer/*.css").run()?;
+    node_tool("tsc --project web-viewer").run()?;
+    node_tool("tsc --project crates/browser/scripts").run()?;
+    node_tool("html-validate --config tests/.htmlvalidate.json tests/site crates web-viewer")
+        .run()?;
+    tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh crates/exec/runners/runner.sh tests/support/inside.sh").run()?;
+    tool("sqlfluff lint --disable-progress-bar crates/store").run()
+}
+
+fn lint_sdks() -> anyhow::Result<()> {
+    for project in ["sdk/generate", "sdk/typescript", "examples"] {
+        node_tool("tsc --project").arg(project).run()?;
+    }
+    tool("flake8 --max-line-length 100 sdk/python examples tests/sdk tests/support").run()?;
+    // Debian's mypy is too old for `Unpack`, and only `--full` installs browser-use.
+    python::module("mypy --strict --ignore-missing-imports --cache-dir target/mypy-sdk")
+        .args(["sdk/python/glovebox_sdk", "examples"])
+        .run()
+}
+
+fn lint_deploy() -> anyhow::Result<()> {
+    tool("shellcheck deploy/container/entrypoint.sh tests/support/confined.sh").run()?;
+    tool("shellcheck deploy/debian/postinst deploy/debian/prerm deploy/debian/postrm").run()?;
+    tool("shellcheck tests/support/enter.sh tests/support/postgres.sh tests/support/s3.sh")
+        .run()?;
+    tool("yamllint --strict --config-file deploy/.yamllint deploy").run()?;
+    match packages::find("hadolint") {
+        Some(_) => tool("hadolint deploy/container/Containerfile").run()?,
+        None => eprintln!("skipped: hadolint, which is not on the PATH"),
+    }
+    let Some(helm) = conda::find("helm") else {
+        eprintln!("skipped: helm lint, as helm is not on the PATH");
+        return Ok(());
+    };
+    let chart = root().join("deploy/helm/glovebox");
+    for values in fs::read_dir(chart.join("ci"))? {
+        let mut lint = Command::new(&helm);
+        lint.args(["lint", "--strict", "--quiet", "--values"]).arg(values?.path());
+        lint.arg(&chart).run()?;
+    }
+    Ok(())
+}
