@@ -338,6 +338,31 @@ test("a page around the bound one cannot take a typed secret, and a short one is
   );
 });
 
+test("no piece of a typed secret shows where a text is shortened", async (t) => {
+  const value = `${randomBytes(70).toString("hex")}  ${randomBytes(8).toString("hex")}`;
+  await put("long", { hosts: [bank.host], mode: "type", value });
+  const agent = await Agent.start(t, server, bank, { secrets: ["long"] });
+  await agent.show(`<input id="f" aria-label="Key"><div id="mirrors"></div><textarea id="t"></textarea><script>
+    f.oninput = ({ target: { value } }) => {
+      const lengths = [0, 20, 34, 36, 38, 39];
+      mirrors.innerHTML = lengths.map((n) => "<p>" + "-".repeat(n) + value + "<input></p>").join("");
+      mirrors.append(value.slice(0, 20) + "...");
+      t.value = "-".repeat(1997) + value;
+      console.log({ value });
+    };
+  </script>`);
+  const typed = await agent.act({ type: "type", ref: "#f", text: "{{secret:long}}" });
+  const shown = JSON.stringify([
+    typed.changes,
+    await agent.text(),
+    (await server.get(`${agent.route}/console`)).items.map(({ text }) => text),
+  ]);
+  assert.match(shown, /hint=\\"near \{\{secret:long}}/);
+  for (const piece of [`-${value[0]}`, value.slice(0, 6), value.slice(-6)]) {
+    assert.ok(!shown.includes(piece), `${piece} is in ${shown}`);
+  }
+});
+
 test("a secret that could not work is refused, and no error repeats its value", async () => {
   for (const [more, words] of [
     [{ hosts: [] }, /1 to 32 hosts/],

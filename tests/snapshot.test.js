@@ -7,10 +7,11 @@ import { encode } from "gpt-tokenizer/encoding/o200k_base";
 import { chromium } from "playwright-core";
 
 import { Agent, refOf } from "./support/agent.js";
+import { folders } from "./support/apps.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 
-const site = await Site.start();
+const site = Object.assign(await Site.start(), { folders });
 const server = await Server.start({ args: ["--allow", site.host] });
 after(() => server.stop());
 
@@ -314,4 +315,79 @@ test("it sees what a CDP client has opened, and that client sees what it does", 
   assert.equal((await agent.click("Ask")).dialog.message, "Name?");
   await agent.act({ type: "dialog", accept: true, text: "Ada" });
   assert.equal(await page.textContent("button"), "Ada");
+});
+
+test("a same-origin frame keeps the elements that have listeners", async (t) => {
+  const agent = await start(t);
+  const inner = site.page(`<div id="app"><h1>Inbox</h1><span id="open">Open</span></div><script>
+    app.addEventListener("click", () => {});
+    document.getElementById("open").addEventListener("click", ({ target }) => target.append("ed"));
+  </script>`);
+  const text = await agent.show(`
+    <iframe srcdoc="<button>A</button><button onclick=1>Pay</button><button>Cancel</button>"></iframe>
+    <iframe src="${site.page(`<iframe src="${inner}"></iframe>`)}"></iframe>
+    <object data="${site.page("<button onclick=1>In an object</button>")}">Fallback</object>
+    <iframe id="portal"></iframe><button id="moved" onclick="1">Moved</button>`);
+  for (const name of ["A", "Pay", "Cancel", "In an object"]) refOf(text, `button "${name}"`);
+  assert.match(text, /heading "Inbox"/);
+  assert.doesNotMatch(text, /Fallback/);
+  assert.match((await agent.act({ type: "click", ref: refOf(text, '"Open"') })).changes, /Opened/);
+
+  await agent.evaluate("portal.contentDocument.body.append(moved)");
+  assert.match(await agent.text(), /- iframe.*\n {2}- button "Moved"/);
+});
+
+test("a real application reads the same in a same-origin frame as by itself", async (t) => {
+  const agent = await start(t);
+  for (const path of ["/todomvc/react/index.html", "/lte/pages/forms/general.html"]) {
+    await agent.act({ type: "navigate", url: site.url(path) });
+    const said = async () => {
+      const { nodes } = await agent.snapshot({ format: "json", max_tokens: 1e6 });
+      return nodes.map(({ role, name }) => `${role} ${name}`);
+    };
+    const alone = await said();
+    assert.ok(alone.length > 3, alone.join("\n"));
+    const whole = "position: absolute; inset: 0; width: 100%; height: 100%; border: 0";
+    await agent.show(`<iframe src="${path}" style="${whole}"></iframe>`);
+    assert.deepEqual(await said(), ["iframe ", ...alone], path);
+  }
+});
+
+test("what cannot be read leaves a remark, in every form of snapshot", async (t) => {
+  const agent = await start(t);
+  await agent.show(`<button>Go</button><div id="deep"></div><script>
+    let outer = deep;
+    for (let level = 0; level < 700; level++) outer = outer.appendChild(document.createElement("span"));
+    outer.append("Bottom");
+  </script>`);
+  for (const query of [{}, { filter: "interactive" }, { find: "Bottom" }]) {
+    assert.match(await agent.text(query), /^ *- \[what is here is nested too deeply to read]$/m);
+  }
+  assert.match(await agent.text({ format: "markdown" }), /<!-- what is here is nested too deeply/);
+});
+
+test("the numbers of a list and the links of an image map are shown", async (t) => {
+  const agent = await start(t);
+  const picture = "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg'/>";
+  const text = await agent.show(`
+    <ol start="3"><li>Mix<li hidden>Skip<li><a href="/x">Bake</a><ol type="i" reversed><li>Hot<li>Cool</ol>
+    <li value="27" style="list-style: upper-alpha">Serve</ol><ul><li>Plain</ul>
+    <img src="${picture}" width="400" height="200" usemap="#world" alt="World">
+    <map name="world"><area shape="rect" coords="0,0,50,50" href="#west" alt="West">
+    <area shape="circle" coords="350,150,20" href="#east" alt="East"></map>`);
+  assert.deepEqual(lines(text), [
+    '- text "3. Mix"',
+    '- text "4."',
+    '- link "Bake" *',
+    '- text "ii. Hot"',
+    '- text "i. Cool"',
+    '- text "AA. Serve"',
+    '- text "Plain"',
+    '- img "World"',
+    '  - link "West" *',
+    '  - link "East" *',
+  ]);
+  for (const name of ["East", "West"]) {
+    assert.ok((await agent.click(name)).url.endsWith(`#${name.toLowerCase()}`));
+  }
 });

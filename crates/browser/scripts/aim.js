@@ -1,6 +1,7 @@
 // Finds the point at which an element can be operated, or says why there is none.
 
-import { attribute, boxOf, elementAt, isShown, lineage, shorten, tagOf } from "./dom.js";
+import { boxOfArea, imageOf } from "./areas.js";
+import { attribute, bound, boxOf, elementAt, isShown, lineage, tagOf } from "./dom.js";
 import { statedName, textOf } from "./names.js";
 import { knownRef } from "./refs.js";
 import { isDisabled, labelledControl, roleOf } from "./roles.js";
@@ -76,6 +77,7 @@ function isAnimated(element) {
  * @returns {Element | undefined} What a person points at: it, else its label or its content.
  */
 export function drawnAs(element) {
+  if (element instanceof HTMLAreaElement) return imageOf(element);
   const labels = element instanceof HTMLInputElement ? [...(element.labels ?? [])] : [];
   const { width, height, right } = boxOf(element);
   const isTiny = width <= 2 || height <= 2 || right + scrollX < 0;
@@ -91,7 +93,11 @@ export function drawnAs(element) {
 function freePoint(element, target) {
   /** @type {Problem | undefined} */
   let obstacle;
-  for (const rect of Element.prototype.getClientRects.call(target)) {
+  const rects =
+    element instanceof HTMLAreaElement
+      ? [boxOfArea(element)]
+      : Element.prototype.getClientRects.call(target);
+  for (const rect of rects) {
     const [left, top] = [Math.max(rect.left, 0), Math.max(rect.top, 0)];
     const [width, height] = [
       Math.min(rect.right, innerWidth) - left,
@@ -149,7 +155,7 @@ function describe(cover) {
   const label = attribute(cover, "id")
     ? `#${attribute(cover, "id")}`
     : (attribute(cover, "class") ?? "");
-  const name = shorten(statedName(cover) || textOf(cover) || label, 80);
+  const name = bound(statedName(cover) || textOf(cover) || label, 80);
   return { role: roleOf(cover, tagOf(cover)) || tagOf(cover), name, ref: knownRef(cover) };
 }
 

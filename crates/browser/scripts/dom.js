@@ -127,11 +127,18 @@ export function tidy(text) {
     .trim();
 }
 
+/** How many characters `bound` keeps beyond those that the host will show. */
+const MARGIN = 32;
+
 /**
+ * Bounds a text of which the host shows `length` characters. The host makes that cut itself, after
+ * it has masked secrets, and the margin leaves it enough of one to recognise.
  * @param {string} text
  * @param {number} length
- * @returns {string} The text, with an ellipsis in place of what is beyond `length`.
+ * @returns {string}
  */
-export function shorten(text, length) {
-  return text.length > length ? `${text.slice(0, length)}…` : text;
+export function bound(text, length) {
+  // The host counts code points, each of which may take two units here.
+  const most = 2 * (length + MARGIN);
+  return text.length > most ? `${text.slice(0, most)}…` : text;
 }

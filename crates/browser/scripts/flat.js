@@ -32,7 +32,8 @@ export function optionsOf(select) {
 export function plainText(items) {
   let text = "";
   for (const item of items) {
-    const inner = item.operable || REGIONS.has(item.role) ? undefined : plainText(item.children);
+    const needsLine = item.operable || REGIONS.has(item.role) || item.role === "unread";
+    const inner = needsLine ? undefined : plainText(item.children);
     if (inner === undefined) return undefined;
     const part = `${item.name} ${inner}`.trim();
     if (

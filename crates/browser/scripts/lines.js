@@ -1,7 +1,8 @@
 // Flattens the tree into the lines that the host gets, and gives out refs.
 
 import { drawnAs } from "./aim.js";
-import { boxOf, elementAt, focusedElement, is, lineage, shorten, tidy } from "./dom.js";
+import { boxOfArea } from "./areas.js";
+import { bound, boxOf, elementAt, focusedElement, is, lineage, tidy } from "./dom.js";
 import { Refs } from "./refs.js";
 import { FIELDS, REGIONS } from "./roles.js";
 import { itemsOf } from "./tree.js";
@@ -36,9 +37,15 @@ export function readLines(next, detailed) {
         [items[index - 1], items[index + 1]].some((other) => repeats(item, other))
       )
         return;
-      const box = boxOf(element);
+      const isArea = element instanceof HTMLAreaElement;
+      const box = isArea ? boxOfArea(element) : boxOf(element);
       const isFlat = operable && box.width * box.height === 0;
-      if (isFlat && !drawnAs(element) && getComputedStyle(element).display !== "contents") return;
+      if (isFlat && !drawnAs(element) && getComputedStyle(element).display !== "contents")
+        return add(
+          item.children.filter((child) => child.operable),
+          depth,
+          isBehind,
+        );
       const behind = isBehind && !lineage(element).some((outer) => outer === modal);
       const inView =
         !behind && box.bottom > 0 && box.right > 0 && box.top < height && box.left < width;
@@ -55,7 +62,9 @@ export function readLines(next, detailed) {
           ? [box.x, box.y, box.width, box.height].map(Math.round)
           : null;
       const url =
-        detailed && element instanceof HTMLAnchorElement ? shorten(element.href, 2000) : "";
+        detailed && (isArea || element instanceof HTMLAnchorElement)
+          ? bound(element.href, 2000)
+          : "";
       lines.push([
         depth,
         role,
@@ -64,7 +73,7 @@ export function readLines(next, detailed) {
         ref,
         states,
         item.value ?? "",
-        item.hint ?? "",
+        item.hint ?? [],
         url,
         bounds,
       ]);
@@ -77,7 +86,7 @@ export function readLines(next, detailed) {
   add(modal ? withModal(items, modal) : items, 0, Boolean(modal));
   refs.finish();
   const isCut = lines.length >= MAX_LINES || characters >= MAX_CHARACTERS;
-  const page = { url: shorten(location.href, 8000), title: shorten(tidy(document.title), 1000) };
+  const page = { url: bound(location.href, 8000), title: bound(tidy(document.title), 1000) };
   return { json: JSON.stringify({ ...page, lines, next: refs.next, is_cut: isCut }), frames };
 }
 

@@ -2,13 +2,13 @@
 
 import {
   attribute,
+  bound,
   childrenOf,
   isShown,
   nextSibling,
   parentOf,
   previousSibling,
   rootOf,
-  shorten,
   tagOf,
   tidy,
 } from "./dom.js";
@@ -107,21 +107,23 @@ export function fallbackName(element) {
 /**
  * @param {Element} element
  * @param {boolean} isField
- * @returns {string} What a person would go by: its icon, its image, or the text beside it.
+ * @returns {string[]} What a person would go by: its icon, its image, or the text beside it. The
+ *   host shortens each part, and joins them.
  */
 export function hintFor(element, isField) {
   const picture = isField ? "" : pictureIn(element);
-  if (picture) return shorten(picture, MAX_HINT);
-  const near = shorten(textBeside(element), MAX_HINT) + columnOf(element);
+  if (picture) return [bound(picture, MAX_HINT)];
+  const near = [bound(textBeside(element), MAX_HINT), ...columnOf(element)].filter(Boolean);
   const classes = (attribute(element, "class") ?? "")
     .split(/\s+/)
     .filter((name) => !LAYOUT_CLASS.test(name));
   const own = attribute(element, "name") || attribute(element, "id") || classes.at(-1) || "";
-  const purpose = isField && near ? "" : shorten(tidy(own), MAX_HINT);
-  return [purpose, near && `near ${near}`].filter(Boolean).join(", ");
+  const purpose = bound(tidy(own), MAX_HINT);
+  if (near.length === 0) return [purpose];
+  return isField || !purpose ? ["near ", ...near] : [purpose, ", near ", ...near];
 }
 
-/** @type {(element: Element) => string} */
+/** @type {(element: Element) => string[]} */
 function columnOf(element) {
   const cell = Element.prototype.closest.call(element, "td");
   const header =
@@ -129,8 +131,8 @@ function columnOf(element) {
       ? cell.closest("table")?.rows[0]?.cells[cell.cellIndex]
       : undefined;
   return header?.localName === "th" && textOf(header)
-    ? `, under ${shorten(textOf(header), MAX_HINT)}`
-    : "";
+    ? [", under ", bound(textOf(header), MAX_HINT)]
+    : [];
 }
 
 /** @type {(element: Element) => string} */

@@ -1,6 +1,6 @@
 // What an element is to a person, and what state it is in.
 
-import { attribute, is, lineage, shorten, tagOf, tidy } from "./dom.js";
+import { attribute, bound, is, lineage, tagOf, tidy } from "./dom.js";
 
 /** @type {(names: string) => Set<string>} */
 const setOf = (names) => new Set(names.split(" "));
@@ -117,7 +117,8 @@ export function roleOf(element, tag) {
 /** @type {(element: Element, tag: string) => string} */
 function nativeRole(element, tag) {
   if (tag === "details" && !element.querySelector(":scope > summary")) return "button";
-  if (/^(object|embed)$/.test(tag) && /html/.test(attribute(element, "type") ?? ""))
+  if (element instanceof HTMLObjectElement && element.contentWindow) return "iframe";
+  if (element instanceof HTMLEmbedElement && !/^(audio|image|video)\//.test(element.type))
     return "iframe";
   if (tag === "a") return is(element, ":any-link") ? "link" : "";
   if (element instanceof HTMLInputElement) return INPUTS[element.type] ?? "textbox";
@@ -214,7 +215,7 @@ export function valueOf(element, role) {
     return [...(element.files ?? [])].map((file) => file.name).join(", ");
   }
   if (element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement) {
-    return FIELDS.has(role) && !isSecret(element) ? shorten(element.value, MAX_VALUE) : "";
+    return FIELDS.has(role) && !isSecret(element) ? bound(element.value, MAX_VALUE) : "";
   }
   if (element instanceof HTMLProgressElement || element instanceof HTMLMeterElement) {
     return `${element.value}/${element.max}`;

@@ -1,5 +1,6 @@
 // Walks a document into a tree of what a person sees and can operate.
 
+import { areasOf } from "./areas.js";
 import {
   attribute,
   boxOf,
@@ -12,6 +13,7 @@ import {
   tidy,
 } from "./dom.js";
 import { optionsOf, plainText, row, rowText } from "./flat.js";
+import { ListMarkers } from "./markers.js";
 import { fallbackName, hintFor, pictureIn, statedName } from "./names.js";
 import { Refs } from "./refs.js";
 import { CONTROLS, FIELDS, NAMED_GROUPS, REGIONS, roleOf, statesOf, valueOf } from "./roles.js";
@@ -29,7 +31,7 @@ import { CONTROLS, FIELDS, NAMED_GROUPS, REGIONS, roleOf, statesOf, valueOf } fr
  * @property {boolean} [bullet] It begins an item of a list.
  * @property {string[]} [states]
  * @property {string} [value]
- * @property {string} [hint]
+ * @property {string[]} [hint]
  */
 
 /**
@@ -44,6 +46,7 @@ import { CONTROLS, FIELDS, NAMED_GROUPS, REGIONS, roleOf, statesOf, valueOf } fr
  * @property {boolean} preformatted
  * @property {boolean} inControl
  * @property {number} depth
+ * @property {ListMarkers} markers
  */
 
 const SKIPPED = new Set([
@@ -143,6 +146,7 @@ export function itemsOf(root) {
     preformatted: false,
     inControl: false,
     depth: 0,
+    markers: new ListMarkers(),
   });
   return flow.endLine();
 }
@@ -151,7 +155,7 @@ export function itemsOf(root) {
 function visit(element, flow, outer) {
   const tag = tagOf(element);
   if (SKIPPED.has(tag)) return;
-  if (outer.depth > MAX_DEPTH) return flow.write(" (nested too deeply to read) ", element);
+  if (outer.depth > MAX_DEPTH) return flow.add(unread("depth", element), false);
   const style = getComputedStyle(element);
   const { display, cursor } = style;
   if (display === "none") return;
@@ -189,6 +193,7 @@ function visit(element, flow, outer) {
     preformatted,
     inControl: outer.inControl || isControl,
     depth: outer.depth + 1,
+    markers: outer.markers,
   };
 
   if ((!role && !operated) || !visible) {
@@ -200,9 +205,11 @@ function visit(element, flow, outer) {
     return;
   }
   const inner = new Flow();
-  if (!LEAVES.has(tag)) visitChildren(element, tag, inner, context);
+  if (!LEAVES.has(tag) && role !== "iframe") visitChildren(element, tag, inner, context);
+  for (const area of areasOf(element)) inner.add(area, false);
   /** @type {Item} */
   const item = { role, name: "", element, children: inner.endLine() };
+  if (display === "list-item") number(item, outer.markers.of(element, style.listStyleType));
   const kept =
     isControl && (!operated || isWorthOperating(item, cursor))
       ? [control(item, operated)]
@@ -222,7 +229,15 @@ function visitChildren(element, tag, flow, context) {
   const isClosed = tag === "details" && attribute(element, "open") === null;
   for (const child of childrenOf(element)) {
     if (child instanceof Element) {
-      if (!isClosed || tagOf(child) === "summary") visit(child, flow, context);
+      if (isClosed && tagOf(child) !== "summary") continue;
+      try {
+        visit(child, flow, context);
+      } catch {
+        flow.add(unread("error", element), false);
+      }
+    } else if (!(child instanceof Node)) {
+      // Its object has the prototypes of another document, so every test of its kind would fail.
+      flow.add(unread("error", element), false);
     } else if (child instanceof Text && context.visible && !isClosed) {
       // White space that counts is written as two control characters, which tidying leaves alone.
       const { data } = child;
@@ -231,6 +246,25 @@ function visitChildren(element, tag, flow, context) {
         element,
       );
     }
+  }
+}
+
+/**
+ * An item that the host turns into a remark, so that nothing is left out in silence.
+ * @type {(reason: "depth" | "error", element: Element) => Item}
+ */
+function unread(reason, element) {
+  return { role: "unread", name: reason, element, children: [] };
+}
+
+/** @type {(item: Item, marker: string) => void} Puts a list item's number before its content. */
+function number({ element, children }, marker) {
+  const [first] = children;
+  if (!marker || !first) return;
+  if (first.role === "text") first.name = `${marker} ${first.name}`;
+  else {
+    Object.assign(first, { joins: true, spaced: true });
+    children.unshift({ role: "text", name: marker, element, children: [] });
   }
 }
 
@@ -354,7 +388,7 @@ function control(item, operated) {
     if (!item.name || item.role !== "link") item.hint = hint;
   } else if (/^\d+$/.test(item.name) && !isField) {
     // A badge's number says little without its icon.
-    item.hint = pictureIn(source);
+    item.hint = [pictureIn(source)];
   }
   return item;
 }

@@ -1,6 +1,7 @@
 //! Chromium from the host's side: how it is launched, and the relay that shares its one DevTools
 //! pipe among several clients.
 
+mod address;
 mod bounded;
 pub mod downloads;
 pub mod jar;

@@ -15,6 +15,7 @@ use super::line::{self, Line};
 use super::tabs::Tab;
 use super::{Error, READ_TIMEOUT, Turn};
 use crate::CallError;
+use crate::address::without_login;
 use crate::bounded::{shorten, text};
 
 /// The most lines of a snapshot, and so the most refs that one reading can hand out.
@@ -130,7 +131,12 @@ impl Turn<'_> {
         let mut allowance = Allowance { frames: MAX_FRAMES, bytes: MAX_BYTES, detailed };
         let Reading { url, title, lines, .. } =
             self.read(tab, Arc::clone(&top), 0, &mut allowance).await?;
-        Ok(Capture { top, url: shorten(&url, 8000), title: shorten(&title, 1000), lines })
+        Ok(Capture {
+            top,
+            url: shorten(&without_login(&url), 8000),
+            title: shorten(&title, 1000),
+            lines,
+        })
     }
 
     /// Bounds what is remembered. A ref that is still in a page is known again after a reading.
@@ -185,6 +191,11 @@ impl Turn<'_> {
                         .lines
                         .push(Line::remark("this frame could not be read").inside(&frame)),
                 }
+            }
+            if document.has_unmarked_nodes() {
+                reading.lines.push(Line::remark(
+                    "too many elements have listeners or closed shadow roots to read at once; take another snapshot for more of them",
+                ));
             }
             reading.lines.extend(
                 reading.is_cut.then(|| Line::remark("the rest is over the limit of a snapshot")),

@@ -1,6 +1,7 @@
 //! The reader in one frame's document, and what only CDP can tell it.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use futures_util::future::join_all;
@@ -12,12 +13,14 @@ use crate::bounded::text;
 use crate::{CallError, scripts};
 
 /// In the order that each needs the ones before it.
-const MODULES: [&str; 10] = [
+const MODULES: [&str; 12] = [
     include_str!("../../scripts/dom.js"),
     include_str!("../../scripts/roles.js"),
     include_str!("../../scripts/names.js"),
     include_str!("../../scripts/refs.js"),
     include_str!("../../scripts/flat.js"),
+    include_str!("../../scripts/areas.js"),
+    include_str!("../../scripts/markers.js"),
     include_str!("../../scripts/tree.js"),
     include_str!("../../scripts/lines.js"),
     include_str!("../../scripts/aim.js"),
@@ -62,6 +65,14 @@ pub struct Document {
     /// corrupts that view, and crashes the page.
     node: Value,
     learned: Mutex<HashSet<i64>>,
+    /// Whether the latest reading had more new nodes than its reader could be told of.
+    has_unmarked_nodes: AtomicBool,
+}
+
+impl Document {
+    pub fn has_unmarked_nodes(&self) -> bool {
+        self.has_unmarked_nodes.load(Relaxed)
+    }
 }
 
 impl Turn<'_> {
@@ -150,7 +161,9 @@ impl Turn<'_> {
         parent: Option<(Arc<Document>, u64)>,
     ) -> Result<Document, Error> {
         let world = async |session: &str| {
-            let params = json!({"frameId": frame, "worldName": "glovebox"});
+            // A node has one object in each world, with the prototypes of the frame that first asked
+            // for it. A parent is told of its frames' listeners too, so frames must not share a world.
+            let params = json!({"frameId": frame, "worldName": format!("glovebox-{frame}")});
             Ok::<_, Error>(
                 self.call(session, "Page.createIsolatedWorld", params).await?["executionContextId"]
                     .clone(),
@@ -192,11 +205,13 @@ impl Turn<'_> {
             reader,
             node,
             learned: Mutex::default(),
+            has_unmarked_nodes: AtomicBool::new(false),
         })
     }
 
     async fn teach(&self, document: &Document) -> Result<(), Error> {
         let Document { session, node, .. } = document;
+        document.has_unmarked_nodes.store(false, Relaxed);
         self.pages
             .link
             .tell(session, "Runtime.releaseObjectGroup", json!({"objectGroup": PASSING}))
@@ -245,11 +260,13 @@ impl Turn<'_> {
         let learned = || document.learned.lock().unwrap_or_else(PoisonError::into_inner);
         // One node can be both listened to and first in a root.
         let key = |id: i64| if method == "learn" { id } else { !id };
-        let new: HashSet<_> = nodes
-            .into_iter()
-            .filter(|id| !learned().contains(&key(*id)))
-            .take(MAX_LEARNED)
-            .collect();
+        let mut seen = HashSet::new();
+        let is_new = |id: &i64| !learned().contains(&key(*id)) && seen.insert(*id);
+        let mut new: Vec<_> = nodes.into_iter().filter(is_new).collect();
+        if new.len() > MAX_LEARNED {
+            new.truncate(MAX_LEARNED);
+            document.has_unmarked_nodes.store(true, Relaxed);
+        }
         if new.is_empty() {
             return Ok(());
         }

@@ -250,7 +250,7 @@ fn problem_in(answer: &Value) -> Option<String> {
         "{} {} {}{reference}",
         plain(problem),
         plain(&cover["role"]),
-        quote(&text(&cover["name"], 100))
+        quote(&text(&cover["name"], 80))
     ))
 }
 

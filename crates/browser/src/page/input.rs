@@ -1,6 +1,9 @@
 //! Real input events: the mouse, the keyboard, and drags.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::element::Point;
 use super::keys::{self, Key};
@@ -11,6 +14,20 @@ use super::{Error, Turn};
 /// Libraries start a drag only after several small moves.
 const DRAG_STEPS: u8 = 8;
 
+/// How to click.
+pub struct Click<'a> {
+    pub button: Button,
+    pub count: u8,
+    /// How long each click holds the button down.
+    pub delay: Duration,
+    pub modifiers: &'a [Modifier],
+}
+
+impl Click<'_> {
+    pub const SINGLE: Self =
+        Self { button: Button::Left, count: 1, delay: Duration::ZERO, modifiers: &[] };
+}
+
 impl Turn<'_> {
     /// `held` has a bit for each button that is down.
     pub async fn move_pointer(&self, tab: &Tab, to: Point, held: u8) -> Result<(), Error> {
@@ -18,24 +35,20 @@ impl Turn<'_> {
         self.mouse(tab, "mouseMoved", to, json!({"button": button, "buttons": held})).await
     }
 
-    pub async fn click(
-        &self,
-        tab: &Tab,
-        at: Point,
-        button: Button,
-        count: u8,
-        modifiers: &[Modifier],
-    ) -> Result<(), Error> {
+    pub async fn click(&self, tab: &Tab, at: Point, click: Click<'_>) -> Result<(), Error> {
+        let Click { button, count, delay, modifiers } = click;
         let modifiers = modifiers.iter().fold(0, |all, one| all | keys::bit(*one));
         let held = [1, 2, 4][button as usize];
         for nth in 1..=count {
             let event = |held| json!({"button": button, "buttons": held, "clickCount": nth, "modifiers": modifiers});
-            // Both leave at once, so that a dialog on the press cannot leave the button down.
-            tokio::try_join!(
-                biased;
-                self.mouse(tab, "mousePressed", at, event(held)),
-                self.mouse(tab, "mouseReleased", at, event(0))
-            )?;
+            let release = async {
+                if !delay.is_zero() {
+                    sleep(delay).await;
+                }
+                self.mouse(tab, "mouseReleased", at, event(0)).await
+            };
+            // The release does not wait for the press to be answered, which a dialog would hold up.
+            tokio::try_join!(biased; self.mouse(tab, "mousePressed", at, event(held)), release)?;
         }
         Ok(())
     }

@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Write};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::model::{Bounds, Node};
+use crate::address::without_login;
 use crate::bounded::shorten;
 
 pub const OPERABLE: u8 = 1;
@@ -18,6 +19,14 @@ pub const BULLET: u8 = 16;
 
 /// The role of a line that we wrote ourselves. No line from a guest can have it.
 const REMARK: &str = "";
+
+/// The role of a line by which the reader says that it has left something out.
+const UNREAD: &str = "unread";
+
+/// The most characters of a field's value, of a link's URL, and of each part of a hint.
+const MAX_VALUE: usize = 2000;
+const MAX_URL: usize = 2000;
+const MAX_HINT_PART: usize = 40;
 
 /// Deeper lines are indented no further.
 const MAX_DEPTH: u16 = 60;
@@ -38,9 +47,16 @@ pub struct Line {
     pub reference: u64,
     pub states: Vec<String>,
     pub value: String,
+    #[serde(deserialize_with = "join_hint")]
     pub hint: String,
     pub url: String,
     pub bounds: Option<Bounds>,
+}
+
+/// A hint comes in parts, which are cut here, after secrets have been masked in them.
+fn join_hint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let parts = Vec::<String>::deserialize(deserializer)?;
+    Ok(parts.iter().map(|part| shorten(part, MAX_HINT_PART)).collect())
 }
 
 /// What is written without quotes must be a plain word, whatever the guest says.
@@ -55,6 +71,16 @@ pub fn distrust(line: &mut Line) {
     }
     line.states.retain(|state| is_word(state) || is_level(state));
     line.depth = line.depth.min(MAX_DEPTH);
+    line.value = shorten(&line.value, MAX_VALUE);
+    line.url = shorten(&without_login(&line.url), MAX_URL);
+    if line.role == UNREAD {
+        // The reader only chooses the remark. Its words are ours, since they are not quoted.
+        let remark = match line.name.as_str() {
+            "depth" => "what is here is nested too deeply to read",
+            _ => "a part of the page here could not be read",
+        };
+        *line = Line { depth: line.depth, ..Line::remark(remark) };
+    }
 }
 
 /// Cuts long texts. The reader does not, as a secret is masked only if it is whole.
@@ -125,6 +151,10 @@ impl Line {
         Self { role: REMARK.into(), name: text.into(), flags: IN_VIEW, ..Self::default() }
     }
 
+    pub fn is_remark(&self) -> bool {
+        self.role == REMARK
+    }
+
     pub fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
     }
@@ -157,7 +187,7 @@ impl Line {
         let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         Node {
             depth: self.depth,
-            role: if self.role == REMARK { "remark".into() } else { self.role.clone() },
+            role: if self.is_remark() { "remark".into() } else { self.role.clone() },
             name: self.name.clone(),
             reference: (self.reference != 0).then(|| format!("e{}", self.reference)),
             states: self.states.clone(),
@@ -171,7 +201,7 @@ impl Line {
 
 impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.role == REMARK {
+        if self.is_remark() {
             return write!(f, "- [{}]", self.name);
         }
         write!(f, "- {}", self.role)?;

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use super::model::{ConsoleMessage, NetworkRequest};
+use crate::address::{scrub_addresses, without_credentials};
 use crate::bounded::{shorten, text};
 use crate::link::Event;
 
@@ -68,10 +69,11 @@ impl Logs {
                 self.update(params, |earlier| earlier.status = status(&params["redirectResponse"]));
                 self.network.push(NetworkRequest {
                     method: text(&params["request"]["method"], 20),
-                    url: text(&params["request"]["url"], MAX_TEXT),
+                    url: address(&params["request"]["url"]),
                     r#type: text(&params["type"], 20),
                     status: None,
                     error: None,
+                    is_since_navigation: true,
                     id: text(&params["requestId"], 128),
                 });
             }
@@ -87,6 +89,12 @@ impl Logs {
         }
     }
 
+    /// Marks all entries so far as older than a tab's latest navigation.
+    pub fn begin_navigation(&mut self) {
+        self.console.entries.iter_mut().for_each(|message| message.is_since_navigation = false);
+        self.network.entries.iter_mut().for_each(|request| request.is_since_navigation = false);
+    }
+
     fn log(&mut self, level: &Value, message: &str, url: &Value) {
         let level = match level.as_str() {
             Some("error" | "assert") => "error",
@@ -96,8 +104,9 @@ impl Logs {
         };
         self.console.push(ConsoleMessage {
             level,
-            text: shorten(message, MAX_TEXT),
-            url: text(url, MAX_TEXT),
+            text: shorten(&scrub_addresses(message), MAX_TEXT),
+            url: address(url),
+            is_since_navigation: true,
         });
     }
 
@@ -108,6 +117,10 @@ impl Logs {
             .rfind(|request| params["requestId"] == *request.id)
             .map(change);
     }
+}
+
+fn address(url: &Value) -> String {
+    without_credentials(&text(url, MAX_TEXT))
 }
 
 fn status(response: &Value) -> Option<u16> {

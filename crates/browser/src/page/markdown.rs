@@ -11,6 +11,7 @@ pub fn write(lines: &[Line]) -> Vec<String> {
         let is_first_child = parent == before && parent.is_some();
         let text = inline(line);
         match line.role.as_str() {
+            _ if line.is_remark() => format!("\n\n<!-- {} -->\n", line.name),
             "row" => row(lines, index, is_first_child && role_at(parent) != "row"),
             _ if role_at(parent) == "row" => {
                 let is_last = lines.get(index + 1).is_none_or(|next| next.depth < line.depth);
@@ -35,8 +36,9 @@ pub fn write(lines: &[Line]) -> Vec<String> {
             }
             "blockquote" => format!("\n\n> {text}"),
             _ if line.has(BULLET) => format!(
-                "\n{}- {text}",
-                if lines[..index].last().is_some_and(|last| last.has(BULLET)) { "" } else { "\n" }
+                "\n{}{}{text}",
+                if lines[..index].last().is_some_and(|last| last.has(BULLET)) { "" } else { "\n" },
+                if is_numbered(&text) { "" } else { "- " }
             ),
             _ if line.has(JOINS) => format!("{}{text}", if line.has(SPACED) { " " } else { "" }),
             _ if is_first_child && matches!(role_at(parent), "heading" | "blockquote") => {
@@ -47,6 +49,12 @@ pub fn write(lines: &[Line]) -> Vec<String> {
         }
     };
     lines.iter().enumerate().map(piece).collect()
+}
+
+/// Whether a list item begins with its number, as in `3. Stir`.
+fn is_numbered(text: &str) -> bool {
+    let first_word = text.split(' ').next().unwrap_or_default();
+    first_word.strip_suffix('.').is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
 /// Longer than the fences that code about Markdown holds.

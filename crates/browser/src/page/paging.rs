@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::capture::Capture;
 use super::line::{self, IN_VIEW, Line};
-use super::model::{Format, Snapshot};
+use super::model::{Format, Snapshot, SnapshotQuery};
 use super::{Error, markdown};
 
 /// Opens every text that a page had a hand in.
@@ -22,7 +22,7 @@ pub struct Paged {
     serial: u64,
     url: String,
     title: String,
-    format: Format,
+    query: SnapshotQuery,
     lines: Vec<Line>,
     texts: Vec<String>,
     parents: Vec<Option<usize>>,
@@ -34,10 +34,10 @@ impl Paged {
     pub fn first(
         capture: &Capture,
         lines: Vec<Line>,
-        format: Format,
+        query: SnapshotQuery,
         budget: usize,
     ) -> (Snapshot, Option<Self>) {
-        let texts = match format {
+        let texts = match query.format {
             Format::Markdown => markdown::write(&lines),
             Format::Text | Format::Json => {
                 lines.iter().map(|line| format!("\n{}", line.indented())).collect()
@@ -47,13 +47,13 @@ impl Paged {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             url: capture.url.clone(),
             title: capture.title.clone(),
-            parents: if format == Format::Markdown {
+            parents: if query.format == Format::Markdown {
                 vec![None; lines.len()]
             } else {
                 line::parents(&lines)
             },
             on_first_page: vec![true; lines.len()],
-            format,
+            query,
             lines,
             texts,
         };
@@ -69,10 +69,20 @@ impl Paged {
         (snapshot, rest)
     }
 
-    pub fn resume(&self, cursor: &str, budget: usize) -> Result<Snapshot, Error> {
+    pub fn resume(
+        &self,
+        cursor: &str,
+        query: &SnapshotQuery,
+        budget: usize,
+    ) -> Result<Snapshot, Error> {
         let start =
             cursor.strip_prefix(&format!("{}-", self.serial)).and_then(|start| start.parse().ok());
         let start = start.filter(|&start| start < self.lines.len()).ok_or(Error::StaleCursor)?;
+        if let Some(option) = query.departs_from(&self.query) {
+            return Err(Error::Invalid(format!(
+                "a cursor continues its snapshot as it was, so it takes no other {option}"
+            )));
+        }
         let chosen = self
             .choose((start..self.lines.len()).filter(|&index| !self.on_first_page[index]), budget);
         Ok(self.write(&chosen, start))
@@ -100,7 +110,7 @@ impl Paged {
     }
 
     fn write(&self, chosen: &[bool], start: usize) -> Snapshot {
-        let is_markdown = self.format == Format::Markdown;
+        let is_markdown = self.query.format == Format::Markdown;
         let remark = |text: String| {
             if is_markdown { format!("\n\n<!-- {text} -->\n") } else { format!("\n- [{text}]") }
         };
@@ -136,7 +146,7 @@ impl Paged {
         Snapshot {
             url: self.url.clone(),
             title: self.title.clone(),
-            nodes: (self.format == Format::Json).then(|| shown().collect()),
+            nodes: (self.query.format == Format::Json).then(|| shown().collect()),
             truncated: next_cursor.is_some(),
             dialog: None,
             next_cursor,

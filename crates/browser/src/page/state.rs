@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::Error;
 use super::logs::Logs;
 use super::model::Dialog;
+use crate::address::without_login;
 use crate::bounded::text;
 use crate::link::Event;
 
@@ -88,6 +89,9 @@ impl State {
                 drop(self.frame_sessions.remove(&text(&params["sessionId"], MAX_ID)))
             }
             _ => {
+                if self.begins_navigation(event) {
+                    self.logs.begin_navigation();
+                }
                 self.logs.hear(event);
                 let owner = self.frame_sessions.get(session);
                 let is_owner = |tab: &&mut Tab| {
@@ -96,6 +100,14 @@ impl State {
                 self.tabs.iter_mut().filter(is_owner).for_each(|tab| tab.hear(event));
             }
         }
+    }
+
+    /// Whether the event is the first request of a tab's next page.
+    fn begins_navigation(&self, Event { method, params, .. }: &Event) -> bool {
+        method == "Network.requestWillBeSent"
+            && params["type"] == "Document"
+            && params["redirectResponse"].is_null()
+            && self.tabs.iter().any(|tab| params["frameId"] == *tab.id)
     }
 
     /// Takes in the answer to `Target.getTargets`, since a new title has no event.
@@ -113,7 +125,8 @@ impl State {
             self.tabs.push(Tab { id: id.clone(), ..Tab::default() });
         }
         if let Some(tab) = self.tab_mut(&id) {
-            (tab.url, tab.title) = (text(&target["url"], 8000), text(&target["title"], MAX_TITLE));
+            tab.url = without_login(&text(&target["url"], 8000));
+            tab.title = text(&target["title"], MAX_TITLE);
         }
     }
 }

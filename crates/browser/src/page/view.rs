@@ -23,7 +23,8 @@ impl Pages {
         let needle = query.find.as_deref().map(|text| needle("find", text)).transpose()?;
         let mut turn = self.turn().await?;
         if let Some(cursor) = &query.cursor {
-            return turn.memory.paged.as_ref().ok_or(Error::StaleCursor)?.resume(cursor, budget);
+            let paged = turn.memory.paged.as_ref().ok_or(Error::StaleCursor)?;
+            return paged.resume(cursor, &query, budget);
         }
         let root = match &query.reference {
             Some(reference) => Some(turn.element(reference).await?),
@@ -56,7 +57,7 @@ impl Pages {
             if let Some(needle) = needle {
                 lines = matches(lines, &needle);
             }
-            Paged::first(&capture, lines, query.format, budget)
+            Paged::first(&capture, lines, query, budget)
         };
         let (snapshot, paged) =
             tokio::task::spawn_blocking(view).await.map_err(|_| CallError::Gone)?;
@@ -118,7 +119,9 @@ pub fn find(lines: &[Line], needle: &str) -> Vec<bool> {
             text.push('\n');
         }
         starts.push(text.len());
-        text += &fold(&line.name);
+        if !line.is_remark() {
+            text += &fold(&line.name);
+        }
         for more in [&line.value, &line.hint].into_iter().filter(|more| !more.is_empty()) {
             text.extend(["\n", &fold(more)]);
         }
@@ -134,7 +137,8 @@ pub fn find(lines: &[Line], needle: &str) -> Vec<bool> {
 /// The matches, each with its neighbours and the lines that it is inside.
 fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
     let (found, parents) = (find(&lines, needle), line::parents(&lines));
-    let mut kept = vec![false; lines.len()];
+    // What could not be read may hold a match, so the remarks about it stay.
+    let mut kept: Vec<_> = lines.iter().map(Line::is_remark).collect();
     for index in (0..lines.len()).filter(|&index| found[index]) {
         for near in index.saturating_sub(1)..(index + 3).min(lines.len()) {
             std::iter::successors(Some(near), |&inner| parents[inner])
@@ -149,7 +153,10 @@ fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
         // In a search every match counts alike, wherever the page is scrolled to.
         shown.push(Line { flags: line.flags | IN_VIEW, ..line });
     }
-    if shown.is_empty() { vec![Line::remark("no match")] } else { shown }
+    if !found.contains(&true) {
+        shown.insert(0, Line::remark("no match"));
+    }
+    shown
 }
 
 /// What can be operated, flat but for what is in a dialog.
@@ -160,7 +167,7 @@ fn controls(lines: &[Line]) -> Vec<Line> {
         let depth = u16::from(dialog.is_some());
         if line.role.ends_with("dialog") {
             dialog = dialog.or(Some(line.depth));
-        } else if !line.has(OPERABLE) {
+        } else if !line.has(OPERABLE) && !line.is_remark() {
             continue;
         }
         let mut line = Line { depth, ..line.clone() };
@@ -170,7 +177,7 @@ fn controls(lines: &[Line]) -> Vec<Line> {
                 .take(8)
                 .take_while(|inner| inner.depth > lines[index].depth);
             let words: Vec<_> = inside
-                .filter(|inner| !inner.has(OPERABLE))
+                .filter(|inner| !inner.has(OPERABLE) && !inner.is_remark())
                 .map(|inner| inner.name.as_str())
                 .collect();
             line.name = shorten(words.join(" ").trim(), MAX_BORROWED_NAME);

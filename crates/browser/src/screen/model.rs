@@ -32,6 +32,23 @@ pub struct Tab {
     pub(super) opener: String,
 }
 
+impl Tab {
+    /// Hides the query and the fragment, where sites put tokens, from someone who may only watch.
+    pub fn hide_query(&mut self) {
+        let is_inline = ["data:", "javascript:"].iter().any(|scheme| self.url.starts_with(scheme));
+        let separators: &[char] = if is_inline { &[':'] } else { &['?', '#'] };
+        let Some(end) = self.url.find(separators) else { return };
+        self.url.replace_range(end + 1.., "…");
+        // Chromium makes the address the title of a page that has none.
+        if let Some(end) = self.title.find(separators) {
+            let first_word = self.title[..end].split(' ').next().unwrap_or_default();
+            if first_word.contains('/') || self.url.starts_with(first_word) {
+                self.title.replace_range(end + 1.., "…");
+            }
+        }
+    }
+}
+
 /// The state of the tab that is shown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[expect(missing_docs, reason = "the names say it")]

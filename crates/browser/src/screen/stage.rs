@@ -13,7 +13,8 @@ use super::heard::{Heard, MAX_ID};
 use super::model::{Gesture, Notice, PageState, Phase, Private, Tab, View};
 use super::{Audience, Line, Order};
 use crate::CallError;
-use crate::bounded::text;
+use crate::address::without_login;
+use crate::bounded::{shorten, text};
 use crate::page::complete;
 
 const BLANK: &str = "about:blank";
@@ -349,7 +350,7 @@ pub async fn tabs(line: &Line, known: &[Tab]) -> Result<Vec<Tab>, CallError> {
     let tab = |target: &Value| Tab {
         id: text(&target["targetId"], MAX_ID),
         title: text(&target["title"], 200),
-        url: text(&target["url"], MAX_URL),
+        url: shorten(&without_login(target["url"].as_str().unwrap_or_default()), MAX_URL),
         context: text(&target["browserContextId"], MAX_ID),
         opener: text(&target["openerId"], MAX_ID),
     };

@@ -1,5 +1,6 @@
 //! Where a secret may go, how it gets there, and how it is taken out of what comes back.
 
+mod fragments;
 mod scrub;
 pub mod swap;
 

@@ -1,9 +1,12 @@
 //! Puts placeholders back wherever values show, in the spellings that a site would echo them in.
 
+use std::sync::OnceLock;
+
 use aho_corasick::{AhoCorasick, MatchKind};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use zeroize::Zeroizing;
 
+use super::fragments::{self, Fragments};
 use super::{Secret, placeholder};
 
 /// A shorter spelling would be found all over ordinary pages.
@@ -13,6 +16,8 @@ const MIN_BASE64: usize = 10;
 /// Finds the values of some secrets.
 pub struct Scrubber {
     finder: AhoCorasick,
+    /// It is built when first needed, since the proxy never needs it.
+    fragments: OnceLock<Option<Fragments>>,
     /// Each spelling, and its placeholder.
     spellings: Vec<(Zeroizing<String>, String)>,
 }
@@ -28,12 +33,24 @@ impl Scrubber {
         let mut builder = AhoCorasick::builder();
         let patterns = spellings.iter().map(|(spelling, _)| spelling.as_bytes());
         let finder = builder.match_kind(MatchKind::LeftmostLongest).build(patterns).ok()?;
-        (!spellings.is_empty()).then_some(Self { finder, spellings })
+        (!spellings.is_empty()).then_some(Self { finder, fragments: OnceLock::new(), spellings })
     }
 
     /// `text` without the values, if it has any.
     pub fn whole(&self, text: &[u8]) -> Option<Vec<u8>> {
         self.finder.is_match(text).then(|| self.rest(text))
+    }
+
+    /// `text` without the values, and without what is left of one that an ellipsis has cut.
+    pub fn shortened(&self, text: &str) -> Option<String> {
+        let without_whole =
+            self.whole(text.as_bytes()).map(|clean| String::from_utf8_lossy(&clean).into_owned());
+        let text = without_whole.as_deref().unwrap_or(text);
+        if !fragments::has_ellipsis(text) {
+            return without_whole;
+        }
+        let fragments = self.fragments.get_or_init(|| Fragments::new(&self.spellings));
+        fragments.as_ref().and_then(|found| found.replace(text, &self.spellings)).or(without_whole)
     }
 
     /// Takes from the front of `held` all that is safe to pass on, and leaves only an end that may
@@ -82,6 +99,11 @@ fn spell(value: &str) -> Vec<String> {
     }
     let mut all: Vec<_> = in_urls(value).chain(in_json(value)).chain(in_html(value)).collect();
     all.push(value.into());
+    // A page shows a run of white space as one space.
+    let as_shown = value.split_whitespace().collect::<Vec<_>>().join(" ");
+    if as_shown.len() >= MIN_SPELLING {
+        all.extend(in_json(&as_shown));
+    }
     all.extend(in_cells(value).flat_map(|text| in_json(&text).collect::<Vec<_>>()));
     // Whatever comes before it shifts it by up to two bytes, and blurs the digits at its ends.
     for (shift, blurred) in [(0, 0), (1, 2), (2, 3)] {
@@ -192,6 +214,21 @@ mod tests {
             assert!(scrubber(r#"| "a" | b |"#).unwrap().whole(text.as_bytes()).is_some(), "{text}");
         }
         assert!(scrubber("1234").is_none());
+    }
+
+    #[test]
+    fn what_an_ellipsis_leaves_of_a_value_is_replaced() {
+        let scrubber = scrubber("sk-live-ünï-0123456789").unwrap();
+        for (text, clean) in [
+            ("near sk-live-ün…", Some("near {{secret:s}}…")),
+            ("a sk-live... b", Some("a {{secret:s}}... b")),
+            ("sk-live-…3456789!", Some("{{secret:s}}…{{secret:s}}!")),
+            ("sk-live-ünï-0123456789 and sk-liv…", Some("{{secret:s}} and {{secret:s}}…")),
+            ("sk-live-other…", None),
+            ("Loading…", None),
+        ] {
+            assert_eq!(scrubber.shortened(text).as_deref(), clean, "{text}");
+        }
     }
 
     #[test]

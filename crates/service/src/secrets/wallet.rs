@@ -213,8 +213,8 @@ impl page::Keeper for Wallet {
 
     fn mask(&self, text: &mut String) {
         let scrubber = lock(&self.typed).scrubber.clone();
-        if let Some(clean) = scrubber.and_then(|scrubber| scrubber.whole(text.as_bytes())) {
-            *text = String::from_utf8_lossy(&clean).into();
+        if let Some(clean) = scrubber.and_then(|scrubber| scrubber.shortened(text)) {
+            *text = clean;
         }
     }
 }

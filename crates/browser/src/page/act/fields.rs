@@ -5,7 +5,8 @@ use tokio::time::Instant;
 
 use crate::page::element::{Element, pause};
 use crate::page::error::within;
-use crate::page::model::{Button, Field};
+use crate::page::input::Click;
+use crate::page::model::Field;
 use crate::page::state::Chooser;
 use crate::page::tabs::Tab;
 use crate::page::{Error, Turn, Uploads, keys};
@@ -235,7 +236,7 @@ impl Turn<'_> {
     ) -> Result<(), Error> {
         let point = self.reach(tab, element, true, deadline).await?;
         self.memory.has_acted = true;
-        self.click(tab, point, Button::Left, 1, &[]).await
+        self.click(tab, point, Click::SINGLE).await
     }
 }
 

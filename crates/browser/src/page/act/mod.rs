@@ -1,6 +1,7 @@
 //! Carries out actions, each under one deadline, and reports what they changed.
 
 mod account;
+mod arguments;
 mod fields;
 mod navigation;
 mod pointer;
@@ -14,7 +15,8 @@ use tokio::time::{Instant, timeout_at};
 
 pub use self::navigation::complete;
 use super::error::within;
-use super::model::{Action, Format, Outcome, Step, StepResult};
+use super::input::Click;
+use super::model::{Action, Outcome, SnapshotQuery, Step, StepResult};
 use super::paging::Paged;
 use super::tabs::Tab;
 use super::{Error, Pages, READ_TIMEOUT, Turn, Uploads, changes, keys, view};
@@ -32,8 +34,9 @@ const GRACE: Duration = Duration::from_secs(2);
 impl Pages {
     /// Carries out one action.
     pub async fn act(&self, step: Step, uploads: &dyn Uploads) -> Result<Outcome, Error> {
-        let (budget, timeout) =
-            (view::budget(step.max_tokens, DEFAULT_TOKENS)?, self.timeout(&step)?);
+        arguments::check(&step.action)?;
+        let budget = view::budget(step.max_tokens, DEFAULT_TOKENS)?;
+        let timeout = self.timeout(&step)?;
         let mut turn = self.turn().await?;
         let before = turn.tab_ids();
         turn.look_first(&step.action).await;
@@ -45,6 +48,7 @@ impl Pages {
     /// Carries out actions in order, up to the first that fails.
     pub async fn act_all(&self, steps: Vec<Step>, uploads: &dyn Uploads) -> Result<Outcome, Error> {
         within("the number of actions", steps.len(), 1, MAX_STEPS)?;
+        steps.iter().try_for_each(|step| arguments::check(&step.action))?;
         let budget =
             view::budget(steps.iter().rev().find_map(|step| step.max_tokens), DEFAULT_TOKENS)?;
         let timeouts =
@@ -93,6 +97,17 @@ impl Pages {
             | Evaluate { .. }
             | Tabs { .. } => LOAD_TIMEOUT,
             Upload { .. } | Type { slowly: true, .. } => LOAD_TIMEOUT,
+            Click { delay_ms: Some(ms), count, double, .. } => {
+                let clicks = u32::from(count.unwrap_or(1 + u8::from(*double)));
+                let held_ms = ms * clicks;
+                within(
+                    "delay_ms of all clicks together",
+                    held_ms,
+                    0,
+                    asked.unwrap_or(MAX_TIMEOUT_MS),
+                )?;
+                ELEMENT_TIMEOUT + Duration::from_millis(held_ms.into())
+            }
             Fill { fields } => {
                 ELEMENT_TIMEOUT + Duration::from_millis(200) * fields.len().min(MAX_STEPS) as u32
             }
@@ -166,7 +181,6 @@ impl Turn<'_> {
             }
             Action::Tabs { action, index, url } => {
                 self.change_tabs(*action, *index).await?;
-                let url = url.as_ref().filter(|_| matches!(action, super::model::TabAction::New));
                 let Some(url) = url else { return Ok(None) };
                 tab = self.tab().await?;
                 return self.navigate(&tab, url, deadline).await.map(|()| None);
@@ -211,9 +225,15 @@ impl Turn<'_> {
             Action::Back {} => self.traverse(tab, -1).await?,
             Action::Forward {} => self.traverse(tab, 1).await?,
             Action::Reload {} => self.reload(tab).await?,
-            Action::Click { r#ref, x, y, button, double, modifiers } => {
+            Action::Click { r#ref, x, y, button, double, count, delay_ms, modifiers } => {
                 let point = self.point_at(tab, (r#ref, *x, *y), true, deadline).await?;
-                self.click(tab, point, *button, if *double { 2 } else { 1 }, modifiers).await?;
+                let click = Click {
+                    button: *button,
+                    count: count.unwrap_or(if *double { 2 } else { 1 }),
+                    delay: Duration::from_millis(delay_ms.unwrap_or(0).into()),
+                    modifiers,
+                };
+                self.click(tab, point, click).await?;
             }
             Action::Hover { r#ref, x, y } => {
                 self.point_at(tab, (r#ref, *x, *y), false, deadline).await?;
@@ -267,6 +287,10 @@ impl Turn<'_> {
         text: Option<&str>,
     ) -> Result<(), Error> {
         let dialog = self.pages.state.borrow().tab(&tab.id).and_then(|tab| tab.dialog.clone());
+        let takes_text = accept && dialog.as_ref().is_none_or(|dialog| dialog.r#type == "prompt");
+        if text.is_some_and(|text| !text.is_empty()) && !takes_text {
+            return Err(Error::Invalid("text is only for accepting a prompt; leave it out".into()));
+        }
         let text = text
             .map(String::from)
             .or(dialog.map(|dialog| dialog.default_value))
@@ -297,7 +321,7 @@ impl Turn<'_> {
                     Some(seen) => (changes::describe(&seen.lines, &now.lines, budget), None),
                     None => {
                         let (snapshot, rest) =
-                            Paged::first(&now, now.lines.clone(), Format::Text, budget);
+                            Paged::first(&now, now.lines.clone(), SnapshotQuery::default(), budget);
                         (snapshot.text, rest)
                     }
                 };

@@ -61,7 +61,8 @@ pub enum Action {
     Forward {},
     /// Reloads.
     Reload {},
-    /// Clicks an element, or the point `x`, `y` of the viewport.
+    /// Clicks an element, or the point `x`, `y` of the viewport. `count` is the number of clicks, up
+    /// to 10, and `delay_ms` is how long each holds the button down.
     Click {
         r#ref: Option<String>,
         x: Option<f64>,
@@ -70,6 +71,10 @@ pub enum Action {
         button: Button,
         #[serde(default)]
         double: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        count: Option<u8>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delay_ms: Option<u32>,
         #[serde(default)]
         modifiers: Vec<Modifier>,
     },

@@ -8,14 +8,15 @@ use utoipa::{IntoParams, ToSchema};
 use crate::page::quote;
 
 /// What to show of the current tab.
-#[derive(Debug, Default, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct SnapshotQuery {
     /// About the most tokens to answer: 10,000 by default. What is in view comes first.
     #[param(minimum = 100, maximum = 10_000_000)]
     pub max_tokens: Option<u32>,
-    /// The `next_cursor` of a snapshot that was cut.
+    /// The `next_cursor` of a snapshot that was cut. Apart from `max_tokens`, other options must be
+    /// left out or be the same as they were.
     pub cursor: Option<String>,
     /// Everything, or only what can be operated.
     #[serde(default)]
@@ -32,6 +33,20 @@ pub struct SnapshotQuery {
     #[serde(default)]
     #[param(inline)]
     pub format: Format,
+}
+
+impl SnapshotQuery {
+    /// The first option that asks for other lines than `earlier` did.
+    pub(in crate::page) fn departs_from(&self, earlier: &Self) -> Option<&'static str> {
+        let options = [
+            ("filter", self.filter != Filter::default() && self.filter != earlier.filter),
+            ("format", self.format != Format::default() && self.format != earlier.format),
+            ("ref", self.reference.is_some() && self.reference != earlier.reference),
+            ("depth", self.depth.is_some() && self.depth != earlier.depth),
+            ("find", self.find.is_some() && self.find != earlier.find),
+        ];
+        options.into_iter().find_map(|(name, differs)| differs.then_some(name))
+    }
 }
 
 /// Which lines a snapshot has.
@@ -189,8 +204,11 @@ pub struct ConsoleMessage {
     pub level: &'static str,
     /// Its text.
     pub text: String,
-    /// The script or resource that it is about.
+    /// The script or resource that it is about, without credentials.
     pub url: String,
+    /// Whether it came after the latest navigation of any tab began.
+    #[serde(skip)]
+    pub is_since_navigation: bool,
 }
 
 /// Something that a page requested.
@@ -198,7 +216,7 @@ pub struct ConsoleMessage {
 pub struct NetworkRequest {
     /// Its HTTP method.
     pub method: String,
-    /// Its address.
+    /// Its address, without a login or the values of parameters such as `token`.
     pub url: String,
     /// What it is for, such as `Document`, `Fetch` or `Image`.
     pub r#type: String,
@@ -206,6 +224,9 @@ pub struct NetworkRequest {
     pub status: Option<u16>,
     /// Why it failed, if it did.
     pub error: Option<String>,
+    /// Whether it came after the latest navigation of any tab began.
+    #[serde(skip)]
+    pub is_since_navigation: bool,
     #[serde(skip)]
     pub(in crate::page) id: String,
 }

@@ -1,0 +1,110 @@
+//! Takes credentials out of the URLs that agents and people are shown.
+
+/// What stands in for the value of a parameter that holds a credential.
+const HIDDEN: &str = "***";
+
+/// A parameter holds a credential if its name, in lower case and without punctuation, ends with one
+/// of these. That covers names such as `access_token`, `apiKey` and `X-Amz-Signature`.
+const CREDENTIAL_ENDINGS: [&str; 11] = [
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "signature",
+    "credential",
+    "apikey",
+    "accesskey",
+    "sessionid",
+    "authorization",
+    "jwt",
+];
+
+/// These names hold a credential only when they stand alone: `zip_code` and `sort_key` do not.
+const CREDENTIAL_NAMES: [&str; 8] = ["auth", "code", "key", "otp", "pass", "pw", "pwd", "sig"];
+
+/// `url` without its user name and password, as a browser's address bar shows it.
+pub fn without_login(url: &str) -> String {
+    let Some((scheme, rest)) =
+        url.split_once("://").filter(|(scheme, _)| !scheme.contains([',', '/', '?', '#']))
+    else {
+        return url.into();
+    };
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let host_start = authority.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[host_start..])
+}
+
+/// `url` without its login, and without the values of the parameters that hold credentials.
+pub fn without_credentials(url: &str) -> String {
+    let url = without_login(url);
+    let Some(start) = url.find(['?', '#']) else { return url };
+    let separators = ['?', '#', '&'];
+    let hide = |part: &str| match part.split_once('=') {
+        Some((name, value)) if is_credential(name) => {
+            let separator = &value[value.trim_end_matches(separators).len()..];
+            format!("{name}={HIDDEN}{separator}")
+        }
+        _ => part.into(),
+    };
+    let parameters: String = url[start..].split_inclusive(separators).map(hide).collect();
+    format!("{}{parameters}", &url[..start])
+}
+
+/// `text` without the credentials of the web addresses in it, such as those of a stack trace.
+pub fn scrub_addresses(text: &str) -> String {
+    let scrub = |piece: &str| {
+        let address = piece.trim_end_matches(ends_address);
+        let schemes = ["http://", "https://", "ws://", "wss://"];
+        match schemes.iter().filter_map(|scheme| address.find(scheme)).min() {
+            Some(at) => {
+                [&address[..at], &without_credentials(&address[at..]), &piece[address.len()..]]
+                    .concat()
+            }
+            None => piece.into(),
+        }
+    };
+    text.split_inclusive(char::is_whitespace).map(scrub).collect()
+}
+
+fn ends_address(c: char) -> bool {
+    c.is_whitespace() || "\"')".contains(c)
+}
+
+fn is_credential(name: &str) -> bool {
+    let letters = name.chars().filter(char::is_ascii_alphanumeric);
+    let name: String = letters.map(|c| c.to_ascii_lowercase()).collect();
+    CREDENTIAL_NAMES.contains(&name.as_str())
+        || CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_login_is_removed_and_an_at_sign_elsewhere_is_kept() {
+        for (url, shown) in [
+            ("http://ann:p%40ss@a.test/@me?to=b@c", "http://a.test/@me?to=b@c"),
+            ("https://a.test?to=b@c", "https://a.test?to=b@c"),
+            ("blob:https://ann:pw@a.test/1", "blob:https://a.test/1"),
+            ("data:text/plain,http://a@b", "data:text/plain,http://a@b"),
+            ("mailto:ann@a.test", "mailto:ann@a.test"),
+        ] {
+            assert_eq!(without_login(url), shown);
+        }
+    }
+
+    #[test]
+    fn only_the_parameters_that_hold_credentials_lose_their_values() {
+        assert_eq!(
+            without_credentials("https://a.test/key=1?q=x&apiKey=k==&zip_code=9#access_token=t"),
+            "https://a.test/key=1?q=x&apiKey=***&zip_code=9#access_token=***"
+        );
+        assert_eq!(
+            scrub_addresses(
+                "Error\n at f (http://u:p@a.test/a.js) and 'ws://a.test/?token=t' failed"
+            ),
+            "Error\n at f (http://a.test/a.js) and 'ws://a.test/?token=***' failed"
+        );
+    }
+}

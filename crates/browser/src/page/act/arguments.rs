@@ -1,0 +1,28 @@
+//! Refuses the arguments that an action could not honour, before any action of a list has begun.
+
+use crate::page::Error;
+use crate::page::error::within;
+use crate::page::model::{Action, TabAction};
+
+const MAX_CLICKS: u8 = 10;
+const MAX_DELAY_MS: u32 = 30_000;
+
+pub fn check(action: &Action) -> Result<(), Error> {
+    let invalid = |problem: &str| Err(Error::Invalid(problem.into()));
+    match action {
+        Action::Click { double: true, count: Some(count), .. } if *count != 2 => {
+            invalid("give either double or count")
+        }
+        Action::Click { count, delay_ms, .. } => {
+            within("count", count.unwrap_or(1), 1, MAX_CLICKS)?;
+            within("delay_ms", delay_ms.unwrap_or(0), 0, MAX_DELAY_MS).map(drop)
+        }
+        Action::Tabs { action, url: Some(_), .. } if !matches!(action, TabAction::New) => {
+            invalid("url is only for a new tab; to load it in another, select that and navigate")
+        }
+        Action::Tabs { action: TabAction::List | TabAction::New, index: Some(_), .. } => {
+            invalid("index is only for selecting or closing a tab")
+        }
+        _ => Ok(()),
+    }
+}
