@@ -25,10 +25,10 @@ test("a session is created, shown, listed and ended", async () => {
     ["running", "warm", metadata, null],
   );
   assert.equal(Date.parse(session.expires_at) - Date.parse(session.created_at), 60_000);
-  assert.deepEqual(
-    (await server.request("GET", `/v1/sessions/${session.id}`, { token })).body,
-    session,
-  );
+  assert.deepEqual((await server.request("GET", `/v1/sessions/${session.id}`, { token })).body, {
+    ...session,
+    viewer_url: null,
+  });
   assert.deepEqual((await server.get("/v1/sessions?state=running")).items, [session]);
 
   await server.end(session);

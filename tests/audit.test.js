@@ -128,8 +128,10 @@ test("pages and the export have every record once", async () => {
   }
   assert.deepEqual(paged, all);
   const lines = (await server.cli(["audit", "export"])).stdout.trim().split("\n");
+  const [ofExport, ...earlier] = lines.map((line) => JSON.parse(line)).reverse();
+  assert.equal(ofExport.type, "audit_exported");
   assert.deepEqual(
-    lines.map((line) => JSON.parse(line).hash).reverse(),
+    earlier.map(({ hash }) => hash),
     all.map(({ hash }) => hash),
   );
   assert.deepEqual(await server.audit({ since: "2999-01-01T00:00:00Z" }), []);
@@ -139,9 +141,9 @@ test("pages and the export have every record once", async () => {
     writeFileSync(file, `\ufeff${edited.join("\r\n")}`);
     return cli(["audit", "verify", file, ...more]);
   };
-  assert.equal((await verify(lines, "--head", all[0].hash)).code, 0);
+  assert.equal((await verify(lines, "--head", ofExport.hash)).code, 0);
   assert.match((await verify(lines.toSpliced(2, 1))).stderr, /line 3: .* missing or moved/);
-  assert.match((await verify(lines.slice(0, -1), "--head", all[0].hash)).stderr, /has been cut/);
+  assert.match((await verify(lines.slice(0, -1), "--head", ofExport.hash)).stderr, /has been cut/);
 });
 
 test("what was acknowledged survives kill -9, and a change in the database is found", async (t) => {
@@ -226,6 +228,8 @@ test("while the log cannot be written, new work is refused and nothing is lost",
     "action",
     "audit_interrupted",
     "run_ended",
+    "run_read",
+    "run_read",
     "run_started",
     "session_ended",
     "session_started",
@@ -248,7 +252,7 @@ test("old records expire, and the chain says so", async (t) => {
   await eventually(
     async () => (await second.audit({ run_id: run.id, type: "run_started" })).length === 0,
   );
-  assert.match((await second.cli(["audit", "verify"])).stdout, /default .* 2-3 /);
+  assert.match((await second.cli(["audit", "verify"])).stdout, /default .* 2-4 /);
 });
 
 test("traces continue the caller's, and hold no key", async (t) => {

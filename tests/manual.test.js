@@ -100,6 +100,14 @@ describe("clients", () => {
     assert.match(await call("navigate", { url: site.url() }), /Hello from the fixture/);
   });
 
+  test("glovebox mcp takes session options", async (t) => {
+    const flags = example("agents", "--allow-only");
+    const { client, call } = await overStdio("bash", ["-c", `exec ${flags}`], project.env);
+    t.after(() => client.close());
+    assert.match(await call("navigate", { url: site.url() }), /Denied by "session\.allow"/);
+    assert.match(await call("evaluate", { function: "() => navigator.language" }), /de-DE/);
+  });
+
   test("a download is fetched", async (t) => {
     const { id, cdp_url } = (await Agent.start(t, server)).session;
     const page = (await chromium.connectOverCDP(cdp_url)).contexts()[0].pages()[0];
@@ -297,7 +305,7 @@ describe("the SDKs", () => {
 const ELSEWHERE = {
   "package.test.js runs one, and the other runs these tests": [["README", "cargo xtask serve"]],
   "these start the tests themselves": [
-    ["development", "cargo build"],
+    ["development", "node tests/gateway.test.js"],
     ["selftest", "cargo build"],
   ],
   "package.test.js installs from a Git URL and from the .deb, into a system of its own": [

@@ -5,14 +5,13 @@ import { once } from "node:events";
 import { after, test } from "node:test";
 
 import { chromium } from "playwright-core";
-import WebSocket from "ws";
 
 import { Agent } from "./support/agent.js";
 import { Cdp } from "./support/cdp.js";
 import { overHttp } from "./support/mcp.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
-import { Person, personsBrowser } from "./support/viewer.js";
+import { Person, personsBrowser, viewerSocket } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
 const site = await Site.start();
@@ -51,23 +50,7 @@ async function link({ id }, body) {
   return { ...answer.body, token: answer.body.url.split("token=")[1] };
 }
 
-/** A viewer's socket, without the viewer. */
-async function handMade(t, { id }, token) {
-  const socket = new WebSocket(
-    `${server.url.replace("http", "ws")}/v1/sessions/${id}/viewer?token=${token}`,
-  );
-  const heard = [];
-  socket.on("message", (data, isBinary) => isBinary || heard.push(JSON.parse(data)));
-  t.after(() => socket.terminate());
-  await once(socket, "open");
-  const send = (message) => socket.send(JSON.stringify(message));
-  const next = (type) =>
-    eventually(() => {
-      const at = heard.findIndex((message) => message.type === type);
-      return at >= 0 && heard.splice(0, at + 1).at(-1);
-    });
-  return { socket, send, next };
-}
+const handMade = (t, session, token) => viewerSocket(t, server, session, token);
 
 test("a person types Latin and Chinese, with shortcuts, and none of it is logged", async (t) => {
   const { session, holds } = await onForm(t);
@@ -399,6 +382,7 @@ test("request_human shows its reason, and waits for the hand-back", async (t) =>
   assert.deepEqual((await ask({ reason: "Anyone?", timeout_s: 4 })).body, {
     outcome: "timeout",
     note: null,
+    link: null,
   });
 
   const asked = ask({ reason: "Please <b>log in</b>" });
@@ -408,7 +392,11 @@ test("request_human shows its reason, and waits for the hand-back", async (t) =>
   await person.take();
   await person.page.getByLabel("A note for the agent").fill("Used the work account");
   await person.page.getByRole("button", { name: "Done" }).click();
-  assert.deepEqual((await asked).body, { outcome: "handed_back", note: "Used the work account" });
+  assert.deepEqual((await asked).body, {
+    outcome: "handed_back",
+    note: "Used the work account",
+    link: "main",
+  });
   await person.page.locator("#request").waitFor({ state: "hidden" });
 
   const abandoned = ask({ reason: "Once more" });
@@ -436,7 +424,7 @@ test("over MCP the model gets a link for its user, and then waits", async (t) =>
   assert.match(await ask({ timeout_s: 1 }), /still at work/);
   assert.equal(progress.at(-1), `Waiting for a person at ${url}`);
   await person.handBack();
-  assert.match(await ask(), /handed the browser back/);
+  assert.match(await ask(), /handed the browser back.*link \w+, which you were given/s);
 
   await ask({ timeout_s: 0 });
   await person.sees("#request", "Solve the puzzle");

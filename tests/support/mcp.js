@@ -7,9 +7,9 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 export const overStdio = (command, args, env, cwd) =>
   connect(new StdioClientTransport({ command, args, env, cwd }));
 
-export function overHttp({ url, key }) {
+export function overHttp({ url, key }, query = "") {
   const requestInit = { headers: { authorization: `Bearer ${key}` } };
-  return connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp`), { requestInit }));
+  return connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp${query}`), { requestInit }));
 }
 
 async function connect(transport) {

@@ -2,8 +2,10 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 
 import { chromium } from "playwright-core";
+import WebSocket from "ws";
 
 import { eventually } from "./wait.js";
 
@@ -16,6 +18,27 @@ export function personsBrowser({ wrapper, args = [] } = {}) {
   const options = { executablePath: wrapper?.(program) ?? program, args: [...QUIET, ...args] };
   return chromium.launch(options);
 }
+
+/** A viewer's socket, without the viewer. */
+export async function viewerSocket(t, server, { id }, token) {
+  const socket = new WebSocket(
+    `${server.url.replace("http", "ws")}/v1/sessions/${id}/viewer?token=${token}`,
+  );
+  const heard = [];
+  socket.on("message", (data, isBinary) => isBinary || heard.push(JSON.parse(data)));
+  t.after(() => socket.terminate());
+  await once(socket, "open");
+  const send = (message) => socket.send(JSON.stringify(message));
+  const next = (type) =>
+    eventually(() => {
+      const at = heard.findIndex((message) => message.type === type);
+      return at >= 0 && heard.splice(0, at + 1).at(-1);
+    });
+  return { socket, send, next };
+}
+
+/** The token in a link to the viewer. */
+export const tokenOf = (url) => url.split("token=")[1];
 
 export class Person {
   /** Opens `url`, until the test `t` ends. A script error or a breach of CSP fails the test. */

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::Key;
-use crate::input::{Body, Id, NoParams, Params};
+use crate::input::{Body, Id, Params};
 use crate::problem::Problem;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -43,9 +43,10 @@ async fn search_audit(
 async fn export_audit(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Params(query): Params<AuditQuery>,
 ) -> Result<impl IntoResponse, Problem> {
-    let lines = app.service.export_audit(&who, query).await?;
+    let lines = app.service.export_audit(&who, query, request_id).await?;
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], axum::body::Body::from_stream(lines)))
 }
 
@@ -89,7 +90,6 @@ async fn replay(
     State(app): State<App>,
     Key(who): Key,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(request): Body<NewReplay>,
 ) -> Result<Json<Replay>, Problem> {
     Ok(Json(app.service.replay(&who, request, request_id).await?))

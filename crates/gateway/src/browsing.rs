@@ -15,7 +15,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::ForSession;
-use crate::input::{AnyJson, NoParams, Params};
+use crate::input::{AnyJson, Params};
 use crate::problem::Problem;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -57,7 +57,6 @@ async fn act(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     AnyJson(body): AnyJson,
 ) -> Result<Json<Acted>, Problem> {
     Ok(Json(
@@ -72,11 +71,12 @@ async fn act(
 async fn screenshot(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     Params(query): Params<ScreenshotQuery>,
 ) -> Result<impl IntoResponse, Problem> {
     Ok((
         [(header::CONTENT_TYPE, query.format.media_type())],
-        app.service.screenshot(&session, &query).await?,
+        app.service.screenshot(&session, &query, request_id).await?,
     ))
 }
 
@@ -86,11 +86,11 @@ async fn screenshot(
 async fn pdf(
     State(app): State<App>,
     ForSession(session): ForSession,
-    _: Params<NoParams>,
+    Extension(request_id): Extension<RequestId>,
 ) -> Result<impl IntoResponse, Problem> {
     let headers =
         [(header::CONTENT_TYPE, "application/pdf"), (header::CONTENT_DISPOSITION, "attachment")];
-    Ok((headers, app.service.pdf(&session).await?))
+    Ok((headers, app.service.pdf(&session, request_id).await?))
 }
 
 /// List console messages
@@ -99,9 +99,9 @@ async fn pdf(
 async fn console(
     State(app): State<App>,
     ForSession(session): ForSession,
-    _: Params<NoParams>,
+    Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Log<ConsoleMessage>>, Problem> {
-    Ok(Json(app.service.console(&session).await?))
+    Ok(Json(app.service.console(&session, request_id).await?))
 }
 
 /// List requests
@@ -112,7 +112,7 @@ async fn console(
 async fn requests(
     State(app): State<App>,
     ForSession(session): ForSession,
-    _: Params<NoParams>,
+    Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Log<NetworkRequest>>, Problem> {
-    Ok(Json(app.service.requests(&session).await?))
+    Ok(Json(app.service.requests(&session, request_id).await?))
 }

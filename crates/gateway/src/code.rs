@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 use crate::App;
 use crate::auth::Key;
 use crate::files::{FileList, Named, attachment};
-use crate::input::{Body, Id, NoParams, Params};
+use crate::input::{Body, Id, Params};
 use crate::problem::Problem;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -38,7 +38,6 @@ async fn exec(
     State(app): State<App>,
     Key(who): Key,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(request): Body<NewRun>,
 ) -> Result<Response, Problem> {
     let is_streamed = request.stream;
@@ -74,10 +73,11 @@ fn events(handle: RunHandle) -> Response {
 async fn show_run(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
     Params(query): Params<RunQuery>,
 ) -> Result<Json<Run>, Problem> {
-    Ok(Json(app.service.run(&who, &id, query.wait_s).await?))
+    Ok(Json(app.service.run(&who, &id, query.wait_s, request_id).await?))
 }
 
 /// Cancel a run
@@ -88,9 +88,10 @@ async fn show_run(
 async fn cancel_run(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
 ) -> Result<Json<Run>, Problem> {
-    Ok(Json(app.service.cancel_run(&who, &id).await?))
+    Ok(Json(app.service.cancel_run(&who, &id, request_id).await?))
 }
 
 /// List a run's files
@@ -113,8 +114,10 @@ async fn list_run_files(
 async fn read_run_file(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
     Named(path): Named,
 ) -> Result<impl IntoResponse, Problem> {
-    Ok(attachment(app.service.read_from(&app.service.run_folder(&who, &id)?, &path).await?))
+    let folder = app.service.run_folder(&who, &id)?;
+    Ok(attachment(app.service.read_from(&folder, &path, request_id).await?))
 }

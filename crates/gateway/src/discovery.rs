@@ -5,17 +5,17 @@ use axum::http::header;
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use axum::routing::{get, put};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use glovebox_browser::tabs;
-use glovebox_service::{AuthorizedSession, Caller, Error};
+use glovebox_service::{AuthorizedSession, Caller, Error, RequestId};
 use percent_encoding::percent_decode_str;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::{Anyone, split_query};
-use crate::input::Id;
+use crate::input::{Id, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::wanted::{Options, Wanted};
@@ -44,9 +44,9 @@ pub fn aliases() -> Router<App> {
         .route("/json/version/", get(version))
 }
 
-#[derive(IntoParams)]
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-#[expect(dead_code, reason = "it describes the parameter in the OpenAPI file")]
 pub struct Which {
     /// The session to act on. A session's own token needs none.
     session_id: Option<String>,
@@ -60,13 +60,22 @@ impl FromRequestParts<App> for Discovered {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         let Anyone(caller) = Anyone::from_request_parts(parts, app).await?;
-        let missing = "this route acts on one session; send its token, or add session_id=ID";
-        chosen(&caller, parts)?.map(Self).ok_or_else(|| Problem::invalid(missing))
+        let Params(Which { session_id }) = Params::from_request_parts(parts, app).await?;
+        chosen(&caller, session_id.as_deref())?.map(Self).ok_or_else(no_session)
     }
 }
 
-fn chosen(caller: &Caller, parts: &Parts) -> Result<Option<AuthorizedSession>, Error> {
-    match split_query(parts).1.iter().rev().find_map(|part| part.strip_prefix(SESSION_ID)) {
+fn no_session() -> Problem {
+    Problem::invalid("this route acts on one session; send its token, or add session_id=ID")
+}
+
+/// The `session_id` of a query whose other parts mean something else.
+fn named_session(parts: &Parts) -> Option<&str> {
+    split_query(parts).1.into_iter().rev().find_map(|part| part.strip_prefix(SESSION_ID))
+}
+
+fn chosen(caller: &Caller, session_id: Option<&str>) -> Result<Option<AuthorizedSession>, Error> {
+    match session_id {
         Some(id) => caller.session(id).map(Some),
         None => Ok(caller.own_session()),
     }
@@ -113,8 +122,10 @@ async fn version(
     Reached(origin): Reached,
     mut parts: Parts,
 ) -> Result<Json<Version>, Problem> {
-    let (version, url) = match chosen(&caller, &parts)? {
+    let (version, url) = match chosen(&caller, named_session(&parts))? {
         Some(session) => {
+            // A session that exists has its options already.
+            Params::<Which>::from_request_parts(&mut parts, &app).await?;
             (app.service.tabs(&session).await?.version().clone(), app.cdp_url(&origin, &session))
         }
         None => {
@@ -135,9 +146,15 @@ async fn version(
 }
 
 /// Describe the DevTools protocol
-#[utoipa::path(get, path = "/json/protocol", tag = "discovery",
+///
+/// It takes `session_id` because clients add one query to every discovery route.
+#[utoipa::path(get, path = "/json/protocol", tag = "discovery", params(Which),
     responses((status = 200, description = "The default browser's protocol", body = Object)))]
-async fn protocol(State(app): State<App>, _: Anyone) -> Result<impl IntoResponse, Problem> {
+async fn protocol(
+    State(app): State<App>,
+    _: Anyone,
+    _: Params<Which>,
+) -> Result<impl IntoResponse, Problem> {
     Ok(([(header::CONTENT_TYPE, "application/json")], app.service.protocol().await?.to_owned()))
 }
 
@@ -160,15 +177,17 @@ async fn list_targets(
     responses((status = 200, description = "The tab", body = Target)))]
 async fn open_tab(
     State(app): State<App>,
-    Discovered(session): Discovered,
+    Anyone(caller): Anyone,
+    Extension(request_id): Extension<RequestId>,
     Reached(origin): Reached,
     parts: Parts,
 ) -> Result<Json<Target>, Problem> {
+    let session = chosen(&caller, named_session(&parts))?.ok_or_else(no_session)?;
     let mut rest = split_query(&parts).1;
     rest.retain(|part| !part.starts_with(SESSION_ID));
     let url = if rest.is_empty() { "about:blank".into() } else { rest.join("&") };
     let tabs = app.service.tabs(&session).await?;
-    let target = tabs.open(&percent_decode_str(&url).decode_utf8_lossy()).await?;
+    let target = tabs.open(&percent_decode_str(&url).decode_utf8_lossy(), request_id).await?;
     Ok(Json(describe(&app, &origin, &session, target)))
 }
 
@@ -178,9 +197,10 @@ async fn open_tab(
 async fn activate_tab(
     State(app): State<App>,
     Discovered(session): Discovered,
+    Extension(request_id): Extension<RequestId>,
     Id(target): Id,
 ) -> Result<&'static str, Problem> {
-    app.service.tabs(&session).await?.activate(&target).await?;
+    app.service.tabs(&session).await?.activate(&target, request_id).await?;
     Ok("Target activated")
 }
 
@@ -190,9 +210,10 @@ async fn activate_tab(
 async fn close_tab(
     State(app): State<App>,
     Discovered(session): Discovered,
+    Extension(request_id): Extension<RequestId>,
     Id(target): Id,
 ) -> Result<&'static str, Problem> {
-    app.service.tabs(&session).await?.close(&target).await?;
+    app.service.tabs(&session).await?.close(&target, request_id).await?;
     Ok("Target is closing")
 }
 

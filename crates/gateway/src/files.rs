@@ -2,15 +2,15 @@
 
 use std::io;
 
-use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, Path, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use futures_util::TryStreamExt;
 use glovebox_service::model::FileEntry;
-use glovebox_service::{Content, FilePath};
+use glovebox_service::{Content, FilePath, RequestId};
 use serde::Serialize;
 use tokio_util::io::{ReaderStream, StreamReader};
 use utoipa::ToSchema;
@@ -64,9 +64,10 @@ async fn list_files(
 async fn read_file(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     Named(path): Named,
 ) -> Result<impl IntoResponse, Problem> {
-    Ok(attachment(app.service.read_file(&session, &path).await?))
+    Ok(attachment(app.service.read_file(&session, &path, request_id).await?))
 }
 
 pub fn attachment((file, size): (Content, u64)) -> impl IntoResponse {
@@ -89,11 +90,15 @@ pub fn attachment((file, size): (Content, u64)) -> impl IntoResponse {
 async fn write_file(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     Named(path): Named,
     body: Body,
 ) -> Result<(StatusCode, Json<FileEntry>), Problem> {
     let (size, content) = content_of(body);
-    Ok((StatusCode::CREATED, Json(app.service.write_file(&session, &path, size, content).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(app.service.write_file(&session, &path, size, content, request_id).await?),
+    ))
 }
 
 /// The size that a body promises, and its bytes.
@@ -108,8 +113,9 @@ pub fn content_of(body: Body) -> (Option<u64>, impl tokio::io::AsyncRead + Unpin
 async fn remove_file(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     Named(path): Named,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_file(&session, &path).await?;
+    app.service.remove_file(&session, &path, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -31,7 +31,7 @@ pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
     serde_path_to_error::deserialize(pairs).map_err(Problem::invalid)
 }
 
-/// Refuses options that were put in the query by mistake, rather than ignoring them.
+/// A query or a body that must be empty.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NoParams {}

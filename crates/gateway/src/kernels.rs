@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use crate::App;
 use crate::auth::Key;
 use crate::files::{FileList, Named, attachment, content_of};
-use crate::input::{Body, Id, NoParams, Params};
+use crate::input::{Body, Id};
 use crate::problem::Problem;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -32,7 +32,6 @@ async fn create_kernel(
     State(app): State<App>,
     Key(who): Key,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(request): Body<NewKernel>,
 ) -> Result<(StatusCode, Json<Kernel>), Problem> {
     Ok((
@@ -70,9 +69,10 @@ async fn show_kernel(
 async fn end_kernel(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
 ) -> Result<StatusCode, Problem> {
-    app.service.end_kernel(&who, &id).await?;
+    app.service.end_kernel(&who, &id, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -82,9 +82,10 @@ async fn end_kernel(
 async fn interrupt_kernel(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
 ) -> Result<StatusCode, Problem> {
-    app.service.interrupt_kernel(&who, &id)?;
+    app.service.interrupt_kernel(&who, &id, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -108,10 +109,12 @@ async fn list_kernel_files(
 async fn read_kernel_file(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
     Named(path): Named,
 ) -> Result<impl IntoResponse, Problem> {
-    Ok(attachment(app.service.read_from(&app.service.kernel_folder(&who, &id)?, &path).await?))
+    let folder = app.service.kernel_folder(&who, &id)?;
+    Ok(attachment(app.service.read_from(&folder, &path, request_id).await?))
 }
 
 /// Write a kernel's file
@@ -124,12 +127,15 @@ async fn read_kernel_file(
 async fn write_kernel_file(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
     Named(path): Named,
     body: axum::body::Body,
 ) -> Result<(StatusCode, Json<FileEntry>), Problem> {
-    let (folder, (size, content)) = (app.service.kernel_folder(&who, &id)?, content_of(body));
-    Ok((StatusCode::CREATED, Json(app.service.write_into(&folder, &path, size, content).await?)))
+    let folder = app.service.kernel_folder(&who, &id)?;
+    let (size, content) = content_of(body);
+    let entry = app.service.write_into(&folder, &path, size, content, request_id).await?;
+    Ok((StatusCode::CREATED, Json(entry)))
 }
 
 /// Delete a kernel's file
@@ -139,9 +145,10 @@ async fn write_kernel_file(
 async fn remove_kernel_file(
     State(app): State<App>,
     Key(who): Key,
+    Extension(request_id): Extension<RequestId>,
     Id(id): Id,
     Named(path): Named,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_from(&app.service.kernel_folder(&who, &id)?, &path).await?;
+    app.service.remove_from(&app.service.kernel_folder(&who, &id)?, &path, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::Key;
-use crate::input::{Body, Id, NoParams, Params};
+use crate::input::{Body, Id};
 use crate::problem::Problem;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -27,7 +27,6 @@ async fn create_key(
     State(app): State<App>,
     Key(who): Key,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(request): Body<NewKey>,
 ) -> Result<(StatusCode, Json<IssuedKey>), Problem> {
     Ok((StatusCode::CREATED, Json(app.service.create_key(&who, request, request_id).await?)))

@@ -7,11 +7,13 @@ mod browsing;
 mod cdp;
 mod code;
 mod compat;
+mod connections;
 mod discovery;
 mod files;
 mod fleet;
 mod foreign;
 mod input;
+mod intake;
 mod kernels;
 mod keys;
 mod listener;
@@ -21,11 +23,13 @@ mod origin;
 mod pages;
 mod pausing;
 mod problem;
+mod quota;
 mod recordings;
 mod saved;
 mod secrets;
 mod sessions;
 mod socket;
+mod strict;
 mod system;
 mod tools;
 mod trace;
@@ -38,18 +42,24 @@ pub mod wording;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::http::{HeaderMap, Method, StatusCode};
-use axum::{Extension, Router};
+use axum::middleware::{from_fn, from_fn_with_state};
 use glovebox_service::Service;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use utoipa_axum::router::OpenApiRouter;
 
+use crate::listener::Listener;
+pub use crate::mcp::refuse_if_too_long;
 pub use crate::origin::{InvalidOrigin, Origin};
 pub use crate::pages::Embedder;
 use crate::problem::Problem;
+use crate::quota::Quota;
+use crate::strict::RouteInputs;
 pub use crate::system::openapi;
+pub use crate::wanted::session_from_query;
 
 /// How long open connections get to finish when the server stops.
 const FAREWELL: Duration = Duration::from_secs(3);
@@ -63,6 +73,10 @@ pub struct Settings {
     pub tls: Option<Arc<rustls::ServerConfig>>,
     /// The time between pings on a WebSocket.
     pub keepalive: Duration,
+    /// How long a client may take nothing of an answer before its connection is closed.
+    pub send_timeout: Duration,
+    /// The most HTTP connections of a listener. WebSockets do not count, and have limits of their own.
+    pub max_connections: usize,
     /// The sites that may show the viewer in a frame.
     pub embedders: Vec<Embedder>,
     /// Names a request's span, and puts it into the trace that its headers continue.
@@ -77,6 +91,8 @@ struct App {
     service: Service,
     settings: Arc<Settings>,
     connections: TaskTracker,
+    /// The requests that each key and token has under way.
+    requests: Quota,
 }
 
 /// Serves clients, and the other nodes on `link`, until `stop` is cancelled.
@@ -86,8 +102,14 @@ pub async fn serve(
     settings: Settings,
     stop: CancellationToken,
 ) {
-    let app = App { service, settings: Arc::new(settings), connections: TaskTracker::new() };
-    let router = Router::from(routes())
+    let app = App {
+        service,
+        settings: Arc::new(settings),
+        connections: TaskTracker::new(),
+        requests: Quota::default(),
+    };
+    let (documented, document) = routes().split_for_parts();
+    let router = documented
         .merge(discovery::aliases())
         .merge(compat::routes())
         .merge(pages::routes())
@@ -100,9 +122,11 @@ pub async fn serve(
             let detail = "the Allow header lists this route's methods";
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
         })
-        .layer(axum::middleware::from_fn_with_state(app.clone(), fleet::route))
-        .layer(axum::middleware::from_fn(pages::dashboard))
-        .layer(axum::middleware::from_fn_with_state(app.clone(), trace::trace))
+        .layer(from_fn_with_state(RouteInputs::new(&document), strict::refuse_unknown_input))
+        .layer(from_fn_with_state(app.clone(), fleet::route))
+        .layer(from_fn_with_state(app.clone(), intake::intake))
+        .layer(from_fn(pages::dashboard))
+        .layer(from_fn_with_state(app.clone(), trace::trace))
         .with_state(app.clone());
     let peers = async {
         if let Some((listener, link)) = link.zip(app.service.link()) {
@@ -110,11 +134,17 @@ pub async fn serve(
                 tracing::warn!(%error, "dead connections of the link will not be noticed");
             }
             let router = router.clone().layer(Extension(marks::FromPeer));
-            listener::accept((listener, Some(link.server())), router, &app, &stop).await;
+            let listener =
+                Listener { socket: listener, tls: Some(link.server()), send_timeout: None };
+            listener.run(router, &app, &stop).await;
         }
     };
-    let clients =
-        listener::accept((listener, app.settings.tls.clone()), router.clone(), &app, &stop);
+    let listener = Listener {
+        socket: listener,
+        tls: app.settings.tls.clone(),
+        send_timeout: Some(app.settings.send_timeout),
+    };
+    let clients = listener.run(router.clone(), &app, &stop);
     stop.run_until_cancelled(async { tokio::join!(clients, peers) }).await;
     app.connections.close();
     let _ = tokio::time::timeout(FAREWELL, app.connections.wait()).await;

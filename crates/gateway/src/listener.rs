@@ -1,5 +1,6 @@
 //! Accepts connections, and serves HTTP/1.1 on each, inside TLS if that is configured.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,19 +9,16 @@ use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use socket2::{SockRef, Socket};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-
 use tower_layer::Layer;
 
 use crate::App;
-
-/// More wait in the kernel's backlog. WebSockets do not count, as sessions bound them.
-const MAX_CONNECTIONS: usize = 4096;
+use crate::connections::{Connections, Slot};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
@@ -36,39 +34,99 @@ const BACKOFF: Duration = Duration::from_millis(100);
 #[derive(Clone)]
 pub struct LocalAddress(pub Option<std::net::IpAddr>);
 
-pub async fn accept(
-    (listener, tls): (TcpListener, Option<Arc<rustls::ServerConfig>>),
-    router: Router,
-    app: &App,
-    stop: &CancellationToken,
-) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::warn!(%error, "a connection could not be accepted");
-                sleep(BACKOFF).await;
-                continue;
-            }
-        };
-        let _ = stream.set_nodelay(true);
-        let reached = LocalAddress(stream.local_addr().ok().map(|address| address.ip()));
-        let router = Extension(reached).layer(router.clone());
-        let (tls, stop) = (tls.clone(), stop.clone());
-        app.connections.spawn(async move {
-            let _place = place;
-            let Some(tls) = tls else { return serve(stream, router, stop).await };
-            match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await {
-                Ok(Ok(stream)) => serve(stream, router, stop).await,
-                Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
-                Err(_) => tracing::debug!("a TLS handshake timed out"),
-            }
-        });
+/// The connection that a request has come on.
+#[derive(Clone)]
+pub struct Accepted {
+    pub slot: Arc<Slot>,
+    /// A second handle on the socket, if the listener has given that a deadline for sending.
+    socket: Option<Arc<Socket>>,
+}
+
+impl Accepted {
+    /// Lets the client stop reading for as long as it likes.
+    pub fn allow_stalls(&self) {
+        if let Some(socket) = &self.socket {
+            let _ = socket.set_tcp_user_timeout(None);
+        }
     }
 }
 
-async fn serve<S>(stream: S, router: AddExtension<Router, LocalAddress>, stop: CancellationToken)
+pub struct Listener {
+    pub socket: TcpListener,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    /// How long a client may take nothing of what is sent to it.
+    pub send_timeout: Option<Duration>,
+}
+
+impl Listener {
+    pub async fn run(self, router: Router, app: &App, stop: &CancellationToken) {
+        let connections = Connections::new(app.settings.max_connections);
+        loop {
+            let stream = match self.socket.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    tracing::warn!(%error, "a connection could not be accepted");
+                    connections.evict_one();
+                    sleep(BACKOFF).await;
+                    continue;
+                }
+            };
+            let socket = match self.configure(&stream) {
+                Ok(socket) => socket,
+                Err(error) => {
+                    tracing::warn!(%error, "a connection could not be set up");
+                    continue;
+                }
+            };
+            let Some(slot) = connections.admit().await else { return };
+            let accepted = Accepted { slot: Arc::clone(&slot), socket };
+            let serving = handshake_and_serve(
+                stream,
+                self.tls.clone(),
+                accepted,
+                router.clone(),
+                stop.clone(),
+            );
+            app.connections.spawn(async move {
+                tokio::select! {
+                    () = serving => {}
+                    () = slot.evicted() => tracing::debug!("a connection was closed to make room"),
+                }
+            });
+        }
+    }
+
+    /// Returns a second handle on the socket if that has been given a deadline.
+    fn configure(&self, stream: &TcpStream) -> io::Result<Option<Arc<Socket>>> {
+        let _ = stream.set_nodelay(true);
+        let Some(deadline) = self.send_timeout else { return Ok(None) };
+        let socket = SockRef::from(stream).try_clone()?;
+        socket.set_tcp_user_timeout(Some(deadline))?;
+        Ok(Some(Arc::new(socket)))
+    }
+}
+
+async fn handshake_and_serve(
+    stream: TcpStream,
+    tls: Option<Arc<rustls::ServerConfig>>,
+    accepted: Accepted,
+    router: Router,
+    stop: CancellationToken,
+) {
+    let reached = LocalAddress(stream.local_addr().ok().map(|address| address.ip()));
+    let router = Extension(accepted).layer(Extension(reached).layer(router));
+    let Some(tls) = tls else { return serve(stream, router, stop).await };
+    match timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls).accept(stream)).await {
+        Ok(Ok(stream)) => serve(stream, router, stop).await,
+        Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
+        Err(_) => tracing::debug!("a TLS handshake timed out"),
+    }
+}
+
+/// The routes, with what they are told of one connection.
+type ConnectionRouter = AddExtension<AddExtension<Router, LocalAddress>, Accepted>;
+
+async fn serve<S>(stream: S, router: ConnectionRouter, stop: CancellationToken)
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {

@@ -1,10 +1,14 @@
-//! What a fleet's routing notes on a request, or on its answer, for the layers around it.
+//! What one layer notes on a request, or on its answer, for the layers around it.
 
 use axum::http::HeaderName;
 
 /// Marks a request that has come over the link.
 #[derive(Clone, Copy)]
 pub struct FromPeer;
+
+/// Marks a request whose key or token this server knows. Its route still decides what that opens.
+#[derive(Clone, Copy)]
+pub struct Identified;
 
 /// Marks a request that has somewhere else to go.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{ForSession, Key};
-use crate::input::{Body, Id, NoParams, Params};
+use crate::input::Id;
 use crate::origin::Reached;
 use crate::problem::Problem;
 
@@ -22,9 +22,6 @@ pub fn routes() -> OpenApiRouter<App> {
         .routes(routes!(resume_kernel))
 }
 
-/// These routes have no options, and say so to whoever sends one.
-type Nothing = (Params<NoParams>, Body<NoParams>);
-
 /// Pause a session
 ///
 /// On Firecracker it goes to disk, and outlasts the server. It is safe to repeat.
@@ -35,7 +32,6 @@ async fn pause_session(
     ForSession(session): ForSession,
     Reached(origin): Reached,
     Extension(request_id): Extension<RequestId>,
-    _: Nothing,
 ) -> Result<Json<Session>, Problem> {
     Ok(Json(app.with_urls(
         &origin,
@@ -54,7 +50,6 @@ async fn resume_session(
     ForSession(session): ForSession,
     Reached(origin): Reached,
     Extension(request_id): Extension<RequestId>,
-    _: Nothing,
 ) -> Result<Json<Session>, Problem> {
     Ok(Json(app.with_urls(
         &origin,
@@ -73,7 +68,6 @@ async fn pause_kernel(
     Key(who): Key,
     Id(id): Id,
     Extension(request_id): Extension<RequestId>,
-    _: Nothing,
 ) -> Result<Json<Kernel>, Problem> {
     Ok(Json(app.service.set_kernel_paused(&who, &id, true, request_id).await?))
 }
@@ -88,7 +82,6 @@ async fn resume_kernel(
     Key(who): Key,
     Id(id): Id,
     Extension(request_id): Extension<RequestId>,
-    _: Nothing,
 ) -> Result<Json<Kernel>, Problem> {
     Ok(Json(app.service.set_kernel_paused(&who, &id, false, request_id).await?))
 }

@@ -48,6 +48,14 @@ impl Problem {
         }
     }
 
+    pub fn with_rule(self, rule: &'static str) -> Self {
+        Self { rule: Some(rule), ..self }
+    }
+
+    pub fn detail(&self) -> &str {
+        &self.detail
+    }
+
     /// Its code, if it refuses new work for a reason that another node may not have.
     pub fn particular(&self) -> Option<HeaderValue> {
         self.is_particular.then(|| HeaderValue::from_static(self.code))

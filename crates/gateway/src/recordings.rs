@@ -1,9 +1,11 @@
 //! The REST routes of recordings and thumbnails.
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use glovebox_service::RequestId;
 use http_range_header::parse_range_header;
 use tokio_util::io::ReaderStream;
 use utoipa_axum::router::OpenApiRouter;
@@ -28,9 +30,10 @@ pub fn routes() -> OpenApiRouter<App> {
 async fn read_recording(
     State(app): State<App>,
     ForRecording(pass): ForRecording,
+    Extension(request_id): Extension<RequestId>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let recording = app.service.recording(&pass).await?;
+    let recording = app.service.recording(&pass, request_id).await?;
     let size = recording.size;
     let asked = headers.get(header::RANGE).map(|text| {
         let ranges = parse_range_header(text.to_str().ok()?).ok()?.validate(size).ok()?;
@@ -59,14 +62,15 @@ async fn read_recording(
 
 /// Delete a recording
 ///
-/// It deletes the thumbnail too. The session must have ended.
+/// It deletes the thumbnail too. It takes an API key, and the session must have ended.
 #[utoipa::path(delete, path = "/v1/sessions/{id}/recording", tag = "viewer", params(("id" = String, Path)),
     responses((status = 204, description = "They are gone, or never were")))]
 async fn remove_recording(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_recording(&session).await?;
+    app.service.remove_recording(&session, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -78,6 +82,7 @@ async fn remove_recording(
 async fn thumbnail(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
 ) -> Result<impl IntoResponse, Problem> {
-    Ok(([(header::CONTENT_TYPE, "image/jpeg")], app.service.thumbnail(&session).await?))
+    Ok(([(header::CONTENT_TYPE, "image/jpeg")], app.service.thumbnail(&session, request_id).await?))
 }

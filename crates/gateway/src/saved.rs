@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{ForSession, Key};
-use crate::input::{Body, Id, NoParams, Params, read_up_to};
+use crate::input::{Body, Id, Params, read_up_to};
 use crate::problem::Problem;
 
 /// Twice the limit on a profile, as a file may be indented.
@@ -79,7 +79,6 @@ async fn import_profile(
     Key(who): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     request: Request,
 ) -> Result<(StatusCode, Json<Profile>), Problem> {
     let file = read_up_to(MAX_IMPORT, request).await?;
@@ -110,7 +109,6 @@ async fn create_checkpoint(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(request): Body<NewCheckpoint>,
 ) -> Result<(StatusCode, Json<Checkpoint>), Problem> {
     Ok((
@@ -128,7 +126,6 @@ async fn roll_back(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(Rollback { checkpoint_id }): Body<Rollback>,
 ) -> Result<StatusCode, Problem> {
     app.service.roll_back(&session, checkpoint_id, request_id).await?;

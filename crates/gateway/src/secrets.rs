@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::Key;
-use crate::input::{Body, Id, NoParams, Params};
+use crate::input::{Body, Id};
 use crate::problem::Problem;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -53,7 +53,6 @@ async fn put_secret(
     Key(who): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(secret): Body<NewSecret>,
 ) -> Result<Json<SecretSummary>, Problem> {
     Ok(Json(app.service.put_secret(&who, &name, secret, request_id).await?))

@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::{ForSession, Key};
-use crate::input::{Body, NoParams, Params};
+use crate::input::{Body, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::viewing::viewer_url;
@@ -32,7 +32,6 @@ async fn create_session(
     Key(who): Key,
     Reached(origin): Reached,
     Extension(request_id): Extension<RequestId>,
-    Params(NoParams {}): Params<NoParams>,
     Body(request): Body<NewSession>,
 ) -> Result<(StatusCode, Json<Session>), Problem> {
     let session = app.service.create(&who, request, request_id).await?;

@@ -15,16 +15,13 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::App;
-use crate::upgrade::Upgrade;
+use crate::upgrade::{Upgrade, close_frame};
 
 /// A command just over the limit gets a CDP error. One beyond this closes the connection.
 const MAX_INCOMING: usize = MAX_MESSAGE + (1 << 20);
 
 /// How long a closing connection gets to take its last messages.
 const LINGER: Duration = Duration::from_secs(2);
-
-/// The protocol's limit on a close frame's reason.
-const MAX_REASON_BYTES: usize = 123;
 
 impl Upgrade {
     /// Answers the request, and from then on carries `connection`.
@@ -133,8 +130,4 @@ fn farewell(why: Disconnect) -> CloseFrame {
             close_frame(code, &format!("{reason}: {}", detail.lines().next().unwrap_or_default()))
         }
     }
-}
-
-fn close_frame(code: CloseCode, reason: &str) -> CloseFrame {
-    CloseFrame { code, reason: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into() }
 }

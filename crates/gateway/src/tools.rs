@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::Key;
-use crate::input::{Body, Id, NoParams, Params};
+use crate::input::{Body, Id};
 use crate::problem::Problem;
 
 pub fn routes() -> OpenApiRouter<App> {
@@ -40,7 +40,6 @@ async fn declare_tool(
     State(app): State<App>,
     Key(who): Key,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(declaration): Body<Declaration>,
 ) -> Result<(StatusCode, Json<Declaration>), Problem> {
     app.service.put_tool(&who, declaration.clone(), request_id).await?;
@@ -79,7 +78,6 @@ async fn call_tool(
     Key(who): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(call): Body<NewCall>,
 ) -> Result<Json<Called>, Problem> {
     Ok(Json(Box::pin(app.service.call_tool(&who, &name, call.arguments.into(), request_id)).await?))

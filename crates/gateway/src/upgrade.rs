@@ -8,13 +8,17 @@ use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
 use crate::App;
 use crate::problem::Problem;
 
 /// The library clears this much for every read, so a larger one slows short messages.
 const READ_BUFFER: usize = 16 << 10;
+
+/// The protocol's limit on a close frame's reason.
+const MAX_REASON_BYTES: usize = 123;
 
 /// A valid request for a WebSocket.
 pub struct Upgrade {
@@ -61,4 +65,8 @@ impl Upgrade {
         });
         response
     }
+}
+
+pub fn close_frame(code: CloseCode, reason: &str) -> CloseFrame {
+    CloseFrame { code, reason: reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into() }
 }

@@ -81,11 +81,15 @@ async fn open_viewer(
 async fn upload(
     State(app): State<App>,
     ForLink(holder): ForLink,
+    Extension(request_id): Extension<RequestId>,
     Named(name): Named,
     body: Body,
 ) -> Result<(StatusCode, Json<FileEntry>), Problem> {
     let (size, content) = content_of(body);
-    Ok((StatusCode::CREATED, Json(app.service.upload(&holder, &name, size, content).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(app.service.upload(&holder, &name, size, content, request_id).await?),
+    ))
 }
 
 async fn upstream(

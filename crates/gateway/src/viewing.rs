@@ -9,7 +9,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::auth::ForSession;
-use crate::input::{Body, NoParams, Params};
+use crate::input::Body;
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::{App, Origin};
@@ -22,45 +22,52 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 /// Make a link to the viewer
+///
+/// A control link takes an API key. The session's token can make only view links.
 #[utoipa::path(post, path = "/v1/sessions/{id}/links", tag = "viewer", params(("id" = String, Path)),
     request_body = Option<NewLink>, responses((status = 201, description = "It stands", body = Link)))]
 async fn create_link(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     Reached(origin): Reached,
-    _: Params<NoParams>,
     Body(request): Body<NewLink>,
 ) -> Result<(StatusCode, Json<Link>), Problem> {
-    let link = app.service.create_link(&session, request).await?;
+    let link = app.service.create_link(&session, request, request_id).await?;
     Ok((StatusCode::CREATED, Json(app.with_url(&origin, &session, link))))
 }
 
 /// List links
+///
+/// The session's token sees only the links that it has made.
 #[utoipa::path(get, path = "/v1/sessions/{id}/links", tag = "viewer", params(("id" = String, Path)),
     responses((status = 200, description = "All that stand, oldest first", body = Page<Link>)))]
 async fn list_links(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     Reached(origin): Reached,
 ) -> Result<Json<Page<Link>>, Problem> {
-    let links = app.service.links(&session).await?.into_iter();
+    let links = app.service.links(&session, request_id).await?.into_iter();
     let items = links.map(|link| app.with_url(&origin, &session, link)).collect();
     Ok(Json(Page { items, next_cursor: None }))
 }
 
 /// Revoke a link
 ///
-/// Its viewers close. It is safe to repeat.
+/// Its viewers close. It is safe to repeat. The session's token can revoke only the links that it has
+/// made.
 #[utoipa::path(delete, path = "/v1/sessions/{id}/links/{link}", tag = "viewer",
     params(("id" = String, Path), ("link" = String, Path)),
     responses((status = 204, description = "It opens nothing")))]
 async fn revoke_link(
     State(app): State<App>,
     ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
     path: Result<Path<(String, String)>, axum::extract::rejection::PathRejection>,
 ) -> Result<StatusCode, Problem> {
     let Path((_, link)) = path.map_err(Problem::invalid)?;
-    app.service.revoke_link(&session, &link).await?;
+    app.service.revoke_link(&session, &link, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -73,7 +80,6 @@ async fn request_human(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
-    _: Params<NoParams>,
     Body(request): Body<HumanRequest>,
 ) -> Result<Json<HandBack>, Problem> {
     Ok(Json(app.service.request_human(&session, request, request_id).await?))

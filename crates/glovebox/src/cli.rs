@@ -23,7 +23,7 @@ pub enum Command {
     /// Run the server
     Serve(ServeFlags),
     /// Speak MCP on standard input and output
-    Mcp(crate::mcp::Flags),
+    Mcp(Box<crate::mcp::Flags>),
     /// Check what this host can do, and say how to mend what is missing
     Doctor {
         /// Print JSON

@@ -22,6 +22,7 @@ mod run;
 mod secrets;
 mod selftest;
 mod serve;
+mod session_flags;
 mod sessions;
 mod storage;
 mod text;
@@ -75,7 +76,7 @@ fn perform(cli: Cli) -> anyhow::Result<()> {
             let until_stdin_ends = flags.until_stdin_ends;
             serve::run(&flags.resolve(&cli.place)?, until_stdin_ends)
         }
-        Command::Mcp(flags) => mcp::run(flags, &cli.place.resolve()?, cli.place.config.as_deref()),
+        Command::Mcp(flags) => mcp::run(*flags, &cli.place.resolve()?, cli.place.config.as_deref()),
         Command::Verb(verb) => verbs::run(verb, &cli.place.resolve()?),
         Command::Run(flags) => std::process::exit(run::run(flags, &cli.place.resolve()?)?),
         Command::Doctor { json } => doctor::run(&cli.place.resolve()?, json),

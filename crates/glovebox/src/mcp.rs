@@ -2,14 +2,14 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use clap::Args;
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use glovebox_gateway::Origin;
 use glovebox_policy::network::Pattern;
 use rustls_platform_verifier::ConfigVerifierExt;
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -18,27 +18,38 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::config::Config;
 use crate::own_server::{OwnServer, THIS_PROGRAM};
+use crate::session_flags::SessionFlags;
 use crate::{data_dir, text};
-
-const KEEPALIVE: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 pub struct Flags {
     /// The server, whose key is GLOVEBOX_API_KEY [default: one of its own]
     #[arg(long, env = "GLOVEBOX_URL", hide_env_values = true)]
     url: Option<Origin>,
-    /// For its own server: open a destination that is otherwise denied; may be repeated
-    #[arg(long, value_name = "HOST:PORT", conflicts_with = "url")]
+    /// Open a private destination on its own server. With --url, deny everything but this. May be
+    /// repeated
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     allow: Vec<Pattern>,
-    /// Let the agent use this secret; may be repeated
-    #[arg(long, value_name = "NAME", value_parser = crate::secrets::name)]
-    secret: Vec<String>,
-    /// Load this stored profile, and save it when the browser ends
-    #[arg(long, value_name = "NAME", value_parser = crate::secrets::name, requires = "url")]
-    profile: Option<String>,
+    /// Deny everything but this, on any server; may be repeated
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    allow_only: Vec<Pattern>,
+    #[command(flatten)]
+    session: SessionFlags,
 }
 
 pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow::Result<()> {
+    let mut allow_only = flags.allow_only;
+    if flags.url.is_some() {
+        allow_only.extend(flags.allow.iter().cloned());
+    } else if flags.session.profile.is_some() || flags.session.from_checkpoint.is_some() {
+        bail!(
+            "--profile and --from-checkpoint need --url, since a server of its own keeps nothing"
+        );
+    }
+    let options = flags.session.query(&allow_only);
+    glovebox_gateway::session_from_query(options.clone()).map_err(anyhow::Error::msg)?;
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(options).finish();
+
     let (origin, key, _server) = match flags.url {
         Some(origin) => (origin.clone(), data_dir::key_for(&origin.to_string(), config)?, None),
         None => {
@@ -47,8 +58,6 @@ pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow:
             (origin, key, Some(server))
         }
     };
-    let profile = flags.profile.map(|name| format!("&profile={name}")).unwrap_or_default();
-    let query = format!("secrets={}{profile}", flags.secret.join(","));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (mut terminate, mut interrupt) =
@@ -73,34 +82,60 @@ async fn carry(origin: &Origin, key: &str, query: &str) -> anyhow::Result<()> {
     let limits = WebSocketConfig::default()
         .max_frame_size(Some(256 << 20))
         .max_message_size(Some(256 << 20));
-    let (mut socket, _) =
+    let (socket, _) =
         match tokio_tungstenite::connect_async_tls_with_config(request, Some(limits), true, tls)
             .await
         {
             Err(Error::Http(response)) => {
-                bail!("{origin} answered {}; check GLOVEBOX_API_KEY", response.status())
+                let body = response.body().as_deref().unwrap_or_default();
+                let problem: Value = serde_json::from_slice(body).unwrap_or_default();
+                let detail = problem["detail"].as_str().filter(|_| response.status() != 401);
+                bail!(
+                    "{origin} answered {}; {}",
+                    response.status(),
+                    detail.unwrap_or("check GLOVEBOX_API_KEY")
+                )
             }
             outcome => outcome.map_err(|error| anyhow!("cannot reach {origin}: {error}"))?,
         };
 
-    let (mut lines, mut pings) =
-        (BufReader::new(tokio::io::stdin()).lines(), tokio::time::interval(KEEPALIVE));
-    loop {
-        tokio::select! {
-            line = lines.next_line() => match line? {
-                Some(line) => socket.send(Message::text(line.trim_start_matches('\u{feff}'))).await?,
-                None => break,
-            },
-            message = socket.next() => match message {
-                Some(Ok(Message::Text(line))) => text::print(line)?,
-                Some(Ok(_)) => {}
-                _ => bail!("{origin} closed the connection"),
-            },
-            _ = pings.tick() => socket.send(Message::Ping(Default::default())).await?,
+    // Each direction goes on by itself, since the server reads nothing while its answer is not taken.
+    let (sink, stream) = socket.split();
+    tokio::select! {
+        outcome = send_input(sink) => outcome,
+        outcome = print_answers(stream, origin) => outcome,
+    }
+}
+
+async fn send_input(mut sink: impl Sink<Message, Error = Error> + Unpin) -> anyhow::Result<()> {
+    let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
+    while let Some(line) = lines.next_segment().await? {
+        let message = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        // The server would close the socket for a longer message, and the browser would go with it.
+        if let Some(refusal) = glovebox_gateway::refuse_if_too_long(message) {
+            text::print(refusal)?;
+        } else if !message.is_empty() {
+            sink.send(Message::binary(message.to_vec())).await?;
         }
     }
-    let _ = socket.close(None).await;
+    let _ = sink.close().await;
     Ok(())
+}
+
+async fn print_answers(
+    mut stream: impl Stream<Item = Result<Message, Error>> + Unpin,
+    origin: &Origin,
+) -> anyhow::Result<()> {
+    loop {
+        match stream.next().await {
+            Some(Ok(Message::Text(line))) => text::print(line)?,
+            Some(Ok(Message::Close(Some(frame)))) => {
+                bail!("{origin} closed the connection: {}", frame.reason)
+            }
+            Some(Ok(_)) => {}
+            _ => bail!("{origin} closed the connection"),
+        }
+    }
 }
 
 fn start_server(

@@ -1,13 +1,13 @@
 //! `glovebox sessions`.
 
 use clap::{Args, Subcommand};
-use glovebox_policy::Isolation;
 use glovebox_policy::network::Pattern;
 use serde_json::{Map, Value, json};
 use ureq::http::Method;
 
 use crate::client::Client;
 use crate::config::Config;
+use crate::session_flags::SessionFlags;
 use crate::text;
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub struct Flags {
 #[derive(Subcommand)]
 enum Command {
     /// Create a session, and show its CDP and viewer URLs
-    Create(Create),
+    Create(Box<Create>),
     /// List sessions, newest first
     List {
         /// Only those in this state
@@ -66,45 +66,17 @@ enum Command {
 
 #[derive(Args)]
 struct Create {
-    /// Its lifetime
-    #[arg(long, value_name = "SECONDS")]
-    timeout_s: Option<u32>,
-    /// How long it may go without a command
-    #[arg(long, value_name = "SECONDS")]
-    idle_timeout_s: Option<u32>,
-    /// Pause it after this long without a command, until the next
-    #[arg(long, value_name = "SECONDS")]
-    pause_after_s: Option<u32>,
-    /// Which Chromium
-    #[arg(long, value_parser = ["headless", "full"])]
-    browser: Option<String>,
-    /// The size of its pages
-    #[arg(long, value_name = "WIDTHxHEIGHT", value_parser = viewport)]
-    viewport: Option<Value>,
-    /// The weakest isolation that will do
-    #[arg(long, value_name = "LEVEL")]
-    min_isolation: Option<Isolation>,
     /// Deny everything but this; may be repeated
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     allow: Vec<Pattern>,
-    /// Deny this; may be repeated
-    #[arg(long, value_name = "PATTERN")]
-    deny: Vec<Pattern>,
-    /// Let it use this secret; may be repeated
-    #[arg(long, value_name = "NAME")]
-    secret: Vec<String>,
-    /// Load this stored profile, or start it, and save it at the end
-    #[arg(long, value_name = "NAME")]
-    profile: Option<String>,
-    /// Start as this checkpoint was
-    #[arg(long, value_name = "ID")]
-    from_checkpoint: Option<String>,
     /// Keep a video of it
     #[arg(long)]
     record: bool,
     /// A note of your own; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = note)]
     metadata: Vec<(String, Value)>,
+    #[command(flatten)]
+    session: SessionFlags,
 }
 
 pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
@@ -112,7 +84,7 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
     let show = |id: &str| client.call(Method::GET, &format!("/v1/sessions/{id}"), None);
     let (answer, as_text): (_, fn(&Value) -> String) = match flags.command {
         Command::Create(create) => {
-            (client.call(Method::POST, "/v1/sessions", Some(&create.into_body()))?, details)
+            (client.call(Method::POST, "/v1/sessions", Some(&create.into_body()?))?, details)
         }
         Command::List { state, limit } => (list(&client, state.as_deref(), limit)?, listing),
         Command::Show { id } => (show(&id)?, details),
@@ -142,27 +114,13 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
 }
 
 impl Create {
-    fn into_body(self) -> Value {
-        let mut body = json!({
-            "timeout_s": self.timeout_s,
-            "idle_timeout_s": self.idle_timeout_s,
-            "pause_after_s": self.pause_after_s,
-            "browser": self.browser,
-            "viewport": self.viewport,
-            "min_isolation": self.min_isolation,
-            "profile": self.profile,
-            "from_checkpoint": self.from_checkpoint,
-            "record": self.record,
-            "metadata": Map::from_iter(self.metadata),
-        });
-        // Left out, these two are a checkpoint's.
-        if !self.allow.is_empty() || !self.deny.is_empty() {
-            body["network"] = json!({"allow": self.allow, "deny": self.deny});
-        }
-        if !self.secret.is_empty() {
-            body["secrets"] = json!(self.secret);
-        }
-        body
+    fn into_body(self) -> anyhow::Result<Value> {
+        let query = self.session.query(&self.allow);
+        let mut session =
+            glovebox_gateway::session_from_query(query).map_err(anyhow::Error::msg)?;
+        session.record = Some(self.record);
+        session.metadata = Some(Map::from_iter(self.metadata));
+        Ok(json!(session))
     }
 }
 
@@ -225,14 +183,6 @@ pub fn session_id(text: &str) -> Result<String, &'static str> {
     match !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         true => Ok(text.into()),
         false => Err("expected an id from `glovebox sessions list`"),
-    }
-}
-
-fn viewport(text: &str) -> Result<Value, &'static str> {
-    let sides: Result<Vec<u32>, _> = text.split('x').map(str::parse).collect();
-    match sides.as_deref() {
-        Ok([width, height]) => Ok(json!({"width": width, "height": height})),
-        _ => Err("expected WIDTHxHEIGHT, such as 1280x720"),
     }
 }
 

@@ -141,6 +141,21 @@ fn near_misses_are_not_patterns() {
     }
 }
 
+#[test]
+fn rules_that_are_restricted_to_some_hosts_allow_only_what_both_do() {
+    let hosts = patterns(&["api.a.test", "b.test:443", "192.0.2.1", "c.test:80"]);
+    let restricted = |allow: &[&str]| {
+        SessionRules { allow: patterns(allow), deny: patterns(&["d.test"]) }.restricted_to(&hosts)
+    };
+    assert_eq!(restricted(&[]).allow, hosts);
+    assert_eq!(restricted(&[]).deny, patterns(&["d.test"]));
+    assert_eq!(restricted(&["other.test", "b.test:80"]).allow, []);
+    assert_eq!(
+        restricted(&["*.a.test:8000-8099", "b.test", "192.0.2.0/24:22", "c.test:81-90"]).allow,
+        patterns(&["api.a.test:8000-8099", "b.test:443", "192.0.2.1:22"])
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()

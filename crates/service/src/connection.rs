@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::access::Key;
-use crate::audit::Audit;
+use crate::audit::{Audit, Scribe};
 use crate::model::{EndReason, Happening};
 use crate::session::{Leash, Live, MAX_CLIENTS};
 use crate::{Error, RequestId};
@@ -110,35 +110,44 @@ impl Drop for Connection {
 }
 
 /// The tabs of a running session, as Chrome's discovery routes show them.
-pub struct Tabs(pub(crate) Arc<Live>);
+pub struct Tabs {
+    pub(crate) live: Arc<Live>,
+    pub(crate) scribe: Scribe,
+}
 
 impl Tabs {
     /// What the browser said of itself when it started.
     pub fn version(&self) -> &tabs::Version {
-        &self.0.version
+        &self.live.version
     }
 
     /// Every target.
     pub async fn list(&self) -> Result<Vec<tabs::Target>, Error> {
-        self.0.explain_call(tabs::list(&self.0.relay).await).await
+        self.live.explain_call(tabs::list(&self.live.relay).await).await
     }
 
     /// Opens a tab.
-    pub async fn open(&self, url: &str) -> Result<tabs::Target, Error> {
-        self.0.control.check_agent_drives()?;
-        self.0.journal.deed(Deed::opening(url));
-        self.0.explain_call(tabs::open(&self.0.relay, url).await).await
+    pub async fn open(&self, url: &str, request_id: RequestId) -> Result<tabs::Target, Error> {
+        self.begin_change("tab_opened", &request_id).await?;
+        self.live.journal.deed(Deed::opening(url));
+        self.live.explain_call(tabs::open(&self.live.relay, url).await).await
     }
 
     /// Brings a tab to the front.
-    pub async fn activate(&self, id: &str) -> Result<(), Error> {
-        self.0.control.check_agent_drives()?;
-        self.0.explain_call(tabs::activate(&self.0.relay, id).await).await
+    pub async fn activate(&self, id: &str, request_id: RequestId) -> Result<(), Error> {
+        self.begin_change("tab_activated", &request_id).await?;
+        self.live.explain_call(tabs::activate(&self.live.relay, id).await).await
     }
 
     /// Closes a tab.
-    pub async fn close(&self, id: &str) -> Result<(), Error> {
-        self.0.control.check_agent_drives()?;
-        self.0.explain_call(tabs::close(&self.0.relay, id).await).await
+    pub async fn close(&self, id: &str, request_id: RequestId) -> Result<(), Error> {
+        self.begin_change("tab_closed", &request_id).await?;
+        self.live.explain_call(tabs::close(&self.live.relay, id).await).await
+    }
+
+    /// Checks that no person has control, and records the change before it is made.
+    async fn begin_change(&self, kind: &str, request_id: &RequestId) -> Result<(), Error> {
+        self.live.control.check_agent_drives()?;
+        self.scribe.draft(kind, request_id, json!({})).require().await
     }
 }

@@ -28,7 +28,7 @@ mod sharing;
 mod viewing;
 
 pub use access::{
-    AuthorizedSession, Caller, KeyHash, KeyHolder, LinkHolder, RecordingPass, new_key,
+    AuthorizedSession, Caller, Credential, KeyHash, KeyHolder, LinkHolder, RecordingPass, new_key,
     session_of_token,
 };
 pub use admission::Expected;

@@ -934,6 +934,8 @@ class Called(TypedDict):
 
 class ClickStep(TypedDict):
     button: NotRequired[Button]
+    count: NotRequired[int | None]
+    delay_ms: NotRequired[int | None]
     double: NotRequired[bool]
     modifiers: NotRequired[list[Modifier]]
     ref: NotRequired[str | None]
@@ -985,6 +987,7 @@ Event: TypeAlias = (
 
 
 class HandBack(TypedDict):
+    link: str | None
     note: NotRequired[str | None]
     outcome: HumanOutcome
 
@@ -1025,6 +1028,7 @@ class Link(TypedDict):
     access: LinkAccess
     expires_at: str
     id: str
+    made_by_token: bool
     url: str
 
 

@@ -379,9 +379,14 @@ export interface ReloadStep {
   /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
   timeout_ms?: number | null;
 }
-/** Clicks an element, or the point `x`, `y` of the viewport. */
+/**
+ * Clicks an element, or the point `x`, `y` of the viewport. `count` is the number of clicks, up
+ * to 10, and `delay_ms` is how long each holds the button down.
+ */
 export interface ClickStep {
   button?: Button;
+  count?: number | null;
+  delay_ms?: number | null;
   double?: boolean;
   modifiers?: Modifier[];
   ref?: string | null;
@@ -775,7 +780,7 @@ export interface ConsoleMessage {
   level: string;
   /** Its text. */
   text: string;
-  /** The script or resource that it is about. */
+  /** The script or resource that it is about, without credentials. */
   url: string;
 }
 /** They handed it back, or lost it when their viewer closed. */
@@ -1181,6 +1186,8 @@ export interface FileList {
 }
 /** How a request for a person ended. */
 export interface HandBack {
+  /** The id of the link that the person used. It is null if nobody came. */
+  link: string | null;
   /** What the person wrote for the agent. */
   note?: string | null;
   outcome: HumanOutcome;
@@ -1241,6 +1248,8 @@ export interface Link {
   expires_at: string;
   /** Its id, which is `main` for the session's `viewer_url`. */
   id: string;
+  /** Whether the session's token made it, and not an API key. */
+  made_by_token: boolean;
   /** The link itself. Whoever has it needs no key. */
   url: string;
 }
@@ -1272,7 +1281,7 @@ export interface NetworkRequest {
   status?: number | null;
   /** What it is for, such as `Document`, `Fetch` or `Image`. */
   type: string;
-  /** Its address. */
+  /** Its address, without a login or the values of parameters such as `token`. */
   url: string;
 }
 /** A call of a tool. */
@@ -1756,8 +1765,8 @@ export interface Session {
   recording_url: string | null;
   state: State;
   /**
-   * Where a person can watch and take control. Null once ended, or once the link `main` is
-   * revoked.
+   * Where a person can watch and take control. Null once ended, once the link `main` is revoked,
+   * and for the session's own token.
    */
   viewer_url: string | null;
 }
@@ -1794,7 +1803,10 @@ export interface Snapshot {
 export interface SnapshotQuery {
   /** About the most tokens to answer: 10,000 by default. What is in view comes first. */
   max_tokens?: number;
-  /** The `next_cursor` of a snapshot that was cut. */
+  /**
+   * The `next_cursor` of a snapshot that was cut. Apart from `max_tokens`, other options must be
+   * left out or be the same as they were.
+   */
   cursor?: string;
   /** Everything, or only what can be operated. */
   filter?: "all" | "interactive";

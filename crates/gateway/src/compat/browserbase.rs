@@ -11,10 +11,10 @@ use glovebox_service::{AuthorizedSession, Error, RequestId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Connect, has_failed};
+use super::{Connect, KeyOnly, has_failed};
 use crate::auth::{Anyone, ForSession, Key};
 use crate::foreign::Options;
-use crate::input::{Body, NoParams, Params};
+use crate::input::{Body, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
@@ -123,6 +123,7 @@ async fn create(
     Key(who): Key,
     Reached(origin): Reached,
     Extension(request_id): Extension<RequestId>,
+    _: Params<KeyOnly>,
     Body(options): Body<Options>,
 ) -> Result<(StatusCode, Json<Value>), Problem> {
     let session = app.create_theirs((&who, &origin), translate(options)?, request_id).await?;
@@ -136,6 +137,7 @@ async fn retrieve(
     State(app): State<App>,
     ForSession(proof): ForSession,
     Reached(origin): Reached,
+    _: Params<KeyOnly>,
 ) -> Result<Json<Value>, Problem> {
     Ok(Json(app.with_connect_url(&origin, &proof, &app.service.session(&proof).await?)))
 }
@@ -168,6 +170,7 @@ async fn release(
     State(app): State<App>,
     ForSession(proof): ForSession,
     Extension(request_id): Extension<RequestId>,
+    _: Params<KeyOnly>,
     Body(mut options): Body<Options>,
 ) -> Result<Json<Value>, Problem> {
     if options.take::<String>("status")?.as_deref() != Some("REQUEST_RELEASE") {
@@ -184,7 +187,7 @@ async fn debug(
     State(app): State<App>,
     ForSession(proof): ForSession,
     Reached(origin): Reached,
-    _: Params<NoParams>,
+    _: Params<KeyOnly>,
 ) -> Result<Json<Value>, Problem> {
     let targets = app.service.tabs(&proof).await?.list().await?;
     let session = app.with_urls(&origin, &proof, app.service.session(&proof).await?);

@@ -8,7 +8,6 @@ mod steel;
 use axum::Router;
 use axum::extract::Request;
 use axum::http::{HeaderValue, header};
-use axum::middleware::map_request;
 use glovebox_service::model::{EndReason, NewSession, Session, SessionQuery};
 use glovebox_service::{KeyHolder, RequestId};
 use serde::Deserialize;
@@ -23,14 +22,11 @@ const MAX_PAGES: usize = 100;
 const PAGE: u32 = 1000;
 
 pub fn routes() -> Router<App> {
-    steel::routes()
-        .merge(browserbase::routes())
-        .route_layer(map_request(with_bearer))
-        .merge(browserless::routes())
+    steel::routes().merge(browserbase::routes()).merge(browserless::routes())
 }
 
 /// Puts their form of a key where ours is looked for.
-pub async fn with_bearer(mut request: Request) -> Request {
+pub fn with_bearer(mut request: Request) -> Request {
     let in_header =
         ["steel-api-key", "x-bb-api-key"].iter().find_map(|name| request.headers().get(*name));
     let query = request.uri().query().unwrap_or_default();
@@ -51,6 +47,14 @@ struct Connect {
     #[serde(rename = "apiKey")]
     _key: Option<String>,
     session_id: Option<String>,
+}
+
+/// The query of their routes that take no options.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeyOnly {
+    #[serde(rename = "apiKey")]
+    _key: Option<String>,
 }
 
 /// Whether a session has ended in a way that nobody asked for.

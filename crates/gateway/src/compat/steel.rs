@@ -12,7 +12,7 @@ use glovebox_service::model::{self, NewSession, Session, SessionQuery};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Connect, has_failed};
+use super::{Connect, KeyOnly, has_failed};
 use crate::App;
 use crate::auth::{ForSession, Key};
 use crate::foreign::Options;
@@ -121,6 +121,7 @@ async fn create(
     Key(who): Key,
     Reached(origin): Reached,
     Extension(request_id): Extension<RequestId>,
+    _: Params<KeyOnly>,
     Body(options): Body<Options>,
 ) -> Result<Json<Value>, Problem> {
     let body = translate(options, &request_id)?;
@@ -131,6 +132,7 @@ async fn retrieve(
     State(app): State<App>,
     ForSession(proof): ForSession,
     Reached(origin): Reached,
+    _: Params<KeyOnly>,
 ) -> Result<Json<Value>, Problem> {
     Ok(Json(describe(&app.with_urls(&origin, &proof, app.service.session(&proof).await?))))
 }
@@ -165,6 +167,7 @@ async fn release(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
+    _: Params<KeyOnly>,
     Body(options): Body<Options>,
 ) -> Result<Json<Value>, Problem> {
     options.finish()?;
@@ -178,6 +181,7 @@ async fn release_all(
     Key(who): Key,
     Reached(origin): Reached,
     Extension(request_id): Extension<RequestId>,
+    _: Params<KeyOnly>,
     Body(options): Body<Options>,
 ) -> Result<Json<Value>, Problem> {
     options.finish()?;

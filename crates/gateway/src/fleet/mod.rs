@@ -22,9 +22,9 @@ use glovebox_service::{ERRANDS, Errand, Error, Peer};
 
 use self::forward::forward;
 use self::subject::Subject;
-use crate::marks::{Counted, FromPeer, Hasty, PASS_ON};
+use crate::marks::{Counted, FromPeer, Hasty, Identified, PASS_ON};
 use crate::problem::Problem;
-use crate::{App, auth, compat, input};
+use crate::{App, compat, input};
 
 /// On a request from another node: it would rather be refused than wait for a place.
 const HASTY: HeaderName = HeaderName::from_static("glovebox-hasty");
@@ -62,15 +62,11 @@ pub async fn route(State(app): State<App>, mut request: Request, next: Next) -> 
         return next.run(request).await;
     }
     request.headers_mut().remove(HASTY);
-    if route.as_str().starts_with("/compat/") {
-        request = compat::with_bearer(request).await;
-    }
     let (parts, body) = request.into_parts();
-    let is_known =
-        || auth::credential(&parts).is_some_and(|key| app.service.identify(&key).is_ok());
+    let is_known = parts.extensions.get::<Identified>().is_some();
     match subject::of(route.as_str(), &parts) {
         Subject::Existing(id) => to_owner(&app, &id, (route.as_str(), parts, body), next).await,
-        subject @ (Subject::New | Subject::InBody) if is_known() => {
+        subject @ (Subject::New | Subject::InBody) if is_known => {
             let body = match input::read_up_to(MAX_BODY, Request::new(body)).await {
                 Ok(body) => body,
                 Err(problem) => return problem.into_response(),

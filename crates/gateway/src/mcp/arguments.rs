@@ -8,8 +8,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-/// Playwright MCP's arguments that only describe the call, or that change nothing here.
-const IGNORED: [&str; 5] = ["element", "startElement", "endElement", "all", "delay"];
+/// Playwright MCP's arguments that describe a call to the person who permits it, and ask for nothing.
+const DESCRIPTIONS: [&str; 3] = ["element", "startElement", "endElement"];
+
+/// What a field of `browser_fill_form` may have. Its `name`, `type` and `element` only describe it.
+const FIELD_KEYS: [&str; 6] = ["target", "ref", "value", "name", "type", "element"];
 
 /// The names that its older versions use.
 const OLDER: [(&str, &str); 3] =
@@ -18,9 +21,9 @@ const OLDER: [(&str, &str); 3] =
 pub enum Call {
     Act(Step),
     Snapshot { query: SnapshotQuery, filename: Option<String> },
-    Screenshot { query: ScreenshotQuery, filename: Option<String> },
+    Screenshot { query: ScreenshotQuery, in_css_pixels: bool, filename: Option<String> },
     Pdf { filename: Option<String> },
-    Console { level: Option<String> },
+    Console(ConsoleFilter),
     Requests(RequestFilter),
     Files(FileCall),
     Human(HumanRequest),
@@ -31,10 +34,17 @@ pub enum Call {
 }
 
 #[derive(Deserialize)]
+pub struct ConsoleFilter {
+    pub level: Option<String>,
+    pub all: Option<bool>,
+}
+
+#[derive(Deserialize)]
 pub struct RequestFilter {
     #[serde(default, rename = "static")]
     pub with_static: bool,
     pub filter: Option<String>,
+    pub all: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -45,13 +55,16 @@ pub struct FileCall {
 }
 
 pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, String> {
+    arguments.retain(|name, value| !value.is_null() && !DESCRIPTIONS.contains(&name.as_str()));
     for (old, new) in OLDER {
-        if let Some(value) = arguments.remove(old) {
-            arguments.entry(new).or_insert(value);
+        if let Some(value) = arguments.remove(old)
+            && *arguments.entry(new).or_insert(value.clone()) != value
+        {
+            return Err(format!("give either {old} or {new}"));
         }
     }
-    arguments.retain(|name, value| !value.is_null() && !IGNORED.contains(&name.as_str()));
     check_names(tool, &arguments)?;
+    check_types(tool, &arguments)?;
     let a = Value::Object(arguments);
     let filename = parse(a["filename"].clone())?;
     Ok(match tool.name.trim_start_matches("browser_") {
@@ -60,8 +73,12 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
         "rollback" => Call::Rollback(parse(a["id"].clone())?),
         "run_code" => Call::Code(parse(a)?),
         "request_human" => Call::Human(parse(a)?),
+        "snapshot" if a["boxes"] == true && a["format"] == "markdown" => {
+            return Err("Markdown has no refs, and so no boxes; leave out one of the two".into());
+        }
         "snapshot" => {
-            let format = if a["boxes"] == true { &json!("json") } else { &a["format"] };
+            let has_boxes = a["boxes"] == true && (a["format"].is_null() || a["format"] == "text");
+            let format = if has_boxes { &json!("json") } else { &a["format"] };
             let query = json!({
                 "ref": a["target"], "filter": a["filter"], "format": format,
                 "max_tokens": a["maxTokens"], "cursor": a["cursor"], "depth": a["depth"],
@@ -69,17 +86,15 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
             Call::Snapshot { query: parse(query)?, filename }
         }
         "find" => Call::Snapshot { query: parse(json!({"find": a["text"]}))?, filename },
-        "take_screenshot" => {
-            // Its `css` and `device` are the same here.
-            let scale = Some(&a["scale"]).filter(|scale| scale.is_number());
-            let query = json!({"ref": a["target"], "format": a["type"], "full_page": a["fullPage"], "refs": a["refs"], "scale": scale});
-            Call::Screenshot { query: parse(query)?, filename }
-        }
+        "take_screenshot" => screenshot(&a, filename)?,
         "pdf_save" => Call::Pdf { filename },
-        "console_messages" => Call::Console { level: parse(a["level"].clone())? },
+        "console_messages" => Call::Console(parse(a)?),
         "network_requests" => Call::Requests(parse(a)?),
         "files" => Call::Files(parse(a)?),
-        verb => Call::Act(without_nulls(action(verb, &a)).try_into()?),
+        verb => {
+            check_fields(&a["fields"])?;
+            Call::Act(without_nulls(action(verb, &a)).try_into()?)
+        }
     })
 }
 
@@ -94,7 +109,7 @@ fn action(verb: &str, a: &Value) -> Value {
             json!({"type": "click", "ref": target, "double": a["doubleClick"], "button": a["button"], "modifiers": a["modifiers"]})
         }
         "mouse_click_xy" => {
-            json!({"type": "click", "x": a["x"], "y": a["y"], "button": a["button"], "double": a["clickCount"] == 2})
+            json!({"type": "click", "x": a["x"], "y": a["y"], "button": a["button"], "count": a["clickCount"], "delay_ms": a["delay"]})
         }
         "mouse_drag_xy" => json!({
             "type": "drag", "x": a["startX"], "y": a["startY"],
@@ -151,6 +166,52 @@ fn check_names(tool: &Tool, arguments: &Map<String, Value>) -> Result<(), String
     required
         .find(|name| !arguments.contains_key(*name))
         .map_or(Ok(()), |name| Err(format!("{} needs {name}", tool.name)))
+}
+
+fn check_types(tool: &Tool, arguments: &Map<String, Value>) -> Result<(), String> {
+    let Some(properties) = tool.input_schema.get("properties") else { return Ok(()) };
+    for (name, value) in arguments {
+        let (fits, wanted) = match properties[name]["type"].as_str() {
+            Some("string") => (value.is_string(), "a string"),
+            Some("boolean") => (value.is_boolean(), "true or false"),
+            Some("number" | "integer") => (value.is_number(), "a number"),
+            Some("array") => (value.is_array(), "a list"),
+            _ => continue,
+        };
+        if !fits {
+            return Err(format!("{name} must be {wanted}"));
+        }
+    }
+    Ok(())
+}
+
+fn check_fields(fields: &Value) -> Result<(), String> {
+    for field in fields.as_array().into_iter().flatten().filter_map(Value::as_object) {
+        if let Some(key) = field.keys().find(|key| !FIELD_KEYS.contains(&key.as_str())) {
+            return Err(format!("a field takes no {key:.40}; it takes: target, value"));
+        }
+        if field.get("ref").zip(field.get("target")).is_some_and(|(old, new)| old != new) {
+            return Err("give a field either ref or target".into());
+        }
+    }
+    Ok(())
+}
+
+fn screenshot(a: &Value, filename: Option<String>) -> Result<Call, String> {
+    let scale = match &a["scale"] {
+        word if word == "css" || word == "device" => &Value::Null,
+        factor if factor.is_number() || factor.is_null() => factor,
+        _ => return Err("scale must be a number, css or device".into()),
+    };
+    let ending = filename.as_deref().and_then(|name| name.rsplit_once('.'));
+    let by_name = match ending.map(|(_, ending)| ending.to_ascii_lowercase()).as_deref() {
+        Some("jpg" | "jpeg") => json!("jpeg"),
+        Some("webp") => json!("webp"),
+        _ => Value::Null,
+    };
+    let format = a.get("type").unwrap_or(&by_name);
+    let query = json!({"ref": a["target"], "format": format, "full_page": a["fullPage"], "refs": a["refs"], "scale": scale});
+    Ok(Call::Screenshot { query: parse(query)?, in_css_pixels: a["scale"] == "css", filename })
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {

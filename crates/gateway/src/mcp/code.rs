@@ -2,7 +2,7 @@
 
 use glovebox_browser::page::quote;
 use glovebox_service::model::code::{NewRun, Run};
-use glovebox_service::{AuthorizedSession, Error, KeyHolder, RequestId, Service};
+use glovebox_service::{Error, KeyHolder, RequestId, Service};
 use rmcp::model::ContentBlock;
 use serde_json::Value;
 
@@ -13,12 +13,10 @@ const MAX_RESULTS: usize = 10;
 pub async fn run(
     service: &Service,
     who: &KeyHolder,
-    (session, secrets): (&AuthorizedSession, &[String]),
     request: NewRun,
     request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
-    let (session_id, secrets) = (Some(session.id().into()), service.for_code(who, secrets));
-    let request = NewRun { session_id, secrets, tools: vec!["browser".into()], ..request };
+    let request = NewRun { tools: vec!["browser".into()], ..request };
     let Run { stdout, stderr, results, outcome, truncated, .. } =
         Box::pin(service.exec(who, request, request_id)).await?.finish().await;
     let (mut parts, mut pictures) = (Vec::new(), Vec::new());

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use axum::http::request::Parts;
-use glovebox_service::model::{EndReason, NewSession};
+use glovebox_service::model::EndReason;
 use glovebox_service::{AuthorizedSession, Error, Expected, Leash, RequestId};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -51,7 +51,7 @@ impl Handler {
     /// Calls take turns, in the order that the model made them.
     async fn call(
         &self,
-        Caller { who, origin, secrets, profile }: &Caller,
+        Caller { who, origin, options }: &Caller,
         call: Call,
         request_id: RequestId,
         context: &RequestContext<RoleServer>,
@@ -63,11 +63,6 @@ impl Handler {
             }
             return Ok(vec![ContentBlock::text("The browser is closed.")]);
         }
-        let wanted = NewSession {
-            secrets: Some(secrets.clone()),
-            profile: profile.clone(),
-            ..NewSession::default()
-        };
         let mut lost: Option<EndReason> = None;
         if let Some((session, _)) = &*held {
             lost = service.session(session).await?.end_reason;
@@ -75,18 +70,23 @@ impl Handler {
         let (session, _) = match held.take().filter(|_| lost.is_none()) {
             Some(running) => held.insert(running),
             None => {
+                let wanted = options.session.clone();
                 held.insert(service.create_leashed(who, "mcp", wanted, request_id.clone()).await?)
             }
         };
         drop(self.expected.lock().map(|mut expected| expected.take()));
         let notice =
-            lost.map(|why| format!("The last browser ended ({why}), so this is a new, empty one."));
+            lost.map(|why| format!("The last browser ended ({why}), so this is a new one."));
         let outcome = match call {
             Call::Human(request) => {
                 human::ask(&self.link, &self.app, origin, session, request, request_id, context)
                     .await
             }
-            Call::Code(run) => code::run(service, who, (session, secrets), *run, request_id).await,
+            Call::Code(run) => {
+                let run =
+                    service.within_session(session, options.session.min_isolation, *run).await?;
+                code::run(service, who, run, request_id).await
+            }
             call => Box::pin(tools::run(service, session, call, request_id)).await,
         };
         match (outcome, notice) {

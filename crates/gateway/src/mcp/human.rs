@@ -30,11 +30,15 @@ impl ModelLink {
         app: &App,
         session: &AuthorizedSession,
         timeout_s: u32,
+        request_id: &RequestId,
     ) -> Result<Link, Error> {
         let mut id = self.0.lock().await;
         let new = NewLink { access: Some(LinkAccess::Control), timeout_s: Some(timeout_s) };
-        let link = match app.service.extend_link(session, &id, timeout_s).await {
-            Err(Error::LinkExpired) => app.service.create_link(session, new).await?,
+        let link = match app.service.extend_link(session, &id, timeout_s, request_id.clone()).await
+        {
+            Err(Error::LinkExpired) => {
+                app.service.create_link(session, new, request_id.clone()).await?
+            }
             outcome => outcome?,
         };
         id.clone_from(&link.id);
@@ -51,9 +55,9 @@ pub async fn ask(
     request_id: RequestId,
     context: &RequestContext<RoleServer>,
 ) -> Result<Vec<ContentBlock>, Error> {
-    let link = link.renew(app, session, request.wait_s()? + LINK_MARGIN_S).await?;
-    let url = app.with_url(origin, session, link).url;
-    let HandBack { outcome, note } = tokio::select! {
+    let link = link.renew(app, session, request.wait_s()? + LINK_MARGIN_S, &request_id).await?;
+    let Link { id: own_link, url, .. } = app.with_url(origin, session, link);
+    let HandBack { outcome, note, link: used_link } = tokio::select! {
         biased;
         answer = app.service.request_human(session, request, request_id) => answer?,
         never = report_progress(context, &url) => match never {},
@@ -74,7 +78,12 @@ pub async fn ask(
         ),
     };
     let note = note.map(|note| format!("\nTheir note: {}", quote(&note))).unwrap_or_default();
-    Ok(vec![ContentBlock::text(text + &note)])
+    let used_link = match used_link {
+        Some(id) if id == own_link => format!("\nThey used the link {id}, which you were given."),
+        Some(id) => format!("\nThey used the link {id}."),
+        None => String::new(),
+    };
+    Ok(vec![ContentBlock::text(text + &used_link + &note)])
 }
 
 async fn report_progress(context: &RequestContext<RoleServer>, url: &str) -> Infallible {

@@ -9,7 +9,7 @@ use rmcp::model::ContentBlock;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 
-use super::arguments::{Call, FileCall, RequestFilter};
+use super::arguments::{Call, ConsoleFilter, FileCall, RequestFilter};
 use crate::wording;
 
 /// The most lines of a log, and the most bytes of a file, that go to a model.
@@ -25,8 +25,9 @@ pub async fn run(
     request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
     let save = async |name: &str, bytes: &[u8]| {
-        let FileEntry { path, size } =
-            service.write_file(session, &FilePath::parse(name)?, None, bytes).await?;
+        let FileEntry { path, size } = service
+            .write_file(session, &FilePath::parse(name)?, None, bytes, request_id.clone())
+            .await?;
         Ok::<_, Error>(format!(
             "Saved {size} bytes as {} in the files of session {}.",
             quote(&path),
@@ -34,11 +35,11 @@ pub async fn run(
         ))
     };
     let text = match call {
-        Call::Act(step) => {
-            wording::outcome(&json!(service.act(session, Steps::One(step), request_id).await?))
-        }
+        Call::Act(step) => wording::outcome(&json!(
+            service.act(session, Steps::One(step), request_id.clone()).await?
+        )),
         Call::Snapshot { query, filename } => {
-            let snapshot = service.snapshot(session, query, request_id).await?;
+            let snapshot = service.snapshot(session, query, request_id.clone()).await?;
             let text = wording::snapshot(&json!(snapshot))
                 + &snapshot.nodes.as_deref().map(boxes).unwrap_or_default();
             match filename {
@@ -46,8 +47,12 @@ pub async fn run(
                 None => text,
             }
         }
-        Call::Screenshot { query, filename } => {
-            let picture = service.screenshot(session, &query).await?;
+        Call::Screenshot { mut query, in_css_pixels, filename } => {
+            if in_css_pixels {
+                let settings = service.session(session).await?.facts.settings;
+                query.scale = settings.device_scale.map(f64::recip);
+            }
+            let picture = service.screenshot(session, &query, request_id.clone()).await?;
             let mut content = vec![ContentBlock::image(
                 BASE64_STANDARD.encode(&picture),
                 query.format.media_type(),
@@ -58,13 +63,18 @@ pub async fn run(
             return Ok(content);
         }
         Call::Pdf { filename } => {
-            save(filename.as_deref().unwrap_or("page.pdf"), &service.pdf(session).await?).await?
+            let document = service.pdf(session, request_id.clone()).await?;
+            save(filename.as_deref().unwrap_or("page.pdf"), &document).await?
         }
-        Call::Console { level } => {
+        Call::Console(ConsoleFilter { level, all }) => {
             let rank = |level: &str| LEVELS.iter().position(|known| *known == level);
             let invalid = || Error::Invalid(format!("level must be one of {}", LEVELS.join(", ")));
             let most = Some(rank(level.as_deref().unwrap_or("info")).ok_or_else(invalid)?);
-            log(service.console(session).await?, |message| {
+            let mut messages = service.console(session, request_id.clone()).await?;
+            if all == Some(false) {
+                keep_latest(&mut messages, |message| message.is_since_navigation);
+            }
+            log(messages, |message| {
                 let source = match message.url.as_str() {
                     "" => String::new(),
                     url => format!(" at {}", quote(url)),
@@ -73,10 +83,14 @@ pub async fn run(
                     .then(|| format!("- {} {}{source}", message.level, quote(&message.text)))
             })
         }
-        Call::Requests(RequestFilter { with_static, filter }) => {
+        Call::Requests(RequestFilter { with_static, filter, all }) => {
             let pattern = regex_lite::Regex::new(filter.as_deref().unwrap_or_default());
             let pattern = pattern.map_err(|error| Error::Invalid(format!("filter: {error}")))?;
-            log(service.requests(session).await?, |request| {
+            let mut requests = service.requests(session, request_id.clone()).await?;
+            if all == Some(false) {
+                keep_latest(&mut requests, |request| request.is_since_navigation);
+            }
+            log(requests, |request| {
                 let is_static = !["Document", "Fetch", "XHR"].contains(&request.r#type.as_str());
                 let has_failed = request.error.is_some() || request.status >= Some(400);
                 let fate = request
@@ -97,8 +111,9 @@ pub async fn run(
             })
         }
         Call::Files(FileCall { path: Some(path), text: None, base64: None }) => {
-            let ((file, size), mut bytes) =
-                (service.read_file(session, &FilePath::parse(&path)?).await?, Vec::new());
+            let path = FilePath::parse(&path)?;
+            let (file, size) = service.read_file(session, &path, request_id.clone()).await?;
+            let mut bytes = Vec::new();
             file.take(MAX_READ)
                 .read_to_end(&mut bytes)
                 .await
@@ -134,21 +149,32 @@ pub async fn run(
             return Err(Error::Invalid("to write, give path and either text or base64".into()));
         }
         Call::Checkpoint => {
-            let taken =
-                Box::pin(service.create_checkpoint(session, Default::default(), request_id))
-                    .await?;
+            let taken = Box::pin(service.create_checkpoint(
+                session,
+                Default::default(),
+                request_id.clone(),
+            ))
+            .await?;
             let left_out = taken.left_out.iter().map(|what| format!("\nLeft out: {}", quote(what)));
             format!("Saved the checkpoint {}.{}", taken.id, left_out.collect::<String>())
         }
         Call::Rollback(id) => {
             service.roll_back(session, id, request_id.clone()).await?;
             wording::snapshot(&json!(
-                service.snapshot(session, Default::default(), request_id).await?
+                service.snapshot(session, Default::default(), request_id.clone()).await?
             ))
         }
         Call::Close | Call::Human(_) | Call::Code(_) => String::new(),
     };
     Ok(vec![ContentBlock::text(text)])
+}
+
+/// Keeps the entries that are `wanted`, all of which are newer than the rest.
+fn keep_latest<T>(log: &mut Log<T>, wanted: fn(&T) -> bool) {
+    if !log.items.iter().all(wanted) {
+        log.items.retain(wanted);
+        log.dropped = 0;
+    }
 }
 
 fn log<T>(Log { items, dropped }: Log<T>, line: impl Fn(&T) -> Option<String>) -> String {

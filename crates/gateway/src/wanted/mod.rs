@@ -65,10 +65,19 @@ impl FromRequestParts<App> for Wanted {
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
         let Params(pairs) = Params::from_request_parts(parts, app).await?;
-        let query = serde_urlencoded::to_string(browserless::translate(pairs)?)
-            .map_err(Problem::invalid)?;
-        parse_query::<Options>(&query)?.try_into().map(Self)
+        parse(pairs).map(Self)
     }
+}
+
+/// The session that these options of a URL ask for. The error names the option at fault.
+pub fn session_from_query(pairs: Vec<(String, String)>) -> Result<NewSession, String> {
+    parse(pairs).map_err(|problem| problem.detail().into())
+}
+
+fn parse(pairs: Vec<(String, String)>) -> Result<NewSession, Problem> {
+    let query =
+        serde_urlencoded::to_string(browserless::translate(pairs)?).map_err(Problem::invalid)?;
+    parse_query::<Options>(&query)?.try_into()
 }
 
 impl TryFrom<Options> for NewSession {
@@ -126,7 +135,7 @@ impl TryFrom<Options> for NewSession {
             "browser": browser,
             "min_isolation": min_isolation,
             "viewport": viewport,
-            "secrets": secrets.is_some().then(|| list(secrets)),
+            "secrets": secrets.as_ref().map(|names| names.split_terminator(',').collect::<Vec<_>>()),
             "network": (allow.is_some() || deny.is_some()).then(|| json!({"allow": list(allow), "deny": list(deny)})),
             "profile": profile,
             "save_profile": save_profile,

@@ -168,6 +168,7 @@ pub struct Sessions {
     pub stall_timeout_s: Seconds,
     pub unresponsive_s: Option<Seconds>,
     pub keepalive_s: Seconds,
+    pub send_timeout_s: Seconds,
     pub drain_s: SecondsOrNone,
     pub retention_s: SecondsOrNone,
 }
@@ -188,6 +189,7 @@ impl Default for Sessions {
             stall_timeout_s: Within(10),
             unresponsive_s: None,
             keepalive_s: Within(20),
+            send_timeout_s: Within(60),
             drain_s: Within(20),
             retention_s: Within(30 * DAY),
         }

@@ -15,6 +15,7 @@ use glovebox_policy::Isolation;
 use glovebox_sandbox::Description;
 use glovebox_service::Service;
 use glovebox_sys::heap;
+use nix::sys::resource::{Resource, getrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -40,6 +41,8 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         public_url: config.public_url.clone(),
         tls: tls::server(&config.tls)?,
         keepalive: config.sessions.keepalive_s.seconds(),
+        send_timeout: config.sessions.send_timeout_s.seconds(),
+        max_connections: max_connections()?,
         embedders: config.viewer.embed_origins.clone(),
         trace: traces::adopt,
         forwards: TaskTracker::new(),
@@ -198,4 +201,11 @@ fn dialable(address: SocketAddr) -> SocketAddr {
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
         _ => address,
     }
+}
+
+/// An HTTP connection takes two descriptors, and half of all descriptors are left for sandboxes.
+fn max_connections() -> nix::Result<usize> {
+    const MAX_CONNECTIONS: u64 = 4096;
+    let (_, max_descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok((max_descriptors / 4).min(MAX_CONNECTIONS) as usize)
 }

@@ -65,6 +65,23 @@ impl Pattern {
         }
     }
 
+    /// What this pattern, which names one host, has in common with `other`.
+    pub(super) fn overlap(&self, other: &Self) -> Option<Self> {
+        let ports = match (&self.ports, &other.ports) {
+            (Some(own), Some(others)) => {
+                Some(*own.start().max(others.start())..=*own.end().min(others.end()))
+            }
+            (own, others) => own.clone().or(others.clone()),
+        };
+        let any_port = ports.as_ref().map_or(0, |ports| *ports.start());
+        let is_named = match &self.hosts {
+            Hosts::Name(name) => other.matches_name(name, any_port),
+            Hosts::Range(range) => other.matches_address(range.addr(), any_port),
+            Hosts::Any | Hosts::Below(_) => false,
+        };
+        (is_named && self.covers_port(any_port)).then(|| Self { hosts: self.hosts.clone(), ports })
+    }
+
     pub(super) fn matches_name(&self, name: &str, port: u16) -> bool {
         self.covers_port(port)
             && match &self.hosts {

@@ -38,6 +38,22 @@ pub struct SessionRules {
     pub deny: Vec<Pattern>,
 }
 
+impl SessionRules {
+    /// These rules, for a sandbox that may reach no more than `hosts`, each of which is one host.
+    /// An empty `allow` in the result means that it may reach none of them.
+    pub fn restricted_to(&self, hosts: &[Pattern]) -> Self {
+        let overlaps = |host: &Pattern| -> Vec<_> {
+            self.allow.iter().filter_map(|allowed| host.overlap(allowed)).collect()
+        };
+        let allow = if self.allow.is_empty() {
+            hosts.to_vec()
+        } else {
+            hosts.iter().flat_map(overlaps).collect()
+        };
+        Self { allow, deny: self.deny.clone() }
+    }
+}
+
 fn bounded_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Pattern>, D::Error> {
     let list = Vec::deserialize(deserializer)?;
     if list.len() > MAX_RULES {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::SetOnce;
 
 use super::{KeyHash, Tenant, Tenants};
-use crate::audit::{Audit, Scribe, Throttle};
+use crate::audit::{Audit, Repeats, Scribe, Throttle};
 use crate::clock::until;
 use crate::model::security::{ApiKey, KeyScope};
 use crate::{Error, lock, records};
@@ -24,6 +24,8 @@ pub struct Key {
     pub hash: KeyHash,
     /// Paces the records of what it is refused.
     pub refusals: Mutex<Throttle>,
+    /// The sessions whose thumbnails it has lately read, which the dashboard does every few seconds.
+    pub thumbnail_reads: Mutex<Repeats>,
     shown: ApiKey,
     revoked_at: SetOnce<Timestamp>,
 }
@@ -31,7 +33,14 @@ pub struct Key {
 impl Key {
     pub fn new(shown: ApiKey, hash: KeyHash, tenant: Arc<Tenant>) -> Self {
         let revoked_at = SetOnce::new_with(shown.revoked_at);
-        Self { tenant, hash, refusals: Mutex::default(), revoked_at, shown }
+        Self {
+            tenant,
+            hash,
+            refusals: Mutex::default(),
+            thumbnail_reads: Mutex::default(),
+            revoked_at,
+            shown,
+        }
     }
 
     pub fn id(&self) -> &str {

@@ -14,7 +14,9 @@ use sha2::{Digest, Sha256};
 pub(crate) use self::keys::{Key, Keys};
 pub(crate) use self::proofs::Footing;
 use self::proofs::Reach;
-pub use self::proofs::{AuthorizedSession, Caller, KeyHolder, LinkHolder, RecordingPass};
+pub use self::proofs::{
+    AuthorizedSession, Caller, Credential, KeyHolder, LinkHolder, RecordingPass,
+};
 pub(crate) use self::tenants::{Crossing, Share, Tenant, Tenants};
 use crate::Error;
 use crate::ids::{SESSION_PREFIX, random};
@@ -98,7 +100,7 @@ impl Access {
     }
 
     /// A token names the key that it came from, and has neither more rights nor a longer life.
-    fn sign(&self, AuthorizedSession { key, id }: &AuthorizedSession, claim: &str) -> String {
+    fn sign(&self, AuthorizedSession { key, id, .. }: &AuthorizedSession, claim: &str) -> String {
         let (id, key_id) = (id.trim_start_matches(SESSION_PREFIX), key.id().replace('_', "-"));
         let signed = format!("{id}-{key_id}{claim}");
         let tag = self.signer(key, claim).chain_update(&signed).finalize().into_bytes();

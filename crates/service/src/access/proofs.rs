@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use glovebox_policy::tenant::Rules;
+use serde::Serialize;
+use serde_json::json;
 
 use super::Key;
 use crate::Error;
+use crate::audit::{Audit, Scribe};
 use crate::model::security::KeyScope;
 
 /// What a credential opens, of all that its key does.
@@ -15,6 +18,20 @@ pub(super) enum Reach {
     Session(String),
     Link { session: String, link: String },
     Recording(String),
+}
+
+/// The kind of credential that a request came with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Credential {
+    /// An API key.
+    Key,
+    /// The token in a session's `cdp_url`, which its agent holds.
+    SessionToken,
+    /// The token of a link to the viewer.
+    Link,
+    /// The token in a `recording_url`.
+    RecordingToken,
 }
 
 /// Someone with a key or a token.
@@ -74,8 +91,29 @@ impl Caller {
         Some(self.proof(id))
     }
 
+    /// The kind of credential that the caller came with.
+    pub fn credential(&self) -> Credential {
+        match self.reach {
+            Reach::Everything => Credential::Key,
+            Reach::Session(_) => Credential::SessionToken,
+            Reach::Link { .. } => Credential::Link,
+            Reach::Recording(_) => Credential::RecordingToken,
+        }
+    }
+
+    /// The id of the caller's key, or of the session that its token is for.
+    pub fn id(&self) -> &str {
+        match &self.reach {
+            Reach::Everything => self.key.id(),
+            Reach::Session(session) | Reach::Link { session, .. } | Reach::Recording(session) => {
+                session
+            }
+        }
+    }
+
     fn proof(&self, id: &str) -> AuthorizedSession {
-        AuthorizedSession { key: Arc::clone(&self.key), id: id.into() }
+        let credential = self.credential();
+        AuthorizedSession { key: Arc::clone(&self.key), id: id.into(), credential }
     }
 }
 
@@ -127,7 +165,12 @@ impl KeyHolder {
     /// Permission to use the session `id`.
     pub fn session(&self, id: &str) -> Result<AuthorizedSession, Error> {
         self.tenant_for(KeyScope::Sessions)?;
-        Ok(AuthorizedSession { key: Arc::clone(&self.key), id: id.into() })
+        Ok(Caller::from(self.clone()).proof(id))
+    }
+
+    /// The id of its key.
+    pub fn key_id(&self) -> &str {
+        self.key.id()
     }
 
     /// Whether both hold the same key.
@@ -155,6 +198,7 @@ impl KeyHolder {
 pub struct AuthorizedSession {
     pub(crate) key: Arc<Key>,
     pub(crate) id: String,
+    pub(crate) credential: Credential,
 }
 
 impl AuthorizedSession {
@@ -166,6 +210,20 @@ impl AuthorizedSession {
     /// Whether the caller may speak CDP to it.
     pub fn may_use_cdp(&self) -> bool {
         self.key.need_cdp().is_ok()
+    }
+
+    /// Refuses a token. What lets a person supervise an agent must be out of that agent's reach.
+    pub(crate) fn need_key(&self, to_do: &str) -> Result<(), Error> {
+        if self.credential == Credential::Key {
+            return Ok(());
+        }
+        let detail = format!("a session's token cannot {to_do}; use an API key");
+        Err(Error::Refused { rule: "access.session_token", detail })
+    }
+
+    /// Writes audit records of what the caller does to the session.
+    pub(crate) fn scribe(&self, audit: &Audit) -> Scribe {
+        self.key.scribe(audit, json!({"session_id": self.id, "credential": self.credential}))
     }
 
     pub(crate) fn tenant(&self) -> &str {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub use self::retention::{AuditSettings, expire};
-pub use self::throttle::Throttle;
+pub use self::throttle::{Repeats, Throttle};
 pub use self::usage::Meter;
 pub use self::writer::Audit;
 use crate::{Error, RequestId};
@@ -94,6 +94,12 @@ impl Draft {
     /// The same, and waits until it is stored.
     pub async fn keep(self) -> Result<(), Error> {
         self.audit.store(self.record, true).await
+    }
+
+    /// Waits until the record is stored, or has to wait in memory because the log is failing. It is
+    /// for what must work during that failure too: stopping work, revoking access and freeing space.
+    pub async fn keep_or_queue(self) {
+        let _ = self.keep().await;
     }
 
     /// For what is about to happen, and after an error must not.

@@ -1,5 +1,6 @@
 //! Bounds how fast one source can fill the log, and counts what it leaves out.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use glovebox_policy::tenant::Rate;
@@ -46,5 +47,23 @@ impl Throttle {
     /// How many no record has counted yet, if any.
     pub fn take_left_out(&mut self) -> Option<u64> {
         Some(std::mem::take(&mut self.left_out)).filter(|&count| count > 0)
+    }
+}
+
+/// Tells the first request about a subject from its repeats within the next minute.
+#[derive(Default)]
+pub struct Repeats(HashMap<String, Instant>);
+
+impl Repeats {
+    /// Whether a record of this subject was written in the last minute.
+    pub fn is_repeat(&self, subject: &str) -> bool {
+        self.0.get(subject).is_some_and(|recorded| recorded.elapsed() < REPEAT)
+    }
+
+    pub fn mark_recorded(&mut self, subject: &str) {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, recorded| recorded.elapsed() < REPEAT);
+        }
+        self.0.insert(subject.into(), Instant::now());
     }
 }

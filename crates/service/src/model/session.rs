@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{IsolationName, MissingLayer, NetworkRules, Presence, Start, State};
 
 /// What a new session should be like. Every field is optional.
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSession {
     /// Its lifetime.
@@ -95,8 +95,8 @@ pub struct Session {
     /// a key that may not speak CDP.
     #[schema(required)]
     pub cdp_url: Option<String>,
-    /// Where a person can watch and take control. Null once ended, or once the link `main` is
-    /// revoked.
+    /// Where a person can watch and take control. Null once ended, once the link `main` is revoked,
+    /// and for the session's own token.
     #[schema(required)]
     pub viewer_url: Option<String>,
     /// Its video, with a token that opens only that, for a day. Null if there is none.

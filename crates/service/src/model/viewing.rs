@@ -38,6 +38,8 @@ pub struct Link {
     /// When it stops working, for viewers that are open too.
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
+    /// Whether the session's token made it, and not an API key.
+    pub made_by_token: bool,
 }
 
 /// The people in a running session.
@@ -71,6 +73,9 @@ pub struct HandBack {
     pub outcome: HumanOutcome,
     /// What the person wrote for the agent.
     pub note: Option<String>,
+    /// The id of the link that the person used. It is null if nobody came.
+    #[schema(required)]
+    pub link: Option<String>,
 }
 
 /// What became of a request for a person.

@@ -197,7 +197,8 @@ impl Rerun<'_> {
         for path in paths {
             match self.service.0.file_of(original, &path).await {
                 Ok((file, size)) => {
-                    drop(self.service.write_file(session, &path, Some(size), file).await?)
+                    let request_id = self.request_id.clone();
+                    self.service.write_file(session, &path, Some(size), file, request_id).await?;
                 }
                 Err(error @ (Error::BlobsUnavailable | Error::DatabaseUnavailable)) => {
                     return Err(error);

@@ -96,7 +96,7 @@ impl Service {
         audit.check().and(live.control.check_agent_drives())?;
         let locators = live.explain(pages.locators(steps.actions()).await).await?;
         let mut underway = Underway {
-            scribe: session.key.scribe(audit, json!({"session_id": live.id})),
+            scribe: session.scribe(audit),
             request_id,
             began: Instant::now(),
             kinds: steps.actions().map(|action| json!(action)["type"].take()).collect(),

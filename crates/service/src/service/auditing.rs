@@ -8,7 +8,7 @@ use super::Service;
 use crate::audit::spell;
 use crate::model::Page;
 use crate::model::security::{AuditQuery, AuditRecord, Erased, KeyScope};
-use crate::{Error, KeyHolder, RequestId, records};
+use crate::{AuthorizedSession, Error, KeyHolder, RequestId, records};
 
 /// How many records are read at a time, where all are wanted.
 const BATCH: u32 = 1000;
@@ -41,8 +41,12 @@ impl Service {
         &self,
         who: &KeyHolder,
         query: AuditQuery,
+        request_id: RequestId,
     ) -> Result<impl Stream<Item = Result<String, Error>> + use<>, Error> {
         let search = self.search(who, KeyScope::Audit, query).await?;
+        let scribe = who.key.scribe(&self.0.audit, json!({}));
+        let fields = json!({"of_tenant": search.tenant});
+        scribe.draft("audit_exported", &request_id, fields).keep_or_queue().await;
         Ok(stream::try_unfold(self.0.records.store.export(search).await?, async |mut export| {
             let lines =
                 |rows: Vec<RecordRow>| rows.iter().flat_map(|row| [&row.record, "\n"]).collect();
@@ -99,6 +103,17 @@ impl Service {
                 erased += ids.len();
             }
         }
+    }
+
+    /// Records that content of a session is about to go to the caller, which after an error it must
+    /// not.
+    pub(super) async fn record_export(
+        &self,
+        session: &AuthorizedSession,
+        kind: &str,
+        request_id: &RequestId,
+    ) -> Result<(), Error> {
+        session.scribe(&self.0.audit).draft(kind, request_id, json!({})).require().await
     }
 
     /// Up to `most` records that match, oldest first, or an error if there are more.

@@ -22,10 +22,12 @@ impl Service {
         let pages = live.pages().await?;
         self.0.audit.check()?;
         let snapshot = live.explain(pages.snapshot(query).await).await?;
+        let scribe = session.scribe(&self.0.audit);
         if is_new && snapshot.dialog.is_none() {
             let seen = json!({"observed": {"url": snapshot.url, "page": pages.last_seen().await}});
-            let scribe = session.key.scribe(&self.0.audit, json!({"session_id": live.id}));
             scribe.draft("snapshot", &request_id, json!({})).payload(Some(seen)).note();
+        } else {
+            scribe.draft("snapshot_continued", &request_id, json!({})).note();
         }
         Ok(snapshot)
     }
@@ -35,15 +37,24 @@ impl Service {
         &self,
         session: &AuthorizedSession,
         query: &ScreenshotQuery,
+        request_id: RequestId,
     ) -> Result<Vec<u8>, Error> {
         let live = self.0.running(session).await?;
-        live.explain(live.pages().await?.screenshot(query).await).await
+        let picture = live.explain(live.pages().await?.screenshot(query).await).await?;
+        self.record_export(session, "screenshot_taken", &request_id).await?;
+        Ok(picture)
     }
 
     /// The session's current tab, printed.
-    pub async fn pdf(&self, session: &AuthorizedSession) -> Result<Vec<u8>, Error> {
+    pub async fn pdf(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<Vec<u8>, Error> {
         let live = self.0.running(session).await?;
-        live.explain(live.pages().await?.pdf().await).await
+        let document = live.explain(live.pages().await?.pdf().await).await?;
+        self.record_export(session, "pdf_printed", &request_id).await?;
+        Ok(document)
     }
 
     /// Carries out a job in a session of its own.
@@ -68,9 +79,14 @@ impl Service {
     }
 
     /// What the session's pages have logged.
-    pub async fn console(&self, session: &AuthorizedSession) -> Result<Log<ConsoleMessage>, Error> {
+    pub async fn console(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<Log<ConsoleMessage>, Error> {
         let live = self.0.running(session).await?;
         let (items, dropped) = live.explain(live.pages().await?.console().await).await?;
+        self.record_export(session, "console_read", &request_id).await?;
         Ok(Log { items, dropped })
     }
 
@@ -78,9 +94,11 @@ impl Service {
     pub async fn requests(
         &self,
         session: &AuthorizedSession,
+        request_id: RequestId,
     ) -> Result<Log<NetworkRequest>, Error> {
         let live = self.0.running(session).await?;
         let (items, dropped) = live.explain(live.pages().await?.network().await).await?;
+        self.record_export(session, "requests_read", &request_id).await?;
         Ok(Log { items, dropped })
     }
 }

@@ -6,6 +6,7 @@ use glovebox_exec::Mode;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::review::{self, Finding, Language, Response};
 use glovebox_policy::tiers::Level;
+use serde_json::json;
 
 use super::Service;
 use crate::code::{BROWSER, LiveRun, Order, Terms, Wishes};
@@ -140,15 +141,32 @@ impl Service {
     }
 
     /// A run, once it has ended or `wait_s` has.
-    pub async fn run(&self, who: &KeyHolder, id: &str, wait_s: Option<u32>) -> Result<Run, Error> {
+    pub async fn run(
+        &self,
+        who: &KeyHolder,
+        id: &str,
+        wait_s: Option<u32>,
+        request_id: RequestId,
+    ) -> Result<Run, Error> {
         let patience = LiveRun::patience(wait_s.or(Some(0)))?;
-        Ok(self.0.workshop.run(who.tenant_for(KeyScope::Exec)?, id)?.after(patience).await)
+        let run = self.0.workshop.run(who.tenant_for(KeyScope::Exec)?, id)?.after(patience).await;
+        let scribe = who.key.scribe(&self.0.audit, json!({"run_id": id}));
+        // A job must stay visible while the log is failing. It holds its own result back meanwhile.
+        scribe.draft("run_read", &request_id, json!({})).keep_or_queue().await;
+        Ok(run)
     }
 
     /// Stops a run if it goes on, and returns it once it has ended.
-    pub async fn cancel_run(&self, who: &KeyHolder, id: &str) -> Result<Run, Error> {
+    pub async fn cancel_run(
+        &self,
+        who: &KeyHolder,
+        id: &str,
+        request_id: RequestId,
+    ) -> Result<Run, Error> {
         let run = self.0.workshop.run(who.tenant_for(KeyScope::Exec)?, id)?;
         run.cancel();
+        let scribe = who.key.scribe(&self.0.audit, json!({"run_id": id}));
+        scribe.draft("run_cancelled", &request_id, json!({})).keep_or_queue().await;
         Ok(run.after(Duration::MAX).await)
     }
 
@@ -178,13 +196,29 @@ impl Service {
     }
 
     /// Interrupts what a kernel is running, if anything.
-    pub fn interrupt_kernel(&self, who: &KeyHolder, id: &str) -> Result<(), Error> {
-        self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id).map(|kernel| kernel.interrupt())
+    pub async fn interrupt_kernel(
+        &self,
+        who: &KeyHolder,
+        id: &str,
+        request_id: RequestId,
+    ) -> Result<(), Error> {
+        self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?.interrupt();
+        let scribe = who.key.scribe(&self.0.audit, json!({"kernel_id": id}));
+        scribe.draft("kernel_interrupted", &request_id, json!({})).keep_or_queue().await;
+        Ok(())
     }
 
     /// Ends a kernel, and waits until it is reclaimed.
-    pub async fn end_kernel(&self, who: &KeyHolder, id: &str) -> Result<(), Error> {
-        self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?.end().await;
+    pub async fn end_kernel(
+        &self,
+        who: &KeyHolder,
+        id: &str,
+        request_id: RequestId,
+    ) -> Result<(), Error> {
+        let kernel = self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?;
+        let scribe = who.key.scribe(&self.0.audit, json!({"kernel_id": id}));
+        scribe.draft("kernel_deleted", &request_id, json!({})).keep_or_queue().await;
+        kernel.end().await;
         Ok(())
     }
 }

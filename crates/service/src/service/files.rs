@@ -1,16 +1,21 @@
 //! The use cases of the files of sessions, runs and kernels.
 
 use glovebox_store::blobs::Kind;
+use serde_json::json;
 use tokio::io::AsyncRead;
 
 use super::Service;
+use crate::audit::{Draft, Scribe};
 use crate::files::Place;
 use crate::model::FileEntry;
 use crate::model::security::KeyScope;
-use crate::{AuthorizedSession, Content, Error, FilePath, KeyHolder};
+use crate::{AuthorizedSession, Content, Error, FilePath, KeyHolder, RequestId};
 
 /// Proof that the caller may use the files of a run or a kernel.
-pub struct Folder(String);
+pub struct Folder {
+    id: String,
+    scribe: Scribe,
+}
 
 impl Service {
     /// The session's files, with every download that has ended.
@@ -24,9 +29,13 @@ impl Service {
         &self,
         session: &AuthorizedSession,
         path: &FilePath,
+        request_id: RequestId,
     ) -> Result<(Content, u64), Error> {
         self.catch_up(session).await?;
-        self.0.file_of(&session.id, path).await
+        let (content, size) = self.0.file_of(&session.id, path).await?;
+        let scribe = session.scribe(&self.0.audit);
+        file_record(&scribe, "file_read", path, Some(size), &request_id).require().await?;
+        Ok((content, size))
     }
 
     /// Stores a file, and gives the browser a copy. `size` is what the sender has promised.
@@ -36,9 +45,13 @@ impl Service {
         path: &FilePath,
         size: Option<u64>,
         content: impl AsyncRead + Unpin,
+        request_id: RequestId,
     ) -> Result<FileEntry, Error> {
         let live = self.0.running(session).await?;
+        self.0.audit.check()?;
         let entry = self.0.files.write(&session.id, Place::Exactly(path), size, content).await?;
+        let scribe = session.scribe(&self.0.audit);
+        file_record(&scribe, "file_written", path, Some(entry.size), &request_id).keep().await?;
         // It may have paused meanwhile. An upload then copies the file.
         if live.tenant.rules().permit.uploads
             && live.switch.rouse().await?
@@ -58,11 +71,14 @@ impl Service {
         &self,
         session: &AuthorizedSession,
         path: &FilePath,
+        request_id: RequestId,
     ) -> Result<(), Error> {
         match self.0.running(session).await {
             Err(Error::Ended(_)) => self.0.check_is_at_hand(session, Kind::Files).await?,
             live => live?.transfers.remove_copy(path).await,
         }
+        let scribe = session.scribe(&self.0.audit);
+        file_record(&scribe, "file_deleted", path, None, &request_id).keep_or_queue().await;
         self.0.remove_file_of(&session.id, path).await
     }
 
@@ -80,17 +96,19 @@ impl Service {
 
     /// The folder of a run that had neither a session nor a kernel.
     pub fn run_folder(&self, who: &KeyHolder, id: &str) -> Result<Folder, Error> {
-        Ok(Folder(self.0.workshop.run(who.tenant_for(KeyScope::Exec)?, id)?.id.clone()))
+        let id = self.0.workshop.run(who.tenant_for(KeyScope::Exec)?, id)?.id.clone();
+        Ok(Folder { scribe: who.key.scribe(&self.0.audit, json!({"run_id": id})), id })
     }
 
     /// The folder of a kernel.
     pub fn kernel_folder(&self, who: &KeyHolder, id: &str) -> Result<Folder, Error> {
-        Ok(Folder(self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?.id.clone()))
+        let id = self.0.workshop.kernel(who.tenant_for(KeyScope::Exec)?, id)?.id.clone();
+        Ok(Folder { scribe: who.key.scribe(&self.0.audit, json!({"kernel_id": id})), id })
     }
 
     /// The files of a folder.
     pub async fn files_in(&self, folder: &Folder) -> Result<Vec<FileEntry>, Error> {
-        self.0.files.list(&folder.0).await
+        self.0.files.list(&folder.id).await
     }
 
     /// One of them, and its size.
@@ -98,8 +116,12 @@ impl Service {
         &self,
         folder: &Folder,
         path: &FilePath,
+        request_id: RequestId,
     ) -> Result<(Content, u64), Error> {
-        let (file, found) = self.0.files.read(&folder.0, path).await?;
+        let (file, found) = self.0.files.read(&folder.id, path).await?;
+        file_record(&folder.scribe, "file_read", path, Some(found.len()), &request_id)
+            .require()
+            .await?;
         Ok((Box::new(file), found.len()))
     }
 
@@ -110,12 +132,36 @@ impl Service {
         path: &FilePath,
         size: Option<u64>,
         content: impl AsyncRead + Unpin,
+        request_id: RequestId,
     ) -> Result<FileEntry, Error> {
-        self.0.files.write(&folder.0, Place::Exactly(path), size, content).await
+        self.0.audit.check()?;
+        let entry = self.0.files.write(&folder.id, Place::Exactly(path), size, content).await?;
+        file_record(&folder.scribe, "file_written", path, Some(entry.size), &request_id)
+            .keep()
+            .await?;
+        Ok(entry)
     }
 
     /// Deletes a file, if there is one.
-    pub async fn remove_from(&self, folder: &Folder, path: &FilePath) -> Result<(), Error> {
-        self.0.files.remove(&folder.0, path).await
+    pub async fn remove_from(
+        &self,
+        folder: &Folder,
+        path: &FilePath,
+        request_id: RequestId,
+    ) -> Result<(), Error> {
+        file_record(&folder.scribe, "file_deleted", path, None, &request_id).keep_or_queue().await;
+        self.0.files.remove(&folder.id, path).await
     }
+}
+
+/// The audit record of a request about one file. The path is a user's words, so it is a payload.
+pub(super) fn file_record(
+    scribe: &Scribe,
+    kind: &str,
+    path: &FilePath,
+    size: Option<u64>,
+    request_id: &RequestId,
+) -> Draft {
+    let payload = json!({"path": path.as_str()});
+    scribe.draft(kind, request_id, json!({"size": size})).payload(Some(payload))
 }

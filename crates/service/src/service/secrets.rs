@@ -1,10 +1,12 @@
 //! The use cases of secrets.
 
+use glovebox_policy::Isolation;
 use serde_json::{Value, json};
 
 use super::Service;
+use crate::model::code::NewRun;
 use crate::model::security::{KeyScope, NewSecret, SecretSummary};
-use crate::{Error, KeyHolder, RequestId};
+use crate::{AuthorizedSession, Error, KeyHolder, RequestId};
 
 impl Service {
     /// The tenant's secrets, by name. Any key that can use one may see where it goes.
@@ -21,12 +23,29 @@ impl Service {
             .ok_or(Error::Unknown("secret"))
     }
 
-    /// Those of `names` that code can use. A typed secret is for a browser alone.
-    pub fn for_code(&self, who: &KeyHolder, names: &[String]) -> Vec<String> {
-        let fits = |name: &&String| {
-            self.0.safe.check(&who.key.tenant, std::slice::from_ref(name), false).is_ok()
-        };
-        names.iter().filter(fits).cloned().collect()
+    /// Has `run` work in a session, within that session's options: it gets the secrets that code can
+    /// use, reaches their hosts only where the session may, and has the isolation that was asked for.
+    pub async fn within_session(
+        &self,
+        session: &AuthorizedSession,
+        min_isolation: Option<Isolation>,
+        mut run: NewRun,
+    ) -> Result<NewRun, Error> {
+        let facts = self.session(session).await?.facts;
+        let mut hosts = Vec::new();
+        for name in facts.secrets {
+            // A typed secret is for a browser alone.
+            if let Ok(own) =
+                self.0.safe.check(&session.key.tenant, std::slice::from_ref(&name), false)
+            {
+                hosts.extend(own);
+                run.secrets.push(name);
+            }
+        }
+        run.network = Some(facts.network.restricted_to(&hosts));
+        run.min_isolation = min_isolation.filter(|&level| level > Isolation::Shared);
+        run.session_id = Some(session.id.clone());
+        Ok(run)
     }
 
     /// Stores a secret, instead of any of that name.

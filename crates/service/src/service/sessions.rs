@@ -15,7 +15,12 @@ impl Service {
 
     /// Fails as connecting to this new session would for being what it is, and allocates nothing.
     pub fn check(&self, who: &KeyHolder, request: NewSession) -> Result<(), Error> {
-        who.key.need_cdp().and(self.0.plan(who, request).map(drop))
+        who.key.need_cdp().and(self.check_options(who, request))
+    }
+
+    /// Fails as creating this session would for being what it is, and allocates nothing.
+    pub fn check_options(&self, who: &KeyHolder, request: NewSession) -> Result<(), Error> {
+        self.0.plan(who, request).map(drop)
     }
 
     /// Creates a session that outlives the request.
@@ -63,9 +68,10 @@ impl Service {
         let Settings { timeout_s, idle_timeout_s, .. } = self.0.settings;
         let max_timeout_s = who.rules().limits.max_timeout_s;
         // A person may take a while between two turns of a conversation.
+        let long_idle_s = timeout_s.max(idle_timeout_s).min(max_timeout_s);
         let request = NewSession {
-            timeout_s: Some(max_timeout_s),
-            idle_timeout_s: Some(timeout_s.max(idle_timeout_s).min(max_timeout_s)),
+            timeout_s: wanted.timeout_s.or(Some(max_timeout_s)),
+            idle_timeout_s: wanted.idle_timeout_s.or(Some(long_idle_s)),
             metadata: Some([("client".into(), client.into())].into_iter().collect()),
             ..wanted
         };
@@ -100,7 +106,8 @@ impl Service {
     /// The tabs of a running session.
     pub async fn tabs(&self, session: &AuthorizedSession) -> Result<Tabs, Error> {
         session.key.need_cdp().and(self.0.audit.check())?;
-        self.0.running(session).await.map(Tabs)
+        let live = self.0.running(session).await?;
+        Ok(Tabs { live, scribe: session.scribe(&self.0.audit) })
     }
 
     /// One session, running or ended.

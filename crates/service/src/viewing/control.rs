@@ -139,7 +139,7 @@ impl Control {
         self.room.send_modify(|room| {
             room.viewers -= 1;
             if self.is_held_by(person) {
-                self.vacate(room, HandBack { outcome: HumanOutcome::Disconnected, note: None });
+                self.vacate(room, person, HumanOutcome::Disconnected, None);
             }
         });
     }
@@ -170,7 +170,7 @@ impl Control {
                 return Err(Error::NoControl("someone else has control"));
             }
             let note = Some(note).filter(|note| !note.trim().is_empty());
-            self.vacate(room, HandBack { outcome: HumanOutcome::HandedBack, note });
+            self.vacate(room, person, HumanOutcome::HandedBack, note);
             Ok(())
         })
     }
@@ -202,11 +202,12 @@ impl Control {
 
         let answer = timeout(Duration::from_secs(seconds.into()), self.answer()).await;
         asking.stays = answer.is_err();
-        let outcome = match *self.turn.borrow() {
+        let link = self.room.borrow().holder.as_ref().map(|person| person.link.clone());
+        let outcome = match link {
             Some(_) => HumanOutcome::InControl,
             None => HumanOutcome::Timeout,
         };
-        Ok(answer.ok().flatten().unwrap_or(HandBack { outcome, note: None }))
+        Ok(answer.ok().flatten().unwrap_or(HandBack { outcome, note: None, link }))
     }
 
     async fn answer(&self) -> Option<HandBack> {
@@ -223,15 +224,29 @@ impl Control {
         }
     }
 
-    fn vacate(&self, room: &mut Room, answer: HandBack) {
-        if let Some(Person { link, request_id, .. }) = room.holder.take() {
+    /// Gives control back to the agent if `person` has it, and answers the agent's request.
+    fn vacate(
+        &self,
+        room: &mut Room,
+        person: &Person,
+        outcome: HumanOutcome,
+        note: Option<String>,
+    ) {
+        let had_control = room.holder.take().is_some();
+        if had_control {
             self.relay.set_person_in_control(false);
             self.turn.send_replace(None);
-            let (handed_back, request_id) =
-                (answer.outcome == HumanOutcome::HandedBack, request_id.to_string());
-            self.journal.record(&Happening::ControlReleased { link, handed_back, request_id });
         }
-        room.request.iter_mut().for_each(|request| request.answer = Some(answer.clone()));
+        if had_control || self.reason(room).is_some() {
+            self.journal.record(&Happening::ControlReleased {
+                link: person.link.clone(),
+                handed_back: outcome == HumanOutcome::HandedBack,
+                request_id: person.request_id.to_string(),
+            });
+        }
+        if let Some(request) = &mut room.request {
+            request.answer = Some(HandBack { outcome, note, link: Some(person.link.clone()) });
+        }
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Room) -> Result<T, Error>) -> Result<T, Error> {

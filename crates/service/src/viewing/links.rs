@@ -5,15 +5,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::Error;
 use crate::clock::until;
 use crate::ids::new_link_id;
 use crate::model::{Link, LinkAccess, NewLink};
 use crate::plan::within;
+use crate::{Credential, Error};
 
 /// The id of the control link that every session starts with.
 pub const MAIN_LINK: &str = "main";
 
+/// The most links that keys make. A token may make as many again, and so cannot use up theirs.
 const MAX_LINKS: usize = 100;
 const DEFAULT_TIMEOUT_S: u32 = 3600;
 
@@ -25,8 +26,13 @@ pub struct Links {
 
 impl Links {
     pub fn new(session_end: Timestamp) -> Self {
-        let (id, access, url) = (MAIN_LINK.into(), LinkAccess::Control, String::new());
-        let main = Link { id, access, url, expires_at: session_end };
+        let main = Link {
+            id: MAIN_LINK.into(),
+            access: LinkAccess::Control,
+            url: String::new(),
+            expires_at: session_end,
+            made_by_token: false,
+        };
         Self { links: watch::Sender::new(vec![main]), session_end }
     }
 
@@ -39,16 +45,19 @@ impl Links {
         links.iter().find(|link| link.id == id && stands(link)).cloned().ok_or(Error::LinkExpired)
     }
 
-    pub fn create(&self, NewLink { access, timeout_s }: NewLink) -> Result<Link, Error> {
+    pub fn create(&self, request: NewLink, maker: Credential) -> Result<Link, Error> {
+        let NewLink { access, timeout_s } = request;
         let link = Link {
             id: new_link_id(),
             access: access.unwrap_or_default(),
             url: String::new(),
             expires_at: self.expiry(timeout_s.unwrap_or(DEFAULT_TIMEOUT_S))?,
+            made_by_token: maker != Credential::Key,
         };
         let has_room = self.links.send_if_modified(|links| {
             links.retain(stands);
-            let has_room = links.len() < MAX_LINKS;
+            let alike = links.iter().filter(|other| other.made_by_token == link.made_by_token);
+            let has_room = alike.count() < MAX_LINKS;
             links.extend(has_room.then(|| link.clone()));
             has_room
         });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use glovebox_browser::screen::model::{Gesture, Notice, View};
+use glovebox_browser::screen::model::{Gesture, Notice, Tab, View};
 use glovebox_stream::Window;
 use glovebox_stream::webrtc::Refusal;
 use tokio::sync::mpsc;
@@ -75,7 +75,10 @@ impl Viewer {
         request_id: RequestId,
     ) -> Result<Self, Error> {
         let (link, key) = (live.links.get(&holder.link)?, Arc::clone(&holder.session.key));
-        let person = live.control.admit(&link.id, studio.settings.max_viewers, request_id)?;
+        // An agent must not be able to keep people out by filling the room with viewers of its own.
+        let max_viewers = studio.settings.max_viewers;
+        let most = if link.made_by_token { max_viewers / 2 } else { max_viewers };
+        let person = live.control.admit(&link.id, most, request_id)?;
         Ok(Self { live, studio, link, key, person, reached })
     }
 
@@ -145,7 +148,10 @@ impl Viewer {
                     Outgoing::json(&ToViewer::NoWebrtc { detail })
                 }
                 Ok(()) = view.changed() => {
-                    let now = view.borrow_and_update().clone();
+                    let mut now = view.borrow_and_update().clone();
+                    if self.link.access == LinkAccess::View {
+                        now.tabs.iter_mut().for_each(Tab::hide_query);
+                    }
                     talk.tell_view(now).await;
                     continue;
                 }

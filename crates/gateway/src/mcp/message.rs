@@ -1,0 +1,81 @@
+//! Reads one JSON-RPC message from a client, or words the error that answers it.
+
+use rmcp::ErrorData;
+use rmcp::model::{
+    CallToolRequestParams, ClientJsonRpcMessage, ClientRequest, InitializeRequestParams,
+    JsonRpcError, PaginatedRequestParams, RequestId,
+};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+/// The longest message, which has room for a file of 8 MiB.
+pub const MAX_MESSAGE: usize = 12 << 20;
+
+/// What can be read of a message even if its text is not valid Unicode.
+#[derive(Deserialize)]
+struct Envelope {
+    id: Option<RequestId>,
+}
+
+pub fn decode(bytes: &[u8]) -> Result<ClientJsonRpcMessage, Box<JsonRpcError>> {
+    let refusal = |error| Box::new(JsonRpcError::new(id_of(bytes), error));
+    let message = serde_json::from_slice::<ClientJsonRpcMessage>(bytes);
+    // The library takes a request with wrong parameters for one with a method that it does not know.
+    let is_doubtful = match &message {
+        Ok(ClientJsonRpcMessage::Request(request)) => {
+            matches!(request.request, ClientRequest::CustomRequest(_))
+        }
+        Ok(_) => false,
+        Err(_) => true,
+    };
+    if is_doubtful {
+        diagnose(bytes).map_err(refusal)?;
+    }
+    message.map_err(|_| {
+        let detail = "a message is one JSON object, with jsonrpc 2.0, a method, and in a request an id that is a string or an integer";
+        refusal(ErrorData::invalid_request(detail, None))
+    })
+}
+
+/// The answer to a message that is too long to send to a server, if this one is.
+pub fn refuse_if_too_long(bytes: &[u8]) -> Option<String> {
+    (bytes.len() > MAX_MESSAGE).then(|| {
+        let detail =
+            format!("a message may be at most {MAX_MESSAGE} bytes; send a large file over REST");
+        let refusal = JsonRpcError::new(id_of(bytes), ErrorData::invalid_request(detail, None));
+        serde_json::json!(refusal).to_string()
+    })
+}
+
+fn id_of(bytes: &[u8]) -> Option<RequestId> {
+    let is_object = bytes.trim_ascii_start().starts_with(b"{");
+    serde_json::from_slice::<Envelope>(bytes).ok().filter(|_| is_object)?.id
+}
+
+/// Finds what is wrong with a message's JSON or its parameters.
+fn diagnose(bytes: &[u8]) -> Result<(), ErrorData> {
+    let not_json = |error| ErrorData::parse_error(format!("it is not JSON: {error}"), None);
+    serde_json::from_slice::<IgnoredAny>(bytes).map_err(not_json)?;
+    let message: Value = serde_json::from_slice(bytes).map_err(|error| {
+        let detail =
+            format!("a value cannot be read, as happens to text with half of an emoji: {error}");
+        ErrorData::invalid_params(detail, None)
+    })?;
+    let params = &message["params"];
+    match message["method"].as_str() {
+        Some(_) if !params.is_object() && !params.is_null() => {
+            Err(ErrorData::invalid_params("params must be an object", None))
+        }
+        Some("initialize") => check_params::<InitializeRequestParams>(params),
+        Some("tools/call") => check_params::<CallToolRequestParams>(params),
+        Some("tools/list") => check_params::<Option<PaginatedRequestParams>>(params),
+        _ => Ok(()),
+    }
+}
+
+fn check_params<T: DeserializeOwned>(params: &Value) -> Result<(), ErrorData> {
+    let invalid =
+        |error| ErrorData::invalid_params(format!("params: {:.500}", format!("{error}")), None);
+    serde_path_to_error::deserialize::<_, T>(params).map(drop).map_err(invalid)
+}
