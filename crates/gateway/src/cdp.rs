@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use crate::App;
 use crate::auth::{ForSession, Key};
 use crate::discovery::Discovered;
-use crate::input::Id;
+use crate::input::{Id, KeyOnly, Params};
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
 use crate::wanted::{Options, Wanted};
@@ -42,11 +42,13 @@ pub async fn connect_to_create(
 /// Connect to a session
 ///
 /// A browser-level CDP WebSocket: the session's `cdp_url`. The session outlives the connection.
-#[utoipa::path(get, path = "/v1/sessions/{id}/cdp", tag = "cdp", params(("id" = String, Path)),
+#[utoipa::path(get, path = "/v1/sessions/{id}/cdp", tag = "cdp",
+    params(("id" = String, Path), KeyOnly),
     responses((status = 101, description = "The WebSocket is open")))]
 async fn connect_to_session(
     State(app): State<App>,
     ForSession(session): ForSession,
+    _: Params<KeyOnly>,
     Extension(request_id): Extension<RequestId>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {

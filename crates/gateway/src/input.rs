@@ -36,6 +36,16 @@ pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
 #[serde(deny_unknown_fields)]
 pub struct NoParams {}
 
+/// The query of a route that takes no options, and that other services' clients use.
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct KeyOnly {
+    /// Steel's clients add their key to a URL that already has a token. The token decides.
+    #[serde(rename = "apiKey")]
+    _key: Option<String>,
+}
+
 /// The parameter of the path that comes first.
 pub struct Id(pub String);
 

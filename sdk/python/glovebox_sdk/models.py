@@ -93,6 +93,10 @@ class CodeRanEvent(TypedDict):
     time: str
 
 
+class ConnectToSessionQuery(TypedDict):
+    apiKey: NotRequired[str]
+
+
 class ConsoleMessage(TypedDict):
     level: str
     text: str

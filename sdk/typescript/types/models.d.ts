@@ -135,6 +135,7 @@ export interface Models {
   ClientDisconnectedEvent?: ClientDisconnectedEvent;
   ClientDroppedEvent?: ClientDroppedEvent;
   CodeRanEvent?: CodeRanEvent;
+  ConnectToSessionQuery?: ConnectToSessionQuery;
   ConsoleMessage?: ConsoleMessage;
   ControlReleasedEvent?: ControlReleasedEvent;
   ControlTakenEvent?: ControlTakenEvent;
@@ -773,6 +774,10 @@ export interface CodeRanEvent {
   type: "code_ran";
   /** When. */
   time: string;
+}
+export interface ConnectToSessionQuery {
+  /** Steel's clients add their key to a URL that already has a token. The token decides. */
+  apiKey?: string;
 }
 /** Something that a page logged or threw. */
 export interface ConsoleMessage {

@@ -11,10 +11,10 @@ use glovebox_service::{AuthorizedSession, Error, RequestId};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Connect, KeyOnly, has_failed};
+use super::{Connect, has_failed};
 use crate::auth::{Anyone, ForSession, Key};
 use crate::foreign::Options;
-use crate::input::{Body, Params};
+use crate::input::{Body, KeyOnly, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;

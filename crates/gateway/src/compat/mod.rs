@@ -49,14 +49,6 @@ struct Connect {
     session_id: Option<String>,
 }
 
-/// The query of their routes that take no options.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct KeyOnly {
-    #[serde(rename = "apiKey")]
-    _key: Option<String>,
-}
-
 /// Whether a session has ended in a way that nobody asked for.
 fn has_failed(session: &Session) -> bool {
     use EndReason::*;

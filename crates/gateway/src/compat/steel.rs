@@ -12,11 +12,11 @@ use glovebox_service::model::{self, NewSession, Session, SessionQuery};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Connect, KeyOnly, has_failed};
+use super::{Connect, has_failed};
 use crate::App;
 use crate::auth::{ForSession, Key};
 use crate::foreign::Options;
-use crate::input::{Body, Params};
+use crate::input::{Body, KeyOnly, Params};
 use crate::origin::Reached;
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
