@@ -106,6 +106,7 @@ test("files go in and out of a kernel and a run, and a link does not", async (t)
   await server.request("PUT", `${route}/files/in/é a.txt`, { body: "abc" });
   const first = await cell("tr a-z A-Z <'in/é a.txt' >out.txt; ln -s /etc/passwd link");
   assert.deepEqual(first.files, [{ path: "out.txt", size: 3 }]);
+  assert.match(first.files_lost.join(), /^link: it is a link/);
   assert.equal(await server.get(`${route}/files/out.txt`), "ABC");
   await server.request("DELETE", `${route}/files/out.txt`);
   assert.equal(printed(await cell("rm -r in link; ls")), "");
@@ -114,6 +115,14 @@ test("files go in and out of a kernel and a run, and a link does not", async (t)
   const once = await bash("rev <a >b; truncate -s 1T sparse", { files: { a: "xyz" } });
   assert.equal(await server.get(`/v1/exec/${once.id}/files/b`), "zyx");
   assert.match(once.files_lost.join(), /sparse/);
+});
+
+test("a folder that code makes unreadable is named, and keeps its files on the host", async () => {
+  const run = await bash("chmod 0 in", { files: { "in/a": "kept" } });
+  assert.equal(await server.get(`/v1/exec/${run.id}/files/in/a`), "kept");
+  assert.match(run.files_lost.join(), /^in: .*cannot be read/);
+  const many = await bash("for i in $(seq 30); do ln -s nowhere $i; done");
+  assert.match(many.files_lost.at(-1), /^more files/);
 });
 
 test("a session shares its files with code, and nothing else", async (t) => {

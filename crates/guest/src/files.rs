@@ -39,26 +39,39 @@ pub fn get(path: &str, host: &UnixStream) -> io::Result<()> {
 /// The regular files of the working folder, as far as the host would take them.
 pub fn list() -> Reply {
     let (root, mut files, mut seen) = (as_workload(layout::FILES), Vec::new(), 0);
+    let relative = |path: &Path| -> String {
+        path.strip_prefix(&root).unwrap_or(path).to_string_lossy().into()
+    };
+    let mut skipped = Vec::new();
     let mut folders = vec![root.clone()];
     while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let (path, Ok(found)) = (entry.path(), entry.metadata()) else { continue };
-            seen += 1;
-            if files.len() == MAX_LISTED || seen > 10 * MAX_LISTED {
-                return Reply::Files { files, is_whole: false };
+        let entries = match fs::read_dir(&folder) {
+            Ok(entries) => entries,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            Err(_) => {
+                skipped.push(relative(&folder));
+                continue;
             }
-            if found.is_dir() {
-                folders.push(path);
-            } else if found.is_file()
-                && !entry.file_name().as_encoded_bytes().starts_with(RUNNERS_OWN)
-            {
-                let path = path.strip_prefix(&root).unwrap_or(&path).to_string_lossy().into();
-                let version = (found.ino(), found.ctime(), found.ctime_nsec());
-                files.push(ListedFile { path, size: found.len(), version });
+        };
+        for entry in entries.flatten() {
+            let path = entry.path();
+            seen += 1;
+            if files.len() == MAX_LISTED || skipped.len() >= MAX_LISTED || seen > 10 * MAX_LISTED {
+                return Reply::Files { files, is_whole: false, skipped };
+            }
+            match entry.metadata() {
+                Ok(found) if found.is_dir() => folders.push(path),
+                Ok(_) if entry.file_name().as_encoded_bytes().starts_with(RUNNERS_OWN) => {}
+                Ok(found) if found.is_file() => {
+                    let version = (found.ino(), found.ctime(), found.ctime_nsec());
+                    files.push(ListedFile { path: relative(&path), size: found.len(), version });
+                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                _ => skipped.push(relative(&path)),
             }
         }
     }
-    Reply::Files { files, is_whole: true }
+    Reply::Files { files, is_whole: true, skipped }
 }
 
 /// Receives a file, which appears whole or not at all.

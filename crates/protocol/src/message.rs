@@ -139,7 +139,7 @@ pub struct Interpreter {
     pub memory_mb: u32,
     /// Counts all its system calls, which makes each of them slow.
     pub count_calls: bool,
-    /// Gives it unnamed files in its writable space instead of memfds, which only a cgroup counts.
+    /// Gives it unnamed files that the host can measure instead of memfds, which only a cgroup counts.
     #[serde(default)]
     pub replace_memfds: bool,
 }
@@ -188,6 +188,9 @@ pub enum Reply {
         files: Vec<ListedFile>,
         /// Whether that is all.
         is_whole: bool,
+        /// The paths of links, special files and folders that cannot be read.
+        #[serde(default)]
+        skipped: Vec<String>,
     },
     /// The workload has ended.
     Exited(Exit),

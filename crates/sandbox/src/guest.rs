@@ -50,10 +50,20 @@ pub(crate) fn opened(answer: (Reply, UnixStream)) -> Result<UnixStream, Error> {
     }
 }
 
-/// The files of the guest's working folder, by its word, and whether that is all of them.
-pub async fn list_files(sandbox: &dyn Sandbox) -> Result<(Vec<ListedFile>, bool), Error> {
+/// What a guest's working folder holds, by the guest's word.
+pub struct Listing {
+    /// Its regular files.
+    pub files: Vec<ListedFile>,
+    /// False if there were too many entries to look at them all.
+    pub is_whole: bool,
+    /// The paths of links, special files and folders that cannot be read.
+    pub skipped: Vec<String>,
+}
+
+/// Lists the guest's working folder.
+pub async fn list_files(sandbox: &dyn Sandbox) -> Result<Listing, Error> {
     match sandbox.request(Request::ListFiles).await?.0 {
-        Reply::Files { files, is_whole } => Ok((files, is_whole)),
+        Reply::Files { files, is_whole, skipped } => Ok(Listing { files, is_whole, skipped }),
         other => Err(unexpected(other)),
     }
 }

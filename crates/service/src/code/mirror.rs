@@ -1,7 +1,8 @@
 //! Keeps a sandbox's working folder and a folder on the host the same, by copying what has changed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,8 +19,11 @@ use crate::{Error, FilePath};
 /// The longest that all copying in one direction may take.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// The most lost files that are named.
+/// The most lost files that are named. One more line says that there are others.
 const MAX_LOST: usize = 20;
+
+/// An honest guest reports far fewer skipped entries than this.
+const MAX_SKIPPED: usize = 20_000;
 
 /// A file's inode and the time of its last change.
 type Version = (u64, i64, i64);
@@ -37,13 +41,15 @@ pub struct Mirror {
     /// What the present run has changed, and what of that could not be kept.
     changed: BTreeMap<String, u64>,
     lost: Vec<String>,
+    /// The entries that the last listing skipped. A kernel's later runs do not name them again.
+    skipped: HashSet<String>,
 }
 
 impl Mirror {
     pub fn new(files: Arc<Files>, sandbox: Arc<dyn Sandbox>, terms: &Terms) -> Self {
         let (disk_mb, patience) = (terms.recipe.tier.disk_mb, PATIENCE * terms.slowness());
         let (known, changed, lost) = Default::default();
-        Self { files, sandbox, disk_mb, patience, known, changed, lost }
+        Self { files, sandbox, disk_mb, patience, known, changed, lost, skipped: HashSet::new() }
     }
 
     pub fn known(&self) -> Known {
@@ -109,7 +115,8 @@ impl Mirror {
         let new =
             entries.iter().filter(|entry| copied.contains_key(&entry.path)).cloned().collect();
         if !copied.is_empty() {
-            for listed in guest::list_files(&*self.sandbox).await.map_err(Error::not_copied)?.0 {
+            for listed in guest::list_files(&*self.sandbox).await.map_err(Error::not_copied)?.files
+            {
                 self.known.extend(
                     copied
                         .remove(&listed.path)
@@ -121,10 +128,15 @@ impl Mirror {
     }
 
     async fn copy_out(&mut self, folder: &str) -> Result<(), Error> {
-        let (listed, is_whole) =
+        let guest::Listing { files: listed, is_whole, mut skipped } =
             guest::list_files(&*self.sandbox).await.map_err(Error::not_copied)?;
+        skipped.truncate(MAX_SKIPPED);
+        // A file that the guest could not look at may still be there, so the host keeps its copy.
+        let is_hidden = |path: &FilePath| {
+            skipped.iter().any(|skipped| Path::new(path.as_str()).starts_with(skipped))
+        };
         let is_gone = |path: &FilePath, _: &mut _| {
-            is_whole && listed.iter().all(|file| file.path != path.as_str())
+            is_whole && !is_hidden(path) && listed.iter().all(|file| file.path != path.as_str())
         };
         for (path, (on_host, _)) in self.known.extract_if(is_gone).collect::<Vec<_>>() {
             // One that someone else has replaced meanwhile is not the one that the code deleted.
@@ -139,6 +151,14 @@ impl Mirror {
         }
         if !is_whole {
             self.lose("the working folder has over 1,000 files, and the rest were left".into());
+        }
+        let named_before = std::mem::take(&mut self.skipped);
+        for path in skipped {
+            let path = format!("{path:.200}");
+            if !named_before.contains(&path) {
+                self.lose(format!("{path}: it is a link or a special file, or cannot be read"));
+            }
+            self.skipped.insert(path);
         }
         for file in &listed {
             if let Err(error) = self.copy_one_out(folder, file).await {
@@ -167,8 +187,11 @@ impl Mirror {
     }
 
     fn lose(&mut self, why: String) {
-        if self.lost.len() < MAX_LOST && !self.lost.contains(&why) {
-            self.lost.push(why);
+        match self.lost.len() {
+            _ if self.lost.contains(&why) => {}
+            ..MAX_LOST => self.lost.push(why),
+            MAX_LOST => self.lost.push(format!("more files, besides these {MAX_LOST}")),
+            _ => {}
         }
     }
 }
