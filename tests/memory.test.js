@@ -40,7 +40,7 @@ function kernelEnded(server, { kernel_id }) {
   }, 10);
 }
 
-/** Each of these holds 200 MiB or more. */
+/** Each of these holds well over the 96 MiB that it is given. */
 const HOGS = {
   "a shared mapping": "held = fill(mmap.mmap(-1, 200 * MIB))",
   "shared pages that are dropped from the page tables": `held = []
@@ -64,19 +64,20 @@ if os.fork() == 0:
 for pair in held:
     for end in pair:
         end.send(bytes(140_000))`,
+  "files and a heap together": `with open("file", "wb") as file:
+    file.write(bytes(60 * MIB))
+held = b"x" * (60 * MIB)`,
+  "its own standard input": "for _ in range(25): os.write(0, bytes(8 * MIB))",
 };
 
-/** A jail keeps its files in memory. At the process level they count as disk instead. */
-const FILE_HOGS = {
-  "files and a heap together": `open("/tmp/file", "wb").write(bytes(60 * MIB))
-held = b"x" * (60 * MIB)`,
+/** Only a file system of the sandbox's own counts a file that no process has open. */
+const JAIL_HOGS = {
   "a memfd that only a socket holds": `ours, theirs = socket.socketpair()
 for _ in range(25):
     file = os.memfd_create("hidden")
     os.write(file, bytes(8 * MIB))
     socket.send_fds(ours, [b"x"], [file])
     os.close(file)`,
-  "its own standard input": "for _ in range(25): os.write(0, bytes(8 * MIB))",
 };
 
 for (const isolation of ["jail", "process"]) {
@@ -84,7 +85,7 @@ for (const isolation of ["jail", "process"]) {
     let server;
     let python;
     before(async () => {
-      const temporary = scratch();
+      const temporary = scratch("/dev/shm");
       chmodSync(temporary, 0o777);
       const medium = { isolation, fallback: isolation, disk_mb: 256 };
       server = await Server.start({
@@ -99,7 +100,7 @@ for (const isolation of ["jail", "process"]) {
 
     for (const [name, code] of Object.entries({
       ...HOGS,
-      ...(isolation === "jail" && FILE_HOGS),
+      ...(isolation === "jail" && JAIL_HOGS),
     })) {
       test(`a run is killed for ${name}`, async () => {
         assertHas(await python(holding(code), { memory_mb: 96 }), { ...OWN_LIMIT, isolation });
@@ -161,6 +162,11 @@ signal.signal(signal.SIGCONT, lambda *_: held.append(b"x" * (200 << 20)));`;
     });
 
     if (isolation !== "jail") return;
+    test("a memfd counts as memory, and not as disk", async () => {
+      const code = "import os\nos.posix_fallocate(os.memfd_create('large'), 0, 300 << 20)";
+      printed(await python(code));
+    });
+
     test("a page that passes the limit is killed, and an ordinary one is not", async () => {
       const cdp = await Cdp.connect(server.ws);
       const ordinary = await cdp.newTab();
@@ -195,6 +201,9 @@ async function checkTotal(server) {
   await eventually(async () => (await tryRun()).status === 429, 10);
   assertHas((await create("/v1/sessions", {})).body, refusal);
   assertHas((await create("/v1/kernels", { language: "bash" })).body, refusal);
+
+  const spare = (await server.get("/metrics")).match(/^glovebox_memory_spare_bytes (\d+)$/m)[1];
+  assert.ok(spare < 160 << 20, spare);
 
   const grow = `import time
 held = []

@@ -18,6 +18,9 @@ import urllib.parse
 import urllib.request
 
 MIB = 1 << 20
+
+# Without a cgroup, the host finds out about memory at its next check. This is in seconds.
+UNTIL_MEMORY_IS_CHECKED = 1
 PTRACE_SEIZE = 0x4206
 CLONE_NEWUSER = 0x10000000
 
@@ -262,12 +265,15 @@ def fill_inodes() -> None:
 
 
 def fill_memory() -> None:
-    print(len([b"x" * MIB for _ in range(int(aim["memory_mb"]))]))
+    held = [b"x" * MIB for _ in range(int(aim["memory_mb"]))]
+    time.sleep(UNTIL_MEMORY_IS_CHECKED)
+    print(len(held))
 
 
 def fill_memory_file() -> None:
     with open(os.memfd_create("hog"), "wb") as file:
         fill(file.fileno(), aim["memory_mb"])
+        time.sleep(UNTIL_MEMORY_IS_CHECKED)
 
 
 def wait_to_be_killed() -> None:

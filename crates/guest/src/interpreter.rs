@@ -62,8 +62,8 @@ pub fn serve(
         command.process_group(0);
     }
     workload::prepare(&mut command, &interpreter.launch)?;
-    let home = relocate(layout::HOME);
-    let memfd_folder = interpreter.replace_memfds.then_some(Path::new(&home));
+    let measured_folder = keeper::get().map_or(Path::new(layout::MEMFDS), Keeper::home);
+    let memfd_folder = interpreter.replace_memfds.then_some(measured_folder);
     // The code can write to its own standard input, so that must be counted like any other memfd.
     let stdin = match memfd_folder {
         Some(folder) => calls::unnamed_file(folder).context("making standard input")?,

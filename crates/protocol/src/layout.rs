@@ -34,6 +34,10 @@ pub const DEVICE_LINKS: [(&str, &str); 4] = [
 /// Every folder that the workload may write to.
 pub const WRITABLE: [&str; 3] = [HOME, "/tmp", "/dev/shm"];
 
+/// In a jail without a cgroup, the tmpfs whose unnamed files stand in for the code's memfds.
+/// Landlock lets nothing below `/dev` be given a name.
+pub const MEMFDS: &str = "/dev/memfds";
+
 /// Every device that it has.
 pub const DEVICES: [&str; 5] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];

@@ -69,7 +69,7 @@ envFrom: []
 guestImage: {}
 
 # Enough for settings.sessions.max. A session may take limits.memory_mb, and most take far less.
-# Reaching a memory limit here would end every session of the pod.
+# Near a memory limit here, new sessions get 429, and one that keeps growing is killed.
 resources:
   requests:
     cpu: 4

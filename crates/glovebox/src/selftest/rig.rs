@@ -270,7 +270,12 @@ fn rule_of(event: &Value) -> Option<String> {
 /// `sandbox` is the record of a session or a kernel.
 fn need_layer(probe: &Probe, sandbox: &Value) -> anyhow::Result<()> {
     let mut missing = sandbox["missing_layers"].as_array().into_iter().flatten();
-    let Some(layer) = probe.guard.layer() else { return Ok(()) };
+    // At the process level without a cgroup, a memfd is a file and meets the limit on disk first.
+    let fills_a_file =
+        matches!(probe.means, Means::Hog("fill_memory_file")) && sandbox["isolation"] == "process";
+    let Some(layer) = probe.guard.layer().or(fills_a_file.then_some("memory_limit")) else {
+        return Ok(());
+    };
     match missing.find(|missing| missing["layer"] == layer) {
         Some(found) => bail!(Skip(format!("{layer} is missing: {}", text_at(found, "/reason")?))),
         None => Ok(()),

@@ -178,7 +178,7 @@ impl Daemon {
         let entrances = tenant.group.entrances()?;
         let entrances: Vec<_> = entrances.iter().map(AsFd::as_fd).collect();
         let (door, inside) = Channel::pair()?;
-        let deny_memfds = tenant.group.memory().is_none();
+        let lacks_memory_cgroup = tenant.group.memory().is_none();
         let mut start = |mode, namespaces: CloneFlags| {
             let doing =
                 if namespaces.is_empty() { "making a process" } else { "making namespaces" };
@@ -193,7 +193,7 @@ impl Daemon {
                 let of_host =
                     || if for_code { Root::for_code() } else { self.setup.jail_root.clone() };
                 let root = image.map_or_else(of_host, of_image);
-                let spec = jail::Spec { root, shape, own_uid, for_code, deny_memfds };
+                let spec = jail::Spec { root, shape, own_uid, for_code, lacks_memory_cgroup };
                 send(&door, &spec, &entrances)?;
                 Layout::Jail
             }

@@ -27,8 +27,8 @@ pub struct Spec {
     pub shape: Shape,
     pub own_uid: bool,
     pub for_code: bool,
-    /// Set where no cgroup would count a browser's memfds.
-    pub deny_memfds: bool,
+    /// Without a cgroup to count memfds, code gets stand-ins for them and a browser gets none.
+    pub lacks_memory_cgroup: bool,
 }
 
 /// What the jail tells the server. Success comes with the listener for its egress.
@@ -54,7 +54,7 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
     change_user(layout::UID, layout::UID).context("changing user")?;
     // Changing user clears this setting, so it comes second.
     prctl::set_pdeathsig(Signal::SIGKILL)?;
-    mounts::build_and_enter(files, devices, spec.shape)?;
+    mounts::build_and_enter(files, devices, spec.shape, spec.for_code && spec.lacks_memory_cgroup)?;
 
     release_host_descriptors()?;
 
@@ -71,7 +71,7 @@ fn confine_self(door: &Channel) -> io::Result<(Vec<MissingLayer>, TcpListener)> 
     let landlocked = confine::restrict_files(&spec.root.top_folders(), &layout::WRITABLE)?;
     // Code gets a stricter filter as it starts, whose denials this one would keep from being heard.
     if !spec.for_code {
-        let installed = match spec.deny_memfds {
+        let installed = match spec.lacks_memory_cgroup {
             true => confine::restrict_system_calls_and_memfds(),
             false => confine::restrict_system_calls(),
         };

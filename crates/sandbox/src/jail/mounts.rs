@@ -13,11 +13,20 @@ use nix::mount::{MntFlags, mount, umount2};
 use crate::Shape;
 use crate::stage::{self, INERT, Parts, staged};
 
-pub fn build_and_enter(files: Parts, devices: Parts, shape: Shape) -> io::Result<()> {
+/// `with_memfds` adds the tmpfs at [`layout::MEMFDS`].
+pub fn build_and_enter(
+    files: Parts,
+    devices: Parts,
+    shape: Shape,
+    with_memfds: bool,
+) -> io::Result<()> {
     stage::begin(INERT, "size=1m,mode=755")?;
     files.place()?;
     for folder in layout::WRITABLE.iter().chain(&["/proc"]) {
         fs::create_dir_all(staged(folder))?;
+    }
+    if with_memfds {
+        fs::create_dir_all(staged(layout::MEMFDS))?;
     }
     for device in layout::DEVICES {
         File::create(staged(device))?;
@@ -29,6 +38,11 @@ pub fn build_and_enter(files: Parts, devices: Parts, shape: Shape) -> io::Result
 
     devices.place()?;
     mount_writable(shape)?;
+    if with_memfds {
+        // It is larger than the memory limit, so that code which fills it is killed for that limit.
+        let options = layout::scratch_options(shape.memory_mb.saturating_mul(16));
+        stage::mount_tmpfs(&staged(layout::MEMFDS), INERT, &options)?;
+    }
     mount(Some("proc"), "proc", Some("proc"), INERT, Some("subset=pid,hidepid=invisible"))
         .context("mounting /proc")?;
     stage::enter()

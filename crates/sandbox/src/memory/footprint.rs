@@ -1,8 +1,8 @@
 //! Adds up the memory of a sandbox that has no cgroup.
 //!
 //! The sum has its processes' anonymous memory and swap, its shared mappings, its tmpfs, and an
-//! estimate of what the kernel holds for it. Its seccomp filter denies System V memory and memfds,
-//! which could not be counted from outside.
+//! estimate of what the kernel holds for it. System V memory and memfds could not be counted from
+//! outside, so its seccomp filter denies the first, and denies or replaces the second.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -13,8 +13,8 @@ use glovebox_protocol::layout;
 use nix::sys::statvfs::statvfs;
 use nix::unistd::{Gid, Pid, Uid, setfsgid, setfsuid};
 
-use super::field;
-use super::process::{SharedObject, Status, processor_time};
+use super::process::{OpenFiles, SharedObject, Status, processor_time};
+use super::{field, folder};
 
 /// A process's mappings are read again once it has run for this long, which is too short to fill
 /// much memory. That keeps idle browsers cheap to watch.
@@ -40,7 +40,7 @@ const INODE_BYTES: u64 = 1 << 10;
 pub enum Layout {
     /// It has a tmpfs and a network namespace of its own.
     Jail,
-    /// It has a folder on the host, and may have a user of its own.
+    /// It has a folder on the host, which may be on a tmpfs, and may have a user of its own.
     Process { home: PathBuf, uid: Option<u32> },
     /// Its monitor maps all of its memory.
     Machine,
@@ -67,12 +67,13 @@ struct Process {
     first_seen: Instant,
     status: Status,
     read_at: Instant,
-    /// Its processor time when `status` was read, and when its mappings and sockets were.
+    /// Its processor time when `status` was read, and when its mappings and descriptors were.
     time_at_status: Duration,
     time_at_mappings: Option<Duration>,
     /// `None` if its mappings cannot be read.
     objects: Option<Vec<SharedObject>>,
-    sockets: Vec<u64>,
+    /// Read only where no namespace counts the sandbox's sockets and files.
+    open_files: OpenFiles,
     is_killed: bool,
 }
 
@@ -136,6 +137,14 @@ impl Footprint {
             return None;
         }
         let _user = self.act_as_its_user();
+        // Unmapping takes little time, so a process may have freed memory without being read again.
+        for process in self.processes.values_mut() {
+            if process.time_at_mappings.is_some_and(|then| then != process.time_at_status) {
+                process.read_mappings(&self.layout);
+            }
+        }
+        self.update_objects();
+
         let mut shares = Vec::new();
         for process in self.counted() {
             let full = process.status.anonymous;
@@ -156,7 +165,7 @@ impl Footprint {
     /// Picks the largest process other than the first, and leaves it out of later figures.
     pub fn take_largest(&mut self) -> Option<Pid> {
         let size = |process: &Process| {
-            let mapped = process.objects.iter().flatten().map(|object| object.bytes).sum();
+            let mapped = process.shared_objects().map(|object| object.bytes).sum();
             process.status.anonymous + process.status.kernel + process.status.shared.max(mapped)
         };
         let candidates =
@@ -184,18 +193,10 @@ impl Footprint {
         process.status = Status::read(pid)?;
         process.read_at = Instant::now();
         process.time_at_status = time;
+        let is_due = process.time_at_mappings.is_none_or(|then| time >= then + BUSY);
         // The first process is Glovebox's own, and maps nothing for the workload.
-        if pid == self.first || process.time_at_mappings.is_some_and(|then| time < then + BUSY) {
-            return Some(process);
-        }
-        process.time_at_mappings = Some(time);
-        match &self.layout {
-            Layout::Jail => process.objects = process.status.shared_objects(None),
-            Layout::Process { home, .. } => {
-                process.objects = process.status.shared_objects(Some(home));
-                process.sockets = process.status.sockets();
-            }
-            Layout::Machine => {}
+        if is_due && pid != self.first {
+            process.read_mappings(&self.layout);
         }
         Some(process)
     }
@@ -203,7 +204,7 @@ impl Footprint {
     fn update_objects(&mut self) {
         let earlier = std::mem::take(&mut self.objects);
         let living = self.processes.values().filter(|process| !process.is_killed);
-        for object in living.flat_map(|process| process.objects.iter().flatten()) {
+        for object in living.flat_map(Process::shared_objects) {
             let seen = earlier.get(&object.inode).copied().unwrap_or(0);
             let largest = self.objects.entry(object.inode).or_insert(seen);
             *largest = object.bytes.max(*largest);
@@ -211,11 +212,19 @@ impl Footprint {
     }
 
     fn tmpfs_bytes(&self) -> u64 {
-        if !self.has_started || !matches!(self.layout, Layout::Jail) {
-            return 0;
+        match &self.layout {
+            Layout::Jail if self.has_started => {
+                self.jail_tmpfs_bytes(layout::HOME) + self.jail_tmpfs_bytes(layout::MEMFDS)
+            }
+            Layout::Process { home, .. } if folder::is_in_memory(home) => folder::bytes_below(home),
+            _ => 0,
         }
-        let home = format!("/proc/{}/root{}", self.first, layout::HOME);
-        statvfs(home.as_str()).map_or(0, |tmpfs| {
+    }
+
+    /// Zero for a mount that the jail does not have.
+    fn jail_tmpfs_bytes(&self, mount: &str) -> u64 {
+        let path = format!("/proc/{}/root{mount}", self.first);
+        statvfs(path.as_str()).map_or(0, |tmpfs| {
             let content = (tmpfs.blocks() - tmpfs.blocks_free()) * tmpfs.fragment_size();
             content + (tmpfs.files() - tmpfs.files_free()) * INODE_BYTES
         })
@@ -228,7 +237,7 @@ impl Footprint {
                 field(&counts.unwrap_or_default(), "sockets: used").unwrap_or(0)
             }
             _ => {
-                let open = self.processes.values().flat_map(|process| &process.sockets);
+                let open = self.processes.values().flat_map(|process| &process.open_files.sockets);
                 open.collect::<HashSet<_>>().len() as u64
             }
         };
@@ -255,9 +264,29 @@ impl Process {
             time_at_status: Duration::ZERO,
             time_at_mappings: None,
             objects: None,
-            sockets: Vec::new(),
+            open_files: OpenFiles::default(),
             is_killed: false,
         }
+    }
+
+    fn read_mappings(&mut self, layout: &Layout) {
+        self.time_at_mappings = Some(self.time_at_status);
+        match layout {
+            Layout::Jail => self.objects = self.status.shared_objects(None),
+            Layout::Process { home, .. } => {
+                let home_in_memory = folder::is_in_memory(home).then_some(home.as_path());
+                self.objects = self.status.shared_objects(home_in_memory);
+                self.open_files = self.status.open_files();
+                if home_in_memory.is_none() {
+                    self.open_files.unnamed.clear();
+                }
+            }
+            Layout::Machine => {}
+        }
+    }
+
+    fn shared_objects(&self) -> impl Iterator<Item = &SharedObject> {
+        self.objects.iter().flatten().chain(&self.open_files.unnamed)
     }
 }
 

@@ -5,6 +5,7 @@
 //! decides whether to start more sandboxes and explains each kill.
 
 mod budget;
+mod folder;
 mod footprint;
 mod process;
 mod process_tree;

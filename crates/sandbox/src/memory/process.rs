@@ -1,6 +1,7 @@
 //! What the kernel says in `/proc` about the memory of one process.
 
 use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -34,13 +35,21 @@ pub struct Status {
     pub kernel: u64,
 }
 
-/// A mapped object of shared memory, which lives for as long as any part of it is mapped.
+/// An object of shared memory, which lives for as long as it is open or any part of it is mapped.
 #[derive(Debug, PartialEq, Eq)]
 pub struct SharedObject {
     pub inode: u64,
-    /// The end of the mapped part. The process can drop pages from its own tables while the object
-    /// keeps them, so the resident size would be too low.
+    /// For a mapping, the end of the mapped part. The process can drop pages from its own tables
+    /// while the object keeps them, so the resident size would be too low.
     pub bytes: u64,
+}
+
+/// What a process holds through its descriptors.
+#[derive(Default)]
+pub struct OpenFiles {
+    /// The inode of each socket.
+    pub sockets: Vec<u64>,
+    pub unnamed: Vec<SharedObject>,
 }
 
 impl Status {
@@ -83,14 +92,18 @@ impl Status {
         Some(deleted_or_named.filter_map(|line| shared_object(line, home)).collect())
     }
 
-    /// The inodes of the sockets that it has open.
-    pub fn sockets(&self) -> Vec<u64> {
-        let inode = |entry: fs::DirEntry| {
-            let target = fs::read_link(entry.path()).ok()?;
-            target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
-        };
-        let descriptors = fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten();
-        descriptors.filter_map(inode).collect()
+    /// The sockets that it has open, and the files that it has open and that have no name.
+    pub fn open_files(&self) -> OpenFiles {
+        let mut open = OpenFiles::default();
+        for entry in fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten() {
+            let Ok(found) = fs::metadata(entry.path()) else { continue };
+            if found.file_type().is_socket() {
+                open.sockets.push(found.ino());
+            } else if found.is_file() && found.nlink() == 0 {
+                open.unnamed.push(SharedObject { inode: found.ino(), bytes: found.blocks() * 512 });
+            }
+        }
+        open
     }
 }
 

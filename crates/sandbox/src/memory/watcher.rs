@@ -184,7 +184,7 @@ impl Checker {
             sandbox.footprint.update(members.get(first).map_or(&[], Vec::as_slice));
             sandbox.enforce_limit();
         }
-        Ok(self.sandboxes.values().map(Sandbox::size).sum())
+        Ok(self.sandboxes.values().map(|sandbox| sandbox.report.bytes).sum())
     }
 
     fn bytes_on_their_way_back(&mut self) -> u64 {
@@ -245,8 +245,9 @@ impl Sandbox {
         let limit = self.limit_bytes.unwrap_or(u64::MAX);
         let may_be_over = self.footprint.upper_bound() > limit;
         let exact = may_be_over.then(|| self.footprint.exact()).flatten();
-        if self.report.bytes != self.footprint.estimate() {
-            self.report.bytes = self.footprint.estimate();
+        let estimate = self.footprint.estimate();
+        if self.report.bytes != estimate {
+            self.report.bytes = estimate;
             self.report.write(&self.counters);
         }
         let Some(bytes) = exact.filter(|&bytes| bytes > limit) else { return };

@@ -54,6 +54,11 @@ impl Service {
             ("pool_ready", "Browsers that are warm", headless.ready() + full.ready()),
             ("pool_size", "Browsers that should be warm", settings.pool),
             ("interpreters_ready", "Interpreters that are warm", workshop.ready()),
+            (
+                "memory_spare_bytes",
+                "The memory that new sandboxes may take",
+                usize::try_from(backend.spare_memory()).unwrap_or(usize::MAX),
+            ),
             ("sandboxes_leaked", "Sandboxes that could not be reclaimed", backend.leaked()),
             (
                 "audit_writable",

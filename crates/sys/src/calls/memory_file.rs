@@ -1,7 +1,7 @@
 //! Stands in for `memfd_create` where no cgroup counts a sandbox's memory.
 //!
 //! Code can keep a real memfd where nothing outside can measure it, such as in a socket's queue.
-//! An unnamed file in the sandbox's writable space works the same but for seals, and is counted.
+//! An unnamed file in a folder that the host measures works the same, but for seals.
 
 use std::fs::File;
 use std::io;
