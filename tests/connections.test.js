@@ -40,6 +40,7 @@ const RUBBISH = [
   [callTool(4, "browser_type", "text"), 4, -32602],
   [callTool(5, "browser_type", { target: "e1", text: "😀".slice(0, 1) }), 5, -32602],
   [request(6, "no/such"), 6, -32601],
+  [callTool("big", "add", { a: [0] }).replace("[0]", `[${2n ** 64n + 1n}]`), "big", -32602],
 ];
 
 async function mcpSocket(t, key = server.key) {

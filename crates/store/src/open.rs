@@ -102,12 +102,12 @@ pub enum Client {
 impl Store {
     /// Opens or creates a SQLite database and migrates it. New records carry the name `node`.
     pub async fn open(path: &Path, node: String) -> Result<Self, Error> {
-        // A commit survives the death of the process, and the last few may be lost with the host.
+        // Every commit is synced, so that a revoked key or a saved login survives a power cut.
         let options = SqliteConnectOptions::new()
             .filename(path)
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Normal)
+            .synchronous(SqliteSynchronous::Full)
             .pragma("secure_delete", "on");
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
         let lasting =

@@ -1,5 +1,8 @@
 //! Reads one JSON-RPC message from a client, or words the error that answers it.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 use rmcp::ErrorData;
 use rmcp::model::{
     CallToolRequestParams, ClientJsonRpcMessage, ClientRequest, InitializeRequestParams,
@@ -7,10 +10,14 @@ use rmcp::model::{
 };
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The longest message, which has room for a file of 8 MiB.
 pub const MAX_MESSAGE: usize = 12 << 20;
+
+/// A number that is written out in full, and is long enough to pass 64 bits.
+static LONG_INTEGER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[:,\[]\s*-?\d{19,}\s*[,\]}]").expect("a test uses it"));
 
 /// What can be read of a message even if its text is not valid Unicode.
 #[derive(Deserialize)]
@@ -32,6 +39,14 @@ pub fn decode(bytes: &[u8]) -> Result<ClientJsonRpcMessage, Box<JsonRpcError>> {
     if is_doubtful {
         diagnose(bytes).map_err(refusal)?;
     }
+    if let Ok(ClientJsonRpcMessage::Request(request)) = &message
+        && let ClientRequest::CallToolRequest(call) = &request.request
+        && call.params.arguments.iter().flat_map(Map::values).any(has_huge_number)
+        && LONG_INTEGER.is_match(&String::from_utf8_lossy(bytes))
+    {
+        let detail = "an integer beyond 64 bits would be rounded; send it as a string";
+        return Err(refusal(ErrorData::invalid_params(detail, None)));
+    }
     message.map_err(|_| {
         let detail = "a message is one JSON object, with jsonrpc 2.0, a method, and in a request an id that is a string or an integer";
         refusal(ErrorData::invalid_request(detail, None))
@@ -46,6 +61,18 @@ pub fn refuse_if_too_long(bytes: &[u8]) -> Option<String> {
         let refusal = JsonRpcError::new(id_of(bytes), ErrorData::invalid_request(detail, None));
         serde_json::json!(refusal).to_string()
     })
+}
+
+/// Whether `value` holds a number that was too large to be read as an integer.
+fn has_huge_number(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => {
+            number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= i64::MAX as f64)
+        }
+        Value::Array(items) => items.iter().any(has_huge_number),
+        Value::Object(fields) => fields.values().any(has_huge_number),
+        _ => false,
+    }
 }
 
 fn id_of(bytes: &[u8]) -> Option<RequestId> {
