@@ -10,6 +10,7 @@ import { chromium } from "playwright-core";
 import puppeteer from "puppeteer-core";
 
 import { Agent, refOf } from "./support/agent.js";
+import { Cdp } from "./support/cdp.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { eventually } from "./support/wait.js";
@@ -17,7 +18,7 @@ import { eventually } from "./support/wait.js";
 const site = await Site.start();
 const server = await Server.start({
   args: ["--allow", site.host],
-  config: { files: { quota_mb: 8 } },
+  config: { files: { quota_mb: 8 }, limits: { sessions_per_browser: 2 } },
 });
 after(() => server.stop());
 
@@ -55,6 +56,89 @@ test("Playwright's and Puppeteer's downloads land there too", async (t) => {
   await other.goto(site.page(link("two.bin", 2)));
   await other.click("a");
   await eventually(async () => (await list(agent))[1]?.size === 2 << 20);
+});
+
+/** Waits until `count` clients have left, and the browser has heard of that. */
+async function departed(agent, count) {
+  await eventually(
+    async () => (await server.events(agent.session, "client_disconnected")).length === count,
+  );
+  await agent.evaluate("1");
+}
+
+for (const options of [{}, { browser: "full" }, { min_isolation: "shared" }]) {
+  test(`downloads go on after clients have left, with ${JSON.stringify(options)}`, async (t) => {
+    const agent = await Agent.start(t, server, site, options);
+    const { cdp_url } = agent.session;
+    await agent.show(link("kept.bin", 1));
+    const save = async () => (await agent.click("Save")).downloads?.[0]?.state;
+    await (await chromium.connectOverCDP(cdp_url)).close();
+    await departed(agent, 1);
+    assert.equal(await save(), "saved");
+
+    const cdp = await Cdp.connect(cdp_url);
+    const tab = await cdp.newTab();
+    await tab.send("Browser.setDownloadBehavior", { behavior: "default" });
+    await cdp.send("Target.detachFromTarget", { sessionId: tab.sessionId });
+    await cdp.send("Target.closeTarget", { targetId: tab.targetId });
+    await agent.act({ type: "tabs", action: "select", index: 0 });
+    assert.equal(await save(), "saved", "one of a client's CDP sessions has ended");
+  });
+
+  test(`a context that sets no download behaviour downloads, with ${JSON.stringify(options)}`, async (t) => {
+    const agent = await Agent.start(t, server, site, options);
+    const browser = await puppeteer.connect({ browserWSEndpoint: agent.session.cdp_url });
+    const page = await (await browser.createBrowserContext()).newPage();
+    await page.goto(site.page(link("own.bin", 1)));
+    await page.click("a");
+    await eventually(async () => (await list(agent))[0]?.size === 1 << 20, 10);
+  });
+}
+
+test("a client that leaves takes its own permissions and position with it, and no others", async (t) => {
+  const settings = { geolocation: { latitude: 35.5, longitude: 139.5 } };
+  const agent = await Agent.start(t, server, site, { settings });
+  await agent.show("<p>Here");
+  const grant = async (name) => {
+    const cdp = await Cdp.connect(agent.session.cdp_url);
+    await cdp.send("Browser.setPermission", { permission: { name }, setting: "granted" });
+    return cdp;
+  };
+  await grant("midi");
+  const leaver = await grant("clipboard-read");
+  const position = { latitude: 1, longitude: 2, accuracy: 0 };
+  await (await leaver.firstTab()).send("Emulation.setGeolocationOverride", position);
+  await leaver.close();
+  await departed(agent, 1);
+  const isGranted = async (name) =>
+    (await agent.evaluate(
+      `navigator.permissions.query({ name: "${name}" }).then((p) => p.state)`,
+    )) === "granted";
+  assert.deepEqual([await isGranted("midi"), await isGranted("clipboard-read")], [true, false]);
+  const latitude = await agent.evaluate(`new Promise((found) => navigator.geolocation
+    .getCurrentPosition((at) => found(at.coords.latitude), (error) => found(error.message)))`);
+  assert.equal(latitude, 35.5);
+});
+
+test("a page keeps its focus, size and media when a client that set others leaves", async (t) => {
+  const agent = await Agent.start(t, server, site, { browser: "full" });
+  await agent.show("<p>Here");
+  await agent.act({ type: "resize", width: 700, height: 500 });
+  const emulate = async (value) => {
+    const tab = await (await Cdp.connect(agent.session.cdp_url)).firstTab();
+    const features = [{ name: "prefers-color-scheme", value }];
+    await tab.send("Emulation.setEmulatedMedia", { features });
+    return tab;
+  };
+  await emulate("dark");
+  const leaver = await emulate("light");
+  await leaver.send("Emulation.setFocusEmulationEnabled", { enabled: true });
+  const metrics = { width: 300, height: 200, deviceScaleFactor: 1, mobile: false };
+  await leaver.send("Emulation.setDeviceMetricsOverride", metrics);
+  await leaver.cdp.close();
+  await departed(agent, 1);
+  const state = `[document.hasFocus(), innerWidth, matchMedia("(prefers-color-scheme: dark)").matches]`;
+  await eventually(async () => `${await agent.evaluate(state)}` === "true,700,true", 5);
 });
 
 test("an upload arrives with its bytes, by input, by button and by Puppeteer", async (t) => {

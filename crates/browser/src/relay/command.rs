@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 use super::MAX_MESSAGE;
 use super::driving::{self, Deed};
 use super::envelope::Token;
+use super::hidden::HELPER_URL;
+use super::overrides::Setting;
 use crate::Viewport;
 
 pub const PARSE_ERROR: i32 = -32700;
@@ -24,6 +26,7 @@ pub const NO_SESSION: i32 = -32001;
 pub const WIRE_IDS: Range<i32> = 1_000_000_000..i32::MAX;
 
 const WIRE_START: &[u8] = b"{\"id\":0000000000,\"method\":";
+const WIRE_PARAMS: &[u8] = b",\"params\":";
 const WIRE_ID: Range<usize> = 6..16;
 /// Room for the session id, the closing brace and the terminator.
 const WIRE_END: usize = 64;
@@ -39,6 +42,8 @@ pub struct Command {
     pub steers: bool,
     pub deed: Option<Box<Deed>>,
     wire: Vec<u8>,
+    /// Where the parameters start in `wire`.
+    params_start: usize,
 }
 
 /// What a command means to the relay.
@@ -56,6 +61,11 @@ pub enum Kind {
     Wraps,
     /// It is answered with success and not sent.
     Absorbed,
+    CreatesContext,
+    DisposesContext,
+    OpensHelperTab,
+    /// It changes state that its session shares with others.
+    Overrides(Setting),
 }
 
 /// A CDP error that the relay answers itself.
@@ -128,7 +138,7 @@ impl Command {
 
         let (method_json, params_json) =
             (json!(method).to_string(), params.map_or("{}", RawValue::get));
-        let parts = [WIRE_START, method_json.as_bytes(), b",\"params\":", params_json.as_bytes()];
+        let parts = [WIRE_START, method_json.as_bytes(), WIRE_PARAMS, params_json.as_bytes()];
         let length = parts.iter().map(|part| part.len()).sum::<usize>() + WIRE_END;
         if length > MAX_MESSAGE {
             return Err(refuse(SERVER_ERROR, "Message is over the limit of 100 MiB"));
@@ -138,7 +148,31 @@ impl Command {
         let kind = kind(&method, params);
         let steers = kind == Kind::AcceptsDialog || driving::steers(&method, params_json);
         let deed = steers.then(|| Deed::of_command(&method, params_json)).flatten().map(Box::new);
-        Ok(Self { id, session, kind, steers, deed, wire })
+        let params_start = wire.len() - params_json.len();
+        Ok(Self { id, session, kind, steers, deed, wire, params_start })
+    }
+
+    /// The name of its method.
+    pub fn method(&self) -> &str {
+        let quoted = &self.wire[WIRE_START.len()..self.params_start - WIRE_PARAMS.len()];
+        str::from_utf8(quoted).unwrap_or_default().trim_matches('"')
+    }
+
+    /// Its parameters, as JSON.
+    pub fn params(&self) -> &str {
+        str::from_utf8(&self.wire[self.params_start..]).unwrap_or_default()
+    }
+
+    /// The browser context that its parameters name.
+    pub fn context(&self) -> Option<Token> {
+        let params: Params = serde_json::from_str(self.params()).ok()?;
+        Token::parse(text(&params, "browserContextId").trim_matches('"').as_bytes())
+    }
+
+    /// Whether the context that it creates is to end with its session.
+    pub fn disposes_on_detach(&self) -> bool {
+        let params = serde_json::from_str::<Params>(self.params());
+        params.is_ok_and(|params| text(&params, "disposeOnDetach") == "true")
     }
 
     /// The bytes for the pipe.
@@ -164,7 +198,12 @@ impl Refusal {
 
 /// An empty, successful reply.
 pub fn success(id: i32, session: Option<Token>) -> Bytes {
-    reply(Some(id), session, "result", json!({}))
+    result(id, session, json!({}))
+}
+
+/// A successful reply.
+pub fn result(id: i32, session: Option<Token>, value: Value) -> Bytes {
+    reply(Some(id), session, "result", value)
 }
 
 fn reply(id: Option<i32>, session: Option<Token>, key: &str, value: Value) -> Bytes {
@@ -192,8 +231,13 @@ fn kind(method: &str, params: Option<&RawValue>) -> Kind {
         "Runtime.evaluate" | "Runtime.callFunctionOn" | "Page.navigate" | "Page.reload" => {
             Kind::Drives
         }
+        "Target.createBrowserContext" => Kind::CreatesContext,
+        "Target.disposeBrowserContext" => Kind::DisposesContext,
+        "Target.createTarget" if params.is_some_and(|p| p.get().contains(HELPER_URL)) => {
+            Kind::OpensHelperTab
+        }
         _ if method.starts_with("Input.") => Kind::Drives,
-        _ => Kind::Plain,
+        _ => Setting::changed_by(method).map_or(Kind::Plain, Kind::Overrides),
     }
 }
 

@@ -9,7 +9,9 @@ mod command;
 mod dialogs;
 mod driving;
 pub(crate) mod envelope;
+mod hidden;
 mod outbox;
+mod overrides;
 pub(crate) mod pipe;
 mod rejoin;
 mod router;
@@ -34,8 +36,10 @@ pub use self::dialogs::Dialog;
 pub use self::driving::Deed;
 pub(crate) use self::driving::Role;
 use self::envelope::Token;
+pub(crate) use self::hidden::HELPER_URL;
 pub use self::outbox::Fragment;
-use self::router::ClientId;
+use self::router::{ClientId, FrameObserver};
+pub use self::router::{ContextRequest, Ticket};
 use self::shared::Shared;
 use crate::Viewport;
 
@@ -184,6 +188,47 @@ impl Relay {
     /// Tells `observer` of what agents do, from now on. It must not wait or use the relay.
     pub fn observe(&self, observer: impl Fn(Deed) + Send + 'static) {
         self.0.lock().driving.observe(Box::new(observer));
+    }
+
+    /// From now on, clients' commands to create and dispose of contexts become
+    /// [requests](Self::next_context_request), and so does the end of a client that has contexts.
+    pub fn manage_contexts(&self) {
+        self.0.lock().contexts.is_managed = true;
+    }
+
+    /// Waits for the next such request. Cancelling loses nothing.
+    pub async fn next_context_request(&self) -> ContextRequest {
+        let mut changes = self.0.lock().contexts.changes.subscribe();
+        loop {
+            if let Some(request) = self.0.lock().contexts.requests.pop_front() {
+                return request;
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Answers a request for a context with its id, or with an error message for the client.
+    pub fn context_created(&self, ticket: Ticket, outcome: Result<String, String>) {
+        self.0.update(|router| router.context_created(ticket, outcome, Instant::now()));
+    }
+
+    /// Answers a request to dispose of a context.
+    pub fn context_disposed(&self, context: &str, outcome: Result<(), String>) {
+        self.0.update(|router| router.context_disposed(context, outcome, Instant::now()));
+    }
+
+    /// Waits until every request to dispose of a context has been answered.
+    pub async fn contexts_disposed(&self) {
+        let mut changes = self.0.lock().contexts.changes.subscribe();
+        while self.0.lock().contexts.has_closing() {
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Tells `observer` of the frame navigations that any client is told of. It must not wait or
+    /// use the relay.
+    pub(crate) fn observe_frames(&self, observer: FrameObserver) {
+        self.0.lock().frame_observer = Some(observer);
     }
 
     /// Gives the browser to a person, so that others' input and navigation fail, or takes it back.

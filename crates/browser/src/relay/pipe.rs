@@ -27,6 +27,13 @@ pub enum Incoming {
     Oversized(BytesMut),
 }
 
+impl Incoming {
+    pub fn bytes(&self) -> &[u8] {
+        let (Self::Whole(bytes) | Self::Oversized(bytes)) = self;
+        bytes
+    }
+}
+
 /// Splits `pipe` so that the runtime waits on it only for input. A `UnixStream` also waits for room,
 /// which wakes a thread each time that the browser reads a command.
 pub fn split(pipe: UnixStream) -> io::Result<(Receiver, Writer)> {

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{Asked, ClientId, MAX_ENTRIES, OwnCall, Router};
+use super::{Asked, ClientId, MAX_ENTRIES, NewContext, OwnCall, Router};
 use crate::relay::command::{Command, Kind, NO_SESSION, Refusal, SERVER_ERROR, WIRE_IDS};
 use crate::relay::dialogs::Held;
 use crate::relay::driving::{REFUSAL, Role};
@@ -35,6 +35,17 @@ impl Router {
         }
     }
 
+    /// Sends a command that may never be answered, as its session may be about to end. `params` is
+    /// JSON, and an answer is dropped as a stray.
+    pub(super) fn send_and_forget(&mut self, session: Option<Token>, method: &str, params: &str) {
+        let message = format!(r#"{{"id":0,"method":"{method}","params":{params}}}"#);
+        if self.ending.is_none()
+            && let Ok(command) = Command::parse(message.as_bytes(), None)
+        {
+            self.queue(command, session);
+        }
+    }
+
     pub fn client_command(
         &mut self,
         client: ClientId,
@@ -51,11 +62,11 @@ impl Router {
         };
         let session = command.session.unwrap_or(root);
         let Some(route) = self.routes.get(&session).filter(|route| route.client == client) else {
-            let asked = Asked { client, id: command.id, session };
+            let asked = Asked::new(client, command.id, session);
             return self.fail(&asked, NO_SESSION, "Session with given id not found.", now);
         };
         if command.steers && !self.driving.may_steer(role) {
-            let asked = Asked { client, id: command.id, session };
+            let asked = Asked::new(client, command.id, session);
             return self.fail(&asked, SERVER_ERROR, REFUSAL, now);
         }
         // It waits. Playwright and Puppeteer would remember an error for as long as the page lives.
@@ -68,6 +79,7 @@ impl Router {
         if let Some(deed) = command.deed.take().filter(|_| role == Role::Client) {
             self.driving.report(*deed, now);
         }
+        let is_managed = self.contexts.is_managed && role == Role::Client;
         match (command.kind, route.target) {
             (Kind::ClosesBrowser, _) => {
                 self.driving.closing.send_replace(true);
@@ -99,6 +111,26 @@ impl Router {
                 };
                 return moot.iter().for_each(|held| self.absorb(client, &held.command, now));
             }
+            // A session in a shared browser has a relay of its own, which sees to the rest.
+            _ if role == Role::Lodger => {}
+            (Kind::Overrides(setting), _) => {
+                if let Err(message) = self.record_override(setting, session, &command) {
+                    let asked = Asked::new(client, command.id, session);
+                    return self.fail(&asked, SERVER_ERROR, message, now);
+                }
+            }
+            (Kind::CreatesContext, _) if is_managed => {
+                let asked = Asked::new(client, command.id, session);
+                return self.request_context(asked, &command, now);
+            }
+            (Kind::DisposesContext, _) => match command.context() {
+                Some(context) if is_managed && self.contexts.contains(context) => {
+                    let asked = Asked::new(client, command.id, session);
+                    return self.request_disposal(asked, context, now);
+                }
+                Some(context) => self.forget_context(context),
+                None => {}
+            },
             _ => {}
         }
         self.forward(client, session, command, now);
@@ -111,21 +143,35 @@ impl Router {
         command: Command,
         now: Instant,
     ) {
-        let asked = Asked { client, id: command.id, session };
+        let mut asked = Asked::new(client, command.id, session);
         if self.pending.len() >= MAX_ENTRIES {
-            self.fail(&asked, SERVER_ERROR, "Over 65,536 commands are waiting for an answer", now);
-        } else if self.clients.get(&client).is_some_and(|state| state.root.is_some()) {
-            let id = self.queue(command, Some(session));
-            self.pending.insert(id, asked);
+            let message = "Over 65,536 commands are waiting for an answer";
+            return self.fail(&asked, SERVER_ERROR, message, now);
+        }
+        let attached = self.clients.get(&client).filter(|state| state.root.is_some());
+        let Some(role) = attached.map(|state| state.role) else { return };
+        let kind = command.kind;
+        if kind == Kind::CreatesContext && role != Role::Lodger {
+            let owner = command.disposes_on_detach().then_some(session);
+            asked.new_context = Some(NewContext { owner });
+        }
+        let id = self.queue(command, Some(session));
+        self.pending.insert(id, asked);
+        if kind == Kind::OpensHelperTab && role == Role::Jar {
+            self.hidden.opening.push(id);
         }
     }
 
-    fn queue(&mut self, command: Command, session: Option<Token>) -> i32 {
-        let id = (self.last_wire_id + 1..WIRE_IDS.end)
+    pub(super) fn next_wire_id(&mut self) -> i32 {
+        self.last_wire_id = (self.last_wire_id + 1..WIRE_IDS.end)
             .chain(WIRE_IDS)
             .find(|id| !self.pending.contains_key(id) && !self.own_pending.contains_key(id))
             .unwrap_or(WIRE_IDS.start);
-        self.last_wire_id = id;
+        self.last_wire_id
+    }
+
+    fn queue(&mut self, command: Command, session: Option<Token>) -> i32 {
+        let id = self.next_wire_id();
         let wire = command.into_wire(id, session);
         if self.output.is_empty() {
             self.output = wire

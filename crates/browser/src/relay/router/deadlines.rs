@@ -31,6 +31,11 @@ impl Router {
             self.restart_deadlines(now);
         }
         self.check_pulse(now);
+        // The command that messages were waiting for may have gone with its client.
+        self.hidden.opening.retain(|id| self.pending.contains_key(id));
+        if self.hidden.opening.is_empty() {
+            self.hidden.take_delayed().into_iter().for_each(|message| self.route(message, now));
+        }
         let stall = self.patience.client;
         // The service's own clients count once they work in a page.
         let is_at_work =
@@ -39,9 +44,9 @@ impl Router {
             client.root.is_some()
                 && match client.role {
                     Role::Client => true,
-                    Role::Service | Role::Jar => is_at_work(id),
+                    Role::Service => is_at_work(id),
                     Role::Screen => self.driving.has_person(),
-                    Role::Settings | Role::Lodger => false,
+                    Role::Jar | Role::Settings | Role::Lodger => false,
                 }
         };
         let has_company = self.clients.iter().filter(counts).count() > 1;

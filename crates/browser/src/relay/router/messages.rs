@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use bytes::BytesMut;
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::{ClientId, MAX_ENTRIES, OwnCall, Route, Router, STRAYS_PER_TICK};
@@ -10,10 +11,19 @@ use crate::relay::command::{NO_SESSION, SERVER_ERROR};
 use crate::relay::dialogs::Dialog;
 use crate::relay::envelope::{self, Head, Token};
 use crate::relay::pipe::Incoming;
-use crate::relay::{Dropped, Ending};
+use crate::relay::{Dropped, Ending, Role};
 
 impl Router {
     pub fn browser_message(&mut self, incoming: Incoming, now: Instant) {
+        if self.hidden.is_idle() {
+            return self.route(incoming, now);
+        }
+        for ready in self.hidden.admit(incoming) {
+            self.route(ready, now);
+        }
+    }
+
+    pub(super) fn route(&mut self, incoming: Incoming, now: Instant) {
         let (message, whole) = match incoming {
             Incoming::Whole(message) => (message, true),
             Incoming::Oversized(ends) => (ends, false),
@@ -39,7 +49,8 @@ impl Router {
         }
     }
 
-    fn reply(&mut self, id: i32, mut message: BytesMut, whole: bool, now: Instant) -> bool {
+    fn reply(&mut self, id: i32, message: BytesMut, whole: bool, now: Instant) -> bool {
+        let mut message = self.hidden.filter_reply(id, message);
         if let Some(OwnCall { attaching, reply }) = self.own_pending.remove(&id) {
             if let Some(client) = attaching
                 && let Some(session) = Token::after("\"result\":{\"sessionId\":\"", &message)
@@ -51,6 +62,9 @@ impl Router {
         }
         let Some(asked) = self.pending.remove(&id) else { return false };
         self.touch(asked.client, now);
+        if let Some(new_context) = asked.new_context {
+            self.context_made(&message, new_context.owner);
+        }
         if !whole {
             self.fail(&asked, SERVER_ERROR, "The answer is over the limit of 100 MiB", now);
         } else if envelope::session(&message).is_none() {
@@ -85,8 +99,26 @@ impl Router {
         };
         let Some(route) = self.routes.get_mut(&session) else { return false };
         let client = route.client;
+        if method.starts_with(b"Target.") && self.hidden.conceals(method, &message) {
+            let is_own = self.clients.get(&client).is_some_and(|state| state.role == Role::Jar);
+            match method {
+                b"Target.attachedToTarget" | b"Target.detachedFromTarget" if is_own => {}
+                b"Target.attachedToTarget" => {
+                    self.undo_attachment(session, subject());
+                    return true;
+                }
+                _ => return true,
+            }
+        }
         let mut gone = None;
         match method {
+            b"Page.frameNavigated" => {
+                if let Some(observer) = &self.frame_observer
+                    && let Some(target) = &route.target
+                {
+                    observer(target.as_str(), &message);
+                }
+            }
             b"Target.attachedToTarget" => {
                 self.child_attached(client, session, subject(), &message, now)
             }
@@ -109,6 +141,14 @@ impl Router {
         gone.into_iter().for_each(|gone| self.forget(gone, now));
         self.deliver(client, message.freeze(), now);
         true
+    }
+
+    /// Detaches a client from a helper tab that it was attached to automatically.
+    fn undo_attachment(&mut self, parent: Token, child: Option<Token>) {
+        let Some(child) = child else { return };
+        self.send_and_forget(Some(child), "Runtime.runIfWaitingForDebugger", "{}");
+        let params = json!({"sessionId": child.as_str()}).to_string();
+        self.send_and_forget(Some(parent), "Target.detachFromTarget", &params);
     }
 
     fn child_attached(
@@ -144,6 +184,7 @@ impl Router {
         for (_, asked) in failed.collect::<Vec<_>>() {
             self.touch(asked.client, now);
         }
+        self.sessions_ended(&gone);
     }
 
     fn root_detached(&mut self, session: Token, now: Instant) {

@@ -1,8 +1,10 @@
 //! Decides where each message goes. It does no I/O, and is told the time.
 
 mod commands;
+mod contexts;
 mod deadlines;
 mod messages;
+mod sessions;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,11 +14,15 @@ use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::Instant;
 
+use self::contexts::Contexts;
+pub use self::contexts::{ContextRequest, Ticket};
 use super::command::{self, Command, Refusal, WIRE_IDS};
 use super::dialogs::{Dialog, Dialogs};
 use super::driving::{Driving, Role};
 use super::envelope::Token;
+use super::hidden::HiddenTargets;
 use super::outbox::{Fragment, Outbox};
+use super::overrides::Overrides;
 use super::{Dropped, Ending, Patience};
 
 /// The most unanswered commands, and the most CDP sessions, of one browser.
@@ -32,8 +38,13 @@ const STRAYS_PER_TICK: usize = 32_768;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ClientId(u64);
 
+/// Is given the id of a target, and the `Page.frameNavigated` event of a frame in it.
+pub type FrameObserver = Box<dyn Fn(&str, &[u8]) + Send>;
+
 pub struct Router {
     pub driving: Driving,
+    pub contexts: Contexts,
+    pub frame_observer: Option<FrameObserver>,
     pub is_paused: bool,
     patience: Patience,
     /// When the browser last spoke, and when it has been asked to since.
@@ -44,6 +55,8 @@ pub struct Router {
     pending: HashMap<i32, Asked>,
     own_pending: HashMap<i32, OwnCall>,
     dialogs: Dialogs,
+    overrides: Overrides,
+    hidden: HiddenTargets,
     output: Vec<u8>,
     next_client: u64,
     last_wire_id: i32,
@@ -76,6 +89,20 @@ struct Asked {
     client: ClientId,
     id: i32,
     session: Token,
+    /// Set if the command creates a context.
+    new_context: Option<NewContext>,
+}
+
+#[derive(Clone, Copy)]
+struct NewContext {
+    /// The session that the context ends with, if any.
+    owner: Option<Token>,
+}
+
+impl Asked {
+    fn new(client: ClientId, id: i32, session: Token) -> Self {
+        Self { client, id, session, new_context: None }
+    }
 }
 
 struct OwnCall {
@@ -87,6 +114,8 @@ impl Router {
     pub fn new(patience: Patience, now: Instant) -> Self {
         Self {
             driving: Driving::default(),
+            contexts: Contexts::default(),
+            frame_observer: None,
             is_paused: false,
             patience,
             heard: now,
@@ -96,6 +125,8 @@ impl Router {
             pending: HashMap::new(),
             own_pending: HashMap::new(),
             dialogs: Dialogs::default(),
+            overrides: Overrides::default(),
+            hidden: HiddenTargets::default(),
             output: Vec::new(),
             next_client: 0,
             last_wire_id: WIRE_IDS.start,
@@ -208,8 +239,10 @@ impl Router {
         if let Some(root) = state.root.take() {
             self.detach(root);
         }
-        self.routes.retain(|_, route| route.client != id);
+        let ended = self.routes.extract_if(|_, route| route.client == id);
+        let ended = ended.map(|(session, _)| session).collect();
         self.pending.retain(|_, asked| asked.client != id);
+        self.sessions_ended(&ended);
     }
 
     fn detach(&mut self, session: Token) {
