@@ -154,6 +154,70 @@ test("of two writers each keeps its own sites, and the later has a site that bot
   assert.deepEqual(await cookies("shared"), expected);
 });
 
+test("sites that share a public suffix, or an embedded site, do not overwrite each other", async (t) => {
+  const cookiesOf = (name) => [
+    ...["co.uk", "github.io"].map((suffix) => ({ domain: `.${name}.${suffix}` })),
+    {
+      domain: "chat.test",
+      partitionKey: { topLevelSite: `https://${name}.test`, hasCrossSiteAncestor: true },
+    },
+  ];
+  const agents = {
+    a: await Agent.start(t, server, site, { profile: "suffixes" }),
+    b: await Agent.start(t, server, site, { profile: "suffixes" }),
+  };
+  for (const [name, { session }] of Object.entries(agents)) {
+    const all = cookiesOf(name).map((one) => ({
+      ...one,
+      name,
+      value: "1",
+      path: "/",
+      secure: true,
+    }));
+    await (await Cdp.connect(session.cdp_url)).send("Storage.setCookies", { cookies: all });
+    await server.end(session);
+  }
+  assert.deepEqual(await cookies("suffixes"), [
+    ".a.co.uk a=1",
+    ".a.github.io a=1",
+    ".b.co.uk b=1",
+    ".b.github.io b=1",
+    "chat.test a=1",
+    "chat.test b=1",
+  ]);
+});
+
+test("a frame of the page's own site is saved, although it has gone by the end", async (t) => {
+  const agent = await at(t, "www.framed.localhost", { profile: "framed" });
+  const frame = site.page("<script>localStorage.token = 1</script>", "auth.framed.localhost");
+  await agent.evaluate(`new Promise((loaded) => document.body.append(Object.assign(
+    document.createElement("iframe"), { src: "${frame}", onload: () => loaded() })))`);
+  await go(agent, "www.framed.localhost");
+  await server.end(agent.session);
+  const { origins } = await server.get("/v1/profiles/framed");
+  assert.deepEqual(
+    origins.map((one) => one.origin),
+    [new URL(frame).origin],
+  );
+});
+
+test("full Chromium keeps its session cookies when its last tab closes", async (t) => {
+  const agent = await at(t, "a.localhost", { profile: "tabless", browser: "full" });
+  await agent.evaluate(`document.cookie = "brief=1"`);
+  const cdp = await Cdp.connect(agent.session.cdp_url);
+  const tab = await cdp.firstTab();
+  const gone = once(cdp, "Target.detachedFromTarget");
+  await cdp.send("Target.closeTarget", { targetId: tab.targetId });
+  await gone;
+  const { targetInfos } = await cdp.send("Target.getTargets");
+  assert.deepEqual(
+    targetInfos.filter(({ type }) => type === "page"),
+    [],
+  );
+  await server.end(agent.session);
+  assert.deepEqual(await cookies("tabless"), ["a.localhost brief=1"]);
+});
+
 test("the command line imports cookies.txt, and a bad file changes nothing", async (t) => {
   const file = join(scratch(), "cookies.txt");
   const lines = [
@@ -173,7 +237,7 @@ test("the command line imports cookies.txt, and a bad file changes nothing", asy
   assert.equal(await agent.evaluate("document.cookie"), "shown=1");
   assert.match(await agent.evaluate("fetch('/cookies').then((r) => r.text())"), /hidden=2/);
   const [{ detail }] = await server.events(agent.session, "state_left_out");
-  assert.match(detail, /1 cookies that the browser refuses/);
+  assert.match(detail, /1 cookies that the browser refuses.*__Host-insecure/);
   const { stdout } = await server.cli(["profiles", "export", "txt"]);
   assert.equal(JSON.parse(stdout).cookies.length, 3);
 
@@ -282,7 +346,8 @@ test("kill -9 during a save loses only that save, and SIGINT loses none", async 
   };
   // An upgrade that never ends holds the save up.
   const doomed = await change(first, 2);
-  await doomed.evaluate(`void (indexedDB.open("busy").onupgradeneeded = ({ target }) => {
+  await eventually(async () => (await cookies("kept", "", first))[0] === "127.0.0.1 n=2");
+  await doomed.evaluate(`localStorage.late = 1, void (indexedDB.open("busy").onupgradeneeded = ({ target }) => {
     const store = target.result.createObjectStore("s");
     const spin = () => (store.count().onsuccess = spin);
     spin();
@@ -293,7 +358,9 @@ test("kill -9 during a save loses only that save, and SIGINT loses none", async 
   assert.equal(await ending, "cut off");
 
   const second = await Server.during(t, { config, dataDir: first.dataDir });
-  assert.deepEqual(await cookies("kept", "", second), ["127.0.0.1 n=1"]);
+  assert.deepEqual(await cookies("kept", "", second), ["127.0.0.1 n=2"]);
+  assert.deepEqual(await cookies("kept", "?version=1", second), ["127.0.0.1 n=1"]);
+  assert.deepEqual((await second.get("/v1/profiles/kept")).origins, []);
   await change(second, 3);
   await second.stop();
   const third = await Server.during(t, { config, dataDir: first.dataDir });

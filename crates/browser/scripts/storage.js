@@ -5,9 +5,12 @@ import { decode, encode, isJson } from "./cloning.js";
 /**
  * @typedef {{name: string, value: string}[]} Items
  * @typedef {{name: string, keyPath?: string, keyPathArray?: string[]}} Keyed
- * @typedef {Keyed & {autoIncrement: boolean, indexes: (Keyed & IDBIndexParameters)[], records: Record<string, unknown>[]}} Store
+ * @typedef {Keyed & {autoIncrement: boolean, lastKey?: number, indexes: (Keyed & IDBIndexParameters)[], records: Record<string, unknown>[]}} Store
  * @typedef {{name: string, version: number, stores: Store[]}} Database
  */
+
+/** The highest key that a store's key generator gives out. */
+const MAX_GENERATED_KEY = 2 ** 53;
 
 /** How long a page gets to grow long enough for its scroll position. */
 const GROWTH_MS = 2000;
@@ -59,21 +62,28 @@ export function writeTab(items) {
   items.forEach(({ name, value }) => sessionStorage.setItem(name, value));
 }
 
-export async function readOrigin() {
-  const databases = [];
+/** @param {{withDatabases: boolean}} options */
+export async function readOrigin({ withDatabases }) {
   const tally = { skipped: 0 };
+  const databases = withDatabases ? await readDatabases(tally) : null;
+  return { origin, local: itemsOf(localStorage), databases, ...tally };
+}
+
+/** @type {(tally: {skipped: number}) => Promise<Database[]>} */
+async function readDatabases(tally) {
+  const databases = [];
   for (const name of (await indexedDB.databases()).map((known) => `${known.name}`).sort()) {
     databases.push(await readDatabase(name, tally));
   }
-  return {
-    stored: { origin, localStorage: itemsOf(localStorage), indexedDB: databases },
-    ...tally,
-  };
+  return databases;
 }
 
 /** @type {(name: string, tally: {skipped: number}) => Promise<Database>} */
 async function readDatabase(name, tally) {
-  const database = await done(indexedDB.open(name));
+  const opening = indexedDB.open(name);
+  // The page has just deleted the database. Opening it must not create an empty one.
+  opening.onupgradeneeded = () => opening.transaction?.abort();
+  const database = await done(opening);
   const names = [...database.objectStoreNames];
   // One transaction, so that the stores agree with each other. It is over before anything is encoded.
   const transaction = names.length > 0 && database.transaction(names);
@@ -83,7 +93,11 @@ async function readDatabase(name, tally) {
       const indexes = [...store.indexNames]
         .map((one) => store.index(one))
         .map((index) => ({ ...keyed(index), multiEntry: index.multiEntry, unique: index.unique }));
-      const [keys, values] = await Promise.all([done(store.getAllKeys()), done(store.getAll())]);
+      const [keys, values, lastKey] = await Promise.all([
+        done(store.getAllKeys()),
+        done(store.getAll()),
+        store.autoIncrement ? lastGeneratedKey(database, store.name) : undefined,
+      ]);
       const records = [];
       for (const [at, value] of values.entries()) {
         try {
@@ -95,18 +109,69 @@ async function readDatabase(name, tally) {
           tally.skipped += 1;
         }
       }
-      return { ...keyed(store), autoIncrement: store.autoIncrement, indexes, records };
+      return { ...keyed(store), autoIncrement: store.autoIncrement, lastKey, indexes, records };
     });
   database.close();
   return { name, version: database.version, stores: await Promise.all(stores) };
 }
 
-/** @param {{localStorage: Items, indexedDB: Database[]}} stored */
-export async function writeOrigin(stored) {
-  stored.localStorage.forEach(({ name, value }) => localStorage.setItem(name, value));
-  for (const outcome of await Promise.allSettled(stored.indexedDB.map(writeDatabase))) {
-    if (outcome.status === "rejected") throw outcome.reason;
+/**
+ * A store's key generator cannot be read, so this adds a record and aborts, which undoes both.
+ * @type {(database: IDBDatabase, name: string) => Promise<number | undefined>}
+ */
+function lastGeneratedKey(database, name) {
+  const transaction = database.transaction(name, "readwrite");
+  const adding = transaction.objectStore(name).add({});
+  return new Promise((resolve) => {
+    adding.onsuccess = () => {
+      resolve(Number(adding.result) - 1);
+      transaction.abort();
+    };
+    // The generator is used up, or the origin has no room. Its records are still worth saving.
+    adding.onerror = () =>
+      resolve(adding.error?.name === "ConstraintError" ? MAX_GENERATED_KEY : undefined);
+  });
+}
+
+/**
+ * Makes an empty store generate keys above `key`, by adding a record with that key and deleting it.
+ * @type {(store: IDBObjectStore, key: number) => void}
+ */
+function advanceKeyGenerator(store, key) {
+  if (store.keyPath === null) {
+    store.add({}, key);
+  } else {
+    /** @type {unknown} */
+    let record = key;
+    for (const part of `${store.keyPath}`.split(".").reverse()) record = { [part]: record };
+    store.add(record);
   }
+  store.delete(key);
+}
+
+/**
+ * Writes as much as the browser takes, and returns the positions of the rest.
+ * @param {{origin: string, localStorage: Items, indexedDB: Database[]}} stored
+ */
+export async function writeOrigin(stored) {
+  if (origin !== stored.origin) throw new URIError("the browser does not open this origin");
+  const errors = new Set();
+  /** @type {(writes: Promise<unknown>[]) => Promise<number[]>} */
+  const failures = async (writes) => {
+    const positions = [];
+    for (const [at, outcome] of (await Promise.allSettled(writes)).entries()) {
+      if (outcome.status === "fulfilled") continue;
+      // An error's message may quote what is stored, so only its name is passed on.
+      errors.add(outcome.reason?.name);
+      positions.push(at);
+    }
+    return positions;
+  };
+  const items = await failures(
+    stored.localStorage.map(async ({ name, value }) => localStorage.setItem(name, value)),
+  );
+  const databases = await failures(stored.indexedDB.map(writeDatabase));
+  return { items, databases, errors: [...errors].join(", ") };
 }
 
 /** @param {Database} database */
@@ -120,11 +185,15 @@ async function writeDatabase({ name, version, stores }) {
   );
   const opening = indexedDB.open(name, version);
   opening.onupgradeneeded = () => {
-    for (const [at, { name, keyPath, keyPathArray, autoIncrement, indexes }] of stores.entries()) {
+    for (const [
+      at,
+      { name, keyPath, keyPathArray, autoIncrement, indexes, lastKey },
+    ] of stores.entries()) {
       const store = opening.result.createObjectStore(name, {
         keyPath: keyPathArray ?? keyPath,
         autoIncrement,
       });
+      if (autoIncrement && lastKey) advanceKeyGenerator(store, lastKey);
       indexes.forEach((index) =>
         store.createIndex(index.name, index.keyPathArray ?? `${index.keyPath}`, index),
       );

@@ -1,2 +1,2 @@
 DELETE FROM profiles
-WHERE tenant = $1 AND profile_name = $2 AND revision <= $3;
+WHERE tenant = $1 AND profile_name = $2;

@@ -2,10 +2,10 @@
 
 use sqlx::FromRow;
 
-use crate::sql::sql;
+use crate::sql::{Sql, sql};
 use crate::{Error, Keyring, Store};
 
-/// How many versions of a profile are kept.
+/// How many versions of a profile are kept, besides those of sessions that still run.
 const VERSIONS: u32 = 10;
 
 /// One version of a profile.
@@ -24,6 +24,31 @@ pub struct ProfileRow {
     /// Its size.
     #[sqlx(rename = "bytes")]
     pub size: i64,
+}
+
+/// A version of a profile that is to be stored.
+pub struct NewProfileVersion<'a> {
+    /// Whose profile it is.
+    pub tenant: &'a str,
+    /// The profile's name.
+    pub name: &'a str,
+    /// The latest version, as it was when the content was made.
+    pub follows: Option<&'a ProfileRow>,
+    /// The session that saves it, or `None` for an import.
+    pub session: Option<SavingSession<'a>>,
+    /// The present time.
+    pub saved_at: i64,
+    /// The content, which is stored encrypted.
+    pub content: &'a [u8],
+}
+
+/// A session that saves a profile. It has one version at most, however often it saves.
+#[derive(Clone, Copy)]
+pub struct SavingSession<'a> {
+    /// Its id.
+    pub id: &'a str,
+    /// Whether this is its last save, after which its version counts among those that are kept.
+    pub is_ending: bool,
 }
 
 /// A checkpoint.
@@ -45,6 +70,11 @@ pub struct CheckpointRow {
 
 fn of_profile(tenant: &str, name: &str, version: u32) -> Vec<u8> {
     format!("profile\0{tenant}\0{name}\0{version}").into()
+}
+
+/// Deletes the oldest versions. That of the session `ending` counts, although it is still open.
+fn prune_profile<'a>(tenant: &'a str, name: &'a str, ending: Option<&'a str>) -> Sql<'a> {
+    sql!("prune_profile", tenant, name, ending, VERSIONS)
 }
 
 fn of_checkpoint(tenant: &str, id: &str, session: &str) -> Vec<u8> {
@@ -86,56 +116,68 @@ impl Store {
         Ok(Some((version, keyring.open(&of_profile(tenant, name, version), &sealed)?.to_vec())))
     }
 
-    /// Adds the version after `follows` and lets the oldest go, both or neither. Answers `None` if
-    /// that is no longer the latest.
+    /// Stores a version, in place of its session's earlier one, and lets the oldest go: all of that
+    /// or none. Answers `None` if what it follows is no longer the latest.
     pub async fn add_profile_version(
         &self,
         keyring: &Keyring,
-        tenant: &str,
-        (name, follows): (&str, Option<u32>),
-        (session, saved_at): (Option<&str>, i64),
-        content: &[u8],
+        new: NewProfileVersion<'_>,
     ) -> Result<Option<ProfileRow>, Error> {
-        let version = follows.map_or(1, |last| last + 1);
-        let (sealed, size) =
-            (keyring.seal(&of_profile(tenant, name, version), content)?, content.len() as i64);
+        let NewProfileVersion { tenant, name, follows, session, mut saved_at, content } = new;
+        let session_id = session.map(|session| session.id);
+        let version = match follows {
+            Some(own) if session_id.is_some() && own.session_id.as_deref() == session_id => {
+                // The number stays, so other writers can tell the change only by its time.
+                saved_at = saved_at.max(own.saved_at + 1);
+                own.version
+            }
+            Some(latest) => latest.version + 1,
+            None => 1,
+        };
+        let sealed = keyring.seal(&of_profile(tenant, name, version), content)?;
+        let size = content.len() as i64;
+
         let mut transaction = self.writer.begin(Some(&["profile", tenant, name])).await?;
         let latest: Option<ProfileRow> =
             transaction.first(sql!("profile_versions", tenant, name)).await?;
-        if latest.map(|row| row.version) != follows {
+        let identity = |row: &ProfileRow| (row.version, row.saved_at);
+        if latest.as_ref().map(identity) != follows.map(identity) {
             return transaction.commit().await.map(|()| None);
         }
+        if let Some(id) = session_id {
+            transaction.run(sql!("remove_session_profile", tenant, name, id)).await?;
+        }
         let node = &self.node;
-        transaction
-            .run(sql!(
-                "insert_profile",
-                tenant,
-                name,
-                version,
-                node,
-                saved_at,
-                session,
-                size,
-                &sealed
-            ))
-            .await?;
-        transaction
-            .run(sql!("remove_profile", tenant, name, version.saturating_sub(VERSIONS)))
-            .await?;
-        transaction.commit().await?;
-        Ok(Some(ProfileRow {
-            name: name.into(),
+        let insert = sql!(
+            "insert_profile",
+            tenant,
+            name,
             version,
+            node,
             saved_at,
-            session_id: session.map(Into::into),
+            session_id,
             size,
-        }))
+            &sealed
+        );
+        transaction.run(insert).await?;
+        let ending = session.filter(|session| session.is_ending).map(|session| session.id);
+        transaction.run(prune_profile(tenant, name, ending)).await?;
+        transaction.commit().await?;
+        let session_id = session_id.map(Into::into);
+        Ok(Some(ProfileRow { name: name.into(), version, saved_at, session_id, size }))
+    }
+
+    /// Lets the oldest version go, for a session that ends with nothing more to save.
+    pub async fn prune_profile(&self, tenant: &str, name: &str, ending: &str) -> Result<(), Error> {
+        let mut transaction = self.writer.begin(Some(&["profile", tenant, name])).await?;
+        transaction.run(prune_profile(tenant, name, Some(ending))).await?;
+        transaction.commit().await
     }
 
     /// Overwrites every version of a profile. Answers whether it had any.
     pub async fn remove_profile(&self, tenant: &str, name: &str) -> Result<bool, Error> {
         let mut transaction = self.writer.begin(Some(&["profile", tenant, name])).await?;
-        let removed = transaction.run(sql!("remove_profile", tenant, name, u32::MAX)).await?;
+        let removed = transaction.run(sql!("remove_profile", tenant, name)).await?;
         transaction.commit().await?;
         self.wipe().await.map(|()| removed > 0)
     }

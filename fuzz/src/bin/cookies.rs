@@ -3,7 +3,7 @@
 #![no_main]
 
 // It is private to the service, which would take long to build.
-#[path = "../../../crates/service/src/saved/import.rs"]
+#[path = "../../../crates/service/src/saved/import/mod.rs"]
 mod import;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

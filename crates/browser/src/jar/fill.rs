@@ -1,94 +1,144 @@
-//! Puts storage and tabs into a browser that nobody has used.
+//! Puts storage and tabs into a context that nobody has used. It needs no network.
+//!
+//! What the browser does not take is named, and is remembered as the context's *unloaded* storage.
 
-use std::time::Duration;
+use std::collections::HashSet;
 
-use futures_util::future::join_all;
+use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
 
+use super::context::ContextState;
+use super::knowledge::by_origin;
 use super::model::origin_of;
-use super::read::OfOrigin;
+use super::read::{Access, ReadAnswer};
+use super::reopen::go;
 use super::visit::Visit;
-use super::{Cookie, Error, Jar, PATIENCE, Storage, Stored, Tab, excuse};
+use super::{
+    Cookie, DEFAULT_CONTEXT, Error, Jar, JsonList, ORIGIN_TIMEOUT, PATIENCE, Storage, Stored, Tab,
+    excuse, in_context, seconds_since_epoch,
+};
 use crate::CallError;
-use crate::bounded::shorten;
+use crate::bounded::{shorten, text};
 
-/// How long a page gets to load, and to grow long enough for its scroll position.
-const LOAD_PATIENCE: Duration = Duration::from_secs(15);
+/// How many of an origin's items, and of its databases, an event names.
+const MAX_NAMES: usize = 100;
+
+/// What `writeOrigin` could not write.
+#[derive(Deserialize)]
+struct Failures {
+    items: HashSet<usize>,
+    databases: HashSet<usize>,
+    /// The names of the errors.
+    errors: String,
+}
 
 impl Jar {
-    /// Needs no network. Each of `tabs` is left at an empty page, until [`reopen`](Self::reopen).
-    /// Without tabs, each origin is read back, so that what is [given](Self::given) can be compared
-    /// with a later reading. Answers what the browser did not take, in words.
-    pub async fn fill(
-        &self,
-        Storage { cookies, mut origins }: Storage,
-        tabs: &[Tab],
-    ) -> Result<Vec<String>, Error> {
-        let mut left_out = Vec::new();
+    /// Fills the default context. Each of `tabs` is left at an empty page, until
+    /// [`reopen`](Self::reopen). Answers what the browser did not take, in words.
+    pub async fn fill(&self, storage: Storage, tabs: &[Tab]) -> Result<Vec<String>, Error> {
+        let Storage { cookies, origins } = storage;
         let fill = async {
-            let (refused, ()) = tokio::try_join!(
-                self.set_cookies(&cookies),
-                self.fill_pages(&mut origins, tabs, &mut left_out)
+            let (mut left_out, of_pages) = tokio::try_join!(
+                self.fill_cookies(DEFAULT_CONTEXT, cookies),
+                self.fill_pages(origins, tabs)
             )?;
-            Ok(refused)
+            left_out.extend(of_pages);
+            Ok(left_out)
         };
-        let refused = self.within(PATIENCE, fill).await?;
-        left_out
-            .extend((refused > 0).then(|| format!("{refused} cookies that the browser refuses")));
-        origins.retain(|stored| !stored.is_empty());
-        let _ = self.given.set(origins);
-        Ok(left_out)
+        self.within(2 * PATIENCE, fill).await
     }
 
-    /// Answers how many are refused. One that is makes the browser refuse all that come with it.
-    async fn set_cookies(&self, cookies: &[Cookie]) -> Result<usize, Error> {
+    /// Creates a context with the parameters of a `Target.createBrowserContext`, and returns its id.
+    /// It lasts until [`dispose_context`](Self::dispose_context), or as long as this jar.
+    pub async fn create_context(&self, mut options: Value) -> Result<String, Error> {
+        options["disposeOnDetach"] = true.into();
+        let created = self.link.call("", "Target.createBrowserContext", options).await?;
+        let id = text(&created["browserContextId"], 128);
+        self.track(|tracker| tracker.contexts.insert(id.clone(), ContextState::default()));
+        Ok(id)
+    }
+
+    /// Fills such a context. Answers what the browser did not take, in words.
+    pub async fn fill_context(
+        &self,
+        context: &str,
+        storage: Storage,
+    ) -> Result<Vec<String>, Error> {
+        let Storage { cookies, origins } = storage;
+        let fill = async {
+            let mut left_out = self.fill_cookies(context, cookies).await?;
+            if !origins.is_empty() {
+                let helper = self.helper_tab(context).await?;
+                left_out.extend(self.fill_origins(context, &helper, origins).await?);
+            }
+            Ok(left_out)
+        };
+        self.within(2 * PATIENCE, fill).await
+    }
+
+    /// Closes such a context with its tabs, and forgets its storage.
+    pub async fn dispose_context(&self, context: &str) -> Result<(), CallError> {
+        self.track(|tracker| tracker.contexts.remove(context));
+        let params = json!({"browserContextId": context});
+        self.link.call("", "Target.disposeBrowserContext", params).await.map(drop)
+    }
+
+    async fn fill_cookies(&self, context: &str, given: Vec<Cookie>) -> Result<Vec<String>, Error> {
+        self.set_cookies(context, &given).await?;
+        let taken = self.cookies(context).await?;
+        self.with_context(context, |state| state.cookies.start(given, taken, seconds_since_epoch()))
+    }
+
+    /// One cookie that the browser refuses makes it refuse all that come with it, so a list that is
+    /// refused is sent again in halves.
+    async fn set_cookies(&self, context: &str, cookies: &[Cookie]) -> Result<(), Error> {
         let all: Vec<_> = cookies.iter().map(Cookie::to_cdp).collect();
-        match self.link.call("", "Storage.setCookies", json!({"cookies": all})).await {
+        let params = in_context(context, json!({"cookies": all}));
+        match self.link.call("", "Storage.setCookies", params).await {
             Err(CallError::Refused(_)) if cookies.len() > 1 => {
                 let (first, rest) = cookies.split_at(cookies.len() / 2);
-                Ok(Box::pin(self.set_cookies(first)).await?
-                    + Box::pin(self.set_cookies(rest)).await?)
+                Box::pin(self.set_cookies(context, first)).await?;
+                Box::pin(self.set_cookies(context, rest)).await
             }
-            Err(CallError::Refused(_)) => Ok(cookies.len()),
-            outcome => Ok(outcome.map(|_| 0)?),
+            Ok(_) | Err(CallError::Refused(_)) => Ok(()),
+            Err(error) => Err(error.into()),
         }
     }
 
     async fn fill_pages(
         &self,
-        origins: &mut [Stored],
+        mut origins: Vec<Stored>,
         tabs: &[Tab],
-        left_out: &mut Vec<String>,
-    ) -> Result<(), Error> {
-        let mut changes = self.seen.subscribe();
-        let first = changes
-            .wait_for(|seen| !seen.tabs.is_empty())
-            .await
-            .map(|seen| seen.tabs[0].id.clone());
-        let first = self.attach(&first.map_err(|_| CallError::Gone)?).await?;
+    ) -> Result<Vec<String>, Error> {
+        let mut changes = self.tracker.subscribe();
+        let first = changes.wait_for(|tracker| !tracker.tabs.is_empty()).await;
+        let first = first.map(|tracker| tracker.tabs[0].id.clone()).map_err(|_| CallError::Gone)?;
+        let first = self.attach(&first).await?;
         // The first tab's own origin comes last, so that its process is there for its page.
         let own = tabs.first().and_then(|tab| origin_of(&tab.url));
         origins.sort_by_key(|stored| Some(&stored.origin) == own.as_ref());
-        for stored in origins.iter_mut() {
-            let json = serde_json::to_string(stored).map_err(CallError::from)?;
-            excuse(
-                write(&first, &stored.origin, "writeOrigin", &json).await,
-                &stored.origin,
-                left_out,
-            )?;
-            if tabs.is_empty()
-                && let Ok(OfOrigin { stored: taken, .. }) = first.ask("readOrigin", "null").await
-                && taken.origin == stored.origin
-            {
-                *stored = taken;
-            }
+        let has_origins = !origins.is_empty();
+        let mut left_out = self.fill_origins(DEFAULT_CONTEXT, &first, origins).await?;
+        left_out.extend(self.fill_tabs(&first, tabs).await?);
+        if tabs.is_empty() && has_origins {
+            go(&first, "about:blank", (0.0, 0.0)).await?;
         }
+        // No page has run in the origins that were entered, so they need no reading. The round trip
+        // lets the events about them arrive first.
+        self.link.call("", "Browser.getVersion", json!({})).await?;
+        self.with_context(DEFAULT_CONTEXT, |state| state.visited.clear())?;
+        Ok(left_out)
+    }
+
+    /// Opens the tabs after the `first`, and gives each its sessionStorage.
+    async fn fill_tabs(&self, first: &Visit, tabs: &[Tab]) -> Result<Vec<String>, Error> {
+        let mut left_out = Vec::new();
         for (index, tab) in tabs.iter().enumerate() {
-            let new = if index > 0 {
-                Some(self.open_tab(json!({"url": "about:blank"})).await?)
-            } else {
-                None
+            let new = match index {
+                0 => None,
+                _ => Some(self.open_tab(json!({"url": "about:blank"})).await?),
             };
             let Some(origin) = origin_of(&tab.url).filter(|_| tab.session.get() != "[]") else {
                 continue;
@@ -97,64 +147,89 @@ impl Jar {
                 Some(id) => Some(self.attach(&id).await?),
                 None => None,
             };
-            let written =
-                write(other.as_ref().unwrap_or(&first), &origin, "writeTab", tab.session.get())
-                    .await;
-            excuse(written, &format!("the sessionStorage of a tab at {origin}"), left_out)?;
+            let visit = other.as_ref().unwrap_or(first);
+            visit.enter(&origin).await?;
+            let written = visit.ask::<IgnoredAny>("writeTab", tab.session.get()).await;
+            visit.release().await?;
+            excuse(written, &format!("the sessionStorage of a tab at {origin}"), &mut left_out)?;
         }
-        if tabs.is_empty() && !origins.is_empty() {
-            go(&first, "about:blank", (0.0, 0.0)).await?;
-        }
-        // No page of theirs has run, so they are as they were given.
-        self.link.call("", "Browser.getVersion", json!({})).await?;
-        self.seen.send_modify(|seen| seen.origins.clear());
-        Ok(())
+        Ok(left_out)
     }
 
-    /// Loads the pages of the `tabs` that it was filled with. Answers the current tab's id, and what
-    /// could not be loaded.
-    pub async fn reopen(&self, tabs: &[Tab]) -> Result<(Option<String>, Vec<String>), Error> {
-        let ids = self.tab_ids();
-        let load = async |(tab, id): (&Tab, &String)| {
-            let is_loadable = origin_of(&tab.url).is_some() || tab.url.starts_with("data:");
-            let url = if is_loadable { &tab.url } else { "about:blank" };
-            let is_lost = url != tab.url && !tab.url.is_empty();
-            self.within(LOAD_PATIENCE, async {
-                go(&self.attach(id).await?, url, tab.scroll).await
-            })
-            .await?;
-            let lost = || CallError::Refused("its address cannot be loaded again".into()).into();
-            if is_lost { Err(lost()) } else { Ok(()) }
-        };
+    /// An origin that fails, or that there is no time left for, is unloaded as a whole.
+    async fn fill_origins(
+        &self,
+        context: &str,
+        visit: &Visit,
+        origins: Vec<Stored>,
+    ) -> Result<Vec<String>, Error> {
+        if origins.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.with_context(context, |state| state.origins = by_origin(origins.clone()))?;
+        let deadline = Instant::now() + PATIENCE * self.slowness;
         let mut left_out = Vec::new();
-        for (index, outcome) in
-            join_all(tabs.iter().zip(&ids).map(load)).await.into_iter().enumerate()
-        {
-            excuse(outcome, &format!("the page of tab {index}"), &mut left_out)?;
+        for stored in &origins {
+            let write = self.within(ORIGIN_TIMEOUT, self.fill_origin(context, visit, stored));
+            let outcome = match Instant::now() < deadline {
+                true => timeout_at(deadline, write).await.unwrap_or(Err(Error::Slow)),
+                false => Err(Error::Slow),
+            };
+            let what = format!("{}, which stays stored", stored.origin);
+            match excuse(outcome, &what, &mut left_out)? {
+                Some(failures) => left_out.extend(failures),
+                None => self.with_context(context, |state| {
+                    state.unloaded.insert(stored.origin.clone(), stored.clone());
+                })?,
+            }
         }
-        Ok((tabs.iter().zip(ids).find(|(tab, _)| tab.is_current).map(|(_, id)| id), left_out))
+        excuse(visit.release().await, "the tab that was filled", &mut left_out)?;
+        Ok(left_out)
+    }
+
+    /// Answers which of the origin's entries the browser did not take, if any, in words.
+    async fn fill_origin(
+        &self,
+        context: &str,
+        visit: &Visit,
+        stored: &Stored,
+    ) -> Result<Option<String>, Error> {
+        let origin = &stored.origin;
+        let json = serde_json::to_string(stored).map_err(CallError::from)?;
+        visit.enter(origin).await?;
+        let Failures { items, databases, errors } = visit.ask("writeOrigin", &json).await?;
+        let mut detail = None;
+        if !items.is_empty() || !databases.is_empty() {
+            let local = stored.local.select(&items);
+            let unloaded = Stored::new(origin.clone(), local, stored.databases.select(&databases));
+            detail = Some(describe(&unloaded, &errors));
+            self.with_context(context, |state| state.unloaded.insert(origin.clone(), unloaded))?;
+        }
+        // The browser orders and tidies what it is given. Reading it back keeps that from counting
+        // as a change later. If that fails, the origin stays as it was given.
+        let access = Access { visit, frame: &visit.target };
+        if let Ok(ReadAnswer { reading, .. }) = access.read(origin, true).await {
+            let _ = self.keep_origin(context, reading, 0);
+        }
+        Ok(detail)
     }
 }
 
-async fn write(visit: &Visit<'_>, origin: &str, function: &str, json: &str) -> Result<(), Error> {
-    visit.enter(origin).await?;
-    let written = visit.ask::<IgnoredAny>(function, json).await;
-    visit.release().await.and(written.map(drop))
-}
-
-/// Leaves nothing of the empty pages in the tab's history.
-async fn go(visit: &Visit<'_>, url: &str, scroll: (f64, f64)) -> Result<(), Error> {
-    let mut started = visit.call("Page.navigate", json!({"url": url})).await?;
-    if started.get("loaderId").is_none() {
-        // Only the fragment differs from the empty page's address, so nothing was loaded.
-        visit.call("Page.navigate", json!({"url": "about:blank"})).await?;
-        started = visit.call("Page.navigate", json!({"url": url})).await?;
-    }
-    if let Some(why) = started["errorText"].as_str() {
-        return Err(CallError::Refused(shorten(why, 100)).into());
-    }
-    // A page that moves on by itself has loaded all the same.
-    let _ = visit.ask::<IgnoredAny>("scrollOnceLoaded", &json!(scroll).to_string()).await;
-    let _ = visit.call("Page.resetNavigationHistory", json!({})).await;
-    Ok(())
+fn describe(unloaded: &Stored, errors: &str) -> String {
+    let list = |kind: &str, entries: &JsonList| {
+        let names = entries.names();
+        let mut shown: Vec<_> =
+            names.iter().take(MAX_NAMES).map(|name| format!("{:?}", shorten(name, 60))).collect();
+        if names.len() > MAX_NAMES {
+            shown.push(format!("and {} more", names.len() - MAX_NAMES));
+        }
+        (!shown.is_empty()).then(|| format!("{kind} {}", shown.join(", ")))
+    };
+    let parts = [list("localStorage", &unloaded.local), list("IndexedDB", &unloaded.databases)];
+    format!(
+        "{}: the browser refuses these with {}, and they stay stored: {}",
+        unloaded.origin,
+        shorten(errors, 100),
+        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    )
 }

@@ -3,38 +3,56 @@
 //! It goes through CDP and pages' own interfaces, never through Chromium's files, so it works on a
 //! running browser, and between versions and backends.
 
+mod context;
+mod cookies;
 mod fill;
+mod json_list;
+mod knowledge;
 mod model;
 mod read;
+mod reopen;
+mod site;
+mod tracker;
 mod visit;
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::model::{Cookie, SameSite, Storage, Stored, Tab};
-pub use self::read::Reading;
+use self::context::ContextState;
+pub use self::knowledge::Knowledge;
+pub use self::model::{Cookie, JsonList, SameSite, Storage, Stored, Tab, origin_of};
+pub use self::read::{Depth, Reading};
+use self::tracker::Tracker;
+use self::visit::Visit;
 use crate::bounded::text;
 use crate::link::{Event, Link};
 use crate::relay::Role;
+pub use crate::relay::{ContextRequest, Ticket};
 use crate::{CallError, Relay};
 
 /// The most that is carried, as JSON. Escaped once more, it still fits in one CDP message.
 pub const MAX_BYTES: usize = 32 << 20;
-const MAX_ORIGINS: usize = 1000;
+
+/// The most origins that are carried.
+pub const MAX_ORIGINS: usize = 1000;
+
 const MAX_TABS: usize = 100;
-const MAX_URL: usize = 64 << 10;
+
+/// Stands for the default context wherever a context's id is wanted.
+pub const DEFAULT_CONTEXT: &str = "";
 
 /// Each tab causes one or two at a time, so only a guest that misbehaves has more.
 const MAX_CHORES: usize = 4 * MAX_TABS;
 
 /// How long all of one reading or filling may take.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+/// How long reading or writing one origin may take.
+const ORIGIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Why storage could not be carried.
 #[derive(Debug, thiserror::Error)]
@@ -56,48 +74,24 @@ pub enum Error {
 /// One browser's storage. It must be opened before any page is, to hear of every origin.
 pub struct Jar {
     link: Arc<Link>,
-    seen: watch::Sender<Seen>,
+    tracker: watch::Sender<Tracker>,
     /// The tab that an agent has worked in last.
     driven: watch::Receiver<String>,
-    /// What it was filled with. An origin that no page has been in since still has that.
-    given: OnceLock<Vec<Stored>>,
     /// Commands that are sent from where nothing can wait: a session, a method and its parameters.
     chores: mpsc::Sender<(String, &'static str, Value)>,
+    /// The helper tab that [keeps the window open](Self::keep_window_open).
+    anchor: OnceLock<Visit>,
     slowness: u32,
     _errands: AbortOnDropHandle<()>,
-}
-
-/// What a jar knows that its browser cannot tell another.
-#[derive(Serialize, Deserialize)]
-pub struct Knowledge {
-    /// The ids of the tabs, oldest first.
-    order: Vec<String>,
-    origins: BTreeSet<String>,
-    has_missed_some: bool,
-    given: Vec<Stored>,
-}
-
-#[derive(Default)]
-struct Seen {
-    /// Oldest first, in every context.
-    tabs: Vec<Open>,
-    origins: BTreeSet<String>,
-    has_missed_some: bool,
-}
-
-#[derive(Clone)]
-struct Open {
-    id: String,
-    url: String,
-    context: String,
 }
 
 impl Jar {
     /// Starts following which origins the browser's pages are in.
     pub async fn open(relay: &Relay, slowness: u32) -> Result<Self, CallError> {
-        let (seen, (chores, mut due)) =
-            (watch::Sender::new(Seen::default()), mpsc::channel(MAX_CHORES));
-        let (heard, asker) = (seen.clone(), chores.clone());
+        let tracker = watch::Sender::new(Tracker::new());
+        let (chores, mut due) = mpsc::channel(MAX_CHORES);
+        let listener = tracker.clone();
+        let asker = chores.clone();
         let hear = move |event: Event| match event.method.as_str() {
             // Requests are paused only in a tab that the jar has entered an origin with.
             "Fetch.requestPaused" => {
@@ -105,7 +99,7 @@ impl Jar {
                 let empty = json!({"requestId": text(&event.params["requestId"], 128), "responseCode": 200, "responseHeaders": headers, "body": ""});
                 let _ = asker.try_send((event.session, "Fetch.fulfillRequest", empty));
             }
-            _ => heard.send_modify(|seen| seen.hear(&event)),
+            _ => listener.send_modify(|tracker| tracker.hear(&event)),
         };
         let link = Arc::new(Link::open(relay, Role::Jar, hear).await?);
         let teller = Arc::clone(&link);
@@ -114,56 +108,62 @@ impl Jar {
                 teller.tell(&session, method, params).await;
             }
         }));
-        let discover = json!({"discover": true, "filter": [{"type": "page"}, {"type": "iframe"}]});
-        link.call("", "Target.setDiscoverTargets", discover).await?;
-        Ok(Self {
-            link,
-            seen,
-            driven: relay.driven(),
-            given: OnceLock::new(),
-            chores,
-            slowness,
-            _errands,
-        })
+        let driven = relay.driven();
+        let jar =
+            Self { link, tracker, driven, chores, anchor: OnceLock::new(), slowness, _errands };
+        jar.start_tracking(relay).await?;
+        Ok(jar)
     }
 
-    /// Every cookie of the default context.
-    pub async fn cookies(&self) -> Result<Vec<Cookie>, Error> {
-        let mut answer = self.link.call("", "Storage.getCookies", json!({})).await?;
-        let all = answer.get_mut("cookies").and_then(Value::as_array_mut).map(std::mem::take);
-        Ok(all.into_iter().flatten().filter_map(Cookie::from_cdp).collect())
+    async fn start_tracking(&self, relay: &Relay) -> Result<(), CallError> {
+        let contexts = self.link.call("", "Target.getBrowserContexts", json!({})).await?;
+        self.tracker.send_modify(|tracker| {
+            let others = contexts["browserContextIds"].as_array().into_iter().flatten();
+            tracker.earlier_ids = others.map(|id| text(id, 128)).collect();
+            tracker.default_id = contexts.get("defaultBrowserContextId").map(|id| text(id, 128));
+        });
+        // A frame of its page's own site is no target, so only its page's clients hear of it.
+        let tracker = self.tracker.clone();
+        relay.observe_frames(Box::new(move |target, event| {
+            if let Some(origin) = navigated_origin(event) {
+                tracker.send_modify(|tracker| tracker.note_frame(target, origin));
+            }
+        }));
+        // The relay recognizes a helper tab by the announcements of its `tab` and `other` targets.
+        let filter = ["page", "iframe", "tab", "other"].map(|kind| json!({"type": kind}));
+        let discover = json!({"discover": true, "filter": filter});
+        self.link.call("", "Target.setDiscoverTargets", discover).await.map(drop)
     }
 
     /// The ids of the open tabs, oldest first.
     pub fn tab_ids(&self) -> Vec<String> {
-        self.seen.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
+        self.tracker.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
     }
 
-    /// The origins that it was filled with.
-    pub fn given(&self) -> Vec<Stored> {
-        self.given.get().cloned().unwrap_or_default()
+    /// A context's storage as it was last read, with what the browser did not take of it.
+    pub fn storage(&self, context: &str) -> Option<Storage> {
+        self.tracker.borrow().contexts.get(context).map(ContextState::storage)
     }
 
-    /// For the next jar of the same browser.
-    pub fn knowledge(&self) -> Knowledge {
-        let (order, seen) = (self.tab_ids(), self.seen.borrow());
-        Knowledge {
-            order,
-            origins: seen.origins.clone(),
-            has_missed_some: seen.has_missed_some,
-            given: self.given(),
-        }
+    /// A number that changes whenever that does.
+    pub fn revision(&self, context: &str) -> Option<u64> {
+        self.tracker.borrow().contexts.get(context).map(|state| state.revision)
     }
 
-    /// Takes on what the last one knew.
-    pub fn inherit(&self, Knowledge { order, origins, has_missed_some, given }: Knowledge) {
-        self.given.get_or_init(|| given);
-        self.seen.send_modify(|seen| {
-            seen.origins.extend(origins);
-            seen.has_missed_some |= has_missed_some;
-            seen.tabs
-                .sort_by_key(|tab| order.iter().position(|id| *id == tab.id).unwrap_or(usize::MAX));
-        });
+    fn track<T>(&self, change: impl FnOnce(&mut Tracker) -> T) -> T {
+        let mut outcome = None;
+        self.tracker.send_modify(|tracker| outcome = Some(change(tracker)));
+        outcome.expect("send_modify calls its closure")
+    }
+
+    /// Fails if the context has been disposed of.
+    fn with_context<T>(
+        &self,
+        context: &str,
+        change: impl FnOnce(&mut ContextState) -> T,
+    ) -> Result<T, Error> {
+        let outcome = self.track(|tracker| tracker.contexts.get_mut(context).map(change));
+        outcome.ok_or_else(|| CallError::Refused("its context has closed".into()).into())
     }
 
     async fn within<T>(
@@ -175,34 +175,24 @@ impl Jar {
     }
 }
 
-impl Seen {
-    fn hear(&mut self, Event { method, params, .. }: &Event) {
-        if method == "Target.targetDestroyed" {
-            return self.tabs.retain(|tab| params["targetId"] != tab.id);
-        }
-        let info = &params["targetInfo"];
-        let (id, url) = (text(&info["targetId"], 128), text(&info["url"], MAX_URL));
-        self.note(&url);
-        let is_new = method == "Target.targetCreated"
-            && info["type"] == "page"
-            && self.tabs.len() < 10 * MAX_TABS;
-        match self.tabs.iter_mut().find(|tab| tab.id == id) {
-            Some(tab) => tab.url = url,
-            None if is_new => {
-                self.tabs.push(Open { id, url, context: text(&info["browserContextId"], 128) })
-            }
-            None => {}
-        }
+/// Adds `context` to the parameters of a command, unless it is the default one.
+fn in_context(context: &str, mut params: Value) -> Value {
+    if context != DEFAULT_CONTEXT {
+        params["browserContextId"] = context.into();
     }
+    params
+}
 
-    fn note(&mut self, url: &str) {
-        let Some(origin) = model::origin_of(url) else { return };
-        if self.origins.len() < MAX_ORIGINS {
-            self.origins.insert(origin);
-        } else {
-            self.has_missed_some |= !self.origins.contains(&origin);
-        }
-    }
+/// The frame's origin in a `Page.frameNavigated` event, found without parsing its long URL.
+fn navigated_origin(event: &[u8]) -> Option<&str> {
+    const KEY: &[u8] = b"\"securityOrigin\":\"";
+    let rest = &event[memchr::memmem::find(event, KEY)? + KEY.len()..];
+    let length = rest.iter().take(300).position(|byte| *byte == b'"')?;
+    str::from_utf8(&rest[..length]).ok()
+}
+
+fn seconds_since_epoch() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
 /// One part's failure costs only that part, unless the browser has gone.

@@ -1,15 +1,11 @@
 //! A browser's storage in the form of Playwright's `storageState`, which no version of Chromium
 //! decides.
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::MAX_ORIGINS;
-
-/// Chromium itself keeps about a third of this.
-const MAX_COOKIES: usize = 10_000;
+pub use super::json_list::JsonList;
 
 /// Cookies, and what each origin has stored.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -22,7 +18,7 @@ pub struct Storage {
 
 /// A cookie. A `domain` with a leading dot includes the hosts below it, and one that `expires` at
 /// -1 lasts for the session.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(missing_docs, reason = "the names are Playwright's")]
 pub struct Cookie {
@@ -56,14 +52,14 @@ pub enum SameSite {
 
 /// What one origin has stored. That stays the JSON that a page's script has written, which may be
 /// deeper than a parser here goes, and have halves of characters.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
     /// Such as `https://example.com`.
     pub origin: String,
-    #[serde(rename = "localStorage", default = "nothing")]
-    pub(super) local: Box<RawValue>,
-    #[serde(rename = "indexedDB", default = "nothing")]
-    pub(super) databases: Box<RawValue>,
+    #[serde(rename = "localStorage", default)]
+    pub(super) local: JsonList,
+    #[serde(rename = "indexedDB", default)]
+    pub(super) databases: JsonList,
 }
 
 /// An open tab.
@@ -88,38 +84,30 @@ pub(super) fn nothing() -> Box<RawValue> {
 }
 
 /// The origin of an address that can have storage.
-pub(super) fn origin_of(address: &str) -> Option<String> {
+pub fn origin_of(address: &str) -> Option<String> {
     let url =
         url::Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
     Some(url.origin().ascii_serialization()).filter(|origin| origin.len() <= 300)
 }
 
 impl Storage {
-    /// Checks what comes from outside. The error says what is wrong, and repeats none of it.
-    pub fn check(&self) -> Result<(), String> {
-        #[derive(Deserialize)]
-        #[expect(dead_code, reason = "only the shape counts")]
-        struct Named {
-            name: IgnoredAny,
-        }
-        if self.cookies.len() > MAX_COOKIES || self.origins.len() > MAX_ORIGINS {
-            return Err(format!(
-                "there may be {MAX_COOKIES} cookies and {MAX_ORIGINS} origins at most"
-            ));
-        }
-        let is_list = |json: &RawValue| serde_json::from_str::<Vec<Named>>(json.get()).is_ok();
-        let is_fit = |one: &Stored| {
-            origin_of(&one.origin).as_ref() == Some(&one.origin)
-                && is_list(&one.local)
-                && is_list(&one.databases)
-        };
-        self.origins.iter().position(|one| !is_fit(one)).map_or(Ok(()), |at| {
-            Err(format!("origins[{at}] must have an origin such as https://example.com, and lists of named entries"))
-        })
+    /// About how many bytes it takes as JSON.
+    pub fn size(&self) -> usize {
+        let cookies: usize = self.cookies.iter().map(Cookie::size).sum();
+        cookies + self.origins.iter().map(Stored::size).sum::<usize>()
     }
 }
 
 impl Stored {
+    /// An origin with these lists of localStorage items and of IndexedDB databases.
+    pub fn new(origin: String, local: JsonList, databases: JsonList) -> Self {
+        Self { origin, local, databases }
+    }
+
+    pub(super) fn empty(origin: &str) -> Self {
+        Self::new(origin.into(), JsonList::default(), JsonList::default())
+    }
+
     /// As JSON, at most.
     pub(super) fn size(&self) -> usize {
         const NAMES: usize = 50;
@@ -137,7 +125,25 @@ impl Cookie {
         (0.0..time_s).contains(&self.expires)
     }
 
+    /// Removes `SameSite=None` from a cookie that is not `Secure`. Firefox and WebKit export that
+    /// for a cookie that has no `SameSite`, and Chromium would drop it without an error.
+    pub fn repair_same_site(&mut self) {
+        self.same_site = self.same_site.filter(|kind| *kind != SameSite::None || self.secure);
+    }
+
+    /// About how many bytes it takes as JSON.
+    pub(super) fn size(&self) -> usize {
+        const NAMES_AND_FLAGS: usize = 130;
+        let partition = self.partition_key.as_ref().map_or(0, |site| site.len() + 50);
+        let texts = [&self.name, &self.value, &self.domain, &self.path];
+        NAMES_AND_FLAGS + partition + texts.iter().map(|text| text.len()).sum::<usize>()
+    }
+
+    /// `None` for a cookie of an anonymous frame, which ends with its page.
     pub(super) fn from_cdp(mut cookie: Value) -> Option<Self> {
+        if cookie["partitionKeyOpaque"] == true {
+            return None;
+        }
         let partition = cookie.as_object_mut()?.remove("partitionKey").unwrap_or_default();
         Some(Self {
             partition_key: partition["topLevelSite"].as_str().map(Into::into),
@@ -147,7 +153,9 @@ impl Cookie {
     }
 
     pub(super) fn to_cdp(&self) -> Value {
-        let mut cookie = json!(Self { has_cross_site_ancestor: None, ..self.clone() });
+        let mut repaired = Self { has_cross_site_ancestor: None, ..self.clone() };
+        repaired.repair_same_site();
+        let mut cookie = json!(repaired);
         if let Some(site) = &self.partition_key {
             let is_across = self.has_cross_site_ancestor.unwrap_or(true);
             cookie["partitionKey"] =

@@ -1,51 +1,94 @@
 //! A tab of the jar's own, and running the storage script in a tab.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
-use super::{Error, Jar, MAX_BYTES};
+use super::tracker::Target;
+use super::{Error, Jar, MAX_BYTES, in_context};
 use crate::bounded::text;
+use crate::link::Link;
+use crate::relay::HELPER_URL;
 use crate::{CallError, scripts};
 
 const SCRIPTS: [&str; 2] =
     [include_str!("../../scripts/cloning.js"), include_str!("../../scripts/storage.js")];
 
-/// A tab that the jar is attached to. Dropping it detaches, and closes one that the jar has opened.
-pub struct Visit<'a> {
-    jar: &'a Jar,
-    target: String,
-    session: String,
-    is_own: bool,
+/// A tab or a frame that the jar is attached to.
+pub struct Visit {
+    link: Arc<Link>,
+    chores: mpsc::Sender<(String, &'static str, Value)>,
+    pub target: String,
+    pub session: String,
+    on_drop: OnDrop,
 }
 
-impl Drop for Visit<'_> {
+enum OnDrop {
+    StayAttached,
+    Detach,
+    CloseTab,
+}
+
+impl Drop for Visit {
     fn drop(&mut self) {
-        let _ = self.jar.chores.try_send(match self.is_own {
-            true => (String::new(), "Target.closeTarget", json!({"targetId": self.target})),
-            false => (String::new(), "Target.detachFromTarget", json!({"sessionId": self.session})),
-        });
+        let (method, params) = match self.on_drop {
+            OnDrop::StayAttached => return,
+            OnDrop::Detach => ("Target.detachFromTarget", json!({"sessionId": self.session})),
+            OnDrop::CloseTab => ("Target.closeTarget", json!({"targetId": self.target})),
+        };
+        let _ = self.chores.try_send((String::new(), method, params));
     }
 }
 
 impl Jar {
-    pub(super) async fn attach(&self, target: &str) -> Result<Visit<'_>, Error> {
-        let session = self.link.attach(target).await?;
-        Ok(Visit { jar: self, target: target.into(), session, is_own: false })
+    fn visit(&self, target: &str, session: String, on_drop: OnDrop) -> Visit {
+        let link = Arc::clone(&self.link);
+        Visit { link, chores: self.chores.clone(), target: target.into(), session, on_drop }
     }
 
-    /// Full Chromium hides it from other clients, if it has a window. The headless shell cannot.
-    pub(super) async fn own_tab(&self) -> Result<Visit<'_>, Error> {
-        let hidden = json!({"url": "about:blank", "hidden": true, "background": true});
-        let id = match self.open_tab(hidden).await {
-            Err(Error::Browser(CallError::Refused(_))) => {
-                self.open_tab(json!({"url": "about:blank"})).await
-            }
-            opened => opened,
+    /// Attaches to a tab until the visit is dropped.
+    pub(super) async fn attach(&self, target: &str) -> Result<Visit, Error> {
+        Ok(self.visit(target, self.link.attach(target).await?, OnDrop::Detach))
+    }
+
+    /// Attaches to a target once, for as long as it exists.
+    pub(super) async fn stay_attached(&self, target: &Target) -> Result<Visit, Error> {
+        let session = target.session.get_or_try_init(|| self.link.attach(&target.id)).await?;
+        Ok(self.visit(&target.id, session.clone(), OnDrop::StayAttached))
+    }
+
+    /// Opens a tab in `context` that no client sees. Dropping the visit closes it.
+    pub(super) async fn helper_tab(&self, context: &str) -> Result<Visit, Error> {
+        // Full Chromium keeps a hidden tab out of its windows, but refuses one if it has no tab.
+        let mut visit = match self.open_helper(context, true).await {
+            Err(CallError::Refused(_)) => self.open_helper(context, false).await?,
+            opened => opened?,
         };
-        // It is made first, so that the tab is closed even if attaching fails.
-        let mut visit = Visit { jar: self, target: id?, session: String::new(), is_own: true };
         visit.session = self.link.attach(&visit.target).await?;
         Ok(visit)
+    }
+
+    /// Full Chromium deletes its session cookies when its last window closes. This prevents that
+    /// with a blank tab that no client sees.
+    pub async fn keep_window_open(&self) -> Result<(), CallError> {
+        let _ = self.anchor.set(self.open_helper(super::DEFAULT_CONTEXT, false).await?);
+        Ok(())
+    }
+
+    async fn open_helper(&self, context: &str, is_hidden: bool) -> Result<Visit, CallError> {
+        let options = json!({"url": HELPER_URL, "hidden": is_hidden, "background": true});
+        let options = in_context(context, options);
+        let mut visit = self.visit("", String::new(), OnDrop::StayAttached);
+        // In a task of its own, the tab gets a visit that closes it even if the caller is cancelled.
+        let open = tokio::spawn(async move {
+            let created = visit.link.call("", "Target.createTarget", options).await?;
+            visit.target = text(&created["targetId"], 128);
+            visit.on_drop = OnDrop::CloseTab;
+            Ok(visit)
+        });
+        open.await.unwrap_or(Err(CallError::Gone))
     }
 
     pub(super) async fn open_tab(&self, options: Value) -> Result<String, Error> {
@@ -53,9 +96,9 @@ impl Jar {
     }
 }
 
-impl Visit<'_> {
+impl Visit {
     pub async fn call(&self, method: &str, params: Value) -> Result<Value, CallError> {
-        self.jar.link.call(&self.session, method, params).await
+        self.link.call(&self.session, method, params).await
     }
 
     /// Shows an empty page of `origin`, without asking its server or its service worker.
@@ -77,30 +120,24 @@ impl Visit<'_> {
         Ok(())
     }
 
-    /// Closes it, and waits until no client sees it.
-    pub async fn close(self) {
-        let _ =
-            self.jar.link.call("", "Target.closeTarget", json!({"targetId": self.target})).await;
-        let _ = self
-            .jar
-            .seen
-            .subscribe()
-            .wait_for(|seen| seen.tabs.iter().all(|tab| tab.id != self.target))
-            .await;
-    }
-
     /// Calls a function of `storage.js` with the JSON `argument`, in a world that the page cannot reach.
     pub async fn ask<T: DeserializeOwned>(
         &self,
         function: &str,
         argument: &str,
     ) -> Result<T, Error> {
-        let world = self
-            .call(
-                "Page.createIsolatedWorld",
-                json!({"frameId": self.target, "worldName": "glovebox-jar"}),
-            )
-            .await?;
+        self.ask_frame(&self.target, function, argument).await
+    }
+
+    /// Does the same as [`ask`](Self::ask) in one of the target's frames.
+    pub async fn ask_frame<T: DeserializeOwned>(
+        &self,
+        frame: &str,
+        function: &str,
+        argument: &str,
+    ) -> Result<T, Error> {
+        let world = json!({"frameId": frame, "worldName": "glovebox-jar"});
+        let world = self.call("Page.createIsolatedWorld", world).await?;
         let source = scripts::join(&SCRIPTS);
         let call = json!({
             "functionDeclaration": format!("(json, most) => {{\n{source}\nreturn answer({function}, json, most) }}"),

@@ -77,6 +77,11 @@ impl Switch {
         *self.is_paused.borrow()
     }
 
+    /// Waits until it is not paused, or its owner has gone.
+    pub async fn wait_until_running(&self) {
+        let _ = self.is_paused.clone().wait_for(|is_paused| !is_paused).await;
+    }
+
     /// If its owner has gone, this succeeds, and the caller finds out why when it looks.
     pub async fn set(
         &self,

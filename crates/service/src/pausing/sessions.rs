@@ -25,6 +25,7 @@ use crate::access::Tenant;
 use crate::audit::Meter;
 use crate::browsers::Running;
 use crate::model::{EndReason, Facts, Happening, Session};
+use crate::saved::{Progress, SessionProfile};
 use crate::service::{Inner, Tenure};
 use crate::session::{self, End, Lasting, Live, Successor};
 use crate::{AuthorizedSession, Error, RequestId, Service};
@@ -38,7 +39,11 @@ const WAKE_RETRY: Duration = Duration::from_secs(5);
 pub struct Note {
     facts: Facts,
     shape: Shape,
+    /// What the default context's changes are measured from, if its profile is to be saved.
     baseline: Option<Storage>,
+    /// Records from before sessions saved while they run do not have this.
+    #[serde(default)]
+    profile: Option<Progress>,
     jar: Knowledge,
     cdp_sessions: Vec<String>,
     refs: u64,
@@ -80,7 +85,7 @@ impl Inner {
         live: &Live,
         sandbox: &dyn Sandbox,
         (bed, meter): (&mut Bed, &Meter),
-        baseline: &Option<Storage>,
+        profile: Option<&SessionProfile>,
         is_over: &CancellationToken,
     ) {
         let mut retry_at = Instant::now();
@@ -98,7 +103,7 @@ impl Inner {
                     let _ = wish.granted.send(Ok(()));
                     continue;
                 }
-                true => Box::pin(self.pause_session(live, sandbox, bed, baseline, &wish)).await,
+                true => Box::pin(self.pause_session(live, sandbox, bed, profile, &wish)).await,
                 false => bed.get_up(self, sandbox).await,
             };
             match &outcome {
@@ -135,7 +140,7 @@ impl Inner {
         live: &Live,
         sandbox: &dyn Sandbox,
         bed: &mut Bed,
-        baseline: &Option<Storage>,
+        profile: Option<&SessionProfile>,
         wish: &Wish,
     ) -> Result<(), Error> {
         self.studio.photograph(live).await;
@@ -143,6 +148,11 @@ impl Inner {
         if wish.by.is_some() {
             live.transfers.catch_up().await;
         }
+        // Held until the browser is paused, so that no reading of its storage is cut off.
+        let _quiet = match profile {
+            Some(profile) => Some(self.save_before_pause(live, profile).await),
+            None => None,
+        };
         let (mut cdp_sessions, alone) = (live.relay.sessions(), live.keeping.try_acquire());
         match pause_after(live).filter(|_| wish.by.is_none()) {
             None => live.control.check_may_pause().map(|()| live.relay.set_paused(true))?,
@@ -160,7 +170,8 @@ impl Inner {
         let note = Note {
             facts: live.facts.clone(),
             shape: live.shape,
-            baseline: baseline.clone(),
+            baseline: profile.and_then(SessionProfile::default_baseline),
+            profile: profile.map(SessionProfile::progress),
             jar: live.jar.knowledge(),
             cdp_sessions,
             refs: live.refs.load(Relaxed),
@@ -262,7 +273,8 @@ impl Inner {
         let _turn = self.last_look(waking.is_err() && note.baseline.is_some()).await;
         let is_up = waking.is_ok()
             || (note.baseline.is_some() && bed.resume(&self, &*sandbox).await.is_ok());
-        let Note { baseline, jar, cdp_sessions, .. } = note;
+        let Note { baseline, profile, jar, cdp_sessions, .. } = note;
+        let profile = self.recall_profile(&lasting, profile, baseline).await;
         let rejoined = match is_up {
             true => self.rejoin(&lasting, &sandbox, &cdp_sessions, jar).await,
             false => Err(Error::NotResumed("it has ended".into())),
@@ -276,7 +288,7 @@ impl Inner {
                     self.announce(&live, &bed, &wish, None).await;
                     let _ = wish.granted.send(Ok(()));
                 }
-                let tenure = Tenure { bed, succession, baseline, records: false };
+                let tenure = Tenure { bed, succession, profile, records: false };
                 self.serve(live, sandbox, inbox, tenure).await;
             }
             Err(error) => {
@@ -310,7 +322,7 @@ impl Inner {
                 Jar::open(&relay, lasting.slowness),
                 facts.settings.apply_again(&relay),
             )?;
-            jar.inherit(knowledge);
+            jar.inherit(knowledge).await?;
             Ok(Running { sandbox: Arc::clone(sandbox), downloads, relay, jar, settings, version })
         };
         let late =

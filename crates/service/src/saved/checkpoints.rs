@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use crate::ids::new_id;
 use crate::model::saved::{Checkpoint, NewCheckpoint};
 use crate::model::security::KeyScope;
-use crate::model::{Facts, Happening};
+use crate::model::{Browser, Facts, Happening};
 use crate::service::Inner;
 use crate::session::{Live, Successor};
 use crate::{AuthorizedSession, Error, KeyHolder, RequestId, Service, records};
@@ -162,6 +162,9 @@ impl Inner {
             .await?;
         let left_out =
             browser.jar.fill(std::mem::take(&mut content.storage), &content.tabs).await?;
+        if facts.profile.is_some() && facts.browser == Browser::Full {
+            browser.jar.keep_window_open().await?;
+        }
         let scribe =
             session.key.scribe(&self.audit, json!({"session_id": session.id, "checkpoint_id": id}));
         scribe.draft("rolled_back", &request_id, json!({})).require().await?;

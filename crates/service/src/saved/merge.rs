@@ -1,62 +1,59 @@
-//! Puts what one session has changed into a profile that others may have saved meanwhile.
+//! Finds the sites that a context has changed, and copies them into other storage.
 //!
 //! The unit is a site, so that no login is ever made of two sessions' cookies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use glovebox_browser::jar::Storage;
-use serde_json::json;
+use glovebox_browser::jar::{Cookie, Storage, Stored};
 
-/// `latest`, with each site as it is `now` if that is not as it was at the `start`. `None` if no
-/// site has changed.
-pub fn merge(
-    start: &Storage,
-    mut now: Storage,
-    mut latest: Storage,
-    time_s: f64,
-) -> Option<Storage> {
-    let (before, after) = (by_site(start, time_s), by_site(&now, time_s));
-    let sites = before.keys().chain(after.keys());
-    let changed: BTreeSet<_> = sites.filter(|site| before.get(*site) != after.get(*site)).collect();
-    for (storage, is_kept) in [(&mut now, true), (&mut latest, false)] {
-        storage.cookies.retain(|cookie| changed.contains(&site_of(&cookie.domain)) == is_kept);
-        storage.origins.retain(|one| changed.contains(&site_of(&one.origin)) == is_kept);
-    }
-    latest.cookies.extend(now.cookies);
-    latest.origins.extend(now.origins);
-    (!changed.is_empty()).then_some(latest)
+/// All that one site has stored, in a fixed order.
+#[derive(Default, PartialEq)]
+struct Site<'a> {
+    cookies: Vec<&'a Cookie>,
+    origins: Vec<&'a Stored>,
 }
 
-/// A cookie that has merely expired is no change.
-fn by_site(storage: &Storage, time_s: f64) -> BTreeMap<String, BTreeSet<String>> {
-    let alive = storage.cookies.iter().filter(|cookie| !cookie.has_expired(time_s));
-    let cookies = alive.map(|cookie| (&cookie.domain, json!(cookie).to_string()));
-    let origins = storage
-        .origins
-        .iter()
-        .map(|one| (&one.origin, serde_json::to_string(one).unwrap_or_default()));
-    let mut sites = BTreeMap::<_, BTreeSet<_>>::new();
-    for (place, content) in cookies.chain(origins) {
-        sites.entry(site_of(place)).or_default().insert(content);
+/// The sites that differ between two states. A cookie that has merely expired by `time_s` is no
+/// difference.
+pub fn changed_sites(before: &Storage, after: &Storage, time_s: f64) -> BTreeSet<String> {
+    let before = by_site(before, time_s);
+    let after = by_site(after, time_s);
+    let sites = before.keys().chain(after.keys());
+    sites.filter(|site| before.get(*site) != after.get(*site)).cloned().collect()
+}
+
+/// `base`, with each of `sites` as it is in `source`.
+pub fn replace_sites(base: &Storage, source: &Storage, sites: &BTreeSet<String>) -> Storage {
+    let kept = base.cookies.iter().filter(|cookie| !sites.contains(&cookie.site()));
+    let taken = source.cookies.iter().filter(|cookie| sites.contains(&cookie.site()));
+    let cookies = kept.chain(taken).cloned().collect();
+    let kept = base.origins.iter().filter(|origin| !sites.contains(&origin.site()));
+    let taken = source.origins.iter().filter(|origin| sites.contains(&origin.site()));
+    Storage { cookies, origins: kept.chain(taken).cloned().collect() }
+}
+
+fn by_site(storage: &Storage, time_s: f64) -> BTreeMap<String, Site<'_>> {
+    let mut sites = BTreeMap::<_, Site>::new();
+    for cookie in storage.cookies.iter().filter(|cookie| !cookie.has_expired(time_s)) {
+        sites.entry(cookie.site()).or_default().cookies.push(cookie);
+    }
+    for origin in &storage.origins {
+        sites.entry(origin.site()).or_default().origins.push(origin);
+    }
+    for site in sites.values_mut() {
+        site.cookies.sort_by_key(|&cookie| {
+            let Cookie { domain, path, name, partition_key, has_cross_site_ancestor, .. } = cookie;
+            (domain, path, name, partition_key, has_cross_site_ancestor)
+        });
+        site.origins.sort_by_key(|&stored| &stored.origin);
     }
     sites
 }
 
-/// The last two labels of a cookie's domain or an origin's host. Under a suffix such as `co.uk`
-/// that joins many sites, which is the safe side.
-fn site_of(place: &str) -> String {
-    let host = match place.split_once("://") {
-        Some((_, authority)) if authority.ends_with(']') => authority,
-        Some((_, authority)) => authority.rsplit_once(':').map_or(authority, |(host, _)| host),
-        None => place.trim_start_matches('.'),
-    };
-    let is_address = host.ends_with(|c: char| c.is_ascii_digit() || c == ']');
-    let start = host.rmatch_indices('.').nth(1).filter(|_| !is_address).map_or(0, |(at, _)| at + 1);
-    host[start..].into()
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     /// Each is `DOMAIN NAME EXPIRY`.
@@ -72,8 +69,9 @@ mod tests {
     }
 
     fn merged(start: &[&str], now: &[&str], latest: &[&str]) -> Option<Vec<String>> {
-        let all = merge(&jar(start), jar(now), jar(latest), 100.0)?.cookies;
-        Some(all.into_iter().map(|cookie| cookie.name).collect())
+        let sites = changed_sites(&jar(start), &jar(now), 100.0);
+        let all = replace_sites(&jar(latest), &jar(now), &sites).cookies;
+        (!sites.is_empty()).then(|| all.into_iter().map(|cookie| cookie.name).collect())
     }
 
     #[test]
@@ -87,18 +85,5 @@ mod tests {
         assert_eq!(merged(&start, &start[1..], &theirs).unwrap(), ["theirs", "new"]);
         assert_eq!(merged(&start, &start, &theirs), None);
         assert_eq!(merged(&["a.test brief 50"], &[], &theirs), None);
-    }
-
-    #[test]
-    fn cookies_and_origins_of_one_host_share_a_site() {
-        for (domain, origin) in [
-            (".a.test", "https://x.y.a.test:8"),
-            ("10.1.2.3", "http://10.1.2.3:80"),
-            ("[::1]", "http://[::1]"),
-            ("localhost", "http://localhost"),
-        ] {
-            assert_eq!(site_of(domain), site_of(origin));
-        }
-        assert_ne!(site_of("10.1.2.3"), site_of("10.9.2.3"));
     }
 }

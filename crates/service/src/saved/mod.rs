@@ -1,16 +1,20 @@
 //! What outlasts a browser: profiles and checkpoints.
 
+mod autosave;
 mod checkpoints;
+mod client_contexts;
 mod import;
 mod merge;
 mod profiles;
+mod session_profile;
 mod versions;
 
 use std::time::Duration;
 
-use glovebox_browser::jar::{Jar, Storage};
+use glovebox_browser::jar::{DEFAULT_CONTEXT, Jar, Storage};
 
 pub use self::checkpoints::{Content, is_checkpoint};
+pub use self::session_profile::{Progress, SessionProfile};
 use crate::model::NewSession;
 use crate::model::security::KeyScope;
 use crate::service::Inner;
@@ -106,7 +110,7 @@ impl Heritage {
             Self::Profile { storage, .. } => {
                 let left_out = jar.fill(std::mem::take(storage), &[]).await?;
                 // The browser tidies what it is given, which must not count as the session's doing.
-                *storage = Storage { cookies: jar.cookies().await?, origins: jar.given() };
+                *storage = jar.storage(DEFAULT_CONTEXT).unwrap_or_default();
                 left_out
             }
         })
@@ -116,12 +120,15 @@ impl Heritage {
         if let Self::Profile { version, .. } = self { *version } else { None }
     }
 
-    /// What a profile's end is compared with, and what is still to do of a checkpoint.
-    pub fn split(self) -> (Option<Storage>, Option<Box<Content>>) {
+    /// The session's state of its profile, and what is still to do of a checkpoint.
+    pub fn split(self) -> (Option<SessionProfile>, Option<Box<Content>>) {
         match self {
-            Self::Profile { storage, is_saved: true, .. } => (Some(storage), None),
+            Self::Profile { storage, is_saved, .. } => {
+                let baseline = is_saved.then(|| storage.clone());
+                (Some(SessionProfile::new(Progress::new(storage), baseline)), None)
+            }
             Self::Checkpoint(content) => (None, Some(content)),
-            _ => (None, None),
+            Self::Nothing => (None, None),
         }
     }
 }

@@ -1,12 +1,13 @@
 //! The use cases of profiles.
 
 use glovebox_policy::secrets::check_name;
-use glovebox_store::saved::ProfileRow;
+use glovebox_store::saved::{NewProfileVersion, ProfileRow};
+use jiff::Timestamp;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::import;
-use super::versions::{MAX_ATTEMPTS, crowded};
+use super::versions::{MAX_ATTEMPTS, crowded, encode};
 use crate::model::saved::Profile;
 use crate::model::security::KeyScope;
 use crate::{Error, KeyHolder, RequestId, Service, records};
@@ -72,13 +73,23 @@ impl Service {
         let tenant = who.tenant_for(KeyScope::Profiles)?;
         check_name(name).map_err(|problem| Error::Invalid(problem.into()))?;
         let storage = spawn_blocking(move || import::read(&file)).await.map_err(Error::internal)?;
-        let (storage, _alone) = (storage.map_err(Error::Invalid)?, self.0.saving.acquire().await);
+        let content = encode(&storage.map_err(Error::Invalid)?)?;
+        let _alone = self.0.saving.acquire().await;
         let scribe = who.key.scribe(&self.0.audit, json!({"name": name}));
         scribe.draft("profile_imported", &request_id, json!({})).require().await?;
         for _ in 0..MAX_ATTEMPTS {
-            let latest = self.0.records.store.profile_versions(tenant, name).await?;
-            let follows = latest.first().map(|row| row.version);
-            if let Some(row) = self.0.add_version(tenant, (name, follows), None, &storage).await? {
+            self.0.check_has_room(tenant, content.len() as u64, 4).await?;
+            let store = &self.0.records.store;
+            let versions = store.profile_versions(tenant, name).await?;
+            let new = NewProfileVersion {
+                tenant,
+                name,
+                follows: versions.first(),
+                session: None,
+                saved_at: Timestamp::now().as_millisecond(),
+                content: &content,
+            };
+            if let Some(row) = store.add_profile_version(&self.0.keyring, new).await? {
                 return describe(row);
             }
         }

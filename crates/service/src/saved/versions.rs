@@ -1,31 +1,37 @@
-//! Reads a profile's versions, and adds one when a session ends.
+//! Reads a profile's versions, and merges a session's changes into the latest.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use glovebox_browser::jar::{self, Storage};
-use glovebox_store::saved::ProfileRow;
+use glovebox_store::saved::{NewProfileVersion, SavingSession};
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
-use super::merge;
+use super::merge::{changed_sites, replace_sites};
+use super::session_profile::Changes;
 use crate::Error;
-use crate::model::{EndReason, Happening};
 use crate::service::Inner;
-use crate::session::{End, Lasting, Live};
+use crate::session::{Lasting, Live};
 
 /// How often a save begins again because another node has saved first.
 pub(super) const MAX_ATTEMPTS: usize = 100;
 
-/// How long a session's save waits for a database that is out of reach.
-const PATIENCE: Duration = Duration::from_secs(60);
-const RETRY: Duration = Duration::from_millis(500);
+/// How long a reader of a profile waits for the contexts that clients have just left.
+const CLOSING_CONTEXTS_TIMEOUT: Duration = Duration::from_secs(60);
 
 enum Merged {
-    /// As this version, or as none because nothing has changed.
+    /// As this version, or as none because the latest already has the changes.
     Saved(Option<u32>),
     Overtaken,
+}
+
+/// A profile's content as it is stored.
+pub(super) fn encode(storage: &Storage) -> Result<Vec<u8>, Error> {
+    let content = serde_json::to_vec(storage).map_err(Error::internal)?;
+    if content.len() > jar::MAX_BYTES { Err(jar::Error::TooLarge.into()) } else { Ok(content) }
 }
 
 pub(super) fn crowded() -> Error {
@@ -69,118 +75,90 @@ impl Inner {
     }
 
     pub async fn await_own_saves(&self, tenant: &str, name: &str) {
-        let is_saving = |live: &Live| {
-            let is_ending = live.stop.initialized() || live.relay.is_close_requested();
-            is_ending && live.tenant.name == tenant && live.facts.profile.as_deref() == Some(name)
+        let uses_it = |live: &&Arc<Live>| {
+            live.tenant.name == tenant && live.facts.profile.as_deref() == Some(name)
         };
-        let saving: Vec<_> = self.live().values().filter(|live| is_saving(live)).cloned().collect();
-        for live in saving {
-            live.ended.wait().await;
+        let users: Vec<_> = self.live().values().filter(uses_it).cloned().collect();
+        for live in users {
+            if live.facts.save_profile && !live.relay.is_paused() {
+                tokio::select! {
+                    _ = timeout(CLOSING_CONTEXTS_TIMEOUT, live.relay.contexts_disposed()) => {}
+                    _ = live.stop.wait() => {}
+                    _ = live.ended.wait() => {}
+                }
+            }
+            if live.stop.initialized() || live.relay.is_close_requested() {
+                live.ended.wait().await;
+            }
         }
     }
 
-    /// Whatever goes wrong, the profile keeps its last version and the session has an event.
-    pub async fn save_profile(&self, live: &Live, baseline: &Storage, end: &End) {
-        let (name, request_id) =
-            (live.facts.profile.clone().unwrap_or_default(), end.request_id.to_string());
-        let happening = match self.try_to_save(live, &name, baseline, end.reason).await {
-            Ok(None) => return,
-            Ok(Some(version)) => Happening::ProfileSaved { name, version, request_id },
-            Err(error) => {
-                tracing::warn!(request_id, profile = name, ?error, "a profile was not saved");
-                Happening::ProfileNotSaved {
-                    name,
-                    rule: error.rule().map(Into::into),
-                    detail: error.to_string(),
-                    request_id,
-                }
-            }
-        };
-        live.journal.record(&happening);
-    }
-
-    async fn try_to_save(
+    /// Merges a session's changes into the latest version. Returns the version that it has written,
+    /// or `None` if the latest already had them.
+    pub(super) async fn write_changes(
         &self,
         live: &Live,
-        name: &str,
-        baseline: &Storage,
-        reason: EndReason,
+        changes: &Arc<Changes>,
     ) -> Result<Option<u32>, Error> {
-        use EndReason::*;
-        if matches!(
-            reason,
-            BrowserCrashed | BrowserUnresponsive | OutOfMemory | ProtocolViolation | SandboxFailed
-        ) {
-            return Err(Error::Invalid("the browser had failed".into()));
-        }
-        if reason == NodeLost {
-            return Err(Error::DatabaseUnavailable);
-        }
-        if live.relay.is_paused() {
-            return Err(Error::NotResumed("its browser cannot be read".into()));
-        }
-        tracing::debug!(profile = name, "a profile is being saved");
-        let jar::Reading { storage, left_out, .. } = live.jar.read().await?;
-        live.journal.left_behind(left_out);
-        let (asked, mut attempts) = (Instant::now(), 0);
-        loop {
-            match self.merge_in(live, name, baseline, storage.clone()).await {
-                Ok(Merged::Saved(version)) => return Ok(version),
-                Ok(Merged::Overtaken) if attempts == MAX_ATTEMPTS => return Err(crowded()),
-                Ok(Merged::Overtaken) => attempts += 1,
-                Err(Error::DatabaseUnavailable)
-                    if asked.elapsed() < PATIENCE && !self.stopping.is_cancelled() =>
-                {
-                    sleep(RETRY).await
-                }
-                Err(error) => return Err(error),
+        for _ in 0..MAX_ATTEMPTS {
+            if let Merged::Saved(version) = self.merge_in(live, changes).await? {
+                return Ok(version);
             }
         }
+        Err(crowded())
     }
 
-    /// Adds what a session has changed to the latest version.
-    async fn merge_in(
-        &self,
-        live: &Live,
-        name: &str,
-        baseline: &Storage,
-        storage: Storage,
-    ) -> Result<Merged, Error> {
-        let (tenant, _alone) = (&live.tenant.name, self.saving.acquire().await);
+    async fn merge_in(&self, live: &Live, changes: &Arc<Changes>) -> Result<Merged, Error> {
+        let tenant = &live.tenant.name;
+        let name = live.facts.profile.as_deref().unwrap_or_default();
+        let store = &self.records.store;
+        let _alone = self.saving.acquire().await;
         let deleted = || Error::Invalid("it was deleted meanwhile".into());
         if live.is_profile_deleted.load(Relaxed) {
             return Err(deleted());
         }
-        let (follows, latest) = self.profile(tenant, name, None).await?.unzip();
-        let merged = match latest {
-            Some(latest) => {
-                merge::merge(baseline, storage, latest, Timestamp::now().as_second() as f64)
+        // The list is read first, so that a save between the two reads makes this one begin again.
+        let versions = store.profile_versions(tenant, name).await?;
+        let latest = store.profile(&self.keyring, tenant, name, None).await?;
+        if latest.is_none() && (live.facts.profile_version.is_some() || changes.has_saved_before) {
+            return Err(deleted());
+        }
+        let session = SavingSession { id: &live.id, is_ending: changes.is_last };
+        let owned = Arc::clone(changes);
+        let merged = spawn_blocking(move || merge(latest.map(|(_, content)| content), &owned));
+        let Some(content) = merged.await.map_err(Error::internal)?? else {
+            if changes.is_last && changes.has_saved_before {
+                store.prune_profile(tenant, name, &live.id).await?;
             }
-            None if live.facts.profile_version.is_some() => return Err(deleted()),
-            None => Some(storage),
+            return Ok(Merged::Saved(None));
         };
-        let Some(merged) = merged else { return Ok(Merged::Saved(None)) };
-        let added = self.add_version(tenant, (name, follows), Some(&live.id), &merged).await?;
+        let own = versions.iter().find(|row| row.session_id.as_ref() == Some(&live.id));
+        let freed = own.map_or(0, |row| row.size as u64);
+        self.check_has_room(tenant, (content.len() as u64).saturating_sub(freed), 4).await?;
+        let new = NewProfileVersion {
+            tenant,
+            name,
+            follows: versions.first(),
+            session: Some(session),
+            saved_at: Timestamp::now().as_millisecond(),
+            content: &content,
+        };
+        let added = store.add_profile_version(&self.keyring, new).await?;
         Ok(added.map_or(Merged::Overtaken, |row| Merged::Saved(Some(row.version))))
     }
+}
 
-    pub(super) async fn add_version(
-        &self,
-        tenant: &str,
-        after: (&str, Option<u32>),
-        session: Option<&str>,
-        storage: &Storage,
-    ) -> Result<Option<ProfileRow>, Error> {
-        let content = serde_json::to_vec(storage).map_err(Error::internal)?;
-        if content.len() > jar::MAX_BYTES {
-            return Err(jar::Error::TooLarge.into());
-        }
-        self.check_has_room(tenant, content.len() as u64, 4).await?;
-        let now = Timestamp::now().as_millisecond();
-        Ok(self
-            .records
-            .store
-            .add_profile_version(&self.keyring, tenant, after, (session, now), &content)
-            .await?)
+/// The `latest` content with `changes` in it, or `None` if there is nothing to write.
+fn merge(latest: Option<Vec<u8>>, changes: &Changes) -> Result<Option<Vec<u8>>, Error> {
+    let Some(latest) = latest else { return encode(&changes.storage).map(Some) };
+    if changes.sites.is_empty() {
+        return Ok(None);
     }
+    let latest: Storage = serde_json::from_slice(&latest).map_err(Error::internal)?;
+    let merged = replace_sites(&latest, &changes.storage, &changes.sites);
+    let time_s = Timestamp::now().as_second() as f64;
+    if changes.has_saved_before && changed_sites(&latest, &merged, time_s).is_empty() {
+        return Ok(None);
+    }
+    encode(&merged).map(Some)
 }

@@ -95,8 +95,11 @@ impl Inner {
         let (leash, (recorded, outcome)) = (Leash::new(&live), oneshot::channel());
         let span = tracing::info_span!(parent: None, "session", id = live.id);
         span.follows_from(tracing::Span::current());
-        let (baseline, checkpoint) = heritage.split();
-        let tenure = Tenure { bed, succession, baseline, records };
+        let (profile, checkpoint) = heritage.split();
+        if let Some(profile) = &profile {
+            profile.mark_reported(&left_out);
+        }
+        let tenure = Tenure { bed, succession, profile, records };
         let owner = Owner {
             record,
             sandbox,
@@ -236,6 +239,9 @@ impl Inner {
         let (browser, start) =
             self.browser((plan.browser, shape), shared_by, plan.viewport, &plan.settings).await?;
         let left_out = heritage.pour(&browser.jar).await?;
+        if plan.profile.is_some() && plan.browser == Browser::Full {
+            browser.jar.keep_window_open().await?;
+        }
 
         let now = Timestamp::now().as_millisecond();
         let facts = Facts {

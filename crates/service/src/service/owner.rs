@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use glovebox_browser::jar::Storage;
 use glovebox_egress::Proxy;
 use glovebox_sandbox::Sandbox;
 use serde_json::json;
@@ -14,6 +13,7 @@ use crate::audit::{Draft, Meter};
 use crate::files::transfers::Inbox;
 use crate::model::{EndReason, Happening, Session};
 use crate::pausing::{self, Bed};
+use crate::saved::SessionProfile;
 use crate::session::{self, End, Lasting, Live, Successor};
 use crate::{Error, RequestId};
 
@@ -32,8 +32,8 @@ pub struct Owner {
 pub struct Tenure {
     pub bed: Bed,
     pub succession: mpsc::Receiver<Successor>,
-    /// What its browser had of its profile at the start, if that is to be saved.
-    pub baseline: Option<Storage>,
+    /// Its copy of its profile, and what it has changed of that.
+    pub profile: Option<SessionProfile>,
     /// A file has one stream, so only the first browser is recorded.
     pub records: bool,
 }
@@ -128,8 +128,9 @@ impl Inner {
         sandbox: Arc<dyn Sandbox>,
         inbox: Inbox,
         (proxy, meter): (&Proxy, &Meter),
-        Tenure { bed, succession, baseline, records }: &mut Tenure,
+        Tenure { bed, succession, profile, records }: &mut Tenure,
     ) -> (End, Option<Successor>) {
+        let profile = profile.as_ref();
         let (mut successor, is_recorded) = (None, std::mem::take(records));
         let (has_stopped, is_over) = (CancellationToken::new(), CancellationToken::new());
         let run = async {
@@ -147,23 +148,33 @@ impl Inner {
                 let _stopped = has_stopped.drop_guard_ref();
                 session::run(live, &*sandbox, inbox, (proxy, meter), interruption).await
             };
-            let (mut end, ()) = tokio::join!(
+            let keep_profile = async {
+                if let Some(profile) = profile {
+                    let keep = Box::pin(self.keep_profile(live, profile));
+                    has_stopped.run_until_cancelled(keep).await;
+                }
+            };
+            let (mut end, (), ()) = tokio::join!(
                 browse,
-                self.nurse(live, &*sandbox, (bed, meter), baseline, &has_stopped)
+                self.nurse(live, &*sandbox, (bed, meter), profile, &has_stopped),
+                keep_profile
             );
             if bed.is_stored
                 && matches!(end.reason, EndReason::ServerShutdown | EndReason::NodeLost)
             {
                 end = pausing::left_on_disk();
             } else {
-                let baseline = baseline.take_if(|_| end.reason != EndReason::RolledBack);
-                let _turn = self.last_look(bed.is_stored && baseline.is_some()).await;
-                if let Some(baseline) = baseline {
+                let saved = profile.filter(|_| live.facts.save_profile);
+                let is_ending = end.reason != EndReason::RolledBack;
+                let _turn = self.last_look(bed.is_stored && is_ending && saved.is_some()).await;
+                if let Some(profile) = saved.filter(|_| !is_ending) {
+                    Box::pin(self.save_before_rollback(live, profile)).await;
+                } else if let Some(profile) = saved {
                     if bed.is_paused() {
                         let is_up = Box::pin(bed.resume(self, &*sandbox)).await.is_ok();
                         live.relay.set_paused(!is_up);
                     }
-                    Box::pin(self.save_profile(live, &baseline, &end)).await;
+                    Box::pin(self.save_profile(live, profile, &end)).await;
                 }
                 meter.read(&*sandbox);
                 sandbox.destroy().await;

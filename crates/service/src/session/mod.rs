@@ -125,6 +125,9 @@ impl Live {
             Transfers::new(owner, files, sandbox, Arc::clone(journal), downloads);
         let observer = Arc::clone(journal);
         relay.observe(move |deed| observer.deed(deed));
+        if lasting.facts.profile.is_some() {
+            relay.manage_contexts();
+        }
         let live = Self {
             control: Control::new(relay.clone(), Arc::clone(journal)),
             line: OnceCell::new(),

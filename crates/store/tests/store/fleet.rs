@@ -49,7 +49,7 @@ async fn a_node_whose_lease_was_taken_changes_nothing_and_its_sessions_are_orpha
         stale.remove_tool("t", "tool").await,
         stale.put_api_key("t", "k", "k", "").await,
         stale.remove_secret("t", "s").await.map(drop),
-        stale.add_profile_version(&keyring, "t", ("p", None), (None, 1), b"").await.map(drop),
+        stale.add_profile_version(&keyring, crate::records::import("p", None, b"")).await.map(drop),
         stale.remove_checkpoint("t", "c").await.map(drop),
         stale.insert_session("t", "new", 1, "{}").await,
         lost.claim("t", 1, 9, 1).await.map(drop),

@@ -2,7 +2,7 @@
 
 use glovebox_store::audit::{NewRecord, Search};
 use glovebox_store::chain::Verifier;
-use glovebox_store::saved::CheckpointRow;
+use glovebox_store::saved::{CheckpointRow, NewProfileVersion, ProfileRow, SavingSession};
 use glovebox_store::{Error, Keyring, NewEnd, NewEvent, SealedSecret, Store};
 use serde_json::{Value, json};
 
@@ -16,6 +16,7 @@ on_both!(
     keys_tools_and_sleepers_are_replaced_by_name,
     secrets_follow_a_new_master_key_and_open_with_no_other,
     a_profile_keeps_ten_versions_and_each_follows_the_latest,
+    a_running_session_has_one_version_which_pushes_out_none,
     checkpoints_are_their_tenants_and_expire,
     the_audit_log_chains_searches_erases_and_expires,
     a_nul_in_any_text_breaks_nothing,
@@ -149,14 +150,55 @@ async fn secrets_follow_a_new_master_key_and_open_with_no_other(database: Databa
     assert_ne!(new.derive("link").unwrap(), old.derive("link").unwrap());
 }
 
+pub fn import<'a>(
+    name: &'a str,
+    follows: Option<&'a ProfileRow>,
+    content: &'a [u8],
+) -> NewProfileVersion<'a> {
+    NewProfileVersion { tenant: "t", name, follows, session: None, saved_at: 1, content }
+}
+
+async fn a_running_session_has_one_version_which_pushes_out_none(database: Database) {
+    let (store, keyring) = database.open().await;
+    let save = async |id: Option<&str>, follows: Option<&ProfileRow>| {
+        let session = id.map(|id| SavingSession { id, is_ending: false });
+        let new = NewProfileVersion { session, ..import("p", follows, b"") };
+        store.add_profile_version(&keyring, new).await.unwrap()
+    };
+    let versions = async || {
+        let rows = store.profile_versions("t", "p").await.unwrap();
+        rows.iter().map(|row| row.version).collect::<Vec<_>>()
+    };
+    let mut latest = None;
+    for _ in 0..10 {
+        latest = save(None, latest.as_ref()).await;
+    }
+    for id in ["a", "b"] {
+        store.insert_session("t", id, 1, "{}").await.unwrap();
+    }
+    let first = save(Some("a"), latest.as_ref()).await;
+    latest = save(Some("a"), first.as_ref()).await;
+    assert!(save(Some("b"), first.as_ref()).await.is_none(), "its content has changed since");
+    for id in ["b", "a"] {
+        latest = save(Some(id), latest.as_ref()).await;
+    }
+    assert_eq!(versions().await, [13, 12, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1]);
+    store.prune_profile("t", "p", "a").await.unwrap();
+    assert_eq!(versions().await, [13, 12, 10, 9, 8, 7, 6, 5, 4, 3, 2]);
+}
+
 async fn a_profile_keeps_ten_versions_and_each_follows_the_latest(database: Database) {
     let (store, keyring) = database.open().await;
     let add = async |name, follows: Option<u32>| {
         let content = [follows.unwrap_or(0) as u8];
-        store
-            .add_profile_version(&keyring, "t", (name, follows), (None, 1), &content)
-            .await
-            .unwrap()
+        let follows = follows.map(|version| ProfileRow {
+            name: String::new(),
+            version,
+            saved_at: 1,
+            session_id: None,
+            size: 1,
+        });
+        store.add_profile_version(&keyring, import(name, follows.as_ref(), &content)).await.unwrap()
     };
     let (first, second) = tokio::join!(add("a", None), add("a", None));
     assert!(first.is_some() != second.is_some());

@@ -1,0 +1,72 @@
+//! Reads the address, the sessionStorage and the scroll position of each tab, for a checkpoint.
+
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::origins::{OriginReader, PAGE_TIMEOUT};
+use crate::jar::model::{nothing, origin_of};
+use crate::jar::tracker::Target;
+use crate::jar::{Error, MAX_BYTES, MAX_TABS, ORIGIN_TIMEOUT, Tab, excuse};
+
+#[derive(Deserialize)]
+struct TabAnswer {
+    origin: String,
+    session: Box<RawValue>,
+    scroll: (f64, f64),
+}
+
+impl OriginReader<'_> {
+    pub async fn read_tabs(&mut self) -> Result<Vec<Tab>, Error> {
+        let all = self.jar.tracker.borrow().tabs.clone();
+        let (mut open, elsewhere): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|tab| tab.context == self.context);
+        if !elsewhere.is_empty() {
+            self.left_out
+                .push("the contexts that a CDP client has made; use the default one".into());
+        }
+        if open.len() > MAX_TABS {
+            self.left_out.push(format!("all tabs but the first {MAX_TABS}"));
+            open.truncate(MAX_TABS);
+        }
+        let driven = self.jar.driven.borrow().clone();
+        let mut tabs = Vec::new();
+        for target in open {
+            let mut tab = Tab {
+                url: target.url.clone(),
+                is_current: target.id == driven,
+                session: nothing(),
+                scroll: (0.0, 0.0),
+            };
+            if let Some(origin) = origin_of(&tab.url) {
+                let outcome = self.read_tab(&target, &mut tab).await;
+                let what = format!("the sessionStorage of a tab at {origin}");
+                if excuse(outcome, &what, &mut self.left_out)?.is_none() {
+                    self.failed_targets.insert(target.id);
+                }
+            }
+            tabs.push(tab);
+        }
+        Ok(tabs)
+    }
+
+    async fn read_tab(&mut self, target: &Target, tab: &mut Tab) -> Result<(), Error> {
+        let visit = self.jar.stay_attached(target).await?;
+        let probe = async { Ok(visit.call("Page.getFrameTree", json!({})).await?) };
+        self.within(PAGE_TIMEOUT, probe).await?;
+        let TabAnswer { origin, session, scroll } =
+            self.within(ORIGIN_TIMEOUT, visit.ask("readTab", "null")).await?;
+        // A page that failed to load has another origin than its address.
+        if origin_of(&tab.url) != Some(origin) {
+            return Ok(());
+        }
+        let used = self.jar.with_context(self.context, |state| state.size())? + self.reserved;
+        if used + session.get().len() > MAX_BYTES {
+            return Err(Error::TooLarge);
+        }
+        self.reserved += session.get().len();
+        tab.session = session;
+        tab.scroll = scroll;
+        Ok(())
+    }
+}
