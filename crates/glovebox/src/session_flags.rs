@@ -64,22 +64,22 @@ impl SessionFlags {
     /// The options of a URL that ask for this session. With any `allow`, all else is denied.
     pub fn query(&self, allow: &[Pattern]) -> Vec<(String, String)> {
         let options = [
-            ("timeout_s", joined(&self.timeout_s)),
-            ("idle_timeout_s", joined(&self.idle_timeout_s)),
-            ("pause_after_s", joined(&self.pause_after_s)),
+            ("timeout_s", joined(self.timeout_s)),
+            ("idle_timeout_s", joined(self.idle_timeout_s)),
+            ("pause_after_s", joined(self.pause_after_s)),
             ("browser", joined(&self.browser)),
             ("viewport", joined(&self.viewport)),
-            ("min_isolation", joined(&self.min_isolation)),
+            ("min_isolation", joined(self.min_isolation)),
             ("allow", joined(allow)),
             ("deny", joined(&self.deny)),
             ("secrets", joined(&self.secret)),
             ("profile", joined(&self.profile)),
-            ("save_profile", joined(&self.save_profile)),
+            ("save_profile", joined(self.save_profile)),
             ("from_checkpoint", joined(&self.from_checkpoint)),
             ("locale", joined(&self.locale)),
             ("timezone", joined(&self.timezone)),
             ("user_agent", joined(&self.user_agent)),
-            ("device_scale", joined(&self.device_scale)),
+            ("device_scale", joined(self.device_scale)),
             ("block", joined(&self.block)),
             ("extensions", joined(&self.extensions)),
         ];
