@@ -156,6 +156,7 @@ test("any other file gets a message that names the field, and repeats no value",
     [{ origins: [{ origin, indexedDB: [{ name: "a" }] }] }, /indexedDB\[0\]\.stores is missing/],
     [{ origins: [{ origin }, { origin: `${origin}/` }] }, /origins\[1\]\.origin repeats/],
     ["#\r\na.test\tTRUE\t/\tFALSE\thunter2\ta\t1", /line 2: field 5 \(expiry\)/],
+    [".\tFALSE\t/\tFALSE\t0\ta\thunter2", /line 1: field 1 \(domain\)/],
     ["# hunter2\n", /no cookies/],
   ]) {
     const { status, body } = await importProfile(server, "refused", file);

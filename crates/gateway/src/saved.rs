@@ -43,7 +43,7 @@ async fn list_profiles(
 
 /// List a profile's versions
 #[utoipa::path(get, path = "/v1/profiles/{name}/versions", tag = "profiles", params(("name" = String, Path)),
-    responses((status = 200, description = "The latest ten, newest first", body = Page<Profile>)))]
+    responses((status = 200, description = "The latest ten and those of running sessions, newest first", body = Page<Profile>)))]
 async fn list_profile_versions(
     State(app): State<App>,
     Key(who): Key,

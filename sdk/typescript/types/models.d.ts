@@ -977,7 +977,7 @@ export interface SecretUsedEvent {
   /** When. */
   time: string;
 }
-/** Its profile has a new version. */
+/** It has saved its profile for the first time, or again by its end. */
 export interface ProfileSavedEvent {
   name: string;
   request_id: string;
@@ -986,7 +986,7 @@ export interface ProfileSavedEvent {
   /** When. */
   time: string;
 }
-/** Its profile keeps the version that it had. */
+/** A save has failed, and its profile keeps what it had. */
 export interface ProfileNotSavedEvent {
   detail: string;
   name: string;
@@ -1119,7 +1119,7 @@ export interface Facts {
   profile_version?: number | null;
   /** Whether it is recorded. */
   record?: boolean;
-  /** Whether it saves its profile at the end. */
+  /** Whether it saves changes to its profile. */
   save_profile?: boolean;
   /** The secrets that it may use. */
   secrets?: string[];
@@ -1409,7 +1409,7 @@ export interface NewSession {
   network?: NetworkRules | null;
   /** Pauses it after this long without a command or a viewer, and has the next one resume it. */
   pause_after_s?: number | null;
-  /** Loads the stored profile of this name, or starts it, and saves it at the end. */
+  /** Loads the stored profile of this name, or starts it, and saves changes to it. */
   profile?: string | null;
   /** Loads an earlier version of that. */
   profile_version?: number | null;
@@ -1742,7 +1742,7 @@ export interface Session {
   profile_version?: number | null;
   /** Whether it is recorded. */
   record?: boolean;
-  /** Whether it saves its profile at the end. */
+  /** Whether it saves changes to its profile. */
   save_profile?: boolean;
   /** The secrets that it may use. */
   secrets?: string[];

@@ -37,7 +37,7 @@ pub struct Options {
     deny: Option<String>,
     /// The names of the secrets that it may use, separated by commas.
     secrets: Option<String>,
-    /// Its profile, which is for the default context.
+    /// Its profile, which every context starts from.
     profile: Option<String>,
     /// With `false`, that is only read.
     save_profile: Option<bool>,

@@ -65,9 +65,9 @@ pub enum Happening {
     },
     /// A secret went to a host: `mode` says how.
     SecretUsed { name: String, host: String, port: u16, mode: String, request_id: String },
-    /// Its profile has a new version.
+    /// It has saved its profile for the first time, or again by its end.
     ProfileSaved { name: String, version: u32, request_id: String },
-    /// Its profile keeps the version that it had.
+    /// A save has failed, and its profile keeps what it had.
     ProfileNotSaved { name: String, rule: Option<String>, detail: String, request_id: String },
     /// A checkpoint was taken.
     CheckpointCreated { checkpoint_id: String, request_id: String },

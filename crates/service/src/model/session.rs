@@ -39,7 +39,7 @@ pub struct NewSession {
     /// The names of the secrets that it may use, by their placeholders.
     #[schema(max_items = 64)]
     pub secrets: Option<Vec<String>>,
-    /// Loads the stored profile of this name, or starts it, and saves it at the end.
+    /// Loads the stored profile of this name, or starts it, and saves changes to it.
     pub profile: Option<String>,
     /// Loads an earlier version of that.
     #[schema(minimum = 1)]
@@ -176,7 +176,7 @@ pub struct Facts {
     pub profile: Option<String>,
     /// The version of that which it has loaded; null for a new one.
     pub profile_version: Option<u32>,
-    /// Whether it saves its profile at the end.
+    /// Whether it saves changes to its profile.
     #[serde(default)]
     pub save_profile: bool,
     /// The checkpoint that it has started from.

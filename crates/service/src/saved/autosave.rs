@@ -37,9 +37,12 @@ const DATABASE_RETRY: Duration = Duration::from_millis(500);
 impl Inner {
     /// Serves clients' contexts and saves at intervals. It never returns, and is safe to cancel.
     pub async fn keep_profile(&self, live: &Live, profile: &SessionProfile) {
+        if !live.facts.save_profile {
+            return self.serve_contexts(live, profile).await;
+        }
         let cookies = async {
             let mut due = Instant::now() + COOKIE_INTERVAL;
-            while live.facts.save_profile {
+            loop {
                 sleep_until(due).await;
                 due = Instant::now() + COOKIE_INTERVAL;
                 self.save_periodically(live, profile, Depth::Cookies).await;
@@ -47,7 +50,7 @@ impl Inner {
         };
         let storage = async {
             let mut rest = MIN_STORAGE_INTERVAL;
-            while live.facts.save_profile {
+            loop {
                 sleep(rest).await;
                 let took = self.save_periodically(live, profile, Depth::Changes).await;
                 rest =

@@ -113,6 +113,7 @@ fn read_cookie(entry: &Field) -> Result<Cookie, String> {
         .optional::<String>("a string")?
         .filter(|domain| !domain.is_empty())
         .or_else(|| url.as_ref()?.host_str().map(Into::into))
+        .filter(|domain| !domain.trim_start_matches('.').is_empty())
         .ok_or_else(|| domain_field.must_be("a host name, unless the cookie has a url"))?;
     let is_host_only = entry.child("hostOnly", given.host_only).flag()?;
     // As in Playwright, a url stands for its folder, and https makes the cookie secure.

@@ -35,6 +35,9 @@ fn read_line(line: &str, number: u32) -> Result<Cookie, String> {
     if value.contains('\t') {
         return Err(not_seven());
     }
+    if domain.trim_start_matches('.').is_empty() {
+        return Err(format!("line {number}: field 1 (domain) must be a host name"));
+    }
     let flag = |word: &str, field: &str| {
         let parsed = word.to_ascii_lowercase().parse::<bool>();
         parsed.map_err(|_| format!("line {number}: field {field} must be TRUE or FALSE"))
