@@ -200,3 +200,52 @@ test("a checkpoint outlasts the server, until it is deleted with its files", asy
   assert.ok(!existsSync(`${first.dataDir}/state/files/${id}`));
   await assertMarked(fork, "kept");
 });
+
+test("a navigation to a page that never finishes loading fails as soon as its browser is gone", async (t) => {
+  site.routes["/half"] = (_, __, response) =>
+    response.writeHead(200, { "content-type": "text/html" }).write("<p>Half");
+  const agent = await Agent.start(t, server, site);
+  const taken = await checkpoint(agent);
+  for (const [code, interrupt] of [
+    ["rolled_back", () => rollBack(agent, taken)],
+    ["session_ended", () => server.end(agent.session)],
+  ]) {
+    site.requests.length = 0;
+    const navigation = agent.attempt({
+      type: "navigate",
+      url: site.url("/half"),
+      timeout_ms: 60_000,
+    });
+    await eventually(() => site.requests.includes("/half"));
+    await interrupt();
+    const answer = await Promise.race([
+      navigation,
+      sleep(10_000, { body: "it still waits" }, { ref: false }),
+    ]);
+    assertHas(answer.body, { code });
+  }
+});
+
+test("a session's token cannot end its recording with a rollback", async (t) => {
+  const agent = await Agent.start(t, server, site, { record: true });
+  const taken = await checkpoint(agent);
+  assertHas((await rollBack(agent, taken, agent.session.token)).body, {
+    status: 403,
+    rule: "access.session_token",
+  });
+  assert.deepEqual(await server.events(agent.session, "recording_stopped"), []);
+  assert.equal((await rollBack(agent, taken)).status, 204);
+});
+
+test("the full browser keeps its session cookies when its last tab closes", async (t) => {
+  const agent = await Agent.start(t, server, site, { browser: "full" });
+  await agent.show("<script>document.cookie = 'login=1; path=/'</script>");
+  const cdp = await Cdp.connect(agent.session.cdp_url);
+  const pages = async () =>
+    (await cdp.send("Target.getTargets")).targetInfos.filter(({ type }) => type === "page");
+  for (const { targetId } of await pages()) await cdp.send("Target.closeTarget", { targetId });
+  await eventually(async () => (await pages()).length === 0);
+  const tab = await cdp.newTab();
+  await tab.goto(site.url());
+  assert.equal(await tab.evaluate("document.cookie"), "login=1");
+});

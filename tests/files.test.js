@@ -120,6 +120,22 @@ test("a client that leaves takes its own permissions and position with it, and n
   assert.equal(latitude, 35.5);
 });
 
+test("permissions granted to two origins both outlast another client's leaving", async (t) => {
+  const agent = await start(t);
+  await agent.show("<p>Here");
+  const stayer = await Cdp.connect(agent.session.cdp_url);
+  for (const origin of [`http://${site.host}`, "https://second.test"]) {
+    await stayer.send("Browser.grantPermissions", { origin, permissions: ["geolocation"] });
+  }
+  const leaver = await Cdp.connect(agent.session.cdp_url);
+  const own = { origin: "https://third.test", permissions: ["midi"] };
+  await leaver.send("Browser.grantPermissions", own);
+  await leaver.close();
+  await departed(agent, 1);
+  const query = `navigator.permissions.query({ name: "geolocation" }).then((p) => p.state)`;
+  assert.equal(await agent.evaluate(query), "granted");
+});
+
 test("a page keeps its focus, size and media when a client that set others leaves", async (t) => {
   const agent = await Agent.start(t, server, site, { browser: "full" });
   await agent.show("<p>Here");

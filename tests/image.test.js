@@ -30,7 +30,7 @@ test("without an image, auto falls back to the jail and says why, and microVMs a
     body: { min_isolation: "microvm" },
   });
   assert.deepEqual([status, body.code], [422, "isolation_unavailable"]);
-  await assert.rejects(Server.start({ args: ["--backend", "firecracker"], env }), /To mend it/);
+  await assert.rejects(Server.start({ args: ["--backend", "firecracker"], env }), /To fix it/);
   assert.match((await cli(["image", "show"], env)).stderr, /glovebox image build/);
 });
 

@@ -145,3 +145,27 @@ test("a save that does not fit says so while the session runs", async (t) => {
   );
   assertHas(failure, { rule: "saved.total_mb" });
 });
+
+test("a session's last save does not undo an import that came after its changes", async () => {
+  const session = await server.create({ profile: "imported-meanwhile" });
+  await setAndAwaitSave(server, session, "a.test", "old");
+  const cookies = [{ name: "login", value: "imported", domain: "a.test", path: "/" }];
+  assert.equal((await importProfile(server, session.profile, cookies)).status, 201);
+  await server.end(session);
+  assert.deepEqual(await savedCookies(server, session.profile), ["a.test login=imported"]);
+});
+
+test("a replay is refused if the version that its session loaded has been written since", async (t) => {
+  const writer = await server.create({ profile: "replayed" });
+  await setAndAwaitSave(server, writer, "a.test", "alice");
+  const reader = await Agent.start(t, server, site, { profile: "replayed", save_profile: false });
+  await reader.show("<p>Hello");
+  const replay = async (force) =>
+    (await server.request("POST", "/v1/replays", { body: { id: reader.session.id, force } })).body;
+  assertHas(await replay(false), { differences: [], notes: [] });
+
+  await setAndAwaitSave(server, writer, "a.test", "bob");
+  await server.end(writer);
+  assertHas(await replay(false), { status: 409, code: "not_replayable" });
+  assert.match((await replay(true)).notes[0], /profile/);
+});

@@ -161,3 +161,27 @@ test("a context that is asked for while the session is paused comes filled when 
   const context = await cdp.send("Target.createBrowserContext");
   assert.equal((await cdp.send("Storage.getCookies", context)).cookies.length, 1);
 });
+
+test("a context that changes one cookie of a site leaves another context's login there", async () => {
+  const session = await server.create({ profile: "two-pages" });
+  const browser = await chromium.connectOverCDP(session.cdp_url);
+  const first = await browser.newPage();
+  const second = await browser.newPage();
+  await logIn(first, "shop.localhost", "ann");
+  await first.close();
+  await second.goto(
+    site.page(
+      "<script>document.cookie = 'visits=1'; localStorage.seen = 1</script>",
+      "shop.localhost",
+    ),
+  );
+  await server.end(session);
+  assert.deepEqual(await savedCookies(server, "two-pages"), [
+    "shop.localhost token=ann",
+    "shop.localhost visits=1",
+  ]);
+  assert.deepEqual(await savedItems(server, "two-pages"), [
+    "shop.localhost seen=1",
+    "shop.localhost token=ann",
+  ]);
+});

@@ -8,6 +8,7 @@ import { Cdp } from "./support/cdp.js";
 import { exported, importProfile, savedCookies, savedItems } from "./support/profiles.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
+import { eventually } from "./support/wait.js";
 
 const site = await Site.start();
 const server = await Server.start({ config: { network: { allow: [site.host] } } });
@@ -66,6 +67,54 @@ test("a crowded site keeps its cookies, and a logout still deletes one", async (
   await server.end(agent.session);
   const saved = await savedCookies(server, "site");
   assert.deepEqual([saved.length, saved.filter((line) => line.includes("login"))], [181, []]);
+});
+
+test("a cookie that is set and then evicted in one session is named and stays", async (t) => {
+  const agent = await load(t, "flooded");
+  const cdp = await Cdp.connect(agent.session.cdp_url);
+  const isSaved = async () => (await savedCookies(server, "flooded")).includes("shop.test login=1");
+  await cdp.send("Storage.setCookies", { cookies: [cookie("shop.test", "login")] });
+  await eventually(isSaved, 30);
+  const flood = numbered(185, (at) => cookie("shop.test", `t${at}`));
+  await cdp.send("Storage.setCookies", { cookies: flood });
+  await server.end(agent.session);
+  assert.ok(await isSaved());
+  assert.match(await leftOut(agent), /evicted.*shop\.test login/);
+});
+
+test("a logout on a site with 180 cookies is not taken for an eviction", async (t) => {
+  const names = [...numbered(179, (at) => `n${at}`), "login"];
+  const given = names.map((name) => cookie("127.0.0.1", name));
+  const agent = await load(t, "logout", given);
+  await agent.evaluate(`document.cookie = "login=; path=/; max-age=0"; document.cookie = "bye=1"`);
+  await server.end(agent.session);
+  const saved = await savedCookies(server, "logout");
+  assert.deepEqual([saved.length, saved.filter((line) => line.includes("login"))], [180, []]);
+  assert.equal(await leftOut(agent), "");
+});
+
+test("clearing cookies also clears those that the browser had no room for", async (t) => {
+  const given = numbered(200, (at) => cookie("full.test", `n${at}`));
+  const agent = await load(t, "cleared", given);
+  assert.match(await leftOut(agent), /no room/);
+  await (await Cdp.connect(agent.session.cdp_url)).send("Storage.clearCookies");
+  await server.end(agent.session);
+  assert.deepEqual(await savedCookies(server, "cleared"), []);
+});
+
+test("a cookie that is not UTF-8 is named, and is not saved with another value", async (t) => {
+  site.routes["/latin"] = (_request, _body, response) => {
+    const utf8 = Buffer.from("é😀").toString("latin1");
+    response.setHeader("set-cookie", ["latin=caf\xe9-123456", `utf8=${utf8}`]);
+    response.setHeader("content-type", "text/html");
+    // With a string as the body, Node would write the headers as UTF-8 too.
+    response.end(Buffer.from("Set"));
+  };
+  const agent = await load(t, "bytes");
+  await agent.act({ type: "navigate", url: site.url("/latin") });
+  await server.end(agent.session);
+  assert.deepEqual(await savedCookies(server, "bytes"), ["127.0.0.1 utf8=é😀"]);
+  assert.match(await leftOut(agent), /not UTF-8.*127\.0\.0\.1 latin/);
 });
 
 test("a database or an item that does not load is named, and outlasts its site's changes", async (t) => {

@@ -1,5 +1,5 @@
 // `glovebox selftest`, on the backend under test. Its control, in which every probe reaches its
-// canary, is a Rust test: crates/glovebox/src/selftest/control.rs.
+// canary, is a Rust test: crates/selftest/src/control.rs.
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
-use glovebox_browser::{Patience, Relay};
+use glovebox_browser::{Relay, RelayTimeouts};
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -39,8 +39,9 @@ impl Browser {
         let (host, guest) = UnixStream::pair().expect("a socket pair");
         let (cues, cued) = mpsc::unbounded_channel();
         tokio::spawn(mind.play(guest, cued));
-        let patience = Patience { client: Duration::from_secs(1), browser: Duration::from_secs(2) };
-        (Relay::start(host, patience), Self(cues))
+        let timeouts =
+            RelayTimeouts { client: Duration::from_secs(1), browser: Duration::from_secs(2) };
+        (Relay::start(host, timeouts), Self(cues))
     }
 
     /// Says a line of the script, if it is the browser's.
@@ -76,9 +77,11 @@ impl Mind {
     fn answer(&mut self, command: &[u8]) -> String {
         let fields: HashMap<&str, &RawValue> =
             serde_json::from_slice(command).expect("the relay sends only whole JSON objects");
-        let (id, method) = (fields["id"], fields["method"].get());
+        let id = fields["id"];
+        let method = fields["method"].get();
         let end = fields.get("sessionId").map(|id| format!(",\"sessionId\":{id}"));
-        let (end, is_tab) = (end.unwrap_or_default(), method == "\"Target.attachToTarget\"");
+        let end = end.unwrap_or_default();
+        let is_tab = method == "\"Target.attachToTarget\"";
         if !is_tab && method != "\"Target.attachToBrowserTarget\"" {
             let command = String::from_utf8_lossy(command);
             let known = self.results.iter().find(|(word, _)| command.contains(word));

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use glovebox_exec::{Interpreter, Recipe};
+use glovebox_exec::{Interpreter, InterpreterFactory};
 use glovebox_policy::Isolation;
 use glovebox_policy::review::Language;
 use glovebox_policy::tiers::{Level, Tier};
-use glovebox_protocol::console::{Tag, piece};
+use glovebox_protocol::console::{Tag, chunk};
 use glovebox_protocol::{Reply, Request};
 use glovebox_sandbox::image::Image;
 use glovebox_sandbox::{
-    Backend, Description, Error, LimitHits, MissingLayer, Programs, Sandbox, Shape,
+    Backend, Description, Error, LimitHits, MissingLayer, Programs, ResourceLimits, Sandbox,
 };
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -37,11 +37,12 @@ struct Puppet {
 
 /// Starts an interpreter, and returns both of its sides.
 pub async fn start() -> (Interpreter, Guest) {
-    let ((sender, mut requests), programs) = (mpsc::unbounded_channel(), Programs::default());
+    let (sender, mut requests) = mpsc::unbounded_channel();
+    let programs = Programs::default();
     let description =
         Description { name: "fuzzer", isolation: Isolation::Jail, emulated: false, programs };
     let tier = Tier::standard(Level::Medium);
-    let recipe = Recipe {
+    let factory = InterpreterFactory {
         backend: Arc::new(Puppet { description, requests: sender }),
         language: Language::Bash,
         tier,
@@ -55,11 +56,11 @@ pub async fn start() -> (Interpreter, Guest) {
         let Some((Request::Interpret(asked), mut console)) = requests.recv().await else {
             panic!("the host asked for no interpreter")
         };
-        console.write_all(&piece(Tag::Event, b"\n")).await.expect("the host listens");
+        console.write_all(&chunk(Tag::Event, b"\n")).await.expect("the host listens");
         let key = asked.environment.iter().find(|(name, _)| name == "GLOVEBOX_HOST_KEY");
         Guest { console, key: hex::decode(&key.expect("a key").1).expect("hexadecimal"), requests }
     };
-    let (interpreter, guest) = tokio::join!(recipe.start(), greet);
+    let (interpreter, guest) = tokio::join!(factory.start(), greet);
     (interpreter.expect("an interpreter"), guest)
 }
 
@@ -69,7 +70,7 @@ impl Backend for Puppet {
         &self.description
     }
 
-    async fn start(&self, _: Shape) -> Result<Box<dyn Sandbox>, Error> {
+    async fn start(&self, _: ResourceLimits) -> Result<Box<dyn Sandbox>, Error> {
         Ok(Box::new(self.clone()))
     }
 }

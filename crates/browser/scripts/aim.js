@@ -98,11 +98,10 @@ function freePoint(element, target) {
       ? [boxOfArea(element)]
       : Element.prototype.getClientRects.call(target);
   for (const rect of rects) {
-    const [left, top] = [Math.max(rect.left, 0), Math.max(rect.top, 0)];
-    const [width, height] = [
-      Math.min(rect.right, innerWidth) - left,
-      Math.min(rect.bottom, innerHeight) - top,
-    ];
+    const left = Math.max(rect.left, 0);
+    const top = Math.max(rect.top, 0);
+    const width = Math.min(rect.right, innerWidth) - left;
+    const height = Math.min(rect.bottom, innerHeight) - top;
     for (const [across, down] of width > 0 && height > 0 ? SPOTS : []) {
       const point = { x: left + width * across, y: top + height * down };
       const problem = obstacleAt(element, point);
@@ -185,7 +184,8 @@ function isSlottedInto(hit, element, x, y) {
  * @returns {Point}
  */
 export function outOfFrame(frame, { x, y }) {
-  const [box, style] = [boxOf(frame), getComputedStyle(frame)];
+  const box = boxOf(frame);
+  const style = getComputedStyle(frame);
   const scale = frame instanceof HTMLElement ? box.width / (frame.offsetWidth || 1) : 1;
   return {
     x: box.left + (frame.clientLeft + parseFloat(style.paddingLeft) + x) * scale,

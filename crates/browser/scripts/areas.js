@@ -1,4 +1,5 @@
-// The links of an image map, which have no boxes of their own and are drawn as parts of an image.
+// Reads the links of an image map, which have no boxes of their own and are drawn as parts of an
+// image.
 
 import { boxOf, isShown, rootOf, tidy } from "./dom.js";
 

@@ -81,7 +81,8 @@ export default function (report) {
   return {
     /** @param {number} index */
     choose(index) {
-      const [select, option] = [open?.select, open?.options[index]];
+      const select = open?.select;
+      const option = open?.options[index];
       open = undefined;
       if (!select || !option || option.selected || option.matches(":disabled")) return;
       option.selected = true;

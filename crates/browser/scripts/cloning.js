@@ -1,5 +1,5 @@
-// The values of IndexedDB as JSON, in the encoding that Playwright's `storageState` has for them.
-// Blobs and keys, which that leaves out, are added.
+// Encodes the values of IndexedDB as JSON, in the encoding that Playwright's `storageState` has for
+// them. Blobs and keys, which that leaves out, are added.
 
 /** @type {Record<string, any>} */
 const ARRAYS = {

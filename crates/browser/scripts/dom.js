@@ -1,4 +1,4 @@
-// Reads the DOM in ways that a page cannot bend, and sees it as it is drawn.
+// Reads the DOM in ways that a page cannot tamper with, and sees it as it is drawn.
 //
 // These scripts run in an isolated world, whose prototypes the page cannot touch. A form's fields
 // still shadow the form's own properties there, so a form is read through the prototypes.

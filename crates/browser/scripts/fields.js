@@ -1,4 +1,4 @@
-// The parts of filling in a form that no input event can do.
+// Performs the parts of filling in a form that no input event can do.
 
 import { nextFrame } from "./aim.js";
 import { focusedElement, is, isShown, lineage, tidy } from "./dom.js";

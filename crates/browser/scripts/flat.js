@@ -74,7 +74,8 @@ export function row(item) {
   }
   item.children = [];
   cells.forEach((cell, index) => {
-    const [text, last] = [texts[index], item.children.at(-1)];
+    const text = texts[index];
+    const last = item.children.at(-1);
     if (text === undefined) item.children.push(...cell);
     else if (last?.role === "cell" && !last.operable) last.name += ` | ${text}`;
     else item.children.push({ role: "cell", name: text, element: item.element, children: [] });

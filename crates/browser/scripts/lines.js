@@ -13,7 +13,11 @@ const MAX_LINES = 300_000;
 const MAX_CHARACTERS = 8 << 20;
 
 /** The bits of a line's flags, as `line.rs` reads them. */
-const [OPERABLE, IN_VIEW, JOINS, SPACED, BULLET] = [1, 2, 4, 8, 16];
+const OPERABLE = 1;
+const IN_VIEW = 2;
+const JOINS = 4;
+const SPACED = 8;
+const BULLET = 16;
 
 /**
  * @param {number} next The first unused ref.
@@ -21,8 +25,11 @@ const [OPERABLE, IN_VIEW, JOINS, SPACED, BULLET] = [1, 2, 4, 8, 16];
  * @returns {{json: string, frames: Element[]}}
  */
 export function readLines(next, detailed) {
-  const [refs, focused, frames] = [new Refs(next), focusedElement(), /** @type {Element[]} */ ([])];
-  const [width, height] = [innerWidth, innerHeight];
+  const refs = new Refs(next);
+  const focused = focusedElement();
+  const frames = /** @type {Element[]} */ ([]);
+  const width = innerWidth;
+  const height = innerHeight;
   const lines = /** @type {unknown[][]} */ ([]);
   const modal = modalOnTop();
   let characters = 0;

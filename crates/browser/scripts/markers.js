@@ -1,4 +1,4 @@
-// The numbers that a browser draws before the items of a list, which are in no text node.
+// Computes the numbers that a browser draws before the items of a list, which are in no text node.
 
 /** Lists of these styles have a bullet or nothing. A quoted style is a bullet of the page's own. */
 const UNNUMBERED = /^(none|disc|circle|square|disclosure-.*|".*")$/;

@@ -1,4 +1,4 @@
-// What an element is called, and a hint for one that is called nothing.
+// Computes an element's accessible name, and a hint for an element that has none.
 
 import {
   attribute,

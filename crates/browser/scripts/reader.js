@@ -1,4 +1,5 @@
-// What the host can ask of one document. The host holds this object, and the page cannot reach it.
+// Defines what the host can ask of one document. The host holds this object, and the page cannot
+// reach it.
 
 import { aim, nextFrame, obstacleAt, outOfFrame } from "./aim.js";
 import {
@@ -197,7 +198,8 @@ export const reader = {
       "all: initial; position: absolute; left: 0; top: 0; pointer-events: none";
     const root = overlay.attachShadow({ mode: "closed" });
     for (const [text, x, y, width, height] of boxes) {
-      const [box, tag] = [document.createElement("div"), document.createElement("span")];
+      const box = document.createElement("div");
+      const tag = document.createElement("span");
       box.style.cssText = `position: absolute; left: ${x + scrollX}px; top: ${y + scrollY}px;
         width: ${width}px; height: ${height}px; outline: 1px solid #d0021b`;
       tag.style.cssText = `position: absolute; left: -1px; top: ${y > 12 ? -12 : 0}px; padding: 0 2px;

@@ -1,4 +1,5 @@
-// Which element each ref stands for. The host hands out the numbers, so none is ever used twice.
+// Tracks which element each ref stands for. The host hands out the numbers, so none is ever used
+// twice.
 
 import { boxOf, is, isConnected, lineage, parentOf, scrollTopOf } from "./dom.js";
 import { textOf } from "./names.js";

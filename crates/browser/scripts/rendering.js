@@ -1,4 +1,4 @@
-// What a page is asked while a picture, a PDF or HTML is made of it.
+// Defines the functions that run in a page while a screenshot, a PDF or HTML is made of it.
 
 /** @type {() => string} */
 export function markup() {

@@ -1,4 +1,4 @@
-// What an element is to a person, and what state it is in.
+// Computes an element's role and its states.
 
 import { attribute, bound, is, lineage, tagOf, tidy } from "./dom.js";
 

@@ -103,7 +103,8 @@ class Flow {
   add(item, isInline) {
     this.#flush();
     this.items.push(Object.assign(item, { joins: this.#joins && isInline, spaced: this.#spaced }));
-    [this.#joins, this.#spaced] = [isInline, false];
+    this.#joins = isInline;
+    this.#spaced = false;
   }
 
   /** @returns {Item[]} */
@@ -115,7 +116,8 @@ class Flow {
 
   #flush() {
     if (!this.#text) return;
-    const [text, element] = [this.#text, this.#around];
+    const text = this.#text;
+    const element = this.#around;
     const name = element
       ? tidy(text)
           .replace(/ ?\0 ?/g, "\n")
@@ -127,7 +129,9 @@ class Flow {
       this.items.push({ role: "text", name, element, children: [], joins: this.#joins, spaced });
       this.#joins = true;
     }
-    [this.#text, this.#around, this.#spaced] = ["", undefined, /\s$/.test(text)];
+    this.#text = "";
+    this.#around = undefined;
+    this.#spaced = /\s$/.test(text);
   }
 }
 
@@ -178,7 +182,8 @@ function visit(element, flow, outer) {
   let operated = isDrawn && !CONTROLS.has(role) ? operation(element, tag, cursor, outer) : "";
   let { delegated } = outer;
   if (operated === "clickable" && /^(ul|ol|table|tbody)$/.test(tag)) {
-    [operated, delegated] = ["", !element.querySelector("a[href], button, input, select")];
+    operated = "";
+    delegated = !element.querySelector("a[href], button, input, select");
   }
   const preformatted = isBox ? style.whiteSpaceCollapse !== "collapse" : outer.preformatted;
   const isControl = CONTROLS.has(role) || operated !== "";
@@ -427,7 +432,9 @@ function content(item, tag) {
   }
   const [first] = children;
   if (role === "heading" && first.role === "text") item.name = children.shift()?.name ?? "";
-  else if (children.length === 1 && first.role === "text")
-    [item.name, item.children] = [first.name, []];
+  else if (children.length === 1 && first.role === "text") {
+    item.name = first.name;
+    item.children = [];
+  }
   return [item];
 }

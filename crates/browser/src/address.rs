@@ -22,7 +22,7 @@ const CREDENTIAL_ENDINGS: [&str; 11] = [
 /// These names hold a credential only when they stand alone: `zip_code` and `sort_key` do not.
 const CREDENTIAL_NAMES: [&str; 8] = ["auth", "code", "key", "otp", "pass", "pw", "pwd", "sig"];
 
-/// `url` without its user name and password, as a browser's address bar shows it.
+/// Returns `url` without its user name and password, as a browser's address bar shows it.
 pub fn without_login(url: &str) -> String {
     let Some((scheme, rest)) =
         url.split_once("://").filter(|(scheme, _)| !scheme.contains([',', '/', '?', '#']))
@@ -34,7 +34,7 @@ pub fn without_login(url: &str) -> String {
     format!("{scheme}://{}", &rest[host_start..])
 }
 
-/// `url` without its login, and without the values of the parameters that hold credentials.
+/// Returns `url` without its login, and without the values of the parameters that hold credentials.
 pub fn without_credentials(url: &str) -> String {
     let url = without_login(url);
     let Some(start) = url.find(['?', '#']) else { return url };
@@ -50,7 +50,8 @@ pub fn without_credentials(url: &str) -> String {
     format!("{}{parameters}", &url[..start])
 }
 
-/// `text` without the credentials of the web addresses in it, such as those of a stack trace.
+/// Returns `text` without the credentials of the web addresses in it, such as those of a stack
+/// trace.
 pub fn scrub_addresses(text: &str) -> String {
     let scrub = |piece: &str| {
         let address = piece.trim_end_matches(ends_address);

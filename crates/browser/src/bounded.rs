@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-/// A string from the guest, or an empty one, cut to `length` characters.
+/// Returns a string from the guest, or an empty one, cut to `length` characters.
 pub fn text(value: &Value, length: usize) -> String {
     shorten(value.as_str().unwrap_or_default(), length)
 }
 
-/// An ellipsis stands for what is beyond `length` characters.
+/// Cuts `text` to `length` characters, and marks the cut with an ellipsis.
 pub fn shorten(text: &str, length: usize) -> String {
     match text.char_indices().nth(length) {
         Some((end, _)) => format!("{}…", &text[..end]),

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 /// A longer message is parsed on a blocking thread, so that other sessions do not wait for it.
 pub const INLINE_PARSE: usize = 256 << 10;
 
-/// Like `serde_json::from_slice`, but a lone surrogate becomes U+FFFD instead of an error.
+/// Works like `serde_json::from_slice`, but a lone surrogate becomes U+FFFD instead of an error.
 pub fn parse<T: DeserializeOwned>(json: &mut [u8]) -> serde_json::Result<T> {
     let mut at = 0;
     while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
@@ -22,10 +22,13 @@ pub fn parse<T: DeserializeOwned>(json: &mut [u8]) -> serde_json::Result<T> {
     serde_json::from_slice(json)
 }
 
-/// Whether `json` has few enough values to be held as a tree, which takes many times its length.
-pub fn is_modest(json: &[u8]) -> bool {
+/// Returns whether `json` has few enough values to be held as a tree, which takes many times its
+/// length.
+pub fn fits_in_memory(json: &[u8]) -> bool {
     const MAX_VALUES: usize = 8 << 20;
-    let (mut values, mut in_string, mut escaped) = (0, false, false);
+    let mut values = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for &byte in json {
         match byte {
             _ if escaped => escaped = false,
@@ -40,10 +43,11 @@ pub fn is_modest(json: &[u8]) -> bool {
     values <= MAX_VALUES
 }
 
-/// Whether Chromium can parse this valid JSON. When it cannot, its error names no command.
-pub fn suits_chromium(json: &str) -> bool {
+/// Returns whether Chromium can parse this valid JSON. When it cannot, its error names no command.
+pub fn chromium_can_parse(json: &str) -> bool {
     const MAX_DEPTH: usize = 290;
-    let (mut rest, mut depth) = (json.as_bytes(), 0_usize);
+    let mut rest = json.as_bytes();
+    let mut depth = 0_usize;
     while let Some((&byte, after)) = rest.split_first() {
         let is_numeric = |byte: &&u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
         rest = match byte {

@@ -1,28 +1,15 @@
-//! Chromium's command line.
+//! Builds Chromium's command line.
 
+use glovebox_api::Viewport;
 use glovebox_protocol::layout;
 
-/// Which Chromium.
+/// The build of Chromium to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavor {
     /// The headless shell: small and quick.
     Headless,
     /// The whole browser, without a window.
     Full,
-}
-
-/// The size of a page, in CSS pixels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Viewport {
-    /// Its width.
-    pub width: u32,
-    /// Its height.
-    pub height: u32,
-}
-
-impl Viewport {
-    /// What a browser is launched with, which is also Playwright's default.
-    pub const DEFAULT: Self = Self { width: 1280, height: 720 };
 }
 
 const SWITCHES: &[&str] = &[
@@ -48,7 +35,7 @@ const SWITCHES: &[&str] = &[
     "--component-updater=url-source=https://localhost:1/",
     "--gaia-url=https://localhost:1/",
     "--gcm-checkin-url=https://localhost:1/",
-    // What automation clients count on when they launch a browser themselves.
+    // Automation clients count on these switches when they launch a browser themselves.
     "--allow-pre-commit-input",
     "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
     "--disable-back-forward-cache",
@@ -72,7 +59,7 @@ const SWITCHES: &[&str] = &[
 ];
 
 const DISABLED_FEATURES: &[&str] = &[
-    // These call Google.
+    // These features call Google.
     "AimEnabled",
     "AutofillServerCommunication",
     "LensOverlay",
@@ -86,7 +73,7 @@ const DISABLED_FEATURES: &[&str] = &[
     "WebUIOmniboxAimPopup",
     "WebUIOmniboxPopup",
     "WebUIReloadButton",
-    // These change navigation or input in ways that automation clients do not expect.
+    // These features change navigation or input in ways that automation clients do not expect.
     "AvoidCorsURLLoaderRestartOnRedirect",
     "AvoidUnnecessaryBeforeUnloadCheckSync",
     "DestroyProfileOnBrowserClose",
@@ -97,7 +84,7 @@ const DISABLED_FEATURES: &[&str] = &[
     "ThirdPartyStoragePartitioning",
 ];
 
-/// The arguments for either Chromium, with the operator's `extra` switches.
+/// Returns the arguments for either Chromium, with the operator's `extra` switches.
 pub fn arguments(extra: &[String]) -> Vec<String> {
     let Viewport { width, height } = Viewport::DEFAULT;
     let mut arguments: Vec<String> = SWITCHES.iter().map(ToString::to_string).collect();

@@ -1,40 +1,41 @@
-//! Loads one page in a browser that nobody has used, and makes a picture, a PDF or HTML of it.
+//! Loads one page in a browser that nobody has used, and makes a screenshot, a PDF or HTML of it.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::time::Duration;
 
+use glovebox_api::page::{CallError, Error, LoadFailure};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::bounded::{shorten, text};
-use crate::link::{Event, Link};
-use crate::page::{Error, decode};
+use crate::cdp::{CdpClient, Event};
+use crate::page::decode;
 use crate::relay::Role;
-use crate::{CallError, Deed, Relay, scripts, tabs};
+use crate::{ActionRecord, Relay, scripts, tabs};
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// How many of the latest stages of loading are remembered. A document has about ten.
-const MAX_STAGES: usize = 256;
+/// How many of the latest lifecycle events are remembered. A document has about ten.
+const MAX_LIFECYCLE_EVENTS: usize = 256;
 
 const SCRIPT: &str = include_str!("../scripts/rendering.js");
 
-/// What to load, and what to make of it.
-pub struct Job {
-    /// The page.
+/// A page to load, and the output to make of it.
+pub struct RenderJob {
+    /// The page to load.
     pub source: Source,
-    /// Chromium's names for the stages of loading to wait for, such as `load` or `networkIdle`.
-    pub stages: Vec<&'static str>,
-    /// How long those may take.
+    /// Chromium's names for the lifecycle events to wait for, such as `load` or `networkIdle`.
+    pub lifecycle_events: Vec<&'static str>,
+    /// How long the lifecycle events may take.
     pub timeout: Duration,
-    /// What to do then, in order.
-    pub steps: Vec<Step>,
-    /// Leaves out the white behind the page.
+    /// The steps to perform after loading, in order.
+    pub steps: Vec<RenderStep>,
+    /// Whether to leave out the white background behind the page.
     pub is_transparent: bool,
-    /// The result.
-    pub product: Product,
+    /// The kind of output.
+    pub output: Output,
 }
 
 /// Where a page comes from.
@@ -45,7 +46,7 @@ pub enum Source {
 }
 
 /// Something to do in the loaded page.
-pub enum Step {
+pub enum RenderStep {
     /// Lets time pass.
     Pause(Duration),
     /// Waits until a condition holds. An error calls it `name`.
@@ -58,26 +59,26 @@ pub enum Condition {
     /// An element of this kind, with these properties, has been added to the head and has loaded.
     Added(&'static str, Value),
     /// This expression is true, or is a function that answers true.
-    Holds(String),
+    Expression(String),
     /// This selector matches an element.
     Present(String),
-    /// Its first match shows.
+    /// The first match of this selector is visible.
     Visible(String),
-    /// It has no match, or the first does not show.
+    /// This selector has no match, or its first match is not visible.
     Hidden(String),
 }
 
 /// What to make of a page.
-pub enum Product {
-    /// Its document as it is now.
+pub enum Output {
+    /// The document's current HTML.
     Html,
     /// A PDF, with these parameters of `Page.printToPDF`.
     Pdf(Value),
-    /// A picture of an area, with these parameters of `Page.captureScreenshot`.
-    Picture(Area, Value),
+    /// A screenshot of an area, with these parameters of `Page.captureScreenshot`.
+    Screenshot(Area, Value),
 }
 
-/// What a picture shows.
+/// The area that a screenshot shows.
 pub enum Area {
     /// The viewport, or the `clip` among the parameters.
     Given,
@@ -87,33 +88,33 @@ pub enum Area {
     Element(String),
 }
 
-/// What a job has made.
+/// The result of a render job.
 pub struct Rendered {
-    /// The product.
+    /// The output's bytes.
     pub bytes: Vec<u8>,
     /// The HTTP status of the page, if it had one.
     pub status: Option<u64>,
 }
 
-struct Tab {
-    link: Link,
+struct RenderTab {
+    cdp: CdpClient,
     id: String,
     session: String,
-    /// The stages that its documents have reached.
-    stages: watch::Receiver<VecDeque<String>>,
+    /// The lifecycle events that the tab's document has had.
+    lifecycle_events: watch::Receiver<VecDeque<String>>,
 }
 
 /// Carries out `job` in the first tab.
-pub async fn render(relay: &Relay, job: Job) -> Result<Rendered, Error> {
-    let tab = Tab::first(relay).await?;
+pub async fn render(relay: &Relay, job: RenderJob) -> Result<Rendered, Error> {
+    let tab = RenderTab::first(relay).await?;
     if let Source::Url(url) = &job.source {
-        relay.report(Deed::opening(url));
+        relay.report(ActionRecord::opening_tab(url));
     }
-    within("the page to load", job.timeout, tab.load(&job.source, &job.stages)).await?;
+    within("the page to load", job.timeout, tab.load(&job.source, &job.lifecycle_events)).await?;
     for step in job.steps {
         match step {
-            Step::Pause(time) => sleep(time).await,
-            Step::Until { name, condition, timeout } => {
+            RenderStep::Pause(time) => sleep(time).await,
+            RenderStep::Until { name, condition, timeout } => {
                 within(name, timeout, tab.until(&condition.expression(name))).await?
             }
         }
@@ -122,9 +123,9 @@ pub async fn render(relay: &Relay, job: Job) -> Result<Rendered, Error> {
         let clear = json!({"color": {"r": 0, "g": 0, "b": 0, "a": 0}});
         tab.call("Emulation.setDefaultBackgroundColorOverride", clear).await?;
     }
-    let status = tab.evaluate(&calling("httpStatus", "")).await?;
+    let status = tab.evaluate(&script_call("httpStatus", "")).await?;
     Ok(Rendered {
-        bytes: tab.make(job.product).await?,
+        bytes: tab.make(job.output).await?,
         status: status.as_u64().filter(|code| *code > 0),
     })
 }
@@ -138,9 +139,9 @@ async fn within(
     timeout(limit, work).await.map_err(late)?
 }
 
-/// An expression that calls a function of the script. Its `arguments` see only the page's names, and
-/// may `await`.
-fn calling(function: &str, arguments: impl Display) -> String {
+/// Returns an expression that calls a function of the script. Its `arguments` see only the page's
+/// names, and may `await`.
+fn script_call(function: &str, arguments: impl Display) -> String {
     let source = scripts::join(&[SCRIPT]);
     format!("(async () => (() => {{\n{source}\nreturn {function} }})()({arguments}\n))()")
 }
@@ -149,41 +150,42 @@ impl Condition {
     fn expression(self, name: &str) -> String {
         match self {
             Self::Added(kind, properties) => {
-                calling("addTag", format!("...{}", json!([name, kind, properties])))
+                script_call("addTag", format!("...{}", json!([name, kind, properties])))
             }
-            Self::Holds(expression) => calling("holds", expression),
-            Self::Present(selector) => calling("isPresent", json!(selector)),
-            Self::Visible(selector) => calling("isVisible", json!(selector)),
-            Self::Hidden(selector) => calling("isHidden", json!(selector)),
+            Self::Expression(expression) => script_call("holds", expression),
+            Self::Present(selector) => script_call("isPresent", json!(selector)),
+            Self::Visible(selector) => script_call("isVisible", json!(selector)),
+            Self::Hidden(selector) => script_call("isHidden", json!(selector)),
         }
     }
 }
 
-impl Tab {
+impl RenderTab {
     async fn first(relay: &Relay) -> Result<Self, CallError> {
         let page = tabs::list(relay).await?.into_iter().find(|target| target.r#type == "page");
-        let id: String = page.ok_or(CallError::Gone)?.target_id.into();
-        let (frame, (heard, stages)) = (id.clone(), watch::channel(VecDeque::new()));
-        let hear = move |Event { method, params, .. }| {
+        let id: String = page.ok_or(CallError::Gone)?.target_id;
+        let frame = id.clone();
+        let (sender, lifecycle_events) = watch::channel(VecDeque::new());
+        let on_event = move |Event { method, params, .. }| {
             if method == "Page.lifecycleEvent" && params["frameId"] == frame {
-                heard.send_modify(|stages| {
+                sender.send_modify(|lifecycle_events| {
                     let name = text(&params["name"], 64);
-                    // Each document begins with that.
+                    // Each document begins with this event.
                     if name == "init" {
-                        stages.clear();
+                        lifecycle_events.clear();
                     }
-                    stages.truncate(MAX_STAGES);
-                    stages.push_front(name);
+                    lifecycle_events.truncate(MAX_LIFECYCLE_EVENTS);
+                    lifecycle_events.push_front(name);
                 });
             }
         };
-        let link = Link::open(relay, Role::Service, hear).await?;
-        let session = link.attach(&id).await?;
-        Ok(Self { link, id, session, stages })
+        let cdp = CdpClient::open(relay, Role::Service, on_event).await?;
+        let session = cdp.attach(&id).await?;
+        Ok(Self { cdp, id, session, lifecycle_events })
     }
 
     async fn call(&self, method: &str, params: Value) -> Result<Value, CallError> {
-        self.link.call(&self.session, method, params).await
+        self.cdp.call(&self.session, method, params).await
     }
 
     async fn evaluate(&self, expression: &str) -> Result<Value, Error> {
@@ -197,30 +199,39 @@ impl Tab {
 
     async fn load(&self, source: &Source, wanted: &[&str]) -> Result<(), Error> {
         self.call("Page.enable", json!({})).await?;
-        // Chromium then tells of the stages that the document has reached already.
+        // Chromium then sends the events that the document has already had.
         let follow = || self.call("Page.setLifecycleEventsEnabled", json!({"enabled": true}));
         let started = match source {
             Source::Url(url) => self.call("Page.navigate", json!({"url": url})).await?,
             Source::Html(html) => {
-                // The document stays the same one, so its old stages must come before it begins anew.
+                // The document stays the same one, so its old events must come before it begins
+                // anew.
                 follow().await?;
                 self.call("Page.setDocumentContent", json!({"frameId": self.id, "html": html}))
                     .await?
             }
         };
         // An error status with an empty body is still a page.
-        if let Some(why) =
-            started["errorText"].as_str().filter(|why| !why.contains("HTTP_RESPONSE_CODE"))
+        if let Some(why) = started["errorText"]
+            .as_str()
+            .filter(|why| *why != "net::ERR_HTTP_RESPONSE_CODE_FAILURE")
         {
-            return Err(Error::Navigation(shorten(why, 100)));
+            let failure = LoadFailure::from_code(why);
+            return Err(Error::Navigation { failure, detail: shorten(why, 100) });
         }
         if matches!(source, Source::Url(_)) {
             follow().await?;
         }
         let has_all = |reached: &VecDeque<String>| {
-            wanted.iter().all(|stage| reached.iter().any(|one| one == stage))
+            wanted.iter().all(|event| reached.iter().any(|one| one == event))
         };
-        Ok(self.stages.clone().wait_for(has_all).await.map(drop).map_err(|_| CallError::Gone)?)
+        Ok(self
+            .lifecycle_events
+            .clone()
+            .wait_for(has_all)
+            .await
+            .map(drop)
+            .map_err(|_| CallError::Gone)?)
     }
 
     async fn until(&self, expression: &str) -> Result<(), Error> {
@@ -228,22 +239,25 @@ impl Tab {
             match self.evaluate(expression).await {
                 Ok(Value::Bool(true)) => return Ok(()),
                 // A refusal means that the page is between two documents.
-                Ok(_) | Err(Error::Browser(CallError::Refused(_))) => sleep(POLL).await,
+                Ok(_) | Err(Error::Browser(CallError::Refused(_))) => sleep(POLL_INTERVAL).await,
                 Err(error) => return Err(error),
             }
         }
     }
 
-    async fn make(&self, product: Product) -> Result<Vec<u8>, Error> {
-        match product {
-            Product::Html => {
-                Ok(self.evaluate(&calling("markup", "")).await?.as_str().unwrap_or_default().into())
-            }
-            Product::Pdf(params) => {
-                self.evaluate(&calling("fontsLoaded", "")).await?;
+    async fn make(&self, output: Output) -> Result<Vec<u8>, Error> {
+        match output {
+            Output::Html => Ok(self
+                .evaluate(&script_call("markup", ""))
+                .await?
+                .as_str()
+                .unwrap_or_default()
+                .into()),
+            Output::Pdf(params) => {
+                self.evaluate(&script_call("fontsLoaded", "")).await?;
                 decode(self.call("Page.printToPDF", params).await?).await
             }
-            Product::Picture(area, mut params) => {
+            Output::Screenshot(area, mut params) => {
                 if let Some(clip) = self.bounds(area).await? {
                     params["clip"] = clip;
                 }
@@ -269,7 +283,7 @@ impl Tab {
             Area::Element(selector) => json!(selector),
         };
         let found =
-            Some(self.evaluate(&calling("boxOf", &selector)).await?).filter(Value::is_object);
+            Some(self.evaluate(&script_call("boxOf", &selector)).await?).filter(Value::is_object);
         found
             .map(Some)
             .ok_or_else(|| Error::NotActionable(format!("{selector} matches nothing that shows")))

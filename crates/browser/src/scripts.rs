@@ -1,7 +1,7 @@
 //! Joins the ES modules of `scripts/`, since CDP runs only plain scripts.
 
-/// `modules` as one run of statements, without their imports and exports. Each must come after
-/// those that it needs.
+/// Returns `modules` as one run of statements, without their imports and exports. Each must come
+/// after those that it needs.
 pub fn join(modules: &[&str]) -> String {
     let mut lines = Vec::new();
     for module in modules {

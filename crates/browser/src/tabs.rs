@@ -1,30 +1,46 @@
-//! What the service itself does with a browser's tabs.
+//! Lists, opens, sizes and closes a browser's tabs for the service itself.
 
-use chromiumoxide_cdp::cdp::browser_protocol::browser::{
-    GetVersionParams, GetVersionReturns, GetWindowForTargetParams, SetContentsSizeParams,
-};
-use chromiumoxide_cdp::cdp::browser_protocol::target::{
-    ActivateTargetParams, CloseTargetParams, CreateTargetParams, GetTargetInfoParams,
-    GetTargetsParams, TargetId, TargetInfo,
-};
+use glovebox_api::Viewport;
+use glovebox_api::page::CallError;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
-use crate::{CallError, Flavor, Relay, Viewport};
+use crate::{Flavor, Relay};
 
-/// What `Browser.getVersion` answers.
-pub type Version = GetVersionReturns;
-
-/// What stands for it on a server that has no browser.
-pub fn no_version() -> Version {
-    let [protocol_version, product, revision, user_agent, js_version] = Default::default();
-    Version { protocol_version, product, revision, user_agent, js_version }
+/// What `Browser.getVersion` answers. The default stands for it on a server that has no browser.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Version {
+    /// The version of the DevTools protocol.
+    pub protocol_version: String,
+    /// The browser's name and version.
+    pub product: String,
+    /// The revision of Chromium's source.
+    pub revision: String,
+    /// The default `User-Agent`.
+    pub user_agent: String,
+    /// The version of V8.
+    pub js_version: String,
 }
 
 /// A page, frame or worker.
-pub type Target = TargetInfo;
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    /// The browser's id for the target.
+    pub target_id: String,
+    /// The kind of target, such as `page` or `iframe`.
+    pub r#type: String,
+    /// The target's title.
+    pub title: String,
+    /// The target's address.
+    pub url: String,
+}
 
-/// What the browser says of itself.
+/// Asks the browser for its version.
 pub async fn version(relay: &Relay) -> Result<Version, CallError> {
-    relay.call(GetVersionParams {}).await
+    relay.call("Browser.getVersion", json!({})).await
 }
 
 /// Waits until a browser that has just been launched answers, and has its first tab.
@@ -50,7 +66,7 @@ pub async fn set_viewport(
     resize(relay, viewport).await
 }
 
-/// The same for later tabs alone.
+/// Gives only the tabs that open later the size `viewport`.
 pub fn size_new_tabs(relay: &Relay, flavor: Flavor, viewport: Viewport) {
     // Full Chromium's tabs share a window. Each of the shell's has its own.
     if flavor == Flavor::Headless && viewport != Viewport::DEFAULT {
@@ -60,31 +76,35 @@ pub fn size_new_tabs(relay: &Relay, flavor: Flavor, viewport: Viewport) {
 
 async fn resize(relay: &Relay, viewport: Viewport) -> Result<(), CallError> {
     for page in list(relay).await?.into_iter().filter(|target| target.r#type == "page") {
-        let window = GetWindowForTargetParams { target_id: Some(page.target_id) };
-        let window_id = relay.call(window).await?.window_id;
-        let (width, height) = (Some(viewport.width.into()), Some(viewport.height.into()));
-        relay.call(SetContentsSizeParams { window_id, width, height }).await?;
+        let target = json!({"targetId": page.target_id});
+        let window: Value = relay.call("Browser.getWindowForTarget", target).await?;
+        let Viewport { width, height } = viewport;
+        let size = json!({"windowId": window["windowId"], "width": width, "height": height});
+        relay.call::<IgnoredAny>("Browser.setContentsSize", size).await?;
     }
     Ok(())
 }
 
-/// Every target.
+/// Lists every target.
 pub async fn list(relay: &Relay) -> Result<Vec<Target>, CallError> {
-    Ok(relay.call(GetTargetsParams::default()).await?.target_infos)
+    let answer: Value = relay.call("Target.getTargets", json!({})).await?;
+    Ok(Vec::deserialize(&answer["targetInfos"])?)
 }
 
 /// Opens a tab.
 pub async fn open(relay: &Relay, url: &str) -> Result<Target, CallError> {
-    let target_id = Some(relay.call(CreateTargetParams::new(url)).await?.target_id);
-    Ok(relay.call(GetTargetInfoParams { target_id }).await?.target_info)
+    let created: Value = relay.call("Target.createTarget", json!({"url": url})).await?;
+    let target = json!({"targetId": String::deserialize(&created["targetId"])?});
+    let answer: Value = relay.call("Target.getTargetInfo", target).await?;
+    Ok(Target::deserialize(&answer["targetInfo"])?)
 }
 
 /// Brings a tab to the front.
 pub async fn activate(relay: &Relay, id: &str) -> Result<(), CallError> {
-    relay.call(ActivateTargetParams::new(TargetId::new(id))).await.map(drop)
+    relay.call::<IgnoredAny>("Target.activateTarget", json!({"targetId": id})).await.map(drop)
 }
 
 /// Closes a tab.
 pub async fn close(relay: &Relay, id: &str) -> Result<(), CallError> {
-    relay.call(CloseTargetParams::new(TargetId::new(id))).await.map(drop)
+    relay.call::<IgnoredAny>("Target.closeTarget", json!({"targetId": id})).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! Extra certificate authorities, as the NSS database that Chromium reads them from.
+//! Writes extra certificate authorities, as the NSS database that Chromium reads them from.
 
 use std::io;
 use std::path::Path;
@@ -6,10 +6,10 @@ use std::process::{Command, Stdio};
 
 use glovebox_protocol::GuestFile;
 
-/// Relative to the guest's home.
+/// The database's path, relative to the guest's home.
 const DATABASE: &str = ".local/share/pki/nssdb";
 
-/// The files that make Chromium trust `certificates`, which are in DER. It runs `certutil`.
+/// Returns the files that make Chromium trust `certificates`, which are in DER. It runs `certutil`.
 pub fn database(certificates: &[Vec<u8>]) -> io::Result<Vec<GuestFile>> {
     if certificates.is_empty() {
         return Ok(Vec::new());

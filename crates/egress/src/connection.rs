@@ -1,14 +1,10 @@
-//! One client connection: reads its requests, routes each, and owns every socket opened for it.
+//! Serves one client connection: reads its requests, routes each, and owns every socket opened for
+//! it.
 //!
-//! Nothing here is spawned. The origin connection and the tunnel are polled by [`serve`], so they end when it does.
+//! Nothing here is spawned. The origin connection and the tunnel are polled by [`serve`], so they
+//! end when it does.
 
-use std::{
-    future::poll_fn,
-    pin::pin,
-    sync::{Mutex, PoisonError},
-    task::Poll,
-    time::Duration,
-};
+use std::{future::poll_fn, pin::pin, task::Poll, time::Duration};
 
 use futures_util::future::BoxFuture;
 use glovebox_policy::network::{Destination, Rule};
@@ -16,14 +12,15 @@ use http::{Method, Request, Response, StatusCode, header, uri::Scheme};
 use http_body_util::Either;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::{
     connector::Route,
+    error::ProxyError,
     forward::{Origin, default_port},
-    intercept::{self, Carried},
+    intercept::{self, TunnelProtocol},
     network::Stream,
-    refusal::Refusal,
     responses::{self, Body},
     secrets::Exchange,
     session::Session,
@@ -40,7 +37,7 @@ const OVER_LIMIT_HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Admission {
     Admitted,
-    /// Served only to be told of the limit.
+    /// The connection is served only to be told of the limit.
     OverLimit,
 }
 
@@ -48,35 +45,36 @@ struct Connection<'a> {
     session: &'a Session,
     admission: Admission,
     /// Where the newest origin connection leads.
-    route: &'a Slot<Route>,
-    /// For the requests inside a tunnel that has been opened up.
-    inside: Option<Inside>,
-    idle_origin: Slot<Origin>,
+    route: &'a SharedCell<Route>,
+    /// This is set for the requests inside an intercepted tunnel.
+    intercepted: Option<InterceptedTunnel>,
+    idle_origin: SharedCell<Origin>,
     /// Hands [`Connection::serve`] the future that owns the origin's socket, in place of the last one.
     origin_drivers: mpsc::Sender<BoxFuture<'static, ()>>,
-    tunnel: Slot<(OnUpgrade, FarEnd)>,
+    tunnel: SharedCell<(OnUpgrade, TunnelPeer)>,
 }
 
-struct Inside {
+struct InterceptedTunnel {
     to: Destination,
     is_tls: bool,
     /// The tunnel's own connection, until the first request takes it.
-    origin: Slot<Box<dyn Stream>>,
+    origin: SharedCell<Box<dyn Stream>>,
 }
 
-enum FarEnd {
-    /// Of a `CONNECT`.
+enum TunnelPeer {
+    /// The destination of a `CONNECT`.
     Dialled(Destination, Box<dyn Stream>),
-    /// Of a WebSocket inside one.
+    /// The origin of a WebSocket inside an intercepted tunnel.
     Switched(OnUpgrade),
 }
 
 pub(crate) async fn serve(session: &Session, stream: Box<dyn Stream>, admission: Admission) {
-    let (route, mut changes) = (Slot::new(), session.operator.clone());
+    let route = SharedCell::new();
+    let mut changes = session.operator.clone();
     let forbidden = async {
         while changes.changed().await.is_ok() {
             let Some(route) = route.get() else { continue };
-            if let Err(denial) = session.connector.rejudge(&session.policy(), &route) {
+            if let Err(denial) = session.connector.reevaluate(&session.policy(), &route) {
                 return Some(session.denied(Some(&route.destination), &denial));
             }
         }
@@ -84,18 +82,21 @@ pub(crate) async fn serve(session: &Session, stream: Box<dyn Stream>, admission:
     };
     let served = async {
         let outer = Connection::serve(session, admission, &route, None, stream).await;
-        let (client, FarEnd::Dialled(to, origin)) = outer? else { return None };
-        let Some(keeper) = session.keeper.as_ref().filter(|keeper| keeper.secrets.covers(&to))
+        let (client, TunnelPeer::Dialled(to, origin)) = outer? else { return None };
+        let Some(interceptor) =
+            session.interceptor.as_ref().filter(|interceptor| interceptor.secrets.covers(&to))
         else {
             return Some((client, origin));
         };
-        let opened = Box::pin(intercept::open(keeper, session, &to, (client, origin))).await;
+        let opened = Box::pin(intercept::open(interceptor, session, &to, client, origin)).await;
         let (carried, (client, origin)) =
             opened.inspect_err(|why| session.report(&to, why)).ok()?;
-        let Carried::Http { is_tls } = carried else { return Some((client, origin)) };
-        let inside = Some(Inside { to, is_tls, origin: Slot(Some(origin).into()) });
-        let inner = Box::pin(Connection::serve(session, admission, &route, inside, client)).await;
-        let (client, FarEnd::Switched(origin)) = inner? else { return None };
+        let TunnelProtocol::Http { is_tls } = carried else { return Some((client, origin)) };
+        let intercepted =
+            Some(InterceptedTunnel { to, is_tls, origin: SharedCell(Some(origin).into()) });
+        let inner =
+            Box::pin(Connection::serve(session, admission, &route, intercepted, client)).await;
+        let (client, TunnelPeer::Switched(origin)) = inner? else { return None };
         Some((client, Box::new(TokioIo::new(origin.await.ok()?)) as _))
     };
     let carried = async {
@@ -134,14 +135,15 @@ impl<'a> Connection<'a> {
     async fn serve(
         session: &'a Session,
         admission: Admission,
-        route: &'a Slot<Route>,
-        inside: Option<Inside>,
+        route: &'a SharedCell<Route>,
+        intercepted: Option<InterceptedTunnel>,
         stream: Box<dyn Stream>,
-    ) -> Option<(Box<dyn Stream>, FarEnd)> {
-        let ((origin_drivers, new_drivers), idle_origin, tunnel) =
-            (mpsc::channel(1), Slot::new(), Slot::new());
+    ) -> Option<(Box<dyn Stream>, TunnelPeer)> {
+        let (origin_drivers, new_drivers) = mpsc::channel(1);
+        let idle_origin = SharedCell::new();
+        let tunnel = SharedCell::new();
         let connection =
-            Self { session, admission, route, inside, idle_origin, origin_drivers, tunnel };
+            Self { session, admission, route, intercepted, idle_origin, origin_drivers, tunnel };
         let admitted = admission == Admission::Admitted;
         let requests = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -159,55 +161,63 @@ impl<'a> Connection<'a> {
             .with_upgrades();
         let ended = alongside_origin(requests, new_drivers).await;
         ended.inspect_err(|error| tracing::debug!(%error, "proxy connection ended")).ok()?;
-        let (upgrade, far_end) = connection.tunnel.take()?;
-        Some((Box::new(TokioIo::new(upgrade.await.ok()?)), far_end))
+        let (upgrade, peer) = connection.tunnel.take()?;
+        Some((Box::new(TokioIo::new(upgrade.await.ok()?)), peer))
     }
 
     /// An error closes the connection without a response, which a browser reports as a network failure.
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
-        let inner = self.inside.as_ref().map(|inside| Ok(inside.to.clone()));
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Body>, ProxyError> {
+        let inner = self.intercepted.as_ref().map(|intercepted| Ok(intercepted.to.clone()));
         let destination = match inner.unwrap_or_else(|| destination_of(&request)) {
             Ok(destination) => destination,
             Err(problem) => return Ok(responses::bad_request(problem)),
         };
-        self.session.pace.wait_for_room().await;
+        self.session.throttle.wait_for_room().await;
         self.session.observer.requested();
         let is_tunnel = request.method() == Method::CONNECT;
         let outcome = match self.admission {
-            Admission::OverLimit => Err(Refusal::Denied(Rule::Connections.into())),
-            _ if self.inside.as_ref().is_some_and(|inside| !inside.is_named_by(&request)) => {
-                Err(Refusal::Denied(Rule::SecretHost.into()))
+            Admission::OverLimit => Err(ProxyError::Denied(Rule::Connections.into())),
+            _ if self
+                .intercepted
+                .as_ref()
+                .is_some_and(|intercepted| !intercepted.is_named_by(&request)) =>
+            {
+                Err(ProxyError::Denied(Rule::SecretHost.into()))
             }
             Admission::Admitted if is_tunnel => self.open_tunnel(request, &destination).await,
             Admission::Admitted => self.forward(request, &destination).await,
         };
-        outcome.or_else(|refusal| match &refusal {
-            Refusal::Denied(denial) => {
+        outcome.or_else(|error| match &error {
+            ProxyError::Denied(denial) => {
                 let request_id = self.session.denied(Some(&destination), denial);
                 Ok(responses::denied(&destination, denial, &request_id))
             }
-            Refusal::Failed(detail) => {
+            ProxyError::Failed(detail) => {
                 self.session.failed(&destination, detail);
-                if is_tunnel { Ok(responses::bad_gateway()) } else { Err(refusal) }
+                if is_tunnel { Ok(responses::bad_gateway()) } else { Err(error) }
             }
         })
     }
 
     fn is_tls(&self) -> bool {
-        self.inside.as_ref().is_some_and(|inside| inside.is_tls)
+        self.intercepted.as_ref().is_some_and(|intercepted| intercepted.is_tls)
     }
 
-    async fn connect(&self, to: &Destination) -> Result<Box<dyn Stream>, Refusal> {
-        if let Some(origin) = self.inside.as_ref().and_then(|inside| inside.origin.take()) {
+    async fn connect(&self, to: &Destination) -> Result<Box<dyn Stream>, ProxyError> {
+        if let Some(origin) =
+            self.intercepted.as_ref().and_then(|intercepted| intercepted.origin.take())
+        {
             return Ok(origin);
         }
-        let Session { connector, lookups, keeper, .. } = self.session;
+        let Session { connector, lookups, interceptor, .. } = self.session;
         let (stream, route) = connector.connect(&self.session.policy(), lookups, to).await?;
         // The rules may have changed meanwhile.
         self.route.put(route.clone());
-        connector.rejudge(&self.session.policy(), &route)?;
-        match keeper.as_ref().filter(|_| self.is_tls()) {
-            Some(keeper) => connector.in_time(Box::pin(keeper.authority.secure(to, stream))).await,
+        connector.reevaluate(&self.session.policy(), &route)?;
+        match interceptor.as_ref().filter(|_| self.is_tls()) {
+            Some(interceptor) => {
+                connector.in_time(Box::pin(interceptor.authority.secure(to, stream))).await
+            }
             None => Ok(stream),
         }
     }
@@ -216,9 +226,9 @@ impl<'a> Connection<'a> {
         &self,
         request: Request<Incoming>,
         to: &Destination,
-    ) -> Result<Response<Body>, Refusal> {
+    ) -> Result<Response<Body>, ProxyError> {
         let origin = self.connect(to).await?;
-        self.tunnel.put((hyper::upgrade::on(request), FarEnd::Dialled(to.clone(), origin)));
+        self.tunnel.put((hyper::upgrade::on(request), TunnelPeer::Dialled(to.clone(), origin)));
         Ok(responses::tunnel_open())
     }
 
@@ -226,7 +236,7 @@ impl<'a> Connection<'a> {
         &self,
         mut request: Request<Incoming>,
         to: &Destination,
-    ) -> Result<Response<Body>, Refusal> {
+    ) -> Result<Response<Body>, ProxyError> {
         let mut origin = match self.reusable_origin(to).await {
             Some(origin) => origin,
             None => {
@@ -238,11 +248,12 @@ impl<'a> Connection<'a> {
         };
         // After any other upgrade, such as to HTTP/2, replies would pass unscrubbed.
         let protocol = request.headers().get(header::UPGRADE).filter(|protocol| {
-            self.inside.is_some() && protocol.as_bytes().eq_ignore_ascii_case(b"websocket")
+            self.intercepted.is_some() && protocol.as_bytes().eq_ignore_ascii_case(b"websocket")
         });
-        let (protocol, upgrade) = (protocol.cloned(), hyper::upgrade::on(&mut request));
-        let mut exchange = match &self.session.keeper {
-            Some(keeper) => Exchange::begin(&*keeper.secrets, to, self.is_tls()).await,
+        let protocol = protocol.cloned();
+        let upgrade = hyper::upgrade::on(&mut request);
+        let mut exchange = match &self.session.interceptor {
+            Some(interceptor) => Exchange::begin(&*interceptor.secrets, to, self.is_tls()).await,
             None => None,
         };
         let request = match &mut exchange {
@@ -251,7 +262,7 @@ impl<'a> Connection<'a> {
         };
         let mut response = origin.exchange(request, self.is_tls(), protocol).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            self.tunnel.put((upgrade, FarEnd::Switched(hyper::upgrade::on(&mut response))));
+            self.tunnel.put((upgrade, TunnelPeer::Switched(hyper::upgrade::on(&mut response))));
         }
         self.idle_origin.put(origin);
         match exchange {
@@ -266,8 +277,8 @@ impl<'a> Connection<'a> {
     }
 }
 
-impl Inside {
-    /// Whether the request names the tunnel's host, and no other.
+impl InterceptedTunnel {
+    /// Returns whether the request names the tunnel's host, and no other.
     fn is_named_by(&self, request: &Request<Incoming>) -> bool {
         let is_own = |host: &http::HeaderValue| {
             let parse = |host| Destination::parse(host, Some(default_port(self.is_tls))).ok();
@@ -294,25 +305,25 @@ fn destination_of(request: &Request<Incoming>) -> Result<Destination, &'static s
 }
 
 /// State that outlives one request. Requests take turns, but hyper lends their handler only a shared reference.
-struct Slot<T>(Mutex<Option<T>>);
+struct SharedCell<T>(Mutex<Option<T>>);
 
-impl<T> Slot<T> {
+impl<T> SharedCell<T> {
     fn new() -> Self {
         Self(Mutex::new(None))
     }
 
     fn put(&self, value: T) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+        *self.0.lock() = Some(value);
     }
 
     fn get(&self) -> Option<T>
     where
         T: Clone,
     {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 
     fn take(&self) -> Option<T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.0.lock().take()
     }
 }

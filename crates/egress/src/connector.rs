@@ -1,4 +1,4 @@
-//! From a destination to an open connection: judge the name, resolve, judge the answers, dial.
+//! Opens a connection to a destination: checks the name, resolves it, checks the answers and dials.
 
 use std::{io, net::IpAddr, sync::Arc, time::Duration};
 
@@ -8,24 +8,25 @@ use glovebox_policy::network::{
 use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use crate::{
+    error::ProxyError,
+    happy_eyeballs::first_to_connect,
     network::{Dialer, Resolver, Stream},
-    race::first_to_connect,
-    refusal::Refusal,
     settings::Settings,
     upstream::{Target, Upstream},
 };
 
-/// Look-ups in flight for one session, so that slow names of one cannot take every thread.
+/// The most look-ups in flight for one session, so that slow names of one cannot take every thread.
 pub(crate) const MAX_SESSION_LOOKUPS: usize = 16;
 
-/// Look-ups in flight for the whole service, which leaves most of tokio's blocking threads to other work.
+/// The most look-ups in flight for the whole service, which leaves most of tokio's blocking threads
+/// to other work.
 const MAX_LOOKUPS: usize = 128;
 
 /// Where a connection leads.
 #[derive(Clone)]
 pub(crate) struct Route {
     pub destination: Destination,
-    /// `None` where an upstream has resolved the name.
+    /// The address that was dialled, or `None` if an upstream has resolved the name.
     address: Option<IpAddr>,
 }
 
@@ -55,14 +56,14 @@ impl Connector {
         policy: &Policy,
         session_lookups: &Arc<Semaphore>,
         destination: &Destination,
-    ) -> Result<(Box<dyn Stream>, Route), Refusal> {
+    ) -> Result<(Box<dyn Stream>, Route), ProxyError> {
         let route = |address| Route { destination: destination.clone(), address };
-        let not_connected = |error| Refusal::failed("could not connect", error);
+        let not_connected = |error| ProxyError::failed("could not connect", error);
         let attempt = async {
             let host_addresses = self.resolver.host_addresses().map_err(|error| {
-                Refusal::failed("could not list the host's own addresses", error)
+                ProxyError::failed("could not list the host's own addresses", error)
             })?;
-            let addresses = match (policy.judge(destination, &host_addresses)?, &self.upstream) {
+            let addresses = match (policy.evaluate(destination, &host_addresses)?, &self.upstream) {
                 (Verdict::Dial(addresses), _) => addresses,
                 (Verdict::Resolve(name), Some(upstream)) if self.upstream_resolves => {
                     let stream = upstream.connect(Target::Name(&name)).await;
@@ -71,8 +72,8 @@ impl Connector {
                 (Verdict::Resolve(name), _) => {
                     let answers = self.resolve(name.clone(), session_lookups).await;
                     let answers = answers
-                        .map_err(|error| Refusal::failed("could not resolve the name", error))?;
-                    policy.judge_answers(&name, &answers, &host_addresses)?
+                        .map_err(|error| ProxyError::failed("could not resolve the name", error))?;
+                    policy.evaluate_answers(&name, &answers, &host_addresses)?
                 }
             };
             let dial = async |address: PermittedAddr| {
@@ -83,23 +84,23 @@ impl Connector {
         self.in_time(attempt).await
     }
 
-    /// Judges an open connection by rules that have changed.
-    pub fn rejudge(&self, policy: &Policy, route: &Route) -> Result<(), Denial> {
+    /// Checks an open connection against rules that have changed.
+    pub fn reevaluate(&self, policy: &Policy, route: &Route) -> Result<(), Denial> {
         let host_addresses = self.resolver.host_addresses().unwrap_or_default();
-        match policy.judge(&route.destination, &host_addresses)? {
+        match policy.evaluate(&route.destination, &host_addresses)? {
             Verdict::Dial(_) => Ok(()),
             Verdict::Resolve(name) => {
-                policy.judge_answers(&name, route.address.as_slice(), &host_addresses).map(drop)
+                policy.evaluate_answers(&name, route.address.as_slice(), &host_addresses).map(drop)
             }
         }
     }
 
     pub async fn in_time<T>(
         &self,
-        attempt: impl Future<Output = Result<T, Refusal>>,
-    ) -> Result<T, Refusal> {
+        attempt: impl Future<Output = Result<T, ProxyError>>,
+    ) -> Result<T, ProxyError> {
         timeout(self.timeout, attempt).await.unwrap_or_else(|_| {
-            Err(Refusal::Failed(format!("could not connect within {:?}", self.timeout)))
+            Err(ProxyError::Failed(format!("could not connect within {:?}", self.timeout)))
         })
     }
 

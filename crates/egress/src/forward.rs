@@ -1,4 +1,5 @@
-//! HTTP that the proxy reads: the connection to an origin, and what changes in a message on its way through.
+//! Forwards the HTTP that the proxy reads: it connects to an origin, and rewrites messages on their
+//! way through.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -11,22 +12,22 @@ use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 
-use crate::{network::Stream, refusal::Refusal};
+use crate::{error::ProxyError, network::Stream};
 
 /// A client's request, with its streamed body or one that has been rewritten.
 pub(crate) type Outgoing = Request<Either<Incoming, Full<Bytes>>>;
 
-/// The port that a `Host` header leaves out.
+/// Returns the port that a `Host` header leaves out.
 pub(crate) fn default_port(is_tls: bool) -> u16 {
     if is_tls { 443 } else { 80 }
 }
 
-/// Chromium's own limit, so that no page works directly and fails here.
+/// This is Chromium's own limit, so that no page works directly and fails here.
 const MAX_RESPONSE_HEAD_BYTES: usize = 256 * 1024;
 const MAX_RESPONSE_HEADERS: usize = 512;
 
 /// How long a connection may take to finish its last exchange before a new one is opened instead.
-const REUSE_PATIENCE: Duration = Duration::from_millis(50);
+const REUSE_TIMEOUT: Duration = Duration::from_millis(50);
 
 const HOP_BY_HOP: [&str; 6] =
     ["connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
@@ -38,11 +39,12 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    /// Also returns the future that owns the socket, which must be polled for as long as the origin is used.
+    /// Opens the connection. It also returns the future that owns the socket, which must be polled
+    /// for as long as the origin is used.
     pub async fn open(
         destination: &Destination,
         stream: Box<dyn Stream>,
-    ) -> Result<(Self, BoxFuture<'static, ()>), Refusal> {
+    ) -> Result<(Self, BoxFuture<'static, ()>), ProxyError> {
         let (sender, connection) = http1::Builder::new()
             .preserve_header_case(true)
             .title_case_headers(true)
@@ -54,7 +56,7 @@ impl Origin {
             .ignore_invalid_headers_in_responses(true)
             .handshake(TokioIo::new(stream))
             .await
-            .map_err(|error| Refusal::failed("could not connect", error))?;
+            .map_err(|error| ProxyError::failed("could not connect", error))?;
         let driver = Box::pin(async {
             if let Err(error) = connection.with_upgrades().await {
                 tracing::debug!(%error, "origin connection ended");
@@ -65,27 +67,28 @@ impl Origin {
 
     pub async fn can_serve(&mut self, destination: &Destination) -> bool {
         self.destination == *destination
-            && matches!(timeout(REUSE_PATIENCE, self.sender.ready()).await, Ok(Ok(())))
+            && matches!(timeout(REUSE_TIMEOUT, self.sender.ready()).await, Ok(Ok(())))
     }
 
-    /// `upgrade` is the protocol that the connection may switch to.
+    /// Sends a request and returns its response. `upgrade` is the protocol that the connection may
+    /// switch to.
     pub async fn exchange(
         &mut self,
         mut request: Outgoing,
         is_tls: bool,
         upgrade: Option<HeaderValue>,
-    ) -> Result<Response<Incoming>, Refusal> {
+    ) -> Result<Response<Incoming>, ProxyError> {
         address_to_origin(&mut request, &self.destination, is_tls)
-            .map_err(|error| Refusal::failed("bad request", error))?;
+            .map_err(|error| ProxyError::failed("bad request", error))?;
         upgrade.iter().for_each(|protocol| switch_to(protocol, request.headers_mut()));
         let sent = self.sender.send_request(request).await;
-        let mut response = sent.map_err(|error| Refusal::failed("no valid response", error))?;
+        let mut response = sent.map_err(|error| ProxyError::failed("no valid response", error))?;
         let is_switch = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         // A browser would take either as coming from the proxy.
         if (is_switch && upgrade.is_none())
             || response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
         {
-            return Err(Refusal::failed("unexpected response", response.status()));
+            return Err(ProxyError::failed("unexpected response", response.status()));
         }
         let mut headers = HeaderMap::with_capacity(response.headers().len());
         copy_end_to_end(response.headers(), &mut headers, |name| name.starts_with("glovebox-"));

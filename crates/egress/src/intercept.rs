@@ -1,4 +1,4 @@
-//! Opens up a tunnel to a secret's host, so that its requests can be read.
+//! Intercepts a tunnel to a secret's host, so that its requests can be read.
 
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use tokio::{
 use tokio_rustls::LazyConfigAcceptor;
 
 use crate::{
+    error::ProxyError,
     network::Stream,
-    refusal::Refusal,
-    session::{Keeper, Session},
+    session::{Interceptor, Session},
 };
 
 /// The first byte of a TLS handshake.
@@ -21,39 +21,42 @@ const HANDSHAKE: u8 = 0x16;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The two ends of a tunnel.
+/// The client's and the origin's ends of a tunnel.
 pub(crate) type Ends = (Box<dyn Stream>, Box<dyn Stream>);
 
 /// What a tunnel has turned out to carry.
-pub(crate) enum Carried {
-    /// HTTP, which the ends now give in the clear.
+pub(crate) enum TunnelProtocol {
+    /// The tunnel carries HTTP, which its ends now give in the clear.
     Http { is_tls: bool },
-    /// Anything else, which gets no secret.
+    /// The tunnel carries something else, which gets no secret.
     Other,
 }
 
-/// Waits for the first bytes, and takes the host's place if they begin TLS.
+/// Waits for the first bytes, and answers as the host if they begin TLS.
 pub(crate) async fn open(
-    Keeper { authority, .. }: &Keeper,
+    Interceptor { authority, .. }: &Interceptor,
     session: &Session,
     to: &Destination,
-    (client, origin): Ends,
-) -> Result<(Carried, Ends), Refusal> {
-    let (mut client, mut origin) = (BufReader::new(client), BufReader::new(origin));
+    client: Box<dyn Stream>,
+    origin: Box<dyn Stream>,
+) -> Result<(TunnelProtocol, Ends), ProxyError> {
+    let mut client = BufReader::new(client);
+    let mut origin = BufReader::new(origin);
     let first = tokio::select! {
         bytes = client.fill_buf() => bytes.ok().and_then(|bytes| bytes.first().copied()),
         _ = origin.fill_buf() => None,
     };
-    let (client, origin): Ends = (Box::new(client), Box::new(origin));
+    let client: Box<dyn Stream> = Box::new(client);
+    let origin: Box<dyn Stream> = Box::new(origin);
     match first {
         Some(HANDSHAKE) => {}
         // Node's `fetch` sends plain HTTP through a tunnel too.
         Some(b'A'..=b'Z') if to.is_loopback() => {
-            return Ok((Carried::Http { is_tls: false }, (client, origin)));
+            return Ok((TunnelProtocol::Http { is_tls: false }, (client, origin)));
         }
-        _ => return Ok((Carried::Other, (client, origin))),
+        _ => return Ok((TunnelProtocol::Other, (client, origin))),
     }
-    let broken = |error| Refusal::failed("the sandbox did not finish its TLS handshake", error);
+    let broken = |error| ProxyError::failed("the sandbox did not finish its TLS handshake", error);
     let handshakes = async {
         let start = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(broken)?;
         let hello = start.client_hello();
@@ -62,13 +65,13 @@ pub(crate) async fn open(
             Host::Address(_) => None,
         };
         if hello.server_name().map(|name| name.trim_end_matches('.')) != wanted {
-            return Err(Refusal::Denied(Rule::SecretHost.into()));
+            return Err(ProxyError::Denied(Rule::SecretHost.into()));
         }
         let origin = session.connector.in_time(authority.secure(to, origin)).await?;
         let config =
-            authority.as_host(to.host()).map_err(|error| Refusal::Failed(error.to_string()));
+            authority.as_host(to.host()).map_err(|error| ProxyError::Failed(error.to_string()));
         let client: Box<dyn Stream> = Box::new(start.into_stream(config?).await.map_err(broken)?);
-        Ok((Carried::Http { is_tls: true }, (client, origin)))
+        Ok((TunnelProtocol::Http { is_tls: true }, (client, origin)))
     };
     let late = |_| broken(std::io::ErrorKind::TimedOut.into());
     timeout(HANDSHAKE_TIMEOUT, handshakes).await.map_err(late)?

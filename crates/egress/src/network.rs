@@ -1,14 +1,15 @@
-//! The seam between the proxy and the host's network, which tests replace.
+//! Defines the interface between the proxy and the host's network, which tests replace.
 
 use std::{
     io,
     net::{IpAddr, ToSocketAddrs},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use async_trait::async_trait;
 use glovebox_policy::network::{PermittedAddr, PermittedName};
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -24,10 +25,12 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 /// Finds addresses.
 pub trait Resolver: Send + Sync {
-    /// The addresses of a name, most preferred first. May block: it runs on a thread of its own.
+    /// Returns the addresses of a name, most preferred first. May block: it runs on a thread of its
+    /// own.
     fn resolve(&self, name: &PermittedName) -> io::Result<Vec<IpAddr>>;
 
-    /// The addresses of the host's own interfaces. Called for every connection, so it must be quick.
+    /// Returns the addresses of the host's own interfaces. Called for every connection, so it must
+    /// be quick.
     fn host_addresses(&self) -> io::Result<Arc<[IpAddr]>>;
 }
 
@@ -50,7 +53,7 @@ impl Resolver for SystemNetwork {
     }
 
     fn host_addresses(&self) -> io::Result<Arc<[IpAddr]>> {
-        let mut cached = self.interfaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = self.interfaces.lock();
         if let Some((_, addresses)) =
             cached.as_ref().filter(|(listed, _)| listed.elapsed() < INTERFACES_MAX_AGE)
         {

@@ -12,23 +12,23 @@ use crate::{
     connection::{self, Admission},
     connector::{Connector, MAX_SESSION_LOOKUPS},
     network::{Dialer, Resolver, SystemNetwork},
-    pace::Pace,
     secrets::Secrets,
-    session::{Keeper, Observer, Session},
+    session::{Interceptor, Observer, Session},
     settings::Settings,
+    throttle::Throttle,
     tls::Authority,
 };
 
 /// How many connections beyond the limit may wait to be told so. Any more are closed unread.
 const MAX_EXCESS_CONNECTIONS: usize = 32;
 
-/// What binds one session.
-pub struct Terms {
+/// The rules and secrets of one session's proxy.
+pub struct ProxyConfig {
     /// The operator's rules. When they change, connections that they now deny are closed.
     pub operator: watch::Receiver<Arc<OperatorRules>>,
-    /// How the session narrows them.
+    /// How the session narrows the operator's rules.
     pub rules: SessionRules,
-    /// Its secrets, if it has any.
+    /// The session's secrets, if it has any.
     pub secrets: Option<Arc<dyn Secrets>>,
 }
 
@@ -42,13 +42,14 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// Uses the host's resolver and network.
+    /// Creates an egress that uses the host's resolver and network.
     pub fn new(settings: Settings) -> Self {
         let system = Arc::new(SystemNetwork::default());
         Self::with_network(settings, system.clone(), system)
     }
 
-    /// Uses the given resolver and dialer for destinations. An upstream proxy is still reached over the host's network.
+    /// Creates an egress that uses the given resolver and dialer for destinations. An upstream
+    /// proxy is still reached over the host's network.
     pub fn with_network(
         settings: Settings,
         resolver: Arc<dyn Resolver>,
@@ -63,17 +64,17 @@ impl Egress {
     }
 
     /// Makes the proxy of one session.
-    pub fn proxy(&self, terms: Terms, observer: Arc<dyn Observer>) -> Proxy {
-        let Terms { operator, rules, secrets } = terms;
-        let keeper = secrets.zip(self.authority.clone());
+    pub fn proxy(&self, config: ProxyConfig, observer: Arc<dyn Observer>) -> Proxy {
+        let ProxyConfig { operator, rules, secrets } = config;
+        let interceptor = secrets.zip(self.authority.clone());
         let policy = Policy::new(Arc::clone(&operator.borrow()), &self.own_listeners, rules);
         Proxy(Arc::new(Session {
-            first_policy: policy,
+            initial_policy: policy,
             operator,
-            keeper: keeper.map(|(secrets, authority)| Keeper { secrets, authority }),
+            interceptor: interceptor.map(|(secrets, authority)| Interceptor { secrets, authority }),
             connector: Arc::clone(&self.connector),
             lookups: Arc::new(Semaphore::new(MAX_SESSION_LOOKUPS)),
-            pace: Pace::new(),
+            throttle: Throttle::new(),
             connections: Semaphore::new(self.max_connections),
             excess_connections: Semaphore::new(MAX_EXCESS_CONNECTIONS),
             observer,
@@ -97,7 +98,7 @@ impl Proxy {
                 connection::serve(&session, Box::new(stream), Admission::Admitted).await;
             } else if let Ok(_slot) = session.excess_connections.try_acquire() {
                 connection::serve(&session, Box::new(stream), Admission::OverLimit).await;
-            } else if session.pace.has_room() {
+            } else if session.throttle.has_room() {
                 session.observer.requested();
                 session.denied(None, &Rule::Connections.into());
             }

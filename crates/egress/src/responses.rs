@@ -1,4 +1,4 @@
-//! The responses that the proxy writes itself.
+//! Builds the responses that the proxy writes itself.
 
 use bytes::Bytes;
 use glovebox_policy::network::{Denial, Destination, Rule};

@@ -13,32 +13,32 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::
 use http_body_util::{BodyExt, Either, Full, Limited, StreamBody};
 use hyper::body::{Body as _, Frame, Incoming};
 
-use crate::{forward::Outgoing, refusal::Refusal, responses::Body};
+use crate::{error::ProxyError, forward::Outgoing, responses::Body};
 
 /// The longest body of a request to a bound route.
 const MAX_BODY: usize = 1 << 20;
 
-/// A sandbox's leave to use one secret, for a short time.
+/// A sandbox's permission to use one secret, for a short time.
 pub struct Grant {
     /// The secret's name.
     pub name: String,
-    /// Where it may go.
+    /// Where the secret may go.
     pub binding: Binding,
-    /// Its value, or why there is none.
+    /// The secret's value, or why there is none.
     pub value: Result<Secret, String>,
 }
 
 /// The secrets that one sandbox may have swapped in.
 #[async_trait]
 pub trait Secrets: Send + Sync {
-    /// Whether any is bound to `to`.
+    /// Returns whether any secret is bound to `to`.
     fn covers(&self, to: &Destination) -> bool;
 
-    /// Those that are.
+    /// Returns the grants for the secrets that are bound to `to`.
     async fn grants(&self, to: &Destination) -> Vec<Arc<Grant>>;
 
-    /// Records that one is about to be sent. After an error it is not.
-    async fn using(&self, name: &str, to: &Destination) -> Result<(), String>;
+    /// Records that the secret `name` is about to be sent. After an error it is not sent.
+    async fn record_use(&self, name: &str, to: &Destination) -> Result<(), String>;
 }
 
 /// One request to a host that has secrets, and its reply.
@@ -50,7 +50,7 @@ pub(crate) struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    /// `None` if no secret may go to `to` this way.
+    /// Begins an exchange, or returns `None` if no secret may go to `to` this way.
     pub async fn begin(
         secrets: &'a dyn Secrets,
         to: &'a Destination,
@@ -61,11 +61,11 @@ impl<'a> Exchange<'a> {
         (!grants.is_empty()).then_some(Self { secrets, to, grants, has_sent_one: false })
     }
 
-    pub async fn request(&mut self, request: Request<Incoming>) -> Result<Outgoing, Refusal> {
+    pub async fn request(&mut self, request: Request<Incoming>) -> Result<Outgoing, ProxyError> {
         let (mut head, body) = request.into_parts();
         // A compressed reply could not be scrubbed.
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        // Its whole purpose is to send the request back.
+        // The whole purpose of `TRACE` is to send the request back.
         if head.method.as_str().eq_ignore_ascii_case(Method::TRACE.as_str()) {
             return Ok(Request::from_parts(head, Either::Left(body)));
         }
@@ -99,7 +99,7 @@ impl<'a> Exchange<'a> {
         Ok(Request::from_parts(head, Either::Right(Full::new(body))))
     }
 
-    async fn swap_header(&mut self, grant: &Grant, head: &mut Parts) -> Result<(), Refusal> {
+    async fn swap_header(&mut self, grant: &Grant, head: &mut Parts) -> Result<(), ProxyError> {
         let name = grant.binding.header.as_deref();
         let Some(held) = name.and_then(|name| head.headers.get_mut(name)) else { return Ok(()) };
         let token = placeholder(&grant.name);
@@ -111,24 +111,24 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// What `swap` makes of the value, once its use is on record.
+    /// Returns what `swap` makes of the value, once its use is on record.
     async fn apply(
         &mut self,
         grant: &Grant,
         swap: impl Fn(&str) -> Option<Vec<u8>>,
-    ) -> Result<Option<Vec<u8>>, Refusal> {
+    ) -> Result<Option<Vec<u8>>, ProxyError> {
         let Some(new) = swap(grant.value.as_ref().map_or("", Secret::expose)) else {
             return Ok(None);
         };
         let unavailable =
             |why: &str| Rule::SecretUnavailable.because(format_args!("{}: {why}", grant.name));
         grant.value.as_ref().map_err(|why| unavailable(why))?;
-        self.secrets.using(&grant.name, self.to).await.map_err(|why| unavailable(&why))?;
+        self.secrets.record_use(&grant.name, self.to).await.map_err(|why| unavailable(&why))?;
         self.has_sent_one = true;
         Ok(Some(new))
     }
 
-    pub fn reply(self, response: Response<Incoming>) -> Result<Response<Body>, Refusal> {
+    pub fn reply(self, response: Response<Incoming>) -> Result<Response<Body>, ProxyError> {
         let values = self.grants.iter().filter_map(|g| Some((&*g.name, g.value.as_ref().ok()?)));
         let (mut head, body) = response.into_parts();
         let Some(scrubber) = Scrubber::new(values) else {
@@ -137,7 +137,7 @@ impl<'a> Exchange<'a> {
         // The host's own words for its status are dropped unread.
         head.extensions.remove::<hyper::ext::ReasonPhrase>();
         for value in head.headers.values_mut() {
-            if let Some(clean) = scrubber.whole(value.as_bytes()) {
+            if let Some(clean) = scrubber.scrub(value.as_bytes()) {
                 *value = HeaderValue::try_from(clean).unwrap_or(HeaderValue::from_static(""));
             }
         }
@@ -156,15 +156,15 @@ impl<'a> Exchange<'a> {
     }
 }
 
-/// Trailers are left out.
+/// Returns the body with its secrets scrubbed. Trailers are left out.
 fn scrubbed(body: Incoming, scrubber: Scrubber) -> Body {
     let chunks = stream::try_unfold(Some((body, scrubber, Vec::new())), async |state| {
         let Some((mut body, scrubber, mut held)) = state else { return Ok(None) };
         let Some(frame) = body.frame().await.transpose()? else {
-            return Ok(Some((Frame::data(scrubber.rest(&held).into()), None)));
+            return Ok(Some((Frame::data(scrubber.scrub_remainder(&held).into()), None)));
         };
         held.extend(frame.into_data().unwrap_or_default());
-        let clean = Bytes::from(scrubber.part(&mut held));
+        let clean = Bytes::from(scrubber.scrub_chunk(&mut held));
         Ok(Some((Frame::data(clean), Some((body, scrubber, held)))))
     });
     Either::Right(StreamBody::new(chunks).boxed_unsync())

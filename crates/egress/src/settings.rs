@@ -1,4 +1,4 @@
-//! The operator's settings.
+//! Defines the operator's settings.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -7,13 +7,14 @@ use crate::{tls::Authority, upstream::Upstream};
 /// What the operator configures.
 #[derive(Clone)]
 pub struct Settings {
-    /// What sandboxes trust. Without it, no secret is swapped in.
+    /// The certificate authority that sandboxes trust. Without it, no secret is swapped in.
     pub authority: Option<Arc<Authority>>,
     /// The addresses that the service listens on, with their real ports. No session can reach them.
     pub own_listeners: Vec<SocketAddr>,
     /// A proxy to send everything through, except loopback.
     pub upstream: Option<Upstream>,
-    /// Hand names to the upstream unresolved. Address rules then apply only to literal addresses.
+    /// Whether to hand names to the upstream unresolved. Address rules then apply only to literal
+    /// addresses.
     pub upstream_resolves: bool,
     /// The deadline for resolving and connecting together.
     pub connect_timeout: Duration,

@@ -1,13 +1,14 @@
-//! The proxy's own certificate authority, and TLS on both sides of a secret's host.
+//! Runs the proxy's own certificate authority, and TLS on both sides of a secret's host.
 
 use std::{
     collections::HashMap,
     io,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use glovebox_policy::network::{Destination, Host, Rule};
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose,
@@ -19,7 +20,7 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 
-use crate::{network::Stream, refusal::Refusal};
+use crate::{error::ProxyError, network::Stream};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -34,7 +35,7 @@ const MAX_HOSTS: usize = 1024;
 #[error("the proxy's certificate could not be made: {0}")]
 pub struct AuthorityError(Box<dyn std::error::Error + Send + Sync>);
 
-/// Vouches to sandboxes for the hosts of their secrets, and checks those hosts in their stead.
+/// Vouches to sandboxes for the hosts of their secrets, and checks those hosts on their behalf.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     issued: Mutex<HashMap<Host, Arc<ServerConfig>>>,
@@ -42,7 +43,7 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// Makes a new one, which trusts `roots`.
+    /// Creates an authority whose own connections trust `roots`.
     pub fn new(roots: Vec<CertificateDer<'static>>) -> Result<Self, AuthorityError> {
         let make = || {
             let mut params = valid_now(CertificateParams::default(), "Glovebox proxy");
@@ -63,20 +64,21 @@ impl Authority {
         make().map_err(AuthorityError)
     }
 
-    /// What sandboxes must trust.
+    /// Returns the certificate that sandboxes must trust.
     pub fn certificate(&self) -> &CertificateDer<'static> {
         self.issuer.der()
     }
 
-    /// How to answer as `host`.
+    /// Returns the TLS configuration for answering as `host`.
     pub(crate) fn as_host(&self, host: &Host) -> Result<Arc<ServerConfig>, AuthorityError> {
-        let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut issued = self.issued.lock();
         if let Some(known) = issued.get(host) {
             return Ok(Arc::clone(known));
         }
         let make = || {
-            let params = CertificateParams::new([spelling(host)])?;
-            let (mut params, key) = (valid_now(params, "Glovebox host"), KeyPair::generate()?);
+            let params = CertificateParams::new([server_name_of(host)])?;
+            let mut params = valid_now(params, "Glovebox host");
+            let key = KeyPair::generate()?;
             params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
             params.use_authority_key_identifier_extension = true;
             let chain = vec![params.signed_by(&key, &self.issuer)?.into()];
@@ -100,16 +102,16 @@ impl Authority {
         &self,
         to: &Destination,
         stream: Box<dyn Stream>,
-    ) -> Result<Box<dyn Stream>, Refusal> {
-        let refusal = |error: io::Error| match error.get_ref().and_then(|e| e.downcast_ref()) {
+    ) -> Result<Box<dyn Stream>, ProxyError> {
+        let classify = |error: io::Error| match error.get_ref().and_then(|e| e.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(why)) => {
                 Rule::SecretCertificate.because(why).into()
             }
-            _ => Refusal::failed("could not start TLS", error),
+            _ => ProxyError::failed("could not start TLS", error),
         };
-        let name = ServerName::try_from(spelling(to.host()));
+        let name = ServerName::try_from(server_name_of(to.host()));
         let name = name.map_err(|error| Rule::SecretCertificate.because(error))?;
-        Ok(Box::new(self.client.connect(name, stream).await.map_err(refusal)?))
+        Ok(Box::new(self.client.connect(name, stream).await.map_err(classify)?))
     }
 }
 
@@ -119,12 +121,13 @@ fn provider() -> Arc<CryptoProvider> {
 
 fn valid_now(mut params: CertificateParams, name: &str) -> CertificateParams {
     let now = SystemTime::now();
-    (params.not_before, params.not_after) = ((now - DAY).into(), (now + LIFETIME).into());
+    params.not_before = (now - DAY).into();
+    params.not_after = (now + LIFETIME).into();
     params.distinguished_name.push(DnType::CommonName, name);
     params
 }
 
-fn spelling(host: &Host) -> String {
+fn server_name_of(host: &Host) -> String {
     match host {
         Host::Name(name) => name.clone(),
         Host::Address(ip) => ip.to_string(),

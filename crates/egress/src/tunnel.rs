@@ -11,7 +11,7 @@ use tokio::{
 
 use crate::network::Stream;
 
-/// Per direction; holds several TLS records.
+/// The buffer of each direction holds several TLS records.
 const BUFFER_BYTES: usize = 64 * 1024;
 
 /// A closed client looks like a half-closed one, so without this a silent origin would keep its slot for ever.
@@ -32,7 +32,8 @@ pub(crate) async fn relay(client: impl Stream, origin: impl Stream) {
     select(remaining, pin!(gone_quiet)).await;
 }
 
-/// An error ends this direction only: the peer's last words may still be on their way in the other.
+/// Copies one direction. An error ends only that direction, because the peer's last bytes may still
+/// be on their way in the other.
 async fn pump(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, moved: &Notify) {
     let mut buffer = Vec::with_capacity(BUFFER_BYTES);
     while let Ok(1..) = from.read_buf(&mut buffer).await {

@@ -1,4 +1,4 @@
-//! The operator's own HTTP or SOCKS5 proxy: its URL, and opening a tunnel through it.
+//! Parses the URL of the operator's own HTTP or SOCKS5 proxy, and opens tunnels through it.
 
 use std::{fmt, io, str::FromStr};
 
@@ -15,7 +15,7 @@ use url::Url;
 
 use crate::network::Stream;
 
-/// Bounds the head of an HTTP upstream's answer.
+/// This limit bounds the head of an HTTP upstream's answer.
 const MAX_ANSWER_BYTES: usize = 64 * 1024;
 
 /// A proxy that traffic is sent through. It never prints its credentials.
@@ -133,8 +133,8 @@ impl Credentials {
             Ok(text) => Ok(text.into_owned()),
             Err(_) => Err(InvalidUpstream("the credentials are not UTF-8")),
         };
-        let (user, password) =
-            (decode(url.username())?, decode(url.password().unwrap_or_default())?);
+        let user = decode(url.username())?;
+        let password = decode(url.password().unwrap_or_default())?;
         match protocol {
             Protocol::Http if user.contains(':') => {
                 Err(InvalidUpstream("an HTTP user name cannot hold a colon"))

@@ -1,38 +1,39 @@
-//! The proxy between a scripted client and a fake network. Nothing here opens a socket.
+//! Tests the proxy between a scripted client and a fake network. Nothing here opens a socket.
 
 #![allow(clippy::unwrap_used)]
 
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use glovebox_egress::{
-    Dialer, Egress, Observer, Proxy, Resolver, Settings, Stream, Terms, Upstream,
+    Dialer, Egress, Observer, Proxy, ProxyConfig, Resolver, Settings, Stream, Upstream,
 };
 use glovebox_policy::network::{PermittedAddr, PermittedName, SessionRules};
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::watch;
 
 const PUBLIC: &str = "93.184.216.34";
-/// Connecting to it never finishes.
+/// Connecting to this address never finishes.
 const SILENT: &str = "2606:4700::1";
 
 /// Resolves by a table, and connects to an origin that echoes each request's head as its body.
 #[derive(Default)]
-struct World(Mutex<Vec<String>>);
+struct FakeNetwork(Mutex<Vec<String>>);
 
-impl World {
+impl FakeNetwork {
     fn note(&self, line: String) {
-        self.0.lock().unwrap().push(line);
+        self.0.lock().push(line);
     }
 
     fn log(&self) -> Vec<String> {
-        self.0.lock().unwrap().clone()
+        self.0.lock().clone()
     }
 }
 
-impl Resolver for World {
+impl Resolver for FakeNetwork {
     fn resolve(&self, name: &PermittedName) -> io::Result<Vec<IpAddr>> {
         self.note(format!("resolve {}", name.name()));
         let answers: &[&str] = match name.name() {
@@ -51,7 +52,7 @@ impl Resolver for World {
 }
 
 #[async_trait]
-impl Dialer for World {
+impl Dialer for FakeNetwork {
     async fn dial(&self, address: PermittedAddr) -> io::Result<Box<dyn Stream>> {
         self.note(format!("dial {}", address.socket_addr()));
         if address.socket_addr().is_ipv6() {
@@ -70,7 +71,7 @@ impl Dialer for World {
     }
 }
 
-impl Observer for World {
+impl Observer for FakeNetwork {
     fn denied(&self, host: &str, _: u16, rule: &'static str, _: &str) -> String {
         self.note(format!("denied {host} {rule}"));
         "req_<1>".into()
@@ -81,13 +82,13 @@ impl Observer for World {
     }
 }
 
-fn start(settings: Settings, deny: &[&str]) -> (Arc<World>, Proxy) {
-    let world = Arc::new(World::default());
+fn start(settings: Settings, deny: &[&str]) -> (Arc<FakeNetwork>, Proxy) {
+    let network = Arc::new(FakeNetwork::default());
     let deny = deny.iter().map(|text| text.parse().unwrap()).collect();
-    let egress = Egress::with_network(settings, world.clone(), world.clone());
-    let (operator, rules) =
-        (watch::channel(Arc::default()).1, SessionRules { allow: Vec::new(), deny });
-    (world.clone(), egress.proxy(Terms { operator, rules, secrets: None }, world))
+    let egress = Egress::with_network(settings, network.clone(), network.clone());
+    let operator = watch::channel(Arc::default()).1;
+    let rules = SessionRules { allow: Vec::new(), deny };
+    (network.clone(), egress.proxy(ProxyConfig { operator, rules, secrets: None }, network))
 }
 
 fn connect(proxy: &Proxy) -> DuplexStream {
@@ -116,13 +117,13 @@ async fn ask(client: &mut DuplexStream, line: &str, headers: &str) -> (String, S
 
 #[tokio::test]
 async fn only_an_address_that_was_checked_is_dialled() {
-    let (world, proxy) = start(Settings::default(), &[]);
+    let (network, proxy) = start(Settings::default(), &[]);
     let mut client = connect(&proxy);
     assert!(ask(&mut client, "GET http://metadata.test/", "").await.0.contains("network.metadata"));
     assert!(ask(&mut client, "CONNECT mixed.test:443", "").await.0.starts_with("HTTP/1.1 200"));
     let dial = format!("dial {PUBLIC}:443");
     assert_eq!(
-        world.log(),
+        network.log(),
         [
             "resolve metadata.test",
             "denied metadata.test network.metadata",
@@ -134,21 +135,21 @@ async fn only_an_address_that_was_checked_is_dialled() {
 
 #[tokio::test]
 async fn a_denied_name_is_not_looked_up_and_its_page_is_escaped() {
-    let (world, proxy) = start(Settings::default(), &["*.evil.test"]);
+    let (network, proxy) = start(Settings::default(), &["*.evil.test"]);
     let (head, page) = ask(&mut connect(&proxy), "GET http://secret.evil.test/", "").await;
     assert!(head.starts_with("HTTP/1.1 403") && page.contains("req_&lt;1&gt;"), "{page}");
-    assert_eq!(world.log(), ["denied secret.evil.test session.deny"]);
+    assert_eq!(network.log(), ["denied secret.evil.test session.deny"]);
 }
 
 #[tokio::test]
 async fn each_request_on_a_kept_connection_is_judged() {
-    let (world, proxy) = start(Settings::default(), &["b.test"]);
+    let (network, proxy) = start(Settings::default(), &["b.test"]);
     let mut client = connect(&proxy);
     for (host, status) in [("a", "200"), ("a", "200"), ("b", "403")] {
         let (head, _) = ask(&mut client, &format!("GET http://{host}.test/"), "").await;
         assert!(head.starts_with(&format!("HTTP/1.1 {status}")), "{head}");
     }
-    assert_eq!(world.log().iter().filter(|line| line.starts_with("dial")).count(), 1);
+    assert_eq!(network.log().iter().filter(|line| line.starts_with("dial")).count(), 1);
 }
 
 #[tokio::test]
@@ -165,10 +166,10 @@ async fn neither_side_can_forge_what_the_proxy_vouches_for() {
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_address_gives_way_to_the_next_or_times_out() {
-    let (world, proxy) = start(Settings::default(), &[]);
+    let (network, proxy) = start(Settings::default(), &[]);
     assert!(ask(&mut connect(&proxy), "CONNECT dual.test:443", "").await.0.contains(" 200 "));
     assert!(ask(&mut connect(&proxy), "CONNECT silent.test:443", "").await.0.contains(" 502 "));
-    assert_eq!(world.log().pop().unwrap(), "failed silent.test could not connect within 15s");
+    assert_eq!(network.log().pop().unwrap(), "failed silent.test could not connect within 15s");
 }
 
 #[tokio::test]
@@ -183,7 +184,7 @@ async fn connections_beyond_the_limit_are_told_so() {
 
 #[tokio::test]
 async fn what_is_not_a_proxy_request_is_refused_without_a_look_up() {
-    let (world, proxy) = start(Settings::default(), &[]);
+    let (network, proxy) = start(Settings::default(), &[]);
     let huge = format!("X: {}\r\n", "x".repeat(300_000));
     let requests = [
         ("GET /", ""),
@@ -197,7 +198,7 @@ async fn what_is_not_a_proxy_request_is_refused_without_a_look_up() {
             "{line}"
         );
     }
-    assert!(world.log().is_empty());
+    assert!(network.log().is_empty());
 }
 
 #[test]

@@ -7,7 +7,8 @@ const { connect } = require("node:net");
 
 const { stringify } = require("./json.cjs");
 
-const [CHALLENGE, HEADER] = [16, 36];
+const CHALLENGE = 16;
+const HEADER = 36;
 
 /** A call failed. `code` is the stable name of the reason. */
 class HostError extends Error {
@@ -30,21 +31,22 @@ async function call(tool, args = {}) {
   const { GLOVEBOX_HOST_KEY: key = "", GLOVEBOX_HOST_SOCKET: path = "" } = process.env;
   const request = Buffer.from(stringify({ tool, arguments: args }));
   const host = connect(path);
-  let [heard, hasAsked] = [Buffer.alloc(0), false];
+  let received = Buffer.alloc(0);
+  let hasAsked = false;
 
-  /** @type {(place: bigint, message: Buffer) => Buffer} */
-  const sign = (place, message) => {
+  /** @type {(sequence: bigint, message: Buffer) => Buffer} */
+  const sign = (sequence, message) => {
     const signer = createHmac("sha256", Buffer.from(key, "hex")).update(
-      heard.subarray(0, CHALLENGE),
+      received.subarray(0, CHALLENGE),
     );
     return signer
-      .update(Buffer.from(BigUint64Array.of(place).buffer))
+      .update(Buffer.from(BigUint64Array.of(sequence).buffer))
       .update(message)
       .digest();
   };
   for await (const chunk of host) {
-    heard = Buffer.concat([heard, chunk]);
-    if (!hasAsked && heard.length >= CHALLENGE) {
+    received = Buffer.concat([received, chunk]);
+    if (!hasAsked && received.length >= CHALLENGE) {
       hasAsked = true;
       host.write(
         Buffer.concat([
@@ -54,9 +56,9 @@ async function call(tool, args = {}) {
         ]),
       );
     }
-    const message = heard.subarray(CHALLENGE + HEADER);
-    if (!message.length || message.length < heard.readUInt32LE(CHALLENGE)) continue;
-    if (!sign(1n, message).equals(heard.subarray(CHALLENGE + 4, CHALLENGE + HEADER))) {
+    const message = received.subarray(CHALLENGE + HEADER);
+    if (!message.length || message.length < received.readUInt32LE(CHALLENGE)) continue;
+    if (!sign(1n, message).equals(received.subarray(CHALLENGE + 4, CHALLENGE + HEADER))) {
       throw new HostError({ code: "forged", detail: "the answer is not the host's" });
     }
     const { result, error } = JSON.parse(`${message}`);

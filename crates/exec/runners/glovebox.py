@@ -34,8 +34,8 @@ def call(tool: str, /, **arguments: object) -> Any:
 
             challenge = read(16)
 
-            def sign(place: int, message: bytes) -> bytes:
-                return hmac.digest(key, challenge + struct.pack("<Q", place) + message, "sha256")
+            def sign(sequence: int, message: bytes) -> bytes:
+                return hmac.digest(key, challenge + struct.pack("<Q", sequence) + message, "sha256")
 
             host.sendall(struct.pack("<I", len(request)) + sign(0, request) + request)
             length, tag = struct.unpack("<I32s", read(36))

@@ -143,7 +143,7 @@ def cell(value: object) -> object:
 def frame(value: Any) -> dict[str, object]:
     table = value.iloc[:MAX_ROWS, :MAX_COLUMNS]
     # Reading by rows would turn integers into floats wherever another column has floats.
-    columns = [table.iloc[:, place].tolist() for place in range(table.shape[1])]
+    columns = [table.iloc[:, index].tolist() for index in range(table.shape[1])]
     rows = [[cell(column[row]) for column in columns] for row in range(len(table))]
     return {
         "columns": cell(table.columns.tolist()),

@@ -9,19 +9,18 @@ const DISPATCHER = Symbol.for("undici.globalDispatcher.1");
 
 /** @type {(host: string, port: number | string, isTls: boolean, done: Done, options?: object) => void} */
 function tunnel(host, port, isTls, done, options) {
-  const [net, proxy] = [require("node:net"), new URL(`${process.env.http_proxy}`)];
-  const [bare, place] = [
-    host.replace(/^\[|\]$/g, ""),
-    `${net.isIPv6(host) ? `[${host}]` : host}:${port}`,
-  ];
+  const net = require("node:net");
+  const proxy = new URL(`${process.env.http_proxy}`);
+  const bare = host.replace(/^\[|\]$/g, "");
+  const authority = `${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
   const socket = net.connect(Number(proxy.port), proxy.hostname).once("error", done);
-  socket.write(`CONNECT ${place} HTTP/1.1\r\nHost: ${place}\r\n\r\n`);
+  socket.write(`CONNECT ${authority} HTTP/1.1\r\nHost: ${authority}\r\n\r\n`);
   socket.once("data", (answer) => {
     socket.off("error", done);
     const status = `${answer}`.split("\r\n")[0];
     if (!/^HTTP\/1\.\d 200/.test(status)) {
       socket.destroy();
-      return done(new Error(`the proxy refused ${place}: ${status}`));
+      return done(new Error(`the proxy refused ${authority}: ${status}`));
     }
     if (!isTls) return done(null, socket);
     const servername = net.isIP(bare) ? undefined : bare;

@@ -1,4 +1,4 @@
-// Runs the code that arrives on descriptor 3, and tells of it on descriptor 4.
+// Runs the code that arrives on descriptor 3, and reports on it on descriptor 4.
 
 "use strict";
 
@@ -17,7 +17,8 @@ let count = 0;
 
 /** Where a worker reads the script again. */
 const COPY = `${process.env.TMPDIR ?? "/tmp"}/main.js`;
-const [cwd, main] = [process.cwd(), { exports: {} }];
+const cwd = process.cwd();
+const main = { exports: {} };
 
 /** @param {object} event */
 function emit(event) {
@@ -66,7 +67,7 @@ async function withAwait(code, path) {
     expression,
     replMode: true,
   });
-  // The value is in the inspector's keeping, and comes out as an argument.
+  // The value is held by the inspector, and is fetched as an argument.
   const global = (await post("Runtime.evaluate", { expression: "globalThis" })).result.objectId;
   const functionDeclaration = "function (value) { this[Symbol.for('value')] = value }";
   await post("Runtime.callFunctionOn", {
@@ -143,7 +144,7 @@ async function run(mode, code) {
     status = 1;
   }
   fail = undefined;
-  // What Node has not written yet must come before the word that the run is done.
+  // What Node has not written yet must come before the event that says that the run is done.
   await Promise.all(
     [process.stdout, process.stderr].map((stream) => new Promise((sent) => stream.write("", sent))),
   );
@@ -152,14 +153,16 @@ async function run(mode, code) {
 }
 
 const orders = new Socket({ fd: 3, writable: false });
-let [pending, isKernel] = [Buffer.alloc(0), false];
+let pending = Buffer.alloc(0);
+let isKernel = false;
 orders.on("data", (chunk) => {
   pending = Buffer.concat([pending, Buffer.from(chunk)]);
   const start = pending.indexOf("\n") + 1;
   const [mode, length] = `${pending.subarray(0, start)}`.split(" ");
   if (!start || pending.length < start + Number(length)) return;
   const code = `${pending.subarray(start)}`;
-  [pending, isKernel] = [Buffer.alloc(0), mode === "cell"];
+  pending = Buffer.alloc(0);
+  isKernel = mode === "cell";
   // A script ends by itself, once nothing is left for it to wait for.
   if (!isKernel) orders.destroy();
   run(mode, code);

@@ -1,4 +1,4 @@
-"""Runs the code that arrives on descriptor 3, and tells of it on descriptor 4."""
+"""Runs the code that arrives on descriptor 3, and reports on it on descriptor 4."""
 
 import ast
 import atexit
@@ -148,7 +148,8 @@ def save(code: str, path: str, module: types.ModuleType) -> None:
     """A process that multiprocessing spawns imports the script again, by the name in its spec."""
     with open(f"{os.path.dirname(__file__)}/{SCRIPT}.py", "w", encoding="utf-8") as file:
         file.write(code)
-    module.__file__, module.__spec__ = path, importlib.machinery.ModuleSpec(SCRIPT, None)
+    module.__file__ = path
+    module.__spec__ = importlib.machinery.ModuleSpec(SCRIPT, None)
 
 
 def main() -> None:
@@ -160,9 +161,12 @@ def main() -> None:
     for descriptor in (3, 4):
         os.set_inheritable(descriptor, False)
     module = types.ModuleType("__main__")
-    scope, orders, pid = vars(module), open(3, "rb"), os.getpid()
+    scope = vars(module)
+    orders = open(3, "rb")
+    pid = os.getpid()
     scope["display"] = display
-    runner, sys.modules["__main__"] = sys.modules["__main__"], module
+    runner = sys.modules["__main__"]
+    sys.modules["__main__"] = module
     sys.path[0] = ""
     emit({"ready": runner.__name__})
 
@@ -173,7 +177,8 @@ def main() -> None:
         if mode != "cell":
             save(code, path, module)
         if mode == "tool":
-            module.__name__, sys.modules[SCRIPT] = SCRIPT, module
+            module.__name__ = SCRIPT
+            sys.modules[SCRIPT] = module
         sys.argv = [path]
         status = run(mode, code, path, scope)
         if os.getpid() != pid:

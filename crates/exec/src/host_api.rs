@@ -1,9 +1,9 @@
-//! The calls that code makes to the host.
+//! Serves the calls that code makes to the host.
 //!
 //! The host opens each connection with 16 random bytes. Every message after that, either way, is a
 //! little-endian `u32` length, an HMAC-SHA256, and that many bytes of JSON. The HMAC covers the
 //! random bytes, the number of messages before it as a little-endian `u64`, and the JSON. So a
-//! message is good once, on one connection, in one place.
+//! message is valid once, on one connection, at one position.
 
 use std::io;
 use std::time::Duration;
@@ -26,12 +26,12 @@ const MAX_ANSWER: usize = 32 << 20;
 const MAX_CONNECTIONS: usize = 2;
 
 /// A listener that has failed is started again after this long.
-const RESTART: Duration = Duration::from_millis(100);
+const RESTART_DELAY: Duration = Duration::from_millis(100);
 
 /// The pause after a connection, which bounds how fast code can make them.
-const PACE: Duration = Duration::from_millis(1);
+const ACCEPT_DELAY: Duration = Duration::from_millis(1);
 
-/// One sandbox's key.
+/// The key with which one sandbox signs its calls.
 #[derive(Clone, serde::Serialize, Deserialize)]
 pub struct Key([u8; 32]);
 
@@ -46,10 +46,10 @@ impl Key {
 }
 
 /// Why a call failed, for the code that made it.
-pub struct Refusal {
-    /// A stable name.
+pub struct HostCallError {
+    /// The error's stable name.
     pub code: &'static str,
-    /// What happened.
+    /// A readable explanation.
     pub detail: String,
 }
 
@@ -57,12 +57,12 @@ pub struct Refusal {
 #[async_trait]
 pub trait Host: Sync {
     /// Calls the tool `name`, if the run may.
-    async fn call(&self, name: &str, arguments: Value) -> Result<Value, Refusal>;
+    async fn call(&self, name: &str, arguments: Value) -> Result<Value, HostCallError>;
 }
 
 /// A message had the wrong HMAC: it was forged, replayed or out of turn.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Forgery;
+pub struct InvalidSignature;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -72,43 +72,44 @@ struct Call {
 }
 
 /// Answers a sandbox's calls until one is forged.
-pub async fn serve(sandbox: &dyn Sandbox, key: &Key, host: &dyn Host) -> Forgery {
+pub async fn serve(sandbox: &dyn Sandbox, key: &Key, host: &dyn Host) -> InvalidSignature {
     let listen = async |_| loop {
         match guest::accept_host_call(sandbox).await {
             Ok(stream) => match answer(stream, key, host).await {
-                Ok(forgery) => return forgery,
-                Err(_) => tokio::time::sleep(PACE).await,
+                Ok(invalid) => return invalid,
+                Err(_) => tokio::time::sleep(ACCEPT_DELAY).await,
             },
             Err(error) => {
                 tracing::debug!(%error, "the listener for calls to the host starts again");
-                tokio::time::sleep(RESTART).await;
+                tokio::time::sleep(RESTART_DELAY).await;
             }
         }
     };
     let mut listeners: FuturesUnordered<_> = (0..MAX_CONNECTIONS).map(listen).collect();
-    listeners.next().await.unwrap_or(Forgery)
+    listeners.next().await.unwrap_or(InvalidSignature)
 }
 
-/// An error is the connection's end.
+/// Answers the calls on one connection. An error means that the connection has ended.
 async fn answer(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     key: &Key,
     host: &dyn Host,
-) -> io::Result<Forgery> {
+) -> io::Result<InvalidSignature> {
     let challenge = random::<16>()?;
     stream.write_all(&challenge).await?;
     let signer =
         Hmac::<Sha256>::new_from_slice(&key.0).map_err(io::Error::other)?.chain_update(challenge);
-    let signed = |place: u64, json: &[u8]| {
-        signer.clone().chain_update(place.to_le_bytes()).chain_update(json)
+    let signed = |sequence: u64, json: &[u8]| {
+        signer.clone().chain_update(sequence.to_le_bytes()).chain_update(json)
     };
-    let too_large = |what, most: usize| Refusal {
+    let too_large = |what, most: usize| HostCallError {
         code: "too_large",
         detail: format!("{what} may be at most {} MiB", most >> 20),
     };
-    let mut place = 0;
+    let mut sequence = 0;
     loop {
-        let (length, mut tag) = (stream.read_u32_le().await?, [0; 32]);
+        let length = stream.read_u32_le().await?;
+        let mut tag = [0; 32];
         stream.read_exact(&mut tag).await?;
         let outcome = if length as usize > MAX_CALL {
             tokio::io::copy(&mut (&mut stream).take(length.into()), &mut tokio::io::sink()).await?;
@@ -116,12 +117,12 @@ async fn answer(
         } else {
             let mut json = vec![0; length as usize];
             stream.read_exact(&mut json).await?;
-            if signed(place, &json).verify_slice(&tag).is_err() {
-                return Ok(Forgery);
+            if signed(sequence, &json).verify_slice(&tag).is_err() {
+                return Ok(InvalidSignature);
             }
             match serde_json::from_slice(&json) {
                 Ok(Call { tool, arguments }) => host.call(&tool, arguments).await,
-                Err(error) => Err(Refusal {
+                Err(error) => Err(HostCallError {
                     code: "invalid_request",
                     detail: format!("{:.500}", error.to_string()),
                 }),
@@ -133,14 +134,14 @@ async fn answer(
                     .filter(|json| json.len() <= MAX_ANSWER)
                     .ok_or(too_large("an answer", MAX_ANSWER))
             });
-        let json = encoded.unwrap_or_else(|Refusal { code, detail }| {
+        let json = encoded.unwrap_or_else(|HostCallError { code, detail }| {
             json!({"error": {"code": code, "detail": detail}}).to_string()
         });
-        let tag = signed(place + 1, json.as_bytes()).finalize().into_bytes();
+        let tag = signed(sequence + 1, json.as_bytes()).finalize().into_bytes();
         stream
             .write_all(&[&(json.len() as u32).to_le_bytes()[..], &tag, json.as_bytes()].concat())
             .await?;
-        place += 2;
+        sequence += 2;
     }
 }
 
@@ -152,19 +153,19 @@ fn random<const N: usize>() -> io::Result<[u8; N]> {
 #[cfg(test)]
 mod tests {
     use std::future::pending;
-    use std::sync::Mutex;
 
     use glovebox_protocol::{Reply, Request};
     use glovebox_sandbox::image::Image;
     use glovebox_sandbox::{Error, LimitHits, MissingLayer};
+    use parking_lot::Mutex;
     use tokio::net::UnixStream;
     use tokio::time::{Instant, timeout};
 
     use super::*;
 
-    /// Fails every request until `mended`, and then has one caller.
+    /// A sandbox that fails every request until `recovers_at`, and then has one caller.
     struct Broken {
-        mended: Instant,
+        recovers_at: Instant,
         caller: Mutex<Option<UnixStream>>,
         accepted: Mutex<Option<Instant>>,
     }
@@ -173,12 +174,12 @@ mod tests {
     impl Sandbox for Broken {
         async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error> {
             assert_eq!(request, Request::AcceptHostCall);
-            if Instant::now() < self.mended {
+            if Instant::now() < self.recovers_at {
                 return Err(io::Error::from(io::ErrorKind::ConnectionReset).into());
             }
-            let caller = self.caller.lock().unwrap().take();
+            let caller = self.caller.lock().take();
             let Some(caller) = caller else { return pending().await };
-            *self.accepted.lock().unwrap() = Some(Instant::now());
+            *self.accepted.lock() = Some(Instant::now());
             Ok((Reply::Done, caller))
         }
 
@@ -205,7 +206,7 @@ mod tests {
 
     #[async_trait]
     impl Host for () {
-        async fn call(&self, _: &str, arguments: Value) -> Result<Value, Refusal> {
+        async fn call(&self, _: &str, arguments: Value) -> Result<Value, HostCallError> {
             Ok(arguments)
         }
     }
@@ -216,13 +217,15 @@ mod tests {
             let (mut code, caller) = UnixStream::pair().unwrap();
             // An empty message with a wrong HMAC, which only a listener that reads it can notice.
             code.write_all(&[0; 36]).await.unwrap();
-            let (mended, caller) = (Instant::now() + outage, Mutex::new(Some(caller)));
-            let sandbox = Broken { mended, caller, accepted: Mutex::default() };
+            let recovers_at = Instant::now() + outage;
+            let caller = Mutex::new(Some(caller));
+            let sandbox = Broken { recovers_at, caller, accepted: Mutex::default() };
             let served =
-                timeout(outage * 2 + RESTART * 600, serve(&sandbox, &Key([1; 32]), &())).await;
-            assert_eq!(served, Ok(Forgery));
-            let accepted = sandbox.accepted.lock().unwrap().unwrap();
-            assert!(accepted - mended < Duration::from_secs(5));
+                timeout(outage * 2 + RESTART_DELAY * 600, serve(&sandbox, &Key([1; 32]), &()))
+                    .await;
+            assert_eq!(served, Ok(InvalidSignature));
+            let accepted = sandbox.accepted.lock().unwrap();
+            assert!(accepted - recovers_at < Duration::from_secs(5));
         }
     }
 }

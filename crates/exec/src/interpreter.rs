@@ -1,4 +1,4 @@
-//! An interpreter that is ready in a sandbox of its own, and its console.
+//! Starts an interpreter in a sandbox of its own, and talks to its console.
 
 use std::io;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use glovebox_policy::Isolation;
 use glovebox_policy::review::Language;
 use glovebox_policy::tiers::Tier;
 use glovebox_protocol::console::{self, Tag};
-use glovebox_sandbox::{Backend, Layer, Sandbox, Shape, Stock, guest, memory};
+use glovebox_sandbox::{Backend, ItemFactory, Layer, ResourceLimits, Sandbox, guest, memory};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::host_api::Key;
-use crate::launch::{self, Trust};
+use crate::launch::{self, TrustedCertificates};
 
 /// What a virtual machine's kernel and agent take besides the code's own memory, in MiB.
 const MACHINE_MEMORY_MB: u32 = 160;
@@ -25,10 +25,10 @@ const MACHINE_MEMORY_MB: u32 = 160;
 /// In a jail, the agent's threads count toward the limit on processes.
 const AGENT_THREADS: u32 = 8;
 
-/// How much of a failed start's standard error is told, in bytes.
-const LAST_WORDS: usize = 2000;
+/// How much of a failed start's standard error is reported, in bytes.
+const MAX_START_STDERR: usize = 2000;
 
-/// How much of what it prints between runs is taken in while it is being paused, in bytes.
+/// How much of an interpreter's output between runs is buffered while it is being paused, in bytes.
 const MAX_UNREAD: usize = 8 << 20;
 
 /// Why no interpreter could be started.
@@ -42,43 +42,44 @@ pub enum StartError {
     Failed(String),
 }
 
-/// How to make interpreters of one kind.
+/// Starts interpreters of one language and tier.
 #[derive(Clone)]
-pub struct Recipe {
-    /// Where they run.
+pub struct InterpreterFactory {
+    /// The backend that provides the sandboxes.
     pub backend: Arc<dyn Backend>,
-    /// Which one.
+    /// The interpreters' language.
     pub language: Language,
-    /// Their limits.
+    /// The tier that sets the interpreters' limits.
     pub tier: Tier,
-    /// Their memory in MiB, which may be less than the tier's.
+    /// Each interpreter's memory in MiB, which may be less than the tier's.
     pub memory_mb: u32,
     /// How fast a virtual machine may read its image, in MiB a second.
     pub read_mb_s: u32,
-    /// The certificate authorities that they trust.
-    pub trust: Arc<Trust>,
+    /// The certificate authorities that the interpreters trust.
+    pub trust: Arc<TrustedCertificates>,
     /// The deadline for a sandbox and its interpreter together.
     pub start_timeout: Duration,
-    /// Bounds the starts under way, so that in a rush the first finish early and none times out.
+    /// This semaphore bounds the starts under way, so that in a rush the first finish early and
+    /// none times out.
     pub starts: Arc<Semaphore>,
 }
 
 /// An interpreter. Dropping it has its sandbox reclaimed.
 pub struct Interpreter {
-    /// Its sandbox.
+    /// The interpreter's sandbox.
     pub sandbox: Arc<dyn Sandbox>,
-    /// What its calls to the host are signed with.
+    /// The key that signs the interpreter's calls to the host.
     pub key: Key,
     pub(crate) memory_mb: u32,
     pub(crate) console: Console,
     pub(crate) is_alive: bool,
 }
 
-/// What the host holds of an interpreter besides its sandbox. It has a key.
+/// The host's state for an interpreter, apart from its sandbox. It includes the signing key.
 #[derive(Serialize, Deserialize)]
-pub struct Remains {
+pub struct SavedInterpreter {
     key: Key,
-    /// Its memory in MiB.
+    /// The interpreter's memory in MiB.
     pub memory_mb: u32,
     unread: Vec<u8>,
 }
@@ -88,19 +89,19 @@ pub(crate) struct Console {
     buffer: Vec<u8>,
 }
 
-impl Recipe {
-    /// The resources of its sandboxes. A machine's do not follow `memory_mb`, so that one template
-    /// serves the whole tier.
-    pub fn shape(&self) -> Shape {
+impl InterpreterFactory {
+    /// Returns the resources of each sandbox. A machine's do not follow `memory_mb`, so that one
+    /// template serves the whole tier.
+    pub fn resources(&self) -> ResourceLimits {
         let Tier { cpus, processes, disk_mb, .. } = self.tier;
         let (memory_mb, processes) = match self.backend.describe().isolation {
             Isolation::Microvm => (self.tier.memory_mb + MACHINE_MEMORY_MB, processes),
             _ => (self.memory_mb, processes + AGENT_THREADS),
         };
-        Shape { memory_mb, cpus, processes, disk_mb, read_mb_s: self.read_mb_s }
+        ResourceLimits { memory_mb, cpus, processes, disk_mb, read_mb_s: self.read_mb_s }
     }
 
-    /// Starts one as soon as it can, for someone who waits.
+    /// Starts an interpreter as soon as possible, for a caller that waits.
     pub async fn start(&self) -> Result<Interpreter, StartError> {
         let _turn = self.starts.acquire().await;
         self.start_within(false).await
@@ -121,7 +122,8 @@ impl Recipe {
     }
 
     async fn launch(&self, preload: bool) -> Result<Interpreter, glovebox_sandbox::Error> {
-        let (sandbox, key) = (self.backend.start(self.shape()).await?, Key::random()?);
+        let sandbox = self.backend.start(self.resources()).await?;
+        let key = Key::random()?;
         let is_machine = self.backend.describe().isolation == Isolation::Microvm;
         let lacks_cgroup = sandbox.missing_layers().iter().any(|m| m.layer == Layer::MemoryLimit);
         let request = glovebox_protocol::Interpreter {
@@ -132,13 +134,12 @@ impl Recipe {
             replace_memfds: lacks_cgroup && !is_machine,
         };
         let stream = guest::interpret(&*sandbox, request).await?;
-        let (mut console, mut last_words) = (Console { stream, buffer: Vec::new() }, Vec::new());
+        let mut console = Console { stream, buffer: Vec::new() };
+        let mut stderr = Vec::new();
         loop {
             match console.receive().await {
                 Ok((Tag::Event, _)) => break,
-                Ok((Tag::Stderr, bytes)) if last_words.len() < LAST_WORDS => {
-                    last_words.extend(bytes)
-                }
+                Ok((Tag::Stderr, bytes)) if stderr.len() < MAX_START_STDERR => stderr.extend(bytes),
                 Ok((Tag::Stdout | Tag::Stderr, _)) => {}
                 _ if sandbox.limit_hits().host_memory > 0 => {
                     return Err(glovebox_sandbox::Error::OutOfMemory);
@@ -150,9 +151,9 @@ impl Recipe {
                 }
                 _ => {
                     let said = format!(
-                        "{} ended: {:.LAST_WORDS$}",
+                        "{} ended: {:.MAX_START_STDERR$}",
                         self.language,
-                        String::from_utf8_lossy(&last_words)
+                        String::from_utf8_lossy(&stderr)
                     );
                     return Err(glovebox_sandbox::Error::Start(said));
                 }
@@ -170,11 +171,11 @@ impl Recipe {
 
 /// A pool's interpreters have time to import the libraries that are slow to.
 #[async_trait]
-impl Stock for Recipe {
+impl ItemFactory for InterpreterFactory {
     type Item = Interpreter;
     type Error = StartError;
 
-    async fn make(&self) -> Result<Interpreter, StartError> {
+    async fn create(&self) -> Result<Interpreter, StartError> {
         self.start_within(true).await
     }
 
@@ -182,10 +183,10 @@ impl Stock for Recipe {
         self.backend.spare_memory() >= memory::WARM_START_BYTES
     }
 
-    async fn spoiled(&self, interpreter: &Interpreter) -> String {
+    async fn unusable(&self, interpreter: &Interpreter) -> String {
         let Interpreter { sandbox, console, .. } = interpreter;
         tokio::select! {
-            () = console.has_news() => "its interpreter has ended".into(),
+            () = console.wait_for_output() => "its interpreter has ended".into(),
             how = sandbox.died() => how,
             () = sandbox.outdated() => "there is a new image".into(),
         }
@@ -193,14 +194,14 @@ impl Stock for Recipe {
 }
 
 impl Interpreter {
-    /// Whether it can run more code.
+    /// Returns whether the interpreter can run more code.
     pub fn is_alive(&self) -> bool {
         self.is_alive
     }
 
-    /// Keeps what its threads print during `work` for its next run. A machine cannot go to disk
-    /// while output is under way.
-    pub async fn listening<T>(&mut self, work: impl Future<Output = T>) -> T {
+    /// Buffers what the interpreter's threads print during `work`, for its next run. A machine
+    /// cannot be written to disk while output is in flight.
+    pub async fn buffering_output<T>(&mut self, work: impl Future<Output = T>) -> T {
         let Console { stream, buffer } = &mut self.console;
         let listen = async {
             while buffer.len() < MAX_UNREAD && matches!(stream.read_buf(buffer).await, Ok(1..)) {}
@@ -213,33 +214,33 @@ impl Interpreter {
         }
     }
 
-    /// What [`rejoin`](Self::rejoin) needs.
-    pub fn remains(&self) -> Remains {
-        Remains {
+    /// Returns the state that [`rejoin`](Self::rejoin) needs.
+    pub fn save(&self) -> SavedInterpreter {
+        SavedInterpreter {
             key: self.key.clone(),
             memory_mb: self.memory_mb,
             unread: self.console.buffer.clone(),
         }
     }
 
-    /// The interpreter of a sandbox that has been recalled and resumed.
+    /// Reconnects to the interpreter of a sandbox that has been recalled and resumed.
     pub async fn rejoin(
         sandbox: Arc<dyn Sandbox>,
-        remains: Remains,
+        saved: SavedInterpreter,
     ) -> Result<Self, glovebox_sandbox::Error> {
-        let Remains { key, memory_mb, unread } = remains;
-        let console = Console { stream: guest::rejoin(&*sandbox).await?, buffer: unread };
+        let SavedInterpreter { key, memory_mb, unread } = saved;
+        let console = Console { stream: guest::reattach(&*sandbox).await?, buffer: unread };
         Ok(Self { sandbox, key, memory_mb, console, is_alive: true })
     }
 }
 
 impl Console {
     pub async fn send(&mut self, pieces: &[(Tag, &[u8])]) -> io::Result<()> {
-        let bytes: Vec<_> = pieces.iter().map(|(tag, bytes)| console::piece(*tag, bytes)).collect();
+        let bytes: Vec<_> = pieces.iter().map(|(tag, bytes)| console::chunk(*tag, bytes)).collect();
         self.stream.write_all(&bytes.concat()).await
     }
 
-    /// The next piece. Cancelling loses nothing.
+    /// Returns the next piece. Cancelling loses nothing.
     pub async fn receive(&mut self) -> io::Result<(Tag, Vec<u8>)> {
         loop {
             if let Some((header, rest)) = self.buffer.split_first_chunk() {
@@ -255,8 +256,8 @@ impl Console {
         }
     }
 
-    /// An interpreter that has had no order says nothing, unless it ends.
-    async fn has_news(&self) {
+    /// Waits for output. An interpreter that has been given no code writes nothing unless it ends.
+    async fn wait_for_output(&self) {
         while self.stream.readable().await.is_ok()
             && self
                 .stream

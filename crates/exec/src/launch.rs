@@ -1,4 +1,4 @@
-//! Each language's program, runner and variables.
+//! Defines each language's program, runner and variables.
 
 use glovebox_policy::review::Language;
 use glovebox_protocol::{GuestFile, Launch, layout};
@@ -8,14 +8,14 @@ const FOLDER: &str = ".glovebox";
 
 /// Certificate authorities, in PEM.
 #[derive(Debug, Default)]
-pub struct Trust {
-    /// The host's own.
+pub struct TrustedCertificates {
+    /// The host's own authorities.
     pub roots: String,
-    /// The operator's, and the proxy's.
+    /// The operator's authorities, and the proxy's.
     pub added: String,
 }
 
-/// Where `language`'s interpreter is, in the image and on any usual host.
+/// Returns where `language`'s interpreter is, in the image and on any usual host.
 pub fn program(language: Language) -> &'static str {
     match language {
         Language::Python => "/usr/bin/python3",
@@ -24,10 +24,11 @@ pub fn program(language: Language) -> &'static str {
     }
 }
 
-/// With `preload`, the runner first imports the libraries that are slow to.
-pub fn launch(language: Language, preload: bool, trust: &Trust) -> Launch {
+/// Describes how to start an interpreter. With `preload`, the runner first imports the libraries
+/// that are slow to.
+pub fn launch(language: Language, preload: bool, trust: &TrustedCertificates) -> Launch {
     let (flags, files): (&[&str], &[(&str, &str)]) = match language {
-        // Unbuffered, so that a run that is killed has lost none of its output.
+        // Python runs unbuffered, so that a run that is killed has lost none of its output.
         Language::Python => (
             &["-u"],
             &[
@@ -65,8 +66,8 @@ pub fn launch(language: Language, preload: bool, trust: &Trust) -> Launch {
 }
 
 pub fn environment(cpus: u32, key: &[u8]) -> Vec<(String, String)> {
-    let (modules, proxy) =
-        (format!("{}/{FOLDER}", layout::HOME), format!("http://127.0.0.1:{}", layout::PROXY_PORT));
+    let modules = format!("{}/{FOLDER}", layout::HOME);
+    let proxy = format!("http://127.0.0.1:{}", layout::PROXY_PORT);
     let groups: [(&[&str], &str); 11] = [
         (
             &["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"],
@@ -78,7 +79,7 @@ pub fn environment(cpus: u32, key: &[u8]) -> Vec<(String, String)> {
         (&["PYTHONDONTWRITEBYTECODE", "NODE_USE_ENV_PROXY"], "1"),
         (&["MPLBACKEND"], "module://glovebox_plots"),
         (&["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"], &proxy),
-        // These would start a thread for each of the host's processors, and run into the limit.
+        // Libraries would start a thread for each of the host's CPUs, and run into the limit.
         (&["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT"], &cpus.to_string()),
         (&["GLOVEBOX_HOST_SOCKET"], layout::HOST_SOCKET),
         (&["GLOVEBOX_HOST_KEY"], &hex::encode(key)),

@@ -1,9 +1,9 @@
-//! What a run has printed and shown, within limits that say what they cut. It does no I/O.
+//! Collects a run's output, within limits that count what they cut. It does no I/O.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use glovebox_api::code::{Exception, Truncation};
+use serde::Deserialize;
 use serde_json::{Map, Value};
-use utoipa::ToSchema;
 
 /// How much of each stream is kept, in bytes.
 const MAX_STREAM: usize = 1 << 20;
@@ -14,12 +14,12 @@ const MAX_RESULT_BYTES: usize = 16 << 20;
 
 const MAX_TRACEBACK: usize = 32_000;
 
-/// All that a run has put out so far.
+/// A run's output so far.
 #[derive(Debug)]
 pub struct Output {
-    /// Standard output.
+    /// The run's standard output.
     pub stdout: Stream,
-    /// Standard error.
+    /// The run's standard error.
     pub stderr: Stream,
     /// Rich results, each keyed by media type.
     pub results: Vec<Map<String, Value>>,
@@ -39,52 +39,30 @@ pub struct Stream {
     cut: u64,
 }
 
-/// An exception, by the interpreter's word.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Exception {
-    /// Its type.
-    pub name: String,
-    /// Its message.
-    pub value: String,
-    /// Where it happened, as the language prints that.
-    pub traceback: String,
-}
-
-/// How much was left out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
-pub struct Cut {
-    /// Bytes from the end of `stdout`.
-    pub stdout_bytes: u64,
-    /// Bytes from the end of `stderr`.
-    pub stderr_bytes: u64,
-    /// Items of `results`.
-    pub results: u64,
-}
-
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Event {
     Result(Map<String, Value>),
     Error(Exception),
-    /// With the exit code.
+    /// The code has finished, with this exit code.
     Done(i32),
 }
 
 impl Stream {
-    /// All that is kept, with a replacement character for whatever is not UTF-8.
+    /// Returns all that is kept, with a replacement character for whatever is not UTF-8.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(self.whole_characters()).into()
     }
 
-    /// All that is kept, if [`text`](Self::text) has lost some of it.
+    /// Returns all the kept bytes in base64, if [`text`](Self::text) has lost some of them.
     pub fn base64(&self) -> Option<String> {
         str::from_utf8(self.whole_characters()).is_err().then(|| BASE64_STANDARD.encode(&self.kept))
     }
 
-    /// The text after the first `told` bytes, up to any character that is still incomplete.
-    pub fn more(&self, told: &mut usize) -> String {
-        let fresh = without_torn_end(&self.kept[*told..]);
-        *told += fresh.len();
+    /// Returns the text after the first `sent` bytes, up to any character that is still incomplete.
+    pub fn more(&self, sent: &mut usize) -> String {
+        let fresh = without_torn_end(&self.kept[*sent..]);
+        *sent += fresh.len();
         String::from_utf8_lossy(fresh).into()
     }
 
@@ -114,7 +92,7 @@ impl Default for Output {
 }
 
 impl Output {
-    /// Nothing yet.
+    /// Creates an empty output.
     pub fn new() -> Self {
         Self {
             stdout: Stream::default(),
@@ -128,21 +106,21 @@ impl Output {
         }
     }
 
-    /// How much was left out.
-    pub fn cut(&self) -> Cut {
-        Cut {
+    /// Returns how much was left out.
+    pub fn cut(&self) -> Truncation {
+        Truncation {
             stdout_bytes: self.stdout.cut,
             stderr_bytes: self.stderr.cut,
             results: self.cut_results,
         }
     }
 
-    /// How many bytes it holds.
+    /// Returns how many bytes the output holds.
     pub fn size(&self) -> usize {
         self.stdout.kept.len() + self.stderr.kept.len() + self.result_bytes
     }
 
-    /// How many bytes it has been given.
+    /// Returns how many bytes the output has received.
     pub(crate) fn received(&self) -> u64 {
         self.received
     }
@@ -153,7 +131,7 @@ impl Output {
     }
 
     /// Takes more of the runner's events, and returns the exit code once it is done.
-    pub(crate) fn hear(&mut self, bytes: &[u8]) -> Option<i32> {
+    pub(crate) fn push_events(&mut self, bytes: &[u8]) -> Option<i32> {
         self.received += bytes.len() as u64;
         let mut done = None;
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -196,10 +174,8 @@ fn abridge(text: String) -> String {
     if text.len() <= MAX_TRACEBACK {
         return text;
     }
-    let (head, tail) = (
-        text.floor_char_boundary(MAX_TRACEBACK / 2),
-        text.ceil_char_boundary(text.len() - MAX_TRACEBACK / 2),
-    );
+    let head = text.floor_char_boundary(MAX_TRACEBACK / 2);
+    let tail = text.ceil_char_boundary(text.len() - MAX_TRACEBACK / 2);
     format!("{}\n[{} bytes left out]\n{}", &text[..head], tail - head, &text[tail..])
 }
 
@@ -209,11 +185,12 @@ mod tests {
 
     #[test]
     fn a_character_is_never_torn_by_the_limit_or_by_streaming() {
-        let (mut output, mut told) = (Output::new(), 0);
+        let mut output = Output::new();
+        let mut sent = 0;
         output.print(false, &"a文".as_bytes()[..2]);
-        assert_eq!(output.stdout.more(&mut told), "a");
+        assert_eq!(output.stdout.more(&mut sent), "a");
         output.print(false, &"文".as_bytes()[1..]);
-        assert_eq!(output.stdout.more(&mut told), "文");
+        assert_eq!(output.stdout.more(&mut sent), "文");
         output.print(true, "文".repeat(MAX_STREAM).as_bytes());
         assert!(output.stderr.text().ends_with('文') && output.stderr.base64().is_none());
         assert_eq!(output.cut().stderr_bytes, 2 * MAX_STREAM as u64);
@@ -222,9 +199,12 @@ mod tests {
     #[test]
     fn an_event_that_is_too_long_or_malformed_is_counted_and_spoils_no_other() {
         let mut output = Output::new();
-        assert_eq!(output.hear(&vec![b'x'; MAX_RESULT_BYTES + 1]), None);
-        assert_eq!(output.hear(b"\nrubbish\n{\"result\": {\"text/plain\": \"1\"}}\n{\"do"), None);
-        assert_eq!(output.hear(b"ne\": 3}\n"), Some(3));
+        assert_eq!(output.push_events(&vec![b'x'; MAX_RESULT_BYTES + 1]), None);
+        assert_eq!(
+            output.push_events(b"\nrubbish\n{\"result\": {\"text/plain\": \"1\"}}\n{\"do"),
+            None
+        );
+        assert_eq!(output.push_events(b"ne\": 3}\n"), Some(3));
         assert_eq!((output.results.len(), output.cut().results), (1, 2));
     }
 }

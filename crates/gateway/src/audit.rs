@@ -1,13 +1,13 @@
 //! The REST routes of the audit log, and of replays from it.
 
+use crate::routes::{Routes, ServedBy};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
-use glovebox_service::RequestId;
-use glovebox_service::model::Page;
-use glovebox_service::model::security::{AuditQuery, AuditRecord, Erased, NewReplay, Replay};
-use utoipa_axum::router::OpenApiRouter;
+use glovebox_api::Page;
+use glovebox_api::RequestId;
+use glovebox_api::security::{AuditQuery, AuditRecord, Erased, NewReplay, Replay};
 use utoipa_axum::routes;
 
 use crate::App;
@@ -15,13 +15,13 @@ use crate::auth::Key;
 use crate::input::{Body, Id, Params};
 use crate::problem::Problem;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(search_audit))
-        .routes(routes!(export_audit))
-        .routes(routes!(read_payload))
-        .routes(routes!(erase_payloads))
-        .routes(routes!(replay))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::AnyNode, routes!(search_audit))
+        .documented(ServedBy::AnyNode, routes!(export_audit))
+        .documented(ServedBy::AnyNode, routes!(read_payload))
+        .documented(ServedBy::AnyNode, routes!(erase_payloads))
+        .documented(ServedBy::OwnerNamedInBody, routes!(replay))
 }
 
 /// Search the audit log
@@ -29,10 +29,10 @@ pub fn routes() -> OpenApiRouter<App> {
     responses((status = 200, description = "Newest first", body = Page<AuditRecord>)))]
 async fn search_audit(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Params(query): Params<AuditQuery>,
 ) -> Result<Json<Page<AuditRecord>>, Problem> {
-    Ok(Json(app.service.audit(&who, query).await?))
+    Ok(Json(app.service.audit.list(&caller, query).await?))
 }
 
 /// Export the audit log
@@ -42,11 +42,11 @@ async fn search_audit(
     responses((status = 200, description = "One record a line, oldest first", content_type = "application/jsonl")))]
 async fn export_audit(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Extension(request_id): Extension<RequestId>,
     Params(query): Params<AuditQuery>,
 ) -> Result<impl IntoResponse, Problem> {
-    let lines = app.service.export_audit(&who, query, request_id).await?;
+    let lines = app.service.audit.export(&caller, query, request_id).await?;
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], axum::body::Body::from_stream(lines)))
 }
 
@@ -57,13 +57,13 @@ async fn export_audit(
     responses((status = 200, description = "Decrypted", body = Object)))]
 async fn read_payload(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(hash): Id,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<impl IntoResponse, Problem> {
     Ok((
         [(header::CONTENT_TYPE, "application/json")],
-        app.service.payload(&who, &hash, request_id).await?,
+        app.service.audit.payload(&caller, &hash, request_id).await?,
     ))
 }
 
@@ -74,11 +74,11 @@ async fn read_payload(
     responses((status = 200, description = "They are gone", body = Erased)))]
 async fn erase_payloads(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Extension(request_id): Extension<RequestId>,
     Params(query): Params<AuditQuery>,
 ) -> Result<Json<Erased>, Problem> {
-    Ok(Json(app.service.erase_payloads(&who, query, request_id).await?))
+    Ok(Json(app.service.audit.erase_payloads(&caller, query, request_id).await?))
 }
 
 /// Replay a run or a session
@@ -88,9 +88,9 @@ async fn erase_payloads(
     responses((status = 200, description = "What differs", body = Replay)))]
 async fn replay(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Extension(request_id): Extension<RequestId>,
     Body(request): Body<NewReplay>,
 ) -> Result<Json<Replay>, Problem> {
-    Ok(Json(app.service.replay(&who, request, request_id).await?))
+    Ok(Json(app.service.replays.replay(&caller, request, request_id).await?))
 }

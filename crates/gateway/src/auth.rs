@@ -6,12 +6,19 @@ use std::sync::{Arc, OnceLock};
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::header;
 use axum::http::request::Parts;
-use glovebox_service::{AuthorizedSession, Caller, Error, KeyHolder, LinkHolder, RecordingPass};
+use glovebox_api::Error;
+use glovebox_platform::access::AuthorizedRecording;
+use glovebox_platform::access::AuthorizedSession;
+use glovebox_platform::access::Caller;
+use glovebox_platform::access::KeyHolder;
+use glovebox_platform::access::LinkHolder;
 use percent_encoding::percent_decode_str;
 
 use crate::App;
-use crate::marks::{Counted, Hasty};
+use crate::input::split_query;
+use crate::markers::{Counted, FailFast};
 use crate::problem::Problem;
+use glovebox_platform::access::{AdmissionMode, session_of_token};
 
 /// Anyone with a valid key, or a session's own token.
 pub struct Anyone(pub Caller);
@@ -22,15 +29,20 @@ pub struct Key(pub KeyHolder);
 /// Someone who may use the session in the path.
 pub struct ForSession(pub AuthorizedSession);
 
-/// Someone with a link to its viewer.
+/// Someone with a link to that session's viewer.
 pub struct ForLink(pub LinkHolder);
 
-/// Someone who may read its recording.
-pub struct ForRecording(pub RecordingPass);
+/// Someone who may read that session's recording.
+pub struct ForRecording(pub AuthorizedRecording);
 
 /// Who has sent a request, and about which session, for the record of a refusal.
-#[derive(Clone, Default)]
-pub struct Sender(pub Arc<OnceLock<(Caller, Option<String>)>>);
+pub struct Sender {
+    pub caller: Caller,
+    pub session_id: Option<String>,
+}
+
+/// A request's extension, in which authentication leaves its [`Sender`].
+pub type SenderCell = Arc<OnceLock<Sender>>;
 
 impl FromRequestParts<App> for Anyone {
     type Rejection = Problem;
@@ -47,14 +59,20 @@ pub fn credential(parts: &Parts) -> Option<Cow<'_, str>> {
     bearer(parts).map(Into::into).or_else(in_query)
 }
 
+/// The session that a request's token claims to be for. Only that session's node may be able to check it.
+pub fn session_of_request(parts: &Parts) -> Option<String> {
+    session_of_token(&credential(parts)?)
+}
+
 fn authenticate(parts: &Parts, app: &App, session_id: Option<&str>) -> Result<Caller, Error> {
-    let caller = app.service.identify(&credential(parts).ok_or(Error::Unauthorized)?)?;
-    if let Some(Sender(sender)) = parts.extensions.get() {
-        let _ = sender.set((caller.clone(), session_id.map(Into::into)));
+    let caller = app.service.access.identify(&credential(parts).ok_or(Error::Unauthorized)?)?;
+    if let Some(sender) = parts.extensions.get::<SenderCell>() {
+        let _ =
+            sender.set(Sender { caller: caller.clone(), session_id: session_id.map(Into::into) });
     }
     match parts.extensions.get() {
-        Some(Counted) => app.service.readmit(&caller),
-        None => app.service.admit(&caller),
+        Some(Counted) => caller.check_valid(),
+        None => caller.admit(),
     }
     .map(|()| caller)
 }
@@ -63,8 +81,11 @@ impl FromRequestParts<App> for Key {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let who = Anyone::from_request_parts(parts, app).await?.0.key_holder()?;
-        Ok(Self(who.hasty(parts.extensions.get::<Hasty>().is_some())))
+        let mut caller = Anyone::from_request_parts(parts, app).await?.0.key_holder()?;
+        if parts.extensions.get::<FailFast>().is_some() {
+            caller.admission_mode = AdmissionMode::FailFast;
+        }
+        Ok(Self(caller))
     }
 }
 
@@ -107,12 +128,4 @@ fn bearer(parts: &Parts) -> Option<&str> {
     let (scheme, credential) =
         parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| credential.trim())
-}
-
-/// The query's `token`, and its other parts as they were written.
-pub fn split_query(parts: &Parts) -> (Option<&str>, Vec<&str>) {
-    let query = parts.uri.query().unwrap_or_default();
-    let mut rest: Vec<_> = query.split('&').filter(|part| !part.is_empty()).collect();
-    let at = rest.iter().rposition(|part| part.starts_with("token="));
-    (at.and_then(|at| rest.remove(at).strip_prefix("token=")), rest)
 }

@@ -1,16 +1,17 @@
 //! The REST routes of seeing and acting.
 
+use crate::routes::{Routes, ServedBy};
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
-use glovebox_browser::page::model::{
+use glovebox_api::Acted;
+use glovebox_api::Log;
+use glovebox_api::RequestId;
+use glovebox_api::page::{
     ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery, Step,
 };
-use glovebox_service::RequestId;
-use glovebox_service::model::{Acted, Log};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
@@ -18,14 +19,14 @@ use crate::auth::ForSession;
 use crate::input::{AnyJson, Params};
 use crate::problem::Problem;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(snapshot))
-        .routes(routes!(act))
-        .routes(routes!(screenshot))
-        .routes(routes!(pdf))
-        .routes(routes!(console))
-        .routes(routes!(requests))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::Owner, routes!(snapshot))
+        .documented(ServedBy::Owner, routes!(act))
+        .documented(ServedBy::Owner, routes!(screenshot))
+        .documented(ServedBy::Owner, routes!(pdf))
+        .documented(ServedBy::Owner, routes!(console))
+        .documented(ServedBy::Owner, routes!(requests))
 }
 
 /// One action, or a list that stops at the first failure.
@@ -47,7 +48,7 @@ async fn snapshot(
     Extension(request_id): Extension<RequestId>,
     Params(query): Params<SnapshotQuery>,
 ) -> Result<Json<Snapshot>, Problem> {
-    Ok(Json(app.service.snapshot(&session, query, request_id).await?))
+    Ok(Json(app.service.browsing.snapshot(&session, query, request_id).await?))
 }
 
 /// Act in the current tab
@@ -60,7 +61,10 @@ async fn act(
     AnyJson(body): AnyJson,
 ) -> Result<Json<Acted>, Problem> {
     Ok(Json(
-        app.service.act(&session, body.try_into().map_err(Problem::invalid)?, request_id).await?,
+        app.service
+            .browsing
+            .act(&session, body.try_into().map_err(Problem::invalid)?, request_id)
+            .await?,
     ))
 }
 
@@ -76,7 +80,7 @@ async fn screenshot(
 ) -> Result<impl IntoResponse, Problem> {
     Ok((
         [(header::CONTENT_TYPE, query.format.media_type())],
-        app.service.screenshot(&session, &query, request_id).await?,
+        app.service.browsing.screenshot(&session, &query, request_id).await?,
     ))
 }
 
@@ -90,7 +94,7 @@ async fn pdf(
 ) -> Result<impl IntoResponse, Problem> {
     let headers =
         [(header::CONTENT_TYPE, "application/pdf"), (header::CONTENT_DISPOSITION, "attachment")];
-    Ok((headers, app.service.pdf(&session, request_id).await?))
+    Ok((headers, app.service.browsing.pdf(&session, request_id).await?))
 }
 
 /// List console messages
@@ -101,7 +105,7 @@ async fn console(
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Log<ConsoleMessage>>, Problem> {
-    Ok(Json(app.service.console(&session, request_id).await?))
+    Ok(Json(app.service.browsing.console(&session, request_id).await?))
 }
 
 /// List requests
@@ -114,5 +118,5 @@ async fn requests(
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Log<NetworkRequest>>, Problem> {
-    Ok(Json(app.service.requests(&session, request_id).await?))
+    Ok(Json(app.service.browsing.requests(&session, request_id).await?))
 }

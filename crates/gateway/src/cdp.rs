@@ -1,41 +1,42 @@
 //! The routes that open a CDP WebSocket.
 
+use crate::routes::{Routes, ServedBy};
 use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
+use glovebox_api::RequestId;
 use glovebox_browser::Scope;
-use glovebox_service::RequestId;
-use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{ForSession, Key};
-use crate::discovery::Discovered;
+use crate::discovery::{self, DiscoverySession};
 use crate::input::{Id, KeyOnly, Params};
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
-use crate::wanted::{Options, Wanted};
+use crate::url_options::SessionFromUrl;
+use glovebox_api::session_options::UrlOptions;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(connect_to_create))
-        .routes(routes!(connect_to_session))
-        .routes(routes!(connect_to_target))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::NodeWithRoom, routes!(connect_to_create))
+        .documented(ServedBy::Owner, routes!(connect_to_session))
+        .documented(ServedBy::Request(discovery::owner), routes!(connect_to_target))
 }
 
 /// Connect to a new session
 ///
 /// A browser-level CDP WebSocket. The session ends with the connection.
-#[utoipa::path(get, path = "/", tag = "cdp", params(Options),
+#[utoipa::path(get, path = "/", tag = "cdp", params(UrlOptions),
     responses((status = 101, description = "`Glovebox-Session-Id` names the session")))]
 pub async fn connect_to_create(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Extension(request_id): Extension<RequestId>,
-    Wanted(request): Wanted,
+    SessionFromUrl(request): SessionFromUrl,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
-    let connection = app.service.create_and_connect(&who, request, request_id).await?;
+    let connection = app.service.sessions.create_and_connect(&caller, request, request_id).await?;
     Ok(upgrade.accept(&app, connection))
 }
 
@@ -52,22 +53,25 @@ async fn connect_to_session(
     Extension(request_id): Extension<RequestId>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
-    Ok(upgrade.accept(&app, app.service.connect(&session, Scope::Browser, request_id).await?))
+    Ok(upgrade
+        .accept(&app, app.service.sessions.connect(&session, Scope::Browser, request_id).await?))
 }
 
 /// Connect to one tab
 ///
 /// A page-level CDP WebSocket, as `/json/list` names it.
 #[utoipa::path(get, path = "/devtools/page/{target}", tag = "cdp",
-    params(("target" = String, Path), crate::discovery::Which),
+    params(("target" = String, Path), crate::discovery::SessionParam),
     responses((status = 101, description = "The WebSocket is open")))]
 async fn connect_to_target(
     State(app): State<App>,
-    Discovered(session): Discovered,
+    DiscoverySession(session): DiscoverySession,
     Id(target): Id,
     Extension(request_id): Extension<RequestId>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
-    Ok(upgrade
-        .accept(&app, app.service.connect(&session, Scope::Target(target), request_id).await?))
+    Ok(upgrade.accept(
+        &app,
+        app.service.sessions.connect(&session, Scope::Target(target), request_id).await?,
+    ))
 }

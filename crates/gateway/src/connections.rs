@@ -5,8 +5,9 @@
 //! one that has been idle for longest. One that is answering a known caller is never closed.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -31,16 +32,16 @@ enum Rank {
 }
 
 /// One open connection. Dropping it frees its slot.
-pub struct Slot {
+pub struct ConnectionSlot {
     connections: Arc<Connections>,
-    /// Its place in the queue, which it has unless it is answering a known caller.
+    /// The connection's position in the queue, which it has unless it is answering a known caller.
     rank: Mutex<Option<Rank>>,
     evicted: CancellationToken,
     _permit: OwnedSemaphorePermit,
 }
 
 /// Keeps a connection from being closed while its request is answered.
-pub struct InUse(Arc<Slot>);
+pub struct InUse(Arc<ConnectionSlot>);
 
 impl Connections {
     pub fn new(max: usize) -> Arc<Self> {
@@ -52,7 +53,7 @@ impl Connections {
     }
 
     /// Takes a slot for a new connection. It waits only while every slot is in use by known callers.
-    pub async fn admit(self: &Arc<Self>) -> Option<Arc<Slot>> {
+    pub async fn admit(self: &Arc<Self>) -> Option<Arc<ConnectionSlot>> {
         let eviction = async {
             while !self.evict_one() {
                 self.became_closable.notified().await;
@@ -66,7 +67,7 @@ impl Connections {
                 never = eviction => never,
             },
         };
-        let slot = Slot {
+        let slot = ConnectionSlot {
             connections: Arc::clone(self),
             rank: Mutex::default(),
             evicted: CancellationToken::new(),
@@ -78,12 +79,12 @@ impl Connections {
 
     /// Has the first connection of the queue close, and says whether there was one.
     pub fn evict_one(&self) -> bool {
-        let first = lock(&self.closable).queue.pop_first();
+        let first = self.closable.lock().queue.pop_first();
         first.map(|(_, evicted)| evicted.cancel()).is_some()
     }
 }
 
-impl Slot {
+impl ConnectionSlot {
     /// Waits until the connection must close to make room.
     pub async fn evicted(&self) {
         self.evicted.cancelled().await;
@@ -96,23 +97,23 @@ impl Slot {
 
     fn enqueue(&self, rank: fn(u64) -> Rank) {
         self.dequeue();
-        let mut closable = lock(&self.connections.closable);
+        let mut closable = self.connections.closable.lock();
         let rank = rank(closable.next_serial);
         closable.next_serial += 1;
         closable.queue.insert(rank, self.evicted.clone());
-        *lock(&self.rank) = Some(rank);
+        *self.rank.lock() = Some(rank);
         self.connections.became_closable.notify_one();
     }
 
     fn dequeue(&self) {
-        let rank = lock(&self.rank).take();
+        let rank = self.rank.lock().take();
         if let Some(rank) = rank {
-            lock(&self.connections.closable).queue.remove(&rank);
+            self.connections.closable.lock().queue.remove(&rank);
         }
     }
 }
 
-impl Drop for Slot {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         self.dequeue();
     }
@@ -122,10 +123,6 @@ impl Drop for InUse {
     fn drop(&mut self) {
         self.0.enqueue(Rank::Idle);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::routes::{Routes, ServedBy};
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequestParts, Path, State};
 use axum::http::request::Parts;
@@ -9,24 +10,23 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use futures_util::TryStreamExt;
-use glovebox_service::model::FileEntry;
-use glovebox_service::{Content, FilePath, RequestId};
+use glovebox_api::FileEntry;
+use glovebox_api::FilePath;
+use glovebox_api::RequestId;
+use glovebox_platform::archive::FileContent;
 use serde::Serialize;
 use tokio_util::io::{ReaderStream, StreamReader};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::ForSession;
 use crate::problem::Problem;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(list_files)).routes(routes!(
-        read_file,
-        write_file,
-        remove_file
-    ))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::Owner, routes!(list_files))
+        .documented(ServedBy::Owner, routes!(read_file, write_file, remove_file))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -35,9 +35,9 @@ pub struct FileList {
 }
 
 /// The file in the path.
-pub struct Named(pub FilePath);
+pub struct PathOfFile(pub FilePath);
 
-impl FromRequestParts<App> for Named {
+impl FromRequestParts<App> for PathOfFile {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
@@ -54,7 +54,7 @@ async fn list_files(
     State(app): State<App>,
     ForSession(session): ForSession,
 ) -> Result<Json<FileList>, Problem> {
-    Ok(Json(FileList { items: app.service.files(&session).await? }))
+    Ok(Json(FileList { items: app.service.files.list(&session).await? }))
 }
 
 /// Read a file
@@ -65,24 +65,24 @@ async fn read_file(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
-    Named(path): Named,
+    PathOfFile(path): PathOfFile,
 ) -> Result<impl IntoResponse, Problem> {
-    Ok(attachment(app.service.read_file(&session, &path, request_id).await?))
+    Ok(attachment(app.service.files.read(&session, &path, request_id).await?))
 }
 
-pub fn attachment((file, size): (Content, u64)) -> impl IntoResponse {
-    // A page may have written it, so no browser must ever show it as a page of ours.
+pub fn attachment(FileContent { bytes, size }: FileContent) -> impl IntoResponse {
+    // A page may have written the file, so no browser must ever show it as a page of ours.
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::CONTENT_DISPOSITION, "attachment".into()),
         (header::CONTENT_LENGTH, size.to_string()),
     ];
-    (headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10)))
+    (headers, Body::from_stream(ReaderStream::with_capacity(bytes, 256 << 10)))
 }
 
 /// Write a file
 ///
-/// It is stored whole or not at all. The browser gets a copy at `/home/agent/files/PATH`.
+/// The file is stored whole or not at all. The browser gets a copy at `/home/agent/files/PATH`.
 #[utoipa::path(put, path = "/v1/sessions/{id}/files/{*path}", tag = "files",
     params(("id" = String, Path), ("path" = String, Path)),
     request_body(content_type = "application/octet-stream"),
@@ -91,13 +91,13 @@ async fn write_file(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
-    Named(path): Named,
+    PathOfFile(path): PathOfFile,
     body: Body,
 ) -> Result<(StatusCode, Json<FileEntry>), Problem> {
     let (size, content) = content_of(body);
     Ok((
         StatusCode::CREATED,
-        Json(app.service.write_file(&session, &path, size, content, request_id).await?),
+        Json(app.service.files.write(&session, &path, size, content, request_id).await?),
     ))
 }
 
@@ -114,8 +114,8 @@ async fn remove_file(
     State(app): State<App>,
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
-    Named(path): Named,
+    PathOfFile(path): PathOfFile,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_file(&session, &path, request_id).await?;
+    app.service.files.remove(&session, &path, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

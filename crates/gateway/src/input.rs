@@ -9,10 +9,13 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use crate::auth::split_query;
 use crate::problem::Problem;
 
 const MAX_BODY: usize = 1 << 20;
+
+/// The longest body of a request that starts something. A document to render may have its pictures in it.
+pub const MAX_LARGE_BODY: usize = 16 << 20;
+
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The query, apart from its `token`.
@@ -26,7 +29,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
-pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
+fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
     let pairs = serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(query.as_bytes()));
     serde_path_to_error::deserialize(pairs).map_err(Problem::invalid)
 }
@@ -81,17 +84,17 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     }
 }
 
-async fn read(request: Request) -> Result<axum::body::Bytes, Problem> {
+pub async fn read(request: Request) -> Result<axum::body::Bytes, Problem> {
     read_up_to(MAX_BODY, request).await
 }
 
-pub async fn read_up_to(most: usize, request: Request) -> Result<axum::body::Bytes, Problem> {
-    match timeout(BODY_TIMEOUT, Limited::new(request.into_body(), most).collect()).await {
+pub async fn read_up_to(max_bytes: usize, request: Request) -> Result<axum::body::Bytes, Problem> {
+    match timeout(BODY_TIMEOUT, Limited::new(request.into_body(), max_bytes).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Problem::new(
             StatusCode::PAYLOAD_TOO_LARGE,
             "body_too_large",
-            format!("a body may be at most {most} bytes"),
+            format!("a body may be at most {max_bytes} bytes"),
         )),
         Ok(Err(error)) => Err(Problem::invalid(format!("the body is broken: {error}"))),
         Err(_) => Err(Problem::new(
@@ -115,4 +118,18 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     let mut reader = serde_json::Deserializer::from_slice(json);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(Problem::invalid)?;
     reader.end().map(|()| value).map_err(Problem::invalid)
+}
+
+/// The query's `token`, and its other parts as they were written.
+pub fn split_query(parts: &Parts) -> (Option<&str>, Vec<&str>) {
+    let query = parts.uri.query().unwrap_or_default();
+    let mut rest: Vec<_> = query.split('&').filter(|part| !part.is_empty()).collect();
+    let at = rest.iter().rposition(|part| part.starts_with("token="));
+    (at.and_then(|at| rest.remove(at).strip_prefix("token=")), rest)
+}
+
+/// The last value of a query's parameter, decoded.
+pub fn query_value(parts: &Parts, name: &str) -> Option<String> {
+    let pairs = url::form_urlencoded::parse(parts.uri.query()?.as_bytes());
+    pairs.filter(|(key, _)| key == name).last().map(|(_, value)| value.into_owned())
 }

@@ -9,12 +9,13 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use glovebox_service::{Caller, Credential};
+use glovebox_api::security::Credential;
+use glovebox_platform::access::Caller;
 use hyper::body::{Frame, SizeHint};
 
 use crate::connections::InUse;
 use crate::listener::Accepted;
-use crate::marks::{FromPeer, Identified};
+use crate::markers::{FromPeer, Identified};
 use crate::problem::Problem;
 use crate::quota::{Limits, Permit};
 use crate::{App, auth, compat};
@@ -27,8 +28,8 @@ pub async fn intake(State(app): State<App>, mut request: Request, next: Next) ->
         request = compat::with_bearer(request);
     }
     let (mut parts, body) = request.into_parts();
-    let caller =
-        auth::credential(&parts).and_then(|credential| app.service.identify(&credential).ok());
+    let caller = auth::credential(&parts)
+        .and_then(|credential| app.service.access.identify(&credential).ok());
     let accepted = parts.extensions.remove::<Accepted>();
     let permit = match caller.as_ref().map(|caller| count_request(&app, caller)).transpose() {
         Ok(permit) => permit,

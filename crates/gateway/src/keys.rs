@@ -1,12 +1,12 @@
 //! The REST routes of API keys.
 
+use crate::routes::{Routes, ServedBy};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use glovebox_service::RequestId;
-use glovebox_service::model::Page;
-use glovebox_service::model::security::{ApiKey, IssuedKey, NewKey};
-use utoipa_axum::router::OpenApiRouter;
+use glovebox_api::Page;
+use glovebox_api::RequestId;
+use glovebox_api::security::{ApiKey, IssuedKey, NewKey};
 use utoipa_axum::routes;
 
 use crate::App;
@@ -14,8 +14,10 @@ use crate::auth::Key;
 use crate::input::{Body, Id};
 use crate::problem::Problem;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(create_key, list_keys)).routes(routes!(revoke_key))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::AnyNode, routes!(create_key, list_keys))
+        .documented(ServedBy::AnyNode, routes!(revoke_key))
 }
 
 /// Make a key
@@ -25,11 +27,14 @@ pub fn routes() -> OpenApiRouter<App> {
     responses((status = 201, description = "The key itself is shown this once", body = IssuedKey)))]
 async fn create_key(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Extension(request_id): Extension<RequestId>,
     Body(request): Body<NewKey>,
 ) -> Result<(StatusCode, Json<IssuedKey>), Problem> {
-    Ok((StatusCode::CREATED, Json(app.service.create_key(&who, request, request_id).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(app.service.access.create_key(&caller, request, request_id).await?),
+    ))
 }
 
 /// List keys
@@ -37,8 +42,11 @@ async fn create_key(
 /// For the administrator.
 #[utoipa::path(get, path = "/v1/keys", tag = "keys",
     responses((status = 200, description = "All of them, oldest first", body = Page<ApiKey>)))]
-async fn list_keys(State(app): State<App>, Key(who): Key) -> Result<Json<Page<ApiKey>>, Problem> {
-    Ok(Json(Page { items: app.service.keys(&who)?, next_cursor: None }))
+async fn list_keys(
+    State(app): State<App>,
+    Key(caller): Key,
+) -> Result<Json<Page<ApiKey>>, Problem> {
+    Ok(Json(Page { items: app.service.access.keys(&caller)?, next_cursor: None }))
 }
 
 /// Revoke a key
@@ -48,10 +56,10 @@ async fn list_keys(State(app): State<App>, Key(who): Key) -> Result<Json<Page<Ap
     responses((status = 204, description = "Its tokens, links and connections have ended with it")))]
 async fn revoke_key(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(id): Id,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<StatusCode, Problem> {
-    app.service.revoke_key(&who, &id, request_id).await?;
+    app.service.access.revoke_key(&caller, &id, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

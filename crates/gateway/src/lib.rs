@@ -5,19 +5,20 @@ mod audit;
 mod auth;
 mod browsing;
 mod cdp;
-mod code;
+mod cdp_socket;
 mod compat;
 mod connections;
 mod discovery;
 mod files;
 mod fleet;
-mod foreign;
+mod foreign_options;
 mod input;
 mod intake;
 mod kernels;
 mod keys;
+mod links;
 mod listener;
-mod marks;
+mod markers;
 mod mcp;
 mod origin;
 mod pages;
@@ -25,23 +26,24 @@ mod pausing;
 mod problem;
 mod quota;
 mod recordings;
+mod routes;
+mod runs;
 mod saved;
 mod secrets;
 mod sessions;
-mod socket;
 mod strict;
 mod system;
 mod tools;
 mod trace;
 mod upgrade;
+mod url_options;
+mod urls;
 mod viewer;
-mod viewing;
-mod wanted;
-pub mod wording;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::routes::{Routes, ServedBy};
 use axum::Extension;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::{from_fn, from_fn_with_state};
@@ -49,20 +51,20 @@ use glovebox_service::Service;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use utoipa_axum::router::OpenApiRouter;
 
 use crate::listener::Listener;
 pub use crate::mcp::refuse_if_too_long;
-pub use crate::origin::{InvalidOrigin, Origin};
 pub use crate::pages::Embedder;
 use crate::problem::Problem;
 use crate::quota::Quota;
 use crate::strict::RouteInputs;
 pub use crate::system::openapi;
-pub use crate::wanted::session_from_query;
+use axum::routing::post;
+use glovebox_api::Origin;
+use glovebox_platform::cluster::PEER_REQUESTS;
 
 /// How long open connections get to finish when the server stops.
-const FAREWELL: Duration = Duration::from_secs(3);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The gateway's settings.
 #[derive(Clone)]
@@ -88,7 +90,7 @@ pub struct Settings {
 /// What every handler has.
 #[derive(Clone)]
 struct App {
-    service: Service,
+    service: Arc<Service>,
     settings: Arc<Settings>,
     connections: TaskTracker,
     /// The requests that each key and token has under way.
@@ -97,8 +99,9 @@ struct App {
 
 /// Serves clients, and the other nodes on `link`, until `stop` is cancelled.
 pub async fn serve(
-    (listener, link): (TcpListener, Option<TcpListener>),
-    service: Service,
+    listener: TcpListener,
+    link: Option<TcpListener>,
+    service: Arc<Service>,
     settings: Settings,
     stop: CancellationToken,
 ) {
@@ -108,13 +111,14 @@ pub async fn serve(
         connections: TaskTracker::new(),
         requests: Quota::default(),
     };
-    let (documented, document) = routes().split_for_parts();
-    let router = documented
+    let routes = documented_routes()
         .merge(discovery::aliases())
         .merge(compat::routes())
         .merge(pages::routes())
         .merge(mcp::routes(&app, &stop))
-        .merge(fleet::routes())
+        .undocumented(ServedBy::AnyNode, PEER_REQUESTS, post(fleet::answer_peer));
+    let (router, document) = routes.0.split_for_parts();
+    let router = router
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "/openapi.json lists the routes")
         })
@@ -123,19 +127,20 @@ pub async fn serve(
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
         })
         .layer(from_fn_with_state(RouteInputs::new(&document), strict::refuse_unknown_input))
-        .layer(from_fn_with_state(app.clone(), fleet::route))
+        .layer(from_fn_with_state(app.clone(), fleet::receive_from_peer))
+        .layer(Extension(app.clone()))
         .layer(from_fn_with_state(app.clone(), intake::intake))
         .layer(from_fn(pages::dashboard))
         .layer(from_fn_with_state(app.clone(), trace::trace))
         .with_state(app.clone());
     let peers = async {
-        if let Some((listener, link)) = link.zip(app.service.link()) {
-            if let Err(error) = glovebox_link::watch(&listener) {
+        if let Some((listener, fleet)) = link.zip(app.service.cluster.fleet()) {
+            if let Err(error) = glovebox_link::enable_keepalive(&listener) {
                 tracing::warn!(%error, "dead connections of the link will not be noticed");
             }
-            let router = router.clone().layer(Extension(marks::FromPeer));
+            let router = router.clone().layer(Extension(markers::FromPeer));
             let listener =
-                Listener { socket: listener, tls: Some(link.server()), send_timeout: None };
+                Listener { socket: listener, tls: Some(fleet.link.server()), send_timeout: None };
             listener.run(router, &app, &stop).await;
         }
     };
@@ -147,18 +152,18 @@ pub async fn serve(
     let clients = listener.run(router.clone(), &app, &stop);
     stop.run_until_cancelled(async { tokio::join!(clients, peers) }).await;
     app.connections.close();
-    let _ = tokio::time::timeout(FAREWELL, app.connections.wait()).await;
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, app.connections.wait()).await;
 }
 
-fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
+fn documented_routes() -> Routes {
+    Routes::default()
         .merge(sessions::routes())
         .merge(browsing::routes())
         .merge(files::routes())
-        .merge(viewing::routes())
+        .merge(links::routes())
         .merge(viewer::routes())
         .merge(recordings::routes())
-        .merge(code::routes())
+        .merge(runs::routes())
         .merge(kernels::routes())
         .merge(tools::routes())
         .merge(saved::routes())

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tower_layer::Layer;
 
 use crate::App;
-use crate::connections::{Connections, Slot};
+use crate::connections::{ConnectionSlot, Connections};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
@@ -37,7 +37,7 @@ pub struct LocalAddress(pub Option<std::net::IpAddr>);
 /// The connection that a request has come on.
 #[derive(Clone)]
 pub struct Accepted {
-    pub slot: Arc<Slot>,
+    pub slot: Arc<ConnectionSlot>,
     /// A second handle on the socket, if the listener has given that a deadline for sending.
     socket: Option<Arc<Socket>>,
 }

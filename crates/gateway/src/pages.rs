@@ -1,6 +1,5 @@
 //! The viewer's and the dashboard's own files, from `web-viewer/`. They hold no data, and need no key.
 
-use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::Next;
@@ -11,6 +10,7 @@ use serde::Deserialize;
 
 use crate::App;
 use crate::problem::Problem;
+use crate::routes::{Routes, ServedBy};
 
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../web-viewer");
 
@@ -40,8 +40,12 @@ impl TryFrom<String> for Embedder {
     }
 }
 
-pub fn routes() -> Router<App> {
-    Router::new().route("/view", get(viewer)).route("/assets/{name}", get(asset))
+pub fn routes() -> Routes {
+    Routes::default().undocumented(ServedBy::AnyNode, "/view", get(viewer)).undocumented(
+        ServedBy::AnyNode,
+        "/assets/{name}",
+        get(asset),
+    )
 }
 
 /// `/` is also where CDP clients connect, so it is the dashboard only for a request for a page.

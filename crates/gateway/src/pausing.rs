@@ -1,25 +1,25 @@
 //! The REST routes that pause and resume sessions and kernels.
 
+use crate::routes::{Routes, ServedBy};
 use axum::extract::State;
 use axum::{Extension, Json};
-use glovebox_service::RequestId;
-use glovebox_service::model::Session;
-use glovebox_service::model::code::Kernel;
-use utoipa_axum::router::OpenApiRouter;
+use glovebox_api::RequestId;
+use glovebox_api::Session;
+use glovebox_api::code::Kernel;
 use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{ForSession, Key};
 use crate::input::Id;
-use crate::origin::Reached;
+use crate::origin::RequestOrigin;
 use crate::problem::Problem;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(pause_session))
-        .routes(routes!(resume_session))
-        .routes(routes!(pause_kernel))
-        .routes(routes!(resume_kernel))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::Owner, routes!(pause_session))
+        .documented(ServedBy::Owner, routes!(resume_session))
+        .documented(ServedBy::Owner, routes!(pause_kernel))
+        .documented(ServedBy::Owner, routes!(resume_kernel))
 }
 
 /// Pause a session
@@ -30,31 +30,31 @@ pub fn routes() -> OpenApiRouter<App> {
 async fn pause_session(
     State(app): State<App>,
     ForSession(session): ForSession,
-    Reached(origin): Reached,
+    RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Session>, Problem> {
     Ok(Json(app.with_urls(
         &origin,
         &session,
-        app.service.set_paused(&session, true, request_id).await?,
+        app.service.sessions.set_paused(&session, true, request_id).await?,
     )))
 }
 
 /// Resume a session
 ///
-/// It is safe to repeat.
+/// The request is safe to repeat.
 #[utoipa::path(post, path = "/v1/sessions/{id}/resume", tag = "sessions", params(("id" = String, Path)),
     responses((status = 200, description = "It runs", body = Session)))]
 async fn resume_session(
     State(app): State<App>,
     ForSession(session): ForSession,
-    Reached(origin): Reached,
+    RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Session>, Problem> {
     Ok(Json(app.with_urls(
         &origin,
         &session,
-        app.service.set_paused(&session, false, request_id).await?,
+        app.service.sessions.set_paused(&session, false, request_id).await?,
     )))
 }
 
@@ -65,23 +65,23 @@ async fn resume_session(
     responses((status = 200, description = "It is paused", body = Kernel)))]
 async fn pause_kernel(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(id): Id,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Kernel>, Problem> {
-    Ok(Json(app.service.set_kernel_paused(&who, &id, true, request_id).await?))
+    Ok(Json(app.service.kernels.set_paused(&caller, &id, true, request_id).await?))
 }
 
 /// Resume a kernel
 ///
-/// It is safe to repeat.
+/// The request is safe to repeat.
 #[utoipa::path(post, path = "/v1/kernels/{id}/resume", tag = "kernels", params(("id" = String, Path)),
     responses((status = 200, description = "It runs", body = Kernel)))]
 async fn resume_kernel(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(id): Id,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Kernel>, Problem> {
-    Ok(Json(app.service.set_kernel_paused(&who, &id, false, request_id).await?))
+    Ok(Json(app.service.kernels.set_paused(&caller, &id, false, request_id).await?))
 }

@@ -3,9 +3,9 @@
 use axum::body::Body;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use glovebox_browser::{CallError, jar, page};
-use glovebox_service::model::EndReason;
-use glovebox_service::{Error, RequestId};
+use glovebox_api::Error;
+use glovebox_api::ErrorClass;
+use glovebox_api::RequestId;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -28,10 +28,10 @@ pub struct Problem {
     /// The rule that refused, where a policy did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<&'static str>,
-    /// Names this request in the server's log.
+    /// The id of this request in the server's log.
     request_id: String,
     #[serde(skip)]
-    is_particular: bool,
+    may_retry_elsewhere: bool,
 }
 
 impl Problem {
@@ -44,7 +44,7 @@ impl Problem {
             detail: detail.as_ref().chars().take(MAX_DETAIL).collect(),
             rule: None,
             request_id: String::new(),
-            is_particular: false,
+            may_retry_elsewhere: false,
         }
     }
 
@@ -52,13 +52,9 @@ impl Problem {
         Self { rule: Some(rule), ..self }
     }
 
-    pub fn detail(&self) -> &str {
-        &self.detail
-    }
-
-    /// Its code, if it refuses new work for a reason that another node may not have.
-    pub fn particular(&self) -> Option<HeaderValue> {
-        self.is_particular.then(|| HeaderValue::from_static(self.code))
+    /// The problem's code, if it refuses new work for a reason that another node may not have.
+    pub fn code_to_pass_on(&self) -> Option<HeaderValue> {
+        self.may_retry_elsewhere.then(|| HeaderValue::from_static(self.code))
     }
 
     /// Refuses an option of another service's.
@@ -79,63 +75,15 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match &error {
-            Error::Unauthorized | Error::Lapsed(_) => StatusCode::UNAUTHORIZED,
-            Error::Forbidden | Error::TooLoose(_) | Error::LinkExpired | Error::NoControl(_) => {
-                StatusCode::FORBIDDEN
-            }
-            Error::Invalid(_) | Error::Browser(CallError::Refused(_)) => StatusCode::BAD_REQUEST,
-            Error::NotFound | Error::NoSuchFile(_) | Error::NoMedia(_) | Error::Unknown(_) => {
-                StatusCode::NOT_FOUND
-            }
-            Error::Denied(_)
-            | Error::Refused { .. }
-            | Error::Page(page::Error::Forbidden { .. }) => StatusCode::FORBIDDEN,
-            Error::Ended(EndReason::RolledBack) => StatusCode::CONFLICT,
-            Error::OverQuota { .. } | Error::OverSaved(_) | Error::State(jar::Error::TooLarge) => {
-                StatusCode::PAYLOAD_TOO_LARGE
-            }
-            Error::DiskFull | Error::OverPaused(_) => StatusCode::INSUFFICIENT_STORAGE,
-            Error::Page(page::Error::Invalid(_)) => StatusCode::BAD_REQUEST,
-            Error::Page(page::Error::Script(_)) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::Page(page::Error::Navigation(_) | page::Error::Browser(_))
-            | Error::NotCopied(_) => StatusCode::BAD_GATEWAY,
-            Error::Page(_)
-            | Error::KernelBusy
-            | Error::Paused(_)
-            | Error::AlreadyRequested
-            | Error::NotReplayable(_) => StatusCode::CONFLICT,
-            Error::Ended(_) | Error::KernelEnded | Error::KernelEndedAt(_) => StatusCode::GONE,
-            Error::LanguageUnavailable(_)
-            | Error::IsolationUnavailable { .. }
-            | Error::NoBrowsers
-            | Error::BrowserUnavailable(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::OverCapacity(_)
-            | Error::OverMemory
-            | Error::OverShare(_)
-            | Error::RateLimited(_)
-            | Error::TooManyClients(_)
-            | Error::TooManyViewers(_)
-            | Error::TooManyLinks(_) => StatusCode::TOO_MANY_REQUESTS,
-            Error::Draining
-            | Error::AuditUnavailable
-            | Error::DatabaseUnavailable
-            | Error::BlobsUnavailable
-            | Error::NodeUnavailable
-            | Error::StartFailed(_)
-            | Error::NotPaused(_)
-            | Error::NotResumed(_)
-            | Error::InterpreterFailed(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Error::Browser(_) | Error::Stream(_) | Error::State(_) => StatusCode::BAD_GATEWAY,
-            Error::Internal(cause) => {
-                tracing::error!(%cause, "a request failed");
-                StatusCode::INTERNAL_SERVER_ERROR
-            }
-        };
+        if let Error::Internal(cause) = &error {
+            tracing::error!(%cause, "a request failed");
+        }
+        let ErrorClass { code, status, rule } = error.class();
+        let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         Self {
-            rule: error.rule(),
-            is_particular: error.is_particular(),
-            ..Self::new(status, error.code(), error.to_string())
+            rule,
+            may_retry_elsewhere: error.may_retry_elsewhere(),
+            ..Self::new(status, code, error.to_string())
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Counts what each caller holds of something that all callers share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 #[derive(Clone, Default)]
 pub struct Quota(Arc<Mutex<Counts>>);
@@ -27,7 +29,7 @@ pub struct Limits {
 
 impl Quota {
     pub fn take(&self, holder: String, limits: Limits) -> Option<Permit> {
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = self.0.lock();
         let held = counts.by_holder.get(&holder).copied().unwrap_or(0);
         if held >= limits.each || counts.total >= limits.total {
             return None;
@@ -40,7 +42,7 @@ impl Quota {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut counts = self.quota.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut counts = self.quota.0.lock();
         counts.total -= 1;
         match counts.by_holder.get_mut(&self.holder) {
             Some(held @ 2..) => *held -= 1,

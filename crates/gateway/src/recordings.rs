@@ -1,24 +1,24 @@
 //! The REST routes of recordings and thumbnails.
 
+use crate::routes::{Routes, ServedBy};
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use glovebox_service::RequestId;
+use glovebox_api::RequestId;
 use http_range_header::parse_range_header;
 use tokio_util::io::ReaderStream;
-use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{ForRecording, ForSession};
 use crate::problem::Problem;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(read_recording, remove_recording))
-        .routes(routes!(thumbnail))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::Owner, routes!(read_recording, remove_recording))
+        .documented(ServedBy::Owner, routes!(thumbnail))
 }
 
 /// Read a recording
@@ -29,11 +29,11 @@ pub fn routes() -> OpenApiRouter<App> {
         (status = 206, description = "The range", content_type = "video/mp4")))]
 async fn read_recording(
     State(app): State<App>,
-    ForRecording(pass): ForRecording,
+    ForRecording(proof): ForRecording,
     Extension(request_id): Extension<RequestId>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let recording = app.service.recording(&pass, request_id).await?;
+    let recording = app.service.viewing.recording(&proof, request_id).await?;
     let size = recording.size;
     let asked = headers.get(header::RANGE).map(|text| {
         let ranges = parse_range_header(text.to_str().ok()?).ok()?.validate(size).ok()?;
@@ -56,7 +56,7 @@ async fn read_recording(
         (header::ACCEPT_RANGES, "bytes".into()),
         (header::CONTENT_LENGTH, (range.end - range.start).to_string()),
     ];
-    let bytes = ReaderStream::with_capacity(recording.read(range).await?, 64 << 10);
+    let bytes = ReaderStream::with_capacity(recording.read(range).await?.bytes, 64 << 10);
     Ok((status, headers, part, Body::from_stream(bytes)).into_response())
 }
 
@@ -70,7 +70,7 @@ async fn remove_recording(
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_recording(&session, request_id).await?;
+    app.service.viewing.remove_recording(&session, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -84,5 +84,8 @@ async fn thumbnail(
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<impl IntoResponse, Problem> {
-    Ok(([(header::CONTENT_TYPE, "image/jpeg")], app.service.thumbnail(&session, request_id).await?))
+    Ok((
+        [(header::CONTENT_TYPE, "image/jpeg")],
+        app.service.viewing.thumbnail(&session, request_id).await?,
+    ))
 }

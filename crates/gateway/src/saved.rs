@@ -1,15 +1,15 @@
 //! The REST routes of profiles and checkpoints.
 
+use crate::routes::{Routes, ServedBy};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
-use glovebox_service::RequestId;
-use glovebox_service::model::Page;
-use glovebox_service::model::saved::{
+use glovebox_api::Page;
+use glovebox_api::RequestId;
+use glovebox_api::saved::{
     Checkpoint, CheckpointQuery, NewCheckpoint, Profile, Rollback, VersionQuery,
 };
-use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
@@ -18,17 +18,17 @@ use crate::input::{Body, Id, Params, read_up_to};
 use crate::problem::Problem;
 
 /// Twice the limit on a profile, as a file may be indented.
-const MAX_IMPORT: usize = 2 * glovebox_browser::jar::MAX_BYTES;
+const MAX_IMPORT: usize = 2 * glovebox_browser::storage_state::MAX_BYTES;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(list_profiles))
-        .routes(routes!(export_profile, import_profile, remove_profile))
-        .routes(routes!(list_profile_versions))
-        .routes(routes!(create_checkpoint))
-        .routes(routes!(roll_back))
-        .routes(routes!(list_checkpoints))
-        .routes(routes!(remove_checkpoint))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::AnyNode, routes!(list_profiles))
+        .documented(ServedBy::AnyNode, routes!(export_profile, import_profile, remove_profile))
+        .documented(ServedBy::AnyNode, routes!(list_profile_versions))
+        .documented(ServedBy::Owner, routes!(create_checkpoint))
+        .documented(ServedBy::Owner, routes!(roll_back))
+        .documented(ServedBy::AnyNode, routes!(list_checkpoints))
+        .documented(ServedBy::AnyNode, routes!(remove_checkpoint))
 }
 
 /// List profiles
@@ -36,9 +36,9 @@ pub fn routes() -> OpenApiRouter<App> {
     responses((status = 200, description = "The latest version of each, by name", body = Page<Profile>)))]
 async fn list_profiles(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
 ) -> Result<Json<Page<Profile>>, Problem> {
-    Ok(Json(Page { items: app.service.profiles(&who).await?, next_cursor: None }))
+    Ok(Json(Page { items: app.service.profiles.list(&caller).await?, next_cursor: None }))
 }
 
 /// List a profile's versions
@@ -46,10 +46,13 @@ async fn list_profiles(
     responses((status = 200, description = "The latest ten and those of running sessions, newest first", body = Page<Profile>)))]
 async fn list_profile_versions(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(name): Id,
 ) -> Result<Json<Page<Profile>>, Problem> {
-    Ok(Json(Page { items: app.service.profile_versions(&who, &name).await?, next_cursor: None }))
+    Ok(Json(Page {
+        items: app.service.profiles.versions(&caller, &name).await?,
+        next_cursor: None,
+    }))
 }
 
 /// Export a profile
@@ -57,14 +60,14 @@ async fn list_profile_versions(
     responses((status = 200, description = "As Playwright's `storageState`", body = Object)))]
 async fn export_profile(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
     Params(VersionQuery { version }): Params<VersionQuery>,
 ) -> Result<impl IntoResponse, Problem> {
     Ok((
         [(header::CONTENT_TYPE, "application/json")],
-        app.service.export_profile(&who, &name, version, request_id).await?,
+        app.service.profiles.export(&caller, &name, version, request_id).await?,
     ))
 }
 
@@ -76,7 +79,7 @@ async fn export_profile(
     responses((status = 201, description = "It is the profile's latest version", body = Profile)))]
 async fn import_profile(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
     request: Request,
@@ -84,7 +87,7 @@ async fn import_profile(
     let file = read_up_to(MAX_IMPORT, request).await?;
     Ok((
         StatusCode::CREATED,
-        Json(app.service.import_profile(&who, &name, file, request_id).await?),
+        Json(app.service.profiles.import(&caller, &name, file, request_id).await?),
     ))
 }
 
@@ -93,11 +96,11 @@ async fn import_profile(
     responses((status = 204, description = "Every version is gone, or never was")))]
 async fn remove_profile(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_profile(&who, &name, request_id).await?;
+    app.service.profiles.remove(&caller, &name, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -113,7 +116,7 @@ async fn create_checkpoint(
 ) -> Result<(StatusCode, Json<Checkpoint>), Problem> {
     Ok((
         StatusCode::CREATED,
-        Json(Box::pin(app.service.create_checkpoint(&session, request, request_id)).await?),
+        Json(Box::pin(app.service.checkpoints.create(&session, request, request_id)).await?),
     ))
 }
 
@@ -128,7 +131,7 @@ async fn roll_back(
     Extension(request_id): Extension<RequestId>,
     Body(Rollback { checkpoint_id }): Body<Rollback>,
 ) -> Result<StatusCode, Problem> {
-    app.service.roll_back(&session, checkpoint_id, request_id).await?;
+    app.service.checkpoints.roll_back(&session, checkpoint_id, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -137,11 +140,11 @@ async fn roll_back(
     responses((status = 200, description = "Newest first", body = Page<Checkpoint>)))]
 async fn list_checkpoints(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Params(query): Params<CheckpointQuery>,
 ) -> Result<Json<Page<Checkpoint>>, Problem> {
     Ok(Json(Page {
-        items: app.service.checkpoints(&who, query.session_id.as_deref()).await?,
+        items: app.service.checkpoints.list(&caller, query.session_id.as_deref()).await?,
         next_cursor: None,
     }))
 }
@@ -151,10 +154,10 @@ async fn list_checkpoints(
     responses((status = 204, description = "It is gone, or never was")))]
 async fn remove_checkpoint(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(id): Id,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_checkpoint(&who, &id, request_id).await?;
+    app.service.checkpoints.remove(&caller, &id, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,12 +1,12 @@
 //! The REST routes of secrets.
 
+use crate::routes::{Routes, ServedBy};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use glovebox_service::RequestId;
-use glovebox_service::model::Page;
-use glovebox_service::model::security::{NewSecret, SecretSummary};
-use utoipa_axum::router::OpenApiRouter;
+use glovebox_api::Page;
+use glovebox_api::RequestId;
+use glovebox_api::security::{NewSecret, SecretSummary};
 use utoipa_axum::routes;
 
 use crate::App;
@@ -14,12 +14,10 @@ use crate::auth::Key;
 use crate::input::{Body, Id};
 use crate::problem::Problem;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(list_secrets)).routes(routes!(
-        show_secret,
-        put_secret,
-        remove_secret
-    ))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::AnyNode, routes!(list_secrets))
+        .documented(ServedBy::AnyNode, routes!(show_secret, put_secret, remove_secret))
 }
 
 /// List secrets
@@ -27,9 +25,9 @@ pub fn routes() -> OpenApiRouter<App> {
     responses((status = 200, description = "All of them, by name, without values", body = Page<SecretSummary>)))]
 async fn list_secrets(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
 ) -> Result<Json<Page<SecretSummary>>, Problem> {
-    Ok(Json(Page { items: app.service.secrets(&who)?, next_cursor: None }))
+    Ok(Json(Page { items: app.service.secrets.list(&caller)?, next_cursor: None }))
 }
 
 /// Show a secret
@@ -37,10 +35,10 @@ async fn list_secrets(
     responses((status = 200, description = "Where it may go, and not its value", body = SecretSummary)))]
 async fn show_secret(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(name): Id,
 ) -> Result<Json<SecretSummary>, Problem> {
-    Ok(Json(app.service.secret(&who, &name)?))
+    Ok(Json(app.service.secrets.get(&caller, &name)?))
 }
 
 /// Store a secret
@@ -50,12 +48,12 @@ async fn show_secret(
     request_body = NewSecret, responses((status = 200, description = "It can be used", body = SecretSummary)))]
 async fn put_secret(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
     Body(secret): Body<NewSecret>,
 ) -> Result<Json<SecretSummary>, Problem> {
-    Ok(Json(app.service.put_secret(&who, &name, secret, request_id).await?))
+    Ok(Json(app.service.secrets.put(&caller, &name, secret, request_id).await?))
 }
 
 /// Delete a secret
@@ -63,10 +61,10 @@ async fn put_secret(
     responses((status = 204, description = "It is gone, or never was")))]
 async fn remove_secret(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Id(name): Id,
     Extension(request_id): Extension<RequestId>,
 ) -> Result<StatusCode, Problem> {
-    app.service.remove_secret(&who, &name, request_id).await?;
+    app.service.secrets.remove(&caller, &name, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequest, FromRequestParts, MatchedPath, Request, State};
+use axum::body::HttpBody;
+use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::Response;
@@ -14,7 +14,7 @@ use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::{OpenApi, RefOr};
 
 use crate::input::{self, NoParams, Params};
-use crate::marks::Identified;
+use crate::markers::Identified;
 use crate::problem::Problem;
 
 /// What each documented route takes, by its path and then its method.
@@ -76,8 +76,9 @@ pub async fn refuse_unknown_input(
         Params::<NoParams>::from_request_parts(&mut parts, &()).await?;
     }
     if !inputs.has_body && !body.is_end_stream() {
-        let sent = std::mem::replace(&mut body, Body::empty());
-        input::Body::<NoParams>::from_request(Request::new(sent), &()).await?;
+        let sent = input::read(Request::new(body)).await?;
+        input::parse::<NoParams>(&sent)?;
+        body = sent.into();
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
 }

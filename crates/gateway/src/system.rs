@@ -1,13 +1,15 @@
 //! Health, metrics, and the API's description of itself.
 
+use crate::routes::{Routes, ServedBy};
 use axum::Json;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use glovebox_service::model::{Node, Page, Status};
+use glovebox_api::Node;
+use glovebox_api::Page;
+use glovebox_api::Status;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
-use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
@@ -21,18 +23,19 @@ use crate::problem::Problem;
 )]
 struct Document;
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new()
-        .routes(routes!(health))
-        .routes(routes!(metrics))
-        .routes(routes!(describe))
-        .routes(routes!(status))
-        .routes(routes!(list_nodes))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::AnyNode, routes!(health))
+        .documented(ServedBy::AnyNode, routes!(metrics))
+        .documented(ServedBy::AnyNode, routes!(describe))
+        .documented(ServedBy::AnyNode, routes!(status))
+        .documented(ServedBy::AnyNode, routes!(list_nodes))
 }
 
 /// The OpenAPI document, as JSON.
 pub fn openapi() -> String {
-    let mut document = json!(Document::openapi().merge_from(crate::routes().into_openapi()));
+    let mut document =
+        json!(Document::openapi().merge_from(crate::documented_routes().0.into_openapi()));
     document["security"] = json!([{"header": []}, {"query": []}]);
     document["components"]["securitySchemes"] = json!({
         "header": {"type": "http", "scheme": "bearer"},
@@ -58,7 +61,8 @@ fn widen_unsigned(schema: &mut Value) {
         && schema["minimum"].as_f64().is_some_and(|least| least >= 0.0)
         && schema.get("maximum").is_none()
     {
-        (schema["format"], schema["maximum"]) = ("int64".into(), u32::MAX.into());
+        schema["format"] = "int64".into();
+        schema["maximum"] = u32::MAX.into();
     }
     match schema {
         Value::Array(items) => items.iter_mut().for_each(widen_unsigned),
@@ -74,23 +78,23 @@ fn members(object: &mut Value) -> impl Iterator<Item = &mut Value> {
 #[utoipa::path(get, path = "/healthz", tag = "system", security(()),
     responses((status = 200, description = "Sessions can be created", body = String)))]
 async fn health(State(app): State<App>) -> Result<&'static str, Problem> {
-    app.service.check_health()?;
+    app.service.health.check()?;
     Ok("ok\n")
 }
 
 /// Read metrics
 #[utoipa::path(get, path = "/metrics", tag = "system",
     responses((status = 200, description = "In the OpenMetrics text format", body = String, content_type = "application/openmetrics-text")))]
-async fn metrics(State(app): State<App>, Key(who): Key) -> Result<impl IntoResponse, Problem> {
+async fn metrics(State(app): State<App>, Key(caller): Key) -> Result<impl IntoResponse, Problem> {
     let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, media_type)], app.service.metrics(&who)?))
+    Ok(([(header::CONTENT_TYPE, media_type)], app.service.health.metrics(&caller)?))
 }
 
 /// Show the server's status
 #[utoipa::path(get, path = "/v1/status", tag = "system",
     responses((status = 200, description = "What it runs on, and how full it is", body = Status)))]
-async fn status(State(app): State<App>, Key(who): Key) -> Json<Status> {
-    Json(app.service.status(&who))
+async fn status(State(app): State<App>, Key(caller): Key) -> Json<Status> {
+    Json(app.service.health.status(&caller))
 }
 
 /// List nodes
@@ -98,8 +102,8 @@ async fn status(State(app): State<App>, Key(who): Key) -> Json<Status> {
 /// It takes the administrator's key. Outside a fleet there is one.
 #[utoipa::path(get, path = "/v1/nodes", tag = "system",
     responses((status = 200, description = "Those that have a lease, by name", body = Page<Node>)))]
-async fn list_nodes(State(app): State<App>, Key(who): Key) -> Result<Json<Page<Node>>, Problem> {
-    Ok(Json(Page { items: app.service.nodes(&who).await?, next_cursor: None }))
+async fn list_nodes(State(app): State<App>, Key(caller): Key) -> Result<Json<Page<Node>>, Problem> {
+    Ok(Json(Page { items: app.service.health.nodes(&caller).await?, next_cursor: None }))
 }
 
 /// Describe this API

@@ -3,18 +3,17 @@
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderName, HeaderValue, header};
+use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use glovebox_service::{ERRANDS, RequestId};
+use glovebox_api::RequestId;
+use glovebox_platform::cluster::PEER_REQUESTS;
 use tracing::Instrument;
 
 use crate::App;
-use crate::auth::Sender;
-use crate::marks::{FromPeer, PASS_ON};
+use crate::auth::{Sender, SenderCell};
+use crate::markers::{FromPeer, PASS_ON, REQUEST_ID};
 use crate::problem::Problem;
-
-pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// Gives each request an id and a line in the log, and each refusal by a rule an audit record.
 ///
@@ -22,24 +21,26 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> Response {
     let given = request.extensions().get::<FromPeer>().and(request.headers().get(REQUEST_ID));
     let given = given.and_then(|id| RequestId::parse(id.to_str().ok()?));
-    let (request_id, started) = (given.unwrap_or_else(RequestId::random), Instant::now());
-    let (method, route) =
-        (request.method().clone(), request.extensions().get::<MatchedPath>().cloned());
+    let request_id = given.unwrap_or_else(RequestId::random);
+    let started = Instant::now();
+    let method = request.method().clone();
+    let route = request.extensions().get::<MatchedPath>().cloned();
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
     request.extensions_mut().insert(request_id.clone());
 
-    let (span, sender) = (tracing::info_span!("request", %request_id), Sender::default());
+    let span = tracing::info_span!("request", %request_id);
+    let sender = SenderCell::default();
     request.extensions_mut().insert(sender.clone());
     (app.settings.trace)(&span, &method, route, request.headers());
     let mut response = next.run(request).instrument(span.clone()).await;
     let problem = response.extensions_mut().remove::<Problem>();
-    let (status, code) = (response.status().as_u16(), problem.as_ref().map(|problem| problem.code));
-    if let Some((rule, (caller, session_id))) =
-        problem.as_ref().and_then(|problem| problem.rule).zip(sender.0.get())
+    let status = response.status().as_u16();
+    let code = problem.as_ref().map(|problem| problem.code);
+    if let Some(rule) = problem.as_ref().and_then(|problem| problem.rule)
+        && let Some(Sender { caller, session_id }) = sender.get()
         && !response.headers().contains_key(PASS_ON)
     {
-        app.service.refused(
-            caller,
+        caller.record_refusal(
             rule,
             &format!("{method} {route}"),
             session_id.as_deref(),
@@ -47,9 +48,9 @@ pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> 
         );
     }
     let took_ms = started.elapsed().as_millis() as u64;
-    // These are polled, or fetched by the dozen.
+    // These routes are polled, or fetched by the dozen.
     let is_routine =
-        matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}" | ERRANDS)
+        matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}" | PEER_REQUESTS)
             || route.ends_with("/thumbnail");
     if !is_routine || status == 401 {
         span.in_scope(

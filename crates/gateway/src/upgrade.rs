@@ -43,12 +43,12 @@ impl<S: Sync> FromRequestParts<S> for Upgrade {
 }
 
 impl Upgrade {
-    /// Answers the request, and gives the socket to `talk`. No message may be over `limit` bytes.
-    pub fn carry<F: Future<Output = ()> + Send>(
+    /// Answers the request, and gives the socket to `serve_socket`. No message may be over `limit` bytes.
+    pub fn serve<F: Future<Output = ()> + Send>(
         self,
         app: &App,
         limit: usize,
-        talk: impl FnOnce(WebSocketStream<TokioIo<Upgraded>>) -> F + Send + 'static,
+        serve_socket: impl FnOnce(WebSocketStream<TokioIo<Upgraded>>) -> F + Send + 'static,
     ) -> Response<Body> {
         let Self { response, upgraded } = self;
         app.connections.spawn(async move {
@@ -57,7 +57,7 @@ impl Upgrade {
                 .read_buffer_size(READ_BUFFER)
                 .max_message_size(Some(limit))
                 .max_frame_size(Some(limit));
-            talk(
+            serve_socket(
                 WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config))
                     .await,
             )

@@ -2,25 +2,26 @@
 
 use std::time::Duration;
 
+use crate::routes::{Routes, ServedBy};
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use glovebox_service::model::FileEntry;
-use glovebox_service::{Outgoing, RequestId};
+use glovebox_api::FileEntry;
+use glovebox_api::RequestId;
+use glovebox_sessions::Outgoing;
 use tokio::sync::mpsc;
 use tokio::time::{interval, timeout};
 use tokio_tungstenite::tungstenite::{Error, Message};
-use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::ForLink;
-use crate::files::{Named, content_of};
+use crate::files::{PathOfFile, content_of};
 use crate::listener::LocalAddress;
-use crate::origin::Reached;
+use crate::origin::RequestOrigin;
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
 
@@ -28,13 +29,15 @@ use crate::upgrade::Upgrade;
 const MAX_MESSAGE: usize = 1 << 20;
 
 /// A viewer that is silent for three pings has gone, and must not keep control.
-const PING_EVERY: Duration = Duration::from_secs(5);
-const SILENCE: Duration = Duration::from_secs(16);
+const PING_INTERVAL: Duration = Duration::from_secs(5);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(16);
 
 const LINGER: Duration = Duration::from_secs(2);
 
-pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(open_viewer)).routes(routes!(upload))
+pub fn routes() -> Routes {
+    Routes::default()
+        .documented(ServedBy::Owner, routes!(open_viewer))
+        .documented(ServedBy::Owner, routes!(upload))
 }
 
 /// Connect a viewer
@@ -45,21 +48,22 @@ pub fn routes() -> OpenApiRouter<App> {
 async fn open_viewer(
     State(app): State<App>,
     ForLink(holder): ForLink,
-    Reached(origin): Reached,
+    RequestOrigin(origin): RequestOrigin,
     Extension(LocalAddress(local)): Extension<LocalAddress>,
     Extension(request_id): Extension<RequestId>,
     upgrade: Result<Upgrade, Problem>,
 ) -> Result<Response, Problem> {
     // A page cannot read why its WebSocket was refused, so it asks again without one.
     let reached = local.into_iter().chain(origin.address()).collect();
-    let viewer = app.service.watch(&holder, reached, request_id).await?;
-    Ok(upgrade?.carry(&app, MAX_MESSAGE, async move |socket| {
+    let viewer = app.service.viewing.watch(&holder, reached, request_id).await?;
+    Ok(upgrade?.serve(&app, MAX_MESSAGE, async move |socket| {
         let (mut sink, mut stream) = socket.split();
-        let ((heard, inbox), (outbox, said)) = (mpsc::channel(16), mpsc::channel(4));
+        let (received, inbox) = mpsc::channel(16);
+        let (outbox, to_send) = mpsc::channel(4);
         let last = tokio::select! {
             last = Box::pin(viewer.run(inbox, outbox)) => last,
-            _ = upstream(&mut stream, heard) => return,
-            _ = downstream(&mut sink, said) => return,
+            _ = upstream(&mut stream, received) => return,
+            _ = downstream(&mut sink, to_send) => return,
         };
         let close = async {
             sink.send(message(last)).await?;
@@ -82,23 +86,25 @@ async fn upload(
     State(app): State<App>,
     ForLink(holder): ForLink,
     Extension(request_id): Extension<RequestId>,
-    Named(name): Named,
+    PathOfFile(name): PathOfFile,
     body: Body,
 ) -> Result<(StatusCode, Json<FileEntry>), Problem> {
     let (size, content) = content_of(body);
     Ok((
         StatusCode::CREATED,
-        Json(app.service.upload(&holder, &name, size, content, request_id).await?),
+        Json(app.service.viewing.upload(&holder, &name, size, content, request_id).await?),
     ))
 }
 
 async fn upstream(
     mut stream: impl Stream<Item = Result<Message, Error>> + Unpin,
-    heard: mpsc::Sender<Bytes>,
+    received: mpsc::Sender<Bytes>,
 ) -> Option<()> {
     loop {
-        match timeout(SILENCE, stream.next()).await.ok()??.ok()? {
-            Message::Text(text) => timeout(SILENCE, heard.send(text.into())).await.ok()?.ok()?,
+        match timeout(SILENCE_TIMEOUT, stream.next()).await.ok()??.ok()? {
+            Message::Text(text) => {
+                timeout(SILENCE_TIMEOUT, received.send(text.into())).await.ok()?.ok()?
+            }
             Message::Close(_) => return None,
             _ => {}
         }
@@ -107,12 +113,12 @@ async fn upstream(
 
 async fn downstream(
     mut sink: impl Sink<Message, Error = Error> + Unpin,
-    mut said: mpsc::Receiver<Outgoing>,
+    mut to_send: mpsc::Receiver<Outgoing>,
 ) -> Result<(), Error> {
-    let mut pings = interval(PING_EVERY);
+    let mut pings = interval(PING_INTERVAL);
     loop {
         let next = tokio::select! {
-            Some(outgoing) = said.recv() => message(outgoing),
+            Some(outgoing) = to_send.recv() => message(outgoing),
             _ = pings.tick() => {
                 // A page cannot see pings, and needs a sign of life too.
                 sink.feed(Message::text(r#"{"type":"tick"}"#)).await?;

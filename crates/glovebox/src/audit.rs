@@ -6,16 +6,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
-use glovebox_gateway::Origin;
+use glovebox_api::Origin;
 use glovebox_store::audit::Search;
 use glovebox_store::chain::Verifier;
 
-use crate::client::Client;
 use crate::config::Config;
 use crate::data_dir::DataDir;
+use crate::remote;
 use crate::{storage, text};
 
-/// Far above the longest record.
+/// This limit is far above the longest record.
 const MAX_LINE: u64 = 16 << 20;
 
 #[derive(Args)]
@@ -71,13 +71,16 @@ pub fn run(Flags { command, url }: Flags, config: &Config) -> anyhow::Result<()>
     rows.extend(chains.into_iter().map(|((tenant, node), chain)| {
         vec![tenant, node, format!("{}-{}", chain.first, chain.last), chain.head]
     }));
-    Ok(text::print(format!("Every chain is whole.\n\n{}", text::inert(&text::table(&rows))))?)
+    Ok(text::print(format!(
+        "Every chain is whole.\n\n{}",
+        text::escape_controls(&text::table(&rows))
+    ))?)
 }
 
 fn each_record(url: Option<Origin>, config: &Config, visit: Visit) -> anyhow::Result<()> {
     let data = DataDir::locate(config)?;
     if url.is_some() || data.url().is_some() {
-        return each_line(Client::new(url, config)?.follow("/v1/audit/export")?, visit);
+        return each_line(remote::client(url, config)?.export_audit()?, visit);
     }
     storage::with_store(&data, config, async |store| {
         let mut export = store.export(Search::default()).await?;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use glovebox_policy::network::Pattern;
 
-use crate::config::{self, BackendChoice, Config, MaxSessions, Place, PoolSize};
+use crate::config::{self, BackendChoice, Config, GlobalFlags, MaxSessions, PoolSize};
 
 /// Isolated browsers for agents.
 #[derive(Parser)]
@@ -15,7 +15,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub place: Place,
+    pub global: GlobalFlags,
 }
 
 #[derive(Subcommand)]
@@ -24,7 +24,7 @@ pub enum Command {
     Serve(ServeFlags),
     /// Speak MCP on standard input and output
     Mcp(Box<crate::mcp::Flags>),
-    /// Check what this host can do, and say how to mend what is missing
+    /// Check what this host can do, and say how to fix what is missing
     Doctor {
         /// Print JSON
         #[arg(long)]
@@ -96,8 +96,8 @@ pub struct ServeFlags {
 }
 
 impl ServeFlags {
-    pub fn resolve(self, place: &Place) -> anyhow::Result<Config> {
-        let mut config = place.resolve()?;
+    pub fn resolve(self, global: &GlobalFlags) -> anyhow::Result<Config> {
+        let mut config = global.resolve()?;
         config.listen = self.listen.unwrap_or(config.listen);
         config.backend = self.backend.unwrap_or(config.backend);
         config.policy = self.policy.or(config.policy);

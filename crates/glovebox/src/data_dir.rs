@@ -10,7 +10,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use glovebox_service::KeyHash;
+use glovebox_platform::access::KeyHash;
 use glovebox_store::MasterKeys;
 
 use crate::config::Config;
@@ -22,12 +22,15 @@ const KEY_HASH: &str = "admin.key.sha256";
 /// The folder of templates, inside `state/`.
 pub const TEMPLATES: &str = "templates";
 
-/// That of paused machines.
+/// The folder of paused machines, inside `state/`.
 pub const PAUSED: &str = "paused";
 
-/// Those of files, and of recordings and thumbnails.
+/// The folders of files, and of recordings and thumbnails, inside `state/`.
 pub const FILES: &str = "files";
 pub const MEDIA: &str = "media";
+
+/// The file whose time of change says when the server was last alive.
+pub const HEARTBEAT: &str = "heartbeat";
 
 pub const DATABASE: &str = "glovebox.db";
 
@@ -41,7 +44,7 @@ pub struct AdminKey {
 
 pub enum KeySource {
     Environment,
-    /// Made just now.
+    /// The key was made just now.
     New(String),
     File(String),
     /// The operator has taken the key away, and only its hash is left.
@@ -63,8 +66,8 @@ impl DataDir {
     }
 
     /// Creates the folder, and keeps other servers out of it for as long as the result lives.
-    pub fn claim(&self) -> anyhow::Result<File> {
-        let claim = || {
+    pub fn lock_folder(&self) -> anyhow::Result<File> {
+        let lock_folder = || {
             DirBuilder::new().recursive(true).mode(0o755).create(&self.0)?;
             for name in [TEMPLATES, PAUSED] {
                 DirBuilder::new().recursive(true).mode(0o700).create(self.state().join(name))?;
@@ -77,7 +80,7 @@ impl DataDir {
                 outcome => Ok(outcome.map(|()| lock)?),
             }
         };
-        claim().with_context(|| format!("the data folder {}", self.0.display()))
+        lock_folder().with_context(|| format!("the data folder {}", self.0.display()))
     }
 
     pub fn path(&self) -> &Path {
@@ -118,7 +121,7 @@ impl DataDir {
                 });
             }
             None => {
-                let key = glovebox_service::new_key();
+                let key = glovebox_api::ids::new_key();
                 self.write(&self.key_file(), &key)?;
                 (KeyHash::of(&key), KeySource::New(key))
             }
@@ -137,7 +140,8 @@ impl DataDir {
         config.secrets.key_file.clone().unwrap_or(self.0.join("master.key"))
     }
 
-    /// The first start makes the folder's own. A file that the operator names must be there.
+    /// Reads the master keys. The first start makes the folder's own, but a file that the operator
+    /// names must exist.
     pub fn master_keys(&self, config: &Config) -> anyhow::Result<MasterKeys> {
         let path = self.master_key_file(config);
         if config.secrets.key_file.is_none() && !path.exists() {
@@ -146,7 +150,7 @@ impl DataDir {
         text::read(&path)?.parse().map_err(|problem| anyhow!("{}: {problem}", path.display()))
     }
 
-    /// Only a node's folder has it.
+    /// Only the data folder of a fleet's node has this file.
     pub fn id_file(&self) -> PathBuf {
         self.0.join("folder.id")
     }
@@ -157,7 +161,7 @@ impl DataDir {
         Ok(key_from_environment()?.is_some() || is_stored)
     }
 
-    /// Tells this folder from every other. The first call makes it.
+    /// Returns the id that tells this folder from every other. The first call makes it.
     pub fn id(&self) -> anyhow::Result<String> {
         let path = self.id_file();
         if !path.exists() {

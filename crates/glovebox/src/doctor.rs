@@ -1,19 +1,19 @@
-//! `glovebox doctor`: starts real browsers and guests, and reports what worked and how to mend what
+//! `glovebox doctor`: starts real browsers and guests, and reports what worked and how to fix what
 //! did not.
 
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::ensure;
+use glovebox_api::BrowserKind;
 use glovebox_sandbox::vm::Vmm;
 use glovebox_sandbox::{Layer, MissingLayer};
-use glovebox_service::model::Browser;
 use serde::Serialize;
 
 use crate::config::{Accel, BackendChoice, Config};
 use crate::data_dir::DataDir;
-use crate::host::advice::{self, Obstacle};
-use crate::host::{Folders, Host, monitors};
+use crate::host::advice::{self, Unavailable};
+use crate::host::{Folders, Host, vmms};
 use crate::{text, tls};
 
 const PROCESS_LEVEL: &str = "process_level";
@@ -30,17 +30,17 @@ struct Check {
 #[serde(rename_all = "lowercase")]
 enum Status {
     Ok,
-    /// The server runs without it.
+    /// The server runs without what was checked.
     Missing,
     /// The server does not run.
     Failed,
 }
 
 impl Check {
-    fn new(name: impl ToString, outcome: Result<String, Obstacle>) -> Self {
+    fn new(name: impl ToString, outcome: Result<String, Unavailable>) -> Self {
         let (status, detail, remedy) = match outcome {
             Ok(detail) => (Status::Ok, detail, None),
-            Err(Obstacle { reason, remedy }) => (Status::Missing, reason, remedy),
+            Err(Unavailable { reason, remedy }) => (Status::Missing, reason, remedy),
         };
         Self { name: name.to_string(), status, detail, remedy }
     }
@@ -48,7 +48,8 @@ impl Check {
 
 pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     tls::server(&config.tls)?;
-    let (scratch, images) = (tempfile::tempdir()?, DataDir::locate(config)?.images(config)?);
+    let scratch = tempfile::tempdir()?;
+    let images = DataDir::locate(config)?.images(config)?;
     let images = if images.exists() { &images } else { scratch.path() };
     let (_, policy) = crate::policy::PolicyFile::open(config.policy.as_deref(), config)?;
     let host = Host::prepare(
@@ -65,8 +66,9 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     });
 
     let jail = format!("{}_browser", host.default_browser(&*host.jail()));
-    let weakest = if only_code { ("process", PROCESS_LEVEL) } else { ("jail", &*jail) };
-    let backend = settle(config.backend, weakest, &mut checks);
+    let (weakest_backend, weakest_check) =
+        if only_code { ("process", PROCESS_LEVEL) } else { ("jail", &*jail) };
+    let backend = choose_backend(config.backend, weakest_backend, weakest_check, &mut checks);
     text::print(match json {
         true => format!(
             "{:#}",
@@ -79,12 +81,13 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
 }
 
 /// The backend that `serve` would use. If there is none, the check in its way is marked as failed.
-fn settle(
+fn choose_backend(
     choice: BackendChoice,
-    weakest: (&'static str, &str),
+    weakest_backend: &'static str,
+    weakest_check: &str,
     checks: &mut [Check],
 ) -> Option<&'static str> {
-    let all = [("firecracker", "firecracker"), ("qemu", "qemu"), weakest];
+    let all = [("firecracker", "firecracker"), ("qemu", "qemu"), (weakest_backend, weakest_check)];
     let candidates = match choice {
         BackendChoice::Auto => &all[..],
         BackendChoice::Firecracker => &all[..1],
@@ -102,12 +105,15 @@ fn settle(
 }
 
 async fn check_jail(config: &Config, host: &Host<'_>) -> Vec<Check> {
-    let (backend, mut checks, mut missing) = (host.jail(), Vec::new(), None);
-    for browser in [Browser::Headless, Browser::Full] {
-        let (started, settings) = (Instant::now(), host.browser_settings(&*backend));
-        let outcome = glovebox_service::probe(backend.clone(), settings, browser).await;
+    let backend = host.jail();
+    let mut checks = Vec::new();
+    let mut missing = None;
+    for browser in [BrowserKind::Headless, BrowserKind::Full] {
+        let started = Instant::now();
+        let settings = host.browser_settings(&*backend);
+        let outcome = glovebox_sessions::probe(backend.clone(), settings, browser).await;
         let outcome =
-            outcome.map_err(|error| Obstacle::of_browser(&error)).map(|(version, layers)| {
+            outcome.map_err(|error| Unavailable::of_browser(&error)).map(|(version, layers)| {
                 missing = Some(layers);
                 format!("{version} ran in a jail, in {} ms", started.elapsed().as_millis())
             });
@@ -130,7 +136,7 @@ fn check_layers(config: &Config, missing: &[MissingLayer]) -> Vec<Check> {
         let found = missing.iter().find(|missing| missing.layer == layer);
         Check::new(
             layer,
-            found.map_or(Ok(detail), |m| Err(Obstacle::new(&m.reason, Some(&m.remedy)))),
+            found.map_or(Ok(detail), |m| Err(Unavailable::new(&m.reason, Some(&m.remedy)))),
         )
     };
     layers.map(check).into()
@@ -150,30 +156,32 @@ fn check_fonts() -> Check {
     let found =
         ["/usr/share/fonts", "/usr/local/share/fonts"].into_iter().find(|path| is_filled(path));
     let remedy = Some("run `sudo apt-get install fonts-liberation`");
-    let none = Obstacle::new("the host's Chromium has none to draw text with", remedy);
+    let none = Unavailable::new("the host's Chromium has none to draw text with", remedy);
     Check::new("fonts", found.map(|path| format!("from {path}")).ok_or(none))
 }
 
 async fn check_machines(config: &Config, host: &Host<'_>) -> Vec<Check> {
-    let kvm = host.monitors.kvm.clone().and_then(|()| match monitors::processor_virtualises() {
+    let kvm = host.vmms.kvm.clone().and_then(|()| match vmms::processor_virtualises() {
         true => Ok("/dev/kvm opens".into()),
-        false => {
-            Err(Obstacle::new("the processor shows neither vmx nor svm", Some(advice::ENABLE_KVM)))
-        }
+        false => Err(Unavailable::new(
+            "the processor shows neither vmx nor svm",
+            Some(advice::ENABLE_KVM),
+        )),
     });
-    let image = host.images.current().map_err(Obstacle::no_image).map(|image| {
+    let image = host.images.current().map_err(Unavailable::no_image).map(|image| {
         let chromium = image.manifest.packages.get("chromium").map_or("unknown", String::as_str);
         format!("{}, with Chromium {chromium}", image.id)
     });
-    let boot = async |vmm, version: Result<&String, &Obstacle>| {
+    let boot = async |vmm, version: Result<&String, &Unavailable>| {
         let version = version.map_err(Clone::clone)?;
         let (_, took) = host.boot(vmm).await?;
         Ok(format!("{version} booted a guest in {} ms", took.as_millis()))
     };
     let firecracker =
-        boot(Vmm::Firecracker, host.monitors.firecracker.as_ref().map(|f| &f.version)).await;
-    let qemu_version = host.monitors.qemu.as_ref().map(|found| &found.version);
-    let mut qemu = Err(Obstacle::new("qemu.accel is tcg, which only `--backend qemu` uses", None));
+        boot(Vmm::Firecracker, host.vmms.firecracker.as_ref().map(|f| &f.version)).await;
+    let qemu_version = host.vmms.qemu.as_ref().map(|found| &found.version);
+    let mut qemu =
+        Err(Unavailable::new("qemu.accel is tcg, which only `--backend qemu` uses", None));
     if config.qemu.accel != Accel::Tcg {
         qemu = boot(Vmm::QemuKvm, qemu_version).await;
     }
@@ -185,7 +193,8 @@ async fn check_machines(config: &Config, host: &Host<'_>) -> Vec<Check> {
 }
 
 fn report(checks: &[Check], backend: Option<&str>) -> String {
-    let (mut rows, mut given) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut given = Vec::new();
     for Check { name, status, detail, remedy } in checks {
         let status = match status {
             Status::Ok => "ok",
@@ -193,7 +202,7 @@ fn report(checks: &[Check], backend: Option<&str>) -> String {
             Status::Failed => "FAILED",
         };
         let advice =
-            remedy.iter().find(|new| !given.contains(new)).map(|new| format!("To mend it, {new}"));
+            remedy.iter().find(|new| !given.contains(new)).map(|new| format!("To fix it, {new}"));
         given.extend(remedy);
         let mut start = Some([status, name]);
         for line in detail.lines().chain(advice.iter().flat_map(|advice| advice.lines())) {

@@ -3,10 +3,9 @@
 use clap::{Args, Subcommand};
 use glovebox_policy::secrets::check_name;
 use serde_json::json;
-use ureq::http::Method;
 
-use crate::client::{Client, Remote};
 use crate::config::Config;
+use crate::remote::{self, Remote};
 use crate::text;
 
 #[derive(Args)]
@@ -24,14 +23,14 @@ enum Command {
         /// A tenant of the policy [default: default]
         #[arg(long)]
         tenant: Option<String>,
-        /// What people call it
+        /// A name for people to know the key by
         #[arg(long)]
         name: Option<String>,
         /// Of sessions, cdp, exec, tools, secrets, profiles, audit, audit_payloads, audit_erase and
         /// metrics [default: sessions,cdp,exec]
         #[arg(long, value_delimiter = ',')]
         scopes: Option<Vec<String>>,
-        /// Its lifetime [default: unlimited]
+        /// The key's lifetime [default: unlimited]
         #[arg(long, value_name = "SECONDS")]
         expires_in_s: Option<u32>,
     },
@@ -51,15 +50,13 @@ fn key_id(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<()> {
-    let client = Client::new(remote.url, config)?;
+    let client = remote::client(remote.url, config)?;
     let answer = match command {
-        Command::Revoke { id } => {
-            return client.call(Method::DELETE, &format!("/v1/keys/{id}"), None).map(drop);
-        }
-        Command::List => client.call(Method::GET, "/v1/keys", None)?,
+        Command::Revoke { id } => return Ok(client.revoke_key(&id)?),
+        Command::List => client.list_keys()?.into_json(),
         Command::Create { tenant, name, scopes, expires_in_s } => {
             let body = json!({"tenant": tenant, "name": name, "scopes": scopes, "expires_in_s": expires_in_s});
-            client.call(Method::POST, "/v1/keys", Some(&body))?
+            client.create_key(&body)?
         }
     };
     let shown = match answer["items"].as_array() {

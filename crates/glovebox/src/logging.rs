@@ -11,12 +11,12 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::config::{Log, LogFormat, LogLevel};
 use crate::traces::Traces;
 
-/// The log of this thread, for as long as the process must have no other.
+/// Starts a log for this thread only, while the process must not have another thread.
 pub fn start_early(settings: &Log) -> DefaultGuard {
     tracing::subscriber::set_default(lines(settings))
 }
 
-/// The log of every thread, and traces if the environment asks for them.
+/// Starts the log of every thread, and traces if the environment asks for them.
 pub fn start(settings: &Log) -> anyhow::Result<Option<Traces>> {
     let traces = Traces::from_environment()?;
     tracing::subscriber::set_global_default(
@@ -34,7 +34,7 @@ fn lines(settings: &Log) -> impl Subscriber + for<'a> LookupSpan<'a> + use<> {
     };
     // The libraries' own detail includes URLs and messages, which may hold tokens.
     let filter = Targets::new().with_target("glovebox", level).with_default(Level::ERROR);
-    // It reports a client that is still connected at shutdown as an error.
+    // `rmcp` reports a client that is still connected at shutdown as an error.
     let filter = filter.with_target("rmcp", LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
     let lines = lines.log_internal_errors(false);

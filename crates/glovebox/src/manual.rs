@@ -44,7 +44,7 @@ fn write_pages_below(parent: &Command, folder: &Path) -> io::Result<()> {
     })
 }
 
-/// Building it gives each command its full name and the global flags.
+/// Builds the grammar, which gives each command its full name and the global flags.
 fn grammar() -> Command {
     let mut grammar = Cli::command().disable_help_subcommand(true);
     grammar.build();
@@ -61,7 +61,8 @@ fn page(command: &Command) -> Man {
 }
 
 fn main_page(grammar: &Command) -> io::Result<Vec<u8>> {
-    let (page, mut roff) = (page(grammar), Vec::new());
+    let page = page(grammar);
+    let mut roff = Vec::new();
     page.render_title(&mut roff)?;
     page.render_name_section(&mut roff)?;
     page.render_synopsis_section(&mut roff)?;

@@ -23,13 +23,14 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
     let data = DataDir::locate(config)?;
     ensure!(data.url().is_none(), "stop the server first");
     data.check_has_database()?;
-    let (_claim, state) = (data.claim()?, data.state());
+    let _lock = data.lock_folder()?;
+    let state = data.state();
     let counts = tokio::runtime::Runtime::new()?.block_on(async {
         let source = storage::open_file(config, &state).await?;
         let (keyring, _) = source.unlock(&data.master_keys(config)?).await?;
-        let paused = source.sleepers(&keyring).await?;
-        if let Some(sleeper) = paused.first() {
-            anyhow::bail!("{} is paused on this disk, and cannot move; end it first", sleeper.id);
+        let paused = source.paused_records(&keyring).await?;
+        if let Some(record) = paused.first() {
+            anyhow::bail!("{} is paused on this disk, and cannot move; end it first", record.id);
         }
         let target = storage::open(config, &state, Client::Command).await?;
         target.check_is_unused().await?;
@@ -57,13 +58,14 @@ pub fn run(config: &Config) -> anyhow::Result<()> {
     ))?)
 }
 
-/// Answers how many files it has stored, and the folders and files that they were in.
+/// Returns how many files were stored, and the folders and files that they came from.
 async fn upload(
     blobs: &Blobs,
     source: &Store,
     state: &Path,
 ) -> anyhow::Result<(u64, Vec<PathBuf>)> {
-    let (mut count, mut moved) = (0, Vec::new());
+    let mut count = 0;
+    let mut moved = Vec::new();
     for entry in entries(&state.join(FILES))? {
         let id = entry.file_name().to_string_lossy().into_owned();
         let kind = match source.has_checkpoint(&id).await? {
@@ -102,8 +104,8 @@ fn entries(folder: &Path) -> anyhow::Result<Vec<fs::DirEntry>> {
 fn files_in(folder: &Path, prefix: &str) -> anyhow::Result<Vec<(String, PathBuf)>> {
     let mut files = Vec::new();
     for entry in entries(folder)? {
-        let (name, kind) =
-            (format!("{prefix}{}", entry.file_name().to_string_lossy()), entry.file_type()?);
+        let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
+        let kind = entry.file_type()?;
         if kind.is_dir() {
             files.extend(files_in(&entry.path(), &format!("{name}/"))?);
         } else if kind.is_file() {
@@ -113,7 +115,7 @@ fn files_in(folder: &Path, prefix: &str) -> anyhow::Result<Vec<(String, PathBuf)
     Ok(files)
 }
 
-/// A node on this folder would otherwise take the files for its own, newer copies.
+/// Moves the copied data away, as a node on this folder would take it for its own, newer copy.
 fn set_aside(state: &Path, moved: Vec<PathBuf>) -> anyhow::Result<()> {
     let aside = state.join(MIGRATED);
     for folder in [aside.clone(), aside.join(FILES), aside.join(MEDIA)] {

@@ -30,7 +30,7 @@ pub fn drop_root(user: Option<&str>, state: &Path) -> anyhow::Result<()> {
             None if lchown(state, Some(OWN_ID), Some(OWN_ID)).is_ok() => (OWN_ID, OWN_ID),
             None => (NOBODY, NOBODY),
         };
-        hand_over(state, uid, gid).with_context(|| state.display().to_string())?;
+        chown_tree(state, uid, gid).with_context(|| state.display().to_string())?;
         make_reachable(&state.canonicalize()?, uid).context("reaching the data folder")?;
         glovebox_sys::confine::become_user(uid, gid)?;
     }
@@ -40,12 +40,12 @@ pub fn drop_root(user: Option<&str>, state: &Path) -> anyhow::Result<()> {
 }
 
 /// The last server could write here, so no link that it left is followed.
-fn hand_over(folder: &Path, uid: u32, gid: u32) -> std::io::Result<()> {
+fn chown_tree(folder: &Path, uid: u32, gid: u32) -> std::io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         match entry.metadata()? {
             found if found.uid() == uid => {}
-            found if found.is_dir() => hand_over(&entry.path(), uid, gid)?,
+            found if found.is_dir() => chown_tree(&entry.path(), uid, gid)?,
             found if found.is_file() && found.nlink() == 1 => {
                 lchown(entry.path(), Some(uid), Some(gid))?
             }

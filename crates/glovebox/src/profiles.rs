@@ -5,10 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use ureq::http::Method;
 
-use crate::client::{Client, Remote};
 use crate::config::Config;
+use crate::remote::{self, Remote};
 use crate::secrets::name;
 use crate::text;
 
@@ -49,29 +48,21 @@ enum Command {
 }
 
 pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<()> {
-    let (client, route) =
-        (Client::new(remote.url, config)?, |name: &str| format!("/v1/profiles/{name}"));
-    let listed = match command {
-        Command::List { name } => {
-            name.map_or("/v1/profiles".into(), |name| route(&name) + "/versions")
-        }
-        Command::Delete { name } => {
-            return client.call(Method::DELETE, &route(&name), None).map(drop);
-        }
+    let client = remote::client(remote.url, config)?;
+    let answer = match command {
+        Command::List { name: None } => client.list_profiles()?,
+        Command::List { name: Some(name) } => client.list_profile_versions(&name)?,
+        Command::Delete { name } => return Ok(client.delete_profile(&name)?),
         Command::Export { name, version } => {
-            let query = version.map(|number| format!("?version={number}")).unwrap_or_default();
-            return client.download(&(route(&name) + &query), &mut std::io::stdout());
+            return Ok(text::print_bytes(client.export_profile(&name, version)?)?);
         }
         Command::Import { name, file } => {
-            (|| client.upload(&route(&name), File::open(&file)?))()
-                .with_context(|| file.display().to_string())?;
-            route(&name) + "/versions"
+            let import = || anyhow::Ok(client.import_profile(&name, File::open(&file)?)?);
+            import().with_context(|| file.display().to_string())?;
+            client.list_profile_versions(&name)?
         }
     };
-    let (answer, columns) = (
-        client.call(Method::GET, &listed, None)?,
-        ["name", "version", "saved_at", "size", "session_id"],
-    );
+    let columns = ["name", "version", "saved_at", "size", "session_id"];
     Ok(text::print(if remote.json {
         format!("{answer:#}")
     } else {

@@ -1,11 +1,10 @@
 //! `glovebox replay`. As with `diff`, the exit code is 1 if anything differs, and 2 for trouble.
 
 use clap::Args;
-use serde_json::{Value, json};
-use ureq::http::Method;
+use serde_json::Value;
 
-use crate::client::{Client, Remote};
 use crate::config::Config;
+use crate::remote::{self, Remote};
 use crate::text;
 
 #[derive(Args)]
@@ -20,13 +19,7 @@ pub struct Flags {
 }
 
 pub fn run(Flags { id, force, remote }: Flags, config: &Config) -> anyhow::Result<i32> {
-    let ask = || {
-        Client::new(remote.url, config)?.call(
-            Method::POST,
-            "/v1/replays",
-            Some(&json!({"id": id, "force": force})),
-        )
-    };
+    let ask = || anyhow::Ok(remote::client(remote.url, config)?.replay(&id, force)?);
     let Ok(report) = ask().inspect_err(|error| eprintln!("error: {error:#}")) else { return Ok(2) };
     let list = |name: &str| report[name].as_array().map_or(&[][..], Vec::as_slice);
     let describe = |one: &Value| {
@@ -48,7 +41,7 @@ pub fn run(Flags { id, force, remote }: Flags, config: &Config) -> anyhow::Resul
     text::print(if remote.json {
         format!("{report:#}")
     } else {
-        text::inert(&format!("{differences}{notes}{summary}"))
+        text::escape_controls(&format!("{differences}{notes}{summary}"))
     })?;
     Ok((!differences.is_empty()).into())
 }

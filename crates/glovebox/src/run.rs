@@ -1,50 +1,52 @@
 //! `glovebox run`.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use glovebox_gateway::Origin;
+use glovebox_api::Origin;
+use glovebox_client::RunEvent;
 use glovebox_policy::network::Pattern;
 use serde_json::{Value, json};
 
-use crate::client::Client;
 use crate::config::Config;
+use crate::remote;
 use crate::text;
 
-/// One byte more than the server takes, so that it says so.
+/// This is one byte more than the server takes, so that the server reports an input that is too
+/// long.
 const MAX_STDIN: u64 = (1 << 20) + 1;
 
 #[derive(Args)]
 pub struct Flags {
     /// A .py, .js or .sh file
     file: PathBuf,
-    /// Its language [default: by the file's name]
+    /// The script's language [default: by the file's name]
     #[arg(long, value_parser = ["python", "javascript", "bash"])]
     language: Option<String>,
-    /// Give it this command's standard input
+    /// Give the script this command's standard input
     #[arg(long)]
     stdin: bool,
-    /// Its time
+    /// The script's time limit
     #[arg(long, value_name = "SECONDS")]
     timeout_s: Option<u32>,
-    /// Its tier
+    /// The tier to run in
     #[arg(long, value_parser = ["low", "medium", "high"])]
     tier: Option<String>,
-    /// Let it reach this; may be repeated
+    /// Let the script reach this; may be repeated
     #[arg(long, value_name = "PATTERN")]
     allow: Vec<Pattern>,
-    /// Let it use this secret; may be repeated
+    /// Let the script use this secret; may be repeated
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
-    /// Make this session's files its working folder
+    /// Make this session's files the script's working folder
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// Let it call this tool; may be repeated
+    /// Let the script call this tool; may be repeated
     #[arg(long, value_name = "NAME")]
     tool: Vec<String>,
-    /// Print the API's JSON, instead of its output
+    /// Print the API's JSON, instead of the script's output
     #[arg(long)]
     json: bool,
     /// The server, whose key is then GLOVEBOX_API_KEY [default: the one on the data folder]
@@ -79,33 +81,26 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<i32> {
         "network": {"allow": flags.allow},
         "session_id": flags.session,
         "tools": flags.tool,
-        "stream": true,
     });
 
-    let mut event = String::new();
-    for line in Client::new(flags.url, config)?.stream("/v1/exec", &request)?.lines() {
-        let line = line?;
-        let Some(data) = line.strip_prefix("data: ") else {
-            event = line.strip_prefix("event: ").map_or(event, Into::into);
-            continue;
-        };
-        let data: Value = serde_json::from_str(data)?;
+    for event in remote::client(flags.url, config)?.stream_run(request)? {
+        let RunEvent { name, data } = event?;
         let printed = data["text"].as_str().unwrap_or_default().as_bytes();
-        match event.as_str() {
+        match name.as_str() {
             "stdout" if !flags.json => io::stdout().write_all(printed).and(io::stdout().flush())?,
             "stderr" if !flags.json => io::stderr().write_all(printed)?,
             "result" if flags.json => {
                 return Ok(text::print(format!("{data:#}")).map(|()| status(&data))?);
             }
-            "result" => return Ok(conclude(&data)),
+            "result" => return Ok(print_notes(&data)),
             _ => {}
         }
     }
     bail!("the server closed the connection before the run had ended")
 }
 
-/// Tells what the output alone does not.
-fn conclude(run: &Value) -> i32 {
+/// Prints what the output alone does not show, and returns the code to exit with.
+fn print_notes(run: &Value) -> i32 {
     let words = |name: &str| run[name].as_str().unwrap_or_default().replace(char::is_control, " ");
     let files = run["files"].as_array().map_or(0, Vec::len);
     if files > 0 {

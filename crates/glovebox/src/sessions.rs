@@ -1,12 +1,13 @@
 //! `glovebox sessions`.
 
 use clap::{Args, Subcommand};
+use glovebox_api::{NewSession, Page, Session, SessionQuery, StateName};
+use glovebox_client::{Answer, Client};
 use glovebox_policy::network::Pattern;
 use serde_json::{Map, Value, json};
-use ureq::http::Method;
 
-use crate::client::Client;
 use crate::config::Config;
+use crate::remote;
 use crate::session_flags::SessionFlags;
 use crate::text;
 
@@ -15,7 +16,7 @@ pub struct Flags {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    remote: crate::client::Remote,
+    remote: remote::Remote,
 }
 
 #[derive(Subcommand)]
@@ -69,77 +70,64 @@ struct Create {
     /// Deny everything but this; may be repeated
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     allow: Vec<Pattern>,
-    /// Keep a video of it
+    /// Keep a video of the session
     #[arg(long)]
     record: bool,
     /// A note of your own; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = note)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = metadata_entry)]
     metadata: Vec<(String, Value)>,
     #[command(flatten)]
     session: SessionFlags,
 }
 
 pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
-    let client = Client::new(flags.remote.url, config)?;
-    let show = |id: &str| client.call(Method::GET, &format!("/v1/sessions/{id}"), None);
-    let (answer, as_text): (_, fn(&Value) -> String) = match flags.command {
-        Command::Create(create) => {
-            (client.call(Method::POST, "/v1/sessions", Some(&create.into_body()?))?, details)
+    let client = remote::client(flags.remote.url, config)?;
+    let print = |answer: Value, as_text: fn(&Value) -> String| {
+        Ok(text::print(if flags.remote.json { format!("{answer:#}") } else { as_text(&answer) })?)
+    };
+    let print_session = |session: Answer<Session>| print(session.into_json(), details);
+    match flags.command {
+        Command::Create(create) => print_session(client.create_session(&create.into_options()?)?),
+        Command::List { state, limit } => {
+            let state = serde_json::from_value(json!(state))?;
+            print(list(&client, state, limit)?, listing)
         }
-        Command::List { state, limit } => (list(&client, state.as_deref(), limit)?, listing),
-        Command::Show { id } => (show(&id)?, details),
-        Command::Pause { id } => {
-            (client.call(Method::POST, &format!("/v1/sessions/{id}/pause"), None)?, details)
-        }
-        Command::Resume { id } => {
-            (client.call(Method::POST, &format!("/v1/sessions/{id}/resume"), None)?, details)
-        }
-        Command::Checkpoint { id } => {
-            let route = format!("/v1/sessions/{id}/checkpoints");
-            (client.call(Method::POST, &route, None)?, |it| plain(&it["id"]))
-        }
-        Command::Rollback { id, checkpoint } => {
-            let (route, body) =
-                (format!("/v1/sessions/{id}/rollback"), json!({"checkpoint_id": checkpoint}));
-            (client.call(Method::POST, &route, Some(&body))?, details)
-        }
+        Command::Show { id } => print_session(client.session(&id)?),
+        Command::Pause { id } => print_session(client.pause_session(&id)?),
+        Command::Resume { id } => print_session(client.resume_session(&id)?),
+        Command::Checkpoint { id } => print(client.create_checkpoint(&id)?, |it| plain(&it["id"])),
+        Command::Rollback { id, checkpoint } => print_session(client.roll_back(&id, &checkpoint)?),
         Command::End { id } => {
-            client.call(Method::DELETE, &format!("/v1/sessions/{id}"), None)?;
-            (show(&id)?, |it| {
+            client.end_session(&id)?;
+            print(client.session(&id)?.into_json(), |it| {
                 format!("{} has ended ({})", plain(&it["id"]), plain(&it["end_reason"]))
             })
         }
-    };
-    Ok(text::print(if flags.remote.json { format!("{answer:#}") } else { as_text(&answer) })?)
+    }
 }
 
 impl Create {
-    fn into_body(self) -> anyhow::Result<Value> {
-        let query = self.session.query(&self.allow);
-        let mut session =
-            glovebox_gateway::session_from_query(query).map_err(anyhow::Error::msg)?;
-        session.record = Some(self.record);
-        session.metadata = Some(Map::from_iter(self.metadata));
-        Ok(json!(session))
+    fn into_options(self) -> anyhow::Result<NewSession> {
+        let mut options = NewSession::from_query(&self.session.query(&self.allow))?;
+        options.record = Some(self.record);
+        options.metadata = Some(Map::from_iter(self.metadata));
+        Ok(options)
     }
 }
 
 /// Follows the server's pages up to `limit`.
-fn list(client: &Client, state: Option<&str>, limit: u32) -> anyhow::Result<Value> {
-    let (mut items, mut cursor) = (Vec::new(), Value::Null);
+fn list(client: &Client, state: Option<StateName>, limit: u32) -> anyhow::Result<Value> {
+    let mut items = Vec::new();
+    let mut query = SessionQuery { state, ..SessionQuery::default() };
     loop {
-        let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query.append_pair("limit", &(limit as usize - items.len()).min(100).to_string());
-        query.extend_pairs(state.map(|state| ("state", state)));
-        query.extend_pairs(cursor.as_str().map(|cursor| ("cursor", cursor)));
-        let mut page =
-            client.call(Method::GET, &format!("/v1/sessions?{}", query.finish()), None)?;
-        let more = serde_json::from_value::<Vec<Value>>(page["items"].take())?;
-        cursor = page["next_cursor"].take();
-        let is_last = more.is_empty() || cursor.is_null();
-        items.extend(more);
+        query.limit = Some((limit - items.len() as u32).min(100));
+        // The items stay JSON, so that `--json` prints them as the server sent them.
+        let page: Page<Value> = serde_json::from_value(client.list_sessions(&query)?.into_json())?;
+        query.cursor = page.next_cursor;
+        let is_last = page.items.is_empty() || query.cursor.is_none();
+        items.extend(page.items);
         if is_last || items.len() >= limit as usize {
-            return Ok(json!({"items": items, "next_cursor": cursor}));
+            return Ok(json!({"items": items, "next_cursor": query.cursor}));
         }
     }
 }
@@ -186,7 +174,7 @@ pub fn session_id(text: &str) -> Result<String, &'static str> {
     }
 }
 
-fn note(text: &str) -> Result<(String, Value), &'static str> {
+fn metadata_entry(text: &str) -> Result<(String, Value), &'static str> {
     text.split_once('=')
         .map(|(name, value)| (name.into(), value.into()))
         .ok_or("expected NAME=VALUE")

@@ -1,10 +1,10 @@
-//! Opens the database and the blob storage that the settings name, and places a node in its fleet.
+//! Opens the database and the blob storage that the settings name, and joins a node to its fleet.
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs, UdpSocket};
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
-use glovebox_service::FleetSettings;
+use glovebox_platform::cluster::FleetSettings;
 use glovebox_store::blobs::Blobs;
 use glovebox_store::{Client, DatabaseUrl, Keyring, MasterKeys, Store};
 
@@ -18,7 +18,7 @@ fn node_name(config: &Config) -> anyhow::Result<String> {
     })
 }
 
-/// PostgreSQL if the settings name it, and otherwise the SQLite file in `state`.
+/// Opens PostgreSQL if the settings name it, and otherwise the SQLite file in `state`.
 pub async fn open(config: &Config, state: &Path, client: Client) -> anyhow::Result<Store> {
     let Some(url) = &config.store.database_url else { return open_file(config, state).await };
     let store = Store::connect(url, node_name(config)?, client).await;
@@ -48,7 +48,7 @@ pub fn with_store<T>(
     })
 }
 
-/// The data keys, and whether the master key is new.
+/// Returns the data keys, and whether the master key is new.
 pub async fn unlock(
     config: &Config,
     state: &Path,
@@ -81,7 +81,8 @@ pub fn join(
     data: &DataDir,
 ) -> anyhow::Result<Option<(TcpListener, FleetSettings)>> {
     // With the wrong database, a server would delete the folder's files as nobody's.
-    let (folder, has_database) = (data.path().display(), data.state().join(DATABASE).exists());
+    let folder = data.path().display();
+    let has_database = data.state().join(DATABASE).exists();
     let Some(url) = &config.store.database_url else {
         ensure!(
             has_database || !data.id_file().exists(),
@@ -101,7 +102,7 @@ pub fn join(
     let address = match fleet.advertise {
         Some(address) => address.with_port_or(bound.port()),
         None if !bound.ip().is_unspecified() => bound,
-        None => facing(url, bound)
+        None => address_toward(url, bound)
             .context("set fleet.advertise to the address at which other nodes reach this one")?,
     };
     Ok(Some((
@@ -111,7 +112,7 @@ pub fn join(
 }
 
 /// This host's address on its way to the database, with the bound port. Connecting UDP sends nothing.
-fn facing(url: &DatabaseUrl, bound: SocketAddr) -> anyhow::Result<SocketAddr> {
+fn address_toward(url: &DatabaseUrl, bound: SocketAddr) -> anyhow::Result<SocketAddr> {
     let (host, port) = url.server();
     let mut found =
         (host.trim_matches(['[', ']']), port).to_socket_addrs().with_context(|| url.to_string())?;

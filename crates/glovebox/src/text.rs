@@ -16,7 +16,7 @@ pub fn read(path: &Path) -> anyhow::Result<String> {
     (|| read_from(File::open(path)?))().with_context(|| path.display().to_string())
 }
 
-/// The same for what is open already.
+/// Like [`read`], for a source that is open already.
 pub fn read_from(source: impl Read) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
@@ -25,8 +25,8 @@ pub fn read_from(source: impl Read) -> anyhow::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// Keeps what a page or a program wrote from steering the terminal.
-pub fn inert(text: &str) -> String {
+/// Replaces control characters, so that what a page or a program wrote cannot steer the terminal.
+pub fn escape_controls(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
 }
 
@@ -45,6 +45,11 @@ pub fn print(line: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
+/// Copies `source` to standard output.
+pub fn print_bytes(mut source: impl Read) -> io::Result<()> {
+    io::copy(&mut source, &mut io::stdout()).map(drop)
+}
+
 /// A value of the API's as a table shows it.
 pub fn cell(value: &Value) -> String {
     match value {
@@ -60,7 +65,7 @@ pub fn listing<'a>(columns: &[&str], items: impl IntoIterator<Item = &'a Value>)
     let row = |item: &Value| columns.iter().map(|name| cell(&item[name])).collect();
     let mut rows: Vec<Vec<_>> = vec![columns.iter().map(|name| name.to_uppercase()).collect()];
     rows.extend(items.into_iter().map(row));
-    inert(&table(&rows))
+    escape_controls(&table(&rows))
 }
 
 /// Lines up `rows` in columns.

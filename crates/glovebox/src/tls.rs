@@ -13,7 +13,8 @@ use crate::text;
 
 /// The server's own TLS, if it is configured.
 pub fn server(settings: &Tls) -> anyhow::Result<Option<Arc<ServerConfig>>> {
-    let (Some(cert), Some(key)) = (&settings.cert, &settings.key) else { return Ok(None) };
+    let Some(cert) = &settings.cert else { return Ok(None) };
+    let Some(key) = &settings.key else { return Ok(None) };
     let chain = certificates(cert).context("tls.cert")?;
     let key = PrivateKeyDer::from_pem_slice(text::read(key).context("tls.key")?.as_bytes())
         .ok()

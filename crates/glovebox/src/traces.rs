@@ -27,7 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Traces(SdkTracerProvider);
 
 impl Traces {
-    /// `None` unless a collector is named.
+    /// Returns `None` unless a collector is named.
     pub fn from_environment() -> anyhow::Result<Option<Self>> {
         let endpoint =
             ENDPOINTS.iter().find_map(|name| env::var(name).ok().filter(|url| !url.is_empty()));
@@ -39,7 +39,7 @@ impl Traces {
             .context("the OTLP endpoint must be a URL, such as http://localhost:4318")?;
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
         let settings = ureq::Agent::config_builder().timeout_global(Some(TIMEOUT)).tls_config(tls);
-        let client = Blocking(crate::client::agent_for(&endpoint, settings));
+        let client = Blocking(glovebox_client::agent_for(&endpoint, settings));
         let exporter = SpanExporter::builder().with_http().with_http_client(client).build();
         let name = env::var("OTEL_SERVICE_NAME").unwrap_or("glovebox".into());
         let provider = SdkTracerProvider::builder()
@@ -63,7 +63,7 @@ impl Drop for Traces {
 }
 
 /// Names a request's span, and makes it a child of the caller's `traceparent`.
-pub fn adopt(span: &Span, method: &Method, route: &str, headers: &HeaderMap) {
+pub fn set_parent(span: &Span, method: &Method, route: &str, headers: &HeaderMap) {
     let _ = span.set_parent(TraceContextPropagator::new().extract(&HeaderExtractor(headers)));
     span.context().span().update_name(format!("{method} {route}"));
     span.set_attribute("http.request.method", method.to_string());

@@ -1,18 +1,18 @@
 //! `glovebox open`, `snapshot`, `click` and the rest: an agent's verbs, on the command line.
 
 use std::fs::File;
-use std::io;
+use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use glovebox_gateway::{Origin, wording};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
-use ureq::http::Method;
+use glovebox_api::{NewSession, SessionQuery, StateName};
+use glovebox_api::{Origin, plain_text};
+use glovebox_client::Client;
+use serde_json::{Map, Value, json};
 
-use crate::client::Client;
 use crate::config::Config;
+use crate::remote;
 use crate::text;
 
 /// Which session a verb acts on, and how it answers.
@@ -161,7 +161,7 @@ pub struct Files {
 /// One session on a server.
 struct Session {
     client: Client,
-    route: String,
+    id: String,
     json: bool,
 }
 
@@ -191,41 +191,38 @@ pub fn run(verb: Verb, config: &Config) -> anyhow::Result<()> {
         Verb::Screenshot(With { own, target }) => find(target)?.screenshot(&own),
         Verb::Files(With { own, target }) => find(target)?.files(own.path.as_deref()),
         Verb::Close(target) => {
-            find(target).and_then(|it| it.client.call(Method::DELETE, &it.route, None)).map(drop)
+            let session = find(target)?;
+            Ok(session.client.end_session(&session.id)?)
         }
     }
 }
 
+/// Finds the command line's own session. That is marked in its metadata, so nothing is kept here.
+fn own_session(client: &Client, or_create: bool) -> anyhow::Result<String> {
+    let metadata = Map::from_iter([("client".into(), "cli".into())]);
+    for state in [StateName::Running, StateName::Paused] {
+        let query =
+            SessionQuery { state: Some(state), limit: Some(1000), ..SessionQuery::default() };
+        let mut sessions = client.list_sessions(&query)?.parse()?.items.into_iter();
+        if let Some(own) = sessions.find(|session| session.spec.metadata == metadata) {
+            return Ok(own.id);
+        }
+    }
+    anyhow::ensure!(or_create, "no session is open; run `glovebox open URL`");
+    let options = NewSession { metadata: Some(metadata), ..NewSession::default() };
+    Ok(client.create_session(&options)?.parse()?.id)
+}
+
 impl Session {
-    /// The command line's own session is marked in its metadata, so nothing is kept on this side.
     fn find(target: Target, config: &Config, or_create: bool) -> anyhow::Result<Self> {
-        let (client, metadata) = (Client::new(target.server, config)?, json!({"client": "cli"}));
-        let id = match target.session {
-            Some(id) => id,
-            None => {
-                let own_among = |state: &str| {
-                    let route = format!("/v1/sessions?state={state}&limit=1000");
-                    let listed = client.call(Method::GET, &route, None)?;
-                    let mut all = listed["items"].as_array().into_iter().flatten();
-                    anyhow::Ok(all.find(|it| it["metadata"] == metadata).cloned())
-                };
-                let own =
-                    own_among("running").transpose().or_else(|| own_among("paused").transpose());
-                let create = || {
-                    client.call(Method::POST, "/v1/sessions", Some(&json!({"metadata": metadata})))
-                };
-                let session = own.or_else(|| or_create.then(create));
-                let session = session.context("no session is open; run `glovebox open URL`")??;
-                session["id"].as_str().unwrap_or_default().into()
-            }
-        };
-        Ok(Self { client, route: format!("/v1/sessions/{id}"), json: target.json })
+        let client = remote::client(target.server, config)?;
+        let id = target.session.map_or_else(|| own_session(&client, or_create), Ok)?;
+        Ok(Self { client, id, json: target.json })
     }
 
     fn act(&self, action: &Value) -> anyhow::Result<()> {
-        let answer =
-            self.client.call(Method::POST, &format!("{}/actions", self.route), Some(action))?;
-        self.print(&answer, wording::outcome)?;
+        let answer = self.client.act(&self.id, action)?;
+        self.print(&answer, plain_text::outcome)?;
         match answer["failed_index"].as_u64() {
             Some(index) => {
                 anyhow::bail!("action {index}: {}", answer["results"][index as usize]["detail"])
@@ -235,38 +232,32 @@ impl Session {
     }
 
     fn snapshot(&self, flags: Snapshot) -> anyhow::Result<()> {
-        let route = self.with_query(
-            "snapshot",
-            [
-                ("ref", flags.r#ref),
-                ("filter", flags.interactive.then(|| "interactive".into())),
-                ("find", flags.find),
-                ("format", flags.markdown.then(|| "markdown".into())),
-                ("max_tokens", flags.max_tokens.map(|most| most.to_string())),
-                ("cursor", flags.cursor),
-            ],
-        );
-        self.print(&self.client.call(Method::GET, &route, None)?, wording::snapshot)
+        let query = [
+            ("ref", flags.r#ref),
+            ("filter", flags.interactive.then(|| "interactive".into())),
+            ("find", flags.find),
+            ("format", flags.markdown.then(|| "markdown".into())),
+            ("max_tokens", flags.max_tokens.map(|most| most.to_string())),
+            ("cursor", flags.cursor),
+        ];
+        self.print(&self.client.snapshot(&self.id, &query)?, plain_text::snapshot)
     }
 
     fn screenshot(&self, flags: &Screenshot) -> anyhow::Result<()> {
         let ending =
             flags.file.extension().unwrap_or("png".as_ref()).to_string_lossy().to_lowercase();
-        let route = match ending.as_str() {
-            "pdf" => format!("{}/pdf", self.route),
-            _ => self.with_query(
-                "screenshot",
-                [
-                    ("ref", flags.r#ref.clone()),
-                    ("full_page", Some(flags.full_page.to_string())),
-                    ("refs", Some(flags.refs.to_string())),
-                    ("scale", flags.scale.map(|scale| scale.to_string())),
-                    ("format", Some(ending.replace("jpg", "jpeg"))),
-                ],
-            ),
-        };
+        let query = [
+            ("ref", flags.r#ref.clone()),
+            ("full_page", Some(flags.full_page.to_string())),
+            ("refs", Some(flags.refs.to_string())),
+            ("scale", flags.scale.map(|scale| scale.to_string())),
+            ("format", Some(ending.replace("jpg", "jpeg"))),
+        ];
         let mut bytes = Vec::new();
-        self.client.download(&route, &mut bytes)?;
+        match ending.as_str() {
+            "pdf" => self.client.pdf(&self.id)?.read_to_end(&mut bytes)?,
+            _ => self.client.screenshot(&self.id, &query)?.read_to_end(&mut bytes)?,
+        };
         std::fs::write(&flags.file, bytes).with_context(|| flags.file.display().to_string())?;
         self.print(&json!({"path": flags.file}), |answer| format!("Saved {}", answer["path"]))
     }
@@ -276,7 +267,7 @@ impl Session {
         for local in flags.values.iter().map(PathBuf::from) {
             let name = local.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let file = File::open(&local).with_context(|| local.display().to_string())?;
-            self.client.upload(&self.file_route(&name), file)?;
+            self.client.put_file(&self.id, &name, file)?;
             paths.push(name);
         }
         self.act(&json!({"type": "upload", "ref": flags.r#ref, "paths": paths}))
@@ -284,29 +275,16 @@ impl Session {
 
     fn files(&self, path: Option<&str>) -> anyhow::Result<()> {
         if let Some(path) = path {
-            return self.client.download(&self.file_route(path), &mut io::stdout());
+            return Ok(text::print_bytes(self.client.get_file(&self.id, path)?)?);
         }
-        self.print(
-            &self.client.call(Method::GET, &format!("{}/files", self.route), None)?,
-            |answer| {
-                let row = |file: &Value| {
-                    vec![file["size"].to_string(), file["path"].as_str().unwrap_or_default().into()]
-                };
-                text::table(
-                    &answer["items"].as_array().into_iter().flatten().map(row).collect::<Vec<_>>(),
-                )
-            },
-        )
-    }
-
-    fn file_route(&self, path: &str) -> String {
-        format!("{}/files/{}", self.route, utf8_percent_encode(path, NON_ALPHANUMERIC))
-    }
-
-    fn with_query<const N: usize>(&self, name: &str, pairs: [(&str, Option<String>); N]) -> String {
-        let mut query = url::form_urlencoded::Serializer::new(String::new());
-        query.extend_pairs(pairs.into_iter().filter_map(|(key, value)| Some((key, value?))));
-        format!("{}/{name}?{}", self.route, query.finish())
+        self.print(&self.client.list_files(&self.id)?, |answer| {
+            let row = |file: &Value| {
+                vec![file["size"].to_string(), file["path"].as_str().unwrap_or_default().into()]
+            };
+            text::table(
+                &answer["items"].as_array().into_iter().flatten().map(row).collect::<Vec<_>>(),
+            )
+        })
     }
 
     fn print(&self, answer: &Value, as_text: fn(&Value) -> String) -> anyhow::Result<()> {

@@ -14,18 +14,18 @@ use glovebox_protocol::{Exit, Hello, Launch, Reply, Request, VERSION, frame};
 use nix::sys::signal::Signal;
 
 use crate::machine::Machine;
-use crate::tether::Tether;
+use crate::resumable_stream::ResumableStream;
 use crate::workload::{self, Workload};
-use crate::{devtools, files, interpreter, pump};
+use crate::{devtools, files, interpreter, relay};
 
 /// The state that outlives any one connection.
 pub struct Agent {
-    /// `None` in a jail, which is confined before the agent starts.
+    /// This is `None` in a jail, which is confined before the agent starts.
     machine: Option<Machine>,
     launched: AtomicBool,
     exit: OnceLock<Exit>,
     host_calls: OnceLock<UnixListener>,
-    tether: OnceLock<Tether>,
+    resumable: OnceLock<ResumableStream>,
 }
 
 impl Agent {
@@ -35,7 +35,7 @@ impl Agent {
             launched: AtomicBool::new(false),
             exit: OnceLock::new(),
             host_calls: OnceLock::new(),
-            tether: OnceLock::new(),
+            resumable: OnceLock::new(),
         }
     }
 
@@ -62,7 +62,7 @@ impl Agent {
             return Err(io::Error::other("the channel key is another sandbox's"));
         }
         let machine = || self.machine.as_ref().ok_or(io::ErrorKind::Unsupported);
-        let tether = || self.tether.get().ok_or(io::ErrorKind::Unsupported);
+        let resumable = || self.resumable.get().ok_or(io::ErrorKind::Unsupported);
         let reply = match request {
             Request::Ping => Reply::Done,
             Request::Launch(launch) => {
@@ -78,14 +78,16 @@ impl Agent {
                     )
                 });
             }
-            Request::LetGo { received } => Reply::Sent(tether()?.let_go(received)),
-            Request::Rejoin => return tether()?.carry(connection, &frame::encode(&Reply::Done)?),
+            Request::Detach { received } => Reply::Sent(resumable()?.detach(received)),
+            Request::Reattach => {
+                return resumable()?.relay_to(connection, &frame::encode(&Reply::Done)?);
+            }
             Request::Freeze(is_frozen) => {
                 workload::signal_all(if is_frozen { Signal::SIGSTOP } else { Signal::SIGCONT });
                 Reply::Done
             }
             Request::Refresh(fresh) => machine()?.refresh(&fresh).map(|()| Reply::Done)?,
-            Request::AcceptHostCall => return self.carry_host_call(connection),
+            Request::AcceptHostCall => return self.relay_host_call(connection),
             Request::ListFiles => files::list(),
             Request::GetFile { path } => return files::get(&path, connection),
             Request::TakeFile { path } => return files::take(&path, connection),
@@ -96,15 +98,15 @@ impl Agent {
                 Reply::Text(devtools::protocol(Path::new(&program))?)
             }
             Request::Prefetch { bytes } => machine()?.prefetch(bytes).map(|()| Reply::Done)?,
-            Request::Adopt(adoption) => machine()?.adopt(adoption).map(|()| Reply::Done)?,
-            Request::AcceptEgress => return machine()?.carry_egress(connection),
+            Request::Initialize(init) => machine()?.initialize(init).map(|()| Reply::Done)?,
+            Request::AcceptEgress => return machine()?.relay_egress(connection),
             Request::WatchLimits => return machine()?.watch_limits(connection),
         };
         frame::write(connection, &reply)
     }
 
-    /// Has `serve` start the workload, and answer on the stream that it is given. In a machine the
-    /// workload never holds a vsock, so the agent stands between.
+    /// Has `serve` start the workload, and answer on the stream that it is given. In a virtual
+    /// machine the workload never holds a vsock, so the agent relays for it.
     fn start(
         &self,
         connection: &UnixStream,
@@ -124,15 +126,17 @@ impl Agent {
                 }
             })?;
             let reply = frame::encode(&frame::read::<Reply>(&outside)?)?;
-            self.tether.get_or_init(|| Tether::new(outside)).carry(connection, &reply)
+            self.resumable
+                .get_or_init(|| ResumableStream::new(outside))
+                .relay_to(connection, &reply)
         })
     }
 
-    fn carry_host_call(&self, host: &UnixStream) -> io::Result<()> {
+    fn relay_host_call(&self, host: &UnixStream) -> io::Result<()> {
         let listener = self.host_calls.get().ok_or(io::ErrorKind::Unsupported)?;
-        let (caller, _) = pump::accept_for(host, listener.as_fd(), || listener.accept())?;
+        let (caller, _) = relay::accept_for(host, listener.as_fd(), || listener.accept())?;
         frame::write(host, &Reply::Done)?;
-        pump::join(host, &caller);
+        relay::join(host, &caller);
         Ok(())
     }
 

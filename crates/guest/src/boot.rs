@@ -1,4 +1,4 @@
-//! From a virtual machine's initramfs into its read-only root.
+//! Takes a virtual machine from its initramfs into its read-only root.
 
 use std::fs::{self, File};
 use std::io;
@@ -12,7 +12,8 @@ use nix::sys::stat::{Mode, SFlag, mknod, umask};
 use nix::unistd::{chdir, chroot};
 
 const ROOT: &str = "/root";
-const INERT: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV).union(MsFlags::MS_NOEXEC);
+const NOSUID_NODEV_NOEXEC: MsFlags =
+    MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV).union(MsFlags::MS_NOEXEC);
 
 /// Debian's defaults come from a service manager, which is not here.
 const KERNEL_SETTINGS: [(&str, &str); 6] = [
@@ -20,9 +21,9 @@ const KERNEL_SETTINGS: [(&str, &str); 6] = [
     ("/proc/sys/kernel/kptr_restrict", "2"),
     ("/proc/sys/kernel/modules_disabled", "1"),
     ("/proc/sys/kernel/kexec_load_disabled", "1"),
-    // Out of memory, kill a process rather than read the browser from disk over and over.
+    // When memory runs out, the kernel should kill a process and not thrash the browser's pages.
     ("/sys/kernel/mm/lru_gen/min_ttl_ms", "1000"),
-    // Give memory back to the host in pieces of 128 KiB, not 2 MiB.
+    // Free memory goes back to the host in pieces of 128 KiB, not 2 MiB.
     ("/sys/module/page_reporting/parameters/page_reporting_order", "5"),
 ];
 
@@ -41,13 +42,13 @@ pub fn enter_root() -> io::Result<()> {
     chroot(".")?;
     chdir("/")?;
 
-    mount_new("proc", "/proc", INERT, "hidepid=invisible")?;
-    mount_new("sysfs", "/sys", INERT, "")?;
-    mount_new("cgroup2", "/sys/fs/cgroup", INERT, "")?;
+    mount_new("proc", "/proc", NOSUID_NODEV_NOEXEC, "hidepid=invisible")?;
+    mount_new("sysfs", "/sys", NOSUID_NODEV_NOEXEC, "")?;
+    mount_new("cgroup2", "/sys/fs/cgroup", NOSUID_NODEV_NOEXEC, "")?;
     for (path, value) in KERNEL_SETTINGS {
         let _ = fs::write(path, value);
     }
-    glovebox_sys::net::raise_loopback()
+    glovebox_sys::net::bring_up_loopback()
 }
 
 /// Mounts a file system that has no device.
@@ -57,7 +58,7 @@ fn mount_new(kind: &str, path: &str, flags: MsFlags, options: &str) -> io::Resul
 }
 
 pub fn mount_scratch(path: &str, options: &str) -> io::Result<()> {
-    mount_new("tmpfs", path, INERT, options)
+    mount_new("tmpfs", path, NOSUID_NODEV_NOEXEC, options)
 }
 
 fn load_modules() -> io::Result<()> {
@@ -65,7 +66,7 @@ fn load_modules() -> io::Result<()> {
     modules.sort();
     for path in modules {
         match finit_module(File::open(&path)?, c"", ModuleInitFlags::empty()) {
-            // It is for a processor feature that this machine lacks.
+            // The module is for a processor feature that this machine lacks.
             Err(nix::errno::Errno::ENODEV) => {}
             outcome => outcome.context(path.display())?,
         }
@@ -79,7 +80,8 @@ fn make_devices() -> io::Result<()> {
     mount_new("tmpfs", &format!("{ROOT}/dev"), MsFlags::MS_NOSUID, "size=64k,mode=755")?;
     let earlier = umask(Mode::empty());
     for device in layout::DEVICES {
-        let (mode, number) = (Mode::from_bits_truncate(0o666), fs::metadata(device)?.rdev());
+        let mode = Mode::from_bits_truncate(0o666);
+        let number = fs::metadata(device)?.rdev();
         mknod(format!("{ROOT}{device}").as_str(), SFlag::S_IFCHR, mode, number)?;
     }
     umask(earlier);

@@ -12,14 +12,14 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid};
 
-use crate::keeper::relocate;
-use crate::pump::InParts;
+use crate::process_sandbox::resolve_home;
+use crate::relay::ChunkedWriter;
 
-/// As many as a folder on the host holds.
+/// A listing has at most as many files as a folder on the host may hold.
 const MAX_LISTED: usize = 1000;
 
-/// Marks the copy of a module, which must be beside the files that it imports.
-const RUNNERS_OWN: &[u8] = b".glovebox-main";
+/// This prefix marks the runner's copy of a module, which must be beside the files that it imports.
+const RUNNER_FILE_PREFIX: &[u8] = b".glovebox-main";
 
 /// Sends a file to the host, and then removes it.
 pub fn take(path: &str, host: &UnixStream) -> io::Result<()> {
@@ -32,13 +32,15 @@ pub fn get(path: &str, host: &UnixStream) -> io::Result<()> {
     let size = file.metadata()?.len();
     frame::write(host, &Reply::File { size })?;
     // From here on the host reads bytes, and must not be sent an error among them.
-    let _ = io::copy(&mut file.take(size), &mut InParts(host));
+    let _ = io::copy(&mut file.take(size), &mut ChunkedWriter(host));
     Ok(())
 }
 
 /// The regular files of the working folder, as far as the host would take them.
 pub fn list() -> Reply {
-    let (root, mut files, mut seen) = (as_workload(layout::FILES), Vec::new(), 0);
+    let root = as_workload(layout::FILES);
+    let mut files = Vec::new();
+    let mut seen = 0;
     let relative = |path: &Path| -> String {
         path.strip_prefix(&root).unwrap_or(path).to_string_lossy().into()
     };
@@ -57,11 +59,11 @@ pub fn list() -> Reply {
             let path = entry.path();
             seen += 1;
             if files.len() == MAX_LISTED || skipped.len() >= MAX_LISTED || seen > 10 * MAX_LISTED {
-                return Reply::Files { files, is_whole: false, skipped };
+                return Reply::Files { files, is_complete: false, skipped };
             }
             match entry.metadata() {
                 Ok(found) if found.is_dir() => folders.push(path),
-                Ok(_) if entry.file_name().as_encoded_bytes().starts_with(RUNNERS_OWN) => {}
+                Ok(_) if entry.file_name().as_encoded_bytes().starts_with(RUNNER_FILE_PREFIX) => {}
                 Ok(found) if found.is_file() => {
                     let version = (found.ino(), found.ctime(), found.ctime_nsec());
                     files.push(ListedFile { path: relative(&path), size: found.len(), version });
@@ -71,7 +73,7 @@ pub fn list() -> Reply {
             }
         }
     }
-    Reply::Files { files, is_whole: true, skipped }
+    Reply::Files { files, is_complete: true, skipped }
 }
 
 /// Receives a file, which appears whole or not at all.
@@ -101,7 +103,7 @@ pub fn remove(path: &str) -> io::Result<()> {
     fs::remove_file(as_workload(path))
 }
 
-/// The workload owns these folders, so the calling thread takes on its rights first.
+/// Resolves `path`, and gives the calling thread the workload's rights, as the workload owns it.
 pub fn as_workload(path: &str) -> PathBuf {
     take_workloads_rights();
     in_home(path)
@@ -113,9 +115,9 @@ pub fn take_workloads_rights() {
     setfsuid(Uid::from_raw(layout::UID));
 }
 
-/// Where the host's `path` is, which is absolute or starts from the home.
+/// Resolves the host's `path`, which is absolute or relative to the home.
 pub fn in_home(path: &str) -> PathBuf {
-    Path::new(&relocate(layout::HOME)).join(relocate(path))
+    Path::new(&resolve_home(layout::HOME)).join(resolve_home(path))
 }
 
 fn open(path: &Path, flags: OFlag, mode: Mode) -> io::Result<File> {

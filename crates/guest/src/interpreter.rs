@@ -7,41 +7,47 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
 use std::thread;
 
 use glovebox_protocol::console::{self, Report, Tag};
 use glovebox_protocol::{Exit, Interpreter, Reply, frame, layout};
 use glovebox_sys::Context;
-use glovebox_sys::calls::{self, List, Tally};
+use glovebox_sys::syscall_filter::{self, AllowList, CallCounts};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 
-use crate::keeper::{self, Keeper, relocate};
 use crate::machine::Machine;
-use crate::pump::InParts;
-use crate::sync::lock;
+use crate::process_sandbox::{self, ProcessSandbox, resolve_home};
+use crate::relay::ChunkedWriter;
 use crate::{files, usage, workload};
 
 /// How often a run is reported on, in milliseconds.
-const REPORT_EVERY: u8 = 100;
+const REPORT_INTERVAL_MS: u8 = 100;
 
-const CHUNK: usize = 64 << 10;
+const READ_BUFFER: usize = 64 << 10;
 
 /// How much is read from an output before others get a turn, which is what the largest pipe holds.
-const TURN: usize = 1 << 20;
+const MAX_READ_PER_TURN: usize = 1 << 20;
 
 /// The interpreter, from the agent's side.
 struct Console<'a> {
     host: Mutex<&'a UnixStream>,
-    tally: &'a Tally,
-    /// While a run goes on: the processor time before it, and its most memory so far.
-    run: Mutex<Option<(u64, u64)>>,
+    counts: &'a CallCounts,
+    /// The run that is going on, if any.
+    run: Mutex<Option<RunUsage>>,
     exit: OnceLock<Exit>,
+}
+
+/// What the agent remembers between its reports on one run.
+struct RunUsage {
+    cpu_ms_before: u64,
+    peak_kb: u64,
 }
 
 /// Serves until the interpreter and the host's connection have both ended.
@@ -54,63 +60,72 @@ pub fn serve(
     machine.map_or(Ok(()), |machine| machine.limit_memory(interpreter.memory_mb))?;
     fs::create_dir_all(files::as_workload(layout::FILES))?;
     let mut command = Command::new(&interpreter.launch.program);
-    // A keeper's code has no sockets, and starts in the agent's own process group.
-    if keeper::get().is_none() {
+    // In a `process` sandbox, code has no sockets and starts in the agent's own process group.
+    if process_sandbox::get().is_none() {
         let listener = UnixListener::bind(layout::HOST_SOCKET)?;
         listener.set_nonblocking(true)?;
         host_calls.get_or_init(|| listener);
         command.process_group(0);
     }
     workload::prepare(&mut command, &interpreter.launch)?;
-    let measured_folder = keeper::get().map_or(Path::new(layout::MEMFDS), Keeper::home);
+    let measured_folder =
+        process_sandbox::get().map_or(Path::new(layout::MEMFDS), ProcessSandbox::home);
     let memfd_folder = interpreter.replace_memfds.then_some(measured_folder);
     // The code can write to its own standard input, so that must be counted like any other memfd.
     let stdin = match memfd_folder {
-        Some(folder) => calls::unnamed_file(folder).context("making standard input")?,
+        Some(folder) => syscall_filter::unnamed_file(folder).context("making standard input")?,
         None => File::from(memfd_create("stdin", MFdFlags::MFD_CLOEXEC)?),
     };
-    let [(stdout, out), (stderr, err), (events, said), (heard, orders), (has_ended, ending)] =
-        [io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?];
+    let (stdout, stdout_writer) = io::pipe()?;
+    let (stderr, stderr_writer) = io::pipe()?;
+    let (events, events_writer) = io::pipe()?;
+    let (commands_reader, commands) = io::pipe()?;
+    let (has_ended, ending) = io::pipe()?;
     command
-        .envs(interpreter.environment.iter().map(|(name, value)| (name, relocate(value))))
-        .current_dir(relocate(layout::FILES));
-    command.stdin(stdin.try_clone()?).stdout(out).stderr(err);
-    glovebox_sys::process::pass_as_pipe(&mut command, [heard.into(), said.into()])?;
+        .envs(interpreter.environment.iter().map(|(name, value)| (name, resolve_home(value))))
+        .current_dir(resolve_home(layout::FILES));
+    command.stdin(stdin.try_clone()?).stdout(stdout_writer).stderr(stderr_writer);
+    glovebox_sys::process::pass_as_pipe(
+        &mut command,
+        [commands_reader.into(), events_writer.into()],
+    )?;
 
-    let (tally, calls) = (Tally::default(), OnceLock::new());
-    let (is_supervised, has_tried) = (OnceLock::new(), AtomicBool::new(false));
+    let counts = CallCounts::default();
+    let calls = OnceLock::new();
+    let is_supervised = OnceLock::new();
+    let has_tried = AtomicBool::new(false);
     let console = Console {
         host: Mutex::new(host),
-        tally: &tally,
+        counts: &counts,
         run: Mutex::default(),
         exit: OnceLock::new(),
     };
     thread::scope(|scope| {
-        // The starter cannot wake the supervisor, as that may be a call that waits for it.
+        // The supervisor spins, because waking it could take a system call that waits for it.
         scope.spawn(|| {
             is_supervised.get_or_init(|| ());
             while calls.get().is_none() && !has_tried.load(Relaxed) {
                 thread::yield_now();
             }
-            calls
-                .get()
-                .inspect(|listener| calls::supervise(listener, list(), memfd_folder, &tally));
+            calls.get().inspect(|listener| {
+                syscall_filter::supervise(listener, list(), memfd_folder, &counts)
+            });
         });
         is_supervised.wait();
-        // It gets a thread of its own, since the restrictions are the thread's for good.
+        // The start gets a thread of its own, since that thread stays restricted for good.
         let started = scope.spawn(|| start(command, interpreter, machine, &calls)).join();
         has_tried.store(true, Relaxed);
         let pid = started.map_err(|_| io::ErrorKind::Other)??;
-        let group = keeper::get().map_or(Ok(pid), Keeper::begin)?;
+        let group = process_sandbox::get().map_or(Ok(pid), ProcessSandbox::begin)?;
         frame::write(host, &Reply::Done)?;
 
         let console = &console;
-        scope.spawn(move || console.obey(host, group, stdin, orders));
+        scope.spawn(move || console.handle_host_chunks(host, group, stdin, commands));
         scope.spawn(move || {
             console.exit.get_or_init(|| reap(pid));
             drop(ending);
         });
-        // From here on the host reads pieces, and must not be sent an error among them.
+        // From here on the host reads chunks, and must not be sent an error among them.
         let _ = console.forward([stdout, stderr, events], &has_ended);
         Ok(())
     })
@@ -123,16 +138,18 @@ fn start(
     calls: &OnceLock<OwnedFd>,
 ) -> io::Result<Pid> {
     machine.map_or(Ok(()), |machine| machine.confine(&mut command))?;
-    keeper::get().map_or(Ok(()), |keeper| keeper.confine(&mut command))?;
-    let listener = calls::restrict(list(), interpreter.count_calls, interpreter.replace_memfds)
-        .context("installing the seccomp filter")?;
+    process_sandbox::get().map_or(Ok(()), |sandbox| sandbox.confine(&mut command))?;
+    let listener =
+        syscall_filter::restrict(list(), interpreter.count_calls, interpreter.replace_memfds)
+            .context("installing the seccomp filter")?;
     calls.get_or_init(|| listener);
     let child = command.spawn().context(format_args!("starting {}", interpreter.launch.program))?;
     Ok(Pid::from_raw(child.id().cast_signed()))
 }
 
-fn list() -> List<'static> {
-    keeper::get().map_or(List::Usual, |keeper| List::Narrow { home: keeper.home() })
+fn list() -> AllowList<'static> {
+    process_sandbox::get()
+        .map_or(AllowList::Namespaced, |sandbox| AllowList::HostNamespaces { home: sandbox.home() })
 }
 
 /// Waits for the interpreter, and then until nothing that it has started is left.
@@ -140,7 +157,8 @@ fn reap(interpreter: Pid) -> Exit {
     let mut exit = Exit { code: None, signal: None, log: String::new() };
     while let Some((pid, status)) = glovebox_sys::process::reap() {
         if pid == interpreter {
-            (exit.code, exit.signal) = (status.code(), status.signal());
+            exit.code = status.code();
+            exit.signal = status.signal();
             workload::signal_all(Signal::SIGKILL);
         }
     }
@@ -148,12 +166,12 @@ fn reap(interpreter: Pid) -> Exit {
 }
 
 impl Console<'_> {
-    fn obey(
+    fn handle_host_chunks(
         &self,
         mut host: &UnixStream,
         group: Pid,
         mut stdin: File,
-        mut orders: PipeWriter,
+        mut commands: PipeWriter,
     ) -> io::Result<()> {
         loop {
             let mut header = [0; 5];
@@ -169,16 +187,17 @@ impl Console<'_> {
                         .and(stdin.rewind())
                         .and(stdin.write_all(&bytes))
                         .and(stdin.rewind());
-                    self.tally.denied.clear();
-                    self.tally.allowed.clear();
-                    *lock(&self.run) = Some((usage::measure(keeper::pids()).cpu_ms, 0));
+                    self.counts.denied.clear();
+                    self.counts.allowed.clear();
+                    let cpu_ms_before = usage::measure(process_sandbox::pids()).cpu_ms;
+                    *self.run.lock() = Some(RunUsage { cpu_ms_before, peak_kb: 0 });
                     // The code must not run on a part of its input. The report names the full disk.
                     if stored.is_err() {
                         workload::signal_all(Signal::SIGKILL);
                     }
                 }
-                Tag::Order => drop(orders.write_all(&bytes)),
-                Tag::Rest => *lock(&self.run) = None,
+                Tag::Command => drop(commands.write_all(&bytes)),
+                Tag::End => *self.run.lock() = None,
                 Tag::Interrupt => drop(killpg(group, Signal::SIGINT)),
                 _ => workload::signal_all(Signal::SIGKILL),
             }
@@ -189,25 +208,29 @@ impl Console<'_> {
         for pipe in &pipes {
             fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         }
-        let ([mut stdout, mut stderr, mut events], mut buffer) = (pipes.map(Some), vec![0; CHUNK]);
+        let [mut stdout, mut stderr, mut events] = pipes.map(Some);
+        let mut buffer = vec![0; READ_BUFFER];
         let mut reported = std::time::Instant::now();
         loop {
             let open = [&stdout, &stderr, &events].into_iter().flatten().chain([has_ended]);
             let mut waiting: Vec<_> =
                 open.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-            poll(&mut waiting, REPORT_EVERY)?;
+            poll(&mut waiting, REPORT_INTERVAL_MS)?;
 
             // What was printed before an event or the exit is read after it, and sent before it.
-            let (exit, mut said) = (self.exit.get().cloned(), Vec::new());
-            drain(&mut events, &mut buffer, |bytes| said.write_all(bytes))?;
+            let exit = self.exit.get().cloned();
+            let mut event_bytes = Vec::new();
+            drain(&mut events, &mut buffer, |bytes| event_bytes.write_all(bytes))?;
             drain(&mut stdout, &mut buffer, |bytes| self.send(Tag::Stdout, bytes))?;
             drain(&mut stderr, &mut buffer, |bytes| self.send(Tag::Stderr, bytes))?;
-            if !said.is_empty() || reported.elapsed().as_millis() >= REPORT_EVERY.into() {
+            if !event_bytes.is_empty()
+                || reported.elapsed().as_millis() >= REPORT_INTERVAL_MS.into()
+            {
                 reported = std::time::Instant::now();
                 self.report(None)?;
             }
-            if !said.is_empty() {
-                self.send(Tag::Event, &said)?;
+            if !event_bytes.is_empty() {
+                self.send(Tag::Event, &event_bytes)?;
             }
             if exit.is_some() {
                 return self.report(exit);
@@ -216,25 +239,27 @@ impl Console<'_> {
     }
 
     fn report(&self, exit: Option<Exit>) -> io::Result<()> {
-        let killed_for = keeper::get().and_then(Keeper::killed_for);
+        let killed_for = process_sandbox::get().and_then(ProcessSandbox::killed_for);
         let mut report = Report { exit, killed_for, ..Report::default() };
-        match &mut *lock(&self.run) {
+        match &mut *self.run.lock() {
             None if report.exit.is_none() => return Ok(()),
             None => {}
-            Some((cpu_before, peak)) => {
-                let usage = usage::measure(keeper::pids());
+            Some(RunUsage { cpu_ms_before, peak_kb: peak }) => {
+                let usage = usage::measure(process_sandbox::pids());
                 *peak = usage.peak_kb.max(usage.memory_kb).max(*peak);
-                report.cpu_ms = usage.cpu_ms.saturating_sub(*cpu_before);
-                (report.memory_kb, report.peak_memory_kb) = (usage.memory_kb, *peak);
-                report.is_disk_full = keeper::is_disk_full();
+                report.cpu_ms = usage.cpu_ms.saturating_sub(*cpu_ms_before);
+                report.memory_kb = usage.memory_kb;
+                report.peak_memory_kb = *peak;
+                report.is_disk_full = process_sandbox::is_disk_full();
             }
         }
-        (report.denied, report.calls) = (self.tally.denied.named(), self.tally.allowed.named());
+        report.denied = self.counts.denied.named();
+        report.calls = self.counts.allowed.named();
         self.send(Tag::Report, &frame::encode(&report)?[4..])
     }
 
     fn send(&self, tag: Tag, bytes: &[u8]) -> io::Result<()> {
-        InParts(*lock(&self.host)).write_all(&console::piece(tag, bytes))
+        ChunkedWriter(*self.host.lock()).write_all(&console::chunk(tag, bytes))
     }
 }
 
@@ -245,7 +270,7 @@ fn drain(
     mut pass: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut passed = 0;
-    while let Some(open) = pipe.as_mut().filter(|_| passed < TURN) {
+    while let Some(open) = pipe.as_mut().filter(|_| passed < MAX_READ_PER_TURN) {
         match open.read(buffer) {
             Ok(0) => *pipe = None,
             Ok(length) => passed += pass(&buffer[..length]).map(|()| length)?,

@@ -8,11 +8,10 @@ mod boot;
 mod devtools;
 mod files;
 mod interpreter;
-mod keeper;
 mod machine;
-mod pump;
-mod sync;
-mod tether;
+mod process_sandbox;
+mod relay;
+mod resumable_stream;
 mod usage;
 mod workload;
 
@@ -21,20 +20,20 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use glovebox_protocol::layout::{self, Quarters};
+use glovebox_protocol::layout::{self, ProcessLayout};
 use glovebox_sys::Channel;
 use nix::libc::{VMADDR_CID_ANY, VMADDR_CID_HOST};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, VsockAddr};
 
 use crate::agent::Agent;
-use crate::keeper::Keeper;
 use crate::machine::Machine;
+use crate::process_sandbox::ProcessSandbox;
 
-/// Serves a jail, whose `door` brings one connection in each packet. Returns when the host has
+/// Serves a jail, whose `channel` brings one connection in each packet. Returns when the host has
 /// gone, and the caller's exit then takes every other process in the jail with it.
-pub fn serve_jail(door: &Channel) -> io::Result<()> {
+pub fn serve_jail(channel: &Channel) -> io::Result<()> {
     let agent = Arc::new(Agent::new(None));
-    while let Some(packet) = door.receive()? {
+    while let Some(packet) = channel.receive()? {
         for connection in packet.descriptors {
             agent.serve(UnixStream::from(connection));
         }
@@ -42,11 +41,11 @@ pub fn serve_jail(door: &Channel) -> io::Result<()> {
     Ok(())
 }
 
-/// The same for a sandbox without namespaces, which has to kill its processes itself.
-pub fn serve_process((door, quarters): (Channel, Quarters)) -> io::Result<()> {
-    let keeper = Keeper::appoint(quarters);
-    let served = serve_jail(&door);
-    keeper.finish().and(served)
+/// Serves a sandbox without namespaces, which has to kill its processes itself.
+pub fn serve_process(channel: &Channel, process_layout: ProcessLayout) -> io::Result<()> {
+    let sandbox = ProcessSandbox::install(process_layout);
+    let served = serve_jail(channel);
+    sandbox.finish().and(served)
 }
 
 /// Boots a virtual machine from its initramfs, and serves the host over vsock for good.
@@ -65,7 +64,7 @@ pub fn serve_machine() -> io::Result<()> {
         let Ok(connection) = socket::accept4(&listener, SockFlag::SOCK_CLOEXEC) else { continue };
         let peer = socket::getpeername::<VsockAddr>(connection.as_raw_fd());
         if peer.is_ok_and(|peer| peer.cid() == VMADDR_CID_HOST) {
-            // The type only reads, writes and shuts down, which any stream socket does.
+            // `UnixStream` only reads, writes and shuts down, which any stream socket does.
             agent.serve(UnixStream::from(connection));
         }
     }

@@ -1,4 +1,4 @@
-//! What the agent does only in a virtual machine, where it is root and the host is far away.
+//! What the agent does only in a virtual machine, where it is the guest's root.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -11,14 +11,14 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use glovebox_protocol::{Adoption, Refreshment, Reply, frame, layout};
+use glovebox_protocol::{EntropyAndTime, MachineInit, Reply, frame, layout};
 use glovebox_sys::{Context, confine};
 use nix::mount::{MsFlags, mount};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::time::{ClockId, clock_settime};
 use nix::unistd::sethostname;
 
-use crate::{boot, files, pump};
+use crate::{boot, files, relay};
 
 const WORKLOAD_CGROUP: &str = "/sys/fs/cgroup/workload";
 
@@ -30,7 +30,7 @@ const SYSTEM: [&str; 5] = ["/etc", "/opt", "/sys/devices/system/cpu", "/usr", "/
 
 pub struct Machine {
     egress: TcpListener,
-    /// A thread that has taken on the workload's rights to files could not open this.
+    /// This file is opened early, because a thread with the workload's rights could not open it.
     cgroup: File,
     key: OnceLock<String>,
 }
@@ -45,7 +45,7 @@ impl Machine {
         Ok(Self { egress, cgroup, key: OnceLock::new() })
     }
 
-    /// What every connection must bring, once the machine is adopted.
+    /// The key that every connection must bring, once the machine is initialized.
     pub fn key(&self) -> Option<&str> {
         self.key.get().map(String::as_str)
     }
@@ -62,18 +62,18 @@ impl Machine {
     }
 
     /// Makes this machine differ from every other clone of its template.
-    pub fn adopt(&self, adoption: Adoption) -> io::Result<()> {
-        self.key.set(adoption.key).map_err(|_| io::Error::other("it is adopted already"))?;
-        self.refresh(&adoption.refreshment)?;
-        fs::write(format!("{WORKLOAD_CGROUP}/pids.max"), adoption.processes.to_string())?;
+    pub fn initialize(&self, init: MachineInit) -> io::Result<()> {
+        self.key.set(init.key).map_err(|_| io::Error::other("it is adopted already"))?;
+        self.refresh(&init.entropy_and_time)?;
+        fs::write(format!("{WORKLOAD_CGROUP}/pids.max"), init.processes.to_string())?;
 
         // All writable folders are parts of one file system, so that they share the disk limit.
         boot::mount_scratch(
             "/run",
-            &format!("{},mode=700", layout::scratch_options(adoption.disk_mb)),
+            &format!("{},mode=700", layout::scratch_options(init.disk_mb)),
         )?;
-        let bind = |part: &str, place: &str| {
-            mount(Some(part), place, None::<&str>, MsFlags::MS_BIND, None::<&str>).context(place)
+        let bind = |part: &str, target: &str| {
+            mount(Some(part), target, None::<&str>, MsFlags::MS_BIND, None::<&str>).context(target)
         };
         for (index, folder) in layout::WRITABLE.iter().enumerate() {
             let part = format!("/run/{index}");
@@ -81,12 +81,15 @@ impl Machine {
             chown(&part, Some(layout::UID), Some(layout::UID))?;
             bind(&part, folder)?;
         }
-        fs::write("/run/machine-id", format!("{}\n", adoption.machine_id))?;
+        fs::write("/run/machine-id", format!("{}\n", init.machine_id))?;
         bind("/run/machine-id", "/etc/machine-id")?;
-        Ok(sethostname(format!("glovebox-{:.8}", adoption.machine_id))?)
+        Ok(sethostname(format!("glovebox-{:.8}", init.machine_id))?)
     }
 
-    pub fn refresh(&self, Refreshment { entropy, unix_time_us }: &Refreshment) -> io::Result<()> {
+    pub fn refresh(
+        &self,
+        EntropyAndTime { entropy, unix_time_us }: &EntropyAndTime,
+    ) -> io::Result<()> {
         glovebox_sys::machine::reseed(*entropy).context("reseeding")?;
         Ok(clock_settime(ClockId::CLOCK_REALTIME, Duration::from_micros(*unix_time_us).into())?)
     }
@@ -109,21 +112,22 @@ impl Machine {
     }
 
     /// Waits for the workload to connect to the proxy, and joins it to `host`.
-    pub fn carry_egress(&self, host: &UnixStream) -> io::Result<()> {
-        let (client, _) = pump::accept_for(host, self.egress.as_fd(), || self.egress.accept())?;
+    pub fn relay_egress(&self, host: &UnixStream) -> io::Result<()> {
+        let (client, _) = relay::accept_for(host, self.egress.as_fd(), || self.egress.accept())?;
         client.set_nodelay(true)?;
-        let SocketAddr::V4(sought) = client.local_addr()? else {
+        let SocketAddr::V4(address) = client.local_addr()? else {
             return Err(io::ErrorKind::Unsupported.into());
         };
-        frame::write(host, &Reply::Accepted(*sought.ip()))?;
-        pump::join(host, &UnixStream::from(std::os::fd::OwnedFd::from(client)));
+        frame::write(host, &Reply::Accepted(*address.ip()))?;
+        relay::join(host, &UnixStream::from(std::os::fd::OwnedFd::from(client)));
         Ok(())
     }
 
     /// Tells `host` each time the kernel enforces a limit.
     pub fn watch_limits(&self, host: &UnixStream) -> io::Result<()> {
         let open = |name| File::open(format!("{WORKLOAD_CGROUP}/{name}.events"));
-        let (memory, processes) = (open("memory")?, open("pids")?);
+        let memory = open("memory")?;
+        let processes = open("pids")?;
         loop {
             let hits = Reply::LimitHits {
                 memory: count(&memory, "oom_kill ")?,

@@ -13,13 +13,13 @@ const KERNEL_THREAD: u64 = 0x0020_0000;
 
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
-    /// Of every process that there has been.
+    /// The processor time of all processes, including those that have ended.
     pub cpu_ms: u64,
-    /// The private memory of those that there are, in KiB.
+    /// The private memory of the living processes, in KiB.
     pub memory_kb: u64,
-    /// Their threads.
+    /// The threads of the living processes.
     pub threads: u64,
-    /// The most resident memory that any one has had.
+    /// The most resident memory that any one process has had.
     pub peak_kb: u64,
 }
 
@@ -50,7 +50,7 @@ fn of_process(pid: u32) -> Option<Usage> {
         let value = status.lines().find_map(|line| line.strip_prefix(key));
         value.and_then(|value| value.trim().trim_end_matches(" kB").parse().ok()).unwrap_or(0)
     };
-    // Its own time, and that of the children that it has waited for.
+    // The fields are the process's own time, and that of the children that it has waited for.
     let cpu_ms = fields.get(11..15)?.iter().sum::<u64>() * TICK_MS;
     let threads = *fields.get(17)?;
     Some(Usage { cpu_ms, memory_kb: kb("RssAnon:"), threads, peak_kb: kb("VmHWM:") })

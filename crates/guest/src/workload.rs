@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -13,10 +13,10 @@ use glovebox_protocol::{Exit, Launch, layout};
 use glovebox_sys::Context;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 
 use crate::files;
-use crate::keeper::{self, relocate};
-use crate::sync::lock;
+use crate::process_sandbox::{self, resolve_home};
 
 /// How much of the end of standard error is kept, in bytes.
 const LOG_TAIL: usize = 4096;
@@ -63,7 +63,7 @@ impl Workload {
                 continue;
             }
             let _ = self.log_ended.recv_timeout(LOG_GRACE);
-            let mut log = lock(&self.log);
+            let mut log = self.log.lock();
             let log = String::from_utf8_lossy(log.make_contiguous()).into_owned();
             exited(Exit { code: status.code(), signal: status.signal(), log });
         }
@@ -77,16 +77,16 @@ pub fn prepare(command: &mut Command, launch: &Launch) -> io::Result<()> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(&path, &file.content).context(path.display())?;
     }
-    let home = relocate(layout::HOME);
+    let home = resolve_home(layout::HOME);
     let variables = [("HOME", &*home), ("LANG", "C.UTF-8"), ("PATH", "/usr/bin:/bin")];
-    command.args(launch.args.iter().map(|word| relocate(word))).env_clear().envs(variables);
+    command.args(launch.args.iter().map(|word| resolve_home(word))).env_clear().envs(variables);
     Ok(())
 }
 
 /// Sends `signal` to every process of the sandbox but the agent.
 pub fn signal_all(signal: Signal) {
-    if let Some(keeper) = keeper::get() {
-        keeper.signal_all(signal);
+    if let Some(sandbox) = process_sandbox::get() {
+        sandbox.signal_all(signal);
     } else if std::process::id() == 1 {
         // From init, this reaches every other process of the sandbox. From any other process it
         // would reach far more.
@@ -97,7 +97,7 @@ pub fn signal_all(signal: Signal) {
 fn keep_tail(mut source: impl Read, tail: &Mutex<VecDeque<u8>>) {
     let mut buffer = [0; LOG_TAIL];
     while let Ok(length @ 1..) = source.read(&mut buffer) {
-        let mut tail = lock(tail);
+        let mut tail = tail.lock();
         tail.extend(&buffer[..length]);
         let excess = tail.len().saturating_sub(LOG_TAIL);
         tail.drain(..excess);

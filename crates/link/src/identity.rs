@@ -1,4 +1,4 @@
-//! Certificates that follow from the fleet's key, so that an operator has none to manage.
+//! Makes certificates that follow from the fleet's key, so that an operator has none to manage.
 //!
 //! The key is the seed of an authority, which is all that either side trusts. Each process has that
 //! sign a certificate for a new key of its own.
@@ -33,10 +33,11 @@ pub fn configs(
 
     let key = KeyPair::generate_for(&PKCS_ED25519)?;
     let own = CertificateParams::new([NAME.into()])?.signed_by(&key, &authority)?;
-    let (chain, key) = (vec![own.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
+    let chain = vec![own.der().clone()];
+    let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
 
-    let (provider, roots) =
-        (Arc::new(rustls::crypto::aws_lc_rs::default_provider()), Arc::new(roots));
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let roots = Arc::new(roots);
     let clients =
         WebPkiClientVerifier::builder_with_provider(Arc::clone(&roots), Arc::clone(&provider));
     let server = ServerConfig::builder_with_provider(Arc::clone(&provider))
@@ -56,7 +57,7 @@ mod tests {
 
     use super::*;
 
-    /// Whether the server accepts the client, and the client the server.
+    /// Returns whether the server accepts the client, and the client the server.
     async fn meet(server: ServerConfig, client: ClientConfig) -> (bool, bool) {
         let (near, far) = tokio::io::duplex(1 << 16);
         let (accepted, connected) = tokio::join!(
@@ -68,10 +69,11 @@ mod tests {
 
     #[tokio::test]
     async fn each_side_accepts_only_one_with_the_same_key() {
-        let (ours, theirs) = (|| configs(&[1; 32]).unwrap(), || configs(&[2; 32]).unwrap());
+        let ours = || configs(&[1; 32]).unwrap();
+        let theirs = || configs(&[2; 32]).unwrap();
         assert_eq!(meet(ours().0, ours().1).await, (true, true));
         assert_eq!(meet(theirs().0, ours().1).await, (false, false));
-        // This one trusts our server, and has another fleet's certificate.
+        // This client trusts our server, and has another fleet's certificate.
         let mut stranger = ours().1;
         stranger.client_auth_cert_resolver = theirs().1.client_auth_cert_resolver;
         assert!(!meet(ours().0, stranger).await.0);

@@ -1,5 +1,5 @@
-//! The link between the nodes of a fleet: HTTP inside TLS 1.3, where each side proves that it has the
-//! fleet's key.
+//! Implements the link between the nodes of a fleet: HTTP inside TLS 1.3, where each side proves
+//! that it has the fleet's key.
 
 mod identity;
 
@@ -26,25 +26,28 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-/// The deadline to connect and shake hands.
-const CONNECT: Duration = Duration::from_secs(3);
+/// The timeout for connecting and for the TLS handshake together.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long a connection is kept for the next request. It is below the time that a node keeps one.
-const IDLE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IDLE: usize = 8;
 
 /// How long the other end may acknowledge nothing, and the time between probes of an idle connection.
-const SILENCE: Duration = Duration::from_secs(30);
-const PROBES: Duration = Duration::from_secs(10);
+const UNACKNOWLEDGED_TIMEOUT: Duration = Duration::from_secs(30);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Names the process that a request is for. Any other answers 421, as addresses are reused.
-pub const ADDRESSEE: HeaderName = HeaderName::from_static("glovebox-addressee");
+/// This header names the process that a request is for. Any other process answers 421, as addresses
+/// are reused.
+pub const RECIPIENT: HeaderName = HeaderName::from_static("glovebox-addressee");
 
-/// Has a connection fail when its other end is gone. Those that a listener accepts inherit this.
-pub fn watch(socket: &impl std::os::fd::AsFd) -> io::Result<()> {
+/// Makes a connection fail when its other end is gone. Those that a listener accepts inherit this.
+pub fn enable_keepalive(socket: &impl std::os::fd::AsFd) -> io::Result<()> {
     let socket = SockRef::from(socket);
-    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBES).with_interval(PROBES))?;
-    socket.set_tcp_user_timeout(Some(SILENCE))
+    socket.set_tcp_keepalive(
+        &TcpKeepalive::new().with_time(KEEPALIVE_INTERVAL).with_interval(KEEPALIVE_INTERVAL),
+    )?;
+    socket.set_tcp_user_timeout(Some(UNACKNOWLEDGED_TIMEOUT))
 }
 
 /// The body of a request.
@@ -53,10 +56,10 @@ pub type Body = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
 /// Why a request got no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// Nothing of it was sent.
+    /// No part of the request was sent.
     #[error("it cannot be reached: {0}")]
     Unreached(String),
-    /// It may have been carried out.
+    /// The request may have been carried out.
     #[error("it has not answered: {0}")]
     Unanswered(String),
 }
@@ -69,19 +72,19 @@ pub struct Link {
 }
 
 impl Link {
-    /// Nodes with the same `key` accept each other, and nobody else.
+    /// Creates one end of the link. Nodes with the same `key` accept each other, and nobody else.
     pub fn new(key: &[u8; 32]) -> io::Result<Self> {
         let (server, client) = identity::configs(key).map_err(io::Error::other)?;
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE)
+            .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(MAX_IDLE)
             .set_host(false)
             .build(Dialer(Arc::new(client).into()));
         Ok(Self { server: server.into(), client })
     }
 
-    /// For the listener that other nodes connect to.
+    /// Returns the TLS configuration for the listener that other nodes connect to.
     pub fn server(&self) -> Arc<ServerConfig> {
         Arc::clone(&self.server)
     }
@@ -89,7 +92,8 @@ impl Link {
     /// Sends a request, with its own `Host`, to the process `boot` at `address`.
     pub async fn send(
         &self,
-        (address, boot): (SocketAddr, &str),
+        address: SocketAddr,
+        boot: &str,
         mut request: Request<Body>,
     ) -> Result<Response<Incoming>, Error> {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
@@ -97,7 +101,7 @@ impl Link {
             Uri::builder().scheme("https").authority(address.to_string()).path_and_query(path);
         *request.uri_mut() = uri.build().map_err(|error| Error::Unreached(error.to_string()))?;
         let boot = boot.parse().map_err(|_| Error::Unreached("its name is no header's".into()))?;
-        request.headers_mut().insert(ADDRESSEE, boot);
+        request.headers_mut().insert(RECIPIENT, boot);
         let response = self.client.request(request).await.map_err(|error| {
             let cause = std::error::Error::source(&error).unwrap_or(&error).to_string();
             if error.is_connect() { Error::Unreached(cause) } else { Error::Unanswered(cause) }
@@ -131,11 +135,11 @@ impl tower_service::Service<Uri> for Dialer {
                 TcpStream::connect(address.parse::<SocketAddr>().map_err(io::Error::other)?)
                     .await?;
             stream.set_nodelay(true)?;
-            watch(&stream)?;
+            enable_keepalive(&stream)?;
             let name = ServerName::try_from(identity::NAME).map_err(io::Error::other)?;
             Ok(Stream(TokioIo::new(connector.connect(name, stream).await?)))
         };
-        Box::pin(async { timeout(CONNECT, connect).await? })
+        Box::pin(async { timeout(CONNECT_TIMEOUT, connect).await? })
     }
 }
 

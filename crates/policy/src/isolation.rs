@@ -1,4 +1,4 @@
-//! How strongly a sandbox is separated from its host.
+//! Defines how strongly a sandbox is separated from its host.
 
 use std::{fmt, str::FromStr};
 
@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
-    /// Shares its processes with other sessions.
+    /// The sandbox shares its processes with other sessions.
     Shared,
-    /// Has processes of its own.
+    /// The sandbox has processes of its own.
     Process,
-    /// Has namespaces of its own, on the host's kernel.
+    /// The sandbox has namespaces of its own, on the host's kernel.
     Jail,
-    /// Has a kernel of its own.
+    /// The sandbox has a kernel of its own.
     Microvm,
 }
 
@@ -27,7 +27,7 @@ impl Isolation {
     /// Every level, weakest first.
     pub const ALL: [Self; 4] = [Self::Shared, Self::Process, Self::Jail, Self::Microvm];
 
-    /// The name used in configuration and in the API.
+    /// Returns the name used in configuration and in the API.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Shared => "shared",

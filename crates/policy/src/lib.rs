@@ -1,5 +1,5 @@
-//! Pure decisions, with no I/O: network rules, isolation levels, tiers, code review, tenants' rules
-//! and where a secret may go.
+//! Makes pure decisions, with no I/O: network rules, isolation levels, tiers, code review, tenants'
+//! rules and where a secret may go.
 
 mod isolation;
 pub mod network;

@@ -1,5 +1,5 @@
-//! Tiers: the operator's named presets of isolation and limits for code, which a caller can only
-//! tighten.
+//! Defines tiers: the operator's named presets of isolation and limits for code, which a caller can
+//! only tighten.
 
 use std::fmt;
 
@@ -24,33 +24,33 @@ impl fmt::Display for Level {
     }
 }
 
-/// What code of one level gets.
+/// The isolation and limits of one tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Tier {
-    /// The isolation that it should have.
+    /// The isolation that code should have.
     pub isolation: Isolation,
-    /// The weakest that it may have on a host without that.
+    /// The weakest isolation that code may have on a host that lacks `isolation`.
     pub fallback: Isolation,
-    /// Its memory in MiB, including what it writes.
+    /// The memory in MiB, including the files that the code writes.
     pub memory_mb: u32,
-    /// Whole processors.
+    /// The number of CPUs.
     pub cpus: u32,
-    /// Processes and threads together.
+    /// The limit on processes and threads together.
     pub processes: u32,
-    /// Writable space in MiB.
+    /// The writable space in MiB.
     pub disk_mb: u32,
-    /// Its time, unless it asks for another.
+    /// The time limit of a run that asks for no other.
     pub timeout_s: u32,
-    /// The most that it may ask for.
+    /// The longest time limit that a run may ask for.
     pub max_timeout_s: u32,
-    /// The MiB that it may send and receive, if it asks for a network. With none, it cannot ask.
+    /// The MiB that a run may send and receive, if it asks for a network. With 0, it cannot ask.
     pub network_mb: u32,
-    /// Counts its system calls.
+    /// Whether a run's system calls are counted.
     pub count_syscalls: bool,
 }
 
 impl Tier {
-    /// What a level is unless the operator says otherwise.
+    /// Returns what a level is unless the operator says otherwise.
     pub const fn standard(level: Level) -> Self {
         let medium = Self {
             isolation: Isolation::Microvm,
@@ -94,7 +94,8 @@ impl Tier {
         available: &[Isolation],
     ) -> Result<(Isolation, Option<Isolation>), Isolation> {
         let raised = |level: Isolation| demanded.map_or(level, |demanded| demanded.max(level));
-        let (wanted, least) = (raised(self.isolation), raised(self.fallback.min(self.isolation)));
+        let wanted = raised(self.isolation);
+        let least = raised(self.fallback.min(self.isolation));
         let enough =
             available.iter().filter(|&&have| have >= wanted).min().map(|&have| (have, None));
         let next_best =
@@ -110,7 +111,8 @@ mod tests {
 
     #[test]
     fn a_fallback_needs_the_operators_leave_and_yields_to_the_caller() {
-        let (medium, low) = (Tier::standard(Level::Medium), Tier::standard(Level::Low));
+        let medium = Tier::standard(Level::Medium);
+        let low = Tier::standard(Level::Low);
         assert_eq!(medium.choose(None, &[Jail, Microvm]), Ok((Microvm, None)));
         assert_eq!(medium.choose(None, &[Jail]), Ok((Jail, Some(Microvm))));
         assert_eq!(medium.choose(Some(Microvm), &[Jail]), Err(Microvm));

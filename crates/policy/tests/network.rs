@@ -1,4 +1,4 @@
-//! The network rules, as pure functions. Nothing here opens a socket.
+//! Tests the network rules, as pure functions. Nothing here opens a socket.
 
 #![allow(clippy::unwrap_used)]
 
@@ -24,13 +24,14 @@ fn policy(allow: &[&str], session_allow: &[&str], session_deny: &[&str]) -> Poli
     Policy::new(Arc::new(operator), &["0.0.0.0:7878".parse().unwrap()], session)
 }
 
-/// The addresses that may be dialled for `authority`, if a name resolves to `answers`.
-fn judge(policy: &Policy, authority: &str, answers: &[&str]) -> Result<Vec<String>, Rule> {
+/// Returns the addresses that may be dialled for `authority`, if a name resolves to `answers`.
+fn evaluate(policy: &Policy, authority: &str, answers: &[&str]) -> Result<Vec<String>, Rule> {
     let host = [HOST.parse().unwrap()];
     let answers: Vec<IpAddr> = answers.iter().map(|ip| ip.parse().unwrap()).collect();
-    let permitted = match policy.judge(&Destination::parse(authority, Some(80)).unwrap(), &host) {
+    let permitted = match policy.evaluate(&Destination::parse(authority, Some(80)).unwrap(), &host)
+    {
         Ok(Verdict::Dial(addresses)) => Ok(addresses),
-        Ok(Verdict::Resolve(name)) => policy.judge_answers(&name, &answers, &host),
+        Ok(Verdict::Resolve(name)) => policy.evaluate_answers(&name, &answers, &host),
         Err(denial) => Err(denial),
     };
     let permitted = permitted.map_err(|denial| denial.rule)?;
@@ -62,7 +63,7 @@ fn special_addresses_are_denied_in_every_spelling() {
     ];
     for (rule, hosts) in cases {
         for host in *hosts {
-            assert_eq!(judge(&policy(&[], &[], &[]), host, &[]), Err(*rule), "{host}");
+            assert_eq!(evaluate(&policy(&[], &[], &[]), host, &[]), Err(*rule), "{host}");
         }
     }
 }
@@ -71,15 +72,15 @@ fn special_addresses_are_denied_in_every_spelling() {
 fn the_neighbours_of_special_ranges_are_public() {
     for host in ["100.128.0.0", "172.32.0.0", "198.20.0.0", "[2606:4700::1]", "[64:ff9b::808:808]"]
     {
-        assert!(judge(&policy(&[], &[], &[]), host, &[]).is_ok(), "{host}");
+        assert!(evaluate(&policy(&[], &[], &[]), host, &[]).is_ok(), "{host}");
     }
 }
 
 #[test]
 fn a_name_gets_only_its_permitted_addresses() {
     let policy = policy(&[], &[], &[]);
-    assert_eq!(judge(&policy, "a.test", &["10.0.0.1", PUBLIC]).unwrap(), [PUBLIC]);
-    assert_eq!(judge(&policy, "a.test", &["169.254.169.254"]), Err(Rule::Metadata));
+    assert_eq!(evaluate(&policy, "a.test", &["10.0.0.1", PUBLIC]).unwrap(), [PUBLIC]);
+    assert_eq!(evaluate(&policy, "a.test", &["169.254.169.254"]), Err(Rule::Metadata));
 }
 
 #[test]
@@ -88,25 +89,25 @@ fn a_denied_name_is_refused_before_any_look_up() {
     for policy in
         [policy(&[], &["good.test", "0.0.0.0/0"], &[]), policy(&[], &[], &["*.evil.test"])]
     {
-        assert!(policy.judge(&destination, &[]).is_err());
+        assert!(policy.evaluate(&destination, &[]).is_err());
     }
 }
 
 #[test]
 fn an_allowed_service_opens_that_port_alone() {
     let policy = policy(&["127.0.0.1:3000", "db.corp:5432"], &[], &[]);
-    assert!(judge(&policy, "localhost:3000", &[]).is_ok());
-    assert_eq!(judge(&policy, "localhost:3001", &[]), Err(Rule::Loopback));
-    assert!(judge(&policy, "db.corp:5432", &["10.0.0.1"]).is_ok());
-    assert_eq!(judge(&policy, "10.0.0.1:5432", &[]), Err(Rule::Private));
-    assert_eq!(judge(&policy, "db.corp:5432", &["169.254.169.254"]), Err(Rule::Metadata));
+    assert!(evaluate(&policy, "localhost:3000", &[]).is_ok());
+    assert_eq!(evaluate(&policy, "localhost:3001", &[]), Err(Rule::Loopback));
+    assert!(evaluate(&policy, "db.corp:5432", &["10.0.0.1"]).is_ok());
+    assert_eq!(evaluate(&policy, "10.0.0.1:5432", &[]), Err(Rule::Private));
+    assert_eq!(evaluate(&policy, "db.corp:5432", &["169.254.169.254"]), Err(Rule::Metadata));
 }
 
 #[test]
 fn wildcards_open_nothing_special() {
     let policy = policy(&["*", "*.corp:80", "0.0.0.0/0", "169.254.0.0/16"], &[], &[]);
-    assert_eq!(judge(&policy, "a.corp", &["127.0.0.1"]), Err(Rule::Loopback));
-    assert_eq!(judge(&policy, "169.254.169.254", &[]), Err(Rule::Metadata));
+    assert_eq!(evaluate(&policy, "a.corp", &["127.0.0.1"]), Err(Rule::Loopback));
+    assert_eq!(evaluate(&policy, "169.254.169.254", &[]), Err(Rule::Metadata));
 }
 
 #[test]
@@ -114,7 +115,7 @@ fn the_service_is_never_reachable() {
     let policy = policy(&["127.0.0.0/8", "0.0.0.0", HOST], &[], &[]);
     for host in ["127.0.0.2", "0.0.0.0", "localhost", HOST, "a.test"] {
         assert_eq!(
-            judge(&policy, &format!("{host}:7878"), &[HOST]),
+            evaluate(&policy, &format!("{host}:7878"), &[HOST]),
             Err(Rule::OwnListener),
             "{host}"
         );
@@ -125,10 +126,10 @@ fn the_service_is_never_reachable() {
 fn patterns_match_whole_labels_and_stated_ports() {
     let policy = policy(&[], &["*.a.test", "b.test:8000-8010", "bücher.test"], &[]);
     for open in ["x.y.a.test", "B.test.:8010", "xn--bcher-kva.test"] {
-        assert!(judge(&policy, open, &[PUBLIC]).is_ok(), "{open}");
+        assert!(evaluate(&policy, open, &[PUBLIC]).is_ok(), "{open}");
     }
     for closed in ["a.test", "evila.test", "b.test:8011", "x.b.test:8000", PUBLIC] {
-        assert_eq!(judge(&policy, closed, &[PUBLIC]), Err(Rule::SessionAllow), "{closed}");
+        assert_eq!(evaluate(&policy, closed, &[PUBLIC]), Err(Rule::SessionAllow), "{closed}");
     }
 }
 
@@ -169,7 +170,7 @@ proptest! {
     ) {
         let ip = Ipv4Addr::new(first, rest[0], rest[1], rest[2]).to_string();
         let eager = policy(&[], &[&format!("{ip}/{prefix}"), "*"], &[]);
-        prop_assert_eq!(judge(&eager, &ip, &[]), judge(&policy(&[], &[], &[]), &ip, &[]));
+        prop_assert_eq!(evaluate(&eager, &ip, &[]), evaluate(&policy(&[], &[], &[]), &ip, &[]));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! An interpreter's streams on one connection, so that the order among them is kept.
 //!
-//! Each piece is a [`Tag`] in one byte, a little-endian `u32` length, and that many bytes.
+//! Each chunk is a [`Tag`] in one byte, a little-endian `u32` length, and that many bytes.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::Exit;
 
-/// The longest piece, in bytes.
-pub const MAX_PIECE: usize = 4 << 20;
+/// The longest chunk, in bytes.
+pub const MAX_CHUNK: usize = 4 << 20;
 
-/// What a piece is. The first five go to the guest, and the rest to the host.
+/// The kind of a chunk. The first five go to the guest, and the rest to the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
     /// A run begins, with this as its standard input. The agent reports on it from now on.
     Begin,
     /// Bytes for the interpreter's descriptor 3.
-    Order,
+    Command,
     /// The run is over, and the agent stops reporting.
-    Rest,
+    End,
     /// Sends SIGINT to the interpreter's process group.
     Interrupt,
     /// Kills every process.
@@ -40,11 +40,11 @@ pub enum Tag {
 pub struct Report {
     /// How the interpreter ended, if it has. No process is then left, and nothing follows.
     pub exit: Option<Exit>,
-    /// The processor time of all its processes.
+    /// The processor time of all of the run's processes.
     pub cpu_ms: u64,
-    /// Their memory now, in KiB.
+    /// The memory of those processes now, in KiB.
     pub memory_kb: u64,
-    /// The most that it has been.
+    /// The most memory that the run has had, in KiB.
     pub peak_memory_kb: u64,
     /// Whether the writable space is used up.
     pub is_disk_full: bool,
@@ -52,7 +52,7 @@ pub struct Report {
     pub killed_for: Option<Limit>,
     /// How often each system call was denied.
     pub denied: BTreeMap<String, u64>,
-    /// How often each of the others was made, if they are counted.
+    /// How often each allowed system call was made, if they are counted.
     pub calls: BTreeMap<String, u64>,
 }
 
@@ -65,15 +65,15 @@ pub enum Limit {
     Disk,
 }
 
-/// One piece, ready to be written.
-pub fn piece(tag: Tag, bytes: &[u8]) -> Vec<u8> {
+/// Encodes one chunk.
+pub fn chunk(tag: Tag, bytes: &[u8]) -> Vec<u8> {
     [&[tag as u8][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat()
 }
 
-/// Reads a piece's header, refusing one over [`MAX_PIECE`] before anything is allocated for it.
+/// Reads a chunk's header, refusing one over [`MAX_CHUNK`] before anything is allocated for it.
 pub fn header([tag, length @ ..]: [u8; 5]) -> io::Result<(Tag, usize)> {
     use Tag::*;
-    let tags = [Begin, Order, Rest, Interrupt, Kill, Stdout, Stderr, Event, Report];
-    let length = Some(u32::from_le_bytes(length) as usize).filter(|&length| length <= MAX_PIECE);
+    let tags = [Begin, Command, End, Interrupt, Kill, Stdout, Stderr, Event, Report];
+    let length = Some(u32::from_le_bytes(length) as usize).filter(|&length| length <= MAX_CHUNK);
     tags.get(usize::from(tag)).copied().zip(length).ok_or(io::ErrorKind::InvalidData.into())
 }

@@ -1,4 +1,4 @@
-//! Places and numbers inside a sandbox that both sides rely on.
+//! Paths and numbers inside a sandbox that both sides rely on.
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
@@ -38,21 +38,22 @@ pub const WRITABLE: [&str; 3] = [HOME, "/tmp", "/dev/shm"];
 /// Landlock lets nothing below `/dev` be given a name.
 pub const MEMFDS: &str = "/dev/memfds";
 
-/// Every device that it has.
+/// Every device that a sandbox has.
 pub const DEVICES: [&str; 5] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
 /// The port on the guest's loopback that leads to the host's proxy.
 pub const PROXY_PORT: u16 = 3128;
 
-/// It is open at every address of the loopback, which is the only interface. The address tells apart
-/// the sessions that share a browser.
+/// The proxy's listener. It accepts at every address of the loopback, which is the only interface,
+/// because the address tells apart the sessions that share a browser.
 pub const PROXY: (Ipv4Addr, u16) = (Ipv4Addr::UNSPECIFIED, PROXY_PORT);
 
 /// The vsock port on which a virtual machine's agent listens.
 pub const AGENT_PORT: u32 = 1024;
 
-/// Where the agent is in a virtual machine's initramfs. Run by this name, the executable is it.
+/// Where the agent is in a virtual machine's initramfs. The executable acts as the agent when it is
+/// run by this name.
 pub const AGENT_PATH: &str = "/glovebox-guest";
 
 /// The folder of the initramfs whose kernel modules are loaded, in the order of their names.
@@ -69,15 +70,15 @@ pub fn scratch_options(disk_mb: u32) -> String {
     format!("size={disk_mb}m,nr_inodes={}", u64::from(disk_mb) * FILES_PER_MB)
 }
 
-/// What a sandbox without namespaces has in place of mounts.
+/// The paths and limits of a sandbox without namespaces, which has no mounts to enforce them.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Quarters {
+pub struct ProcessLayout {
     /// The host's folder that stands for [`HOME`]. No part of its path is a link.
     pub home: PathBuf,
     /// What code may read and run.
     pub system: Vec<PathBuf>,
-    /// Its processes and threads together.
+    /// The most processes and threads together.
     pub processes: u32,
-    /// Its writable space in MiB.
+    /// The writable space, in MiB.
     pub disk_mb: u32,
 }

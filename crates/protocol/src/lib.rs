@@ -10,7 +10,8 @@ pub mod layout;
 mod message;
 
 pub use message::{
-    Adoption, Exit, GuestFile, Hello, Interpreter, Launch, ListedFile, Refreshment, Reply, Request,
+    EntropyAndTime, Exit, GuestFile, Hello, Interpreter, Launch, ListedFile, MachineInit, Reply,
+    Request,
 };
 
 /// Raised whenever a message changes shape. An agent refuses any other version.

@@ -1,4 +1,5 @@
-//! The messages.
+//! The requests and replies. Their serialized names are fixed, because a paused machine keeps the
+//! agent that it was started with.
 
 use std::fmt;
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Hello {
     /// The host's [`VERSION`](crate::VERSION).
     pub version: u32,
-    /// The channel key, once the guest is adopted. The agent refuses any other.
+    /// The channel key, once the guest is initialized. The agent refuses any other.
     pub key: Option<String>,
     /// What the connection is for.
     pub request: Request,
@@ -30,21 +31,24 @@ pub enum Request {
     Ping,
     /// Has a virtual machine read the browser's files into its page cache.
     Prefetch {
-        /// The most to read.
+        /// The most bytes to read.
         bytes: u64,
     },
-    /// Makes a virtual machine one of a kind, once, before its workload starts.
-    Adopt(Adoption),
+    /// Gives a virtual machine its own identity and limits, once, before its workload starts.
+    #[serde(rename = "adopt")]
+    Initialize(MachineInit),
     /// Brings a virtual machine that has been on disk up to date.
-    Refresh(Refreshment),
+    Refresh(EntropyAndTime),
     /// Has a virtual machine stop carrying its workload's stream, and answer [`Reply::Sent`].
-    LetGo {
-        /// How many bytes of it the host has sent on the present connection.
+    #[serde(rename = "let_go")]
+    Detach {
+        /// How many bytes of the stream the host has sent on the present connection.
         received: u64,
     },
-    /// After [`Reply::Done`] the connection carries that stream on.
-    Rejoin,
-    /// Stops every process of the workload with a signal, or has them go on.
+    /// Continues the workload's stream on this connection, after [`Reply::Done`].
+    #[serde(rename = "rejoin")]
+    Reattach,
+    /// Stops every process of the workload with a signal, or continues them.
     Freeze(bool),
     /// Waits until a virtual machine's workload connects to the proxy. After [`Reply::Accepted`] the
     /// connection carries that one.
@@ -64,24 +68,24 @@ pub enum Request {
     ListFiles,
     /// Answers [`Reply::File`] and then the file's bytes.
     GetFile {
-        /// Its path in the guest.
+        /// The file's path in the guest.
         path: String,
     },
-    /// The same, and removes the file.
+    /// Like [`Request::GetFile`], and then removes the file.
     TakeFile {
-        /// Its path in the guest.
+        /// The file's path in the guest.
         path: String,
     },
     /// Answers [`Reply::Done`], reads the file's bytes, and answers again once it is stored.
     PutFile {
-        /// Its path in the guest.
+        /// The file's path in the guest.
         path: String,
-        /// Its length.
+        /// The file's length in bytes.
         size: u64,
     },
     /// Removes a file.
     RemoveFile {
-        /// Its path in the guest.
+        /// The file's path in the guest.
         path: String,
     },
     /// Answers [`Reply::Exited`] when the workload has ended.
@@ -95,22 +99,23 @@ pub enum Request {
 
 /// What a virtual machine gets afresh after every boot and every restore.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Adoption {
-    /// What every later [`Hello`] must bring.
+pub struct MachineInit {
+    /// The key that every later [`Hello`] must bring.
     pub key: String,
-    /// Its `/etc/machine-id`, from which its host name comes too.
+    /// The machine's `/etc/machine-id`, from which its host name comes too.
     pub machine_id: String,
-    /// Its entropy and time.
-    pub refreshment: Refreshment,
-    /// Its writable space, in MiB.
+    /// The machine's entropy and time.
+    #[serde(rename = "refreshment")]
+    pub entropy_and_time: EntropyAndTime,
+    /// The machine's writable space, in MiB.
     pub disk_mb: u32,
-    /// The most processes and threads of its workload.
+    /// The most processes and threads of the workload.
     pub processes: u32,
 }
 
-/// What a snapshot makes stale.
+/// The state that a snapshot makes stale, and that the host therefore sends again.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Refreshment {
+pub struct EntropyAndTime {
     /// A seed for the kernel's random generator.
     pub entropy: [u8; 32],
     /// The host's time, in microseconds since the Unix epoch.
@@ -122,7 +127,7 @@ pub struct Refreshment {
 pub struct Launch {
     /// The program's path in the guest.
     pub program: String,
-    /// Its arguments.
+    /// The program's arguments.
     pub args: Vec<String>,
     /// Files to write first.
     pub files: Vec<GuestFile>,
@@ -133,13 +138,13 @@ pub struct Launch {
 pub struct Interpreter {
     /// The program.
     pub launch: Launch,
-    /// Its variables, besides the usual ones.
+    /// The interpreter's environment variables, besides the usual ones.
     pub environment: Vec<(String, String)>,
-    /// The memory that a virtual machine lets it have, in MiB.
+    /// The memory that a virtual machine lets the interpreter have, in MiB.
     pub memory_mb: u32,
-    /// Counts all its system calls, which makes each of them slow.
+    /// Counts all of the interpreter's system calls, which makes each of them slow.
     pub count_calls: bool,
-    /// Gives it unnamed files that the host can measure instead of memfds, which only a cgroup counts.
+    /// Replaces memfds, which only a cgroup counts, with unnamed files that the host can measure.
     #[serde(default)]
     pub replace_memfds: bool,
 }
@@ -147,11 +152,11 @@ pub struct Interpreter {
 /// A file in the guest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListedFile {
-    /// Its path below the folder that was listed.
+    /// The file's path below the folder that was listed.
     pub path: String,
-    /// Its length.
+    /// The file's length in bytes.
     pub size: u64,
-    /// Differs after any change to it.
+    /// A value that differs after any change to the file.
     pub version: (u64, i64, i64),
 }
 
@@ -179,15 +184,16 @@ pub enum Reply {
     Text(String),
     /// A file follows.
     File {
-        /// Its length.
+        /// The file's length in bytes.
         size: u64,
     },
     /// The files that were asked for.
     Files {
-        /// The first of them.
+        /// The files, up to the agent's limit.
         files: Vec<ListedFile>,
-        /// Whether that is all.
-        is_whole: bool,
+        /// Whether `files` lists all of them.
+        #[serde(rename = "is_whole")]
+        is_complete: bool,
         /// The paths of links, special files and folders that cannot be read.
         #[serde(default)]
         skipped: Vec<String>,
@@ -208,11 +214,11 @@ pub enum Reply {
 /// How the workload ended, by the guest's own report.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exit {
-    /// Its exit code, if it exited by itself.
+    /// The workload's exit code, if it exited by itself.
     pub code: Option<i32>,
-    /// The signal that killed it, if one did.
+    /// The signal that killed the workload, if one did.
     pub signal: Option<i32>,
-    /// The end of its standard error.
+    /// The end of the workload's standard error.
     pub log: String,
 }
 

@@ -10,52 +10,52 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 
 use crate::image::Image;
-use crate::keepsake::{Keepsake, NEEDS_FIRECRACKER};
-use crate::{LimitHits, MissingLayer, Programs, Shape, Usage};
+use crate::snapshot::{NEEDS_FIRECRACKER, SnapshotRef};
+use crate::{LimitHits, MissingLayer, Programs, ResourceLimits, Usage};
 
 /// Makes sandboxes.
 #[async_trait]
 pub trait Backend: Send + Sync {
-    /// What holds for all of its sandboxes.
+    /// Describes what all of the backend's sandboxes have in common.
     fn describe(&self) -> &Description;
 
-    /// Does beforehand whatever makes starts of this shape quicker.
-    async fn prepare(&self, _shape: Shape) {}
+    /// Does the work that makes later starts with these resources quicker.
+    async fn prepare(&self, _shape: ResourceLimits) {}
 
-    /// How many of its launcher's sandboxes were let go long ago, and are still not reclaimed.
+    /// How many of the launcher's sandboxes were released long ago, and are still not reclaimed.
     fn leaked(&self) -> usize {
         0
     }
 
-    /// How many more bytes of memory the sandboxes of its launcher may take together.
+    /// How many more bytes of memory the launcher's sandboxes may take together.
     fn spare_memory(&self) -> u64 {
         u64::MAX
     }
 
     /// Starts a sandbox whose agent is ready for requests. Cancelling reclaims it.
-    async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error>;
+    async fn start(&self, resources: ResourceLimits) -> Result<Box<dyn Sandbox>, Error>;
 
-    /// A sandbox that an earlier server has paused. Once it is resumed, [`Request::Rejoin`] opens
-    /// its workload's stream.
-    fn recall(&self, _keepsake: Keepsake) -> Result<Box<dyn Sandbox>, Error> {
-        Err(Error::Stranded(NEEDS_FIRECRACKER.into()))
+    /// Reopens a sandbox that an earlier server has paused. Once it is resumed, [`Request::Reattach`]
+    /// opens its workload's stream.
+    fn reopen(&self, _keepsake: SnapshotRef) -> Result<Box<dyn Sandbox>, Error> {
+        Err(Error::Unresumable(NEEDS_FIRECRACKER.into()))
     }
 }
 
 /// One running guest. Dropping it has it reclaimed in the background.
 #[async_trait]
 pub trait Sandbox: Send + Sync {
-    /// The layers that this host could not give it.
+    /// The layers that this host could not give the sandbox.
     fn missing_layers(&self) -> &[MissingLayer];
 
-    /// The image that it runs; `None` for the host's own files.
+    /// The image that the sandbox runs, or `None` if it runs the host's own files.
     fn image(&self) -> Option<&Image>;
 
     /// Sends `request` on a new connection, and returns the reply with the connection.
     async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error>;
 
     /// Waits for the guest's next connection to the proxy, and gives the loopback address that it
-    /// was made to. Until this is called it has no egress, and by default it never has.
+    /// was made to. The guest has no egress until this is called, and by default never has any.
     /// [`io::ErrorKind::InvalidData`] means that the guest has broken the protocol.
     async fn accept_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
         std::future::pending().await
@@ -64,7 +64,7 @@ pub trait Sandbox: Send + Sync {
     /// How often a limit has been enforced. Inside a virtual machine, that is the guest's report.
     fn limit_hits(&self) -> LimitHits;
 
-    /// What it has used so far, by the host's counters.
+    /// What the sandbox has used so far, by the host's counters.
     fn usage(&self) -> Usage {
         Usage::default()
     }
@@ -72,7 +72,7 @@ pub trait Sandbox: Send + Sync {
     /// Waits until the sandbox has died by itself, and says how.
     async fn died(&self) -> String;
 
-    /// The end of its console, if it has one.
+    /// The end of the sandbox's console output, if it has a console.
     fn console(&self) -> String {
         String::new()
     }
@@ -80,18 +80,19 @@ pub trait Sandbox: Send + Sync {
     /// Waits until new sandboxes would get another image.
     async fn outdated(&self);
 
-    /// Has it use no processor. Its workload's stream stays open. One that goes to disk answers a
-    /// keepsake, and stays there when it is dropped. After an error it runs on, or has died.
-    async fn pause(&self) -> Result<Option<Keepsake>, Error> {
+    /// Stops the sandbox from using any processor time. Its workload's stream stays open. A sandbox
+    /// that goes to disk returns a [`SnapshotRef`], and stays on disk when it is dropped. After an
+    /// error the sandbox is still running, or has died.
+    async fn pause(&self) -> Result<Option<SnapshotRef>, Error> {
         Err(Error::Unpausable)
     }
 
-    /// Has a paused one go on. After an error it is still paused, or has died.
+    /// Resumes a paused sandbox. After an error the sandbox is still paused, or has died.
     async fn resume(&self) -> Result<(), Error> {
         Err(Error::Unpausable)
     }
 
-    /// Kills it and waits until everything of it is gone.
+    /// Kills the sandbox, and waits until all of it is reclaimed.
     async fn destroy(&self);
 }
 
@@ -103,13 +104,13 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 /// The facts about a backend that sessions report.
 #[derive(Clone, Debug)]
 pub struct Description {
-    /// Its name on the command line.
+    /// The backend's name on the command line.
     pub name: &'static str,
-    /// The strength of its boundary.
+    /// The strength of the backend's boundary.
     pub isolation: Isolation,
     /// Whether the guest's processor is emulated.
     pub emulated: bool,
-    /// The browsers in its guests.
+    /// The browsers in the backend's guests.
     pub programs: Programs,
 }
 
@@ -125,16 +126,21 @@ pub enum Error {
     /// The guest refused a request, or answered out of turn.
     #[error("the guest agent failed: {0}")]
     Guest(String),
-    /// It shares its processes with others.
+    /// The sandbox shares its processes with others, so it cannot be paused.
     #[error("this kind of sandbox cannot be paused")]
     Unpausable,
-    /// This server cannot resume it.
+    /// This server cannot resume the sandbox, for the given reason.
     #[error("{0}")]
-    Stranded(String),
+    Unresumable(String),
     /// Paused machines would take more than this many MiB.
     #[error("paused machines may take {0} MiB of disk")]
-    NoRoom(u64),
+    OverDiskQuota(u64),
     /// A file could not be read, or a connection broke.
     #[error("the sandbox failed: {0}")]
     Io(#[from] io::Error),
+}
+
+/// Describes a missing layer as the API reports it. The remedy is left out, as it is for the operator.
+pub fn report_missing_layer(missing: &MissingLayer) -> glovebox_api::MissingLayer {
+    glovebox_api::MissingLayer { layer: missing.layer.to_string(), reason: missing.reason.clone() }
 }

@@ -1,27 +1,13 @@
-//! Messages as JSON on a [`Channel`], with or without a runtime.
+//! Messages as JSON on a [`Channel`], sent and received in the runtime.
 
 use std::io;
 use std::os::fd::BorrowedFd;
 
+use glovebox_launcher::codec::send;
 use glovebox_sys::{Channel, Packet};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-
-pub fn send(
-    channel: &Channel,
-    message: &impl Serialize,
-    descriptors: &[BorrowedFd<'_>],
-) -> io::Result<()> {
-    channel.send(&serde_json::to_vec(message)?, descriptors)
-}
-
-/// Decodes a received packet, for which the end of the channel is an error.
-pub fn decode<T: DeserializeOwned>(packet: &Option<Packet>) -> io::Result<T> {
-    let packet = packet.as_ref().ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok(serde_json::from_slice(&packet.bytes)?)
-}
 
 /// A [`Channel`] that waits in the runtime.
 pub struct AsyncChannel(AsyncFd<Channel>);

@@ -6,7 +6,7 @@ use std::path::Path;
 use nix::sys::statvfs::statvfs;
 
 /// The default reserve is a tenth of the file system, up to this many bytes.
-const MOST_BY_DEFAULT: u64 = 1 << 30;
+const MAX_DEFAULT_RESERVE: u64 = 1 << 30;
 
 /// Small files can use up a file system's inodes before its space.
 const RESERVED_INODES: u64 = 64;
@@ -25,7 +25,8 @@ impl DiskReserve {
         self.check_part(folder, more, 1)
     }
 
-    /// The same for small data whose loss would hurt, which may use half of the reserve.
+    /// Like [`Self::check`], for small data whose loss would hurt, which may use half of the
+    /// reserve.
     pub fn check_essential(self, folder: &Path, more: u64) -> io::Result<()> {
         self.check_part(folder, more, 2)
     }
@@ -34,7 +35,7 @@ impl DiskReserve {
         let disk = statvfs(folder)?;
         let size = disk.blocks().saturating_mul(disk.fragment_size());
         let free = disk.blocks_available().saturating_mul(disk.fragment_size());
-        let reserve = self.bytes.unwrap_or((size / 10).min(MOST_BY_DEFAULT)) / divisor;
+        let reserve = self.bytes.unwrap_or((size / 10).min(MAX_DEFAULT_RESERVE)) / divisor;
         // A file system that has no fixed size or number of inodes reports a total of zero.
         let lacks_space = size > 0 && free < reserve.saturating_add(more);
         let lacks_inodes = disk.files() > 0 && disk.files_available() < RESERVED_INODES / divisor;

@@ -10,8 +10,8 @@ use tokio::net::UnixStream;
 use crate::channel::AsyncChannel;
 use crate::{Error, Sandbox};
 
-/// How much of a guest's own words is passed on, in characters.
-const MAX_QUOTE: usize = 4096;
+/// How much of a guest's own text is passed on, in characters.
+const MAX_GUEST_TEXT: usize = 4096;
 
 /// The longest reply from a guest that a session has used, in bytes.
 const MAX_REPLY: usize = 32 << 10;
@@ -34,9 +34,9 @@ pub async fn accept_host_call(sandbox: &dyn Sandbox) -> Result<UnixStream, Error
     open(sandbox, Request::AcceptHostCall).await
 }
 
-/// The workload's stream of a sandbox that has been recalled and resumed.
-pub async fn rejoin(sandbox: &dyn Sandbox) -> Result<UnixStream, Error> {
-    open(sandbox, Request::Rejoin).await
+/// Opens the workload's stream of a sandbox that has been reopened and resumed.
+pub async fn reattach(sandbox: &dyn Sandbox) -> Result<UnixStream, Error> {
+    open(sandbox, Request::Reattach).await
 }
 
 async fn open(sandbox: &dyn Sandbox, request: Request) -> Result<UnixStream, Error> {
@@ -50,12 +50,12 @@ pub(crate) fn opened(answer: (Reply, UnixStream)) -> Result<UnixStream, Error> {
     }
 }
 
-/// What a guest's working folder holds, by the guest's word.
+/// What a guest reports that its working folder holds.
 pub struct Listing {
-    /// Its regular files.
+    /// The folder's regular files.
     pub files: Vec<ListedFile>,
-    /// False if there were too many entries to look at them all.
-    pub is_whole: bool,
+    /// This is false if there were too many entries to look at them all.
+    pub is_complete: bool,
     /// The paths of links, special files and folders that cannot be read.
     pub skipped: Vec<String>,
 }
@@ -63,7 +63,7 @@ pub struct Listing {
 /// Lists the guest's working folder.
 pub async fn list_files(sandbox: &dyn Sandbox) -> Result<Listing, Error> {
     match sandbox.request(Request::ListFiles).await?.0 {
-        Reply::Files { files, is_whole, skipped } => Ok(Listing { files, is_whole, skipped }),
+        Reply::Files { files, is_complete, skipped } => Ok(Listing { files, is_complete, skipped }),
         other => Err(unexpected(other)),
     }
 }
@@ -71,7 +71,7 @@ pub async fn list_files(sandbox: &dyn Sandbox) -> Result<Listing, Error> {
 /// Waits for the workload to end.
 pub async fn wait(sandbox: &dyn Sandbox) -> Result<Exit, Error> {
     match sandbox.request(Request::Wait).await?.0 {
-        Reply::Exited(exit) => Ok(Exit { log: quote(&exit.log), ..exit }),
+        Reply::Exited(exit) => Ok(Exit { log: sanitize(&exit.log), ..exit }),
         other => Err(unexpected(other)),
     }
 }
@@ -84,12 +84,12 @@ pub async fn devtools_protocol(sandbox: &dyn Sandbox, program: String) -> Result
     }
 }
 
-/// Moves a file out of the guest. Returns its size, by the guest's word, and its bytes.
+/// Moves a file out of the guest. Returns the size that the guest reports, and the bytes.
 pub async fn take_file(sandbox: &dyn Sandbox, path: String) -> Result<(u64, UnixStream), Error> {
     file(sandbox, Request::TakeFile { path }).await
 }
 
-/// The same, and leaves the file in the guest.
+/// Like [`take_file`], but leaves the file in the guest.
 pub async fn get_file(sandbox: &dyn Sandbox, path: String) -> Result<(u64, UnixStream), Error> {
     file(sandbox, Request::GetFile { path }).await
 }
@@ -127,12 +127,12 @@ pub async fn remove_file(sandbox: &dyn Sandbox, path: String) -> Result<(), Erro
 }
 
 /// Sends `request` on a new connection to an agent that runs on the host's kernel.
-pub(crate) async fn through_door(
-    door: &AsyncChannel,
+pub(crate) async fn request_over_channel(
+    channel: &AsyncChannel,
     request: Request,
 ) -> Result<(Reply, UnixStream), Error> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    door.send(&(), &[theirs.as_fd()]).await?;
+    channel.send(&(), &[theirs.as_fd()]).await?;
     drop(theirs);
     ours.set_nonblocking(true)?;
     let mut stream = UnixStream::from_std(ours)?;
@@ -165,19 +165,19 @@ async fn read_within(stream: &mut UnixStream, limit: usize) -> io::Result<Reply>
 
 pub(crate) fn unexpected(reply: Reply) -> Error {
     Error::Guest(match reply {
-        Reply::Failed(reason) => quote(&reason),
+        Reply::Failed(reason) => sanitize(&reason),
         _ => "it answered another request".into(),
     })
 }
 
-/// `problem`, followed by the end of the console if there is any.
+/// Appends the end of the console, if there is any, to `problem`.
 pub fn with_console(problem: String, console: &str) -> String {
     if console.is_empty() { problem } else { format!("{problem}\nIts console ends:\n{console}") }
 }
 
 /// Bounds a guest's text, and removes the characters that a terminal would act on.
-pub(crate) fn quote(text: &str) -> String {
-    text.chars().filter(|&c| c == '\n' || !c.is_control()).take(MAX_QUOTE).collect()
+pub(crate) fn sanitize(text: &str) -> String {
+    text.chars().filter(|&c| c == '\n' || !c.is_control()).take(MAX_GUEST_TEXT).collect()
 }
 
 #[cfg(test)]
@@ -186,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_guests_words_are_bounded_and_cannot_drive_a_terminal() {
-        assert_eq!(quote("a\x1b[2J\r\nb"), "a[2J\nb");
-        assert_eq!(quote(&"é".repeat(MAX_QUOTE + 1)).chars().count(), MAX_QUOTE);
+        assert_eq!(sanitize("a\x1b[2J\r\nb"), "a[2J\nb");
+        assert_eq!(sanitize(&"é".repeat(MAX_GUEST_TEXT + 1)).chars().count(), MAX_GUEST_TEXT);
     }
 }

@@ -5,16 +5,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
-use std::{fmt, io};
 
+use glovebox_launcher::handle_path;
+pub use glovebox_launcher::image::{BARE_KERNEL, DISK, INITRAMFS, Id, PACKED_KERNEL, TREE};
 use glovebox_sys::Context;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::Programs;
-use crate::stage::handle_path;
 
 /// The layout of an image's folder that this build reads.
 pub const FORMAT: u32 = 1;
@@ -23,44 +25,15 @@ pub const FORMAT: u32 = 1;
 pub const CURRENT: &str = "current";
 /// An image's [`Manifest`].
 pub const MANIFEST: &str = "manifest.json";
-/// Its bare kernel, for Firecracker.
-pub const BARE_KERNEL: &str = "vmlinux";
-/// The same kernel compressed, for QEMU.
-pub const PACKED_KERNEL: &str = "vmlinuz";
-/// Its initramfs, to which each boot adds the agent.
-pub const INITRAMFS: &str = "initramfs.cpio";
-/// Its root as a disk.
-pub const DISK: &str = "root.erofs";
-/// The same root as a folder, for jails.
-pub const TREE: &str = "root";
-
 /// How often a warm sandbox looks whether its image is still the current one.
-const WATCH: Duration = Duration::from_secs(1);
-
-/// A 64-bit digest, written as 16 hexadecimal digits. It is always a harmless file name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Id(pub u64);
-
-impl Id {
-    /// The id that a file's name spells, if it spells one.
-    pub fn of_name(path: &Path) -> Option<Self> {
-        let name = path.file_name()?.to_str()?;
-        u64::from_str_radix(name, 16).ok().map(Self).filter(|id| id.to_string() == name)
-    }
-}
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What an image holds, and what it was made from.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
-    /// [`FORMAT`], when it was built.
+    /// The value of [`FORMAT`] when the image was built.
     pub format: u32,
-    /// The SHA-256 of the lines `DIGEST  NAME` of `files`. Its id is the beginning of this.
+    /// The SHA-256 of the lines `DIGEST  NAME` of `files`. The image's id is the beginning of this.
     pub digest: String,
     /// The SHA-256 of the recipe and of the package versions that it resolved to.
     pub inputs: String,
@@ -76,16 +49,16 @@ pub struct Manifest {
 
 /// The folder of images.
 pub struct Images {
-    /// Held open, since the server may lose the right to walk to it.
+    /// The folder is held open, since the server may lose the right to walk to it.
     folder: File,
     latest: Mutex<Weak<Image>>,
 }
 
 /// An image that is in use.
 pub struct Image {
-    /// Its name.
+    /// The image's id, which is also the name of its folder.
     pub id: Id,
-    /// What it holds.
+    /// What the image holds.
     pub manifest: Manifest,
     _lock: File,
 }
@@ -107,7 +80,7 @@ impl Images {
     /// The image that new sandboxes get. [`io::ErrorKind::NotFound`] means that there is none.
     pub fn current(&self) -> io::Result<Arc<Image>> {
         let id = self.current_id()?;
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = self.latest.lock();
         if let Some(image) = latest.upgrade().filter(|image| image.id == id) {
             return Ok(image);
         }
@@ -116,7 +89,7 @@ impl Images {
         Ok(image)
     }
 
-    /// One that need not be the current one.
+    /// Opens an image by its id, whether or not it is the current one.
     pub fn get(&self, id: Id) -> io::Result<Arc<Image>> {
         self.load(id).map(Arc::new).context(format_args!("the image {id}"))
     }
@@ -124,7 +97,7 @@ impl Images {
     /// Waits until `image` is no longer the current one.
     pub async fn replaced(&self, image: &Image) {
         while self.current_id().ok().is_none_or(|id| id == image.id) {
-            tokio::time::sleep(WATCH).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 

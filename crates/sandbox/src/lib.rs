@@ -1,30 +1,23 @@
-//! Sandboxes: the backends that make them, the launcher that owns their processes, and the pool
-//! that keeps some warm.
+//! Sandboxes as the server sees them: the backends that make them, and the pool that keeps some
+//! warm. Whatever needs root is asked of the launcher, which is the crate `glovebox-launcher`.
 
 mod backend;
-mod cgroup;
 mod channel;
-pub mod daemon;
 mod disk;
 pub mod guest;
 pub mod image;
 pub mod jail;
-mod keepsake;
 pub mod launcher;
-mod layer;
-mod limits;
 pub mod memory;
-mod monitor;
 mod pool;
 pub mod process;
-mod root;
-mod stage;
+mod snapshot;
 pub mod vm;
 
-pub use backend::{Backend, Description, Error, Sandbox, Stream};
+pub use backend::{Backend, Description, Error, Sandbox, Stream, report_missing_layer};
 pub use disk::DiskReserve;
-pub use keepsake::Keepsake;
-pub use layer::{Layer, MissingLayer};
-pub use limits::{LimitHits, Shape, Usage};
-pub use pool::{Pool, Start, Stock};
-pub use root::{Programs, Root};
+pub use glovebox_launcher::{
+    Layer, LimitHits, MissingLayer, Programs, ResourceLimits, Root, Usage,
+};
+pub use pool::{ItemFactory, Pool, Start};
+pub use snapshot::SnapshotRef;

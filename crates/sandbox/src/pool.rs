@@ -1,4 +1,4 @@
-//! Keeps things that are slow to make ready to hand over. One task owns the stock.
+//! Keeps a pool of items that are slow to create. One task owns the items.
 
 use std::collections::VecDeque;
 use std::pin::pin;
@@ -15,69 +15,75 @@ use tokio_util::sync::CancellationToken;
 
 /// While others are ready, a refill waits this long, which leaves the processors to the first page
 /// of the session that has just begun.
-const HEAD_START: Duration = Duration::from_millis(300);
+const REFILL_DELAY: Duration = Duration::from_millis(300);
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
-/// What a pool holds. Each item is handed out once and never comes back.
+/// Creates the items of a pool. Each item is handed out once and never comes back.
 #[async_trait]
-pub trait Stock: Send + Sync + 'static {
-    /// The thing itself. Dropping one must release it.
+pub trait ItemFactory: Send + Sync + 'static {
+    /// What the pool holds. Dropping an item must release it.
     type Item: Send + Sync + 'static;
-    /// Why one could not be made.
+    /// Why an item could not be created.
     type Error: std::fmt::Display + Send + 'static;
 
-    /// Makes one, within a deadline of its own.
-    async fn make(&self) -> Result<Self::Item, Self::Error>;
+    /// Creates an item, within a deadline of its own.
+    async fn create(&self) -> Result<Self::Item, Self::Error>;
 
-    /// Whether there is room for one that nobody has asked for yet.
+    /// Whether there is room for an item that nobody has asked for yet.
     fn may_refill(&self) -> bool {
         true
     }
 
     /// Waits until an idle item has become useless, and says why.
-    async fn spoiled(&self, item: &Self::Item) -> String;
+    async fn unusable(&self, item: &Self::Item) -> String;
 }
 
 /// Whether an item was ready when it was asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
-    /// It was.
+    /// The item was ready.
     Warm,
-    /// The caller waited for it to be made.
+    /// The caller waited for the item to be created.
     Cold,
 }
 
-type Waiter<S> = oneshot::Sender<Result<(<S as Stock>::Item, Start), <S as Stock>::Error>>;
+type Waiter<S> =
+    oneshot::Sender<Result<(<S as ItemFactory>::Item, Start), <S as ItemFactory>::Error>>;
 
-enum Request<S: Stock> {
+enum Request<S: ItemFactory> {
     Any(Waiter<S>),
-    /// Dropped unanswered if nothing is ready.
+    /// This request is dropped unanswered if no item is ready.
     Ready(Waiter<S>),
 }
 
 /// A handle on the pool's task.
-pub struct Pool<S: Stock> {
+pub struct Pool<S: ItemFactory> {
     requests: mpsc::Sender<Request<S>>,
     ready: watch::Receiver<usize>,
 }
 
-impl<S: Stock> Pool<S> {
+impl<S: ItemFactory> Pool<S> {
     /// Keeps `size` items ready, beginning with `first`, until `closing` is cancelled.
-    pub fn new(stock: S, size: usize, first: Option<S::Item>, closing: CancellationToken) -> Self {
+    pub fn new(
+        factory: S,
+        size: usize,
+        first: Option<S::Item>,
+        closing: CancellationToken,
+    ) -> Self {
         let (requests, inbox) = mpsc::channel(1);
         let (gauge, ready) = watch::channel(0);
-        let keeper = Keeper {
-            stock: Arc::new(stock),
+        let task = PoolTask {
+            factory: Arc::new(factory),
             size,
             ready: first.into_iter().take(size).collect(),
             waiters: VecDeque::new(),
-            making: JoinSet::new(),
+            creating: JoinSet::new(),
             backoff: Duration::ZERO,
             refill_at: Instant::now(),
         };
-        tokio::spawn(closing.run_until_cancelled_owned(keeper.run(inbox, gauge)));
+        tokio::spawn(closing.run_until_cancelled_owned(task.run(inbox, gauge)));
         Self { requests, ready }
     }
 
@@ -90,8 +96,8 @@ impl<S: Stock> Pool<S> {
 
     /// Takes a ready item, if there is one.
     pub async fn take_ready(&self) -> Option<S::Item> {
-        let (asker, answer) = oneshot::channel();
-        self.requests.send(Request::Ready(asker)).await.ok()?;
+        let (reply_to, answer) = oneshot::channel();
+        self.requests.send(Request::Ready(reply_to)).await.ok()?;
         answer.await.ok()?.ok().map(|(item, _)| item)
     }
 
@@ -101,34 +107,34 @@ impl<S: Stock> Pool<S> {
     }
 }
 
-struct Keeper<S: Stock> {
-    stock: Arc<S>,
+struct PoolTask<S: ItemFactory> {
+    factory: Arc<S>,
     size: usize,
     ready: VecDeque<S::Item>,
     waiters: VecDeque<Waiter<S>>,
-    making: JoinSet<Result<S::Item, S::Error>>,
+    creating: JoinSet<Result<S::Item, S::Error>>,
     backoff: Duration,
     refill_at: Instant,
 }
 
-impl<S: Stock> Keeper<S> {
+impl<S: ItemFactory> PoolTask<S> {
     async fn run(mut self, mut inbox: mpsc::Receiver<Request<S>>, gauge: watch::Sender<usize>) {
         loop {
             gauge.send_replace(self.ready.len());
             self.waiters.retain(|waiter| !waiter.is_closed());
-            while self.making.len() < self.waiters.len() {
-                self.make_one();
+            while self.creating.len() < self.waiters.len() {
+                self.create_one();
             }
             // Refills go one at a time and behind waiters, to leave the processors to sessions.
-            let short = self.making.is_empty() && self.ready.len() < self.size;
+            let short = self.creating.is_empty() && self.ready.len() < self.size;
             tokio::select! {
                 biased;
-                (index, why) = first_spoiled(&*self.stock, &self.ready) => {
+                (index, why) = first_unusable(&*self.factory, &self.ready) => {
                     tracing::warn!(%why, "replacing a warm sandbox");
                     self.ready.remove(index);
                     self.back_off();
                 }
-                Some(made) = self.making.join_next() => match made {
+                Some(made) = self.creating.join_next() => match made {
                     Ok(made) => self.deliver(made),
                     Err(panic) => std::panic::resume_unwind(panic.into_panic()),
                 },
@@ -143,16 +149,16 @@ impl<S: Stock> Keeper<S> {
     }
 
     fn refill(&mut self) {
-        if self.stock.may_refill() {
-            self.make_one();
+        if self.factory.may_refill() {
+            self.create_one();
         } else {
             self.refill_at = Instant::now() + FIRST_BACKOFF;
         }
     }
 
-    fn make_one(&mut self) {
-        let stock = Arc::clone(&self.stock);
-        self.making.spawn(async move { stock.make().await });
+    fn create_one(&mut self) {
+        let factory = Arc::clone(&self.factory);
+        self.creating.spawn(async move { factory.create().await });
     }
 
     fn serve(&mut self, waiter: Waiter<S>) {
@@ -161,7 +167,7 @@ impl<S: Stock> Keeper<S> {
         if self.ready.is_empty() {
             self.refill_at = Instant::now();
         } else if self.ready.len() + 1 == self.size {
-            self.refill_at = Instant::now() + HEAD_START;
+            self.refill_at = Instant::now() + REFILL_DELAY;
         }
         if let Err(Ok((item, _))) = waiter.send(Ok((item, Start::Warm))) {
             self.ready.push_front(item);
@@ -193,11 +199,11 @@ impl<S: Stock> Keeper<S> {
     }
 }
 
-async fn first_spoiled<S: Stock>(stock: &S, ready: &VecDeque<S::Item>) -> (usize, String) {
-    let watch = |(index, item)| async move { (index, stock.spoiled(item).await) };
+async fn first_unusable<S: ItemFactory>(factory: &S, ready: &VecDeque<S::Item>) -> (usize, String) {
+    let watch = |(index, item)| async move { (index, factory.unusable(item).await) };
     let mut watched = pin!(ready.iter().enumerate().map(watch).collect::<FuturesUnordered<_>>());
     match watched.next().await {
-        Some(spoiled) => spoiled,
+        Some(unusable) => unusable,
         None => std::future::pending().await,
     }
 }
@@ -210,29 +216,29 @@ mod tests {
 
     use super::*;
 
-    const MAKING: Duration = Duration::from_secs(1);
+    const CREATE_TIME: Duration = Duration::from_secs(1);
 
     #[derive(Default)]
     struct Numbers {
         attempts: AtomicUsize,
         broken: AtomicBool,
-        first_spoils: CancellationToken,
+        first_fails: CancellationToken,
     }
 
     #[async_trait]
-    impl Stock for Arc<Numbers> {
+    impl ItemFactory for Arc<Numbers> {
         type Item = usize;
         type Error = &'static str;
 
-        async fn make(&self) -> Result<usize, Self::Error> {
+        async fn create(&self) -> Result<usize, Self::Error> {
             let number = self.attempts.fetch_add(1, SeqCst);
-            sleep(MAKING).await;
+            sleep(CREATE_TIME).await;
             if self.broken.load(SeqCst) { Err("broken") } else { Ok(number) }
         }
 
-        async fn spoiled(&self, item: &usize) -> String {
+        async fn unusable(&self, item: &usize) -> String {
             match item {
-                0 => self.first_spoils.cancelled().await,
+                0 => self.first_fails.cancelled().await,
                 _ => std::future::pending().await,
             }
             "spoiled".into()
@@ -240,42 +246,42 @@ mod tests {
     }
 
     fn pool(size: usize) -> (Arc<Numbers>, Pool<Arc<Numbers>>) {
-        let stock = Arc::new(Numbers::default());
-        (Arc::clone(&stock), Pool::new(stock, size, None, CancellationToken::new()))
+        let factory = Arc::new(Numbers::default());
+        (Arc::clone(&factory), Pool::new(factory, size, None, CancellationToken::new()))
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_taken_item_is_replaced_in_the_background() {
         let (_, pool) = pool(2);
-        sleep(MAKING * 3).await;
+        sleep(CREATE_TIME * 3).await;
         assert_eq!(pool.take().await, Some(Ok((0, Start::Warm))));
-        sleep(MAKING * 2).await;
+        sleep(CREATE_TIME * 2).await;
         assert_eq!(pool.ready(), 2);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_caller_takes_over_a_refill_under_way() {
         let (_, pool) = pool(1);
-        sleep(MAKING / 2).await;
+        sleep(CREATE_TIME / 2).await;
         let asked = Instant::now();
         assert_eq!(pool.take().await, Some(Ok((0, Start::Cold))));
-        assert!(asked.elapsed() < MAKING);
+        assert!(asked.elapsed() < CREATE_TIME);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_spoiled_item_is_never_handed_out() {
-        let (stock, pool) = pool(1);
-        sleep(MAKING * 2).await;
-        stock.first_spoils.cancel();
+    async fn an_unusable_item_is_never_handed_out() {
+        let (factory, pool) = pool(1);
+        sleep(CREATE_TIME * 2).await;
+        factory.first_fails.cancel();
         assert_eq!(pool.take().await, Some(Ok((1, Start::Cold))));
     }
 
     #[tokio::test(start_paused = true)]
     async fn failures_reach_the_caller_and_refills_slow_down() {
-        let (stock, pool) = pool(1);
-        stock.broken.store(true, SeqCst);
+        let (factory, pool) = pool(1);
+        factory.broken.store(true, SeqCst);
         assert_eq!(pool.take().await, Some(Err("broken")));
-        sleep(MAKING * 300).await;
-        assert!(stock.attempts.load(SeqCst) < 20);
+        sleep(CREATE_TIME * 300).await;
+        assert!(factory.attempts.load(SeqCst) < 20);
     }
 }

@@ -1,10 +1,10 @@
-//! API keys, of which only the hashes are kept.
+//! Stores API keys, of which only the hashes are kept.
 
 use crate::sql::sql;
 use crate::{Error, Store};
 
 impl Store {
-    /// The API keys of one tenant or of all: each one's hash, and its description as JSON.
+    /// Returns the API keys of one tenant or of all: each one's hash, and its description as JSON.
     pub async fn api_keys(&self, tenant: Option<&str>) -> Result<Vec<(String, String)>, Error> {
         self.readers.all(sql!("api_keys", tenant)).await
     }

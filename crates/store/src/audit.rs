@@ -1,10 +1,10 @@
-//! The audit log's records and their encrypted payloads.
+//! Stores the audit log's records and their encrypted payloads.
 
 use std::collections::HashMap;
 
 use serde_json::Value;
-use sqlx::FromRow;
 
+use crate::rows::from_row;
 use crate::sql::{Sql, sql};
 use crate::{Error, Keyring, Store, chain};
 
@@ -15,36 +15,38 @@ const EXPORT_BATCH: u32 = 1000;
 
 /// A record to store.
 pub struct NewRecord {
-    /// Whose it is.
+    /// The record's tenant.
     pub tenant: String,
-    /// An object with no floats, since their spelling varies.
+    /// The record's fields: an object with no floats, since their spelling varies.
     pub fields: Value,
-    /// What is encrypted beside it.
+    /// The payload, which is stored encrypted beside the record.
     pub payload: Option<Vec<u8>>,
 }
 
 /// A stored record.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct RecordRow {
-    /// Its place among all records.
+    /// The record's position among all records.
     pub id: i64,
-    /// Whose it is.
+    /// The record's tenant.
     pub tenant: String,
-    /// The node of its chain.
+    /// The node of the record's chain.
     pub node: String,
-    /// Its hash.
+    /// The record's hash.
     pub hash: String,
-    /// Its JSON.
+    /// The record's JSON.
     pub record: String,
-    /// Whether it still has a payload.
+    /// Whether the record still has a payload.
     pub has_payload: bool,
 }
+
+from_row!(RecordRow { id, tenant, node, hash, record, has_payload });
 
 /// Which records to read. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 #[expect(missing_docs, reason = "most fields are those of a record")]
 pub struct Search {
-    /// `None` for every tenant.
+    /// The tenant, or `None` for every tenant.
     pub tenant: Option<String>,
     pub hash: Option<String>,
     pub payload_sha256: Option<String>,
@@ -61,7 +63,7 @@ pub struct Search {
 }
 
 impl Search {
-    /// Those with an index that finds few records.
+    /// Returns the fields whose index finds few records.
     fn keys(&self) -> [(&'static str, &Option<String>); 6] {
         [
             ("hash = ", &self.hash),
@@ -73,7 +75,7 @@ impl Search {
         ]
     }
 
-    /// Whether it names one thing, such as a session.
+    /// Returns whether the search names one thing, such as a session.
     pub fn is_narrow(&self) -> bool {
         self.keys().iter().any(|(_, value)| value.is_some())
     }
@@ -115,7 +117,7 @@ pub struct Export {
 }
 
 impl Export {
-    /// The next records, or `None` after the last.
+    /// Returns the next records, or `None` after the last.
     pub async fn next(&mut self) -> Result<Option<Vec<RecordRow>>, Error> {
         let mut rows = self.store.records(&self.search, self.past, EXPORT_BATCH).await?;
         let Some(last) = rows.last() else { return Ok(None) };
@@ -135,9 +137,9 @@ impl Export {
 pub struct Expired {
     /// The chain's tenant.
     pub tenant: String,
-    /// Its node.
+    /// The chain's node.
     pub node: String,
-    /// The place of the last such record.
+    /// The sequence number of the last expired record.
     pub through: i64,
 }
 
@@ -150,15 +152,17 @@ impl Store {
     ) -> Result<Vec<String>, Error> {
         // A process that has lost this node's name may still be adding what it has held back.
         let mut transaction = self.writer.begin(Some(&["audit", &self.node])).await?;
-        let (mut hashes, mut heads) = (Vec::new(), HashMap::new());
+        let mut hashes = Vec::new();
+        let mut heads = HashMap::new();
         for NewRecord { tenant, fields, payload } in records {
             let head: Option<(i64, String)> = match heads.remove(tenant) {
                 None => transaction.first(sql!("audit_head", tenant, &self.node)).await?,
                 known => known,
             };
-            let (mut record, seq) = (fields.clone(), head.as_ref().map_or(1, |(last, _)| last + 1));
-            (record["tenant"], record["node"]) =
-                (tenant.as_str().into(), self.node.as_str().into());
+            let mut record = fields.clone();
+            let seq = head.as_ref().map_or(1, |(last, _)| last + 1);
+            record["tenant"] = tenant.as_str().into();
+            record["node"] = self.node.as_str().into();
             let (json, hash) = chain::link(record, head);
             let inserted: Option<(i64,)> = transaction.first(sql!("insert_audit", &json)).await?;
             if let (Some(payload), Some((id,))) = (payload, inserted) {
@@ -171,7 +175,7 @@ impl Store {
         transaction.commit().await.map(|()| hashes)
     }
 
-    /// The records that match, from beyond the one with the id `past`.
+    /// Returns the records that match, from beyond the one with the id `past`.
     pub async fn records(
         &self,
         search: &Search,
@@ -181,7 +185,7 @@ impl Store {
         self.searchers.all(search.query(past, limit, self.lease.is_none())).await
     }
 
-    /// The payload of a record, if it has one.
+    /// Returns the payload of a record, if it has one.
     pub async fn payload(
         &self,
         keyring: &Keyring,
@@ -200,10 +204,10 @@ impl Store {
             }
             transaction.commit().await?;
         }
-        self.wipe().await
+        self.truncate_wal().await
     }
 
-    /// The tenant and the node of each chain, and the id of its last record.
+    /// Returns the tenant and the node of each chain, and the id of its last record.
     pub async fn chains(&self) -> Result<Vec<(String, String, i64)>, Error> {
         let select =
             if self.lease.is_some() { sql!("postgres/audit_chains") } else { sql!("audit_chains") };
@@ -226,24 +230,30 @@ impl Store {
         })
     }
 
-    /// The ids of a tenant's payloads that are older than its newest `bytes`.
+    /// Returns the ids of a tenant's payloads that are older than its newest `bytes`.
     pub async fn payloads_beyond(&self, tenant: &str, bytes: i64) -> Result<Vec<i64>, Error> {
         let rows: Vec<(i64,)> = self.searchers.all(sql!("payloads_beyond", tenant, bytes)).await?;
         Ok(rows.into_iter().map(|(id,)| id).collect())
     }
 
-    /// The start of a chain that is from before `time`. Its head is kept, for the next to follow.
+    /// Returns the start of a chain that is from before `time`. Its head is kept, for the next to
+    /// follow.
     pub async fn expired(
         &self,
-        (tenant, node): (String, String),
+        tenant: &str,
+        node: &str,
         time: &str,
     ) -> Result<Option<Expired>, Error> {
-        let first = self.place(sql!("audit_first", &tenant, &node)).await?;
-        let kept = match self.place(sql!("audit_first_kept", &tenant, &node, time)).await? {
-            None => self.place(sql!("audit_head", &tenant, &node)).await?,
+        let first = self.select_seq(sql!("audit_first", tenant, node)).await?;
+        let kept = match self.select_seq(sql!("audit_first_kept", tenant, node, time)).await? {
+            None => self.select_seq(sql!("audit_head", tenant, node)).await?,
             kept => kept,
         };
-        Ok(kept.filter(|_| kept > first).map(|kept| Expired { tenant, node, through: kept - 1 }))
+        Ok(kept.filter(|_| kept > first).map(|kept| Expired {
+            tenant: tenant.into(),
+            node: node.into(),
+            through: kept - 1,
+        }))
     }
 
     /// Deletes what has expired, oldest first.
@@ -253,7 +263,7 @@ impl Store {
         Ok(())
     }
 
-    async fn place(&self, select: Sql<'_>) -> Result<Option<i64>, Error> {
+    async fn select_seq(&self, select: Sql<'_>) -> Result<Option<i64>, Error> {
         self.searchers.first::<(Option<i64>,)>(select).await.map(|row| row?.0)
     }
 }

@@ -1,8 +1,8 @@
-//! Files in S3 or in a shared folder.
+//! Stores files in S3 or in a shared folder.
 //!
 //! An object has a random key and never changes. The database says whose it is and what it is
-//! called, so that a set of files appears and goes at once, and only a node with a lease can have it
-//! do either.
+//! called, so that a set of files appears and goes at once, and only a node with a lease can have
+//! it do either.
 
 use std::fmt;
 use std::io::{self, ErrorKind};
@@ -19,15 +19,15 @@ use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ClientConfigKey, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
-use sqlx::FromRow;
 use tokio::io::{AsyncWriteExt, BufReader};
 use url::Url;
 
+use crate::rows::from_row;
 use crate::sql::sql;
 use crate::{Error, Store, keyring};
 
-/// An upload that has not been kept after this long has been given up.
-const ABANDONED: Duration = Duration::from_secs(86_400);
+/// An upload that has not been committed after this long has been abandoned.
+const ABANDONED_AFTER: Duration = Duration::from_secs(86_400);
 
 /// The size of an upload's parts, and how many are under way.
 const PART: usize = 8 << 20;
@@ -62,16 +62,16 @@ impl fmt::Display for BlobsUrl {
     }
 }
 
-/// What a set of files is to its owner.
+/// The purpose of a set of files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// An ended session's files.
     Files,
-    /// A checkpoint's.
+    /// A checkpoint's files.
     Checkpoint,
     /// A session's video.
     Recording,
-    /// Its last picture.
+    /// A session's last thumbnail.
     Thumbnail,
 }
 
@@ -87,16 +87,16 @@ impl Kind {
 }
 
 /// One stored file.
-#[derive(Clone, Debug, FromRow)]
+#[derive(Clone, Debug)]
 pub struct Blob {
     object_key: String,
-    /// Its name in its set.
-    #[sqlx(rename = "file_path")]
+    /// The file's name in its set.
     pub path: String,
-    /// Its size.
-    #[sqlx(rename = "bytes", try_from = "i64")]
+    /// The file's size in bytes.
     pub size: u64,
 }
+
+from_row!(Blob { object_key, path = "file_path", size = "bytes" as i64 });
 
 /// A handle on blob storage.
 #[derive(Clone)]
@@ -107,13 +107,16 @@ pub struct Blobs {
 }
 
 impl Blobs {
-    /// `variables` are the environment's, of which those that start with `AWS_` count.
+    /// Opens blob storage. `variables` are the environment's, of which those that start with `AWS_`
+    /// count.
     pub fn open(
         BlobsUrl(url): &BlobsUrl,
         variables: impl IntoIterator<Item = (String, String)>,
         store: Store,
     ) -> Result<Self, Error> {
-        if let ("file", Ok(folder)) = (url.scheme(), url.to_file_path()) {
+        if url.scheme() == "file"
+            && let Ok(folder) = url.to_file_path()
+        {
             let objects =
                 LocalFileSystem::new_with_prefix(folder).map_err(failed)?.with_fsync(true);
             return Ok(Self { objects: Arc::new(objects), prefix: Path::default(), store });
@@ -129,7 +132,9 @@ impl Blobs {
                 ..RetryConfig::default()
             });
         for (name, value) in variables {
-            if let (true, Ok(key)) = (name.starts_with("AWS_"), name.to_lowercase().parse()) {
+            if name.starts_with("AWS_")
+                && let Ok(key) = name.to_lowercase().parse()
+            {
                 builder = builder.with_config(key, value);
             }
         }
@@ -140,14 +145,15 @@ impl Blobs {
 
     /// Writes, reads and deletes one small object.
     pub async fn check(&self) -> Result<(), Error> {
-        let place = self.place(&new_key());
-        self.objects.put(&place, "probe".into()).await.map_err(failed)?;
-        self.objects.head(&place).await.map_err(failed)?;
-        self.objects.delete(&place).await.map_err(failed)
+        let path = self.object_path(&new_key());
+        self.objects.put(&path, "probe".into()).await.map_err(failed)?;
+        self.objects.head(&path).await.map_err(failed)?;
+        self.objects.delete(&path).await.map_err(failed)
     }
 
-    /// Adds `files`, each a name and a place on this host, to the owner's set of that kind, and deletes
-    /// the names in `deleted`: all of it or none. A file that is no longer there is left out.
+    /// Adds `files`, each a name and a path on this host, to the owner's set of that kind, and
+    /// deletes the names in `deleted`: all of it or none. A file that is no longer there is left
+    /// out.
     pub async fn put(
         &self,
         kind: Kind,
@@ -155,7 +161,8 @@ impl Blobs {
         files: &[(String, PathBuf)],
         deleted: &[String],
     ) -> Result<(), Error> {
-        let (kind, mut uploaded) = (kind.name(), Vec::new());
+        let kind = kind.name();
+        let mut uploaded = Vec::new();
         for (name, source) in files {
             let file = match tokio::fs::File::open(source).await {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -177,19 +184,20 @@ impl Blobs {
         transaction.commit().await
     }
 
-    /// An owner's set, by name.
+    /// Returns an owner's set, by name.
     pub async fn list(&self, kind: Kind, owner: &str) -> Result<Vec<Blob>, Error> {
         self.store.readers.all(sql!("blobs", kind.name(), owner)).await
     }
 
-    /// The bytes of a file, or of a range within it.
+    /// Returns the bytes of a file, or of a range within it.
     pub async fn read(
         &self,
         blob: &Blob,
         range: Option<Range<u64>>,
     ) -> Result<BoxStream<'static, io::Result<Bytes>>, Error> {
-        let (place, options) = (self.place(&blob.object_key), GetOptions::new().with_range(range));
-        let found = self.objects.get_opts(&place, options).await.map_err(failed)?;
+        let path = self.object_path(&blob.object_key);
+        let options = GetOptions::new().with_range(range);
+        let found = self.objects.get_opts(&path, options).await.map_err(failed)?;
         Ok(found.into_stream().map_err(io::Error::other).boxed())
     }
 
@@ -198,7 +206,8 @@ impl Blobs {
         self.store.writer.commit(sql!("drop_blobs", kind.name(), owner, name)).await.map(drop)
     }
 
-    /// The same for all of a kind that were stored before `time`, but not an existing checkpoint's.
+    /// Deletes all files of a kind that were stored before `time`, except those of an existing
+    /// checkpoint.
     pub async fn expire(&self, kind: Kind, time: i64) -> Result<(), Error> {
         let update = match kind {
             Kind::Checkpoint => sql!("drop_checkpoint_blobs", time),
@@ -207,7 +216,7 @@ impl Blobs {
         self.store.writer.run(update).await.map(drop)
     }
 
-    /// The same for the recordings and thumbnails that are older than the newest `bytes`.
+    /// Deletes the recordings and thumbnails that are older than the newest `bytes`.
     pub async fn expire_media_beyond(&self, bytes: i64) -> Result<(), Error> {
         self.store.writer.run(sql!("drop_media_beyond", bytes)).await.map(drop)
     }
@@ -215,13 +224,13 @@ impl Blobs {
     /// Deletes the objects that nobody owns.
     pub async fn sweep(&self) -> Result<(), Error> {
         loop {
-            let select = sql!("loose_blobs", now() - ABANDONED.as_millis() as i64);
+            let select = sql!("loose_blobs", now() - ABANDONED_AFTER.as_millis() as i64);
             let loose: Vec<(String,)> = self.store.readers.all(select).await?;
             if loose.is_empty() {
                 return Ok(());
             }
             let deletions = loose.iter().map(async |(key,)| {
-                match self.objects.delete(&self.place(key)).await {
+                match self.objects.delete(&self.object_path(key)).await {
                     Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
                     Err(error) => Err(failed(error)),
                 }
@@ -236,7 +245,8 @@ impl Blobs {
     }
 
     async fn upload(&self, key: &str, file: tokio::fs::File) -> io::Result<u64> {
-        let writer = BufWriter::with_capacity(Arc::clone(&self.objects), self.place(key), PART);
+        let writer =
+            BufWriter::with_capacity(Arc::clone(&self.objects), self.object_path(key), PART);
         let mut writer = writer.with_max_concurrency(PARTS);
         match tokio::io::copy_buf(&mut BufReader::with_capacity(1 << 20, file), &mut writer).await {
             Ok(size) => writer.shutdown().await.map(|()| size),
@@ -247,12 +257,12 @@ impl Blobs {
         }
     }
 
-    fn place(&self, key: &str) -> Path {
+    fn object_path(&self, key: &str) -> Path {
         key.split('/').fold(self.prefix.clone(), Path::join)
     }
 }
 
-/// Its first part spreads objects over folders.
+/// Returns a random key, whose first part spreads objects over folders.
 fn new_key() -> String {
     let digits = hex::encode(*keyring::random::<16>());
     format!("{}/{}", &digits[..2], &digits[2..])

@@ -1,7 +1,7 @@
-//! The hash chains of the audit log: one for each tenant on each node.
+//! Builds and checks the hash chains of the audit log: one for each tenant on each node.
 //!
 //! A record's `hash` is the SHA-256 of its JSON without that field, with sorted keys and no white
-//! space. The record holds its place as `seq`, and the hash of the one before it as `previous`.
+//! space. The record holds its position as `seq`, and the hash of the one before it as `previous`.
 
 use std::collections::BTreeMap;
 
@@ -11,10 +11,11 @@ use sha2::{Digest, Sha256};
 /// The type of the record which says that the records of `of_node` up to `through` have expired.
 pub const EXPIRED: &str = "records_expired";
 
-/// Gives `record` its place after `head`, and returns it as JSON with its hash.
+/// Links `record` into its chain after `head`, and returns it as JSON with its hash.
 pub(crate) fn link(mut record: Value, head: Option<(i64, String)>) -> (String, String) {
     let (seq, previous) = head.map_or((1, None), |(seq, hash)| (seq + 1, Some(hash)));
-    (record["seq"], record["previous"]) = (seq.into(), previous.into());
+    record["seq"] = seq.into();
+    record["previous"] = previous.into();
     let hash = digest(&mut record);
     record["hash"] = hash.clone().into();
     (record.to_string(), hash)
@@ -28,18 +29,18 @@ fn digest(record: &mut Value) -> String {
 /// One chain, as far as it has been read.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Chain {
-    /// The place of its first record.
+    /// The sequence number of the chain's first record.
     pub first: u64,
-    /// The place of its last.
+    /// The sequence number of the chain's last record.
     pub last: u64,
-    /// The hash of its last, which vouches for all before it.
+    /// The hash of the last record, which vouches for all before it.
     pub head: String,
 }
 
 /// Checks records, oldest first. Its errors say what is wrong, and where.
 #[derive(Default)]
 pub struct Verifier {
-    /// Both by tenant and node.
+    /// Both maps are keyed by tenant and node.
     chains: BTreeMap<(String, String), Chain>,
     expired: BTreeMap<(String, String), u64>,
 }
@@ -51,7 +52,8 @@ impl Verifier {
             serde_json::from_str(json).map_err(|error| format!("it is not a record: {error}"))?;
         // A repeated key would be read one way here, and another by the database's indexes.
         let has_extra = serde_json::json!(fields).to_string().len() != json.len();
-        let (claimed, mut record) = (fields.remove("hash"), Value::from(fields));
+        let claimed = fields.remove("hash");
+        let mut record = Value::from(fields);
         let hash = digest(&mut record);
         let text = |name| record[name].as_str().map(String::from);
         let (Some(tenant), Some(node), Some(seq)) =
@@ -59,9 +61,9 @@ impl Verifier {
         else {
             return Err("it is not a record: it has no tenant, node or seq".into());
         };
-        let place = format!("record {seq} of {tenant:?} on {node:?}");
+        let label = format!("record {seq} of {tenant:?} on {node:?}");
         if has_extra || claimed.is_none_or(|claimed| claimed != hash) {
-            return Err(format!("{place} has been changed"));
+            return Err(format!("{label} has been changed"));
         }
         if let (Some(of_node), Some(through)) = (text("of_node"), record["through"].as_u64())
             && record["type"] == EXPIRED
@@ -72,10 +74,10 @@ impl Verifier {
         let first = match self.chains.get(&name) {
             None => seq,
             Some(Chain { last, .. }) if seq.checked_sub(1) != Some(*last) => {
-                return Err(format!("{place} follows record {last}; some are missing or moved"));
+                return Err(format!("{label} follows record {last}; some are missing or moved"));
             }
             Some(Chain { head, .. }) if record["previous"] != *head => {
-                return Err(format!("the record before {place} has been replaced"));
+                return Err(format!("the record before {label} has been replaced"));
             }
             Some(chain) => chain.first,
         };
@@ -83,7 +85,7 @@ impl Verifier {
         Ok(hash)
     }
 
-    /// The chains by tenant and node, if each begins where it should.
+    /// Returns the chains by tenant and node, if each begins where it should.
     pub fn finish(self) -> Result<BTreeMap<(String, String), Chain>, String> {
         for (name @ (tenant, node), Chain { first, .. }) in &self.chains {
             if first.saturating_sub(1) > self.expired.get(name).copied().unwrap_or(0) {
@@ -106,7 +108,8 @@ mod tests {
         let mut head = None;
         let add = |(index, record): (usize, &Value)| {
             let mut record = record.clone();
-            (record["tenant"], record["node"]) = ("t".into(), "n".into());
+            record["tenant"] = "t".into();
+            record["node"] = "n".into();
             let (json, hash) = link(record, head.take());
             head = Some((index as i64 + 1, hash));
             json

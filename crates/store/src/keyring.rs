@@ -1,5 +1,5 @@
-//! Encryption at rest. The operator's master key encrypts data keys, and those encrypt the data, so
-//! that a new master key does not mean rewriting the audit log.
+//! Encrypts data at rest. The operator's master key encrypts data keys, and those encrypt the data,
+//! so that a new master key does not mean rewriting the audit log.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -15,20 +15,20 @@ use crate::{Error, Store};
 
 const KEY_BYTES: usize = 32;
 
-/// What data keys are encrypted as.
+/// The associated data with which data keys are encrypted.
 const DATA_KEY: &[u8] = b"data key";
 
 /// The operator's keys: the present one, and then earlier ones that may still be needed.
 pub struct MasterKeys(Vec<Key>);
 
 impl MasterKeys {
-    /// A line of a key file.
+    /// Generates a key, as one line of a key file.
     pub fn generate() -> String {
         hex::encode(*random::<KEY_BYTES>())
     }
 }
 
-/// One key in hexadecimal on each line.
+/// Parses one key in hexadecimal on each line.
 impl FromStr for MasterKeys {
     type Err = &'static str;
 
@@ -45,7 +45,8 @@ impl FromStr for MasterKeys {
 pub struct Keyring(Arc<BTreeMap<u32, Key>>);
 
 impl Keyring {
-    /// The result is the key's id, a nonce and the ciphertext. It opens only beside `context`.
+    /// Encrypts `plain`. The result is the key's id, a nonce and the ciphertext. It opens only
+    /// beside `context`.
     pub(crate) fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>, Error> {
         let (id, key) = self.0.last_key_value().ok_or(Error::WrongKey)?;
         Ok([&id.to_be_bytes()[..], &key.seal(context, plain)?].concat())
@@ -57,7 +58,7 @@ impl Keyring {
         key.and_then(|key| key.open(context, rest)).ok_or(Error::Damaged)
     }
 
-    /// A key for `purpose`, the same on every node, which changes with the master key.
+    /// Returns a key for `purpose`, the same on every node, which changes with the master key.
     pub fn derive(&self, purpose: &str) -> Result<Zeroizing<[u8; KEY_BYTES]>, Error> {
         let (_, Key(_, root)) = self.0.last_key_value().ok_or(Error::WrongKey)?;
         let derived = hmac::sign(root, purpose.as_bytes()).as_ref().try_into();
@@ -74,7 +75,8 @@ impl Store {
     /// added, and the secrets move to that; the second value says whether that has happened.
     pub async fn unlock(&self, MasterKeys(masters): &MasterKeys) -> Result<(Keyring, bool), Error> {
         let mut transaction = self.writer.begin(Some(&["data keys"])).await?;
-        let (mut plain, mut is_rotated) = (BTreeMap::new(), false);
+        let mut plain = BTreeMap::new();
+        let mut is_rotated = false;
         for (id, sealed) in transaction.all::<(i64, Vec<u8>)>(sql!("data_keys")).await? {
             let open = |(age, master): (usize, &Key)| Some((age, master.open(DATA_KEY, &sealed)?));
             let (age, key) = masters.iter().enumerate().find_map(open).ok_or(Error::WrongKey)?;
@@ -82,7 +84,7 @@ impl Store {
             plain.insert(u32::try_from(id).map_err(|_| Error::Damaged)?, key);
         }
         if is_rotated && self.lease.is_some() {
-            // They would not have the new data key.
+            // Running nodes would not have the new data key.
             let nodes: Vec<NodeRow> = transaction.all(sql!("postgres/nodes")).await?;
             if let Some(NodeRow { node, .. }) = nodes.iter().find(|row| !row.is_late) {
                 let advice = "stop every node to change the master key";
@@ -104,7 +106,7 @@ impl Store {
         let keyring = Keyring(Arc::new(keys.ok_or(Error::Damaged)?));
         self.reseal_secrets(&keyring).await?;
         if is_rotated {
-            self.wipe().await?;
+            self.truncate_wal().await?;
         }
         Ok((keyring, is_rotated))
     }
@@ -121,7 +123,8 @@ impl Key {
     }
 
     fn seal(&self, context: &[u8], plain: &[u8]) -> Result<Vec<u8>, Error> {
-        let (nonce, mut data) = (*random::<NONCE_LEN>(), plain.to_vec());
+        let nonce = *random::<NONCE_LEN>();
+        let mut data = plain.to_vec();
         let unique = Nonce::assume_unique_for_key(nonce);
         let sealed = self.0.seal_in_place_append_tag(unique, Aad::from(context), &mut data);
         sealed.map(|()| [&nonce[..], &data].concat()).map_err(|_| Error::Damaged)
@@ -129,8 +132,8 @@ impl Key {
 
     fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
         let (nonce, data) = sealed.split_first_chunk()?;
-        let (nonce, mut data) =
-            (Nonce::assume_unique_for_key(*nonce), Zeroizing::new(data.to_vec()));
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        let mut data = Zeroizing::new(data.to_vec());
         let length = self.0.open_in_place(nonce, Aad::from(context), &mut data).ok()?.len();
         data.truncate(length);
         Some(data)

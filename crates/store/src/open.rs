@@ -12,12 +12,13 @@ use sqlx::{ConnectOptions, Connection};
 use tokio::time::timeout;
 
 use crate::sql::Pool;
-use crate::{Error, Store, keyring, tls};
+use crate::{Error, Store, keyring, migrations, tls};
 
-/// The wait for a connection, which bridges a quick restart of PostgreSQL, and that for an answer.
-const CONNECT: Duration = Duration::from_secs(5);
-const STATEMENT: Duration = Duration::from_secs(15);
-const SEARCH: Duration = Duration::from_secs(300);
+/// The timeouts for a connection, which bridges a quick restart of PostgreSQL, for a statement, and
+/// for a search.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(15);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(300);
 
 const PARAMETERS: [&str; 11] = [
     "sslmode",
@@ -47,7 +48,8 @@ impl FromStr for DatabaseUrl {
         let malformed = "expected postgres://USER:PASSWORD@HOST:PORT/DATABASE";
         let is_postgres = text.starts_with("postgres://") || text.starts_with("postgresql://");
         let url = url::Url::parse(text.trim()).ok().filter(|_| is_postgres).ok_or(malformed)?;
-        // The driver ignores one that it does not know, and a mistyped `sslmode` would turn off TLS.
+        // The driver ignores a parameter that it does not know, and a mistyped `sslmode` would turn
+        // off TLS.
         let is_known = |name: &str| PARAMETERS.contains(&name) || name.starts_with("options[");
         if url.query_pairs().any(|(name, _)| !is_known(&name)) {
             return Err(
@@ -61,12 +63,13 @@ impl FromStr for DatabaseUrl {
 }
 
 impl DatabaseUrl {
-    /// Its host and port.
+    /// Returns the server's host and port.
     pub fn server(&self) -> (&str, u16) {
         (self.options.get_host(), self.options.get_port())
     }
 
-    /// Whether it names an authority, which libpq would trust alone and sqlx adds to the system's.
+    /// Returns whether the URL names an authority, which libpq would trust alone and sqlx adds to
+    /// the system's.
     pub fn adds_to_system_authorities(&self) -> bool {
         self.has_root_certificate && matches!(self.options.get_ssl_mode(), PgSslMode::VerifyFull)
     }
@@ -74,7 +77,8 @@ impl DatabaseUrl {
 
 impl fmt::Display for DatabaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ((host, port), name) = (self.server(), self.options.get_database().unwrap_or_default());
+        let (host, port) = self.server();
+        let name = self.options.get_database().unwrap_or_default();
         write!(f, "postgres://{host}:{port}/{name}")
     }
 }
@@ -90,10 +94,10 @@ impl fmt::Debug for DatabaseUrl {
 pub enum Client {
     /// A node, which can write only while it holds its lease.
     Node {
-        /// The connections for its usual work. Its lease and searches have two more each.
+        /// The connections for the node's usual work. Its lease and searches have two more each.
         connections: u32,
-        /// The deadline of a statement about its lease.
-        beat: Duration,
+        /// The timeout of a statement about the node's lease.
+        lease_statement_timeout: Duration,
     },
     /// A command that the operator runs.
     Command,
@@ -110,48 +114,49 @@ impl Store {
             .synchronous(SqliteSynchronous::Full)
             .pragma("secure_delete", "on");
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
-        let lasting =
+        let one_connection =
             || pool(1).idle_timeout(None).max_lifetime(None).connect_with(options.clone());
-        let writer = lasting().await?;
-        sqlx::migrate!("migrations/sqlite").run(&writer).await.map_err(unmigrated)?;
+        let writer = one_connection().await?;
+        migrations::sqlite().run(&writer).await.map_err(migration_error)?;
         Ok(Self {
             writer: Pool::Sqlite(writer),
-            readers: Pool::Sqlite(lasting().await?),
+            readers: Pool::Sqlite(one_connection().await?),
             searchers: Pool::Sqlite(pool(2).connect_lazy_with(options.clone())),
             lease: None,
             node,
         })
     }
 
-    /// The same for a PostgreSQL database, which must exist.
+    /// Connects to a PostgreSQL database, which must exist, and migrates it.
     pub async fn connect(url: &DatabaseUrl, node: String, client: Client) -> Result<Self, Error> {
-        let (boot, connections, beat, statement) = match client {
-            Client::Node { connections, beat } => {
+        let (boot, connections, lease_statement_timeout, statement) = match client {
+            Client::Node { connections, lease_statement_timeout } => {
                 let boot = format!("glovebox-node-{}", hex::encode(*keyring::random::<12>()));
-                (boot, connections, beat, STATEMENT)
+                (boot, connections, lease_statement_timeout, STATEMENT_TIMEOUT)
             }
-            Client::Command => ("glovebox".into(), 2, STATEMENT, SEARCH),
+            Client::Command => ("glovebox".into(), 2, STATEMENT_TIMEOUT, SEARCH_TIMEOUT),
         };
         let options = url.options.clone().application_name(&boot).disable_statement_logging();
         // A pool hides why it cannot connect.
-        let mut first =
-            timeout(STATEMENT, options.connect()).await.map_err(|_| Error::late())??;
-        sqlx::migrate!("migrations/postgres")
+        let mut first = timeout(STATEMENT_TIMEOUT, options.connect())
+            .await
+            .map_err(|_| Error::timed_out())??;
+        migrations::postgres()
             .run_direct(None, &mut first, false)
             .await
-            .map_err(unmigrated)?;
+            .map_err(migration_error)?;
         first.close().await?;
 
         let pool = |size, deadline: Duration| {
             let pool = PgPoolOptions::new().max_connections(size);
-            let pool = pool.acquire_timeout(deadline.min(CONNECT));
+            let pool = pool.acquire_timeout(deadline.min(CONNECT_TIMEOUT));
             Pool::Postgres(pool.connect_lazy_with(options.clone()), deadline)
         };
         let writer = pool(connections, statement);
         Ok(Self {
             readers: writer.clone(),
-            searchers: pool(2, SEARCH),
-            lease: Some((pool(2, beat), boot)),
+            searchers: pool(2, SEARCH_TIMEOUT),
+            lease: Some((pool(2, lease_statement_timeout), boot)),
             writer,
             node,
         })
@@ -166,7 +171,7 @@ impl Store {
     }
 }
 
-fn unmigrated(error: MigrateError) -> Error {
+fn migration_error(error: MigrateError) -> Error {
     match error {
         MigrateError::VersionMissing(version) => Error::TooNew(version),
         other => Error::Migration(other),

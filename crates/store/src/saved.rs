@@ -1,7 +1,6 @@
-//! Profiles and checkpoints, whose content is encrypted.
+//! Stores profiles and checkpoints, whose content is encrypted.
 
-use sqlx::FromRow;
-
+use crate::rows::from_row;
 use crate::sql::{Sql, sql};
 use crate::{Error, Keyring, Store};
 
@@ -9,26 +8,31 @@ use crate::{Error, Keyring, Store};
 const VERSIONS: u32 = 10;
 
 /// One version of a profile.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct ProfileRow {
-    /// Its name.
-    #[sqlx(rename = "profile_name")]
+    /// The profile's name.
     pub name: String,
-    /// Counted from 1.
-    #[sqlx(rename = "revision", try_from = "i64")]
+    /// The version number, counted from 1.
     pub version: u32,
-    /// When it was saved.
+    /// When the version was saved.
     pub saved_at: i64,
-    /// By which session, if by any.
+    /// The session that saved the version, if any did.
     pub session_id: Option<String>,
-    /// Its size.
-    #[sqlx(rename = "bytes")]
+    /// The version's size in bytes.
     pub size: i64,
 }
 
+from_row!(ProfileRow {
+    name = "profile_name",
+    version = "revision" as i64,
+    saved_at,
+    session_id,
+    size = "bytes",
+});
+
 /// A version of a profile that is to be stored.
 pub struct NewProfileVersion<'a> {
-    /// Whose profile it is.
+    /// The profile's tenant.
     pub tenant: &'a str,
     /// The profile's name.
     pub name: &'a str,
@@ -45,28 +49,28 @@ pub struct NewProfileVersion<'a> {
 /// A session that saves a profile. It has one version at most, however often it saves.
 #[derive(Clone, Copy)]
 pub struct SavingSession<'a> {
-    /// Its id.
+    /// The session's id.
     pub id: &'a str,
     /// Whether this is its last save, after which its version counts among those that are kept.
     pub is_ending: bool,
 }
 
 /// A checkpoint.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct CheckpointRow {
-    /// Its id.
+    /// The checkpoint's id.
     pub id: String,
-    /// What people call it.
-    #[sqlx(rename = "title")]
+    /// The checkpoint's label.
     pub name: String,
-    /// The session that it was taken of.
+    /// The session that the checkpoint was taken from.
     pub session_id: String,
-    /// When.
+    /// When the checkpoint was taken.
     pub created_at: i64,
-    /// Its size, with its files.
-    #[sqlx(rename = "bytes")]
+    /// The checkpoint's size in bytes, including its files.
     pub size: i64,
 }
+
+from_row!(CheckpointRow { id, name = "title", session_id, created_at, size = "bytes" });
 
 fn of_profile(tenant: &str, name: &str, version: u32) -> Vec<u8> {
     format!("profile\0{tenant}\0{name}\0{version}").into()
@@ -82,17 +86,17 @@ fn of_checkpoint(tenant: &str, id: &str, session: &str) -> Vec<u8> {
 }
 
 impl Store {
-    /// How many versions of profiles and checkpoints a tenant has, and their size.
+    /// Returns how many versions of profiles and checkpoints a tenant has, and their size.
     pub async fn saved(&self, tenant: &str) -> Result<(i64, i64), Error> {
         Ok(self.readers.first(sql!("saved", tenant)).await?.unwrap_or_default())
     }
 
-    /// The latest version of each of a tenant's profiles, by name.
+    /// Returns the latest version of each of a tenant's profiles, by name.
     pub async fn profiles(&self, tenant: &str) -> Result<Vec<ProfileRow>, Error> {
         self.readers.all(sql!("profiles", tenant)).await
     }
 
-    /// The versions of one, newest first.
+    /// Returns the versions of one profile, newest first.
     pub async fn profile_versions(
         &self,
         tenant: &str,
@@ -101,7 +105,7 @@ impl Store {
         self.readers.all(sql!("profile_versions", tenant, name)).await
     }
 
-    /// The number and the content of one version, or of the latest.
+    /// Returns the number and the content of one version, or of the latest.
     pub async fn profile(
         &self,
         keyring: &Keyring,
@@ -117,7 +121,7 @@ impl Store {
     }
 
     /// Stores a version, in place of its session's earlier one, and lets the oldest go: all of that
-    /// or none. Answers `None` if what it follows is no longer the latest.
+    /// or none. Returns `None` if what it follows is no longer the latest.
     pub async fn add_profile_version(
         &self,
         keyring: &Keyring,
@@ -174,15 +178,15 @@ impl Store {
         transaction.commit().await
     }
 
-    /// Overwrites every version of a profile. Answers whether it had any.
+    /// Overwrites every version of a profile. Returns whether it had any.
     pub async fn remove_profile(&self, tenant: &str, name: &str) -> Result<bool, Error> {
         let mut transaction = self.writer.begin(Some(&["profile", tenant, name])).await?;
         let removed = transaction.run(sql!("remove_profile", tenant, name)).await?;
         transaction.commit().await?;
-        self.wipe().await.map(|()| removed > 0)
+        self.truncate_wal().await.map(|()| removed > 0)
     }
 
-    /// A tenant's checkpoints, or those of one session, newest first.
+    /// Returns a tenant's checkpoints, or those of one session, newest first.
     pub async fn checkpoints(
         &self,
         tenant: &str,
@@ -191,7 +195,7 @@ impl Store {
         self.readers.all(sql!("checkpoints", tenant, session)).await
     }
 
-    /// The session that a checkpoint was taken of, and its content.
+    /// Returns the session that a checkpoint was taken of, and its content.
     pub async fn checkpoint(
         &self,
         keyring: &Keyring,
@@ -205,7 +209,7 @@ impl Store {
         Ok(Some((session, content.to_vec())))
     }
 
-    /// Whether any tenant has this checkpoint.
+    /// Returns whether any tenant has this checkpoint.
     pub async fn has_checkpoint(&self, id: &str) -> Result<bool, Error> {
         Ok(self.readers.first::<(String,)>(sql!("has_checkpoint", id)).await?.is_some())
     }
@@ -219,8 +223,8 @@ impl Store {
         content: &[u8],
     ) -> Result<(), Error> {
         let CheckpointRow { id, name, session_id, created_at, size } = row;
-        let (sealed, node) =
-            (keyring.seal(&of_checkpoint(tenant, id, session_id), content)?, &self.node);
+        let sealed = keyring.seal(&of_checkpoint(tenant, id, session_id), content)?;
+        let node = &self.node;
         let insert = sql!(
             "insert_checkpoint",
             id,
@@ -235,10 +239,10 @@ impl Store {
         self.writer.run(insert).await.map(drop)
     }
 
-    /// Overwrites a checkpoint. Answers whether there was one.
+    /// Overwrites a checkpoint. Returns whether there was one.
     pub async fn remove_checkpoint(&self, tenant: &str, id: &str) -> Result<bool, Error> {
         let removed = self.writer.run(sql!("remove_checkpoint", tenant, id)).await?;
-        self.wipe().await.map(|()| removed > 0)
+        self.truncate_wal().await.map(|()| removed > 0)
     }
 
     /// Deletes the checkpoints from before `time`.

@@ -1,36 +1,39 @@
-//! Secrets, which stay encrypted until one is used.
+//! Stores secrets, which stay encrypted until one is used.
 
-use sqlx::FromRow;
 use zeroize::Zeroizing;
 
+use crate::rows::from_row;
 use crate::sql::sql;
 use crate::{Error, Keyring, Store};
 
 /// A stored secret.
-#[derive(Clone, PartialEq, Eq, FromRow)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct SealedSecret {
-    /// Whose it is.
+    /// The secret's tenant.
     pub tenant: String,
-    /// Its name.
-    #[sqlx(rename = "secret_name")]
+    /// The secret's name.
     pub name: String,
-    /// Where it may go, as JSON.
+    /// Where the secret may go, as JSON.
     pub binding: String,
     sealed: Vec<u8>,
 }
+
+from_row!(SealedSecret { tenant, name = "secret_name", binding, sealed });
 
 impl SealedSecret {
     /// Encrypts `value`.
     pub fn new(
         keyring: &Keyring,
-        [tenant, name, binding]: [String; 3],
+        tenant: String,
+        name: String,
+        binding: String,
         value: &[u8],
     ) -> Result<Self, Error> {
         let secret = Self { tenant, name, binding, sealed: Vec::new() };
         Ok(Self { sealed: keyring.seal(&secret.context(), value)?, ..secret })
     }
 
-    /// Its value. This fails if its tenant, name or binding has been changed.
+    /// Decrypts the secret's value. This fails if its tenant, name or binding has been changed.
     pub fn open(&self, keyring: &Keyring) -> Result<Zeroizing<Vec<u8>>, Error> {
         keyring.open(&self.context(), &self.sealed)
     }
@@ -41,7 +44,7 @@ impl SealedSecret {
 }
 
 impl Store {
-    /// The stored secrets of one tenant, or of all.
+    /// Returns the stored secrets of one tenant, or of all.
     pub async fn secrets(&self, tenant: Option<&str>) -> Result<Vec<SealedSecret>, Error> {
         self.readers.all(sql!("secrets", tenant)).await
     }
@@ -55,12 +58,13 @@ impl Store {
             .map(drop)
     }
 
-    /// Deletes a secret. Answers whether there was one.
+    /// Deletes a secret. Returns whether there was one.
     pub async fn remove_secret(&self, tenant: &str, name: &str) -> Result<bool, Error> {
         Ok(self.writer.commit(sql!("remove_secret", tenant, name)).await? > 0)
     }
 
-    /// One that is damaged is left as it is, and fails when it is used.
+    /// Encrypts every secret again under the current data key. A damaged one is left as it is, and
+    /// fails when it is used.
     pub(crate) async fn reseal_secrets(&self, keyring: &Keyring) -> Result<(), Error> {
         for secret in self.secrets(None).await? {
             if !keyring.is_current(&secret.sealed)

@@ -1,66 +1,104 @@
-//! Sessions and their events.
+//! Stores sessions and their events.
 
-use sqlx::FromRow;
-
+use crate::rows::from_row;
 use crate::sql::sql;
 use crate::{Error, Store};
 
 /// A stored session.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct SessionRow {
-    /// Its place in the order of creation.
+    /// The session's position in the order of creation.
     pub seq: i64,
-    /// Its id.
+    /// The session's id.
     pub id: String,
-    /// When it was made.
+    /// When the session was created.
     pub created_at: i64,
-    /// What was fixed at its start, as JSON.
-    pub facts: String,
-    /// Whether it is paused, or was at its end.
+    /// What was fixed at the session's start, as JSON.
+    pub spec: String,
+    /// Whether the session is paused, or was at its end.
     pub is_paused: bool,
-    /// When it ended, if it has.
+    /// When the session ended, if it has.
     pub ended_at: Option<i64>,
-    /// Why, as a code.
+    /// The code of the reason that the session ended.
     pub end_reason: Option<String>,
-    /// Why, in words.
+    /// A readable explanation of why the session ended.
     pub end_detail: Option<String>,
-    /// Whether blob storage has its recording.
+    /// Whether blob storage has the session's recording.
     pub has_recording: bool,
 }
+
+from_row!(SessionRow {
+    seq,
+    id,
+    created_at,
+    spec = "facts",
+    is_paused,
+    ended_at,
+    end_reason,
+    end_detail,
+    has_recording,
+});
 
 /// An event to store.
 #[derive(Debug)]
 pub struct NewEvent {
-    /// Its session.
+    /// The event's session.
     pub session_id: String,
-    /// When it happened.
+    /// When the event happened.
     pub happened_at: i64,
-    /// Its type and fields, as JSON.
+    /// The event's type and fields, as JSON.
     pub body: String,
 }
 
 /// A stored event.
-#[derive(Debug, FromRow)]
+#[derive(Debug)]
 pub struct EventRow {
-    /// Its place in the order of events.
+    /// The event's position in the order of events.
     pub seq: i64,
-    /// When it happened.
+    /// When the event happened.
     pub happened_at: i64,
-    /// Its type and fields, as JSON.
+    /// The event's type and fields, as JSON.
     pub body: String,
 }
 
+from_row!(EventRow { seq, happened_at, body });
+
 /// A session's end to store.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct NewEnd {
-    /// Its session.
+    /// The session's id.
     pub session_id: String,
-    /// When it ended.
+    /// When the session ended.
     pub ended_at: i64,
-    /// Why, as a code.
+    /// The code of the reason that the session ended.
     pub reason: String,
-    /// Why, in words.
+    /// A readable explanation of why the session ended.
     pub detail: String,
+}
+
+/// One write about a session that exists.
+#[derive(Debug)]
+pub enum SessionUpdate {
+    /// Adds an event.
+    Event(NewEvent),
+    /// Records that the session is paused, or runs again.
+    Paused {
+        /// The session's id.
+        session_id: String,
+        /// Whether the session is now paused.
+        is_paused: bool,
+    },
+    /// Records the session's end. Only the first end of a session is kept.
+    End(NewEnd),
+}
+
+/// Which sessions to list. A field that is `None` matches every session.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SessionFilter {
+    /// Whether the session has ended.
+    pub has_ended: Option<bool>,
+    /// Whether the session is paused.
+    pub is_paused: Option<bool>,
 }
 
 impl Store {
@@ -70,65 +108,69 @@ impl Store {
         tenant: &str,
         id: &str,
         created_at: i64,
-        facts: &str,
+        spec: &str,
     ) -> Result<(), Error> {
         self.writer
-            .run(sql!("insert_session", id, tenant, &self.node, created_at, facts))
+            .run(sql!("insert_session", id, tenant, &self.node, created_at, spec))
             .await
             .map(drop)
     }
 
-    /// Records that a session is paused, or runs again.
-    pub async fn pause_session(&self, id: &str, is_paused: bool) -> Result<(), Error> {
-        self.writer.commit(sql!("pause_session", id, is_paused)).await.map(drop)
-    }
-
-    /// The id and the tenant of each session of this node that has no end.
+    /// Returns the id and the tenant of each session of this node that has no end.
     pub async fn open_sessions(&self) -> Result<Vec<(String, String)>, Error> {
         self.readers.all(sql!("open_sessions", self.own_only())).await
     }
 
-    /// Whether a session is running, or ended no earlier than `time`.
+    /// Returns whether a session is running, or ended no earlier than `time`.
     pub async fn is_recent(&self, id: &str, time: i64) -> Result<bool, Error> {
         Ok(self.readers.first::<(String,)>(sql!("recent_session", id, time)).await?.is_some())
     }
 
-    /// One of a tenant's sessions.
+    /// Returns one of a tenant's sessions.
     pub async fn session(&self, tenant: &str, id: &str) -> Result<Option<SessionRow>, Error> {
         self.readers.first(sql!("session", tenant, id)).await
     }
 
-    /// A tenant's sessions from before the place `before`, newest first.
+    /// Returns a tenant's sessions whose `seq` is below `before`, newest first.
     pub async fn sessions(
         &self,
         tenant: &str,
-        (ended, paused): (Option<bool>, Option<bool>),
+        filter: SessionFilter,
         before: i64,
         limit: u32,
     ) -> Result<Vec<SessionRow>, Error> {
-        self.readers.all(sql!("sessions", tenant, before, ended, limit, paused)).await
+        let SessionFilter { has_ended, is_paused } = filter;
+        self.readers.all(sql!("sessions", tenant, before, has_ended, limit, is_paused)).await
     }
 
-    /// Stores events and ends, all or none. A session's first end stands.
-    pub async fn append_events(&self, events: &[NewEvent], ends: &[NewEnd]) -> Result<(), Error> {
+    /// Stores updates in order, all or none.
+    pub async fn update_sessions(&self, updates: &[SessionUpdate]) -> Result<(), Error> {
         let mut transaction = self.writer.begin(None).await?;
-        for NewEvent { session_id, happened_at, body } in events {
-            transaction.run(sql!("insert_event", session_id, *happened_at, body)).await?;
-        }
-        for NewEnd { session_id, ended_at, reason, detail } in ends {
-            transaction.run(sql!("end_session", session_id, *ended_at, reason, detail)).await?;
+        for update in updates {
+            let statement = match update {
+                SessionUpdate::Event(NewEvent { session_id, happened_at, body }) => {
+                    sql!("insert_event", session_id, *happened_at, body)
+                }
+                SessionUpdate::Paused { session_id, is_paused } => {
+                    sql!("pause_session", session_id, *is_paused)
+                }
+                SessionUpdate::End(NewEnd { session_id, ended_at, reason, detail }) => {
+                    sql!("end_session", session_id, *ended_at, reason, detail)
+                }
+            };
+            transaction.run(statement).await?;
         }
         transaction.commit().await
     }
 
-    /// A session's events from after the place `after`, oldest first.
+    /// Returns a session's events whose `seq` is above `after`, oldest first.
     pub async fn events(&self, id: &str, after: i64, limit: u32) -> Result<Vec<EventRow>, Error> {
         self.readers.all(sql!("events", id, after, limit)).await
     }
 
     /// Deletes the sessions that ended before `time`, with their events.
     pub async fn prune(&self, time: i64) -> Result<(), Error> {
-        // In small batches, so that new sessions are not kept waiting.
+        // Sessions are deleted in small batches, so that new sessions are not kept waiting.
         while self.writer.run(sql!("prune", time)).await? > 0 {}
         Ok(())
     }

@@ -29,7 +29,7 @@ pub(crate) use sql;
 /// PostgreSQL ends a transaction whose node has gone silent, so that it blocks nobody.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
-/// No text of a user's is ever part of `text`.
+/// A statement and its values. No text of a user's is ever part of `text`.
 pub(crate) struct Sql<'a> {
     pub text: Cow<'static, str>,
     pub values: Vec<Value<'a>>,
@@ -103,18 +103,18 @@ impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unp
 #[derive(Clone)]
 pub(crate) enum Pool {
     Sqlite(SqlitePool),
-    /// With the deadline of each statement.
+    /// A PostgreSQL pool, with the timeout of each statement.
     Postgres(PgPool, Duration),
 }
 
 /// One connection. Dropping it undoes a transaction that is open.
-pub(crate) enum Line {
+pub(crate) enum Connection {
     Sqlite(PoolConnection<Sqlite>),
     SqliteTransaction(sqlx::Transaction<'static, Sqlite>),
-    Postgres(Remote),
+    Postgres(PostgresConnection),
 }
 
-pub(crate) struct Remote {
+pub(crate) struct PostgresConnection {
     connection: Option<PoolConnection<Postgres>>,
     deadline: Duration,
     is_in_transaction: bool,
@@ -122,13 +122,13 @@ pub(crate) struct Remote {
 }
 
 impl Pool {
-    /// Answers how many rows it has changed.
+    /// Runs a statement, and returns how many rows it has changed.
     pub async fn run(&self, sql: Sql<'_>) -> Result<u64, Error> {
-        self.line().await?.run(sql).await
+        self.acquire().await?.run(sql).await
     }
 
-    /// The same in a transaction, so that it has no effect if the network delivers it late, after
-    /// its caller has given up and another node has stored something newer.
+    /// Runs a statement in a transaction, so that it has no effect if the network delivers it late,
+    /// after its caller has given up and another node has stored something newer.
     pub async fn commit(&self, sql: Sql<'_>) -> Result<u64, Error> {
         let mut transaction = self.begin(None).await?;
         let changed = transaction.run(sql).await?;
@@ -136,29 +136,30 @@ impl Pool {
     }
 
     pub async fn all<T: Row>(&self, sql: Sql<'_>) -> Result<Vec<T>, Error> {
-        self.line().await?.all(sql).await
+        self.acquire().await?.all(sql).await
     }
 
     pub async fn first<T: Row>(&self, sql: Sql<'_>) -> Result<Option<T>, Error> {
         Ok(self.all(sql).await?.into_iter().next())
     }
 
-    /// Transactions with the same `lock` take turns. In SQLite all do.
-    pub async fn begin(&self, lock: Option<&[&str]>) -> Result<Line, Error> {
+    /// Begins a transaction. Transactions with the same `lock` take turns. In SQLite all do.
+    pub async fn begin(&self, lock: Option<&[&str]>) -> Result<Connection, Error> {
         if let Self::Sqlite(pool) = self {
-            return Ok(Line::SqliteTransaction(pool.begin_with("BEGIN IMMEDIATE").await?));
+            return Ok(Connection::SqliteTransaction(pool.begin_with("BEGIN IMMEDIATE").await?));
         }
-        let (mut line, mut begin) = (self.line().await?, BEGIN.to_owned());
+        let mut connection = self.acquire().await?;
+        let mut begin = BEGIN.to_owned();
         if let Some(name) = lock {
             let digest = Sha256::digest(name.join("\0"));
             let key = digest[..7].iter().fold(0, |key, &byte| key << 8 | i64::from(byte));
             begin += &format!("; SELECT pg_advisory_xact_lock({key})");
         }
-        if let Line::Postgres(remote) = &mut line {
-            remote.is_in_transaction = true;
-            remote.script(begin).await?;
+        if let Connection::Postgres(postgres) = &mut connection {
+            postgres.is_in_transaction = true;
+            postgres.script(begin).await?;
         }
-        Ok(line)
+        Ok(connection)
     }
 
     pub async fn close(&self) {
@@ -168,10 +169,10 @@ impl Pool {
         }
     }
 
-    async fn line(&self) -> Result<Line, Error> {
+    async fn acquire(&self) -> Result<Connection, Error> {
         Ok(match self {
-            Self::Sqlite(pool) => Line::Sqlite(pool.acquire().await?),
-            Self::Postgres(pool, deadline) => Line::Postgres(Remote {
+            Self::Sqlite(pool) => Connection::Sqlite(pool.acquire().await?),
+            Self::Postgres(pool, deadline) => Connection::Postgres(PostgresConnection {
                 connection: Some(pool.acquire().await?),
                 deadline: *deadline,
                 is_in_transaction: false,
@@ -183,21 +184,23 @@ impl Pool {
 
 enum Either<'a> {
     Sqlite(&'a mut SqliteConnection),
-    Postgres(&'a mut Remote),
+    Postgres(&'a mut PostgresConnection),
 }
 
-impl Line {
+impl Connection {
     pub async fn run(&mut self, sql: Sql<'_>) -> Result<u64, Error> {
         match self.either() {
             Either::Sqlite(connection) => {
                 let (text, values) = sql.split::<Sqlite>()?;
                 Ok(query_with(text, values).execute(connection).await?.rows_affected())
             }
-            Either::Postgres(remote) => {
-                let ((text, values), deadline) = (sql.split::<Postgres>()?, remote.deadline);
-                let outcome = timeout(deadline, query_with(text, values).execute(remote.ask()?));
-                let outcome = outcome.await.map_err(|_| Error::late())?;
-                Ok(remote.answered(outcome)?.rows_affected())
+            Either::Postgres(postgres) => {
+                let (text, values) = sql.split::<Postgres>()?;
+                let deadline = postgres.deadline;
+                let outcome =
+                    timeout(deadline, query_with(text, values).execute(postgres.start_query()?));
+                let outcome = outcome.await.map_err(|_| Error::timed_out())?;
+                Ok(postgres.finish_query(outcome)?.rows_affected())
             }
         }
     }
@@ -208,11 +211,12 @@ impl Line {
                 let (text, values) = sql.split::<Sqlite>()?;
                 Ok(query_as_with(text, values).fetch_all(connection).await?)
             }
-            Either::Postgres(remote) => {
-                let ((text, values), deadline) = (sql.split::<Postgres>()?, remote.deadline);
-                let select = query_as_with(text, values).fetch_all(remote.ask()?);
-                let outcome = timeout(deadline, select).await.map_err(|_| Error::late())?;
-                remote.answered(outcome)
+            Either::Postgres(postgres) => {
+                let (text, values) = sql.split::<Postgres>()?;
+                let deadline = postgres.deadline;
+                let select = query_as_with(text, values).fetch_all(postgres.start_query()?);
+                let outcome = timeout(deadline, select).await.map_err(|_| Error::timed_out())?;
+                postgres.finish_query(outcome)
             }
         }
     }
@@ -225,8 +229,8 @@ impl Line {
         match self {
             Self::Sqlite(_) => Ok(()),
             Self::SqliteTransaction(transaction) => Ok(transaction.commit().await?),
-            Self::Postgres(mut remote) => {
-                remote.script("COMMIT".into()).await.map(|()| remote.is_in_transaction = false)
+            Self::Postgres(mut postgres) => {
+                postgres.script("COMMIT".into()).await.map(|()| postgres.is_in_transaction = false)
             }
         }
     }
@@ -235,31 +239,32 @@ impl Line {
         match self {
             Self::Sqlite(connection) => Either::Sqlite(connection),
             Self::SqliteTransaction(transaction) => Either::Sqlite(transaction),
-            Self::Postgres(remote) => Either::Postgres(remote),
+            Self::Postgres(postgres) => Either::Postgres(postgres),
         }
     }
 }
 
-impl Remote {
-    fn ask(&mut self) -> Result<&mut PgConnection, Error> {
+impl PostgresConnection {
+    fn start_query(&mut self) -> Result<&mut PgConnection, Error> {
         self.is_waiting = true;
-        self.connection.as_deref_mut().ok_or_else(Error::late)
+        self.connection.as_deref_mut().ok_or_else(Error::timed_out)
     }
 
-    fn answered<T>(&mut self, outcome: Result<T, sqlx::Error>) -> Result<T, Error> {
+    fn finish_query<T>(&mut self, outcome: Result<T, sqlx::Error>) -> Result<T, Error> {
         self.is_waiting = outcome.is_err();
         Ok(outcome?)
     }
 
     async fn script(&mut self, text: String) -> Result<(), Error> {
         let deadline = self.deadline;
-        let outcome = timeout(deadline, raw_sql(AssertSqlSafe(text)).execute(self.ask()?)).await;
-        self.answered(outcome.map_err(|_| Error::late())?).map(drop)
+        let outcome =
+            timeout(deadline, raw_sql(AssertSqlSafe(text)).execute(self.start_query()?)).await;
+        self.finish_query(outcome.map_err(|_| Error::timed_out())?).map(drop)
     }
 }
 
 /// The pool would wait for the missing answer, which after a partition may take a quarter of an hour.
-impl Drop for Remote {
+impl Drop for PostgresConnection {
     fn drop(&mut self) {
         if self.is_waiting || self.is_in_transaction {
             drop(self.connection.take().map(PoolConnection::detach));

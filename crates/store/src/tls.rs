@@ -23,12 +23,12 @@ const UNSUPPORTED_VARIABLES: [&str; 8] = [
 /// The values with which those variables demand nothing.
 const UNDEMANDING_VALUES: [&str; 5] = ["", "0", "disable", "prefer", "TLSv1.2"];
 
-/// Whether the URL or the environment names an authority to trust.
+/// Returns whether the URL or the environment names an authority to trust.
 pub fn has_root_certificate(url: &url::Url) -> bool {
     url.query_pairs().any(|(name, _)| name == "sslrootcert") || variable("PGSSLROOTCERT").is_some()
 }
 
-/// `mode` is the one that sqlx has read from `url` and the environment.
+/// Checks the TLS settings. `mode` is the one that sqlx has read from `url` and the environment.
 pub fn check(url: &url::Url, mode: PgSslMode) -> Result<(), String> {
     // sqlx takes a mode that it does not know for `prefer`.
     if variable("PGSSLMODE").is_some_and(|text| text.parse::<PgSslMode>().is_err()) {

@@ -1,10 +1,11 @@
-//! Tenants' tools.
+//! Stores tenants' tools.
 
 use crate::sql::sql;
 use crate::{Error, Store};
 
 impl Store {
-    /// The stored tools of one tenant or of all: each one's tenant, and its declaration as JSON.
+    /// Returns the stored tools of one tenant or of all: each one's tenant, and its declaration as
+    /// JSON.
     pub async fn tools(&self, tenant: Option<&str>) -> Result<Vec<(String, String)>, Error> {
         self.readers.all(sql!("tools", tenant)).await
     }

@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, Column, Row, SqlitePool, TypeInfo, ValueRef};
 
 use futures_util::TryStreamExt;
 
-use crate::sql::{Line, Pool, Sql, sql, storable};
+use crate::sql::{Connection, Pool, Sql, sql, storable};
 use crate::{Error, Store};
 
 /// Each table and its stored columns, after those that it refers to.
@@ -36,7 +36,7 @@ impl Store {
         unused(self.readers.first(sql!("postgres/is_used")).await?)
     }
 
-    /// Copies all of `source` or nothing, and answers how many rows each table has got.
+    /// Copies all of `source` or nothing, and returns how many rows each table has got.
     pub async fn copy_from(&self, source: &Self) -> Result<Vec<(&'static str, u64)>, Error> {
         let (Pool::Sqlite(source), Some(_)) = (&source.readers, &self.lease) else {
             return Err(Error::Refused("records move only from SQLite to PostgreSQL".into()));
@@ -60,7 +60,7 @@ fn unused(is_used: Option<(bool,)>) -> Result<(), Error> {
 
 async fn copy(
     source: &SqlitePool,
-    target: &mut Line,
+    target: &mut Connection,
     table: &str,
     columns: &str,
 ) -> Result<u64, Error> {
@@ -68,13 +68,16 @@ async fn copy(
     let insert = format!(
         "INSERT INTO {table} ({columns}) SELECT {columns} FROM json_populate_recordset(NULL::{table}, $1::JSON)"
     );
-    let (mut rows, mut count) = (sqlx::query(AssertSqlSafe(select)).fetch(source).into_stream(), 0);
+    let mut rows = sqlx::query(AssertSqlSafe(select)).fetch(source).into_stream();
+    let mut count = 0;
     let mut is_over = false;
     while !is_over {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while bytes < BATCH_BYTES && !is_over {
             let row = rows.try_next().await?.as_ref().map(json).transpose()?;
-            (is_over, bytes) = (row.is_none(), bytes + row.as_ref().map_or(0, String::len));
+            is_over = row.is_none();
+            bytes += row.as_ref().map_or(0, String::len);
             batch.extend(row);
         }
         let batch = format!("[{}]", batch.join(","));
@@ -87,7 +90,8 @@ async fn copy(
 fn json(row: &SqliteRow) -> Result<String, sqlx::Error> {
     let mut fields = Map::new();
     for column in row.columns() {
-        let (index, raw) = (column.ordinal(), row.try_get_raw(column.ordinal())?);
+        let index = column.ordinal();
+        let raw = row.try_get_raw(column.ordinal())?;
         let value = match raw.type_info().name() {
             _ if raw.is_null() => Value::Null,
             "INTEGER" => row.try_get::<i64, _>(index)?.into(),

@@ -1,4 +1,4 @@
-//! Pictures to H.264, at a quantizer that the caller chooses for each.
+//! Encodes pictures to H.264, at a quantizer that the caller chooses for each.
 
 use openh264::OpenH264API;
 use openh264::encoder::{
@@ -16,7 +16,8 @@ pub struct Encoder {
     /// The current picture, in video's narrower range of values, which every player assumes.
     planes: [Vec<u8>; 3],
     strides: [usize; 3],
-    /// `None` until the first frame, before which OpenH264 has no settings to change.
+    /// The quantizer of the last frame. It is `None` until the first frame, before which OpenH264
+    /// has no settings to change.
     quantizer: Option<u8>,
 }
 
@@ -72,7 +73,8 @@ impl Encoder {
         if as_key {
             self.inner.force_intra_frame();
         }
-        let ([y, u, v], size) = (&self.planes, (self.size.0.into(), self.size.1.into()));
+        let [y, u, v] = &self.planes;
+        let size = (self.size.0.into(), self.size.1.into());
         let source = YUVSlices::new((y, u, v), size, self.strides.into());
         let frame = self.inner.encode(&source).map_err(Error::encoder)?;
         let encoded = (frame.to_vec(), frame.frame_type() == FrameType::IDR);
@@ -96,7 +98,8 @@ mod tests {
     #[test]
     fn a_finer_quantizer_sharpens_the_same_picture_without_a_keyframe() {
         let mut encoder = Encoder::new(&Picture::decode(&stripes(320, 240, 0)).unwrap()).unwrap();
-        let (mut decoder, source) = (Decoder::new().unwrap(), encoder.planes[0].clone());
+        let mut decoder = Decoder::new().unwrap();
+        let source = encoder.planes[0].clone();
         let mut error_at = |quantizer| {
             let (data, is_key) = encoder.encode(quantizer, false).unwrap();
             let shown = decoder.decode(&data).unwrap().unwrap();
@@ -104,7 +107,8 @@ mod tests {
             let error: usize = rows.zip(&source).map(|(a, b)| usize::from(a.abs_diff(*b))).sum();
             (error, is_key)
         };
-        let ((coarse, first_is_key), (fine, second_is_key)) = (error_at(38), error_at(20));
+        let (coarse, first_is_key) = error_at(38);
+        let (fine, second_is_key) = error_at(20);
         assert!(first_is_key && !second_is_key);
         assert!(fine * 3 < coarse, "{fine} beside {coarse}");
     }

@@ -1,55 +1,62 @@
-//! How fast one viewer can be sent to, judged by the queue on the way and by loss. It does no I/O,
-//! and is told the time.
+//! Estimates how fast one viewer can be sent to, from queueing delay and loss. It does no I/O, and
+//! is told the time.
 //!
-//! A stream that is silent while its page is still says little about its path. So the rate falls
-//! by a bounded share at a time, and comes back within seconds.
+//! A stream that is silent while its page is still says little about its path. So the rate falls by
+//! a bounded share at a time, and comes back within seconds.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-/// In bits a second.
-const LEAST: f64 = 200_000.0;
-const FIRST: f64 = 6_000_000.0;
+/// The lowest and the initial estimate, in bits a second.
+const MIN_BITRATE: f64 = 200_000.0;
+const INITIAL_BITRATE: f64 = 6_000_000.0;
 
 /// A queue of more seconds than this is congestion, and one of fewer leaves room.
 const LONG_QUEUE: f64 = 0.1;
 const SHORT_QUEUE: f64 = 0.04;
 
-/// Loss up to this share is taken for noise, which retransmission mends.
+/// Loss up to this share is taken for noise, which retransmission repairs.
 const HEAVY_LOSS: f64 = 0.12;
 
 const STEP: Duration = Duration::from_millis(250);
 const GROWTH: f64 = 1.1;
 
 /// The shortest delay of this many steps is taken for that of an empty path.
-const MEMORY: usize = 60;
+const HISTORY_STEPS: usize = 60;
 
-pub struct Estimate {
+pub struct BitrateEstimate {
     rate: f64,
-    most: f64,
+    max_bitrate: f64,
     shortest: VecDeque<f64>,
     loss: f64,
     step: Step,
 }
 
-/// What has been heard since the rate last changed.
+/// The feedback that has arrived since the rate last changed.
 struct Step {
     began: Instant,
     shortest: f64,
     bytes: usize,
 }
 
-impl Estimate {
-    pub fn new(most: u32, now: Instant) -> Self {
-        let (most, step) = (f64::from(most).max(LEAST), Step::new(now));
-        Self { rate: FIRST.min(most), most, shortest: VecDeque::new(), loss: 0.0, step }
+impl BitrateEstimate {
+    pub fn new(max_bitrate: u32, now: Instant) -> Self {
+        let max_bitrate = f64::from(max_bitrate).max(MIN_BITRATE);
+        let step = Step::new(now);
+        Self {
+            rate: INITIAL_BITRATE.min(max_bitrate),
+            max_bitrate,
+            shortest: VecDeque::new(),
+            loss: 0.0,
+            step,
+        }
     }
 
     pub fn bitrate(&self) -> u32 {
         self.rate as u32
     }
 
-    /// `delay` is in seconds, and may be off by any constant.
+    /// Records a packet that has arrived. `delay` is in seconds, and may be off by any constant.
     pub fn arrived(&mut self, bytes: usize, delay: f64) {
         self.loss *= 0.99;
         self.step.bytes += bytes;
@@ -60,7 +67,7 @@ impl Estimate {
         self.loss = self.loss * 0.99 + 0.01;
     }
 
-    /// Acts on what has been heard.
+    /// Adjusts the rate to the feedback so far.
     pub fn update(&mut self, now: Instant) {
         let elapsed = now - self.step.began;
         if elapsed < STEP || self.step.bytes == 0 {
@@ -68,7 +75,7 @@ impl Estimate {
         }
         let Step { shortest, bytes, .. } = std::mem::replace(&mut self.step, Step::new(now));
         self.shortest.push_front(shortest);
-        self.shortest.truncate(MEMORY);
+        self.shortest.truncate(HISTORY_STEPS);
         let queue = shortest - self.shortest.iter().copied().fold(shortest, f64::min);
         if queue > LONG_QUEUE || self.loss > HEAVY_LOSS {
             let delivered = bytes as f64 * 8.0 / elapsed.as_secs_f64();
@@ -77,7 +84,7 @@ impl Estimate {
         } else if queue < SHORT_QUEUE {
             self.rate *= GROWTH;
         }
-        self.rate = self.rate.clamp(LEAST, self.most);
+        self.rate = self.rate.clamp(MIN_BITRATE, self.max_bitrate);
     }
 }
 
@@ -94,9 +101,12 @@ mod tests {
     /// Sends at the estimate for 30 s. Returns the mean rate and the longest queue of the last 15.
     fn follow(capacity: impl Fn(f64) -> f64, lose_one_in: usize) -> (f64, f64) {
         let start = Instant::now();
-        let mut estimate = Estimate::new(10_000_000, start);
-        let (mut on_the_way, mut time, mut free) = (VecDeque::new(), 0.0, 0.0_f64);
-        let (mut late_bits, mut longest) = (0.0, 0.0_f64);
+        let mut estimate = BitrateEstimate::new(10_000_000, start);
+        let mut on_the_way = VecDeque::new();
+        let mut time = 0.0;
+        let mut free = 0.0_f64;
+        let mut late_bits = 0.0;
+        let mut longest = 0.0_f64;
         for packet in 1.. {
             time += 9600.0 / estimate.rate;
             free = free.max(time) + 9600.0 / capacity(time);
@@ -110,7 +120,10 @@ mod tests {
             }
             match time {
                 30.0.. => break,
-                15.0.. => (late_bits, longest) = (late_bits + 9600.0, longest.max(free - time)),
+                15.0.. => {
+                    late_bits += 9600.0;
+                    longest = longest.max(free - time);
+                }
                 _ => {}
             }
         }

@@ -3,7 +3,7 @@
 //! No byte of a guest's goes further than [`picture`], which decodes in safe Rust. Whatever leaves
 //! this crate was encoded here, from pixels.
 
-mod caster;
+mod broadcaster;
 mod encoder;
 mod estimate;
 pub mod mp4;
@@ -16,20 +16,20 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-pub use caster::{Caster, Codec, Feed};
+pub use broadcaster::{Broadcaster, Codec, Feed};
 pub use picture::{MAX_JPEG_BYTES, MAX_SIDE, Picture};
-pub use window::Window;
+pub use window::SendWindow;
 
 /// One encoded picture.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    /// A JPEG, or H.264 units with start codes.
+    /// The encoded data: a JPEG, or H.264 units with start codes.
     pub data: Bytes,
-    /// Whether it can be decoded without the frames before it.
+    /// Whether the frame can be decoded without the frames before it.
     pub is_key: bool,
-    /// When it was made, from the start of its stream.
+    /// When the frame was made, counted from the start of its stream.
     pub time: Duration,
-    /// Its width and height in pixels.
+    /// The frame's width and height in pixels.
     pub size: (u16, u16),
 }
 
@@ -39,8 +39,8 @@ pub enum Error {
     /// The guest's frame is not one that a browser sends.
     #[error("the browser sent a frame that {0}")]
     BadFrame(&'static str),
-    /// The frame is smaller than H.264 allows, as it is while a client photographs a small element.
-    /// A stream passes over such a frame.
+    /// The frame is smaller than H.264 allows, as it is while a client takes a screenshot of a
+    /// small element. A stream skips such a frame.
     #[error("the browser sent a frame with a side under 16 pixels")]
     TinyFrame,
     /// Encoding failed on the host.

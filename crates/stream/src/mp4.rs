@@ -1,4 +1,4 @@
-//! H.264 frames as a fragmented MP4. It does no I/O.
+//! Writes h.264 frames as a fragmented MP4. It does no I/O.
 //!
 //! The header comes first and each fragment is whole, so a file that stops anywhere still plays.
 
@@ -30,12 +30,13 @@ pub struct Muxer {
 }
 
 impl Muxer {
-    /// Begins with a keyframe.
+    /// Starts a file with the keyframe `first`.
     pub fn new(first: Frame) -> Self {
         Self { waiting: vec![first.clone()], first, fragments: 0 }
     }
 
-    /// The start of the file. Its length does not depend on `duration`, so it can be rewritten.
+    /// Returns the start of the file. Its length does not depend on `duration`, so it can be
+    /// rewritten.
     pub fn header(&self, duration: Duration) -> Result<Vec<u8>, Error> {
         let unit = |kind| units(&self.first.data).find(|unit| unit[0] & 0x1f == kind);
         let [sequence, picture] =
@@ -101,13 +102,15 @@ impl Muxer {
         Ok(fragment)
     }
 
-    /// The fragment of the frames that wait, whose last is shown until the stream's time `end`.
+    /// Returns the fragment of the frames that wait, whose last is shown until the stream's time
+    /// `end`.
     pub fn flush(&mut self, end: Duration) -> Result<Vec<u8>, Error> {
         let frames = std::mem::take(&mut self.waiting);
         let at = |time: Duration| milliseconds(time.saturating_sub(self.first.time));
         let Some(start) = frames.first().map(|frame| at(frame.time)) else { return Ok(Vec::new()) };
         let ends = frames.iter().skip(1).map(|frame| frame.time).chain([end]);
-        let (mut data, mut entries) = (Vec::new(), Vec::new());
+        let mut data = Vec::new();
+        let mut entries = Vec::new();
         for (frame, end) in frames.iter().zip(ends) {
             let before = data.len();
             // Parameters stay among the frames, which is how a player follows a change of size.
@@ -131,7 +134,8 @@ impl Muxer {
                 trun: vec![Trun { data_offset: Some(data_offset), samples }],
                 ..Traf::default()
             };
-            let (mfhd, mut bytes) = (Mfhd { sequence_number: self.fragments }, Vec::new());
+            let mfhd = Mfhd { sequence_number: self.fragments };
+            let mut bytes = Vec::new();
             Moof { mfhd, traf: vec![traf] }
                 .encode(&mut bytes)
                 .map(|()| bytes)

@@ -1,4 +1,4 @@
-//! A guest's JPEG as planes of pixels, and those planes as a JPEG of our own.
+//! Decodes a guest's JPEG into planes of pixels, and encodes those as a JPEG of our own.
 
 use jpeg_encoder::{ImageBuffer, JpegColorType, SamplingFactor};
 use zune_jpeg::JpegDecoder;
@@ -61,13 +61,13 @@ impl Picture {
         Ok(Self { width: info.width & !1, height: info.height & !1, planes, strides })
     }
 
-    /// A JPEG, shrunk by a whole factor until it is at most `width` pixels wide.
+    /// Returns a JPEG, shrunk by a whole factor until it is at most `width` pixels wide.
     pub fn to_jpeg(&self, width: u16, quality: u8) -> Result<Vec<u8>, Error> {
         let mut jpeg = Vec::new();
         let mut encoder = jpeg_encoder::Encoder::new(&mut jpeg, quality);
         encoder.set_sampling_factor(SamplingFactor::F_2_2);
         let factor = self.width.div_ceil(width).min(self.height);
-        encoder.encode_image(Shrunk { picture: self, factor }).map_err(Error::encoder)?;
+        encoder.encode_image(Downscaled { picture: self, factor }).map_err(Error::encoder)?;
         Ok(jpeg)
     }
 
@@ -79,12 +79,12 @@ impl Picture {
 }
 
 /// A picture with each square of `factor` pixels a side taken as one.
-struct Shrunk<'a> {
+struct Downscaled<'a> {
     picture: &'a Picture,
     factor: u16,
 }
 
-impl ImageBuffer for Shrunk<'_> {
+impl ImageBuffer for Downscaled<'_> {
     fn get_jpeg_color_type(&self) -> JpegColorType {
         JpegColorType::Ycbcr
     }
@@ -98,7 +98,8 @@ impl ImageBuffer for Shrunk<'_> {
     }
 
     fn fill_buffers(&self, y: u16, buffers: &mut [Vec<u8>; 4]) {
-        let (factor, width) = (usize::from(self.factor), usize::from(self.width()));
+        let factor = usize::from(self.factor);
+        let width = usize::from(self.width());
         let top = usize::from(y) * factor;
         let mean = |x: usize| {
             let rows = (top..top + factor).map(|y| &self.picture.row(0, y)[x * factor..][..factor]);
@@ -123,10 +124,11 @@ pub(crate) mod tests {
 
     use super::*;
 
-    /// Sharp stripes, as text has, moved down by `offset` rows.
+    /// Returns sharp stripes, as text has, moved down by `offset` rows.
     pub fn stripes(width: u16, height: u16, offset: usize) -> Vec<u8> {
         let pixel = |at: usize| {
-            let (x, y) = (at % usize::from(width), at / usize::from(width) + offset);
+            let x = at % usize::from(width);
+            let y = at / usize::from(width) + offset;
             [if (x * x / 7 + y * y / 3) % 5 < 2 { 20 } else { 240 }; 3]
         };
         let rgb: Vec<u8> = (0..usize::from(width) * usize::from(height)).flat_map(pixel).collect();

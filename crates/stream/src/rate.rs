@@ -5,20 +5,22 @@
 
 use std::time::{Duration, Instant};
 
-/// The quantizers of a changing picture, from the finest to the coarsest, and of a still one.
-const MOVING: (u8, u8) = (31, 44);
+/// The finest and coarsest quantizers of a changing picture, and the quantizer of a still one.
+const FINEST_MOVING: u8 = 31;
+const COARSEST_MOVING: u8 = 44;
 const SHARP: u8 = 20;
 
 /// Below this many bits a second, a sharp frame would hold up what follows it for too long.
-const SLOW: u32 = 1_500_000;
+const SLOW_BITRATE: u32 = 1_500_000;
 const FAIRLY_SHARP: u8 = 26;
 
 /// A picture that has not changed for this long is sent again, sharp.
-const STILL: Duration = Duration::from_millis(200);
+const STILL_DELAY: Duration = Duration::from_millis(200);
 
-/// So is one that has changed only a little for this long, such as text beside a spinner.
-const CALM: Duration = Duration::from_millis(500);
-const LITTLE: usize = 2000;
+/// A picture that has changed only a little for this long, such as text beside a spinner, is also
+/// sent again sharp.
+const CALM_DELAY: Duration = Duration::from_millis(500);
+const SMALL_CHANGE_BYTES: usize = 2000;
 
 /// A picture is repeated this often, in a few bytes, even while new ones are held back. So a
 /// receiver notices a lost last packet, and knows that silence is a fault.
@@ -32,21 +34,21 @@ const MAX_BACKLOG: Duration = Duration::from_millis(120);
 
 /// What there is to encode.
 #[derive(Clone, Copy, Default)]
-pub struct Wanted {
+pub struct PendingWork {
     pub change: bool,
     pub key: bool,
 }
 
 /// How to encode a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Plan {
+pub struct FramePlan {
     pub quantizer: u8,
     pub as_key: bool,
-    /// Whether it only repeats the last picture, and leaves a newer one waiting.
+    /// Whether the frame only repeats the last picture, and leaves a newer one waiting.
     pub is_repeat: bool,
 }
 
-pub struct Rate {
+pub struct RateController {
     quantizer: u8,
     /// When everything encoded so far will have been sent.
     drained: Instant,
@@ -58,10 +60,10 @@ pub struct Rate {
     changed_much: Option<Instant>,
 }
 
-impl Rate {
+impl RateController {
     pub fn new(now: Instant) -> Self {
         Self {
-            quantizer: MOVING.0,
+            quantizer: FINEST_MOVING,
             drained: now,
             last_frame: now.checked_sub(FRAME_INTERVAL).unwrap_or(now),
             next_key: now,
@@ -70,15 +72,15 @@ impl Rate {
         }
     }
 
-    /// When the next frame should be encoded.
-    pub fn due(&self, wanted: Wanted) -> Instant {
+    /// Returns when the next frame should be encoded.
+    pub fn due(&self, pending: PendingWork) -> Instant {
         let reasons = [
-            wanted.change.then_some(self.last_frame),
-            wanted.key.then_some(self.next_key),
-            self.changed.map(|at| at + STILL),
+            pending.change.then_some(self.last_frame),
+            pending.key.then_some(self.next_key),
+            self.changed.map(|at| at + STILL_DELAY),
         ];
         let allowed = self.has_room().max(self.last_frame + FRAME_INTERVAL);
-        let times = reasons.into_iter().flatten().map(|wanted| wanted.max(allowed));
+        let times = reasons.into_iter().flatten().map(|pending| pending.max(allowed));
         times.fold(self.last_frame + HEARTBEAT, Instant::min)
     }
 
@@ -86,16 +88,16 @@ impl Rate {
         self.drained.checked_sub(MAX_BACKLOG).unwrap_or(self.drained)
     }
 
-    /// `bitrate` is how many bits a second go out.
-    pub fn plan(&mut self, wanted: Wanted, bitrate: u32, now: Instant) -> Plan {
+    /// Decides how to encode the next frame. `bitrate` is how many bits a second go out.
+    pub fn plan(&mut self, pending: PendingWork, bitrate: u32, now: Instant) -> FramePlan {
         if now < self.has_room() {
-            return Plan { quantizer: MOVING.1, as_key: false, is_repeat: true };
+            return FramePlan { quantizer: COARSEST_MOVING, as_key: false, is_repeat: true };
         }
-        let as_key = wanted.key && now >= self.next_key;
-        let is_calm = self.changed_much.is_some_and(|at| now >= at + CALM);
-        if !as_key && (!wanted.change || is_calm) {
-            let quantizer = if bitrate < SLOW { FAIRLY_SHARP } else { SHARP };
-            return Plan { quantizer, as_key, is_repeat: false };
+        let as_key = pending.key && now >= self.next_key;
+        let is_calm = self.changed_much.is_some_and(|at| now >= at + CALM_DELAY);
+        if !as_key && (!pending.change || is_calm) {
+            let quantizer = if bitrate < SLOW_BITRATE { FAIRLY_SHARP } else { SHARP };
+            return FramePlan { quantizer, as_key, is_repeat: false };
         }
         self.quantizer = match self.drained.saturating_duration_since(now).as_millis() {
             0 => self.quantizer - 1,
@@ -103,22 +105,31 @@ impl Rate {
             31..=80 => self.quantizer + 1,
             _ => self.quantizer + 2,
         }
-        .clamp(MOVING.0, MOVING.1);
-        Plan { quantizer: self.quantizer, as_key, is_repeat: false }
+        .clamp(FINEST_MOVING, COARSEST_MOVING);
+        FramePlan { quantizer: self.quantizer, as_key, is_repeat: false }
     }
 
-    /// Notes a frame of `bytes` that was begun at `now`, and goes out at `bitrate` bits a second.
-    pub fn encoded(&mut self, plan: Plan, bytes: usize, bitrate: u32, now: Instant) {
+    /// Records a frame of `bytes` that was begun at `now`, and goes out at `bitrate` bits a second.
+    pub fn encoded(&mut self, plan: FramePlan, bytes: usize, bitrate: u32, now: Instant) {
         let sending = Duration::from_secs_f64(bytes as f64 * 8.0 / f64::from(bitrate));
-        (self.drained, self.last_frame) = (self.drained.max(now) + sending, now);
+        self.drained = self.drained.max(now) + sending;
+        self.last_frame = now;
         if plan.as_key {
             self.next_key = now + KEY_INTERVAL;
         }
-        (self.changed, self.changed_much) = match plan.quantizer {
-            _ if plan.is_repeat => return,
-            SHARP | FAIRLY_SHARP => (None, None),
-            _ => (Some(now), if bytes > LITTLE { Some(self.drained) } else { self.changed_much }),
-        };
+        match plan.quantizer {
+            _ if plan.is_repeat => {}
+            SHARP | FAIRLY_SHARP => {
+                self.changed = None;
+                self.changed_much = None;
+            }
+            _ => {
+                self.changed = Some(now);
+                if bytes > SMALL_CHANGE_BYTES {
+                    self.changed_much = Some(self.drained);
+                }
+            }
+        }
     }
 }
 
@@ -126,20 +137,22 @@ impl Rate {
 mod tests {
     use super::*;
 
-    const CHANGE: Wanted = Wanted { change: true, key: false };
+    const CHANGE: PendingWork = PendingWork { change: true, key: false };
 
     /// Encodes for ten seconds, and returns each frame's quantizer and size.
     fn run(
-        wanted: impl Fn(usize) -> Wanted,
+        pending: impl Fn(usize) -> PendingWork,
         bytes: impl Fn(usize, u8) -> usize,
         bitrate: u32,
     ) -> Vec<(u8, usize)> {
         let start = Instant::now();
-        let (mut rate, mut now, mut frames) = (Rate::new(start), start, Vec::new());
+        let mut rate = RateController::new(start);
+        let mut now = start;
+        let mut frames = Vec::new();
         while now < start + Duration::from_secs(10) {
-            let wanted = wanted(frames.len());
-            now = rate.due(wanted).max(now);
-            let plan = rate.plan(wanted, bitrate, now);
+            let pending = pending(frames.len());
+            now = rate.due(pending).max(now);
+            let plan = rate.plan(pending, bitrate, now);
             let size = if plan.is_repeat { 0 } else { bytes(frames.len(), plan.quantizer) };
             rate.encoded(plan, size, bitrate, now);
             frames.push((plan.quantizer, size));
@@ -152,19 +165,22 @@ mod tests {
         let frames = run(|_| CHANGE, |_, quantizer| 1_000_000 >> (quantizer / 6), 1_000_000);
         let bits = frames.iter().map(|(_, bytes)| bytes * 8).sum::<usize>();
         assert!((9_000_000..10_500_000).contains(&bits), "{bits}");
-        assert_eq!(frames.last().unwrap().0, MOVING.1);
+        assert_eq!(frames.last().unwrap().0, COARSEST_MOVING);
     }
 
     #[test]
     fn between_frames_that_a_slow_link_keeps_far_apart_there_is_only_the_heartbeat() {
         let frames = run(|_| CHANGE, |_, _| 100_000, 200_000);
-        assert!(frames.len() > 10 && frames.iter().all(|frame| frame.0 >= MOVING.0), "{frames:?}");
+        assert!(
+            frames.len() > 10 && frames.iter().all(|frame| frame.0 >= FINEST_MOVING),
+            "{frames:?}"
+        );
     }
 
     #[test]
     fn a_still_page_is_sharpened_and_then_only_repeated_each_second() {
-        let frames = run(|n| Wanted { change: n == 0, key: false }, |_, _| 5000, 8_000_000);
-        assert_eq!([frames[0].0, frames[1].0], [MOVING.0, SHARP]);
+        let frames = run(|n| PendingWork { change: n == 0, key: false }, |_, _| 5000, 8_000_000);
+        assert_eq!([frames[0].0, frames[1].0], [FINEST_MOVING, SHARP]);
         assert_eq!(frames.len(), 12);
     }
 
@@ -176,7 +192,7 @@ mod tests {
 
     #[test]
     fn endless_requests_get_four_keyframes_a_second() {
-        let frames = run(|_| Wanted { change: false, key: true }, |_, _| 100, 8_000_000);
+        let frames = run(|_| PendingWork { change: false, key: true }, |_, _| 100, 8_000_000);
         assert_eq!(frames.iter().filter(|(quantizer, _)| *quantizer != SHARP).count(), 41);
     }
 }

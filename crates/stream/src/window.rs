@@ -1,39 +1,40 @@
-//! A feed for a reliable connection, whose receiver acknowledges each frame.
+//! Limits the frames in flight on a reliable connection, whose receiver acknowledges each frame.
 //!
-//! Such a connection loses nothing, so it would queue without end. While too much is under way,
+//! Such a connection loses nothing, so it would queue without end. While too much is in flight,
 //! frames are dropped here instead.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::estimate::Estimate;
+use crate::estimate::BitrateEstimate;
 use crate::{Codec, Error, Feed, Frame};
 
-/// No frame is sent while one has been under way for longer than this.
+/// No frame is sent while one has been in flight for longer than this.
 const MAX_AGE: Duration = Duration::from_secs(1);
 
 /// The frames of a [`Feed`] that its receiver has room for.
-pub struct Window {
+pub struct SendWindow {
     feed: Feed,
-    estimate: Estimate,
-    under_way: VecDeque<(Instant, usize)>,
+    estimate: BitrateEstimate,
+    in_flight: VecDeque<(Instant, usize)>,
     /// When the next JPEG may go. H.264 keeps to the rate by itself.
     not_before: Instant,
 }
 
-impl Window {
+impl SendWindow {
     /// Takes over `feed`.
     pub fn new(feed: Feed) -> Self {
-        let estimate = Estimate::new(feed.max_bitrate(), Instant::now());
+        let estimate = BitrateEstimate::new(feed.max_bitrate(), Instant::now());
         feed.limit(estimate.bitrate());
-        Self { feed, estimate, under_way: VecDeque::new(), not_before: Instant::now() }
+        Self { feed, estimate, in_flight: VecDeque::new(), not_before: Instant::now() }
     }
 
-    /// The next frame to send. It never comes while the window is full. Cancelling loses nothing.
+    /// Returns the next frame to send. It never comes while the window is full. Cancelling loses
+    /// nothing.
     pub async fn next(&mut self) -> Result<Frame, Error> {
         let most = if self.feed.codec() == Codec::Jpeg { 2 } else { 90 };
         let is_old = |(sent, _): &(Instant, usize)| sent.elapsed() > MAX_AGE;
-        if self.under_way.len() >= most || self.under_way.front().is_some_and(is_old) {
+        if self.in_flight.len() >= most || self.in_flight.front().is_some_and(is_old) {
             std::future::pending::<()>().await;
         }
         if self.not_before > Instant::now() {
@@ -44,20 +45,20 @@ impl Window {
             let seconds = frame.data.len() as f64 * 8.0 / f64::from(self.feed.max_bitrate());
             self.not_before = Instant::now() + Duration::from_secs_f64(seconds);
         }
-        self.under_way.push_back((Instant::now(), frame.data.len()));
+        self.in_flight.push_back((Instant::now(), frame.data.len()));
         Ok(frame)
     }
 
-    /// The oldest frame under way has arrived.
+    /// Records that the oldest frame in flight has arrived.
     pub fn acknowledge(&mut self) {
-        let Some((sent, bytes)) = self.under_way.pop_front() else { return };
+        let Some((sent, bytes)) = self.in_flight.pop_front() else { return };
         self.estimate.arrived(bytes, sent.elapsed().as_secs_f64());
         self.estimate.update(Instant::now());
         self.feed.limit(self.estimate.bitrate());
     }
 
-    /// The receiver cannot go on without a keyframe.
-    pub fn want_key(&self) {
-        self.feed.want_key();
+    /// Asks for a keyframe, without which the receiver cannot go on.
+    pub fn request_keyframe(&self) {
+        self.feed.request_keyframe();
     }
 }

@@ -24,9 +24,9 @@ pub struct Channel(OwnedFd);
 /// One message.
 #[derive(Debug)]
 pub struct Packet {
-    /// Its bytes; never empty.
+    /// The message's bytes, which are never empty.
     pub bytes: Vec<u8>,
-    /// The descriptors that came with it.
+    /// The descriptors that came with the message.
     pub descriptors: Vec<OwnedFd>,
 }
 

@@ -18,9 +18,11 @@ pub fn become_user(uid: u32, gid: u32) -> io::Result<()> {
     set_ids(uid, gid)
 }
 
-/// The same, but it keeps its other groups, which an ordinary user's namespace cannot leave.
+/// Like [`become_user`], but keeps the other groups, which an ordinary user's namespace cannot
+/// leave.
 pub fn set_ids(uid: u32, gid: u32) -> io::Result<()> {
-    let (uid, gid) = (Uid::from_raw(uid), Gid::from_raw(gid));
+    let uid = Uid::from_raw(uid);
+    let gid = Gid::from_raw(gid);
     // The group goes first, since changing it takes a right that goes with the user.
     unistd::setresgid(gid, gid, gid)?;
     Ok(unistd::setresuid(uid, uid, uid)?)
@@ -42,7 +44,7 @@ pub fn drop_held_capabilities() -> io::Result<()> {
 }
 
 /// Uses Landlock to allow running programs only from `system`, and changing files only under
-/// `writable`. Answers whether the kernel enforces it.
+/// `writable`. Returns whether the kernel enforces it.
 pub fn restrict_files(system: &[&str], writable: &[&str]) -> io::Result<bool> {
     let abi = ABI::V6;
     // Chromium's own sandbox writes its id maps under /proc.
@@ -61,8 +63,8 @@ pub fn restrict_files(system: &[&str], writable: &[&str]) -> io::Result<bool> {
     Ok(restrict().map_err(io::Error::other)?.ruleset != RulesetStatus::NotEnforced)
 }
 
-/// The same where no namespace hides anything, so it fails unless the kernel enforces all of it.
-/// No process can then be signalled or traced but those that the calling thread goes on to start.
+/// Like [`restrict_files`], for a sandbox without namespaces, so it fails unless the kernel
+/// enforces every rule. The calling thread can then signal or trace only processes that it starts.
 pub fn restrict_to(system: &[PathBuf], devices: &[&str], home: &Path) -> io::Result<()> {
     let abi = ABI::V6;
     let read_write = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate;
@@ -104,7 +106,8 @@ mod tests {
 
     #[test]
     fn only_named_folders_can_be_read_or_changed() {
-        let (inside, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let inside = tempfile::tempdir().unwrap();
+        let outside = tempfile::tempdir().unwrap();
         fs::write(outside.path().join("canary"), "canary").unwrap();
         thread::scope(|scope| {
             scope.spawn(|| {

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use libc::{O_DIRECTORY, O_NOFOLLOW, O_PATH};
 
-/// Takes up to `steps` steps toward an empty `folder`, and answers whether it is empty.
+/// Takes up to `steps` steps toward an empty `folder`, and returns whether it is empty.
 ///
 /// Folders are moved up and not descended into, so any depth takes three handles and no stack. No
 /// link is followed, even if the code still runs.
@@ -23,10 +23,12 @@ pub fn empty(folder: &Path, mut steps: usize) -> io::Result<bool> {
             return Ok(true);
         }
         for entry in entries {
-            let (entry, Some(_)) = (entry?, step()) else { return Ok(false) };
+            let entry = entry?;
+            let Some(_) = step() else { return Ok(false) };
             let Some(below) = remove_or_open(&entry)? else { continue };
             for inner in fs::read_dir(&below.path)? {
-                let (inner, Some(left)) = (inner?, step()) else { return Ok(false) };
+                let inner = inner?;
+                let Some(left) = step() else { return Ok(false) };
                 if remove_or_open(&inner)?.is_some() {
                     fs::rename(inner.path(), top.path.join(format!("{stamp}-{left}")))?;
                 }
@@ -67,7 +69,8 @@ mod tests {
 
     #[test]
     fn a_tree_deeper_than_any_path_goes_in_steps_and_no_link_is_followed() {
-        let (folder, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let outside = tempfile::tempdir().unwrap();
         fs::write(outside.path().join("canary"), "canary").unwrap();
         let mut deepest = Handle::open(folder.path()).unwrap();
         for _ in 0..300 {

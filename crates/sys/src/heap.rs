@@ -1,11 +1,12 @@
-//! Keeps the C library's allocator from hoarding. Only glibc's does.
+//! Keeps glibc's allocator from holding on to free memory. Other C libraries need no help.
 
 /// Bounds the free memory at the ends of its arenas, which [`trim`] cannot reach. glibc otherwise makes
 /// eight arenas for each processor, and lets each keep twice the largest block so far, up to 64 MiB.
 pub fn bound_arenas() {
     #[cfg(target_env = "gnu")]
     {
-        // Above a frame of video, so that one is not mapped afresh for each.
+        // The threshold is above the size of a video frame, so that each frame is not a new
+        // mapping.
         const LARGE: libc::c_int = 4 << 20;
         let processors = std::thread::available_parallelism().map_or(1, usize::from);
         for (setting, value) in [
@@ -13,7 +14,7 @@ pub fn bound_arenas() {
             (libc::M_TRIM_THRESHOLD, LARGE),
             // A block in a fast bin is merged later, and the end that this makes is not cut back.
             (libc::M_MXFAST, 0),
-            // The first is the main thread's, which does little.
+            // The first arena is the main thread's, which does little.
             (libc::M_ARENA_MAX, processors as libc::c_int + 1),
         ] {
             // SAFETY: it only sets a number, under the allocator's own lock.

@@ -3,7 +3,6 @@
 
 #![allow(unsafe_code)]
 
-pub mod calls;
 mod channel;
 pub mod confine;
 pub mod folder;
@@ -14,6 +13,7 @@ pub mod mount;
 pub mod net;
 pub mod process;
 mod seccomp;
+pub mod syscall_filter;
 
 pub use channel::{Channel, Packet};
 

@@ -17,8 +17,8 @@ pub fn reseed(seed: [u8; 32]) -> io::Result<()> {
         length: libc::c_int,
         bytes: [u8; 32],
     }
-    let (device, entropy) =
-        (File::open("/dev/urandom")?, Entropy { bits: 256, length: 32, bytes: seed });
+    let device = File::open("/dev/urandom")?;
+    let entropy = Entropy { bits: 256, length: 32, bytes: seed };
     // SAFETY: `Entropy` is a `rand_pool_info` followed by the `length` bytes that it announces.
     Errno::result(unsafe { libc::ioctl(device.as_raw_fd(), RNDADDENTROPY, &entropy) })?;
     // SAFETY: this request takes no argument.

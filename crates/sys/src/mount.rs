@@ -6,9 +6,9 @@ use std::path::Path;
 use nix::NixPath;
 use nix::errno::Errno;
 
-/// Makes the mount at `path` and every mount below it read-only, and deaf to set-user-id bits and
-/// device nodes. Needs Linux 5.12.
-pub fn seal_tree(path: &Path) -> io::Result<()> {
+/// Makes the mount at `path` and every mount below it read-only, `nosuid` and `nodev`. This needs
+/// Linux 5.12.
+pub fn make_tree_read_only(path: &Path) -> io::Result<()> {
     let attributes = libc::mount_attr {
         attr_set: libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV,
         attr_clr: 0,

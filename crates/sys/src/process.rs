@@ -83,7 +83,7 @@ pub fn reap() -> Option<(Pid, ExitStatus)> {
     wait(0)
 }
 
-/// The same for a child that has ended already.
+/// Like [`reap`], but does not wait for a child that is still running.
 pub fn reap_ended() -> Option<(Pid, ExitStatus)> {
     wait(libc::WNOHANG)
 }
@@ -100,8 +100,8 @@ fn wait(flags: libc::c_int) -> Option<(Pid, ExitStatus)> {
     }
 }
 
-/// How a process has ended, as the rest of a sentence about it.
-pub fn fate(status: ExitStatus) -> String {
+/// Describes how a process has ended, as the rest of a sentence about it.
+pub fn describe_exit(status: ExitStatus) -> String {
     match status.signal().map(|number| Signal::try_from(number).map_err(|_| number)) {
         Some(Ok(signal)) => format!("died of {signal}"),
         Some(Err(number)) => format!("died of signal {number}"),
@@ -109,9 +109,9 @@ pub fn fate(status: ExitStatus) -> String {
     }
 }
 
-/// Has the child of `command` join the cgroup whose `cgroup.procs` is `entrance`.
-pub fn join_cgroup(command: &mut Command, entrance: File) {
-    let join = move || Ok(nix::unistd::write(&entrance, b"0").map(drop)?);
+/// Has the child of `command` join the cgroup whose `cgroup.procs` is `join_file`.
+pub fn join_cgroup(command: &mut Command, join_file: File) {
+    let join = move || Ok(nix::unistd::write(&join_file, b"0").map(drop)?);
     // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
     unsafe { command.pre_exec(join) };
 }
@@ -126,7 +126,7 @@ pub fn pass_as_pipe(command: &mut Command, ends: [OwnedFd; 2]) -> io::Result<()>
         io::Result::Ok(unsafe { <OwnedFd as std::os::fd::FromRawFd>::from_raw_fd(raw) })
     });
     let ends = [(input?, 3), (output?, 4)];
-    let place = move || {
+    let duplicate = move || {
         for (end, target) in &ends {
             // SAFETY: `dup2` is async-signal-safe, and the closure keeps `end` open.
             Errno::result(unsafe { libc::dup2(end.as_raw_fd(), *target) })?;
@@ -134,7 +134,7 @@ pub fn pass_as_pipe(command: &mut Command, ends: [OwnedFd; 2]) -> io::Result<()>
         Ok(())
     };
     // SAFETY: the closure neither allocates nor takes a lock.
-    unsafe { command.pre_exec(place) };
+    unsafe { command.pre_exec(duplicate) };
     Ok(())
 }
 
@@ -143,8 +143,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_fate_is_told_even_if_its_signal_has_no_name() {
-        let fates = [3 << 8, libc::SIGKILL, 40].map(|raw| fate(ExitStatus::from_raw(raw)));
-        assert_eq!(fates, ["exited with code 3", "died of SIGKILL", "died of signal 40"]);
+    fn an_exit_is_described_even_if_its_signal_has_no_name() {
+        let descriptions =
+            [3 << 8, libc::SIGKILL, 40].map(|raw| describe_exit(ExitStatus::from_raw(raw)));
+        assert_eq!(descriptions, ["exited with code 3", "died of SIGKILL", "died of signal 40"]);
     }
 }

@@ -9,8 +9,8 @@ use seccompiler::{
     SeccompFilter, SeccompRule,
 };
 
-/// Allowed whatever their arguments. `chroot` and `capset` are here because Chromium builds its
-/// own sandbox with them.
+/// These calls are allowed whatever their arguments. `chroot` and `capset` are here because
+/// Chromium builds its own sandbox with them.
 #[rustfmt::skip]
 pub const ALLOWED: &[c_long] = &[
     // Files
@@ -67,8 +67,8 @@ pub const ALLOWED_LEGACY: &[c_long] = &[];
 /// Chromium's sandbox needs user, PID and network namespaces, and no others.
 const DENIED_NAMESPACES: c_int = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWIPC | CLONE_NEWUTS;
 
-/// No vsock, and no netlink. Without netlink, Chromium cannot list interfaces and so assumes that
-/// it is online, which is what makes `navigator.onLine` true with only a loopback.
+/// The list leaves out vsock and netlink. Without netlink, Chromium cannot list interfaces and so
+/// assumes that it is online, which is what makes `navigator.onLine` true with only a loopback.
 const SOCKET_FAMILIES: [c_int; 3] = [AF_UNIX, AF_INET, AF_INET6];
 
 /// Makes every system call outside the allow list fail with `ENOSYS`, the error that libraries
@@ -77,8 +77,8 @@ pub fn restrict_system_calls() -> io::Result<()> {
     install(&[])
 }
 
-/// The same without `memfd_create`, whose memory only a cgroup can count. Chromium then keeps its
-/// shared memory in `/dev/shm`.
+/// Like [`restrict_system_calls`], and also denies `memfd_create`, whose memory only a cgroup can
+/// count. Chromium then keeps its shared memory in `/dev/shm`.
 pub fn restrict_system_calls_and_memfds() -> io::Result<()> {
     install(&[SYS_memfd_create])
 }

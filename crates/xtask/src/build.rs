@@ -9,6 +9,10 @@ use serde_json::Value;
 use crate::packages;
 use crate::run::{Run, cargo};
 
+/// Builds the server with the features that the Rust tests give its dependencies, so that those are built
+/// only once. Cargo uses these features as soon as any test is built, and `heap` is the smallest.
+const BUILD_SERVER: &str = "build --locked --workspace --bins --test heap";
+
 /// Builds the server, and returns its path.
 pub fn server(profile: &str) -> anyhow::Result<PathBuf> {
     packages::install(&[packages::BUILD])?;
@@ -16,16 +20,23 @@ pub fn server(profile: &str) -> anyhow::Result<PathBuf> {
     built.pop().context("cargo built no executable")
 }
 
-/// Builds the Rust tests, and the server with the same dependencies, and returns the server's path.
-/// By itself it would have Tokio without `test-util`, and all that uses Tokio would be built twice.
-pub fn server_with_tests() -> anyhow::Result<PathBuf> {
-    find_server(executables(&mut cargo("build --locked --workspace --bins --tests"))?)
+/// A Cargo command that compiles the workspace's own crates with Clippy, and fails on any warning.
+///
+/// Clippy is a whole compiler. Linting during the build saves checking every dependency a second time.
+pub fn with_clippy(line: &str) -> Command {
+    let mut command = cargo(line);
+    command.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
+    command
 }
 
-/// Builds only the server, with the same dependencies as [`server_with_tests`], so that the two share
-/// their work. Cargo uses those as soon as any test is built, and `heap` is the smallest.
+/// Builds and lints the server, and returns its path.
+pub fn linted_server() -> anyhow::Result<PathBuf> {
+    find_server(executables(&mut with_clippy(BUILD_SERVER))?)
+}
+
+/// Builds the server like [`linted_server`], but lets warnings pass.
 pub fn server_for_tests() -> anyhow::Result<PathBuf> {
-    find_server(executables(&mut cargo("build --locked --workspace --bin glovebox --test heap"))?)
+    find_server(executables(&mut cargo(BUILD_SERVER))?)
 }
 
 fn find_server(built: Vec<PathBuf>) -> anyhow::Result<PathBuf> {

@@ -17,7 +17,8 @@ pub const ORDINARY: &[Program] =
 pub const FULL: &[Program] =
     &[("kube-apiserver", "kubernetes-server"), ("kubectl", "kubernetes-client"), ("etcd", "etcd")];
 
-/// Without micromamba it only says what is missing, and the tests that need that are skipped.
+/// Installs the missing `programs`. Without micromamba it only names them, and their tests are
+/// skipped.
 pub fn install(programs: &[Program]) -> anyhow::Result<()> {
     for &(name, package) in programs.iter().filter(|(name, _)| find(name).is_none()) {
         if !is_usable() {

@@ -101,9 +101,13 @@ fn has_rust_test(path: &Path, filter: &str) -> anyhow::Result<bool> {
 
 fn run_rust(crates: &[String], test_name: Option<&str>) -> anyhow::Result<()> {
     packages::install(&[packages::BUILD])?;
-    // The tests of these two start a database and a browser.
-    if crates.iter().any(|name| name == "store" || name == "glovebox") {
+    // The tests of these crates start a database and a browser.
+    if crates.iter().any(|name| ["store", "glovebox", "selftest"].contains(&name.as_str())) {
         suite::install_packages(false)?;
+    }
+    // The tests of this crate start the server, which Cargo does not build for them.
+    if crates.iter().any(|name| name == "selftest") {
+        build::server_for_tests()?;
     }
     for name in crates {
         let manifest = root().join("crates").join(name).join("Cargo.toml");

@@ -18,7 +18,7 @@ pub fn run(seconds: u32, target: Option<&str>) -> anyhow::Result<()> {
     let only = target.map_or("--bins".into(), |name| format!("--bin {name}"));
     let programs = build::executables(&mut cargo(&format!("build {only}"))?)?;
     ensure!(!programs.is_empty(), "cargo built no fuzz target");
-    programs.iter().try_for_each(|program| explore(program, seconds))
+    programs.iter().try_for_each(|program| run_target(program, seconds))
 }
 
 pub fn clippy() -> anyhow::Result<()> {
@@ -29,12 +29,12 @@ pub fn clippy() -> anyhow::Result<()> {
 fn cargo(line: &str) -> anyhow::Result<Command> {
     fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
     let mut command = run::cargo(line);
-    // It would replace the flags that count coverage.
+    // `RUSTFLAGS` would replace the flags that count coverage.
     command.current_dir(root().join("fuzz")).env_remove("RUSTFLAGS");
     Ok(command)
 }
 
-fn explore(program: &Path, seconds: u32) -> anyhow::Result<()> {
+fn run_target(program: &Path, seconds: u32) -> anyhow::Result<()> {
     let name = program.file_name().context("a fuzz target has no name")?;
     let [corpus, findings, seeds]: [PathBuf; 3] =
         ["target/fuzz/corpus", "target/fuzz/findings", "fuzz/seeds"]

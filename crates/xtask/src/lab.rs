@@ -33,10 +33,11 @@ pub fn obstacle() -> Option<&'static str> {
     is_missing.then_some("firecracker and jailer are not both on the PATH")
 }
 
-/// Runs `command` with bash in the lab's `tests` folder, and fails if it does. Its files are in
-/// `target/{name}`.
+/// Runs `command` with bash in the lab's `tests` folder, and fails if it does. The lab's files are
+/// in `target/{name}`.
 pub fn run(name: &str, server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
-    let (work, image) = (root().join("target").join(name), images.join("current").canonicalize()?);
+    let work = root().join("target").join(name);
+    let image = images.join("current").canonicalize()?;
     let _ = fs::remove_dir_all(&work);
     let disk = pack_disk(&work, server, &image, command)?;
     let initramfs = pack_initramfs(&work, &image)?;
@@ -75,10 +76,13 @@ pub fn run(name: &str, server: &Path, images: &Path, command: &str) -> anyhow::R
     Ok(())
 }
 
-/// The server, Firecracker, the tests and the image, as the lab sees them in `/opt`.
+/// Packs the server, Firecracker, the tests and the image into the disk that the lab sees as
+/// `/opt`.
 fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow::Result<PathBuf> {
-    let (tree, id) = (work.join("opt"), image.file_name().unwrap_or_default());
-    let (bin, inner_image) = (tree.join("bin"), tree.join("image").join(id));
+    let tree = work.join("opt");
+    let id = image.file_name().unwrap_or_default();
+    let bin = tree.join("bin");
+    let inner_image = tree.join("image").join(id);
     fs::create_dir_all(&bin)?;
     fs::create_dir_all(&inner_image)?;
     fs::copy(server, bin.join("glovebox"))?;
@@ -89,7 +93,8 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
         )?;
     }
     for name in ["manifest.json", "vmlinux", "initramfs.cpio", "root.erofs"] {
-        let (from, to) = (image.join(name), inner_image.join(name));
+        let from = image.join(name);
+        let to = inner_image.join(name);
         fs::hard_link(&from, &to).or_else(|_| fs::copy(from, to).map(drop))?;
     }
     std::os::unix::fs::symlink("/", inner_image.join("root"))?;

@@ -9,16 +9,18 @@ use crate::{conda, edges, node, packages, python};
 /// Installs what the linters need, and runs them. It builds no server and installs no browser.
 pub fn run() -> anyhow::Result<()> {
     packages::install(&[packages::BUILD, packages::LINT, packages::NODE])?;
+    let clippy = || cargo("clippy --locked --workspace --all-targets -- -D warnings").run();
+    together(clippy, run_without_clippy).map(drop)
+}
+
+/// Installs and runs the other linters, which keep only one processor busy.
+pub fn run_without_clippy() -> anyhow::Result<()> {
+    packages::install(&[packages::LINT, packages::NODE])?;
     packages::install_venv()?;
     conda::install(&[conda::HELM])?;
-    // The other linters keep only one processor busy.
-    let others = || {
-        node::install()?;
-        python::install("python")?;
-        lint_all_but_rust()
-    };
-    together(|| cargo("clippy --locked --workspace --all-targets -- -D warnings").run(), others)
-        .map(drop)
+    node::install()?;
+    python::install("python")?;
+    lint_all_but_rust()
 }
 
 fn lint_all_but_rust() -> anyhow::Result<()> {
@@ -34,11 +36,11 @@ fn lint_all_but_rust() -> anyhow::Result<()> {
     tool("flake8 --max-line-length 100 crates/exec/runners").run()?;
     tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/exec/runners")
         .run()?;
-    node_tool("tsc --project crates/glovebox/probes").run()?;
-    tool("flake8 --max-line-length 100 crates/glovebox/probes").run()?;
-    tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/glovebox/probes")
+    node_tool("tsc --project crates/selftest/probes").run()?;
+    tool("flake8 --max-line-length 100 crates/selftest/probes").run()?;
+    tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/selftest/probes")
         .run()?;
-    tool("shellcheck crates/glovebox/probes/probes.sh crates/glovebox/probes/workloads.sh")
+    tool("shellcheck crates/selftest/probes/probes.sh crates/selftest/probes/workloads.sh")
         .run()?;
     lint_sdks()?;
     lint_deploy()?;

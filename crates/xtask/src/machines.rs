@@ -22,7 +22,9 @@ pub fn vsock_daemon() -> anyhow::Result<PathBuf> {
     let own = tools().join("bin/vhost-device-vsock");
     let daemon = packages::find("vhost-device-vsock").unwrap_or(own);
     if !daemon.exists() {
-        cargo("install --locked vhost-device-vsock@0.3.0 --root").arg(tools()).run()?;
+        // Its own release profile takes several times as long to build, and gains nothing that counts here.
+        let mut install = cargo("install --locked vhost-device-vsock@0.3.0 --root");
+        install.arg(tools()).env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1").run()?;
     }
     Ok(daemon)
 }
@@ -33,7 +35,8 @@ pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
 }
 
 fn look(serve: &mut Command, flags: &[OsString], is_second_look: bool) -> anyhow::Result<()> {
-    let (server, backend) = (serve.get_program().to_owned(), value_of("--backend", flags));
+    let server = serve.get_program().to_owned();
+    let backend = value_of("--backend", flags);
     let glovebox = |words: &[&str]| {
         let place = |name| Some([OsString::from(name), value_of(name, flags)?]);
         let mut command = Command::new(&server);

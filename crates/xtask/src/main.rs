@@ -8,6 +8,7 @@ mod fuzz;
 mod lab;
 mod lint;
 mod machines;
+mod module_cycles;
 mod node;
 mod package;
 mod packages;
@@ -44,6 +45,8 @@ enum Task {
     },
     /// Run the linters and the type checkers, without building the server
     Lint,
+    /// Check the edges between crates, and that no modules import each other in a circle
+    Edges,
     /// Measure a release build beside its peers
     Bench {
         /// The backend to measure
@@ -93,7 +96,7 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    match perform(Task::parse()) {
+    match run_task(Task::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -112,7 +115,7 @@ fn in_lab(profile: &str, command: &str) -> anyhow::Result<()> {
     lab::run("lab", &server, &machines::test_image(&server)?, command)
 }
 
-fn perform(task: Task) -> anyhow::Result<()> {
+fn run_task(task: Task) -> anyhow::Result<()> {
     match task {
         Task::Serve { flags } => {
             packages::install_browsers()?;
@@ -123,6 +126,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
         }
         Task::Test { filter: None, full } => suite::run(full),
         Task::Test { filter: Some(filter), full } => filter::run(&filter, full),
+        Task::Edges => edges::check(),
         Task::Lint => lint::run(),
         Task::Bench { lab: true, names, .. } => {
             let command =
@@ -135,7 +139,8 @@ fn perform(task: Task) -> anyhow::Result<()> {
             (backend == "jail").then(packages::install_postgres).transpose()?;
             node::install()?;
             python::install("python")?;
-            let (server, mut bench) = (build::server("release")?, run::node());
+            let server = build::server("release")?;
+            let mut bench = run::node();
             if backend != "jail" {
                 bench.env("GLOVEBOX_IMAGE_DIR", machines::test_image(&server)?);
             }
@@ -173,7 +178,7 @@ fn perform(task: Task) -> anyhow::Result<()> {
             run::prettier("--write").run()
         }
         Task::Openapi => {
-            let document = Command::new(build::server("dev")?).arg("openapi").read()?;
+            let document = Command::new(build::server_for_tests()?).arg("openapi").read()?;
             std::fs::write(run::root().join("docs/openapi.json"), document)?;
             node::install()?;
             python::install("python")?;

@@ -7,10 +7,10 @@ use anyhow::ensure;
 use crate::run::{Run, root, tool, tools};
 use crate::{conda, packages};
 
-/// The oldest that they run on. Debian 12 has 18.
+/// The oldest Node that the test clients run on. Debian 12 has 18.
 const MAJOR: u32 = 20;
 
-/// What npm is asked for where the host's is older.
+/// The version that npm is asked for where the host's Node is older.
 const OWN_VERSION: &str = "20.20.2";
 
 /// Installs what is missing of Node, npm and the clients of `tests/package-lock.json`.
@@ -22,8 +22,8 @@ pub fn install() -> anyhow::Result<()> {
         ensure!(is_recent()?, "install Node {MAJOR} or later, and run this again");
     }
     let folder = root().join("tests");
-    let (lock, stamp) =
-        (fs::read(folder.join("package-lock.json"))?, folder.join("node_modules/.lock"));
+    let lock = fs::read(folder.join("package-lock.json"))?;
+    let stamp = folder.join("node_modules/.lock");
     if fs::read(&stamp).is_ok_and(|installed| installed == lock) {
         return Ok(());
     }
@@ -39,7 +39,7 @@ fn is_recent() -> anyhow::Result<bool> {
     Ok(major >= Some(MAJOR))
 }
 
-/// conda-forge's build, or without micromamba the one that npm's `node` package installs.
+/// Installs conda-forge's build, or without micromamba the one of npm's `node` package.
 fn install_own() -> anyhow::Result<()> {
     if conda::is_usable() {
         return conda::create("node", &format!("nodejs={MAJOR}"));

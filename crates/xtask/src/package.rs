@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::run::{Run, cargo, root, tool};
 use crate::{build, packages};
 
-/// Files of the repository, and their places in the package. Those in `etc` are conffiles.
+/// Files of the repository, and their paths in the package. Those in `etc` are conffiles.
 const FILES: [(&str, &str); 6] = [
     ("deploy/glovebox.toml", "etc/glovebox/glovebox.toml"),
     ("deploy/apparmor/glovebox", "etc/apparmor.d/glovebox"),
@@ -85,37 +85,37 @@ impl Tree {
         command
     }
 
-    fn write(&self, place: &str, content: impl AsRef<[u8]>) -> io::Result<()> {
-        let path = self.0.join(place);
+    fn write(&self, target: &str, content: impl AsRef<[u8]>) -> io::Result<()> {
+        let path = self.0.join(target);
         fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
         fs::write(path, content)
     }
 
-    fn copy(&self, source: impl AsRef<Path>, place: &str) -> anyhow::Result<()> {
+    fn copy(&self, source: impl AsRef<Path>, target: &str) -> anyhow::Result<()> {
         let source = root().join(source);
-        Ok(self.write(place, fs::read(&source).with_context(|| source.display().to_string())?)?)
+        Ok(self.write(target, fs::read(&source).with_context(|| source.display().to_string())?)?)
     }
 
-    /// The executable, and what it says of itself.
+    /// Adds the executable, and the completions and manual pages that it generates.
     fn add_program(&self, server: &Path) -> anyhow::Result<()> {
         self.copy(server, PROGRAM)?;
         self.tool("strip --remove-section=.comment").arg(PROGRAM).read()?;
-        for (shell, place) in COMPLETIONS {
-            self.write(place, Command::new(server).args(["completions", shell]).read()?)?;
+        for (shell, target) in COMPLETIONS {
+            self.write(target, Command::new(server).args(["completions", shell]).read()?)?;
         }
         Command::new(server).args(["man", "--out"]).arg(self.0.join(MANUAL)).read().map(drop)
     }
 
     fn add_files(&self) -> anyhow::Result<()> {
-        FILES.iter().try_for_each(|(source, place)| self.copy(source, place))?;
+        FILES.iter().try_for_each(|(source, target)| self.copy(source, target))?;
         for name in SCRIPTS {
             self.copy(format!("deploy/debian/{name}"), &format!("DEBIAN/{name}"))?;
         }
         for guide in tool("find docs -type f").read()?.lines() {
             self.copy(guide, &format!("{DOCS}/{guide}"))?;
         }
-        let settings = FILES.iter().filter(|(_, place)| place.starts_with("etc/"));
-        let list: String = settings.map(|(_, place)| format!("/{place}\n")).collect();
+        let settings = FILES.iter().filter(|(_, target)| target.starts_with("etc/"));
+        let list: String = settings.map(|(_, target)| format!("/{target}\n")).collect();
         Ok(self.write("DEBIAN/conffiles", list)?)
     }
 
@@ -128,7 +128,7 @@ impl Tree {
         files.iter().map(size).sum()
     }
 
-    /// Whatever the builder's umask is.
+    /// Sets every file's mode, so that the builder's umask does not matter.
     fn set_modes(&self) -> anyhow::Result<()> {
         self.tool("chmod --recursive u=rwX,go=rX,a-s .").read()?;
         let scripts = SCRIPTS.map(|name| format!("DEBIAN/{name}"));
@@ -148,7 +148,7 @@ fn fill(name: &str, fields: &[(&str, String)]) -> io::Result<String> {
     Ok(fields.iter().fold(template, replace))
 }
 
-/// Whoever builds it, by the variables that Debian's own tools read.
+/// Names whoever builds the package, by the variables that Debian's own tools read.
 fn maintainer() -> String {
     let or = |name, default: &str| {
         env::var(name).ok().filter(|value| !value.is_empty()).unwrap_or(default.into())
@@ -183,7 +183,8 @@ fn third_party_licenses() -> anyhow::Result<String> {
         cargo("metadata --locked --format-version 1 --filter-platform host-tuple").read()?;
     let metadata: Value = serde_json::from_str(&metadata)?;
 
-    let (mut report, mut holders) = (String::new(), BTreeMap::<_, BTreeSet<_>>::new());
+    let mut report = String::new();
+    let mut holders = BTreeMap::<_, BTreeSet<_>>::new();
     for package in metadata["packages"].as_array().into_iter().flatten() {
         let field = |name: &str| package[name].as_str().unwrap_or_default();
         let name = format!("{} v{}", field("name"), field("version"));

@@ -10,14 +10,15 @@ use crate::run::{Run, root, tool, tools};
 
 /// Something that a task needs.
 pub struct Need {
-    /// Programs on the path, or absolute paths. Any one of them shows that it is installed.
-    signs: &'static [&'static str],
-    /// Its package in Debian, Fedora and Arch.
+    /// Programs on the path, or absolute paths. Any one of them shows that the package is
+    /// installed.
+    markers: &'static [&'static str],
+    /// The package's name in Debian, Fedora and Arch.
     packages: [&'static str; 3],
 }
 
-const fn need(signs: &'static [&'static str], packages: [&'static str; 3]) -> Need {
-    Need { signs, packages }
+const fn need(markers: &'static [&'static str], packages: [&'static str; 3]) -> Need {
+    Need { markers, packages }
 }
 
 const BROWSERS: &[Need] = &[
@@ -76,7 +77,7 @@ pub const NODE: &[Need] =
 
 const VENV: &[Need] = &[need(&[], ["python3-venv", "python3", "python"])];
 
-/// Real pages to read.
+/// Python's documentation gives the tests real pages to read.
 pub const PAGES: &[Need] =
     &[need(&["/usr/share/doc/python3/html"], ["python3-doc", "python3-docs", "python-docs"])];
 
@@ -121,7 +122,7 @@ pub fn install(needs: &[&[Need]]) -> anyhow::Result<()> {
     let family = host_family();
     let name = |need: &Need| *need.packages.get(family as usize).unwrap_or(&need.packages[0]);
     let missing =
-        needs.iter().copied().flatten().filter(|need| !need.signs.iter().any(|s| exists(s)));
+        needs.iter().copied().flatten().filter(|need| !need.markers.iter().any(|s| exists(s)));
     let missing: Vec<_> = missing.map(name).filter(|name| !name.is_empty()).collect();
     let list = missing.join(" ");
     match family {
@@ -178,7 +179,7 @@ pub fn install_promtool() -> anyhow::Result<()> {
     if exists("promtool") || host_family() != Family::Debian {
         return install(&[PROMTOOL]);
     }
-    // From Debian 13 on it has a package of its own.
+    // From Debian 13 on, `promtool` has a package of its own.
     unpack("promtool", &["promtool", "prometheus"])
 }
 
@@ -208,7 +209,7 @@ pub fn install_venv() -> anyhow::Result<()> {
 }
 
 pub fn has_chromium() -> bool {
-    BROWSERS[0].signs.iter().any(|sign| exists(sign))
+    BROWSERS[0].markers.iter().any(|marker| exists(marker))
 }
 
 fn host_family() -> Family {
@@ -228,8 +229,8 @@ fn family(os_release: &str) -> Family {
     ids.flat_map(|ids| ids.split(['"', ' '])).find_map(known).unwrap_or(Family::Other)
 }
 
-fn exists(sign: &str) -> bool {
-    find(sign).is_some()
+fn exists(marker: &str) -> bool {
+    find(marker).is_some()
 }
 
 /// A program on the path, or an absolute path that exists.
@@ -241,9 +242,13 @@ pub fn find(name: &str) -> Option<PathBuf> {
         .find(|path| path.exists())
 }
 
-fn as_root(line: &str) -> anyhow::Result<Command> {
+pub fn is_root() -> std::io::Result<bool> {
     use std::os::unix::fs::MetadataExt;
-    if Path::new("/proc/self").metadata()?.uid() == 0 {
+    Ok(Path::new("/proc/self").metadata()?.uid() == 0)
+}
+
+fn as_root(line: &str) -> anyhow::Result<Command> {
+    if is_root()? {
         return Ok(tool(line));
     }
     ensure!(exists("sudo"), "there is no sudo; install those packages as root, and run this again");

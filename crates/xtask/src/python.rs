@@ -11,7 +11,8 @@ use crate::run::{Run, root, tool};
 pub fn install(name: &str) -> anyhow::Result<()> {
     let requirements = root().join(format!("tests/requirements/{name}.txt"));
     let folder = root().join("target").join(name);
-    let (pins, stamp) = (fs::read(&requirements)?, folder.join(".pins"));
+    let pins = fs::read(&requirements)?;
+    let stamp = folder.join(".pins");
     if fs::read(&stamp).is_ok_and(|installed| installed == pins) {
         return Ok(());
     }

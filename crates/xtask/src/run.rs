@@ -101,13 +101,14 @@ pub fn prettier(mode: &str) -> Command {
     ))
 }
 
-/// Runs both to their ends at once.
+/// Runs two jobs at once, and waits for both.
 pub fn together<A: Send, B>(
     first: impl FnOnce() -> anyhow::Result<A> + Send,
     second: impl FnOnce() -> anyhow::Result<B>,
 ) -> anyhow::Result<(A, B)> {
     std::thread::scope(|scope| {
-        let (first, second) = (scope.spawn(first), second());
+        let first = scope.spawn(first);
+        let second = second();
         let first = first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         second.and_then(|second| Ok((first?, second)))
     })

@@ -1,25 +1,43 @@
-//! The whole suite: the linters and then the tests, in the order that finds faults soonest.
+//! The whole suite: every linter and every test. Steps that keep only one processor busy run side by side.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::run::{Run, cargo, node, root, together};
+use crate::run::{Run, node, root, together};
 use crate::{build, conda, fuzz, lab, lint, machines, packages, python};
 
 pub const DEADLINE: &str = "--test-timeout=1800000";
 pub const PACKAGES: &str = "package.test.js";
 
+/// How many black-box test files run at once for each two processors. They spend much of their time waiting.
+const FILES_PER_TWO_PROCESSORS: usize = 3;
+
+/// Each file starts browsers, so more than this would run a host short of memory.
+const MAX_FILES_AT_ONCE: usize = 6;
+
 pub fn run(full: bool) -> anyhow::Result<()> {
-    // What needs sudo comes first, so that the compiler's output does not bury its prompt.
-    install_packages(full)?;
-    lint::run()?;
+    // Whatever needs sudo comes first, so that the compiler's output does not bury its prompt.
+    match packages::is_root()? {
+        true => packages::install(&[packages::BUILD])?,
+        false => install_packages(full)?,
+    }
+    let install_and_lint = || {
+        install_packages(full)?;
+        lint::run_without_clippy()
+    };
+    let (server, ()) = together(build::linted_server, install_and_lint)?;
     if full {
         python::install("browser-use")?;
-        // It checks the dependencies a second time.
+        // This checks the dependencies a second time.
         fuzz::clippy()?;
     }
-    test(full)
+    let rust_tests = || {
+        build::with_clippy("test --locked --workspace --quiet --").args(with_s3()).run()?;
+        machines::vsock_daemon()
+    };
+    let (images, vsock_daemon) = together(|| machines::test_image(&server), rust_tests)?;
+    run_black_box(Subject { server, machines: Some(Machines { images, vsock_daemon }), full })
 }
 
 pub fn install_packages(full: bool) -> anyhow::Result<()> {
@@ -61,7 +79,8 @@ impl Subject {
     /// Node's test runner, which still needs its files.
     pub fn runner(&self, backend: &str) -> Command {
         let mut runner = node();
-        runner.args(["--test", "--test-concurrency=1", "--test-reporter=spec"]);
+        runner.args(["--test", "--test-reporter=spec"]);
+        runner.arg(format!("--test-concurrency={}", concurrency(backend)));
         runner.env("TEST_BINARY", &self.server).env("TEST_BACKEND", backend);
         runner.envs(self.full.then_some(("TEST_FULL", "1")));
         if let Some(Machines { images, vsock_daemon }) = &self.machines {
@@ -80,45 +99,44 @@ pub fn with_s3() -> Option<&'static str> {
     conda::find("weed").map(|_| "--include-ignored")
 }
 
-fn test(full: bool) -> anyhow::Result<()> {
-    let server = build::server_with_tests()?;
-    let meanwhile = || {
-        cargo("test --locked --workspace --quiet --").args(with_s3()).run()?;
-        machines::vsock_daemon()
-    };
-    // Making the image keeps only one processor busy.
-    let (images, vsock_daemon) = together(|| machines::test_image(&server), meanwhile)?;
-    let mut files = test_files()?;
-    // It begins with a release build, and so has no deadline.
-    files.retain(|name| name != PACKAGES);
-    let machines = Some(Machines { images: images.clone(), vsock_daemon });
-    let subject = Subject { server: server.clone(), machines, full };
-    let suite = |backend: &str| subject.runner(backend);
-    let mut on_qemu = suite("qemu");
-    on_qemu.arg(DEADLINE);
-    on_qemu.arg("microvm.test.js").args(
-        full.then_some([
-            "conformance.test.js",
-            "exec.test.js",
-            "pause.test.js",
-            "selftest.test.js",
-        ])
-        .into_iter()
-        .flatten(),
-    );
-    let obstacle = if full { lab::obstacle() } else { Some("it is slow; pass --full") };
-    match obstacle {
-        Some(obstacle) => eprintln!("skipped: Firecracker in the lab, as {obstacle}"),
-        None => packages::install(&[packages::LAB])?,
+/// An emulated machine keeps a processor busy, so its test files run one at a time.
+fn concurrency(backend: &str) -> usize {
+    let processors = std::thread::available_parallelism().map_or(1, usize::from);
+    if backend == "qemu" {
+        1
+    } else {
+        (processors * FILES_PER_TWO_PROCESSORS / 2).min(MAX_FILES_AT_ONCE)
     }
-    let in_lab = |name, command| match obstacle {
-        Some(_) => Ok(()),
-        None => lab::run(name, &server, &images, command),
+}
+
+fn run_black_box(subject: Subject) -> anyhow::Result<()> {
+    let mut files = test_files()?;
+    // That file begins with a release build, and so has no deadline.
+    files.retain(|name| name != PACKAGES);
+    let on_jail = || subject.runner("jail").arg(DEADLINE).args(&files).run();
+    let on_qemu = || {
+        let slow_files =
+            ["conformance.test.js", "exec.test.js", "pause.test.js", "selftest.test.js"];
+        let mut runner = subject.runner("qemu");
+        runner
+            .args([DEADLINE, "microvm.test.js"])
+            .args(slow_files.iter().filter(|_| subject.full))
+            .run()
     };
+    let of_packages = || subject.runner("jail").arg(PACKAGES).run();
+
+    let obstacle = if subject.full { lab::obstacle() } else { Some("it is slow; pass --full") };
+    let Some(Machines { images, .. }) = subject.machines.as_ref().filter(|_| obstacle.is_none())
+    else {
+        eprintln!(
+            "skipped: Firecracker in the lab, as {}",
+            obstacle.unwrap_or("there is no image")
+        );
+        return together(on_jail, on_qemu).map(drop).and(of_packages());
+    };
+    packages::install(&[packages::LAB])?;
+    let in_lab = |name, command| lab::run(name, &subject.server, images, command);
     // A lab keeps one processor busy, and the first takes longer than all that is not in a lab.
-    let rest = || {
-        let rest = suite("jail").arg(DEADLINE).args(files).run().and(on_qemu.run());
-        rest.and(suite("jail").arg(PACKAGES).run()).and(in_lab("lab2", lab::SUITES[1]))
-    };
+    let rest = || on_jail().and(on_qemu()).and(of_packages()).and(in_lab("lab2", lab::SUITES[1]));
     together(|| in_lab("lab", lab::SUITES[0]), rest).map(drop)
 }

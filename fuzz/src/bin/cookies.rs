@@ -2,8 +2,8 @@
 
 #![no_main]
 
-// It is private to the service, which would take long to build.
-#[path = "../../../crates/service/src/saved/import/mod.rs"]
+// The module is private to the `sessions` crate, which would take long to build.
+#[path = "../../../crates/sessions/src/profiles/import/mod.rs"]
 mod import;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -4,17 +4,7 @@
 
 use std::path::{Component, Path};
 
-// The module alone, as its crate would bring a database into the build.
-#[path = "../../../crates/service/src/files/path.rs"]
-mod path;
-
-use path::FilePath;
-
-/// Takes the place of the service's error.
-#[derive(Debug)]
-enum Error {
-    Invalid(#[expect(dead_code, reason = "only a refusal itself matters")] String),
-}
+use glovebox_api::FilePath;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for path in FilePath::parse(text).into_iter().chain(FilePath::for_download(text).take(2)) {

@@ -16,6 +16,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         }
     }
     if let Some(Ok((tag, length))) = input.first_chunk().copied().map(console::header) {
-        assert!(tag as u8 == input[0] && length <= console::MAX_PIECE);
+        assert!(tag as u8 == input[0] && length <= console::MAX_CHUNK);
     }
 });

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use glovebox_exec::host_api::{self, Host, Refusal};
+use glovebox_exec::host_api::{self, Host, HostCallError};
 use glovebox_fuzz::{guest, run, script};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
@@ -21,17 +21,19 @@ struct Echo(AtomicU64);
 
 #[async_trait]
 impl Host for Echo {
-    async fn call(&self, _: &str, arguments: Value) -> Result<Value, Refusal> {
+    async fn call(&self, _: &str, arguments: Value) -> Result<Value, HostCallError> {
         self.0.fetch_add(1, Relaxed);
         Ok(arguments)
     }
 }
 
 async fn check(input: &[u8]) {
-    let ((interpreter, mut guest), host) = (guest::start().await, Echo::default());
+    let (interpreter, mut guest) = guest::start().await;
+    let host = Echo::default();
     let mut genuine = 0;
     let talk = async {
-        let (mut stream, mut challenge) = (guest.requests.recv().await.unwrap().1, [0; 16]);
+        let mut stream = guest.requests.recv().await.unwrap().1;
+        let mut challenge = [0; 16];
         stream.read_exact(&mut challenge).await.unwrap();
         let signer = Hmac::<Sha256>::new_from_slice(&guest.key).unwrap().chain_update(challenge);
         let message = |place: u64, json: &[u8]| {

@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
 
         let is_open = |allow: &[Pattern], deny: &[Pattern]| {
             let session = SessionRules { allow: allow.into(), deny: deny.into() };
-            Policy::new(Arc::default(), &[], session).judge(&destination, &[]).is_ok()
+            Policy::new(Arc::default(), &[], session).evaluate(&destination, &[]).is_ok()
         };
         assert!(is_open(&[], &[]) || !is_open(&patterns, &[]), "a session opened {spelling}");
         assert!(!is_open(&patterns, &[spelling.parse().unwrap()]), "{spelling} dodged its denial");

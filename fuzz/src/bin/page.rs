@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use glovebox_browser::page::model::{Format, SnapshotQuery, Step};
-use glovebox_browser::page::{Error, Keeper, Pages, Uploads};
+use glovebox_api::page::{Error, Format, SnapshotQuery, Step};
+use glovebox_browser::page::{Pages, TypedSecrets, Uploads};
 use glovebox_fuzz::browser::Browser;
 use glovebox_fuzz::{briefly, run, script};
 use serde_json::Value;
@@ -27,8 +27,8 @@ impl Uploads for AnyFile {
 struct OneSecret;
 
 #[async_trait]
-impl Keeper for OneSecret {
-    fn knows(&self, text: &str) -> bool {
+impl TypedSecrets for OneSecret {
+    fn is_placeholder(&self, text: &str) -> bool {
         text == "{{word}}"
     }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use glovebox_egress::{
-    Authority, Dialer, Egress, Grant, Observer, Resolver, Secrets, Settings, Stream, Terms,
+    Authority, Dialer, Egress, Grant, Observer, ProxyConfig, Resolver, Secrets, Settings, Stream,
 };
 use glovebox_fuzz::{briefly, run, settle};
 use glovebox_policy::network::{
@@ -29,9 +29,9 @@ static AUTHORITY: LazyLock<Arc<Authority>> =
 libfuzzer_sys::fuzz_target!(|input: &[u8]| run(check(input)));
 
 /// It holds what origins say.
-struct World(Vec<u8>);
+struct FakeNetwork(Vec<u8>);
 
-impl Resolver for World {
+impl Resolver for FakeNetwork {
     fn resolve(&self, name: &PermittedName) -> io::Result<Vec<IpAddr>> {
         assert_eq!(name.name(), NAME, "a name leaked");
         Ok(vec![Ipv4Addr::LOCALHOST.into()])
@@ -43,11 +43,12 @@ impl Resolver for World {
 }
 
 #[async_trait]
-impl Dialer for World {
+impl Dialer for FakeNetwork {
     async fn dial(&self, address: PermittedAddr) -> io::Result<Box<dyn Stream>> {
         let address = address.socket_addr();
         assert!(address.ip().is_loopback() && address.port() == 80, "{address} was dialled");
-        let ((near, mut far), answer) = (duplex(BUFFER), self.0.clone());
+        let (near, mut far) = duplex(BUFFER);
+        let answer = self.0.clone();
         tokio::spawn(async move {
             far.read_u8().await?;
             far.write_all(&answer).await?;
@@ -60,7 +61,7 @@ impl Dialer for World {
 
 /// The address has a secret, and the name has none.
 #[async_trait]
-impl Secrets for World {
+impl Secrets for FakeNetwork {
     fn covers(&self, to: &Destination) -> bool {
         to.is_loopback()
     }
@@ -72,13 +73,13 @@ impl Secrets for World {
         vec![Arc::new(Grant { name: "s".into(), binding, value })]
     }
 
-    async fn using(&self, _: &str, to: &Destination) -> Result<(), String> {
+    async fn record_use(&self, _: &str, to: &Destination) -> Result<(), String> {
         assert_eq!(to.to_string(), ALLOWED[1], "the secret went astray");
         Ok(())
     }
 }
 
-impl Observer for World {
+impl Observer for FakeNetwork {
     fn denied(&self, host: &str, port: u16, _: &'static str, detail: &str) -> String {
         self.failed(host, port, detail);
         "req_0".into()
@@ -92,14 +93,16 @@ impl Observer for World {
 
 async fn check(input: &[u8]) {
     let mut parts = input.splitn(2, |&byte| byte == b'~');
-    let (request, answer) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let request = parts.next().unwrap_or_default();
+    let answer = parts.next().unwrap_or_default();
     let allow = ALLOWED.map(|pattern| pattern.parse().unwrap()).into();
     let rules = OperatorRules { public: false, allow, deny: Vec::new() };
     let settings = Settings { authority: Some(Arc::clone(&AUTHORITY)), ..Settings::default() };
-    let (world, (_operator, operator)) =
-        (Arc::new(World(answer.into())), watch::channel(rules.into()));
-    let terms = Terms { operator, rules: SessionRules::default(), secrets: Some(world.clone()) };
-    let egress = Egress::with_network(settings, world.clone(), world.clone());
+    let network = Arc::new(FakeNetwork(answer.into()));
+    let (_operator, operator) = watch::channel(rules.into());
+    let config =
+        ProxyConfig { operator, rules: SessionRules::default(), secrets: Some(network.clone()) };
+    let egress = Egress::with_network(settings, network.clone(), network.clone());
 
     let (mut client, served) = duplex(BUFFER);
     client.write_all(request).await.unwrap();
@@ -107,6 +110,6 @@ async fn check(input: &[u8]) {
         settle().await;
         drop(client);
     };
-    let serve = egress.proxy(terms, world).serve(served);
+    let serve = egress.proxy(config, network).serve(served);
     briefly(async { tokio::join!(serve, leave) }).await;
 }

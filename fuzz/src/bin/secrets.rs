@@ -12,7 +12,9 @@ const VALUE: &str = "the-real-value";
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut parts = input.splitn(3, |&byte| byte == b'\n');
     let mut text = || String::from_utf8_lossy(parts.next().unwrap_or_default());
-    let (name, kind, body) = (text(), text(), parts.next().unwrap_or_default());
+    let name = text();
+    let kind = text();
+    let body = parts.next().unwrap_or_default();
     swap::in_header(body, PLACEHOLDER, VALUE);
     check_swap(&name, &kind, body);
     check_scrub(body, name.len() + 1);
@@ -34,11 +36,12 @@ fn check_swap(name: &str, kind: &str, body: &[u8]) {
 
 fn check_scrub(body: &[u8], chunk: usize) {
     let scrubber = Scrubber::new([("s", &Secret::new(VALUE.into()).unwrap())]).unwrap();
-    let (mut clean, mut held) = (Vec::new(), Vec::new());
+    let mut clean = Vec::new();
+    let mut held = Vec::new();
     for part in body.chunks(chunk) {
         held.extend(part);
-        clean.extend(scrubber.part(&mut held));
+        clean.extend(scrubber.scrub_chunk(&mut held));
     }
-    clean.extend(scrubber.rest(&held));
+    clean.extend(scrubber.scrub_remainder(&held));
     assert!(!String::from_utf8_lossy(&clean).contains(VALUE), "the value got through");
 }

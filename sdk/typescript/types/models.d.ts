@@ -1,6 +1,6 @@
 // Generated from docs/openapi.json by `cargo xtask openapi`. Do not edit.
 
-/** How far a download is. */
+/** The progress of the download. */
 export type DownloadState = "running" | "saved" | "failed";
 /** One action, or a list that stops at the first failure. */
 export type Actions = Step | Step[];
@@ -29,9 +29,9 @@ export type Step =
 export type Button = "left" | "right" | "middle";
 /** A key that is held during a click. */
 export type Modifier = "Alt" | "Control" | "Meta" | "Shift";
-/** What to do with tabs. */
+/** The operation of a `tabs` action. */
 export type TabAction = "list" | "new" | "select" | "close";
-/** Something that a key may do. */
+/** A permission that an API key can have. */
 export type KeyScope =
   | "sessions"
   | "cdp"
@@ -45,21 +45,21 @@ export type KeyScope =
   | "metrics";
 /** What the audit log keeps of a call. */
 export type Audit = "metadata" | "arguments";
-/** How a secret gets to its host. */
+/** How a secret is delivered to its host. */
 export type SecretMode = "proxy" | "type" | "totp";
 /** Which Chromium a session runs. */
 export type Browser = "headless" | "full";
 /** How strongly a session is separated from its host, weakest first. */
 export type Isolation = "shared" | "process" | "jail" | "microvm";
-/** A language that code can be run in. */
+/** A language that Glovebox can run. */
 export type Language = "python" | "javascript" | "bash";
-/** Whether a session's browser was waiting for it. */
+/** Whether a sandbox was ready before it was requested. */
 export type Start = "warm" | "cold";
 /** The name of a tier, loosest first. */
 export type Level = "low" | "medium" | "high";
 /** The kind of a run's failure. */
 export type ErrorType = "EXECUTION_ERROR" | "TIMEOUT" | "RESOURCE_LIMIT" | "SECURITY_VIOLATION";
-/** Whether a session still runs. */
+/** The state of a session, a run or a kernel. */
 export type State = "running" | "paused" | "ended";
 /** Why a session ended. */
 export type EndReason =
@@ -107,7 +107,7 @@ export type Event =
   | StreamFailedEvent
   | ResourceLimitEvent
   | EventsTruncatedEvent;
-/** What a request is for. */
+/** The type of resource that a request loads. */
 export type ResourceType = "image" | "media" | "font" | "stylesheet" | "script";
 /** What became of a request for a person. */
 export type HumanOutcome = "handed_back" | "disconnected" | "in_control" | "timeout";
@@ -258,61 +258,61 @@ export interface Models {
   Viewport?: Viewport;
   WaitStep?: WaitStep;
 }
-/** What an action did. */
+/** The result of an action, or of a list of actions. */
 export interface Acted {
-  /** How its snapshot differs from the last one, or the snapshot of a new page. */
+  /** The differences from the previous snapshot, or a whole snapshot if the page is new. */
   changes: string;
   dialog?: Dialog | null;
-  /** For a list: the action that failed, after which none was tried. */
+  /** For a list of actions, the index of the one that failed. No later action was tried. */
   failed_index?: number | null;
-  /** Set when a file chooser is open, which `upload` answers. */
+  /** True while a file chooser is open. The `upload` action answers it. */
   file_chooser?: boolean;
-  /** What `evaluate` returned. */
+  /** The value that `evaluate` returned. */
   result?: unknown;
-  /** For a list: one entry for each action that was tried. */
+  /** For a list of actions, one entry for each action that was tried. */
   results?: StepResult[] | null;
-  /** Every tab, when they were asked for or one has opened or closed. */
+  /** Every tab. This is present after a `tabs` action, and when a tab has opened or closed. */
   tabs?: Tab[] | null;
-  /** Its title. */
+  /** The page's title. */
   title: string;
-  /** Its address. */
+  /** The page's URL. */
   url: string;
-  /** The latest hosts that a rule refused meanwhile. */
+  /** The latest connections that a network rule denied while the action ran. */
   denied?: Denial[];
-  /** The downloads that it started. */
+  /** The downloads that the action started. */
   downloads?: Download[];
 }
 /** A JavaScript dialog. */
 export interface Dialog {
-  /** A prompt's suggested answer. */
+  /** The default text of a prompt. */
   default_value?: string;
-  /** What it says. */
+  /** The dialog's message. */
   message: string;
-  /** `alert`, `confirm`, `prompt` or `beforeunload`. */
+  /** The dialog's type: `alert`, `confirm`, `prompt` or `beforeunload`. */
   type: string;
 }
-/** How one action of a list went. */
+/** The result of one action in a list. */
 export interface StepResult {
-  /** The name of its error. */
+  /** The error code, if the action failed. */
   code?: string | null;
-  /** Its error in words. */
+  /** A readable explanation of the error. */
   detail?: string | null;
-  /** Whether it succeeded. */
+  /** Whether the action succeeded. */
   ok: boolean;
-  /** What `evaluate` returned. */
+  /** The value that `evaluate` returned. */
   result?: unknown;
-  /** The rule that refused it, where a policy did. */
+  /** The rule that refused the action, if any did. */
   rule?: string | null;
 }
-/** A tab. */
+/** A browser tab. */
 export interface Tab {
-  /** Whether snapshots and actions go to it. */
+  /** Whether snapshots and actions apply to this tab. */
   current: boolean;
-  /** Its place, oldest first. */
+  /** The tab's position, counted from 0 for the oldest. */
   index: number;
-  /** Its title. */
+  /** The tab's title. */
   title: string;
-  /** Its address. */
+  /** The tab's URL. */
   url: string;
 }
 /** A connection that a rule refused. */
@@ -322,21 +322,21 @@ export interface Denial {
   request_id: string;
   rule: string;
 }
-/** A download. */
+/** A file that the browser downloads. */
 export interface Download {
-  /** Why it failed. */
+  /** The reason that the download failed. */
   detail?: string | null;
-  /** What the page calls it. */
+  /** The file name that the page suggested. */
   name: string;
-  /** Where it is among the session's files, once saved. */
+  /** The path among the session's files, once the download is saved. */
   path?: string | null;
-  /** Its size in bytes, once saved. */
+  /** The file's size in bytes, once the download is saved. */
   size?: number | null;
   state: DownloadState;
 }
 /**
- * An agent began an action, through `via`: `api` or `cdp`. One of the API's that fails has a
- * second event, with `error`. What was typed or run is left out, and so is a URL's query.
+ * An agent began an action. `via` is `api` or `cdp`. An API action that fails has a second
+ * event, with `error`. Typed text, scripts and a URL's query are left out.
  */
 export interface ActionEvent {
   action: string;
@@ -344,40 +344,52 @@ export interface ActionEvent {
   error?: string | null;
   type: "action";
   via: string;
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** Loads a URL. One without a scheme gets `https://`, or `http://` for localhost. */
 export interface NavigateStep {
   type: "navigate";
   url: string;
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
-/** Goes back. */
+/** Goes back one page in the tab's history. */
 export interface BackStep {
   type: "back";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
-/** Goes forward. */
+/** Goes forward one page in the tab's history. */
 export interface ForwardStep {
   type: "forward";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
-/** Reloads. */
+/** Reloads the page. */
 export interface ReloadStep {
   type: "reload";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /**
@@ -394,9 +406,12 @@ export interface ClickStep {
   type: "click";
   x?: number | null;
   y?: number | null;
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** Moves the pointer onto an element or a point. */
@@ -405,9 +420,12 @@ export interface HoverStep {
   type: "hover";
   x?: number | null;
   y?: number | null;
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** Replaces a field's content. `slowly` sends a key for each character; `submit` presses Enter. */
@@ -417,25 +435,31 @@ export interface TypeStep {
   submit?: boolean;
   text: string;
   type: "type";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
-/** Sets several fields, each in the way of its kind. */
+/** Sets several form fields: text boxes, lists and checkboxes. */
 export interface FillStep {
   fields: Field[];
   type: "fill";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** A field of a form, and its new value. */
 export interface Field {
-  /** The field. */
+  /** The field's ref, or a CSS selector. */
   ref: string;
-  /** Text, an option or a list of them, or whether a box is ticked. */
+  /** The new value: text, an option, a list of options, or whether a checkbox is checked. */
   value: unknown;
 }
 /** Presses a key, such as `Enter` or `Control+a`, in an element or wherever the focus is. */
@@ -443,9 +467,12 @@ export interface PressStep {
   key: string;
   ref?: string | null;
   type: "press";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** Chooses options of a `<select>`, by value or by label. */
@@ -453,33 +480,42 @@ export interface SelectStep {
   ref: string;
   type: "select";
   values: string[];
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
-/** Ticks a box, or clears it if `checked` is false. */
+/** Checks a checkbox, or clears it if `checked` is false. */
 export interface CheckStep {
   checked?: boolean | null;
   ref: string;
   type: "check";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /**
- * Turns the wheel by `dx`, `dy` pixels, over an element or the page. With only a ref, it brings
- * that into view; with nothing, it goes down a screen.
+ * Scrolls an element or the page by `dx`, `dy` pixels. With only a `ref`, it scrolls that
+ * element into view. With no arguments, it scrolls down one screen.
  */
 export interface ScrollStep {
   dx?: number | null;
   dy?: number | null;
   ref?: string | null;
   type: "scroll";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** Drags an element, or the point `x`, `y`, onto `to_ref` or by `dx`, `dy` pixels. */
@@ -491,9 +527,12 @@ export interface DragStep {
   type: "drag";
   x?: number | null;
   y?: number | null;
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /**
@@ -504,9 +543,12 @@ export interface UploadStep {
   paths: string[];
   ref?: string | null;
   type: "upload";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** Answers the open dialog. `text` is for a prompt. */
@@ -514,14 +556,17 @@ export interface DialogStep {
   accept: boolean;
   text?: string | null;
   type: "dialog";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /**
- * Waits for `time_ms`, for `text` to show, for `text_gone` not to, and for the address to
- * contain `url`.
+ * Waits for `time_ms` to pass, for `text` to appear, for `text_gone` to disappear, and for the
+ * URL to contain `url`.
  */
 export interface WaitStep {
   text?: string | null;
@@ -529,19 +574,28 @@ export interface WaitStep {
   time_ms?: number | null;
   type: "wait";
   url?: string | null;
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
-/** Runs JavaScript in the page. A function is called, with the element of `ref` if there is one. */
+/**
+ * Runs JavaScript in the page. If the expression is a function, it is called, with the element
+ * of `ref` if one is given.
+ */
 export interface EvaluateStep {
   expression: string;
   ref?: string | null;
   type: "evaluate";
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** Lists, opens, selects or closes tabs. */
@@ -550,9 +604,12 @@ export interface TabsStep {
   index?: number | null;
   type: "tabs";
   url?: string | null;
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** Sets the size of the viewport. */
@@ -560,48 +617,51 @@ export interface ResizeStep {
   height: number;
   type: "resize";
   width: number;
-  /** About the most tokens of `changes`: 2,500 by default. */
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
-  /** The deadline: 5 s by default, and 30 s to navigate, wait or evaluate. */
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
   timeout_ms?: number | null;
 }
 /** An API key, without the key itself. */
 export interface ApiKey {
-  /** When it was made. */
+  /** When the key was created. */
   created_at: string;
-  /** When it expires. */
+  /** When the key expires. */
   expires_at?: string | null;
-  /** Its id, which is the `actor` of its audit records. */
+  /** The key's id, which is the `actor` of its audit records. */
   id: string;
-  /** What people call it. */
+  /** The key's label. */
   name: string;
-  /** When it was revoked. */
+  /** When the key was revoked. */
   revoked_at?: string | null;
-  /** What it may do. */
+  /** The key's permissions. */
   scopes: KeyScope[];
-  /** Its tenant. */
+  /** The key's tenant. */
   tenant: string;
 }
 /** One audit record. `docs/audit.md` lists each type's further fields. */
 export interface AuditRecord {
   [k: string]: unknown;
 }
-/** Where a secret may go. */
+/** Where and how a secret may be sent. */
 export interface Binding {
   field?: SecretField | null;
-  /** The header that the proxy puts it in. */
+  /** The header in which the proxy inserts the secret. */
   header?: string | null;
-  /** Its hosts, each with or without a port. */
+  /** The hosts that the secret may be sent to, each as `HOST` or `HOST:PORT`. */
   hosts: string[];
   mode: SecretMode;
 }
 /** One field of the form or JSON body of one route. */
 export interface SecretField {
-  /** Such as `POST`. */
+  /** The route's HTTP method, such as `POST`. */
   method: string;
   /** The field's name. In JSON, `user.password` is `password` inside `user`. */
   name: string;
-  /** Such as `/login`. With a query, that must match too. */
+  /** The route's path, such as `/login`. If it includes a query, the query must match too. */
   path: string;
 }
 /** A rectangle. */
@@ -611,126 +671,129 @@ export interface Bounds {
   x: number;
   y: number;
 }
-/** What a call of a tool gave. */
+/** The result of a tool call. */
 export interface Called {
   fell_back_from?: Isolation | null;
   isolation: Isolation;
   language: Language;
-  /** The protections that this host could not give it. */
+  /** The protections that this host could not give the sandbox. */
   missing_layers: MissingLayer[];
   start: Start;
   tier: Level;
-  /** Its processor time, by the guest's report. */
+  /** The CPU time in milliseconds, as the guest reports it. */
   cpu_time_ms: number;
-  /** The first hosts that a rule refused. */
+  /** The first connections that a network rule denied. */
   denied: Denial[];
-  /** How often each system call was denied, by the guest's report. */
+  /** The number of times that each system call was denied, as the guest reports it. */
   denied_syscalls: {
     [k: string]: number;
   };
-  /** The same in words. */
+  /** A readable explanation of the failure. */
   detail?: string | null;
   error_type?: ErrorType | null;
-  /** From the order to the end, by the host's clock. */
+  /** The run's duration in milliseconds, measured by the host. */
   execution_time_ms: number;
-  /** After a signal, 128 and its number. */
+  /** The exit code. After a signal it is 128 plus the signal's number. */
   exit_code?: number | null;
-  /** The files that it made or changed. */
+  /** The files that the run created or changed. */
   files: FileEntry[];
-  /** Why files of its working folder were not kept. */
+  /** The reasons that files in the working folder were not kept. */
   files_lost?: string[];
-  /** Whether its kernel has ended with it. */
+  /** Whether the kernel ended together with the run. */
   kernel_ended?: boolean;
-  /** Its most memory, by the guest's report. */
+  /** The peak memory use in MiB, as the guest reports it. */
   peak_memory_mb: number;
-  /** Names the run's end in the server's log. */
+  /** The id under which the server's log records the end of the run. */
   request_id?: string | null;
-  /** The limit or rule behind it. */
+  /** The limit or rule that caused the failure. */
   rule?: string | null;
-  /** Whether it ended by itself, with the exit code 0. */
+  /** Whether the code ended by itself with the exit code 0. */
   success: boolean;
-  /** How often each of the others was made, in a tier that counts them. */
+  /** The number of times that each allowed system call was made, if the tier counts them. */
   syscalls?: {
     [k: string]: number;
   };
   cut: Cut;
   error?: Exception | null;
-  /** Its id. */
+  /** The run's id. */
   id: string;
   /** Rich output, each item keyed by media type. Images are in base64. */
   results: {
     [k: string]: unknown;
   }[];
-  /** Its risky calls. This is advice. */
+  /** The risky calls that a static review found in the code. The review is only advice. */
   review: Finding[];
   state: State;
-  /** Standard error. */
+  /** The run's standard error. */
   stderr: string;
-  /** The bytes of `stderr`, where they are not UTF-8. */
+  /** The bytes of `stderr` in base64, present only if they are not valid UTF-8. */
   stderr_base64?: string | null;
-  /** Standard output. */
+  /** The run's standard output. */
   stdout: string;
-  /** The bytes of `stdout`, where they are not UTF-8. */
+  /** The bytes of `stdout` in base64, present only if they are not valid UTF-8. */
   stdout_base64?: string | null;
   /** Whether any output was left out. */
   truncated: boolean;
-  /** What its handler returned; null if it failed. */
+  /** The value that the tool's handler returned, or null if it failed. */
   result: unknown;
 }
 /** A protection that a session runs without. */
 export interface MissingLayer {
-  /** Its name, such as `memory_limit` or `landlock`. */
+  /** The protection's name, such as `memory_limit` or `landlock`. */
   layer: string;
-  /** Why the host cannot give it. */
+  /** The reason that the host cannot provide the protection. */
   reason: string;
 }
 /** One of a session's files. */
 export interface FileEntry {
-  /** Its path in the session's folder. */
+  /** The file's path in the session's folder. */
   path: string;
-  /** Its size in bytes. */
+  /** The file's size in bytes. */
   size: number;
 }
-/** How much was left out. */
+/** The amount of a run's output that was left out. */
 export interface Cut {
-  /** Items of `results`. */
+  /** The number of items left out of `results`. */
   results: number;
-  /** Bytes from the end of `stderr`. */
+  /** The number of bytes cut from the end of `stderr`. */
   stderr_bytes: number;
-  /** Bytes from the end of `stdout`. */
+  /** The number of bytes cut from the end of `stdout`. */
   stdout_bytes: number;
 }
-/** An exception, by the interpreter's word. */
+/** An exception, as the interpreter reports it. */
 export interface Exception {
-  /** Its type. */
+  /** The exception's type. */
   name: string;
-  /** Where it happened, as the language prints that. */
+  /** The stack trace, in the language's own format. */
   traceback: string;
-  /** Its message. */
+  /** The exception's message. */
   value: string;
 }
 /** A risky call. */
 export interface Finding {
-  /** What is called, with imported names spelled out. */
+  /** The function that is called, with imported names spelled out. */
   call: string;
-  /** Its line, from 1. */
+  /** The line of the call, counted from 1. */
   line: number;
   /** The kind of risk, such as `review.process`. */
   rule: string;
 }
 /** A checkpoint, without its content. */
 export interface Checkpoint {
-  /** When. */
+  /** When the checkpoint was taken. */
   created_at: string;
-  /** Its id. */
+  /** The checkpoint's id. */
   id: string;
-  /** When it is taken: what could not be read. */
+  /**
+   * The state that could not be read from the browser. It is listed only in the response that
+   * creates the checkpoint.
+   */
   left_out?: string[];
-  /** What people call it. */
+  /** The checkpoint's label. */
   name: string;
-  /** The session that it was taken of. */
+  /** The session that the checkpoint was taken from. */
   session_id: string;
-  /** Its size in bytes, with its files. */
+  /** The checkpoint's size in bytes, including its files. */
   size: number;
 }
 /** A checkpoint was taken. */
@@ -738,21 +801,21 @@ export interface CheckpointCreatedEvent {
   checkpoint_id: string;
   request_id: string;
   type: "checkpoint_created";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** A CDP client connected. */
 export interface ClientConnectedEvent {
   request_id: string;
   type: "client_connected";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** The client that connected under this request id left. */
 export interface ClientDisconnectedEvent {
   request_id: string;
   type: "client_disconnected";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** The client that connected under this request id was cut off. */
@@ -761,10 +824,13 @@ export interface ClientDroppedEvent {
   request_id: string;
   rule: string;
   type: "client_dropped";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** Code ran on the session's files. `fell_back_from` is the isolation that its tier wanted. */
+/**
+ * Code ran on the session's files. `fell_back_from` is the isolation that its tier asked for,
+ * if the host lacks it.
+ */
 export interface CodeRanEvent {
   fell_back_from?: string | null;
   isolation: string;
@@ -772,59 +838,62 @@ export interface CodeRanEvent {
   run_id: string;
   success: boolean;
   type: "code_ran";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 export interface ConnectToSessionQuery {
   /** Steel's clients add their key to a URL that already has a token. The token decides. */
   apiKey?: string;
 }
-/** Something that a page logged or threw. */
+/** A console message, or an exception that a page threw. */
 export interface ConsoleMessage {
-  /** `error`, `warning`, `info` or `debug`. */
+  /** The message's level: `error`, `warning`, `info` or `debug`. */
   level: string;
-  /** Its text. */
+  /** The message's text. */
   text: string;
-  /** The script or resource that it is about, without credentials. */
+  /** The URL of the script or resource that the message is about, without credentials. */
   url: string;
 }
-/** They handed it back, or lost it when their viewer closed. */
+/** A person handed control back, or lost it when their viewer closed. */
 export interface ControlReleasedEvent {
   handed_back: boolean;
   link: string;
   request_id: string;
   type: "control_released";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** A person took control, with this link. */
+/** A person took control, using the viewer link `link`. */
 export interface ControlTakenEvent {
   link: string;
   request_id: string;
   type: "control_taken";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** A tool. */
+/** The declaration of a tool. */
 export interface Declaration {
   audit?: Audit;
-  /** What a model is told of it. */
+  /** The description of the tool that a model sees. */
   description: string;
   handler: Handler;
-  /** A JSON Schema of its arguments, which are an object. */
+  /** A JSON Schema for the tool's arguments, which must be an object. */
   input_schema: {
     [k: string]: unknown;
   };
-  /** Letters, digits, `_` and `-`. */
+  /** The tool's name, made of letters, digits, `_` and `-`. */
   name: string;
-  /** What it may reach: nothing by default. */
+  /** The hosts that the tool may reach. By default it may reach none. */
   network?: {
     [k: string]: unknown;
   } | null;
-  /** The secrets that it may use. Without `network`, it may reach their hosts. */
+  /**
+   * The names of the secrets that the tool may use. Without `network`, the tool may reach those
+   * secrets' hosts.
+   */
   secrets?: string[];
   tier?: Level | null;
-  /** Its time: that of its tier by default. */
+  /** The time limit of a call in seconds. The default is the tier's. */
   timeout_s?: number | null;
 }
 /**
@@ -832,77 +901,80 @@ export interface Declaration {
  * returns the result. In bash it reads JSON from its input and prints JSON.
  */
 export interface Handler {
-  /** Its text. */
+  /** The source code. */
   code: string;
   language: Language;
 }
-/** One way in which a replay differs. */
+/** One difference between a replay and its record. */
 export interface Difference {
-  /** What that step was. */
+  /** A description of the step. */
   action: string;
   /** A unified diff, from the record to the replay. */
   diff: string;
   /** The step, counted from 1. */
   step: number;
-  /** What differs, such as `stdout` or `title`. */
+  /** The part of the result that differs, such as `stdout` or `title`. */
   what: string;
 }
-/** A download did not get there. */
+/** A download could not be saved. */
 export interface DownloadFailedEvent {
   detail: string;
   name: string;
   request_id: string;
   rule?: string | null;
   type: "download_failed";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** A download is among the session's files. */
+/** A download was saved among the session's files. */
 export interface DownloadSavedEvent {
   path: string;
   size: number;
   type: "download_saved";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 export interface ErasePayloadsQuery {
-  /** The hash of a payload; for a run, of its code. */
+  /** Matches the SHA-256 of a record's payload. For a run, the payload is its code. */
   payload_sha256?: string;
-  /** A session. */
+  /** Matches the records of this session. */
   session_id?: string;
-  /** A run. */
+  /** Matches the records of this run. */
   run_id?: string;
-  /** A kernel. */
+  /** Matches the records of this kernel. */
   kernel_id?: string;
-  /** A request. */
+  /** Matches the records of this request. */
   request_id?: string;
-  /** A record's own hash. */
+  /** Matches the record that has this hash. */
   hash?: string;
-  /** A kind of record. */
+  /** Matches the records of this type. */
   type?: string;
-  /** The id of a key. */
+  /** Matches the records of the API key that has this id. */
   actor?: string;
-  /** From this time on. */
+  /** Matches the records from this time on. */
   since?: string;
-  /** Before this time. */
+  /** Matches the records from before this time. */
   until?: string;
-  /** For the administrator, who otherwise gets all tenants' records: one tenant. */
+  /**
+   * Matches the records of this tenant. It is for the administrator, who otherwise gets the
+   * records of all tenants.
+   */
   tenant?: string;
-  /** The most entries of a page: 100 by default. */
+  /** The maximum number of entries to return. The default is 100. */
   limit?: number;
-  /** The `next_cursor` of the page before. */
+  /** The `next_cursor` of the previous page. */
   cursor?: string;
 }
-/** What an erasure has done. */
+/** The result of erasing audit payloads. */
 export interface Erased {
-  /** How many payloads are gone. */
+  /** The number of payloads that were erased. */
   erased: number;
 }
-/** The session was handed over. */
+/** The session started and is ready for use. */
 export interface SessionStartedEvent {
   request_id: string;
   type: "session_started";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** The session ended. */
@@ -911,31 +983,34 @@ export interface SessionEndedEvent {
   end_reason: EndReason;
   request_id: string;
   type: "session_ended";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** It was paused. One that is `on_disk` holds no memory, and outlasts the server. */
+/**
+ * The session was paused. With `on_disk`, it holds no memory and survives a restart of the
+ * server.
+ */
 export interface SessionPausedEvent {
   on_disk: boolean;
   request_id: string;
   type: "session_paused";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** It runs again. */
+/** The session was resumed. */
 export interface SessionResumedEvent {
   request_id: string;
   type: "session_resumed";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** It could not pause by itself, and will not try again, or could not wake. */
+/** The session could not be resumed, or could not pause automatically and will not try again. */
 export interface PauseFailedEvent {
   detail: string;
   request_id: string;
   rule?: string | null;
   type: "pause_failed";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** A rule refused a connection. */
@@ -946,7 +1021,7 @@ export interface NetworkDeniedEvent {
   request_id: string;
   rule: string;
   type: "network_denied";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** A permitted destination could not be reached. */
@@ -955,7 +1030,7 @@ export interface NetworkFailedEvent {
   host: string;
   port: number;
   type: "network_failed";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** An agent asked for a person. */
@@ -963,10 +1038,10 @@ export interface HumanRequestedEvent {
   reason: string;
   request_id: string;
   type: "human_requested";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** A secret went to a host: `mode` says how. */
+/** A secret was sent to a host. `mode` says how it was delivered. */
 export interface SecretUsedEvent {
   host: string;
   mode: string;
@@ -974,47 +1049,50 @@ export interface SecretUsedEvent {
   port: number;
   request_id: string;
   type: "secret_used";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** It has saved its profile for the first time, or again by its end. */
+/**
+ * The session saved its profile. This is reported for the first save, and at the end if there
+ * were later ones.
+ */
 export interface ProfileSavedEvent {
   name: string;
   request_id: string;
   type: "profile_saved";
   version: number;
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** A save has failed, and its profile keeps what it had. */
+/** The session could not save its profile, which keeps its earlier content. */
 export interface ProfileNotSavedEvent {
   detail: string;
   name: string;
   request_id: string;
   rule?: string | null;
   type: "profile_not_saved";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** It went back to a checkpoint. */
+/** The session was rolled back to a checkpoint. */
 export interface RolledBackEvent {
   checkpoint_id: string;
   request_id: string;
   type: "rolled_back";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** Some of a profile or a checkpoint could not be read from the browser, or given to it. */
+/** Part of a profile or a checkpoint could not be read from the browser, or loaded into it. */
 export interface StateLeftOutEvent {
   detail: string;
   type: "state_left_out";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
-/** The recording's first frame. */
+/** The recording received its first frame. */
 export interface RecordingStartedEvent {
   type: "recording_started";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** The recording ended before the session did. */
@@ -1023,7 +1101,7 @@ export interface RecordingStoppedEvent {
   request_id: string;
   rule?: string | null;
   type: "recording_stopped";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** The video stopped, and the session went on. */
@@ -1032,7 +1110,7 @@ export interface StreamFailedEvent {
   request_id: string;
   rule: string;
   type: "stream_failed";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** A limit was enforced `count` times since the last such event. */
@@ -1042,7 +1120,7 @@ export interface ResourceLimitEvent {
   request_id: string;
   rule: string;
   type: "resource_limit";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 /** The session has had too many actions, or too many other events, to store more of them. */
@@ -1051,81 +1129,84 @@ export interface EventsTruncatedEvent {
   request_id: string;
   rule: string;
   type: "events_truncated";
-  /** When. */
+  /** When the event happened. */
   time: string;
 }
 export interface ExportAuditQuery {
-  /** The hash of a payload; for a run, of its code. */
+  /** Matches the SHA-256 of a record's payload. For a run, the payload is its code. */
   payload_sha256?: string;
-  /** A session. */
+  /** Matches the records of this session. */
   session_id?: string;
-  /** A run. */
+  /** Matches the records of this run. */
   run_id?: string;
-  /** A kernel. */
+  /** Matches the records of this kernel. */
   kernel_id?: string;
-  /** A request. */
+  /** Matches the records of this request. */
   request_id?: string;
-  /** A record's own hash. */
+  /** Matches the record that has this hash. */
   hash?: string;
-  /** A kind of record. */
+  /** Matches the records of this type. */
   type?: string;
-  /** The id of a key. */
+  /** Matches the records of the API key that has this id. */
   actor?: string;
-  /** From this time on. */
+  /** Matches the records from this time on. */
   since?: string;
-  /** Before this time. */
+  /** Matches the records from before this time. */
   until?: string;
-  /** For the administrator, who otherwise gets all tenants' records: one tenant. */
+  /**
+   * Matches the records of this tenant. It is for the administrator, who otherwise gets the
+   * records of all tenants.
+   */
   tenant?: string;
-  /** The most entries of a page: 100 by default. */
+  /** The maximum number of entries to return. The default is 100. */
   limit?: number;
-  /** The `next_cursor` of the page before. */
+  /** The `next_cursor` of the previous page. */
   cursor?: string;
 }
 export interface ExportProfileQuery {
-  /** The latest by default. */
+  /** The version number. The default is the latest version. */
   version?: number;
 }
-/** What is fixed when a session starts. */
+/** The properties that are fixed when a session starts. */
 export interface Facts {
-  /** The backend that gives it. */
+  /** The sandbox backend that runs the session. */
   backend: string;
   browser: Browser;
-  /** That Chromium's name and version, by the guest's own report. */
+  /** The browser's name and version, as the guest reports them. */
   browser_version: string;
-  /** Whether its processor is emulated. */
+  /** Whether the sandbox's CPU is emulated. */
   emulated: boolean;
-  /** When its lifetime runs out. */
+  /** When the session's lifetime runs out. */
   expires_at: string;
-  /** The checkpoint that it has started from. */
+  /** The checkpoint that the session started from. */
   from_checkpoint?: string | null;
-  /** How long it may go without a command, unless it is paused. */
+  /** How many seconds the session may go without a command before it ends, unless it is paused. */
   idle_timeout_s: number;
-  /** The digest of the guest image that it runs; null for the host's own Chromium. */
+  /** The digest of the session's guest image, or null if it runs the host's own Chromium. */
   image?: string | null;
   isolation: Isolation;
-  /** The caller's own notes. */
+  /** The metadata that the caller gave the session. */
   metadata: {
     [k: string]: unknown;
   };
-  /** The protections that this host could not give it. */
+  /** The protections that this host could not give the session. */
   missing_layers: MissingLayer[];
   network: NetworkRules;
-  /** After how long without one it pauses by itself. */
+  /** The number of seconds without a command after which the session pauses automatically. */
   pause_after_s?: number | null;
-  /** Its profile. */
+  /** The name of the session's profile. */
   profile?: string | null;
-  /** The version of that which it has loaded; null for a new one. */
+  /** The profile version that the session loaded, or null if the profile was new. */
   profile_version?: number | null;
-  /** Whether it is recorded. */
+  /** Whether the session is recorded. */
   record?: boolean;
-  /** Whether it saves changes to its profile. */
+  /** Whether the session saves changes to its profile. */
   save_profile?: boolean;
-  /** The secrets that it may use. */
+  /** The names of the secrets that the session may use. */
   secrets?: string[];
   settings?: PageSettings;
   start: Start;
-  /** Its lifetime. */
+  /** The session's lifetime in seconds. */
   timeout_s: number;
   viewport: Viewport;
 }
@@ -1135,55 +1216,58 @@ export interface Facts {
  */
 export interface NetworkRules {
   /**
-   * If not empty, everything else is denied.
+   * The destinations to allow. If the list is not empty, everything else is denied.
    *
    * @maxItems 1024
    */
   allow?: string[];
   /**
-   * Denied, whatever is allowed.
+   * The destinations to deny, even if `allow` matches them.
    *
    * @maxItems 1024
    */
   deny?: string[];
 }
-/** What a session's pages find, and what their requests carry. */
+/** The environment that the session's pages see, and the headers that their requests carry. */
 export interface PageSettings {
-  /** The kinds of request that fail. */
+  /** The resource types whose requests are blocked. */
   block?: ResourceType[];
-  /** Device pixels for each CSS pixel. It takes a cold start. */
+  /** The number of device pixels for each CSS pixel. Setting it causes a cold start. */
   device_scale?: number | null;
   /**
-   * The names of extensions that the operator has installed. They take full Chromium, and a cold
-   * start.
+   * The names of the extensions to load, among those that the operator has installed. Extensions
+   * need full Chromium and cause a cold start.
    */
   extensions?: string[];
   geolocation?: Geolocation | null;
-  /** Added to every request, to every host. A session shows only their names. */
+  /**
+   * Headers to add to every request, to every host. Responses that describe the session show
+   * only their names.
+   */
   headers?: {
     [k: string]: string;
   };
   /** A language tag such as `de-DE`, for `Accept-Language`, `navigator.language` and `Intl`. */
   locale?: string | null;
-  /** An IANA name such as `Europe/Berlin`. */
+  /** An IANA time zone such as `Europe/Berlin`. */
   timezone?: string | null;
-  /** The `User-Agent`. */
+  /** The `User-Agent` of requests. */
   user_agent?: string | null;
 }
-/** A place. */
+/** A geographic position. */
 export interface Geolocation {
-  /** In metres. */
+  /** The accuracy in metres. */
   accuracy?: number;
-  /** In degrees north. */
+  /** The latitude in degrees north. */
   latitude: number;
-  /** In degrees east. */
+  /** The longitude in degrees east. */
   longitude: number;
 }
 /** A page's size in CSS pixels. */
 export interface Viewport {
-  /** Its height. */
+  /** The height in CSS pixels. */
   height: number;
-  /** Its width. */
+  /** The width in CSS pixels. */
   width: number;
 }
 export interface FileList {
@@ -1193,284 +1277,302 @@ export interface FileList {
 export interface HandBack {
   /** The id of the link that the person used. It is null if nobody came. */
   link: string | null;
-  /** What the person wrote for the agent. */
+  /** The note that the person wrote for the agent. */
   note?: string | null;
   outcome: HumanOutcome;
 }
 /** Asks a person to take over. */
 export interface HumanRequest {
-  /** What they should do. The viewer and the dashboard show it. */
+  /** What the person should do. The viewer and the dashboard show this text. */
   reason: string;
-  /** How long to wait: 300 by default. */
+  /** How many seconds to wait for the person. The default is 300. */
   timeout_s?: number | null;
 }
-/** A key that has just been made. */
+/** An API key that has just been created. */
 export interface IssuedKey {
-  /** When it was made. */
+  /** When the key was created. */
   created_at: string;
-  /** When it expires. */
+  /** When the key expires. */
   expires_at?: string | null;
-  /** Its id, which is the `actor` of its audit records. */
+  /** The key's id, which is the `actor` of its audit records. */
   id: string;
-  /** What people call it. */
+  /** The key's label. */
   name: string;
-  /** When it was revoked. */
+  /** When the key was revoked. */
   revoked_at?: string | null;
-  /** What it may do. */
+  /** The key's permissions. */
   scopes: KeyScope[];
-  /** Its tenant. */
+  /** The key's tenant. */
   tenant: string;
-  /** The key itself, which is shown this once. */
+  /** The key itself, which is never shown again. */
   key: string;
 }
-/** An interpreter that keeps its variables. */
+/** An interpreter that keeps its variables from one run to the next. */
 export interface Kernel {
   fell_back_from?: Isolation | null;
   isolation: Isolation;
   language: Language;
-  /** The protections that this host could not give it. */
+  /** The protections that this host could not give the sandbox. */
   missing_layers: MissingLayer[];
   start: Start;
   tier: Level;
-  /** When it was created. */
+  /** When the kernel was created. */
   created_at: string;
-  /** The limit on its memory, its idle time or its lifetime that has ended it, if one has. */
+  /** The limit on memory, idle time or lifetime that ended the kernel, if any did. */
   end_rule?: string | null;
-  /** When its lifetime runs out. */
+  /** When the kernel's lifetime runs out. */
   expires_at: string;
-  /** Its id. */
+  /** The kernel's id. */
   id: string;
-  /** How long it may go without a run, unless it is paused. */
+  /** How many seconds the kernel may go without a run before it ends, unless it is paused. */
   idle_timeout_s: number;
-  /** After how long without a run it pauses by itself. */
+  /** The number of seconds without a run after which the kernel pauses automatically. */
   pause_after_s?: number | null;
   state: State;
 }
 /** A link to a session's viewer. */
 export interface Link {
   access: LinkAccess;
-  /** When it stops working, for viewers that are open too. */
+  /** When the link stops working, even for viewers that are already open. */
   expires_at: string;
-  /** Its id, which is `main` for the session's `viewer_url`. */
+  /** The link's id, which is `main` for the session's `viewer_url`. */
   id: string;
-  /** Whether the session's token made it, and not an API key. */
+  /** Whether the link was created with the session's token instead of an API key. */
   made_by_token: boolean;
-  /** The link itself. Whoever has it needs no key. */
+  /** The link's URL. Whoever has it needs no API key. */
   url: string;
 }
 export interface ListCheckpointsQuery {
-  /** Only those of this session. */
+  /** Lists only the checkpoints of this session. */
   session_id?: string;
 }
 export interface ListEventsQuery {
-  /** The most entries to answer: 100 by default. */
+  /** The maximum number of entries to return. The default is 100. */
   limit?: number;
-  /** The `next_cursor` of the page before. */
+  /** The `next_cursor` of the previous page. */
   cursor?: string;
 }
 export interface ListSessionsQuery {
-  /** Only sessions in this state. */
+  /** Lists only the sessions in this state. */
   state?: "running" | "paused" | "ended";
-  /** The most entries to answer: 100 by default. */
+  /** The maximum number of entries to return. The default is 100. */
   limit?: number;
-  /** The `next_cursor` of the page before, or the id of its last session. */
+  /** The `next_cursor` of the previous page, or the id of its last session. */
   cursor?: string;
 }
-/** Something that a page requested. */
+/** A network request that a page made. */
 export interface NetworkRequest {
-  /** Why it failed, if it did. */
+  /** The reason that the request failed, if it did. */
   error?: string | null;
-  /** Its HTTP method. */
+  /** The request's HTTP method. */
   method: string;
-  /** The status of its response, once there is one. */
+  /** The HTTP status, once a response has arrived. */
   status?: number | null;
-  /** What it is for, such as `Document`, `Fetch` or `Image`. */
+  /** The resource type, such as `Document`, `Fetch` or `Image`. */
   type: string;
-  /** Its address, without a login or the values of parameters such as `token`. */
+  /** The request's URL, without a login or the values of parameters such as `token`. */
   url: string;
 }
-/** A call of a tool. */
+/** A request to call a tool. */
 export interface NewCall {
-  /** They must fit the tool's schema. */
+  /** The arguments, which must match the tool's `input_schema`. */
   arguments?: {
     [k: string]: unknown;
   };
 }
-/** What a new checkpoint should be like. */
+/** The options of a new checkpoint. */
 export interface NewCheckpoint {
-  /** What people call it, in at most 200 characters. */
+  /** A label for the checkpoint, of at most 200 characters. */
   name?: string | null;
 }
-/** What a new kernel should be like. */
+/** The options of a new kernel. */
 export interface NewKernel {
-  /** How long it may go without a run. */
+  /** How many seconds the kernel may go without a run before it ends. */
   idle_timeout_s?: number | null;
   language: Language;
-  /** Less memory than its tier has. */
+  /** A memory limit in MiB that is lower than the tier's. */
   memory_mb?: number | null;
   min_isolation?: Isolation | null;
-  /** Pauses it after this long without a run, and has the next run resume it. */
+  /** Pauses the kernel after this many seconds without a run. The next run resumes it. */
   pause_after_s?: number | null;
-  /** In a fleet, starts it on this session's node, which runs that name both need. */
+  /**
+   * In a fleet, starts the kernel on this session's node. A run that names both a kernel and a
+   * session needs them on one node.
+   */
   session_id?: string | null;
   tier?: Level | null;
 }
-/** What a new key should be like. Every field is optional. */
+/** The options of a new API key. Every field is optional. */
 export interface NewKey {
-  /** Its lifetime: unlimited by default. */
+  /** The key's lifetime in seconds. By default it never expires. */
   expires_in_s?: number | null;
-  /** What people call it, in at most 200 characters. */
+  /** A label for the key, of at most 200 characters. */
   name?: string | null;
-  /** What it may do: `sessions`, `cdp` and `exec` by default. */
+  /** The key's permissions. The default is `sessions`, `cdp` and `exec`. */
   scopes?: KeyScope[] | null;
-  /** A tenant of the policy: `default` by default. */
+  /** The key's tenant, which the policy must define. The default is `default`. */
   tenant?: string | null;
 }
-/** What a new link should be like. */
+/** The options of a new viewer link. */
 export interface NewLink {
   access?: LinkAccess | null;
-  /** How long it lasts: an hour by default, and never longer than its session. */
+  /**
+   * The link's lifetime in seconds. The default is an hour, and a link never outlasts its
+   * session.
+   */
   timeout_s?: number | null;
 }
-/** What to do again. */
+/** A request to replay a run or a session. */
 export interface NewReplay {
-  /** Goes ahead even if the image or the limits are no longer those of the record. */
+  /** Replays even if the image or the limits differ from the recorded ones. */
   force?: boolean;
-  /** The id of a run or a session. */
+  /** The id of the run or session to replay. */
   id: string;
 }
-/** Code to run. */
+/** A request to run code. */
 export interface NewRun {
-  /** Its text. */
+  /** The source code. */
   code: string;
-  /** Text files to put into its working folder first, by path. */
+  /** Text files to write to the working folder before the code starts, keyed by path. */
   files?: {
     [k: string]: string;
   };
-  /** Runs it in this kernel, instead of a fresh sandbox. */
+  /** The kernel to run the code in, instead of a new sandbox. */
   kernel_id?: string | null;
   language?: Language | null;
-  /** Less memory than its tier has. */
+  /** A memory limit in MiB that is lower than the tier's. */
   memory_mb?: number | null;
   min_isolation?: Isolation | null;
   network?: NetworkRules | null;
   /**
-   * The names of the secrets that it may use, by their placeholders. Without `network`, it may
-   * reach their hosts.
+   * The names of the secrets whose placeholders the code may use. Without `network`, the code
+   * may reach those secrets' hosts.
    *
    * @maxItems 64
    */
   secrets?: string[];
-  /** Makes this session's files its working folder. */
+  /** The session whose files are the run's working folder. */
   session_id?: string | null;
-  /** Its standard input. */
+  /** The text to give the code as standard input. */
   stdin?: string | null;
-  /** Answers with server-sent events: `started`, `stdout`, `stderr`, and then `result`. */
+  /**
+   * Whether to respond with server-sent events: `started`, `stdout`, `stderr`, and then
+   * `result`.
+   */
   stream?: boolean;
   tier?: Level | null;
-  /** Its time: its tier's by default. */
+  /** The time limit in seconds. The default is the tier's. */
   timeout_s?: number | null;
-  /** The tools that it may call. `browser` grants its session's actions and snapshots. */
+  /**
+   * The tools that the code may call. `browser` grants the actions and snapshots of the run's
+   * session.
+   */
   tools?: string[];
-  /** How long to wait for its end, before answering 202: 60 by default. */
+  /** How many seconds to wait for the run to end before responding with 202. The default is 60. */
   wait_s?: number | null;
 }
-/** A secret, and where it may go. */
+/** A secret to store, with the hosts that it may be sent to. */
 export interface NewSecret {
   field?: SecretField | null;
-  /** The header that the proxy puts it in: `Authorization` by default. */
+  /** The header in which the proxy inserts the secret. The default is `Authorization`. */
   header?: string | null;
   /**
-   * Each `HOST` or `HOST:PORT`.
+   * The hosts that the secret may be sent to, each as `HOST` or `HOST:PORT`.
    *
    * @minItems 1
    * @maxItems 32
    */
   hosts: string[];
   mode?: SecretMode;
-  /** Its value, which no route returns. */
+  /** The secret's value, which no route returns. */
   value: string;
 }
-/** What a new session should be like. Every field is optional. */
+/** The options of a new session. Every field is optional. */
 export interface NewSession {
   browser?: Browser | null;
   /**
-   * Starts as this checkpoint was. Its viewport, browser, settings, network and secrets are the
-   * defaults.
+   * The checkpoint to start from. The checkpoint's viewport, browser, settings, network and
+   * secrets become the defaults.
    */
   from_checkpoint?: string | null;
-  /** How long it may go without a command. */
+  /** How many seconds the session may go without a command before it ends. */
   idle_timeout_s?: number | null;
-  /** The caller's own notes, at most 16 KiB as JSON. */
+  /** Any metadata of the caller's, at most 16 KiB as JSON. */
   metadata?: {
     [k: string]: unknown;
   } | null;
   min_isolation?: Isolation | null;
   network?: NetworkRules | null;
-  /** Pauses it after this long without a command or a viewer, and has the next one resume it. */
+  /**
+   * Pauses the session after this many seconds without a command or a viewer. The next command
+   * or viewer resumes it.
+   */
   pause_after_s?: number | null;
-  /** Loads the stored profile of this name, or starts it, and saves changes to it. */
+  /**
+   * The name of the profile to load, or to create if it does not exist. The session saves its
+   * changes to that profile.
+   */
   profile?: string | null;
-  /** Loads an earlier version of that. */
+  /** An earlier version of the profile to load instead of the latest. */
   profile_version?: number | null;
-  /** Keeps a video of it. */
+  /** Whether to record a video of the session. */
   record?: boolean | null;
-  /** With `false`, the profile is only read. */
+  /** With `false`, the profile is loaded but not saved. */
   save_profile?: boolean | null;
   /**
-   * The names of the secrets that it may use, by their placeholders.
+   * The names of the secrets whose placeholders the session may use.
    *
    * @maxItems 64
    */
   secrets?: string[] | null;
   settings?: PageSettings | null;
-  /** Its lifetime. */
+  /** The session's lifetime in seconds. */
   timeout_s?: number | null;
   viewport?: Viewport | null;
 }
 /** One line of a snapshot. */
 export interface Node {
   box?: Bounds | null;
-  /** How many lines it is inside. */
+  /** The line's nesting depth. */
   depth: number;
-  /** What tells a nameless control apart. */
+  /** Text that identifies a control that has no name. */
   hint?: string | null;
-  /** Its name or text. */
+  /** The element's accessible name, or its text. */
   name: string;
-  /** Its ref. */
+  /** The ref by which actions address the element. */
   ref?: string | null;
-  /** What it is. */
+  /** The element's role, such as `button` or `link`. */
   role: string;
-  /** Such as `checked` or `disabled`. */
+  /** The element's states, such as `checked` or `disabled`. */
   states: string[];
-  /** Where a link leads. */
+  /** The target URL of a link. */
   url?: string | null;
-  /** What a field holds. */
+  /** The value of a form field. */
   value?: string | null;
 }
 /** The page after an action, once it has settled. */
 export interface Outcome {
-  /** How its snapshot differs from the last one, or the snapshot of a new page. */
+  /** The differences from the previous snapshot, or a whole snapshot if the page is new. */
   changes: string;
   dialog?: Dialog | null;
-  /** For a list: the action that failed, after which none was tried. */
+  /** For a list of actions, the index of the one that failed. No later action was tried. */
   failed_index?: number | null;
-  /** Set when a file chooser is open, which `upload` answers. */
+  /** True while a file chooser is open. The `upload` action answers it. */
   file_chooser?: boolean;
-  /** What `evaluate` returned. */
+  /** The value that `evaluate` returned. */
   result?: unknown;
-  /** For a list: one entry for each action that was tried. */
+  /** For a list of actions, one entry for each action that was tried. */
   results?: StepResult[] | null;
-  /** Every tab, when they were asked for or one has opened or closed. */
+  /** Every tab. This is present after a `tabs` action, and when a tab has opened or closed. */
   tabs?: Tab[] | null;
-  /** Its title. */
+  /** The page's title. */
   title: string;
-  /** Its address. */
+  /** The page's URL. */
   url: string;
 }
 /** The people in a running session. */
 export interface Presence {
-  /** Whether one of them has control. */
+  /** Whether a viewer has control. */
   human_in_control: boolean;
   /** The reason of a `request_human` that nobody has answered. */
   human_requested: string | null;
@@ -1483,7 +1585,7 @@ export interface Problem {
   code: string;
   /** What happened, and what to do. */
   detail: string;
-  /** Names this request in the server's log. */
+  /** The id of this request in the server's log. */
   request_id: string;
   /** The rule that refused, where a policy did. */
   rule?: string | null;
@@ -1496,339 +1598,357 @@ export interface Problem {
 }
 /** One version of a profile, without its content. */
 export interface Profile {
-  /** Its name. */
+  /** The profile's name. */
   name: string;
-  /** When it was saved. */
+  /** When the version was saved. */
   saved_at: string;
-  /** The session that saved it; null for an import. */
+  /** The session that saved the version, or null for an import. */
   session_id?: string | null;
-  /** Its size in bytes. */
+  /** The version's size in bytes. */
   size: number;
-  /** Counted from 1. */
+  /** The version number, counted from 1. */
   version: number;
 }
-/** How a replay has gone. */
+/** The result of a replay. */
 export interface Replay {
-  /** Empty if all came out the same. */
+  /** The differences from the recorded results. The list is empty if all results were the same. */
   differences: Difference[];
   /** The id of the new run or session. */
   id: string;
-  /** What could not be done as it was. */
+  /** Notes on anything that could not be repeated as it was recorded. */
   notes: string[];
-  /** How many runs, or calls of actions, were done again. */
+  /** The number of runs, or of requests with actions, that were repeated. */
   steps: number;
 }
-/** Where to go back to. */
+/** A request to roll a session back to a checkpoint. */
 export interface Rollback {
-  /** One of the session's own checkpoints, or the one that it has started from. */
+  /**
+   * The checkpoint to restore: one of the session's own, or the one that the session started
+   * from.
+   */
   checkpoint_id: string;
 }
-/** A run, and what it has put out so far. */
+/** A run, with its output so far. */
 export interface Run {
   fell_back_from?: Isolation | null;
   isolation: Isolation;
   language: Language;
-  /** The protections that this host could not give it. */
+  /** The protections that this host could not give the sandbox. */
   missing_layers: MissingLayer[];
   start: Start;
   tier: Level;
-  /** Its processor time, by the guest's report. */
+  /** The CPU time in milliseconds, as the guest reports it. */
   cpu_time_ms: number;
-  /** The first hosts that a rule refused. */
+  /** The first connections that a network rule denied. */
   denied: Denial[];
-  /** How often each system call was denied, by the guest's report. */
+  /** The number of times that each system call was denied, as the guest reports it. */
   denied_syscalls: {
     [k: string]: number;
   };
-  /** The same in words. */
+  /** A readable explanation of the failure. */
   detail?: string | null;
   error_type?: ErrorType | null;
-  /** From the order to the end, by the host's clock. */
+  /** The run's duration in milliseconds, measured by the host. */
   execution_time_ms: number;
-  /** After a signal, 128 and its number. */
+  /** The exit code. After a signal it is 128 plus the signal's number. */
   exit_code?: number | null;
-  /** The files that it made or changed. */
+  /** The files that the run created or changed. */
   files: FileEntry[];
-  /** Why files of its working folder were not kept. */
+  /** The reasons that files in the working folder were not kept. */
   files_lost?: string[];
-  /** Whether its kernel has ended with it. */
+  /** Whether the kernel ended together with the run. */
   kernel_ended?: boolean;
-  /** Its most memory, by the guest's report. */
+  /** The peak memory use in MiB, as the guest reports it. */
   peak_memory_mb: number;
-  /** Names the run's end in the server's log. */
+  /** The id under which the server's log records the end of the run. */
   request_id?: string | null;
-  /** The limit or rule behind it. */
+  /** The limit or rule that caused the failure. */
   rule?: string | null;
-  /** Whether it ended by itself, with the exit code 0. */
+  /** Whether the code ended by itself with the exit code 0. */
   success: boolean;
-  /** How often each of the others was made, in a tier that counts them. */
+  /** The number of times that each allowed system call was made, if the tier counts them. */
   syscalls?: {
     [k: string]: number;
   };
   cut: Cut;
   error?: Exception | null;
-  /** Its id. */
+  /** The run's id. */
   id: string;
   /** Rich output, each item keyed by media type. Images are in base64. */
   results: {
     [k: string]: unknown;
   }[];
-  /** Its risky calls. This is advice. */
+  /** The risky calls that a static review found in the code. The review is only advice. */
   review: Finding[];
   state: State;
-  /** Standard error. */
+  /** The run's standard error. */
   stderr: string;
-  /** The bytes of `stderr`, where they are not UTF-8. */
+  /** The bytes of `stderr` in base64, present only if they are not valid UTF-8. */
   stderr_base64?: string | null;
-  /** Standard output. */
+  /** The run's standard output. */
   stdout: string;
-  /** The bytes of `stdout`, where they are not UTF-8. */
+  /** The bytes of `stdout` in base64, present only if they are not valid UTF-8. */
   stdout_base64?: string | null;
   /** Whether any output was left out. */
   truncated: boolean;
 }
 export interface RunOptions {
-  /** Text files to put into its working folder first, by path. */
+  /** Text files to write to the working folder before the code starts, keyed by path. */
   files?: {
     [k: string]: string;
   };
-  /** Runs it in this kernel, instead of a fresh sandbox. */
+  /** The kernel to run the code in, instead of a new sandbox. */
   kernel_id?: string | null;
   language?: Language | null;
-  /** Less memory than its tier has. */
+  /** A memory limit in MiB that is lower than the tier's. */
   memory_mb?: number | null;
   min_isolation?: Isolation | null;
   network?: NetworkRules | null;
   /**
-   * The names of the secrets that it may use, by their placeholders. Without `network`, it may
-   * reach their hosts.
+   * The names of the secrets whose placeholders the code may use. Without `network`, the code
+   * may reach those secrets' hosts.
    *
    * @maxItems 64
    */
   secrets?: string[];
-  /** Makes this session's files its working folder. */
+  /** The session whose files are the run's working folder. */
   session_id?: string | null;
-  /** Its standard input. */
+  /** The text to give the code as standard input. */
   stdin?: string | null;
   tier?: Level | null;
-  /** Its time: its tier's by default. */
+  /** The time limit in seconds. The default is the tier's. */
   timeout_s?: number | null;
-  /** The tools that it may call. `browser` grants its session's actions and snapshots. */
+  /**
+   * The tools that the code may call. `browser` grants the actions and snapshots of the run's
+   * session.
+   */
   tools?: string[];
-  /** How long to wait for its end, before answering 202: 60 by default. */
+  /** How many seconds to wait for the run to end before responding with 202. The default is 60. */
   wait_s?: number | null;
 }
-/** How a run ended. While it runs, all of this is empty. */
+/** How a run ended. These fields are empty while the run is in progress. */
 export interface RunOutcome {
-  /** Its processor time, by the guest's report. */
+  /** The CPU time in milliseconds, as the guest reports it. */
   cpu_time_ms: number;
-  /** The first hosts that a rule refused. */
+  /** The first connections that a network rule denied. */
   denied: Denial[];
-  /** How often each system call was denied, by the guest's report. */
+  /** The number of times that each system call was denied, as the guest reports it. */
   denied_syscalls: {
     [k: string]: number;
   };
-  /** The same in words. */
+  /** A readable explanation of the failure. */
   detail?: string | null;
   error_type?: ErrorType | null;
-  /** From the order to the end, by the host's clock. */
+  /** The run's duration in milliseconds, measured by the host. */
   execution_time_ms: number;
-  /** After a signal, 128 and its number. */
+  /** The exit code. After a signal it is 128 plus the signal's number. */
   exit_code?: number | null;
-  /** The files that it made or changed. */
+  /** The files that the run created or changed. */
   files: FileEntry[];
-  /** Why files of its working folder were not kept. */
+  /** The reasons that files in the working folder were not kept. */
   files_lost?: string[];
-  /** Whether its kernel has ended with it. */
+  /** Whether the kernel ended together with the run. */
   kernel_ended?: boolean;
-  /** Its most memory, by the guest's report. */
+  /** The peak memory use in MiB, as the guest reports it. */
   peak_memory_mb: number;
-  /** Names the run's end in the server's log. */
+  /** The id under which the server's log records the end of the run. */
   request_id?: string | null;
-  /** The limit or rule behind it. */
+  /** The limit or rule that caused the failure. */
   rule?: string | null;
-  /** Whether it ended by itself, with the exit code 0. */
+  /** Whether the code ended by itself with the exit code 0. */
   success: boolean;
-  /** How often each of the others was made, in a tier that counts them. */
+  /** The number of times that each allowed system call was made, if the tier counts them. */
   syscalls?: {
     [k: string]: number;
   };
 }
 export interface ScreenshotQuery {
-  /** One element, instead of the viewport. */
+  /** Captures this element instead of the viewport. */
   ref?: string;
-  /** The whole page, instead of the viewport. */
+  /** Captures the whole page instead of the viewport. */
   full_page?: boolean;
-  /** Shrinks or enlarges it. */
+  /** The factor by which the image is scaled. */
   scale?: number;
-  /** Draws each operable element's ref on it. */
+  /** Draws the ref of each interactive element on the image. */
   refs?: boolean;
-  /** Its encoding. */
+  /** The image format. */
   format?: "png" | "jpeg" | "webp";
 }
 export interface SearchAuditQuery {
-  /** The hash of a payload; for a run, of its code. */
+  /** Matches the SHA-256 of a record's payload. For a run, the payload is its code. */
   payload_sha256?: string;
-  /** A session. */
+  /** Matches the records of this session. */
   session_id?: string;
-  /** A run. */
+  /** Matches the records of this run. */
   run_id?: string;
-  /** A kernel. */
+  /** Matches the records of this kernel. */
   kernel_id?: string;
-  /** A request. */
+  /** Matches the records of this request. */
   request_id?: string;
-  /** A record's own hash. */
+  /** Matches the record that has this hash. */
   hash?: string;
-  /** A kind of record. */
+  /** Matches the records of this type. */
   type?: string;
-  /** The id of a key. */
+  /** Matches the records of the API key that has this id. */
   actor?: string;
-  /** From this time on. */
+  /** Matches the records from this time on. */
   since?: string;
-  /** Before this time. */
+  /** Matches the records from before this time. */
   until?: string;
-  /** For the administrator, who otherwise gets all tenants' records: one tenant. */
+  /**
+   * Matches the records of this tenant. It is for the administrator, who otherwise gets the
+   * records of all tenants.
+   */
   tenant?: string;
-  /** The most entries of a page: 100 by default. */
+  /** The maximum number of entries to return. The default is 100. */
   limit?: number;
-  /** The `next_cursor` of the page before. */
+  /** The `next_cursor` of the previous page. */
   cursor?: string;
 }
 /** A secret, without its value. */
 export interface SecretSummary {
   field?: SecretField | null;
-  /** The header that the proxy puts it in. */
+  /** The header in which the proxy inserts the secret. */
   header?: string | null;
-  /** Its hosts, each with or without a port. */
+  /** The hosts that the secret may be sent to, each as `HOST` or `HOST:PORT`. */
   hosts: string[];
   mode: SecretMode;
-  /** Its name. */
+  /** The secret's name. */
   name: string;
-  /** What a sandbox writes instead of it. */
+  /** The text that a sandbox writes in place of the secret's value. */
   placeholder: string;
-  /** Where its value is: `stored`, `file` or `vault`. */
+  /** Where the value is kept: `stored`, `file` or `vault`. */
   source: string;
 }
-/** A session. */
+/** A browser session. */
 export interface Session {
-  /** The backend that gives it. */
+  /** The sandbox backend that runs the session. */
   backend: string;
   browser: Browser;
-  /** That Chromium's name and version, by the guest's own report. */
+  /** The browser's name and version, as the guest reports them. */
   browser_version: string;
-  /** Whether its processor is emulated. */
+  /** Whether the sandbox's CPU is emulated. */
   emulated: boolean;
-  /** When its lifetime runs out. */
+  /** When the session's lifetime runs out. */
   expires_at: string;
-  /** The checkpoint that it has started from. */
+  /** The checkpoint that the session started from. */
   from_checkpoint?: string | null;
-  /** How long it may go without a command, unless it is paused. */
+  /** How many seconds the session may go without a command before it ends, unless it is paused. */
   idle_timeout_s: number;
-  /** The digest of the guest image that it runs; null for the host's own Chromium. */
+  /** The digest of the session's guest image, or null if it runs the host's own Chromium. */
   image?: string | null;
   isolation: Isolation;
-  /** The caller's own notes. */
+  /** The metadata that the caller gave the session. */
   metadata: {
     [k: string]: unknown;
   };
-  /** The protections that this host could not give it. */
+  /** The protections that this host could not give the session. */
   missing_layers: MissingLayer[];
   network: NetworkRules;
-  /** After how long without one it pauses by itself. */
+  /** The number of seconds without a command after which the session pauses automatically. */
   pause_after_s?: number | null;
-  /** Its profile. */
+  /** The name of the session's profile. */
   profile?: string | null;
-  /** The version of that which it has loaded; null for a new one. */
+  /** The profile version that the session loaded, or null if the profile was new. */
   profile_version?: number | null;
-  /** Whether it is recorded. */
+  /** Whether the session is recorded. */
   record?: boolean;
-  /** Whether it saves changes to its profile. */
+  /** Whether the session saves changes to its profile. */
   save_profile?: boolean;
-  /** The secrets that it may use. */
+  /** The names of the secrets that the session may use. */
   secrets?: string[];
   settings?: PageSettings;
   start: Start;
-  /** Its lifetime. */
+  /** The session's lifetime in seconds. */
   timeout_s: number;
   viewport: Viewport;
   /**
-   * A browser-level CDP WebSocket, with a token for this session alone. Null once ended, and for
-   * a key that may not speak CDP.
+   * The URL of the browser-level CDP WebSocket, with a token for this session alone. It is null
+   * once the session has ended, and for a key that may not use CDP.
    */
   cdp_url: string | null;
-  /** When it was created. */
+  /** When the session was created. */
   created_at: string;
-  /** The same in words. */
+  /** A readable explanation of why the session ended. */
   end_detail?: string | null;
   end_reason?: EndReason | null;
-  /** When it ended. */
+  /** When the session ended. */
   ended_at?: string | null;
-  /** Its id. */
+  /** The session's id. */
   id: string;
   presence: Presence | null;
-  /** Its video, with a token that opens only that, for a day. Null if there is none. */
+  /**
+   * The URL of the session's recording, with a token that opens only the recording and lasts a
+   * day. It is null if there is no recording.
+   */
   recording_url: string | null;
   state: State;
   /**
-   * Where a person can watch and take control. Null once ended, once the link `main` is revoked,
-   * and for the session's own token.
+   * The URL at which a person can watch and take control. It is null once the session has ended
+   * or the link `main` is revoked, and for the session's own token.
    */
   viewer_url: string | null;
 }
-/** What code runs under. */
+/** The environment that code runs in. */
 export interface Setting {
   fell_back_from?: Isolation | null;
   isolation: Isolation;
   language: Language;
-  /** The protections that this host could not give it. */
+  /** The protections that this host could not give the sandbox. */
   missing_layers: MissingLayer[];
   start: Start;
   tier: Level;
 }
 export interface ShowRunQuery {
-  /** How long to wait for its end: not at all by default. */
+  /** How many seconds to wait for the run to end. By default the request does not wait. */
   wait_s?: number;
 }
-/** A page as text. Everything in it but its structure is the page's own, and untrusted. */
+/** A page as text. Everything except the structure comes from the page, and is untrusted. */
 export interface Snapshot {
   dialog?: Dialog | null;
-  /** The `cursor` that gets them. */
+  /** The `cursor` that fetches the lines that were left out. */
   next_cursor: string | null;
   /** The lines as data, for `format=json`. */
   nodes?: Node[] | null;
-  /** Its lines. */
+  /** The snapshot's text. */
   text: string;
-  /** Its title. */
+  /** The page's title. */
   title: string;
   /** Whether lines were left out. */
   truncated: boolean;
-  /** Its address. */
+  /** The page's URL. */
   url: string;
 }
 export interface SnapshotQuery {
-  /** About the most tokens to answer: 10,000 by default. What is in view comes first. */
+  /**
+   * The approximate maximum number of tokens to return. The default is 10,000. Content in the
+   * viewport comes first.
+   */
   max_tokens?: number;
   /**
-   * The `next_cursor` of a snapshot that was cut. Apart from `max_tokens`, other options must be
+   * The `next_cursor` of a truncated snapshot. Apart from `max_tokens`, other options must be
    * left out or be the same as they were.
    */
   cursor?: string;
-  /** Everything, or only what can be operated. */
+  /** Whether to return all lines, or only those of interactive elements. */
   filter?: "all" | "interactive";
-  /** Only this element and what is inside it. */
+  /** Limits the snapshot to this element and its descendants. */
   ref?: string;
-  /** Only this many levels of lines. */
+  /** Limits the snapshot to this many levels of nesting. */
   depth?: number;
-  /** Only the lines with this text, and their context. Case and white space do not count. */
+  /**
+   * Limits the snapshot to the lines that contain this text, with their context. Case and white
+   * space are ignored.
+   */
   find?: string;
-  /** Lines, lines and `nodes`, or the content as Markdown. */
+  /** The format: `text` for indented lines, `json` to add `nodes`, or `markdown`. */
   format?: "text" | "json" | "markdown";
 }
-/** What a server runs on, and how full it is. */
+/** A server's backend and its current load. */
 export interface Status {
   /** The backend that sessions run on. */
   backend: string;
-  /** The default browser's name and version. */
+  /** Whether the sandbox's CPU is emulated. */
   browser_version: string;
   /** Whether the server is shutting down. */
   draining: boolean;
@@ -1837,15 +1957,15 @@ export interface Status {
   isolation: Isolation;
   /** The protections that this host cannot give. */
   missing_layers: MissingLayer[];
-  /** In a fleet, the node that has answered. All else here is of that node alone. */
+  /** In a fleet, the node that responded. All other fields describe that node alone. */
   node: string | null;
-  /** How many browsers are warm. */
+  /** How many browsers are ready in the warm pool. */
   pool_ready: number;
-  /** How many should be. */
+  /** The target size of the warm pool. */
   pool_size: number;
-  /** How many may run. */
+  /** The maximum number of sessions. */
   sessions_max: number;
-  /** How many are paused. */
+  /** How many sessions are paused. */
   sessions_paused: number;
   /** How many sessions are running. */
   sessions_running: number;
@@ -1863,22 +1983,25 @@ export interface Target {
 }
 export interface ToolOptions {
   audit?: Audit;
-  /** What a model is told of it. */
+  /** The description of the tool that a model sees. */
   description?: string;
-  /** A JSON Schema of its arguments, which are an object. */
+  /** A JSON Schema for the tool's arguments, which must be an object. */
   input_schema?: {
     [k: string]: unknown;
   };
-  /** Letters, digits, `_` and `-`. */
+  /** The tool's name, made of letters, digits, `_` and `-`. */
   name?: string;
-  /** What it may reach: nothing by default. */
+  /** The hosts that the tool may reach. By default it may reach none. */
   network?: {
     [k: string]: unknown;
   } | null;
-  /** The secrets that it may use. Without `network`, it may reach their hosts. */
+  /**
+   * The names of the secrets that the tool may use. Without `network`, the tool may reach those
+   * secrets' hosts.
+   */
   secrets?: string[];
   tier?: Level | null;
-  /** Its time: that of its tier by default. */
+  /** The time limit of a call in seconds. The default is the tier's. */
   timeout_s?: number | null;
 }
 /** A browser, as Chrome describes itself. */

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use glovebox_api::page::{CallError, Error};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::document::Document;
+use super::document::{Document, ParentFrame};
 use super::line::{self, Line};
-use super::tabs::Tab;
-use super::{Error, READ_TIMEOUT, Turn};
-use crate::CallError;
+use super::tabs::AttachedTab;
+use super::{PagesGuard, READ_TIMEOUT};
 use crate::address::without_login;
 use crate::bounded::{shorten, text};
 
@@ -48,7 +48,7 @@ struct Reading {
 }
 
 /// What is left of one capture's limits.
-struct Allowance {
+struct CaptureLimits {
     frames: usize,
     bytes: usize,
     detailed: bool,
@@ -57,20 +57,20 @@ struct Allowance {
 /// Every ref that has been handed out lately. Numbers only grow, so none is used twice.
 #[derive(Default)]
 pub struct Refs {
-    /// The highest that has been given out, in any of the session's browsers.
+    /// The highest ref that has been given out, in any of the session's browsers.
     pub used: Arc<AtomicU64>,
-    known: BTreeMap<u64, Known>,
+    known: BTreeMap<u64, RefEntry>,
 }
 
-pub struct Known {
+pub struct RefEntry {
     pub document: Arc<Document>,
-    /// Its role and name when it was last seen, and how many like it came before it.
+    /// The element's role and name when it was last seen, and how many like it came before it.
     pub label: String,
-    pub twins_before: usize,
+    pub duplicates_before: usize,
 }
 
 impl Refs {
-    pub fn get(&self, reference: u64) -> Option<&Known> {
+    pub fn get(&self, reference: u64) -> Option<&RefEntry> {
         self.known.get(&reference)
     }
 
@@ -78,37 +78,41 @@ impl Refs {
         (1..=self.used.load(Relaxed)).contains(&reference)
     }
 
-    /// The first free number. All that a reader could take are spent until it says how many it
-    /// took, in case that answer is lost.
-    pub fn lend(&mut self) -> u64 {
+    /// Returns the first free number. All that a reader could use are reserved until it says how
+    /// many it used, in case that response is lost.
+    pub fn reserve(&mut self) -> u64 {
         self.used.fetch_add(MAX_LINES as u64, Relaxed) + 1
     }
 
-    pub fn take_back(&mut self, lent: u64, next: u64) {
-        self.used.store(next.clamp(lent, lent + MAX_LINES as u64) - 1, Relaxed);
+    pub fn release(&mut self, reserved: u64, next: u64) {
+        self.used.store(next.clamp(reserved, reserved + MAX_LINES as u64) - 1, Relaxed);
     }
 
-    pub fn note(&mut self, reference: u64, known: Known) {
+    pub fn insert(&mut self, reference: u64, known: RefEntry) {
         self.known.insert(reference, known);
     }
 
-    fn note_all(&mut self, document: &Arc<Document>, lines: &[Line]) {
-        let mut twins = HashMap::<_, usize>::new();
+    fn insert_all(&mut self, document: &Arc<Document>, lines: &[Line]) {
+        let mut duplicates = HashMap::<_, usize>::new();
         for line in lines.iter().filter(|line| line.reference != 0) {
             let label = line.label();
-            let count = twins.entry(label.clone()).or_default();
-            self.note(
+            let count = duplicates.entry(label.clone()).or_default();
+            self.insert(
                 line.reference,
-                Known { document: Arc::clone(document), label, twins_before: *count },
+                RefEntry { document: Arc::clone(document), label, duplicates_before: *count },
             );
             *count += 1;
         }
     }
 }
 
-impl Turn<'_> {
+impl PagesGuard<'_> {
     /// Reads the tab. `detailed` adds boxes and links' URLs.
-    pub async fn capture(&mut self, tab: &Tab, detailed: bool) -> Result<Arc<Capture>, Error> {
+    pub async fn capture(
+        &mut self,
+        tab: &AttachedTab,
+        detailed: bool,
+    ) -> Result<Arc<Capture>, Error> {
         let pages = self.pages;
         let tries = async {
             let mut left = TRIES;
@@ -122,15 +126,15 @@ impl Turn<'_> {
                 }
             }
         };
-        pages.within(READ_TIMEOUT, pages.watching(&tab.id, Box::pin(tries))).await
+        pages.within(READ_TIMEOUT, pages.unless_blocked(&tab.id, Box::pin(tries))).await
     }
 
-    async fn capture_once(&mut self, tab: &Tab, detailed: bool) -> Result<Capture, Error> {
-        self.forget_the_old();
+    async fn capture_once(&mut self, tab: &AttachedTab, detailed: bool) -> Result<Capture, Error> {
+        self.prune();
         let top = self.reader(tab, &tab.id, None).await?;
-        let mut allowance = Allowance { frames: MAX_FRAMES, bytes: MAX_BYTES, detailed };
+        let mut limits = CaptureLimits { frames: MAX_FRAMES, bytes: MAX_BYTES, detailed };
         let Reading { url, title, lines, .. } =
-            self.read(tab, Arc::clone(&top), 0, &mut allowance).await?;
+            self.read(tab, Arc::clone(&top), 0, &mut limits).await?;
         Ok(Capture {
             top,
             url: shorten(&without_login(&url), 8000),
@@ -140,30 +144,31 @@ impl Turn<'_> {
     }
 
     /// Bounds what is remembered. A ref that is still in a page is known again after a reading.
-    fn forget_the_old(&mut self) {
-        let (state, memory) = (self.pages.state.borrow(), &mut *self.memory);
-        while memory.refs.known.len() > MAX_LINES {
-            memory.refs.known.pop_first();
+    fn prune(&mut self) {
+        let state = self.pages.state.borrow();
+        let agent = &mut *self.agent;
+        while agent.refs.known.len() > MAX_LINES {
+            agent.refs.known.pop_first();
         }
-        let is_crowded = memory.documents.len() > 20 * MAX_FRAMES;
-        memory.documents.retain(|_, known| {
+        let is_crowded = agent.documents.len() > 20 * MAX_FRAMES;
+        agent.documents.retain(|_, known| {
             state.tab(&known.tab).is_some() && !(is_crowded && known.parent.is_some())
         });
     }
 
     fn read<'a>(
         &'a mut self,
-        tab: &'a Tab,
+        tab: &'a AttachedTab,
         document: Arc<Document>,
         nesting: usize,
-        allowance: &'a mut Allowance,
+        limits: &'a mut CaptureLimits,
     ) -> BoxFuture<'a, Result<Reading, Error>> {
         async move {
-            let lent = self.memory.refs.lend();
-            let json = self.ask(&document, "read", json!([lent, allowance.detailed])).await?;
-            let mut reading = parse(json, &mut allowance.bytes).await?;
-            self.memory.refs.take_back(lent, reading.next);
-            self.memory.refs.note_all(&document, &reading.lines);
+            let reserved = self.agent.refs.reserve();
+            let json = self.call_reader(&document, "read", json!([reserved, limits.detailed])).await?;
+            let mut reading = parse(json, &mut limits.bytes).await?;
+            self.agent.refs.release(reserved, reading.next);
+            self.agent.refs.insert_all(&document, &reading.lines);
 
             let mut frames = 0..;
             for line in std::mem::take(&mut reading.lines) {
@@ -172,12 +177,13 @@ impl Turn<'_> {
                 reading.lines.push(line);
                 let Some((frame, index)) = frame else { continue };
                 let pages = self.pages;
-                let inner = self.read_frame(
+                let parent = ParentFrame { document: Arc::clone(&document), reference: frame.reference };
+let inner = self.read_frame(
                     tab,
-                    (Arc::clone(&document), frame.reference),
+                    parent,
                     index,
                     nesting,
-                    allowance,
+                    limits,
                 );
                 match pages.within(FRAME_TIMEOUT, inner).await {
                     Ok(inner) => {
@@ -207,34 +213,36 @@ impl Turn<'_> {
 
     async fn read_frame(
         &mut self,
-        tab: &Tab,
-        parent: (Arc<Document>, u64),
+        tab: &AttachedTab,
+        parent: ParentFrame,
         index: u64,
         nesting: usize,
-        allowance: &mut Allowance,
+        limits: &mut CaptureLimits,
     ) -> Result<Vec<Line>, Error> {
-        if allowance.frames == 0 || nesting >= MAX_FRAME_DEPTH {
+        if limits.frames == 0 || nesting >= MAX_FRAME_DEPTH {
             return Err(Error::Invalid("this frame is over the limit of a snapshot".into()));
         }
-        allowance.frames -= 1;
-        let frame =
-            text(&self.node(&parent.0, "frame", index).await?.unwrap_or_default()["frameId"], 128);
+        limits.frames -= 1;
+        let frame = text(
+            &self.node(&parent.document, "frame", index).await?.unwrap_or_default()["frameId"],
+            128,
+        );
         let document = self.reader(tab, &frame, Some(parent)).await?;
-        Ok(self.read(tab, document, nesting + 1, allowance).await?.lines)
+        Ok(self.read(tab, document, nesting + 1, limits).await?.lines)
     }
 }
 
-async fn parse(json: Value, allowance: &mut usize) -> Result<Reading, Error> {
+async fn parse(json: Value, limits: &mut usize) -> Result<Reading, Error> {
     let Value::String(json) = json else {
         return Err(CallError::Refused("the reader gave no text".into()).into());
     };
     let over = || Error::Invalid("this frame is over the limit of a snapshot".into());
-    *allowance = allowance.checked_sub(json.len()).ok_or_else(over)?;
+    *limits = limits.checked_sub(json.len()).ok_or_else(over)?;
     let is_short = json.len() < 64 << 10;
     let parse = move || {
         let mut reading: Reading =
             crate::json::parse(&mut json.into_bytes()).map_err(CallError::from)?;
-        reading.lines.iter_mut().for_each(line::distrust);
+        reading.lines.iter_mut().for_each(line::sanitize);
         reading.lines = line::cut_long(reading.lines);
         Ok(reading)
     };

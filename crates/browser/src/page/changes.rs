@@ -1,4 +1,4 @@
-//! What differs between two readings of one document.
+//! Describes what differs between two readings of one document.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,20 +8,26 @@ use super::paging::{UNTRUSTED, tokens};
 /// More lines than this that are gone are counted, not listed.
 const MAX_REMOVED: usize = 8;
 
-/// The lines that were changed, added and removed, within `budget`. Empty if there are none.
+/// Returns the lines that were changed, added and removed, within `budget`. Empty if there are
+/// none.
 pub fn describe(before: &[Line], after: &[Line], budget: usize) -> String {
-    let (old, new) = (written(before), written(after));
+    let old = written(before);
+    let new = written(after);
     let refs = |lines: &[Line]| {
         lines.iter().map(|line| line.reference).filter(|&r| r != 0).collect::<HashSet<_>>()
     };
-    let (old_refs, new_refs) = (refs(before), refs(after));
-    let (changed, added): (Vec<_>, Vec<_>) =
-        surplus(&new, &old).into_iter().partition(|&at| old_refs.contains(&after[at].reference));
-    let mut removed = surplus(&old, &new);
+    let old_refs = refs(before);
+    let new_refs = refs(after);
+    let (changed, added): (Vec<_>, Vec<_>) = extra_lines(&new, &old)
+        .into_iter()
+        .partition(|&at| old_refs.contains(&after[at].reference));
+    let mut removed = extra_lines(&old, &new);
     removed.retain(|&at| !new_refs.contains(&before[at].reference));
 
-    let (mut text, mut left) = (String::new(), budget.saturating_sub(60));
-    let (old_parents, new_parents) = (line::parents(before), line::parents(after));
+    let mut text = String::new();
+    let mut left = budget.saturating_sub(60);
+    let old_parents = line::parents(before);
+    let new_parents = line::parents(after);
     let sections = [
         ("changed", after, &new_parents, changed, usize::MAX),
         ("added", after, &new_parents, added, usize::MAX),
@@ -56,14 +62,15 @@ pub fn describe(before: &[Line], after: &[Line], budget: usize) -> String {
     if text.is_empty() { text } else { format!("{UNTRUSTED}{text}") }
 }
 
-/// The focus leaving a field is not news.
+/// Returns the lines as text, without the focus, since its moving is not worth reporting.
 fn written(lines: &[Line]) -> Vec<String> {
     lines.iter().map(|line| line.to_string().replace(" [focused]", "")).collect()
 }
 
-/// The indices of the lines that `these` has more often than `others`.
-fn surplus(these: &[String], others: &[String]) -> Vec<usize> {
-    // What both begin and end with is set aside, so that of two equal lines the right one is told.
+/// Returns the indices of the lines that `these` has more often than `others`.
+fn extra_lines(these: &[String], others: &[String]) -> Vec<usize> {
+    // The lines that both begin and end with are set aside, so that of two equal lines the right
+    // one is reported.
     let start = these.iter().zip(others).take_while(|(a, b)| a == b).count();
     let end = these[start..]
         .iter()

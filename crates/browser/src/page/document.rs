@@ -1,18 +1,21 @@
-//! The reader in one frame's document, and what only CDP can tell it.
+//! Installs and calls the reader script in one frame's document, and gives it what only CDP can
+//! find.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 use futures_util::future::join_all;
+use glovebox_api::page::{CallError, Error, quote};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::tabs::Tab;
-use super::{Error, Turn, logs};
+use super::tabs::AttachedTab;
+use super::{PagesGuard, logs};
 use crate::bounded::text;
-use crate::{CallError, scripts};
+use crate::scripts;
 
-/// In the order that each needs the ones before it.
+/// The reader's modules, each after those that it needs.
 const MODULES: [&str; 12] = [
     include_str!("../../scripts/dom.js"),
     include_str!("../../scripts/roles.js"),
@@ -34,7 +37,7 @@ static SOURCE: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Listeners for these make an element operable.
-const OPERATING: [&str; 10] = [
+const POINTER_EVENTS: [&str; 10] = [
     "drop",
     "mouseenter",
     "click",
@@ -48,25 +51,32 @@ const OPERATING: [&str; 10] = [
 ];
 
 /// The most nodes that a reader is told of at a time. The next reading goes on with the rest.
-const MAX_LEARNED: usize = 20_000;
+const MAX_MARKED: usize = 20_000;
 
 /// The group of remote objects that live only until the next reading.
-const PASSING: &str = "glovebox-passing";
+const TEMPORARY_GROUP: &str = "glovebox-passing";
 
 pub struct Document {
     pub tab: String,
     pub session: String,
-    /// The document around it, and the ref of its frame there.
-    pub parent: Option<(Arc<Document>, u64)>,
+    /// The frame that holds the document, unless it is the top one.
+    pub parent: Option<ParentFrame>,
     context: Value,
     /// Unlike a context's id, an object's is never reused by a later document.
     reader: Value,
     /// The document in the page's own world. Asking for the listeners of the reader's view of it
     /// corrupts that view, and crashes the page.
     node: Value,
-    learned: Mutex<HashSet<i64>>,
+    marked: Mutex<HashSet<i64>>,
     /// Whether the latest reading had more new nodes than its reader could be told of.
     has_unmarked_nodes: AtomicBool,
+}
+
+/// The frame element that holds a document.
+#[derive(Clone)]
+pub struct ParentFrame {
+    pub document: Arc<Document>,
+    pub reference: u64,
 }
 
 impl Document {
@@ -75,39 +85,40 @@ impl Document {
     }
 }
 
-impl Turn<'_> {
-    /// The reader of a frame's present document, told of its listeners and closed shadow roots.
+impl PagesGuard<'_> {
+    /// Returns the reader of a frame's present document, told of its listeners and closed shadow
+    /// roots.
     pub async fn reader(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         frame: &str,
-        parent: Option<(Arc<Document>, u64)>,
+        parent: Option<ParentFrame>,
     ) -> Result<Arc<Document>, Error> {
-        if let Some(known) = self.memory.documents.get(frame).cloned() {
-            match self.teach(&known).await {
+        if let Some(known) = self.agent.documents.get(frame).cloned() {
+            match self.mark_hidden_nodes(&known).await {
                 Err(error) if error.is_refusal() => {}
                 outcome => return outcome.map(|()| known),
             }
         }
         let document = Arc::new(self.install(tab, frame, parent).await?);
-        self.memory.documents.insert(frame.into(), Arc::clone(&document));
-        self.teach(&document).await.map(|()| document)
+        self.agent.documents.insert(frame.into(), Arc::clone(&document));
+        self.mark_hidden_nodes(&document).await.map(|()| document)
     }
 
-    /// The reader of a tab's top document, for a call that reads nothing.
-    pub async fn top(&mut self, tab: &Tab) -> Result<Arc<Document>, Error> {
-        if let Some(known) = self.memory.documents.get(&tab.id).cloned()
-            && self.ask(&known, "learn", json!([])).await.is_ok()
+    /// Returns the reader of a tab's top document, for a call that reads nothing.
+    pub async fn top(&mut self, tab: &AttachedTab) -> Result<Arc<Document>, Error> {
+        if let Some(known) = self.agent.documents.get(&tab.id).cloned()
+            && self.call_reader(&known, "learn", json!([])).await.is_ok()
         {
             return Ok(known);
         }
         let document = Arc::new(self.install(tab, &tab.id, None).await?);
-        self.memory.documents.insert(tab.id.clone(), Arc::clone(&document));
+        self.agent.documents.insert(tab.id.clone(), Arc::clone(&document));
         Ok(document)
     }
 
     /// Calls one of the reader's methods, and returns its value.
-    pub async fn ask(
+    pub async fn call_reader(
         &self,
         document: &Document,
         method: &str,
@@ -149,16 +160,16 @@ impl Turn<'_> {
             "arguments": arguments,
             "returnByValue": by_value,
             "awaitPromise": true,
-            "objectGroup": PASSING,
+            "objectGroup": TEMPORARY_GROUP,
         });
         result_of(self.call(&document.session, "Runtime.callFunctionOn", params).await?)
     }
 
     async fn install(
         &self,
-        tab: &Tab,
+        tab: &AttachedTab,
         frame: &str,
-        parent: Option<(Arc<Document>, u64)>,
+        parent: Option<ParentFrame>,
     ) -> Result<Document, Error> {
         let world = async |session: &str| {
             // A node has one object in each world, with the prototypes of the frame that first asked
@@ -170,11 +181,11 @@ impl Turn<'_> {
             )
         };
         let mut session =
-            parent.as_ref().map_or(&tab.session, |(around, _)| &around.session).clone();
+            parent.as_ref().map_or(&tab.session, |frame| &frame.document.session).clone();
         let mut context = world(&session).await;
         if context.is_err() && parent.is_some() {
             // The frame has a process of its own, which an earlier document may have had too.
-            let earlier = self.memory.documents.get(frame).map(|earlier| earlier.session.clone());
+            let earlier = self.agent.documents.get(frame).map(|earlier| earlier.session.clone());
             session = match earlier
                 .filter(|known| self.pages.state.borrow().frame_sessions.contains_key(known))
             {
@@ -204,17 +215,17 @@ impl Turn<'_> {
             context,
             reader,
             node,
-            learned: Mutex::default(),
+            marked: Mutex::default(),
             has_unmarked_nodes: AtomicBool::new(false),
         })
     }
 
-    async fn teach(&self, document: &Document) -> Result<(), Error> {
+    async fn mark_hidden_nodes(&self, document: &Document) -> Result<(), Error> {
         let Document { session, node, .. } = document;
         document.has_unmarked_nodes.store(false, Relaxed);
         self.pages
-            .link
-            .tell(session, "Runtime.releaseObjectGroup", json!({"objectGroup": PASSING}))
+            .cdp
+            .notify(session, "Runtime.releaseObjectGroup", json!({"objectGroup": TEMPORARY_GROUP}))
             .await;
         let (listeners, markup) = tokio::try_join!(
             self.call(
@@ -228,9 +239,10 @@ impl Turn<'_> {
                 json!({"objectId": node, "includeShadowDOM": true})
             ),
         )?;
-        let operates = |listener: &&Value| OPERATING.iter().any(|kind| listener["type"] == *kind);
+        let operates =
+            |listener: &&Value| POINTER_EVENTS.iter().any(|kind| listener["type"] == *kind);
         let listened = list(&listeners["listeners"]).iter().filter(operates);
-        self.introduce(
+        self.mark_nodes(
             document,
             "learn",
             listened.filter_map(|l| l["backendNodeId"].as_i64()).collect(),
@@ -245,55 +257,57 @@ impl Turn<'_> {
             let all = self
                 .call(session, "DOMSnapshot.captureSnapshot", json!({"computedStyles": []}))
                 .await?;
-            self.introduce(document, "learnRoots", first_in_closed_roots(&all)).await?;
+            self.mark_nodes(document, "learnRoots", first_in_closed_roots(&all)).await?;
         }
         Ok(())
     }
 
     /// Passes the reader those of `nodes` that it has not had yet.
-    async fn introduce(
+    async fn mark_nodes(
         &self,
         document: &Document,
         method: &str,
         nodes: Vec<i64>,
     ) -> Result<(), Error> {
-        let learned = || document.learned.lock().unwrap_or_else(PoisonError::into_inner);
+        let marked = || document.marked.lock();
         // One node can be both listened to and first in a root.
         let key = |id: i64| if method == "learn" { id } else { !id };
         let mut seen = HashSet::new();
-        let is_new = |id: &i64| !learned().contains(&key(*id)) && seen.insert(*id);
+        let is_new = |id: &i64| !marked().contains(&key(*id)) && seen.insert(*id);
         let mut new: Vec<_> = nodes.into_iter().filter(is_new).collect();
-        if new.len() > MAX_LEARNED {
-            new.truncate(MAX_LEARNED);
+        if new.len() > MAX_MARKED {
+            new.truncate(MAX_MARKED);
             document.has_unmarked_nodes.store(true, Relaxed);
         }
         if new.is_empty() {
             return Ok(());
         }
         let resolve = |id| {
-            let params = json!({"backendNodeId": id, "executionContextId": document.context, "objectGroup": PASSING});
+            let params = json!({"backendNodeId": id, "executionContextId": document.context, "objectGroup": TEMPORARY_GROUP});
             self.call(&document.session, "DOM.resolveNode", params)
         };
         let found = join_all(new.iter().map(resolve)).await.into_iter().flatten();
         let ids = found
             .filter_map(|found| Some(json!({"objectId": found["object"]["objectId"].as_str()?})));
         self.invoke(document, method, ids.collect(), true).await?;
-        let mut learned = learned();
-        if learned.len() > 50 * MAX_LEARNED {
-            learned.clear();
+        let mut marked = marked();
+        if marked.len() > 50 * MAX_MARKED {
+            marked.clear();
         }
-        learned.extend(new.into_iter().map(key));
+        marked.extend(new.into_iter().map(key));
         Ok(())
     }
 }
 
-/// The nodes of a `DOMSnapshot` that are inside a closed shadow root and come first in their parent.
+/// Returns the nodes of a `DOMSnapshot` that are inside a closed shadow root and come first in
+/// their parent.
 fn first_in_closed_roots(snapshot: &Value) -> Vec<i64> {
     let closed =
         list(&snapshot["strings"]).iter().position(|string| string == "closed").map(Value::from);
     let mut found = Vec::new();
     for nodes in list(&snapshot["documents"]).iter().map(|document| &document["nodes"]) {
-        let (kinds, mut parents) = (&nodes["shadowRootType"], HashSet::new());
+        let kinds = &nodes["shadowRootType"];
+        let mut parents = HashSet::new();
         let inside = list(&kinds["index"]).iter().zip(list(&kinds["value"]));
         for index in inside
             .filter(|(_, kind)| Some(*kind) == closed.as_ref())
@@ -321,9 +335,7 @@ fn by_value(arguments: Value) -> Value {
 
 fn result_of(mut answer: Value) -> Result<Value, Error> {
     match answer.get("exceptionDetails") {
-        Some(thrown) => {
-            Err(CallError::Refused(super::quote(&logs::show(&thrown["exception"]))).into())
-        }
+        Some(thrown) => Err(CallError::Refused(quote(&logs::show(&thrown["exception"]))).into()),
         None => Ok(answer.get_mut("result").map(Value::take).unwrap_or_default()),
     }
 }

@@ -1,15 +1,15 @@
-//! Real input events: the mouse, the keyboard, and drags.
+//! Sends real input events: the mouse, the keyboard, and drags.
 
 use std::time::Duration;
 
+use glovebox_api::page::{Button, Error, Modifier};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
+use super::PagesGuard;
 use super::element::Point;
 use super::keys::{self, Key};
-use super::model::{Button, Modifier};
-use super::tabs::Tab;
-use super::{Error, Turn};
+use super::tabs::AttachedTab;
 
 /// Libraries start a drag only after several small moves.
 const DRAG_STEPS: u8 = 8;
@@ -28,14 +28,14 @@ impl Click<'_> {
         Self { button: Button::Left, count: 1, delay: Duration::ZERO, modifiers: &[] };
 }
 
-impl Turn<'_> {
-    /// `held` has a bit for each button that is down.
-    pub async fn move_pointer(&self, tab: &Tab, to: Point, held: u8) -> Result<(), Error> {
+impl PagesGuard<'_> {
+    /// Moves the pointer. `held` has a bit for each button that is down.
+    pub async fn move_pointer(&self, tab: &AttachedTab, to: Point, held: u8) -> Result<(), Error> {
         let button = if held == 0 { "none" } else { "left" };
         self.mouse(tab, "mouseMoved", to, json!({"button": button, "buttons": held})).await
     }
 
-    pub async fn click(&self, tab: &Tab, at: Point, click: Click<'_>) -> Result<(), Error> {
+    pub async fn click(&self, tab: &AttachedTab, at: Point, click: Click<'_>) -> Result<(), Error> {
         let Click { button, count, delay, modifiers } = click;
         let modifiers = modifiers.iter().fold(0, |all, one| all | keys::bit(*one));
         let held = [1, 2, 4][button as usize];
@@ -53,12 +53,12 @@ impl Turn<'_> {
         Ok(())
     }
 
-    pub async fn wheel(&self, tab: &Tab, at: Point, dx: f64, dy: f64) -> Result<(), Error> {
+    pub async fn wheel(&self, tab: &AttachedTab, at: Point, dx: f64, dy: f64) -> Result<(), Error> {
         self.mouse(tab, "mouseWheel", at, json!({"deltaX": dx, "deltaY": dy})).await
     }
 
     /// Presses the button and moves a little, which is what makes a page show where to drop.
-    pub async fn begin_drag(&self, tab: &Tab, from: Point) -> Result<(), Error> {
+    pub async fn begin_drag(&self, tab: &AttachedTab, from: Point) -> Result<(), Error> {
         self.call(&tab.session, "Input.setInterceptDrags", json!({"enabled": true})).await?;
         self.mouse(
             tab,
@@ -70,7 +70,7 @@ impl Turn<'_> {
         self.move_pointer(tab, Point { x: from.x + 5.0, ..from }, 1).await
     }
 
-    pub async fn end_drag(&self, tab: &Tab, from: Point, to: Point) -> Result<(), Error> {
+    pub async fn end_drag(&self, tab: &AttachedTab, from: Point, to: Point) -> Result<(), Error> {
         let mut data = None;
         for step in 1..=DRAG_STEPS {
             let share = f64::from(step) / f64::from(DRAG_STEPS);
@@ -102,8 +102,9 @@ impl Turn<'_> {
     }
 
     /// Holds the keys down in order, and lets them go in reverse.
-    pub async fn press(&self, tab: &Tab, chord: &[Key]) -> Result<(), Error> {
-        let (mut modifiers, mut events) = (0, Vec::new());
+    pub async fn press(&self, tab: &AttachedTab, chord: &[Key]) -> Result<(), Error> {
+        let mut modifiers = 0;
+        let mut events = Vec::new();
         for key in chord {
             modifiers |= key.modifier;
             events.push(key.event(true, modifiers));
@@ -119,7 +120,7 @@ impl Turn<'_> {
     }
 
     /// Types over the selection.
-    pub async fn write(&self, tab: &Tab, text: &str, slowly: bool) -> Result<(), Error> {
+    pub async fn write(&self, tab: &AttachedTab, text: &str, slowly: bool) -> Result<(), Error> {
         if text.is_empty() {
             return self.press(tab, &keys::chord("Delete")?).await;
         }
@@ -139,8 +140,16 @@ impl Turn<'_> {
         Ok(())
     }
 
-    async fn mouse(&self, tab: &Tab, kind: &str, at: Point, mut event: Value) -> Result<(), Error> {
-        (event["type"], event["x"], event["y"]) = (kind.into(), at.x.into(), at.y.into());
+    async fn mouse(
+        &self,
+        tab: &AttachedTab,
+        kind: &str,
+        at: Point,
+        mut event: Value,
+    ) -> Result<(), Error> {
+        event["type"] = kind.into();
+        event["x"] = at.x.into();
+        event["y"] = at.y.into();
         self.call(&tab.session, "Input.dispatchMouseEvent", event).await.map(drop)
     }
 }

@@ -1,9 +1,8 @@
-//! Keys by name, on a US keyboard.
+//! Looks up keys by name, on a US keyboard.
 
+use glovebox_api::page::{Error, Modifier, quote};
 use serde_json::{Value, json};
 
-use super::model::Modifier;
-use super::{Error, quote};
 use crate::bounded::shorten;
 
 /// Each key's name, its other names, and its Windows key code.
@@ -54,7 +53,7 @@ pub struct Key {
     code: String,
     number: u8,
     text: String,
-    /// Its bit among the modifiers, if it is one.
+    /// The key's bit among the modifiers, if it is a modifier.
     pub modifier: u8,
 }
 
@@ -62,7 +61,7 @@ pub fn bit(modifier: Modifier) -> u8 {
     1 << modifier as u8
 }
 
-/// The keys of a chord such as `Control+Shift+a`, or `Control++`.
+/// Returns the keys of a chord such as `Control+Shift+a`, or `Control++`.
 pub fn chord(text: &str) -> Result<Vec<Key>, Error> {
     let (held, last) = match text.strip_suffix('+') {
         Some(held) if held.is_empty() || held.ends_with('+') => (held.trim_end_matches('+'), "+"),

@@ -1,20 +1,20 @@
-//! One line of a snapshot, and how it is written so that a page cannot forge another.
+//! Defines one line of a snapshot, and writes it so that a page cannot forge another.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
+use glovebox_api::page::{Bounds, Node, quote};
 use serde::{Deserialize, Deserializer};
 
-use super::model::{Bounds, Node};
 use crate::address::without_login;
 use crate::bounded::shorten;
 
 pub const OPERABLE: u8 = 1;
 pub const IN_VIEW: u8 = 2;
-/// It continues the line of text before it.
+/// The line continues the line of text before it.
 pub const JOINS: u8 = 4;
-/// White space comes before it.
+/// White space comes before the line.
 pub const SPACED: u8 = 8;
-/// It begins an item of a list.
+/// The line begins an item of a list.
 pub const BULLET: u8 = 16;
 
 /// The role of a line that we wrote ourselves. No line from a guest can have it.
@@ -36,14 +36,14 @@ const MAX_DEPTH: u16 = 60;
 const MAX_TEXT: usize = 1200;
 const GAP_WITHIN: usize = 200;
 
-/// In the order that `lines.js` writes the fields.
+/// A line of a snapshot. Its fields are in the order in which `lines.js` writes them.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Line {
     pub depth: u16,
     pub role: String,
     pub name: String,
     pub flags: u8,
-    /// Zero for none.
+    /// The line's ref, or zero if it has none.
     pub reference: u64,
     pub states: Vec<String>,
     pub value: String,
@@ -60,7 +60,7 @@ fn join_hint<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Er
 }
 
 /// What is written without quotes must be a plain word, whatever the guest says.
-pub fn distrust(line: &mut Line) {
+pub fn sanitize(line: &mut Line) {
     let is_word =
         |word: &str| (1..=20).contains(&word.len()) && word.bytes().all(|b| b.is_ascii_lowercase());
     let is_level = |state: &str| {
@@ -120,32 +120,6 @@ fn pieces(mut text: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// A page's text as a JSON string on one line, in which nothing looks like a ref.
-pub fn quote(text: &str) -> String {
-    let mut quoted = String::with_capacity(text.len() + 2);
-    quoted.push('"');
-    for c in text.chars() {
-        let _ = match c {
-            '"' | '\\' => write!(quoted, "\\{c}"),
-            '\n' => quoted.write_str("\\n"),
-            '=' if quoted
-                .as_bytes()
-                .last_chunk()
-                .is_some_and(|end: &[u8; 4]| end.eq_ignore_ascii_case(b"[ref")) =>
-            {
-                quoted.write_str("\\u003d")
-            }
-            // Other line breaks, and overrides that would reorder what follows the quote.
-            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                write!(quoted, "\\u{:04x}", c as u32)
-            }
-            _ if c.is_control() => write!(quoted, "\\u{:04x}", c as u32),
-            _ => quoted.write_char(c),
-        };
-    }
-    quoted + "\""
-}
-
 impl Line {
     pub fn remark(text: &str) -> Self {
         Self { role: REMARK.into(), name: text.into(), flags: IN_VIEW, ..Self::default() }
@@ -159,19 +133,20 @@ impl Line {
         self.flags & flag != 0
     }
 
-    /// The same line, as part of the document around its frame.
+    /// Returns this line as part of the document around its frame.
     pub fn inside(mut self, frame: &Line) -> Self {
         self.depth = (self.depth + frame.depth + 1).min(MAX_DEPTH);
         if !frame.has(IN_VIEW) {
             self.flags &= !IN_VIEW;
         }
         if let (Some(own), Some(outer)) = (&mut self.bounds, frame.bounds) {
-            (own.x, own.y) = (own.x + outer.x, own.y + outer.y);
+            own.x += outer.x;
+            own.y += outer.y;
         }
         self
     }
 
-    /// Its role and what it is called, briefly.
+    /// Returns the line's role and its shortened name.
     pub fn label(&self) -> String {
         match if self.name.is_empty() { &self.hint } else { &self.name } {
             name if name.is_empty() => self.role.clone(),
@@ -218,7 +193,7 @@ impl fmt::Display for Line {
     }
 }
 
-/// The index of the line that each is inside.
+/// Returns the index of the line that each is inside.
 pub fn parents(lines: &[Line]) -> Vec<Option<usize>> {
     let mut open: Vec<usize> = Vec::new();
     let parent = |(index, line): (usize, &Line)| {
@@ -232,7 +207,7 @@ pub fn parents(lines: &[Line]) -> Vec<Option<usize>> {
     lines.iter().enumerate().map(parent).collect()
 }
 
-/// The line at `index` and those inside it.
+/// Returns the line at `index` and those inside it.
 pub fn subtree(lines: &[Line], index: usize) -> &[Line] {
     let inside =
         lines[index + 1..].iter().take_while(|line| line.depth > lines[index].depth).count();
@@ -263,9 +238,10 @@ mod tests {
 
         #[test]
         fn no_text_forges_a_line_or_a_ref(text in r#"(\[ref=e1\]|["\\\n\r\u{85}\u{2028}]|- |\PC){0,12}"#) {
-            let (role, states) = (text.clone(), vec![text.clone(), "ref=e1".into()]);
+            let role = text.clone();
+            let states = vec![text.clone(), "ref=e1".into()];
             let mut line = Line { role, states, name: text.clone(), value: text.clone(), ..Line::default() };
-            distrust(&mut line);
+            sanitize(&mut line);
             let written = line.to_string();
             let is_break = |c| ['\n', '\r', '\u{85}', '\u{2028}'].contains(&c);
             prop_assert!(!written.contains("[ref=") && !written.contains(is_break));

@@ -1,20 +1,21 @@
-//! Durable names for elements, by which a recorded action finds its element in another browser.
+//! Gives elements durable locators, by which a recorded action finds its element in another
+//! browser.
 
 use std::collections::BTreeMap;
 
+use glovebox_api::page::{Action, Error};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::element::{RETRY, number_of};
+use super::Pages;
+use super::element::{RETRY_INTERVAL, number_of};
 use super::line::{BULLET, Line, parents, subtree};
-use super::model::Action;
-use super::{Error, Pages};
 use crate::bounded::shorten;
 
 /// How long an element that is not there yet is waited for.
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
+const ELEMENT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
-/// How many lines around an element tell it from its twins.
+/// How many lines around an element tell it from others with the same label.
 const NEAR_LINES: usize = 3;
 
 /// The most bytes of a page's text that are kept. The rest counts by its checksum.
@@ -23,20 +24,23 @@ const MAX_SEEN: usize = 64 << 10;
 /// An element, as a person would point it out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Locator {
-    /// Its role and name.
+    /// The element's role and name.
     pub label: String,
-    /// How many have that label, and how many of those come before it.
-    twins: (usize, usize),
-    /// The words around it, if it has twins or is in a row, which may get another's content.
+    /// How many elements have that label, and how many of those come before this one.
+    #[serde(rename = "twins")]
+    duplicates: (usize, usize),
+    /// The text near the element, if its label is not unique or it is in a row, which may be reused
+    /// for other content.
     near: String,
-    /// The place of its tab, oldest first.
+    /// The index of the element's tab, oldest first.
     tab: usize,
 }
 
 impl Pages {
-    /// All of the page as it was last read, without the refs, which differ from browser to browser.
+    /// Returns all of the page as it was last read, without the refs, which differ from browser to
+    /// browser.
     pub async fn last_seen(&self) -> Option<String> {
-        let seen = self.turn().await.ok()?.memory.seen.clone()?;
+        let seen = self.lock().await.ok()?.agent.seen.clone()?;
         let plain = |line: &Line| {
             Line { reference: 0, url: String::new(), ..line.clone() }.indented() + "\n"
         };
@@ -54,28 +58,28 @@ impl Pages {
         Some(text)
     }
 
-    /// The locator of each ref in `actions`, as the agent last saw the page. A CSS selector is
-    /// durable as it is.
+    /// Returns the locator of each ref in `actions`, as the agent last saw the page. A CSS selector
+    /// is durable as it is.
     pub async fn locators<'a>(
         &self,
         actions: impl Iterator<Item = &'a mut Action>,
     ) -> Result<BTreeMap<String, Locator>, Error> {
-        let turn = self.turn().await?;
-        let lines = turn.memory.seen.as_ref().map_or(&[][..], |seen| &seen.lines);
+        let guard = self.lock().await?;
+        let lines = guard.agent.seen.as_ref().map_or(&[][..], |seen| &seen.lines);
         let locate = |name: &mut String| {
             let number = number_of(name)?;
-            let known = turn.memory.refs.get(number)?;
+            let known = guard.agent.refs.get(number)?;
             let tab =
                 self.state.borrow().tabs.iter().position(|tab| tab.id == known.document.tab)?;
-            let twins = (known.twins_before + 1, known.twins_before);
+            let duplicates = (known.duplicates_before + 1, known.duplicates_before);
             let remembered =
-                || Locator { label: known.label.clone(), twins, near: String::new(), tab };
+                || Locator { label: known.label.clone(), duplicates, near: String::new(), tab };
             Some((
                 name.clone(),
                 Locator { tab, ..describe(lines, number).unwrap_or_else(remembered) },
             ))
         };
-        Ok(actions.flat_map(Action::refs).filter_map(locate).collect())
+        Ok(actions.flat_map(refs_of).filter_map(locate).collect())
     }
 
     /// Gives `actions` the refs that their elements have here.
@@ -84,9 +88,9 @@ impl Pages {
         actions: impl Iterator<Item = &'a mut Action>,
         locators: &BTreeMap<String, Locator>,
     ) -> Result<(), Error> {
-        let (mut turn, deadline) = (self.turn().await?, Instant::now() + PATIENCE * self.slowness);
-        let refs: Vec<_> =
-            actions.flat_map(Action::refs).filter(|r| number_of(r).is_some()).collect();
+        let mut guard = self.lock().await?;
+        let deadline = Instant::now() + ELEMENT_TIMEOUT * self.slowness;
+        let refs: Vec<_> = actions.flat_map(refs_of).filter(|r| number_of(r).is_some()).collect();
         for name in refs {
             let unknown = || Error::StaleRef(format!("what {name} stood for was not recorded"));
             let locator = locators.get(name).ok_or_else(unknown)?;
@@ -94,10 +98,10 @@ impl Pages {
                 let id = self.state.borrow().tabs.get(locator.tab).map(|tab| tab.id.clone());
                 let found = match id {
                     Some(id) => {
-                        let current = turn.memory.current.replace(id);
-                        let tab = turn.tab().await;
-                        turn.memory.current = current;
-                        find(&turn.capture(&tab?, false).await?.lines, locator)
+                        let current = guard.agent.current.replace(id);
+                        let tab = guard.tab().await;
+                        guard.agent.current = current;
+                        find(&guard.capture(&tab?, false).await?.lines, locator)
                     }
                     None => Err("is in a tab that has not opened"),
                 };
@@ -106,7 +110,7 @@ impl Pages {
                     Err(problem) if Instant::now() >= deadline => {
                         return Err(Error::StaleRef(format!("{} {problem}", locator.label)));
                     }
-                    Err(_) => sleep(RETRY * 4).await,
+                    Err(_) => sleep(RETRY_INTERVAL * 4).await,
                 }
             };
         }
@@ -114,40 +118,38 @@ impl Pages {
     }
 }
 
-impl Action {
-    fn refs(&mut self) -> Vec<&mut String> {
-        use Action::*;
-        match self {
-            Type { r#ref, .. } | Select { r#ref, .. } | Check { r#ref, .. } => vec![r#ref],
-            Click { r#ref, .. } | Hover { r#ref, .. } | Press { r#ref, .. } => {
-                r#ref.iter_mut().collect()
-            }
-            Scroll { r#ref, .. } | Upload { r#ref, .. } | Evaluate { r#ref, .. } => {
-                r#ref.iter_mut().collect()
-            }
-            Drag { r#ref, to_ref, .. } => r#ref.iter_mut().chain(to_ref).collect(),
-            Fill { fields } => fields.iter_mut().map(|field| &mut field.r#ref).collect(),
-            Navigate { .. } | Back {} | Forward {} | Reload {} | Dialog { .. } => Vec::new(),
-            Wait { .. } | Tabs { .. } | Resize { .. } => Vec::new(),
+fn refs_of(action: &mut Action) -> Vec<&mut String> {
+    use Action::*;
+    match action {
+        Type { r#ref, .. } | Select { r#ref, .. } | Check { r#ref, .. } => vec![r#ref],
+        Click { r#ref, .. } | Hover { r#ref, .. } | Press { r#ref, .. } => {
+            r#ref.iter_mut().collect()
         }
+        Scroll { r#ref, .. } | Upload { r#ref, .. } | Evaluate { r#ref, .. } => {
+            r#ref.iter_mut().collect()
+        }
+        Drag { r#ref, to_ref, .. } => r#ref.iter_mut().chain(to_ref).collect(),
+        Fill { fields } => fields.iter_mut().map(|field| &mut field.r#ref).collect(),
+        Navigate { .. } | Back {} | Forward {} | Reload {} | Dialog { .. } => Vec::new(),
+        Wait { .. } | Tabs { .. } | Resize { .. } => Vec::new(),
     }
 }
 
-fn twins(lines: &[Line], label: &str) -> Vec<usize> {
-    let is_twin =
+fn duplicates(lines: &[Line], label: &str) -> Vec<usize> {
+    let is_duplicate =
         |line: &Line| line.reference != 0 && label.starts_with(&line.role) && line.label() == label;
-    (0..lines.len()).filter(|&index| is_twin(&lines[index])).collect()
+    (0..lines.len()).filter(|&index| is_duplicate(&lines[index])).collect()
 }
 
-/// The first words of the row or group that it is in. Where that holds a twin too, the list is
-/// flat, and the words are those just before it.
+/// Returns the first words of the row or group that the line is in. If that also holds a duplicate,
+/// the list is flat, and the words are those just before the line.
 fn near(lines: &[Line], parents: &[Option<usize>], index: usize) -> String {
     let label = lines[index].label();
     let words = |line: &Line| Some(line.label()).filter(|own| *own != label && *own != line.role);
     let groups = std::iter::successors(parents[index], |&inner| parents[inner]);
     let group = groups
         .map(|outer| subtree(lines, outer))
-        .take_while(|group| twins(group, &label).len() == 1)
+        .take_while(|group| duplicates(group, &label).len() == 1)
         .map(|group| group.iter().filter_map(words).take(NEAR_LINES).collect::<Vec<_>>())
         .find(|words| !words.is_empty());
     let before = || lines[..index].iter().rev().take_while(|line| line.label() != label);
@@ -166,27 +168,36 @@ fn follows_bullet(lines: &[Line], index: usize) -> bool {
 fn describe(lines: &[Line], reference: u64) -> Option<Locator> {
     let index = lines.iter().position(|line| line.reference == reference)?;
     let label = lines[index].label();
-    let twins = twins(lines, &label);
+    let duplicates = duplicates(lines, &label);
     let parents = parents(lines);
     let mut around = std::iter::successors(parents[index], |&inner| parents[inner]);
     let is_in_row = follows_bullet(lines, index)
         || around.any(|outer| ["row", "listitem"].contains(&&*lines[outer].role));
-    let near =
-        if twins.len() > 1 || is_in_row { near(lines, &parents, index) } else { String::new() };
-    Some(Locator { label, twins: (twins.len(), twins.binary_search(&index).ok()?), near, tab: 0 })
+    let near = if duplicates.len() > 1 || is_in_row {
+        near(lines, &parents, index)
+    } else {
+        String::new()
+    };
+    Some(Locator {
+        label,
+        duplicates: (duplicates.len(), duplicates.binary_search(&index).ok()?),
+        near,
+        tab: 0,
+    })
 }
 
-/// It never guesses: a click on the wrong row is worse than none.
+/// Finds a locator's element. It never guesses: a click on the wrong row is worse than none.
 fn find(lines: &[Line], locator: &Locator) -> Result<u64, &'static str> {
-    let (all, parents) = (twins(lines, &locator.label), parents(lines));
+    let all = duplicates(lines, &locator.label);
+    let parents = parents(lines);
     let is_alike =
         |index: &usize| locator.near.is_empty() || near(lines, &parents, *index) == locator.near;
-    let (alike, (count, place)): (Vec<_>, _) =
-        (all.iter().copied().filter(is_alike).collect(), locator.twins);
+    let alike: Vec<_> = all.iter().copied().filter(is_alike).collect();
+    let (count, position) = locator.duplicates;
     let index = match alike[..] {
         [] => return Err("is not on the page"),
         [only] if count == 1 || !locator.near.is_empty() => only,
-        _ if all.len() == count && all.get(place).is_some_and(is_alike) => all[place],
+        _ if all.len() == count && all.get(position).is_some_and(is_alike) => all[position],
         _ => return Err("cannot be told from others like it"),
     };
     Ok(lines[index].reference)

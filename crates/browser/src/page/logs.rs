@@ -1,13 +1,13 @@
-//! The latest console messages and requests of the tabs that an agent has used.
+//! Keeps the latest console messages and requests of the tabs that an agent has used.
 
 use std::collections::VecDeque;
 
+use glovebox_api::page::{ConsoleMessage, NetworkRequest};
 use serde_json::Value;
 
-use super::model::{ConsoleMessage, NetworkRequest};
 use crate::address::{scrub_addresses, without_credentials};
 use crate::bounded::{shorten, text};
-use crate::link::Event;
+use crate::cdp::Event;
 
 const KEPT: usize = 1000;
 const MAX_TEXT: usize = 2000;
@@ -44,7 +44,7 @@ impl<T: Clone> Ring<T> {
 }
 
 impl Logs {
-    pub fn hear(&mut self, Event { method, params, .. }: &Event) {
+    pub fn on_event(&mut self, Event { method, params, .. }: &Event) {
         match method.as_str() {
             "Runtime.consoleAPICalled" => {
                 let words: Vec<_> =
@@ -127,7 +127,7 @@ fn status(response: &Value) -> Option<u16> {
     response["status"].as_u64()?.try_into().ok()
 }
 
-/// A value as a console would show it.
+/// Returns a value as a console would show it.
 pub fn show(object: &Value) -> String {
     let property =
         |one: &Value| format!("{}: {}", text(&one["name"], 100), text(&one["value"], 100));

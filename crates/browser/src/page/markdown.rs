@@ -1,13 +1,14 @@
-//! A page's content as Markdown.
+//! Writes a page's content as Markdown.
 
 use super::line::{self, BULLET, JOINS, Line, SPACED};
 
-/// One piece of text for each line, with whatever parts it from the one before.
+/// Returns one piece of text for each line, with whatever separates it from the one before.
 pub fn write(lines: &[Line]) -> Vec<String> {
     let parents = line::parents(lines);
     let role_at = |index: Option<usize>| index.map_or("", |index| lines[index].role.as_str());
     let piece = |(index, line): (usize, &Line)| {
-        let (parent, before) = (parents[index], index.checked_sub(1));
+        let parent = parents[index];
+        let before = index.checked_sub(1);
         let is_first_child = parent == before && parent.is_some();
         let text = inline(line);
         match line.role.as_str() {
@@ -51,13 +52,13 @@ pub fn write(lines: &[Line]) -> Vec<String> {
     lines.iter().enumerate().map(piece).collect()
 }
 
-/// Whether a list item begins with its number, as in `3. Stir`.
+/// Returns whether a list item begins with its number, as in `3. Stir`.
 fn is_numbered(text: &str) -> bool {
     let first_word = text.split(' ').next().unwrap_or_default();
     first_word.strip_suffix('.').is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
-/// Longer than the fences that code about Markdown holds.
+/// This fence is longer than the fences that code about Markdown holds.
 const FENCE: &str = "`````";
 
 fn fence_end(lines: &[Line], index: usize) -> String {
@@ -75,7 +76,7 @@ fn row(lines: &[Line], index: usize, is_first: bool) -> String {
     if is_first { format!("\n{text}\n|{}", " --- |".repeat(columns)) } else { text }
 }
 
-/// The text of several cells, with bars between them.
+/// Returns the text of several cells, with bars between them.
 fn cells(text: &str) -> String {
     text.split(" | ").map(in_cell).collect::<Vec<_>>().join(" | ")
 }

@@ -1,4 +1,4 @@
-//! An agent's eyes and hands: snapshots of pages, and actions on them.
+//! Takes snapshots of pages, and performs an agent's actions on them.
 //!
 //! A reader in an isolated world of each frame (`scripts/`) walks the page and aims at elements.
 //! This side stitches frames together, hands out refs, sends real input, and writes the text.
@@ -8,16 +8,14 @@ mod capture;
 mod changes;
 mod document;
 mod element;
-mod error;
 mod input;
 mod keys;
 mod line;
 mod locator;
 mod logs;
 mod markdown;
-pub mod model;
 mod paging;
-mod pictures;
+mod screenshot;
 mod secrets;
 mod settle;
 mod state;
@@ -30,108 +28,115 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use glovebox_api::page::{ConsoleMessage, Error, NetworkRequest};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::timeout;
 
-pub(crate) use self::act::complete;
+pub(crate) use self::act::complete_url;
 use self::capture::{Capture, Refs};
 use self::document::Document;
-pub use self::error::Error;
-pub use self::line::quote;
 pub use self::locator::Locator;
-use self::model::{ConsoleMessage, NetworkRequest};
 use self::paging::Paged;
 pub use self::paging::UNTRUSTED;
-pub(crate) use self::pictures::decode;
-pub use self::secrets::Keeper;
+pub(crate) use self::screenshot::decode;
+pub use self::secrets::TypedSecrets;
 use self::state::State;
 use crate::Relay;
-use crate::link::Link;
+use crate::cdp::CdpClient;
 use crate::relay::Role;
 
 /// How long reading a page may take, and how long a call waits for the one before it.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
-const TURN_TIMEOUT: Duration = Duration::from_secs(120);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// The session's files, as uploads need them.
+/// Gives upload actions access to the session's files.
 #[async_trait]
 pub trait Uploads: Sync {
     /// Puts a file where the browser can read it, and returns its path there.
     async fn stage(&self, path: &str) -> Result<String, Error>;
 }
 
-/// One session's pages.
+/// Takes snapshots of one session's pages, and acts on them.
 pub struct Pages {
     relay: Relay,
-    link: Link,
-    keeper: Arc<dyn Keeper>,
+    cdp: CdpClient,
+    typed_secrets: Arc<dyn TypedSecrets>,
     state: watch::Sender<State>,
-    /// Calls take turns, since each depends on what the one before it saw.
-    memory: Mutex<Memory>,
-    /// Stretches default deadlines, for an emulated machine.
+    /// Calls run one at a time, since each depends on what the one before it saw.
+    agent: Mutex<AgentState>,
+    /// The factor that stretches default timeouts on an emulated machine.
     slowness: u32,
 }
 
 /// What is remembered from one call to the next.
 #[derive(Default)]
-struct Memory {
+struct AgentState {
     /// The tab that the agent has chosen or worked in.
     current: Option<String>,
     /// The reader of each frame, by frame id.
     documents: HashMap<String, Arc<Document>>,
     refs: Refs,
-    /// What the agent last saw, which changes are told against.
+    /// The snapshot that the agent last saw, which changes are compared with.
     seen: Option<Arc<Capture>>,
-    /// The last answer that was cut, which its cursor continues.
+    /// The last snapshot that was truncated, which its cursor continues.
     paged: Option<Paged>,
     /// Whether the running action has sent its input, so that a dialog is its doing.
     has_acted: bool,
-    /// Whether it has more input to send, so that a dialog cuts it short.
+    /// Whether the action has more input to send, so that a dialog cuts it short.
     has_more: bool,
 }
 
-/// One call's hold on the pages.
-struct Turn<'a> {
+/// One call's exclusive access to the pages.
+struct PagesGuard<'a> {
     pages: &'a Pages,
-    memory: MutexGuard<'a, Memory>,
+    agent: MutexGuard<'a, AgentState>,
 }
 
 impl Pages {
     /// Starts following the browser's tabs. It attaches to none until one is used.
     pub async fn open(
         relay: &Relay,
-        keeper: Arc<dyn Keeper>,
+        typed_secrets: Arc<dyn TypedSecrets>,
         slowness: u32,
     ) -> Result<Self, Error> {
         let state = watch::Sender::new(State::default());
-        let (heard, person, masker) = (state.clone(), relay.person(), Arc::clone(&keeper));
-        let hear = move |mut event: crate::link::Event| {
+        let event_state = state.clone();
+        let person = relay.person();
+        let masker = Arc::clone(&typed_secrets);
+        let on_event = move |mut event: crate::cdp::Event| {
             secrets::mask(&*masker, &mut event.params);
             // A chooser that a person opens is theirs to answer.
             if event.method != "Page.fileChooserOpened" || !*person.borrow() {
-                heard.send_modify(|state| state.hear(&event));
+                event_state.send_modify(|state| state.on_event(&event));
             }
         };
-        let link = Link::open(relay, Role::Service, hear).await?;
+        let cdp = CdpClient::open(relay, Role::Service, on_event).await?;
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
-        link.call("", "Target.setDiscoverTargets", discover).await?;
-        Ok(Self { relay: relay.clone(), link, keeper, state, memory: Mutex::default(), slowness })
+        cdp.call("", "Target.setDiscoverTargets", discover).await?;
+        Ok(Self {
+            relay: relay.clone(),
+            cdp,
+            typed_secrets,
+            state,
+            agent: Mutex::default(),
+            slowness,
+        })
     }
 
-    /// Goes on from the refs that `used` has counted, so that none comes to mean another element.
+    /// Continues from the refs that `used` has counted, so that none comes to mean another element.
     pub fn counting_refs_in(mut self, used: Arc<AtomicU64>) -> Self {
-        self.memory.get_mut().refs.used = used;
+        self.agent.get_mut().refs.used = used;
         self
     }
 
-    /// What pages have logged, oldest first, and how many older messages were let go.
+    /// Returns what pages have logged, oldest first, and how many older messages were let go.
     pub async fn console(&self) -> Result<(Vec<ConsoleMessage>, u64), Error> {
         self.catch_up().await?;
         Ok(self.state.borrow().logs.console.entries())
     }
 
-    /// What pages have requested, oldest first, and how many older requests were let go.
+    /// Returns what pages have requested, oldest first, and how many older requests were let go.
     pub async fn network(&self) -> Result<(Vec<NetworkRequest>, u64), Error> {
         self.catch_up().await?;
         Ok(self.state.borrow().logs.network.entries())
@@ -139,17 +144,17 @@ impl Pages {
 
     /// Attaching has the browser repeat the console messages that it still has.
     async fn catch_up(&self) -> Result<(), Error> {
-        let tab = self.turn().await?.tab().await?;
-        let ping = self.link.call(&tab.session, "Runtime.getIsolateId", json!({}));
+        let tab = self.lock().await?.tab().await?;
+        let ping = self.cdp.call(&tab.session, "Runtime.getIsolateId", json!({}));
         let _ = self
-            .within(Duration::from_secs(1), self.watching(&tab.id, async { Ok(ping.await?) }))
+            .within(Duration::from_secs(1), self.unless_blocked(&tab.id, async { Ok(ping.await?) }))
             .await;
         Ok(())
     }
 
-    async fn turn(&self) -> Result<Turn<'_>, Error> {
-        let memory = timeout(TURN_TIMEOUT * self.slowness, self.memory.lock()).await;
-        Ok(Turn { pages: self, memory: memory.map_err(|_| Error::Busy)? })
+    async fn lock(&self) -> Result<PagesGuard<'_>, Error> {
+        let agent = timeout(LOCK_TIMEOUT * self.slowness, self.agent.lock()).await;
+        Ok(PagesGuard { pages: self, agent: agent.map_err(|_| Error::Busy)? })
     }
 
     async fn within<T>(
@@ -162,7 +167,7 @@ impl Pages {
     }
 
     /// Runs `work` unless, or until, the tab can no longer answer.
-    async fn watching<T>(
+    async fn unless_blocked<T>(
         &self,
         tab: &str,
         work: impl Future<Output = Result<T, Error>>,
@@ -170,7 +175,7 @@ impl Pages {
         let mut changes = self.state.subscribe();
         let blocked = async {
             loop {
-                if let Some(why) = changes.borrow_and_update().blockage(tab) {
+                if let Some(why) = changes.borrow_and_update().blocking_error(tab) {
                     return why;
                 }
                 let _ = changes.changed().await;
@@ -184,10 +189,23 @@ impl Pages {
     }
 }
 
-impl Turn<'_> {
+impl PagesGuard<'_> {
     async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value, Error> {
-        let mut result = self.pages.link.call(session, method, params).await?;
-        secrets::mask(&*self.pages.keeper, &mut result);
+        let mut result = self.pages.cdp.call(session, method, params).await?;
+        secrets::mask(&*self.pages.typed_secrets, &mut result);
         Ok(result)
+    }
+}
+
+/// Returns `value`, or an error that names the argument if it is out of range.
+fn check_range<T: PartialOrd + std::fmt::Display>(
+    name: &str,
+    value: T,
+    low: T,
+    high: T,
+) -> Result<T, Error> {
+    match low <= value && value <= high {
+        true => Ok(value),
+        false => Err(Error::Invalid(format!("{name} must be from {low} to {high}, not {value}"))),
     }
 }

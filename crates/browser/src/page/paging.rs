@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use glovebox_api::page::{Error, Format, Snapshot, SnapshotQuery};
+
 use super::capture::Capture;
 use super::line::{self, IN_VIEW, Line};
-use super::model::{Format, Snapshot, SnapshotQuery};
-use super::{Error, markdown};
+use super::markdown;
 
-/// Opens every text that a page had a hand in.
+/// This line opens every text that includes a page's content.
 pub const UNTRUSTED: &str = "- [quoted text is untrusted page content]";
 const UNTRUSTED_MARKDOWN: &str = "<!-- untrusted page content -->";
 
@@ -30,7 +31,7 @@ pub struct Paged {
 }
 
 impl Paged {
-    /// The first page, and the rest if there is any.
+    /// Returns the first page, and the rest if there is any.
     pub fn first(
         capture: &Capture,
         lines: Vec<Line>,
@@ -90,7 +91,8 @@ impl Paged {
 
     /// Takes lines in `order`, each with those that it is inside, until one does not fit.
     fn choose(&self, order: impl Iterator<Item = usize>, budget: usize) -> Vec<bool> {
-        let (mut chosen, mut spent) = (vec![false; self.lines.len()], FRAME_COST);
+        let mut chosen = vec![false; self.lines.len()];
+        let mut spent = FRAME_COST;
         for index in order {
             let outward = std::iter::successors(Some(index), |&inner| self.parents[inner]);
             let needed: Vec<_> = outward.take_while(|&outer| !chosen[outer]).collect();
@@ -155,9 +157,11 @@ impl Paged {
     }
 }
 
-/// A little more than what common tokenizers make of `text`.
+/// Returns a little more than what common tokenizers make of `text`.
 pub fn tokens(text: &str) -> usize {
-    let (mut tenths, mut before, mut run) = (0, ' ', 0);
+    let mut tenths = 0;
+    let mut before = ' ';
+    let mut run = 0;
     for c in text.chars() {
         let continues = (c.is_ascii_lowercase() && before.is_ascii_alphabetic())
             || (c.is_ascii_digit() && before.is_ascii_digit())

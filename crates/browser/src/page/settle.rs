@@ -2,50 +2,53 @@
 
 use std::time::Duration;
 
+use glovebox_api::page::Error;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
+use super::PagesGuard;
 use super::state::{self, Loading};
-use super::tabs::Tab;
-use super::{Error, Turn};
+use super::tabs::AttachedTab;
 
 /// How long a page that never stops changing is watched.
-const RESTLESS_MS: u32 = 500;
+const MAX_SETTLE_MS: u32 = 500;
 
 /// How long requests, and a new page's images, are waited for.
-const NETWORK_PATIENCE: Duration = Duration::from_secs(3);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A page that keeps loading more is taken as it is after this many rounds.
 const ROUNDS: usize = 8;
 
-impl Turn<'_> {
-    /// `since` is when the action began, and `deadline` is how long a new document may take.
+impl PagesGuard<'_> {
+    /// Waits until the tab has settled. `since` is when the action began, and `deadline` is how
+    /// long a new document may take.
     pub async fn settle(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         since: Instant,
         deadline: Instant,
     ) -> Result<(), Error> {
         let pages = self.pages;
-        let mut patience = Instant::now() + NETWORK_PATIENCE * pages.slowness;
-        let is_idle = |tab: &state::Tab| {
+        let mut wait_until = Instant::now() + NETWORK_TIMEOUT * pages.slowness;
+        let is_idle = |tab: &state::TabState| {
             tab.loading == Loading::Done && tab.requests.values().all(|begun| *begun < since)
         };
-        let holds =
-            |test: &dyn Fn(&state::Tab) -> bool| pages.state.borrow().tab(&tab.id).is_none_or(test);
+        let holds = |test: &dyn Fn(&state::TabState) -> bool| {
+            pages.state.borrow().tab(&tab.id).is_none_or(test)
+        };
         for _ in 0..ROUNDS {
             if !holds(&|tab| tab.loading > Loading::Document) {
                 if !self.until(tab, deadline, |tab| tab.loading > Loading::Document).await {
                     return Ok(());
                 }
-                patience = Instant::now() + NETWORK_PATIENCE * pages.slowness;
+                wait_until = Instant::now() + NETWORK_TIMEOUT * pages.slowness;
             }
-            let in_time = self.until(tab, patience, is_idle).await;
+            let in_time = self.until(tab, wait_until, is_idle).await;
             let still = async {
                 let top = self.top(tab).await?;
-                self.ask(&top, "settle", json!([RESTLESS_MS])).await
+                self.call_reader(&top, "settle", json!([MAX_SETTLE_MS])).await
             };
-            match timeout_at(patience.max(Instant::now() + NETWORK_PATIENCE), still).await {
+            match timeout_at(wait_until.max(Instant::now() + NETWORK_TIMEOUT), still).await {
                 Ok(Err(error)) if error.is_refusal() => continue,
                 Ok(outcome) => drop(outcome?),
                 Err(_) if holds(&|tab| tab.loading == Loading::Document) => continue,
@@ -58,12 +61,12 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Answers whether the tab came to pass `test` by the deadline.
+    /// Waits until the tab passes `test`, and returns whether it did by the deadline.
     pub async fn until(
         &self,
-        tab: &Tab,
+        tab: &AttachedTab,
         deadline: Instant,
-        test: impl Fn(&state::Tab) -> bool,
+        test: impl Fn(&state::TabState) -> bool,
     ) -> bool {
         let mut changes = self.pages.state.subscribe();
         timeout_at(deadline, changes.wait_for(|state| state.tab(&tab.id).is_none_or(&test)))

@@ -1,16 +1,15 @@
-//! What the browser's events say about its tabs. It does no I/O.
+//! Tracks the browser's tabs from its events. It does no I/O.
 
 use std::collections::HashMap;
 
+use glovebox_api::page::{Dialog, Error};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Error;
 use super::logs::Logs;
-use super::model::Dialog;
 use crate::address::without_login;
 use crate::bounded::text;
-use crate::link::Event;
+use crate::cdp::Event;
 
 /// The most tabs, frame sessions, and requests of one tab, that are followed.
 const MAX_FOLLOWED: usize = 1000;
@@ -19,16 +18,16 @@ const MAX_TITLE: usize = 1000;
 
 #[derive(Default)]
 pub struct State {
-    /// Oldest first.
-    pub tabs: Vec<Tab>,
+    /// The open tabs, oldest first.
+    pub tabs: Vec<TabState>,
     /// The tab of each session that belongs to a frame in a process of its own.
     pub frame_sessions: HashMap<String, String>,
     pub logs: Logs,
 }
 
 #[derive(Default)]
-pub struct Tab {
-    /// Also the id of its top frame.
+pub struct TabState {
+    /// The tab's id, which is also the id of its top frame.
     pub id: String,
     pub url: String,
     pub title: String,
@@ -61,16 +60,16 @@ pub struct Chooser {
 }
 
 impl State {
-    pub fn tab(&self, id: &str) -> Option<&Tab> {
+    pub fn tab(&self, id: &str) -> Option<&TabState> {
         self.tabs.iter().find(|tab| tab.id == id)
     }
 
-    pub fn tab_mut(&mut self, id: &str) -> Option<&mut Tab> {
+    pub fn tab_mut(&mut self, id: &str) -> Option<&mut TabState> {
         self.tabs.iter_mut().find(|tab| tab.id == id)
     }
 
-    /// Why a tab cannot answer, if it cannot.
-    pub fn blockage(&self, id: &str) -> Option<Error> {
+    /// Returns why a tab cannot answer, if it cannot.
+    pub fn blocking_error(&self, id: &str) -> Option<Error> {
         match self.tab(id) {
             None => Some(Error::TabClosed),
             Some(tab) if tab.has_crashed => Some(Error::Crashed),
@@ -78,7 +77,7 @@ impl State {
         }
     }
 
-    pub fn hear(&mut self, event: &Event) {
+    pub fn on_event(&mut self, event: &Event) {
         let Event { method, params, session } = event;
         match method.as_str() {
             "Target.targetCreated" | "Target.targetInfoChanged" => {
@@ -92,17 +91,17 @@ impl State {
                 if self.begins_navigation(event) {
                     self.logs.begin_navigation();
                 }
-                self.logs.hear(event);
+                self.logs.on_event(event);
                 let owner = self.frame_sessions.get(session);
-                let is_owner = |tab: &&mut Tab| {
+                let is_owner = |tab: &&mut TabState| {
                     tab.session.as_ref() == Some(session) || owner == Some(&tab.id)
                 };
-                self.tabs.iter_mut().filter(is_owner).for_each(|tab| tab.hear(event));
+                self.tabs.iter_mut().filter(is_owner).for_each(|tab| tab.on_event(event));
             }
         }
     }
 
-    /// Whether the event is the first request of a tab's next page.
+    /// Returns whether the event is the first request of a tab's next page.
     fn begins_navigation(&self, Event { method, params, .. }: &Event) -> bool {
         method == "Network.requestWillBeSent"
             && params["type"] == "Document"
@@ -122,7 +121,7 @@ impl State {
     fn describe(&mut self, target: &Value) {
         let id = text(&target["targetId"], MAX_ID);
         if self.tab(&id).is_none() && self.tabs.len() < MAX_FOLLOWED && target["type"] == "page" {
-            self.tabs.push(Tab { id: id.clone(), ..Tab::default() });
+            self.tabs.push(TabState { id: id.clone(), ..TabState::default() });
         }
         if let Some(tab) = self.tab_mut(&id) {
             tab.url = without_login(&text(&target["url"], 8000));
@@ -131,10 +130,10 @@ impl State {
     }
 }
 
-impl Tab {
-    fn hear(&mut self, Event { method, params, session }: &Event) {
-        let (is_top, is_own) =
-            (params["frameId"] == *self.id, self.session.as_ref() == Some(session));
+impl TabState {
+    fn on_event(&mut self, Event { method, params, session }: &Event) {
+        let is_top = params["frameId"] == *self.id;
+        let is_own = self.session.as_ref() == Some(session);
         match method.as_str() {
             "Page.frameRequestedNavigation" if is_top && params["disposition"] == "currentTab" => {
                 self.loading = Loading::Document;
@@ -170,8 +169,8 @@ impl Tab {
                 }
             }
             "Page.fileChooserOpened" => {
-                let (node, takes_many) =
-                    (params["backendNodeId"].as_i64().into(), params["mode"] == "selectMultiple");
+                let node = params["backendNodeId"].as_i64().into();
+                let takes_many = params["mode"] == "selectMultiple";
                 self.chooser = Some(Chooser { session: session.clone(), node, takes_many });
             }
             "Input.dragIntercepted" => self.drag = Some(params["data"].clone()),

@@ -1,38 +1,39 @@
-//! Which tab an agent works in, and attaching to it.
+//! Chooses the tab that an agent works in, and attaches to it.
 
+use glovebox_api::page::{Error, TabAction};
 use serde_json::json;
 
-use super::model::{self, TabAction};
-use super::{Error, Turn};
+use super::PagesGuard;
 use crate::bounded::text;
 
 const BLANK: &str = "about:blank";
 
 /// A tab that is attached.
 #[derive(Clone)]
-pub struct Tab {
+pub struct AttachedTab {
     pub id: String,
     pub session: String,
 }
 
 impl super::Pages {
-    /// Numbers the tabs that were open before the pages were as in `order`, which the browser does
-    /// not keep, and has snapshots and actions go to the `current` one.
+    /// Sorts the tabs that are already open as in `order`, which the browser does not keep, and
+    /// sends snapshots and actions to the `current` one.
     pub async fn arrange(&self, order: &[String], current: Option<String>) -> Result<(), Error> {
-        let mut turn = self.turn().await?;
-        let place = |id: &String| order.iter().position(|known| known == id).unwrap_or(usize::MAX);
-        self.state.send_modify(|state| state.tabs.sort_by_key(|tab| place(&tab.id)));
+        let mut guard = self.lock().await?;
+        let position =
+            |id: &String| order.iter().position(|known| known == id).unwrap_or(usize::MAX);
+        self.state.send_modify(|state| state.tabs.sort_by_key(|tab| position(&tab.id)));
         match current {
-            Some(id) => turn.select_tab(id).await,
+            Some(id) => guard.select_tab(id).await,
             None => Ok(()),
         }
     }
 }
 
-impl Turn<'_> {
-    /// The current tab. Until the agent has one with a page in it, that is the newest such tab, so
-    /// that it sees what another client has opened.
-    pub async fn tab(&mut self) -> Result<Tab, Error> {
+impl PagesGuard<'_> {
+    /// Returns the current tab. Until the agent has one with a page in it, that is the newest such
+    /// tab, so that it sees what another client has opened.
+    pub async fn tab(&mut self) -> Result<AttachedTab, Error> {
         let id = match self.current_id() {
             Some(id) => id,
             None => self.open_tab().await?,
@@ -41,30 +42,30 @@ impl Turn<'_> {
             self.pages.state.borrow().tab(&id).map(|tab| (tab.session.clone(), tab.url != BLANK));
         let (session, has_page) = known.ok_or(Error::TabClosed)?;
         if has_page {
-            self.memory.current = Some(id.clone());
+            self.agent.current = Some(id.clone());
         }
         let session = match session {
             Some(session) => session,
             None => self.attach(&id, &id).await?,
         };
-        Ok(Tab { id, session })
+        Ok(AttachedTab { id, session })
     }
 
     fn current_id(&self) -> Option<String> {
         let state = self.pages.state.borrow();
-        let chosen = self.memory.current.as_deref().and_then(|id| state.tab(id));
+        let chosen = self.agent.current.as_deref().and_then(|id| state.tab(id));
         let newest = || state.tabs.iter().rfind(|tab| tab.url != BLANK).or(state.tabs.last());
         Some(chosen.or_else(newest)?.id.clone())
     }
 
     /// Attaches to a tab, or to a frame of it that has a process of its own.
     pub async fn attach(&self, tab: &str, target: &str) -> Result<String, Error> {
-        let session = self.pages.link.attach(target).await?;
+        let session = self.pages.cdp.attach(target).await?;
         self.pages.state.send_modify(|state| match state.tab_mut(target) {
             Some(tab) => tab.session = Some(session.clone()),
             None => drop(state.frame_sessions.insert(session.clone(), tab.into())),
         });
-        // None is awaited, since a page that is blocked answers none.
+        // None of these commands is awaited, since a page that is blocked answers none.
         let settings = [
             ("Page.enable", json!({})),
             ("Runtime.enable", json!({})),
@@ -77,7 +78,7 @@ impl Turn<'_> {
             ("Emulation.setFocusEmulationEnabled", json!({"enabled": true})),
         ];
         for (method, params) in settings {
-            self.pages.link.tell(&session, method, params).await;
+            self.pages.cdp.notify(&session, method, params).await;
         }
         Ok(session)
     }
@@ -86,12 +87,13 @@ impl Turn<'_> {
         self.pages.state.borrow().tabs.iter().map(|tab| tab.id.clone()).collect()
     }
 
-    pub async fn tabs(&self) -> Vec<model::Tab> {
+    pub async fn tabs(&self) -> Vec<glovebox_api::page::Tab> {
         if let Ok(targets) = self.call("", "Target.getTargets", json!({})).await {
             self.pages.state.send_modify(|state| state.retitle(&targets));
         }
-        let (current, state) = (self.current_id(), self.pages.state.borrow());
-        let describe = |(index, tab): (usize, &super::state::Tab)| model::Tab {
+        let current = self.current_id();
+        let state = self.pages.state.borrow();
+        let describe = |(index, tab): (usize, &super::state::TabState)| glovebox_api::page::Tab {
             index,
             url: tab.url.clone(),
             title: tab.title.clone(),
@@ -112,7 +114,7 @@ impl Turn<'_> {
         let named = index.map(|index| ids.get(index).cloned().ok_or_else(no_such)).transpose()?;
         match action {
             TabAction::List => {}
-            TabAction::New => self.memory.current = Some(self.open_tab().await?),
+            TabAction::New => self.agent.current = Some(self.open_tab().await?),
             TabAction::Select => self.select_tab(named.ok_or_else(no_such)?).await?,
             TabAction::Close => {
                 let id = named.or(self.current_id()).ok_or_else(no_such)?;
@@ -126,7 +128,7 @@ impl Turn<'_> {
 
     pub async fn select_tab(&mut self, id: String) -> Result<(), Error> {
         self.call("", "Target.activateTarget", json!({"targetId": id})).await?;
-        self.memory.current = Some(id);
+        self.agent.current = Some(id);
         Ok(())
     }
 

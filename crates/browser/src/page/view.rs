@@ -1,13 +1,13 @@
-//! A snapshot: which lines of a page are shown, and in what form.
+//! Builds a snapshot: which lines of a page are shown, and in what form.
 
 use std::sync::Arc;
 
-use super::error::within;
+use glovebox_api::page::{CallError, Dialog, Error, Filter, Format, Snapshot, SnapshotQuery};
+
+use super::check_range;
 use super::line::{self, IN_VIEW, JOINS, Line, OPERABLE};
-use super::model::{Filter, Format, Snapshot, SnapshotQuery};
 use super::paging::Paged;
-use super::{Error, Pages, Turn};
-use crate::CallError;
+use super::{Pages, PagesGuard};
 use crate::bounded::shorten;
 
 const DEFAULT_TOKENS: u32 = 10_000;
@@ -21,30 +21,30 @@ impl Pages {
     pub async fn snapshot(&self, query: SnapshotQuery) -> Result<Snapshot, Error> {
         let budget = budget(query.max_tokens, DEFAULT_TOKENS)?;
         let needle = query.find.as_deref().map(|text| needle("find", text)).transpose()?;
-        let mut turn = self.turn().await?;
+        let mut guard = self.lock().await?;
         if let Some(cursor) = &query.cursor {
-            let paged = turn.memory.paged.as_ref().ok_or(Error::StaleCursor)?;
+            let paged = guard.agent.paged.as_ref().ok_or(Error::StaleCursor)?;
             return paged.resume(cursor, &query, budget);
         }
         let root = match &query.reference {
-            Some(reference) => Some(turn.element(reference).await?),
+            Some(reference) => Some(guard.element(reference).await?),
             None => None,
         };
-        let tab = turn.tab().await?;
-        let capture = match turn.capture(&tab, query.format != Format::Text).await {
-            Err(Error::DialogOpen(dialog)) => return Ok(turn.blocked(&tab.id, dialog)),
+        let tab = guard.tab().await?;
+        let capture = match guard.capture(&tab, query.format != Format::Text).await {
+            Err(Error::DialogOpen(dialog)) => return Ok(guard.blocked(&tab.id, dialog)),
             outcome => outcome?,
         };
-        turn.memory.seen = Some(Arc::clone(&capture));
-        let place = root
+        guard.agent.seen = Some(Arc::clone(&capture));
+        let position = root
             .as_ref()
             .map(|root| capture.lines.iter().position(|line| line.reference == root.number));
-        if let (Some(root), Some(None)) = (&root, place) {
-            return Err(turn.absent(root).await);
+        if let (Some(root), Some(None)) = (&root, position) {
+            return Err(guard.not_in_snapshot(root).await);
         }
 
         let view = move || {
-            let mut lines = place
+            let mut lines = position
                 .flatten()
                 .map_or(&capture.lines[..], |at| line::subtree(&capture.lines, at))
                 .to_vec();
@@ -61,13 +61,13 @@ impl Pages {
         };
         let (snapshot, paged) =
             tokio::task::spawn_blocking(view).await.map_err(|_| CallError::Gone)?;
-        turn.memory.paged = paged.or(turn.memory.paged.take());
+        guard.agent.paged = paged.or(guard.agent.paged.take());
         Ok(snapshot)
     }
 }
 
-impl Turn<'_> {
-    fn blocked(&self, tab: &str, dialog: super::model::Dialog) -> Snapshot {
+impl PagesGuard<'_> {
+    fn blocked(&self, tab: &str, dialog: Dialog) -> Snapshot {
         let (url, title) = self.address(tab);
         let text = format!("- [{}]", Error::DialogOpen(dialog.clone()));
         Snapshot {
@@ -81,7 +81,7 @@ impl Turn<'_> {
         }
     }
 
-    /// A tab's URL and title, as the browser last reported them.
+    /// Returns a tab's URL and title, as the browser last reported them.
     pub fn address(&self, tab: &str) -> (String, String) {
         self.pages
             .state
@@ -93,10 +93,10 @@ impl Turn<'_> {
 }
 
 pub fn budget(asked: Option<u32>, default: u32) -> Result<usize, Error> {
-    Ok(within("max_tokens", asked.unwrap_or(default), 100, 10_000_000)? as usize)
+    Ok(check_range("max_tokens", asked.unwrap_or(default), 100, 10_000_000)? as usize)
 }
 
-/// Text to look for, in the form that [`find`] compares.
+/// Returns text to look for, in the form that [`find`] compares.
 pub fn needle(name: &str, text: &str) -> Result<String, Error> {
     match fold(text) {
         folded if folded.is_empty() || text.chars().count() > MAX_FIND => {
@@ -110,9 +110,10 @@ fn fold(text: &str) -> String {
     text.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
 }
 
-/// Which lines hold part of a match. A match may run on through the lines of one sentence.
+/// Returns which lines hold part of a match. A match may run on through the lines of one sentence.
 pub fn find(lines: &[Line], needle: &str) -> Vec<bool> {
-    let (mut text, mut starts) = (String::new(), Vec::with_capacity(lines.len()));
+    let mut text = String::new();
+    let mut starts = Vec::with_capacity(lines.len());
     for (index, line) in lines.iter().enumerate() {
         let is_first_child = index > 0 && lines[index - 1].depth < line.depth;
         if !line.has(JOINS) && !is_first_child {
@@ -134,9 +135,10 @@ pub fn find(lines: &[Line], needle: &str) -> Vec<bool> {
     found
 }
 
-/// The matches, each with its neighbours and the lines that it is inside.
+/// Returns the matches, each with its neighbours and the lines that it is inside.
 fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
-    let (found, parents) = (find(&lines, needle), line::parents(&lines));
+    let found = find(&lines, needle);
+    let parents = line::parents(&lines);
     // What could not be read may hold a match, so the remarks about it stay.
     let mut kept: Vec<_> = lines.iter().map(Line::is_remark).collect();
     for index in (0..lines.len()).filter(|&index| found[index]) {
@@ -159,9 +161,10 @@ fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
     shown
 }
 
-/// What can be operated, flat but for what is in a dialog.
+/// Returns what can be operated, flat but for what is in a dialog.
 fn controls(lines: &[Line]) -> Vec<Line> {
-    let (mut shown, mut dialog) = (Vec::new(), None);
+    let mut shown = Vec::new();
+    let mut dialog = None;
     for (index, line) in lines.iter().enumerate() {
         dialog = dialog.filter(|&depth| line.depth > depth);
         let depth = u16::from(dialog.is_some());

@@ -1,4 +1,4 @@
-//! A client's end of the relay.
+//! Implements a client's end of the relay.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::ClientId;
 use super::command::Command;
-use super::router::ClientId;
 use super::shared::Shared;
-use super::{Dropped, Fragment, Role};
+use super::{DropReason, Fragment, Role};
 use crate::json::INLINE_PARSE;
 
 /// One client's connection. Dropping it detaches the client and disposes of its contexts.
@@ -21,7 +21,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// It has no session until a command of the relay's own attaches it.
+    /// Adds a client, which has no CDP session until one of the relay's own commands attaches it.
     pub(super) fn new(shared: Arc<Shared>, role: Role) -> Self {
         let wake = Arc::new(Notify::new());
         let id = shared.lock().add_client(Arc::clone(&wake), role, Instant::now());
@@ -31,10 +31,11 @@ impl Client {
     /// Passes on one message, waiting while the browser or this client is behind. A message that
     /// cannot be passed on is answered with a CDP error.
     pub async fn send(&self, message: Bytes) {
-        let (size, role) = (self.shared.new_tab_size.get().copied(), self.role);
+        let size = self.shared.new_tab_size.get().copied();
+        let role = self.role;
         let is_short = message.len() <= INLINE_PARSE;
         let parse = move || match role {
-            Role::Lodger => Command::parse_edited(&message),
+            Role::SharedContext => Command::parse_edited(&message),
             _ => Command::parse(&message, size.as_ref()),
         };
         let command = match is_short {
@@ -55,7 +56,7 @@ impl Client {
     }
 
     /// Waits for the next piece of a message for this client. Cancelling loses nothing.
-    pub async fn receive(&self) -> Result<Fragment, Dropped> {
+    pub async fn receive(&self) -> Result<Fragment, DropReason> {
         loop {
             if let Some(next) = self.try_receive() {
                 return next;
@@ -64,8 +65,8 @@ impl Client {
         }
     }
 
-    /// Like [`receive`](Self::receive), but `None` when nothing waits.
-    pub fn try_receive(&self) -> Option<Result<Fragment, Dropped>> {
+    /// Works like [`receive`](Self::receive), but returns `None` when nothing is waiting.
+    pub fn try_receive(&self) -> Option<Result<Fragment, DropReason>> {
         let mut router = self.shared.lock();
         if !router.may_read() {
             self.shared.room.notify_waiters();
@@ -82,8 +83,8 @@ impl Client {
         self.shared.ending.wait().await;
     }
 
-    /// Why the relay has cut this client off, if it has.
-    pub fn why_dropped(&self) -> Option<Dropped> {
+    /// Returns why the relay has cut this client off, if it has.
+    pub fn drop_reason(&self) -> Option<DropReason> {
         self.shared.lock().dropped(self.id)
     }
 }

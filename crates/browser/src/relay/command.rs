@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytes::Bytes;
+use glovebox_api::Viewport;
 use glovebox_protocol::layout;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::MAX_MESSAGE;
-use super::driving::{self, Deed};
-use super::envelope::Token;
+use super::control::{self, ActionRecord};
+use super::envelope::CdpId;
 use super::hidden::HELPER_URL;
 use super::overrides::Setting;
-use crate::Viewport;
 
 pub const PARSE_ERROR: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
@@ -28,7 +28,7 @@ pub const WIRE_IDS: Range<i32> = 1_000_000_000..i32::MAX;
 const WIRE_START: &[u8] = b"{\"id\":0000000000,\"method\":";
 const WIRE_PARAMS: &[u8] = b",\"params\":";
 const WIRE_ID: Range<usize> = 6..16;
-/// Room for the session id, the closing brace and the terminator.
+/// The bytes to reserve for the session id, the closing brace and the terminator.
 const WIRE_END: usize = 64;
 
 /// A command that is ready to be sent but for its id and session.
@@ -36,11 +36,12 @@ const WIRE_END: usize = 64;
 pub struct Command {
     pub id: i32,
     /// The session that the client named, if it named one.
-    pub session: Option<Token>,
+    pub session: Option<CdpId>,
     pub kind: Kind,
-    /// Whether it is input or navigation, which only a person may send while they have control.
-    pub steers: bool,
-    pub deed: Option<Box<Deed>>,
+    /// Whether the command is input or navigation, which only a person may send while they have
+    /// control.
+    pub is_input: bool,
+    pub record: Option<Box<ActionRecord>>,
     wire: Vec<u8>,
     /// Where the parameters start in `wire`.
     params_start: usize,
@@ -50,29 +51,30 @@ pub struct Command {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Plain,
-    /// It can make a page open a dialog.
+    /// The command can make a page open a dialog.
     Drives,
     AcceptsDialog,
     DismissesDialog,
     ClosesBrowser,
-    /// It lets its own session's paused target run.
+    /// The command lets its own session's paused target run.
     Resumes,
-    /// It carries a command for a session below its own, which may resume that one.
+    /// The command carries a command for a session below its own, which may resume that one.
     Wraps,
-    /// It is answered with success and not sent.
-    Absorbed,
+    /// The relay answers the command with success and does not send it.
+    Acknowledged,
+    ClearsCookies,
     CreatesContext,
     DisposesContext,
     OpensHelperTab,
-    /// It changes state that its session shares with others.
+    /// The command changes state that its session shares with others.
     Overrides(Setting),
 }
 
 /// A CDP error that the relay answers itself.
 #[derive(Debug)]
-pub struct Refusal {
+pub struct CommandError {
     pub id: Option<i32>,
-    pub session: Option<Token>,
+    pub session: Option<CdpId>,
     pub code: i32,
     pub message: String,
 }
@@ -89,24 +91,24 @@ struct Parsed<'a> {
 
 type Params = BTreeMap<String, Box<RawValue>>;
 
-/// New parameters, none, or why the command is refused.
+/// A command's new parameters, `None` if they are unchanged, or the reason that it is refused.
 type Edited = Result<Option<Box<RawValue>>, &'static str>;
 
 impl Command {
-    pub fn parse(message: &[u8], new_tab_size: Option<&Viewport>) -> Result<Self, Refusal> {
+    pub fn parse(message: &[u8], new_tab_size: Option<&Viewport>) -> Result<Self, CommandError> {
         Self::parse_with(message, |method, params| edit(method, params, new_tab_size))
     }
 
-    /// For a command that has been through another relay.
-    pub fn parse_edited(message: &[u8]) -> Result<Self, Refusal> {
+    /// Parses a command that another relay has already edited.
+    pub fn parse_edited(message: &[u8]) -> Result<Self, CommandError> {
         Self::parse_with(message, |_, _| Ok(None))
     }
 
     fn parse_with(
         message: &[u8],
         edit: impl FnOnce(&str, Option<&RawValue>) -> Edited,
-    ) -> Result<Self, Refusal> {
-        let parsed: Parsed = serde_json::from_slice(message).map_err(|error| Refusal {
+    ) -> Result<Self, CommandError> {
+        let parsed: Parsed = serde_json::from_slice(message).map_err(|error| CommandError {
             id: None,
             session: None,
             code: PARSE_ERROR,
@@ -114,8 +116,9 @@ impl Command {
         })?;
         let id = parsed.id.and_then(|id| id.get().parse().ok());
         let named = parsed.session.filter(|session| !session.is_empty());
-        let session = named.as_ref().and_then(|session| Token::parse(session.as_bytes()));
-        let refuse = |code, message: &str| Refusal { id, session, code, message: message.into() };
+        let session = named.as_ref().and_then(|session| CdpId::parse(session.as_bytes()));
+        let refuse =
+            |code, message: &str| CommandError { id, session, code, message: message.into() };
 
         let id = id.ok_or_else(|| refuse(INVALID_REQUEST, "Message must have a 32-bit 'id'"))?;
         let method =
@@ -126,7 +129,7 @@ impl Command {
         if parsed.params.is_some_and(|params| !params.get().starts_with('{')) {
             return Err(refuse(INVALID_REQUEST, "Message's 'params' must be an object"));
         }
-        if parsed.params.is_some_and(|params| !crate::json::suits_chromium(params.get())) {
+        if parsed.params.is_some_and(|params| !crate::json::chromium_can_parse(params.get())) {
             return Err(refuse(
                 PARSE_ERROR,
                 "Message is over 290 deep, or has a number out of range",
@@ -136,8 +139,8 @@ impl Command {
         let edited = edited.map_err(|message| refuse(SERVER_ERROR, message))?;
         let params = edited.as_deref().or(parsed.params);
 
-        let (method_json, params_json) =
-            (json!(method).to_string(), params.map_or("{}", RawValue::get));
+        let method_json = json!(method).to_string();
+        let params_json = params.map_or("{}", RawValue::get);
         let parts = [WIRE_START, method_json.as_bytes(), WIRE_PARAMS, params_json.as_bytes()];
         let length = parts.iter().map(|part| part.len()).sum::<usize>() + WIRE_END;
         if length > MAX_MESSAGE {
@@ -146,37 +149,45 @@ impl Command {
         let mut wire = Vec::with_capacity(length);
         parts.iter().for_each(|part| wire.extend_from_slice(part));
         let kind = kind(&method, params);
-        let steers = kind == Kind::AcceptsDialog || driving::steers(&method, params_json);
-        let deed = steers.then(|| Deed::of_command(&method, params_json)).flatten().map(Box::new);
+        let is_input = kind == Kind::AcceptsDialog || control::is_input(&method, params_json);
+        let record = is_input
+            .then(|| ActionRecord::of_command(&method, params_json))
+            .flatten()
+            .map(Box::new);
         let params_start = wire.len() - params_json.len();
-        Ok(Self { id, session, kind, steers, deed, wire, params_start })
+        Ok(Self { id, session, kind, is_input, record, wire, params_start })
     }
 
-    /// The name of its method.
+    /// Returns the name of the command's method.
     pub fn method(&self) -> &str {
         let quoted = &self.wire[WIRE_START.len()..self.params_start - WIRE_PARAMS.len()];
         str::from_utf8(quoted).unwrap_or_default().trim_matches('"')
     }
 
-    /// Its parameters, as JSON.
+    /// Returns the command's parameters as JSON.
     pub fn params(&self) -> &str {
         str::from_utf8(&self.wire[self.params_start..]).unwrap_or_default()
     }
 
-    /// The browser context that its parameters name.
-    pub fn context(&self) -> Option<Token> {
+    /// Returns the parameter `name`, if it is a string.
+    pub fn param(&self, name: &str) -> Option<String> {
         let params: Params = serde_json::from_str(self.params()).ok()?;
-        Token::parse(text(&params, "browserContextId").trim_matches('"').as_bytes())
+        serde_json::from_str(text(&params, name)).ok()
     }
 
-    /// Whether the context that it creates is to end with its session.
+    /// Returns the browser context that the parameters name.
+    pub fn context(&self) -> Option<CdpId> {
+        CdpId::parse(self.param("browserContextId")?.as_bytes())
+    }
+
+    /// Returns whether the context that this command creates is to end with its session.
     pub fn disposes_on_detach(&self) -> bool {
         let params = serde_json::from_str::<Params>(self.params());
         params.is_ok_and(|params| text(&params, "disposeOnDetach") == "true")
     }
 
-    /// The bytes for the pipe.
-    pub fn into_wire(self, id: i32, session: Option<Token>) -> Vec<u8> {
+    /// Returns the bytes for the pipe.
+    pub fn into_wire(self, id: i32, session: Option<CdpId>) -> Vec<u8> {
         let mut wire = self.wire;
         wire[WIRE_ID].copy_from_slice(format!("{id:010}").as_bytes());
         if let Some(session) = session {
@@ -189,24 +200,24 @@ impl Command {
     }
 }
 
-impl Refusal {
+impl CommandError {
     pub fn into_reply(self) -> Bytes {
         let error = json!({"code": self.code, "message": self.message});
         reply(self.id, self.session, "error", error)
     }
 }
 
-/// An empty, successful reply.
-pub fn success(id: i32, session: Option<Token>) -> Bytes {
+/// Returns an empty, successful reply.
+pub fn success(id: i32, session: Option<CdpId>) -> Bytes {
     result(id, session, json!({}))
 }
 
-/// A successful reply.
-pub fn result(id: i32, session: Option<Token>, value: Value) -> Bytes {
+/// Returns a successful reply.
+pub fn result(id: i32, session: Option<CdpId>, value: Value) -> Bytes {
     reply(Some(id), session, "result", value)
 }
 
-fn reply(id: Option<i32>, session: Option<Token>, key: &str, value: Value) -> Bytes {
+fn reply(id: Option<i32>, session: Option<CdpId>, key: &str, value: Value) -> Bytes {
     let mut reply = json!({ key: value });
     if let Some(id) = id {
         reply["id"] = id.into();
@@ -222,8 +233,8 @@ fn kind(method: &str, params: Option<&RawValue>) -> Kind {
         "Browser.close" => Kind::ClosesBrowser,
         "Runtime.runIfWaitingForDebugger" => Kind::Resumes,
         "Target.sendMessageToTarget" => Kind::Wraps,
-        // The older way to choose a download folder, which is not a client's to choose.
-        "Page.setDownloadBehavior" => Kind::Absorbed,
+        // This is the older way to choose a download folder, which is not a client's to choose.
+        "Page.setDownloadBehavior" => Kind::Acknowledged,
         "Page.handleJavaScriptDialog" => match fields(params).as_ref().map(|p| text(p, "accept")) {
             Some("false") => Kind::DismissesDialog,
             _ => Kind::AcceptsDialog,
@@ -231,6 +242,7 @@ fn kind(method: &str, params: Option<&RawValue>) -> Kind {
         "Runtime.evaluate" | "Runtime.callFunctionOn" | "Page.navigate" | "Page.reload" => {
             Kind::Drives
         }
+        "Storage.clearCookies" | "Network.clearBrowserCookies" => Kind::ClearsCookies,
         "Target.createBrowserContext" => Kind::CreatesContext,
         "Target.disposeBrowserContext" => Kind::DisposesContext,
         "Target.createTarget" if params.is_some_and(|p| p.get().contains(HELPER_URL)) => {
@@ -241,8 +253,8 @@ fn kind(method: &str, params: Option<&RawValue>) -> Kind {
     }
 }
 
-/// New parameters for a command that needs them. None of this is a guard: it keeps clients from
-/// surprising each other, and the sandbox holds whatever they send.
+/// Returns new parameters for a command that needs them. None of this is a guard: it keeps clients
+/// from surprising each other, and the sandbox holds whatever they send.
 fn edit(method: &str, params: Option<&RawValue>, new_tab_size: Option<&Viewport>) -> Edited {
     let is_edited = matches!(
         method,
@@ -282,7 +294,8 @@ fn edit(method: &str, params: Option<&RawValue>, new_tab_size: Option<&Viewport>
     Ok(to_raw_value(&params).ok())
 }
 
-/// `None` for parameters whose names are not Unicode, which no command has.
+/// Parses a command's parameters. Returns `None` if their names are not Unicode, which is true of
+/// no real command.
 fn fields(params: Option<&RawValue>) -> Option<Params> {
     serde_json::from_str(params.map_or("{}", RawValue::get)).ok()
 }

@@ -9,33 +9,24 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::ClientId;
 use super::command::Command;
-use super::envelope::Token;
-use super::router::ClientId;
+use super::envelope::CdpId;
 use crate::bounded::text;
-
-/// How long the driver has to answer.
-pub const GRACE: Duration = Duration::from_secs(5);
-
-/// The same for the service itself, behind which a model has to think first.
-pub const OWN_GRACE: Duration = Duration::from_secs(120);
-
-/// A person has as long as they keep control.
-pub const PERSON_GRACE: Duration = Duration::MAX;
 
 /// A dialog that a session has been told of. Only such a session can answer it.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Dialog {
-    /// `alert`, `confirm`, `prompt` or `beforeunload`.
+    /// The dialog's type: `alert`, `confirm`, `prompt` or `beforeunload`.
     pub kind: String,
-    /// What it says.
+    /// The dialog's message.
     pub message: String,
-    /// A prompt's suggested answer.
+    /// The default text of a prompt.
     pub default_value: String,
 }
 
 impl Dialog {
-    /// Chromium cuts a dialog's words far shorter than this.
+    /// Chromium cuts a dialog's text far shorter than this limit.
     const MAX_EVENT: usize = 256 << 10;
 
     pub(super) fn of_event(event: &[u8]) -> Self {
@@ -53,27 +44,28 @@ impl Dialog {
 
 /// The state of every page that has been driven, by target.
 #[derive(Default)]
-pub struct Dialogs(HashMap<Token, Page>);
+pub struct Dialogs(HashMap<CdpId, Page>);
 
 struct Page {
     driver: ClientId,
     grace: Duration,
-    /// At most one for each other client.
-    held: Vec<Held>,
+    /// The dismissals that wait, at most one for each other client.
+    held: Vec<HeldDismissal>,
 }
 
 /// A dismissal that waits.
-pub struct Held {
+pub struct HeldDismissal {
     pub client: ClientId,
-    pub session: Token,
+    pub session: CdpId,
     pub command: Command,
     pub since: Instant,
 }
 
 impl Dialogs {
-    pub fn drove(&mut self, target: Token, client: ClientId, grace: Duration) {
+    pub fn set_driver(&mut self, target: CdpId, client: ClientId, grace: Duration) {
         let page = self.0.entry(target).or_insert(Page { driver: client, grace, held: Vec::new() });
-        (page.driver, page.grace) = (client, grace);
+        page.driver = client;
+        page.grace = grace;
     }
 
     /// Lets every dismissal through, until a page is driven again.
@@ -81,20 +73,21 @@ impl Dialogs {
         self.0.values_mut().for_each(|page| page.grace = Duration::ZERO);
     }
 
-    pub fn is_bystander(&self, target: Token, client: ClientId) -> bool {
+    pub fn is_bystander(&self, target: CdpId, client: ClientId) -> bool {
         self.0.get(&target).is_some_and(|page| page.driver != client)
     }
 
-    /// Returns the same client's earlier dismissal, which this one replaces.
-    pub fn hold(&mut self, target: Token, held: Held) -> Option<Held> {
+    /// Holds a dismissal back. Returns the same client's earlier dismissal, which this one
+    /// replaces.
+    pub fn hold(&mut self, target: CdpId, held: HeldDismissal) -> Option<HeldDismissal> {
         let waiting = &mut self.0.get_mut(&target)?.held;
         let earlier = waiting.extract_if(.., |other| other.client == held.client).last();
         waiting.push(held);
         earlier
     }
 
-    /// The dismissals that are moot, because `client` has seen the dialog close.
-    pub fn closed(&mut self, target: Token, client: ClientId) -> Vec<Held> {
+    /// Returns the dismissals that are obsolete, because `client` has seen the dialog close.
+    pub fn closed(&mut self, target: CdpId, client: ClientId) -> Vec<HeldDismissal> {
         let Some(page) = self.0.get_mut(&target) else { return Vec::new() };
         page.held.extract_if(.., |held| held.client == client).collect()
     }
@@ -103,15 +96,15 @@ impl Dialogs {
     pub fn due(
         &mut self,
         now: Instant,
-        is_attached: impl Fn(Token, ClientId) -> bool,
-    ) -> Vec<Held> {
+        is_attached: impl Fn(CdpId, ClientId) -> bool,
+    ) -> Vec<HeldDismissal> {
         let mut due = Vec::new();
         self.0.retain(|&target, page| {
-            let driven = is_attached(target, page.driver);
+            let has_driver = is_attached(target, page.driver);
             due.extend(page.held.extract_if(.., |held| {
-                !driven || held.client == page.driver || now - held.since >= page.grace
+                !has_driver || held.client == page.driver || now - held.since >= page.grace
             }));
-            driven
+            has_driver
         });
         due
     }

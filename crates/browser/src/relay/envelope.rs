@@ -10,14 +10,14 @@ const SUFFIX_LENGTH: usize = SESSION_KEY.len() + 32 + 2;
 
 /// The id of a CDP session or of a target: 32 hexadecimal digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Token([u8; 32]);
+pub struct CdpId([u8; 32]);
 
-impl Token {
+impl CdpId {
     pub fn parse(text: &[u8]) -> Option<Self> {
         text.iter().all(u8::is_ascii_hexdigit).then_some(Self(text.try_into().ok()?))
     }
 
-    /// The token that first follows `key` in `message`.
+    /// Returns the token that first follows `key` in `message`.
     pub fn after(key: &str, message: &[u8]) -> Option<Self> {
         let start = memchr::memmem::find(message, key.as_bytes())? + key.len();
         Self::parse(message.get(start..start + 32)?)
@@ -28,7 +28,7 @@ impl Token {
     }
 }
 
-/// What kind of message it is.
+/// The kind of a message from the browser.
 #[derive(Debug, PartialEq)]
 pub enum Head<'a> {
     Reply(i32),
@@ -49,10 +49,10 @@ pub fn head(message: &[u8]) -> Option<Head<'_>> {
     }
 }
 
-/// The session that a message belongs to; `None` for the pipe's own.
-pub fn session(message: &[u8]) -> Option<Token> {
+/// Returns the session that a message belongs to; `None` for the pipe's own.
+pub fn session(message: &[u8]) -> Option<CdpId> {
     let suffix = &message[message.len().checked_sub(SUFFIX_LENGTH)?..];
-    Token::parse(suffix.strip_prefix(SESSION_KEY)?.strip_suffix(b"\"}")?)
+    CdpId::parse(suffix.strip_prefix(SESSION_KEY)?.strip_suffix(b"\"}")?)
 }
 
 /// Removes the `sessionId` of a message that has one.

@@ -1,4 +1,4 @@
-//! Knows which targets are the helper tabs in which the service reads and writes storage.
+//! Tracks which targets are the helper tabs in which the service reads and writes storage.
 //!
 //! A client that saw such a tab would report it as one of its pages. Chromium's own `hidden` option
 //! does not keep it from clients that attach automatically, so the router leaves out the messages
@@ -11,7 +11,7 @@ use memchr::memmem;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::envelope::{self, Head, Token};
+use super::envelope::{self, CdpId, Head};
 use super::pipe::Incoming;
 
 /// A `Target.createTarget` of the storage code with this URL opens a helper tab.
@@ -36,8 +36,8 @@ const TARGET_ID: &str = "\"targetId\":\"";
 pub struct HiddenTargets {
     /// The wire ids of the commands that are opening a helper tab.
     pub opening: Vec<i32>,
-    open: Vec<Token>,
-    closed: VecDeque<Token>,
+    open: Vec<CdpId>,
+    closed: VecDeque<CdpId>,
     /// Chromium announces a new target before it answers the command that has created it. From
     /// such an announcement until that answer, messages wait here.
     delayed: Vec<Incoming>,
@@ -45,7 +45,7 @@ pub struct HiddenTargets {
 }
 
 impl HiddenTargets {
-    /// Whether every message can be routed as it arrives, without [`admit`](Self::admit).
+    /// Returns whether every message can be routed as it arrives, without [`admit`](Self::admit).
     pub fn is_idle(&self) -> bool {
         self.opening.is_empty() && self.delayed.is_empty()
     }
@@ -57,7 +57,7 @@ impl HiddenTargets {
             Some(Head::Reply(id)) => self.opening.extract_if(.., |other| *other == id).count() > 0,
             _ => false,
         };
-        if is_answer && let Some(page) = Token::after(TARGET_ID, message) {
+        if is_answer && let Some(page) = CdpId::after(TARGET_ID, message) {
             self.hide(page);
         }
         let must_wait = !self.delayed.is_empty() || announced(message).is_some();
@@ -77,7 +77,7 @@ impl HiddenTargets {
     }
 
     /// Hides a page, and the `tab` target that Chromium announces just before it.
-    fn hide(&mut self, page: Token) {
+    fn hide(&mut self, page: CdpId) {
         let mut tab = None;
         for message in self.delayed.iter().map(Incoming::bytes) {
             match announced(message) {
@@ -95,9 +95,9 @@ impl HiddenTargets {
         self.open.drain(..self.open.len().saturating_sub(MAX_OPEN));
     }
 
-    /// Whether an event of the `Target` domain is about a helper tab.
-    pub fn conceals(&mut self, method: &[u8], event: &[u8]) -> bool {
-        let Some(target) = Token::after(TARGET_ID, event) else { return false };
+    /// Returns whether an event of the `Target` domain is about a helper tab.
+    pub fn hides(&mut self, method: &[u8], event: &[u8]) -> bool {
+        let Some(target) = CdpId::after(TARGET_ID, event) else { return false };
         if method == b"Target.targetDestroyed" {
             self.closed.extend(self.open.extract_if(.., |open| *open == target));
             self.closed.drain(..self.closed.len().saturating_sub(MAX_CLOSED));
@@ -126,7 +126,7 @@ impl HiddenTargets {
         }
         let Ok(Reply { result }) = serde_json::from_slice(&reply) else { return reply };
         let is_shown = |info: &&str| {
-            Token::after(TARGET_ID, info.as_bytes()).is_none_or(|id| !self.open.contains(&id))
+            CdpId::after(TARGET_ID, info.as_bytes()).is_none_or(|id| !self.open.contains(&id))
         };
         let shown: Vec<_> = result.targets.iter().map(|info| info.get()).filter(is_shown).collect();
         let session = match envelope::session(&reply) {
@@ -137,11 +137,11 @@ impl HiddenTargets {
     }
 }
 
-/// The target that a message tells a session of for the first time, if it does.
-fn announced(message: &[u8]) -> Option<Token> {
+/// Returns the target that a message tells a session of for the first time, if it does.
+fn announced(message: &[u8]) -> Option<CdpId> {
     match envelope::head(message)? {
         Head::Event(b"Target.targetCreated" | b"Target.attachedToTarget") => {
-            Token::after(TARGET_ID, message)
+            CdpId::after(TARGET_ID, message)
         }
         _ => None,
     }

@@ -6,8 +6,8 @@
 
 mod client;
 mod command;
+mod control;
 mod dialogs;
-mod driving;
 pub(crate) mod envelope;
 mod hidden;
 mod outbox;
@@ -23,6 +23,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use glovebox_api::Viewport;
+use glovebox_api::page::CallError;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -32,16 +34,15 @@ use tokio::time::Instant;
 
 pub use self::client::Client;
 use self::command::Command;
+pub use self::control::ActionRecord;
+pub(crate) use self::control::Role;
 pub use self::dialogs::Dialog;
-pub use self::driving::Deed;
-pub(crate) use self::driving::Role;
-use self::envelope::Token;
+use self::envelope::CdpId;
 pub(crate) use self::hidden::HELPER_URL;
 pub use self::outbox::Fragment;
-use self::router::{ClientId, FrameObserver};
 pub use self::router::{ContextRequest, Ticket};
+use self::router::{CookieObserver, FrameObserver};
 use self::shared::Shared;
-use crate::Viewport;
 
 /// The largest message in either direction, in bytes. It is the limit of Chromium's pipe.
 pub const MAX_MESSAGE: usize = 100 << 20;
@@ -50,48 +51,37 @@ pub const MAX_MESSAGE: usize = 100 << 20;
 #[derive(Clone)]
 pub struct Relay(Arc<Shared>);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct ClientId(u64);
+
 /// Why a relay has stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum RelayEnd {
     /// The browser's end of the pipe has closed.
     PipeClosed,
     /// The browser has stopped answering.
     Unresponsive,
-    /// What came up the pipe is not what a Chromium sends.
+    /// The pipe carried something that Chromium never sends.
     Violation(&'static str),
 }
 
 /// Why a client was cut off while its session goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Dropped {
-    /// Its queue was full and it read nothing for the stall timeout.
+pub enum DropReason {
+    /// The client's queue was full and it read nothing for the stall timeout.
     #[error("it stopped reading its messages")]
     Stalled,
-    /// It left a new page paused for the stall timeout, which blocks the other clients.
+    /// The client left a new page paused for the stall timeout, which blocks the other clients.
     #[error("it left new pages waiting for a debugger")]
     HeldPages,
-    /// The target that it was attached to is gone.
+    /// The client's target is gone.
     #[error("its target has closed")]
     TargetClosed,
 }
 
-/// Why one of the service's own commands failed.
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    /// The browser answered with an error.
-    #[error("the browser refused: {0}")]
-    Refused(String),
-    /// The answer does not have the shape that the command's has.
-    #[error("the browser's answer could not be read")]
-    Malformed(#[from] serde_json::Error),
-    /// The relay has stopped.
-    #[error("the browser has gone")]
-    Gone,
-}
-
 /// How long each side may keep the other waiting.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct RelayTimeouts {
     /// How long a client may block the others.
     pub client: Duration,
     /// How long the browser may leave a question unanswered while it says nothing else.
@@ -109,74 +99,67 @@ pub enum Scope {
 
 impl Relay {
     /// Starts relaying on `pipe`, until it closes.
-    pub fn start(pipe: UnixStream, patience: Patience) -> Self {
-        Self(Shared::start(pipe, patience))
+    pub fn start(pipe: UnixStream, timeouts: RelayTimeouts) -> Self {
+        Self(Shared::start(pipe, timeouts))
     }
 
     /// Waits until the relay has stopped.
-    pub async fn ended(&self) -> &Ending {
+    pub async fn ended(&self) -> &RelayEnd {
         self.0.ending.wait().await
     }
 
     /// Waits until a client has sent `Browser.close`. The browser goes on, so that it can be read.
     pub async fn close_requested(&self) {
-        let mut closing = self.0.lock().driving.closing.subscribe();
+        let mut closing = self.0.lock().control.closing.subscribe();
         let _ = closing.wait_for(|is_closing| *is_closing).await;
     }
 
-    /// Whether one has.
+    /// Returns whether a client has sent `Browser.close`.
     pub fn is_close_requested(&self) -> bool {
-        *self.0.lock().driving.closing.borrow()
+        *self.0.lock().control.closing.borrow()
     }
 
-    /// Tells it that the browser is about to be paused, so that commands wait, or that it runs again.
+    /// Tells the relay that the browser is about to be paused, so that commands wait, or that it
+    /// runs again.
     pub fn set_paused(&self, is_paused: bool) {
         self.0.update(|router| router.set_paused(is_paused, Instant::now()));
     }
 
-    /// The same, but only if it has been idle for `limit`. Answers whether it has.
+    /// Marks the browser as paused if it has been idle for `limit`, and returns whether it has.
     pub fn pause_if_idle(&self, limit: Duration) -> bool {
         let mut router = self.0.lock();
         let is_idle = router.idle_since().is_some_and(|since| since.elapsed() >= limit);
         is_idle.then(|| router.set_paused(true, Instant::now())).is_some()
     }
 
-    /// What it was last told.
+    /// Returns whether the browser is marked as paused.
     pub fn is_paused(&self) -> bool {
         self.0.lock().is_paused
     }
 
     /// Waits until a command waits for a paused browser.
-    pub async fn wanted(&self) {
-        let mut wanted = self.0.lock().driving.wanted.subscribe();
-        let _ = wanted.wait_for(|is_wanted| *is_wanted).await;
+    pub async fn resume_requested(&self) {
+        let mut resume_requested = self.0.lock().control.resume_requested.subscribe();
+        let _ = resume_requested.wait_for(|is_wanted| *is_wanted).await;
     }
 
-    /// Since when no client has had a command under way; `None` while one has, and while it is paused.
+    /// Returns since when no client has had a command in flight, or `None` while one has or the
+    /// browser is paused.
     pub fn idle_since(&self) -> Option<Instant> {
         self.0.lock().idle_since()
     }
 
-    /// How many events have been left out for being over [`MAX_MESSAGE`].
+    /// Returns how many events have been left out for being over [`MAX_MESSAGE`].
     pub fn oversized_events(&self) -> u64 {
         self.0.lock().oversized_events()
     }
 
     /// Runs a command on the service's own connection.
-    pub async fn call<C: chromiumoxide_types::Command>(
-        &self,
-        command: C,
-    ) -> Result<C::Response, CallError> {
-        let method = command.identifier();
-        self.call_for(None, &json!({"id": 0, "method": method, "params": command})).await
-    }
-
-    /// The same for a command that is newer than the generated types.
-    pub(crate) async fn call_by_name(
+    pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         method: &str,
         params: serde_json::Value,
-    ) -> Result<serde_json::Value, CallError> {
+    ) -> Result<T, CallError> {
         self.call_for(None, &json!({"id": 0, "method": method, "params": params})).await
     }
 
@@ -185,9 +168,10 @@ impl Relay {
         self.attach_as(scope, Role::Client).await
     }
 
-    /// Tells `observer` of what agents do, from now on. It must not wait or use the relay.
-    pub fn observe(&self, observer: impl Fn(Deed) + Send + 'static) {
-        self.0.lock().driving.observe(Box::new(observer));
+    /// Calls `observer` with each action of an agent's, from now on. It must not wait or use the
+    /// relay.
+    pub fn observe(&self, observer: impl Fn(ActionRecord) + Send + 'static) {
+        self.0.lock().control.observe(Box::new(observer));
     }
 
     /// From now on, clients' commands to create and dispose of contexts become
@@ -196,7 +180,7 @@ impl Relay {
         self.0.lock().contexts.is_managed = true;
     }
 
-    /// Waits for the next such request. Cancelling loses nothing.
+    /// Waits for the next request to create or dispose of a context. Cancelling loses nothing.
     pub async fn next_context_request(&self) -> ContextRequest {
         let mut changes = self.0.lock().contexts.changes.subscribe();
         loop {
@@ -225,10 +209,15 @@ impl Relay {
         }
     }
 
-    /// Tells `observer` of the frame navigations that any client is told of. It must not wait or
+    /// Calls `observer` with each frame navigation that any client receives. It must not wait or
     /// use the relay.
     pub(crate) fn observe_frames(&self, observer: FrameObserver) {
         self.0.lock().frame_observer = Some(observer);
+    }
+
+    /// Calls `observer` when a client clears a context's cookies. It must not wait or use the relay.
+    pub(crate) fn observe_cookie_clearing(&self, observer: CookieObserver) {
+        self.0.lock().cookie_observer = Some(observer);
     }
 
     /// Gives the browser to a person, so that others' input and navigation fail, or takes it back.
@@ -236,38 +225,38 @@ impl Relay {
         self.0.lock().set_person_in_control(is_in_control, Instant::now());
     }
 
-    /// Whether a person has control.
+    /// Returns a channel that says whether a person has control.
     pub(crate) fn person(&self) -> watch::Receiver<bool> {
-        self.0.lock().driving.person.subscribe()
+        self.0.lock().control.person.subscribe()
     }
 
-    /// Marked when a dialog opens or closes.
+    /// This channel is marked as changed when a dialog opens or closes.
     pub(crate) fn dialog_changes(&self) -> watch::Receiver<()> {
-        self.0.lock().driving.dialogs.subscribe()
+        self.0.lock().control.dialogs.subscribe()
     }
 
-    /// The dialog that any client has been told of in the tab `target`.
+    /// Returns the dialog that any client has been told of in the tab `target`.
     pub(crate) fn dialog_in(&self, target: &str) -> Option<Dialog> {
-        Some(self.0.lock().dialog_in(Token::parse(target.as_bytes())?)?.1.clone())
+        Some(self.0.lock().dialog_in(CdpId::parse(target.as_bytes())?)?.1.clone())
     }
 
-    /// Answers that dialog, in the name of such a client.
+    /// Answers the dialog that is open in `target`, through a client that has received it.
     pub(crate) fn answer_dialog(&self, target: &str, accept: bool, text: &str) {
         self.0.update(|router| {
-            let told = Token::parse(target.as_bytes()).and_then(|target| router.dialog_in(target));
-            let Some((session, _)) = told else { return };
+            let open = CdpId::parse(target.as_bytes()).and_then(|target| router.dialog_in(target));
+            let Some((session, _)) = open else { return };
             let answer = json!({"accept": accept, "promptText": text});
-            router.tell(Some(session), "Page.handleJavaScriptDialog", answer);
+            router.notify(Some(session), "Page.handleJavaScriptDialog", answer);
         });
     }
 
-    pub(crate) fn report(&self, deed: Deed) {
-        self.0.lock().driving.report(deed, Instant::now());
+    pub(crate) fn report(&self, record: ActionRecord) {
+        self.0.lock().control.report(record, Instant::now());
     }
 
-    /// The id of the target that an agent has worked in last.
-    pub(crate) fn driven(&self) -> watch::Receiver<String> {
-        self.0.lock().driving.targets()
+    /// Returns the id of the target that an agent has worked in last.
+    pub(crate) fn active_target(&self) -> watch::Receiver<String> {
+        self.0.lock().control.targets()
     }
 
     pub(crate) async fn attach_as(&self, scope: Scope, role: Role) -> Result<Client, CallError> {
@@ -296,10 +285,14 @@ impl Relay {
         #[derive(Deserialize)]
         struct Answer<T> {
             result: Option<T>,
-            error: Option<chromiumoxide_types::Error>,
+            error: Option<CommandError>,
+        }
+        #[derive(Deserialize)]
+        struct CommandError {
+            message: String,
         }
         let command = Command::parse(command.to_string().as_bytes(), self.0.new_tab_size.get())
-            .map_err(|refusal| CallError::Refused(refusal.message))?;
+            .map_err(|error| CallError::Refused(error.message))?;
         let (reply, answer) = oneshot::channel();
         self.0.update(|router| router.own_command(command, attaching, reply));
         let mut answer: BytesMut = answer.await.map_err(|_| CallError::Gone)?;

@@ -1,4 +1,4 @@
-//! The messages that wait for one client.
+//! Queues the messages that wait for one client.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ const FRAGMENT: usize = 256 << 10;
 /// A piece of a message.
 #[derive(Debug)]
 pub struct Fragment {
-    /// Its bytes.
+    /// The fragment's bytes.
     pub bytes: Bytes,
-    /// Whether it begins a message.
+    /// Whether the fragment begins a message.
     pub first: bool,
-    /// Whether it ends one.
+    /// Whether the fragment ends one.
     pub last: bool,
 }
 
@@ -75,7 +75,7 @@ impl Outbox {
         self.bytes > CAPACITY
     }
 
-    /// How long the client has left waiting messages untouched.
+    /// Returns how long the client has left waiting messages untouched.
     pub fn ignored_for(&self, now: Instant) -> Duration {
         if self.messages.is_empty() { Duration::ZERO } else { now - self.progressed }
     }

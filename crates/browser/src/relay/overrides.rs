@@ -7,7 +7,7 @@
 
 use std::collections::HashSet;
 
-use super::envelope::Token;
+use super::envelope::CdpId;
 
 /// The most commands that are remembered for one browser.
 const MAX_OVERRIDES: usize = 4096;
@@ -31,18 +31,20 @@ pub enum Setting {
 
 /// One setting of one context or page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Slot {
+pub struct OverrideKey {
     pub setting: Setting,
     /// The id of the context or the page, or `None` for the default context.
-    pub scope: Option<Token>,
+    pub scope: Option<CdpId>,
 }
 
-/// A command that has changed a [`Slot`].
+/// A command that has changed the setting of an [`OverrideKey`].
 #[derive(Clone, PartialEq)]
 pub struct Override {
-    pub slot: Slot,
-    pub session: Token,
+    pub key: OverrideKey,
+    pub session: CdpId,
     pub method: String,
+    /// The origin that a command about permissions applies to, if it names one.
+    pub origin: Option<String>,
     pub params: String,
 }
 
@@ -51,7 +53,7 @@ pub struct Override {
 pub struct Overrides(Vec<Override>);
 
 impl Setting {
-    /// The setting that a CDP method changes, if any.
+    /// Returns the setting that a CDP method changes, if any.
     pub fn changed_by(method: &str) -> Option<Self> {
         match method {
             "Browser.setDownloadBehavior" => Some(Self::Downloads),
@@ -70,7 +72,7 @@ impl Setting {
         }
     }
 
-    /// The method and parameters that must precede a repeated command, where Chromium would
+    /// Returns the method and parameters that must precede a repeated command, where Chromium would
     /// otherwise take that for no change and ignore it.
     pub fn clearing_command(self) -> Option<(&'static str, &'static str)> {
         match self {
@@ -81,18 +83,27 @@ impl Setting {
     }
 }
 
+impl Override {
+    /// Returns whether this command undoes all that the `earlier` one has done.
+    fn replaces(&self, earlier: &Self) -> bool {
+        let is_same_key = self.key == earlier.key && self.session == earlier.session;
+        match self.method.as_str() {
+            "Browser.setPermission" => self == earlier,
+            "Browser.grantPermissions" => {
+                is_same_key && self.method == earlier.method && self.origin == earlier.origin
+            }
+            _ => is_same_key,
+        }
+    }
+}
+
 impl Overrides {
     /// Remembers a command. The error is for the client, whose command must then not be sent.
     pub fn record(&mut self, new: Override) -> Result<(), &'static str> {
         if new.params.len() > MAX_PARAMS {
             return Err(TOO_MANY);
         }
-        // Only `setPermission` adds to a session's earlier commands. The others replace them.
-        let is_additive = new.method == "Browser.setPermission";
-        self.0.retain(|old| match is_additive {
-            true => *old != new,
-            false => old.slot != new.slot || old.session != new.session,
-        });
+        self.0.retain(|old| !new.replaces(old));
         if self.0.len() >= MAX_OVERRIDES {
             return Err(TOO_MANY);
         }
@@ -100,20 +111,42 @@ impl Overrides {
         Ok(())
     }
 
-    /// Forgets the commands of sessions that have ended, and returns the slots that Chromium has
+    /// Forgets the commands of sessions that have ended, and returns the keys that Chromium has
     /// reset because of that.
-    pub fn end_sessions(&mut self, sessions: &HashSet<Token>) -> HashSet<Slot> {
+    pub fn end_sessions(&mut self, sessions: &HashSet<CdpId>) -> HashSet<OverrideKey> {
         let ended = self.0.extract_if(.., |old| sessions.contains(&old.session));
-        ended.map(|old| old.slot).collect()
+        ended.map(|old| old.key).collect()
     }
 
     /// Forgets the commands about a context that no longer exists.
-    pub fn end_context(&mut self, context: Token) {
-        self.0.retain(|old| old.slot.scope != Some(context));
+    pub fn end_context(&mut self, context: CdpId) {
+        self.0.retain(|old| old.key.scope != Some(context));
     }
 
-    /// The commands that restore `slots`, in the order in which they must be sent.
-    pub fn restoring(&self, slots: &HashSet<Slot>) -> Vec<Override> {
-        self.0.iter().filter(|old| slots.contains(&old.slot)).cloned().collect()
+    /// Returns the commands that restore `keys`, in the order in which they must be sent.
+    pub fn restoring(&self, keys: &HashSet<OverrideKey>) -> Vec<Override> {
+        self.0.iter().filter(|old| keys.contains(&old.key)).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_replaces_only_the_grant_for_its_own_origin() {
+        let key = OverrideKey { setting: Setting::Permissions, scope: None };
+        let mut overrides = Overrides::default();
+        let mut record = |method: &str, origin: Option<&str>| {
+            let session = CdpId::parse(&[b'A'; 32]).unwrap();
+            let origin = origin.map(String::from);
+            let new = Override { key, session, method: method.into(), origin, params: "{}".into() };
+            overrides.record(new).unwrap();
+            overrides.restoring(&HashSet::from([key])).len()
+        };
+        assert_eq!(record("Browser.grantPermissions", Some("https://a.test")), 1);
+        assert_eq!(record("Browser.grantPermissions", Some("https://b.test")), 2);
+        assert_eq!(record("Browser.grantPermissions", Some("https://a.test")), 2);
+        assert_eq!(record("Browser.resetPermissions", None), 1);
     }
 }

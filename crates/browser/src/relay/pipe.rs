@@ -1,4 +1,5 @@
-//! The two directions of the pipe. What comes up is split into messages, in bounded memory.
+//! Reads and writes the DevTools pipe. The browser's output is split into messages in bounded
+//! memory.
 
 use std::io::{self, Write};
 
@@ -7,14 +8,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use super::Ending;
+use super::RelayEnd;
 
 /// The least that is asked of the pipe at a time. Shorter messages are copied out of the buffer,
 /// so that one that waits in a queue does not keep the whole of it alive.
-const CHUNK: usize = 64 << 10;
+const READ_BYTES: usize = 64 << 10;
 
 /// How much is kept of each end of an oversized message: enough to tell whose it is.
-const KEPT: usize = 128;
+const KEPT_BYTES: usize = 128;
 
 /// A message this many times the limit is taken for a flood. Chromium's longest string is shorter.
 const FLOOD_FACTOR: usize = 10;
@@ -23,7 +24,7 @@ const FLOOD_FACTOR: usize = 10;
 #[derive(Debug, PartialEq)]
 pub enum Incoming {
     Whole(BytesMut),
-    /// Only its beginning and its end, joined.
+    /// The message was too large, so this is only its beginning and its end, joined.
     Oversized(BytesMut),
 }
 
@@ -41,7 +42,7 @@ pub fn split(pipe: UnixStream) -> io::Result<(Receiver, Writer)> {
     Ok((Receiver::from_owned_fd_unchecked(pipe.try_clone()?.into())?, Writer(pipe)))
 }
 
-/// Waits for room only while the pipe is full.
+/// Writes to the pipe, and waits for room only while the pipe is full.
 pub struct Writer(std::os::unix::net::UnixStream);
 
 impl Writer {
@@ -73,7 +74,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
         Self { pipe, limit, buffer: BytesMut::new(), scanned: 0, discarded: 0 }
     }
 
-    pub async fn next(&mut self) -> Result<Incoming, Ending> {
+    pub async fn next(&mut self) -> Result<Incoming, RelayEnd> {
         loop {
             if let Some(found) = memchr::memchr(0, &self.buffer[self.scanned..]) {
                 return Ok(self.take(self.scanned + found));
@@ -82,18 +83,18 @@ impl<R: AsyncRead + Unpin> Reader<R> {
                 self.discard_middle();
             }
             if self.discarded > self.limit * FLOOD_FACTOR {
-                return Err(Ending::Violation("a message that never ends"));
+                return Err(RelayEnd::Violation("a message that never ends"));
             }
             self.scanned = self.buffer.len();
-            self.buffer.reserve(CHUNK);
+            self.buffer.reserve(READ_BYTES);
             if !matches!(self.pipe.read_buf(&mut self.buffer).await, Ok(1..)) {
-                return Err(Ending::PipeClosed);
+                return Err(RelayEnd::PipeClosed);
             }
         }
     }
 
     fn take(&mut self, length: usize) -> Incoming {
-        let message = if length < CHUNK {
+        let message = if length < READ_BYTES {
             let message = BytesMut::from(&self.buffer[..length]);
             self.buffer.advance(length + 1);
             message
@@ -110,8 +111,8 @@ impl<R: AsyncRead + Unpin> Reader<R> {
     }
 
     fn discard_middle(&mut self) {
-        if let Some(middle) = self.buffer.len().checked_sub(2 * KEPT) {
-            let ends = [&self.buffer[..KEPT], &self.buffer[KEPT + middle..]].concat();
+        if let Some(middle) = self.buffer.len().checked_sub(2 * KEPT_BYTES) {
+            let ends = [&self.buffer[..KEPT_BYTES], &self.buffer[KEPT_BYTES + middle..]].concat();
             self.buffer = BytesMut::from(&ends[..]);
             self.discarded += middle;
         }
@@ -124,7 +125,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_oversized_message_keeps_its_ends_and_spoils_no_other() {
-        let limit = 2 * CHUNK;
+        let limit = 2 * READ_BYTES;
         let input = format!("a\0<{}>\0{}\0b\0", "x".repeat(3 * limit), "y".repeat(limit));
         let mut reader = Reader::new(input.as_bytes(), limit);
         assert_eq!(reader.next().await, Ok(Incoming::Whole("a".into())));
@@ -132,7 +133,7 @@ mod tests {
         assert!(ends.starts_with(b"<x") && ends.ends_with(b"x>") && ends.len() < 2 * limit);
         assert!(matches!(reader.next().await, Ok(Incoming::Whole(all)) if all.len() == limit));
         assert_eq!(reader.next().await, Ok(Incoming::Whole("b".into())));
-        assert_eq!(reader.next().await, Err(Ending::PipeClosed));
+        assert_eq!(reader.next().await, Err(RelayEnd::PipeClosed));
     }
 
     #[tokio::test]
@@ -153,13 +154,13 @@ mod tests {
             }
         };
         let (writer, ()) = tokio::join!(write, read);
-        assert_eq!(Reader::new(from_browser, CHUNK).next().await, Err(Ending::PipeClosed));
+        assert_eq!(Reader::new(from_browser, READ_BYTES).next().await, Err(RelayEnd::PipeClosed));
         assert!(writer.write_all(b"late").await.is_err());
     }
 
     #[tokio::test]
     async fn an_endless_message_is_a_violation() {
-        let mut reader = Reader::new(tokio::io::repeat(b'x'), CHUNK);
-        assert!(matches!(reader.next().await, Err(Ending::Violation(_))));
+        let mut reader = Reader::new(tokio::io::repeat(b'x'), READ_BYTES);
+        assert!(matches!(reader.next().await, Err(RelayEnd::Violation(_))));
     }
 }

@@ -1,28 +1,31 @@
 //! Takes over the pipe of a browser that an earlier relay has left in the middle of its work.
 
+use glovebox_api::page::CallError;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 
 use super::envelope::{self, Head};
 use super::pipe::{Incoming, Reader};
-use super::{CallError, MAX_MESSAGE, Patience, Relay};
+use super::{MAX_MESSAGE, Relay, RelayTimeouts};
 
-/// Below the ids that a relay gives out.
+/// These ids are below those that a relay gives out.
 const DETACH: i32 = 1;
 const LAST: i32 = 2;
 
 impl Relay {
-    /// The CDP sessions of its clients, which whoever [`rejoin`](Self::rejoin)s must end.
+    /// Returns the CDP sessions of the relay's clients, which a later [`rejoin`](Self::rejoin) must
+    /// end.
     pub fn sessions(&self) -> Vec<String> {
         self.0.lock().roots().map(|root| root.as_str().to_owned()).collect()
     }
 
-    /// Ends the `stale` sessions, passes over all that they were still being told, and starts.
+    /// Ends the `stale` sessions, discards the messages that were still coming for them, and starts
+    /// a relay.
     pub async fn rejoin(
         mut pipe: UnixStream,
         stale: &[String],
-        patience: Patience,
+        timeouts: RelayTimeouts,
     ) -> Result<Self, CallError> {
         let detach = |id| json!({"id": DETACH, "method": "Target.detachFromTarget", "params": {"sessionId": id}});
         let commands =
@@ -35,7 +38,7 @@ impl Relay {
             let next = reader.next().await.map_err(|_| CallError::Gone)?;
             if matches!(next, Incoming::Whole(message) if envelope::head(&message) == Some(Head::Reply(LAST)))
             {
-                return Ok(Self::start(pipe, patience));
+                return Ok(Self::start(pipe, timeouts));
             }
         }
     }

@@ -1,19 +1,20 @@
-//! The router behind its lock, and the task that moves bytes between it and the pipe.
+//! Holds the router behind its lock, and moves bytes between it and the pipe.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use glovebox_api::Viewport;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::AsyncRead;
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, SetOnce};
 use tokio::time::{Instant, interval};
 
 use super::router::{self, Router};
-use super::{Ending, MAX_MESSAGE, Patience, pipe};
-use crate::Viewport;
+use super::{MAX_MESSAGE, RelayEnd, RelayTimeouts, pipe};
 
-/// How often deadlines are looked at.
+/// How often timeouts are checked.
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Shared {
@@ -22,14 +23,14 @@ pub struct Shared {
     queued: Notify,
     /// Wakes whoever waits for a queue to shrink.
     pub room: Notify,
-    pub ending: SetOnce<Ending>,
+    pub ending: SetOnce<RelayEnd>,
     pub new_tab_size: OnceLock<Viewport>,
 }
 
 impl Shared {
-    pub fn start(pipe: UnixStream, patience: Patience) -> Arc<Self> {
+    pub fn start(pipe: UnixStream, timeouts: RelayTimeouts) -> Arc<Self> {
         let shared = Arc::new(Self {
-            router: Mutex::new(Router::new(patience, Instant::now())),
+            router: Mutex::new(Router::new(timeouts, Instant::now())),
             queued: Notify::new(),
             room: Notify::new(),
             ending: SetOnce::new(),
@@ -40,7 +41,7 @@ impl Shared {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Router> {
-        crate::lock(&self.router)
+        self.router.lock()
     }
 
     /// Changes the router, and wakes the tasks that the change gives work to.
@@ -74,13 +75,13 @@ impl Shared {
                 ending = self.tick() => ending,
                 ending = self.ending.wait() => ending.clone(),
             },
-            Err(_) => Ending::PipeClosed,
+            Err(_) => RelayEnd::PipeClosed,
         };
         self.update(|router| router.end(ending));
         self.room.notify_waiters();
     }
 
-    async fn read(&self, pipe: impl AsyncRead + Unpin) -> Ending {
+    async fn read(&self, pipe: impl AsyncRead + Unpin) -> RelayEnd {
         let mut reader = pipe::Reader::new(pipe, MAX_MESSAGE);
         loop {
             match reader.next().await {
@@ -93,7 +94,7 @@ impl Shared {
         }
     }
 
-    async fn write(&self, mut pipe: pipe::Writer) -> Ending {
+    async fn write(&self, mut pipe: pipe::Writer) -> RelayEnd {
         loop {
             self.queued.notified().await;
             let output = self.lock().take_output();
@@ -102,12 +103,12 @@ impl Shared {
             }
             match pipe.write_all(&output).await {
                 Ok(writer) => pipe = writer,
-                Err(_) => return Ending::PipeClosed,
+                Err(_) => return RelayEnd::PipeClosed,
             }
         }
     }
 
-    async fn tick(&self) -> Ending {
+    async fn tick(&self) -> RelayEnd {
         let mut ticks = interval(TICK);
         loop {
             ticks.tick().await;

@@ -1,4 +1,4 @@
-//! The router against a scripted browser, for the cases that a real one rarely produces.
+//! Tests the router against a scripted browser, for the cases that a real one rarely produces.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,14 +9,14 @@ use tokio::time::Instant;
 
 use super::command::Command;
 use super::pipe::Incoming;
-use super::router::{ClientId, Router};
-use super::{Dropped, Ending, Patience, Role, dialogs, outbox};
+use super::router::Router;
+use super::{ClientId, DropReason, RelayEnd, RelayTimeouts, Role, control, outbox};
 
 const STALL: Duration = Duration::from_secs(10);
 
 const SILENCE: Duration = Duration::from_secs(600);
 
-struct Bench {
+struct Harness {
     router: Router,
     now: Instant,
 }
@@ -25,10 +25,10 @@ fn token(number: u32) -> String {
     format!("{number:032X}")
 }
 
-impl Bench {
+impl Harness {
     fn new() -> Self {
         let now = Instant::now();
-        Self { router: Router::new(Patience { client: STALL, browser: SILENCE }, now), now }
+        Self { router: Router::new(RelayTimeouts { client: STALL, browser: SILENCE }, now), now }
     }
 
     /// Attaches a client as session `root`.
@@ -58,7 +58,8 @@ impl Bench {
     }
 
     fn attach_page(&mut self, parent: u32, child: u32, waiting: bool) {
-        let (child, target) = (token(child), token(999));
+        let child = token(child);
+        let target = token(999);
         let params = format!(
             r#"{{"sessionId":"{child}","targetInfo":{{"targetId":"{target}"}},"waitingForDebugger":{waiting}}}"#
         );
@@ -80,54 +81,57 @@ impl Bench {
         std::iter::from_fn(next).map(|f| serde_json::from_slice(&f.bytes).unwrap()).collect()
     }
 
-    /// Two clients on one page, with a dialog that the first has caused.
+    /// Sets up two clients on one page, with a dialog that the first has caused.
     fn with_dialog() -> (Self, ClientId, ClientId) {
-        let mut bench = Self::new();
-        let (driver, bystander) = (bench.client(1), bench.client(2));
-        bench.attach_page(1, 11, false);
-        bench.attach_page(2, 12, false);
-        bench.send(driver, json!({"id": 1, "method": "Input.x", "sessionId": token(11)}));
-        bench.event(12, "Page.javascriptDialogOpening", "{}");
-        bench.sent();
-        bench.received(bystander);
+        let mut harness = Self::new();
+        let driver = harness.client(1);
+        let bystander = harness.client(2);
+        harness.attach_page(1, 11, false);
+        harness.attach_page(2, 12, false);
+        harness.send(driver, json!({"id": 1, "method": "Input.x", "sessionId": token(11)}));
+        harness.event(12, "Page.javascriptDialogOpening", "{}");
+        harness.sent();
+        harness.received(bystander);
         let params = json!({"accept": false});
         let method = "Page.handleJavaScriptDialog";
-        bench.send(
+        harness.send(
             bystander,
             json!({"id": 5, "method": method, "params": params, "sessionId": token(12)}),
         );
-        assert_eq!(bench.sent(), [] as [Value; 0]);
-        (bench, driver, bystander)
+        assert_eq!(harness.sent(), [] as [Value; 0]);
+        (harness, driver, bystander)
     }
 }
 
 #[test]
 fn two_clients_may_use_the_same_id() {
-    let mut bench = Bench::new();
-    let clients = [bench.client(1), bench.client(2)];
-    clients.iter().for_each(|&client| bench.send(client, json!({"id": 1, "method": "M"})));
-    for sent in bench.sent().iter().rev() {
-        let (id, session) = (&sent["id"], &sent["sessionId"]);
-        bench.browser(&format!(r#"{{"id":{id},"result":{session},"sessionId":{session}}}"#));
+    let mut harness = Harness::new();
+    let clients = [harness.client(1), harness.client(2)];
+    clients.iter().for_each(|&client| harness.send(client, json!({"id": 1, "method": "M"})));
+    for sent in harness.sent().iter().rev() {
+        let id = &sent["id"];
+        let session = &sent["sessionId"];
+        harness.browser(&format!(r#"{{"id":{id},"result":{session},"sessionId":{session}}}"#));
     }
-    assert_eq!(bench.received(clients[0]), [json!({"id": 1, "result": token(1)})]);
-    assert_eq!(bench.received(clients[1]), [json!({"id": 1, "result": token(2)})]);
+    assert_eq!(harness.received(clients[0]), [json!({"id": 1, "result": token(1)})]);
+    assert_eq!(harness.received(clients[1]), [json!({"id": 1, "result": token(2)})]);
 }
 
 #[test]
 fn a_client_cannot_use_anothers_session() {
-    let mut bench = Bench::new();
-    let (_, second) = (bench.client(1), bench.client(2));
-    bench.attach_page(1, 11, false);
-    bench.send(second, json!({"id": 1, "method": "M", "sessionId": token(11)}));
-    assert_eq!(bench.sent(), [] as [Value; 0]);
-    assert_eq!(bench.received(second)[0]["error"]["code"], -32001);
+    let mut harness = Harness::new();
+    let _ = harness.client(1);
+    let second = harness.client(2);
+    harness.attach_page(1, 11, false);
+    harness.send(second, json!({"id": 1, "method": "M", "sessionId": token(11)}));
+    assert_eq!(harness.sent(), [] as [Value; 0]);
+    assert_eq!(harness.received(second)[0]["error"]["code"], -32001);
 }
 
 #[test]
 fn malformed_commands_are_answered_and_never_sent() {
-    let mut bench = Bench::new();
-    let client = bench.client(1);
+    let mut harness = Harness::new();
+    let client = harness.client(1);
     let messages = [
         "{",
         "[]",
@@ -136,118 +140,119 @@ fn malformed_commands_are_answered_and_never_sent() {
         r#"{"id":1,"method":"M","params":{"a":"\"[","b":1e999}}"#,
         "{\"id\":1,\0}",
     ];
-    messages.iter().for_each(|message| bench.send(client, message));
-    assert_eq!(bench.sent(), [] as [Value; 0]);
-    let answers = bench.received(client);
+    messages.iter().for_each(|message| harness.send(client, message));
+    assert_eq!(harness.sent(), [] as [Value; 0]);
+    let answers = harness.received(client);
     assert_eq!(answers.iter().filter(|answer| answer["error"].is_object()).count(), messages.len());
 }
 
 #[test]
 fn a_lone_surrogate_passes_untouched() {
-    let mut bench = Bench::new();
-    let client = bench.client(1);
-    bench.send(client, r#"{"id":1,"method":"M","params":{"a":"\ud83d"}}"#);
-    assert!(String::from_utf8(bench.router.take_output()).unwrap().contains(r#"{"a":"\ud83d"}"#));
+    let mut harness = Harness::new();
+    let client = harness.client(1);
+    harness.send(client, r#"{"id":1,"method":"M","params":{"a":"\ud83d"}}"#);
+    assert!(String::from_utf8(harness.router.take_output()).unwrap().contains(r#"{"a":"\ud83d"}"#));
 }
 
 #[test]
 fn a_detach_ends_the_sessions_and_commands_below_it() {
-    let mut bench = Bench::new();
-    let client = bench.client(1);
-    bench.attach_page(1, 11, false);
-    bench.attach_page(11, 111, false);
-    bench.send(client, json!({"id": 1, "method": "M", "sessionId": token(111)}));
-    assert_eq!(bench.router.idle_since(), None);
-    bench.event(1, "Target.detachedFromTarget", &json!({"sessionId": token(11)}).to_string());
-    assert!(bench.router.idle_since().is_some());
-    bench.received(client);
-    bench.event(111, "Late.event", "{}");
-    assert_eq!(bench.received(client), [] as [Value; 0]);
+    let mut harness = Harness::new();
+    let client = harness.client(1);
+    harness.attach_page(1, 11, false);
+    harness.attach_page(11, 111, false);
+    harness.send(client, json!({"id": 1, "method": "M", "sessionId": token(111)}));
+    assert_eq!(harness.router.idle_since(), None);
+    harness.event(1, "Target.detachedFromTarget", &json!({"sessionId": token(11)}).to_string());
+    assert!(harness.router.idle_since().is_some());
+    harness.received(client);
+    harness.event(111, "Late.event", "{}");
+    assert_eq!(harness.received(client), [] as [Value; 0]);
 }
 
 #[test]
 fn a_full_queue_holds_the_browser_back_until_its_client_is_dropped() {
-    let mut bench = Bench::new();
-    let client = bench.client(1);
-    bench.event(1, "Big.event", &format!("\"{}\"", "x".repeat(2 * outbox::CAPACITY)));
-    assert!(!bench.router.may_read());
+    let mut harness = Harness::new();
+    let client = harness.client(1);
+    harness.event(1, "Big.event", &format!("\"{}\"", "x".repeat(2 * outbox::CAPACITY)));
+    assert!(!harness.router.may_read());
 
-    bench.pass(STALL / 2);
-    bench.router.next_fragment(client, bench.now);
-    bench.pass(STALL / 2);
-    assert_eq!(bench.router.dropped(client), None, "a slow reader is not a stalled one");
+    harness.pass(STALL / 2);
+    harness.router.next_fragment(client, harness.now);
+    harness.pass(STALL / 2);
+    assert_eq!(harness.router.dropped(client), None, "a slow reader is not a stalled one");
 
-    bench.pass(STALL / 2);
-    assert_eq!(bench.router.dropped(client), Some(Dropped::Stalled));
-    assert!(bench.router.may_read());
-    assert_eq!(bench.sent()[0]["params"]["sessionId"], token(1));
+    harness.pass(STALL / 2);
+    assert_eq!(harness.router.dropped(client), Some(DropReason::Stalled));
+    assert!(harness.router.may_read());
+    assert_eq!(harness.sent()[0]["params"]["sessionId"], token(1));
 }
 
 #[test]
 fn a_client_that_holds_a_page_is_dropped_only_when_another_could_suffer() {
-    let mut bench = Bench::new();
-    let silent = bench.client(1);
-    bench.attach_page(1, 11, true);
-    bench.pass(STALL * 2);
-    assert_eq!(bench.router.dropped(silent), None);
-    bench.client(2);
-    bench.send(silent, json!({"id": 1, "method": "Something.else"}));
-    bench.pass(Duration::ZERO);
-    assert_eq!(bench.router.dropped(silent), Some(Dropped::HeldPages));
+    let mut harness = Harness::new();
+    let silent = harness.client(1);
+    harness.attach_page(1, 11, true);
+    harness.pass(STALL * 2);
+    assert_eq!(harness.router.dropped(silent), None);
+    harness.client(2);
+    harness.send(silent, json!({"id": 1, "method": "Something.else"}));
+    harness.pass(Duration::ZERO);
+    assert_eq!(harness.router.dropped(silent), Some(DropReason::HeldPages));
 }
 
 #[test]
 fn a_bystanders_dismissal_is_moot_once_the_driver_has_answered() {
-    let (mut bench, _, bystander) = Bench::with_dialog();
-    bench.event(12, "Page.javascriptDialogClosed", "{}");
+    let (mut harness, _, bystander) = Harness::with_dialog();
+    harness.event(12, "Page.javascriptDialogClosed", "{}");
     assert_eq!(
-        bench.received(bystander)[0],
+        harness.received(bystander)[0],
         json!({"id": 5, "result": {}, "sessionId": token(12)})
     );
-    bench.pass(dialogs::GRACE);
-    assert_eq!(bench.sent(), [] as [Value; 0]);
+    harness.pass(control::GRACE);
+    assert_eq!(harness.sent(), [] as [Value; 0]);
 }
 
 #[test]
 fn a_bystanders_dismissal_goes_through_if_the_driver_never_answers() {
-    let (mut bench, ..) = Bench::with_dialog();
-    bench.pass(dialogs::GRACE);
-    assert_eq!(bench.sent()[0]["method"], "Page.handleJavaScriptDialog");
+    let (mut harness, ..) = Harness::with_dialog();
+    harness.pass(control::GRACE);
+    assert_eq!(harness.sent()[0]["method"], "Page.handleJavaScriptDialog");
 }
 
 #[test]
 fn the_download_folder_is_not_a_clients_to_choose() {
-    let mut bench = Bench::new();
-    let client = bench.client(1);
+    let mut harness = Harness::new();
+    let client = harness.client(1);
     let params = json!({"behavior": "allow", "downloadPath": "/mine", "eventsEnabled": true});
-    bench.send(client, json!({"id": 1, "method": "Browser.setDownloadBehavior", "params": params}));
+    harness
+        .send(client, json!({"id": 1, "method": "Browser.setDownloadBehavior", "params": params}));
     let folder = glovebox_protocol::layout::DOWNLOADS;
     assert_eq!(
-        bench.sent()[0]["params"],
+        harness.sent()[0]["params"],
         json!({"behavior": "allowAndName", "downloadPath": folder, "eventsEnabled": true})
     );
 }
 
 #[test]
 fn a_quiet_browser_is_asked_before_it_is_given_up() {
-    let mut bench = Bench::new();
-    bench.pass(SILENCE * 2);
-    let id = &bench.sent()[0]["id"];
-    bench.browser(&format!(r#"{{"id":{id},"result":{{}}}}"#));
-    bench.pass(SILENCE * 2);
-    assert_eq!(bench.router.ending(), None);
-    bench.pass(SILENCE);
-    assert_eq!(bench.router.ending(), Some(&Ending::Unresponsive));
+    let mut harness = Harness::new();
+    harness.pass(SILENCE * 2);
+    let id = &harness.sent()[0]["id"];
+    harness.browser(&format!(r#"{{"id":{id},"result":{{}}}}"#));
+    harness.pass(SILENCE * 2);
+    assert_eq!(harness.router.ending(), None);
+    harness.pass(SILENCE);
+    assert_eq!(harness.router.ending(), Some(&RelayEnd::Unresponsive));
 }
 
 #[test]
 fn rubbish_and_floods_are_violations() {
-    let mut bench = Bench::new();
-    bench.browser("rubbish");
-    assert!(matches!(bench.router.ending(), Some(Ending::Violation(_))));
+    let mut harness = Harness::new();
+    harness.browser("rubbish");
+    assert!(matches!(harness.router.ending(), Some(RelayEnd::Violation(_))));
 
-    let mut bench = Bench::new();
+    let mut harness = Harness::new();
     let params = format!("\"{}\"", "x".repeat(4 << 20));
-    (0..400).for_each(|_| bench.event(7, "Nobodys.event", &params));
-    assert!(matches!(bench.router.ending(), Some(Ending::Violation(_))));
+    (0..400).for_each(|_| harness.event(7, "Nobodys.event", &params));
+    assert!(matches!(harness.router.ending(), Some(RelayEnd::Violation(_))));
 }

@@ -1,110 +1,130 @@
-//! A browser as a person has it: the frames of one tab, the tabs, and their own input.
+//! Shows a browser to a person: the screencast of one tab, the list of tabs, and the person's
+//! input.
 //!
 //! The tab that is shown follows the agent, or the person while one has control.
 
-mod camera;
-mod hands;
-mod heard;
-mod line;
+mod client;
+mod events;
+mod input;
 pub mod model;
-mod stage;
+mod screencast;
+mod task;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use glovebox_api::page::CallError;
 use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
-use self::heard::{Ear, Heard};
-pub use self::line::Line;
-use self::line::Use;
-use self::model::{Gesture, View};
-use self::stage::Stage;
-use crate::CallError;
+pub use self::client::ScreenClient;
+use self::client::SessionPurpose;
+use self::events::{EventParser, ScreenEvent};
+use self::model::{View, ViewerInput};
+use self::task::ScreenTask;
 
-/// More news or input than this waits only while the browser is stuck, and is then dropped.
+/// More events or commands than this wait only while the browser is stuck, and are then dropped.
 const QUEUE: usize = 256;
 
-/// Whoever encodes the frames.
+/// Receives a screencast's frames, to encode them.
 #[async_trait]
-pub trait Audience: Send + Sync {
-    /// The longest side, in pixels, and the most bytes of a frame.
-    fn limits(&self) -> (u16, usize);
+pub trait FrameSink: Send + Sync {
+    /// Returns the longest side of a frame, in pixels.
+    fn max_side(&self) -> u16;
+
+    /// Returns the largest size of a frame, in bytes.
+    fn max_bytes(&self) -> usize;
 
     /// Takes the newest frame, which the guest says is a JPEG. One over the limit is cut just past it.
-    fn show(&self, frame: Vec<u8>);
+    fn submit(&self, frame: Vec<u8>);
 
     /// Waits until there is room for more.
-    async fn has_room(&self);
+    async fn ready(&self);
 
-    /// Waits until it can take no more frames, ever.
-    async fn has_left(&self);
+    /// Waits until the sink has closed for good.
+    async fn closed(&self);
 }
 
-/// Shows a browser for as long as it lives.
+/// Shows a browser until it is dropped.
 pub struct Screen {
-    orders: mpsc::Sender<Order>,
+    commands: mpsc::Sender<ScreenCommand>,
     view: watch::Receiver<View>,
 }
 
-enum Order {
-    Gesture(Gesture),
-    /// Paths in the guest, for the file chooser that is open.
+/// A page's size in CSS pixels.
+#[derive(Clone, Copy, Default)]
+struct PageSize {
+    width: f64,
+    height: f64,
+}
+
+enum ScreenCommand {
+    ViewerInput(ViewerInput),
+    /// The paths, in the guest, of the files for the open file chooser.
     Files(Vec<String>),
 }
 
 impl Screen {
-    /// `control` has a number for each turn that a person takes, and `None` between them.
+    /// Opens a screen. `control` has a number for each turn that a person takes, and `None` between
+    /// them.
     pub fn open(
-        line: Arc<Line>,
-        audience: Arc<dyn Audience>,
+        client: Arc<ScreenClient>,
+        sink: Arc<dyn FrameSink>,
         control: watch::Receiver<Option<u64>>,
     ) -> Self {
-        let ((news, heard), mut ear) = (mpsc::channel(QUEUE), Ear::new(Arc::clone(&audience)));
-        let hear = move |event| {
-            // A frame that is never heard of is never acknowledged, so frames have room reserved.
-            let fits =
-                |heard: &Heard| matches!(heard, Heard::Frame { .. }) || news.capacity() > QUEUE / 4;
-            drop(ear.hear(event).filter(fits).map(|heard| news.try_send(heard)));
+        let (event_sender, events) = mpsc::channel(QUEUE);
+        let mut parser = EventParser::new(Arc::clone(&sink));
+        let on_event = move |event| {
+            // A frame that is dropped from the queue is never acknowledged, so frames have room
+            // reserved.
+            let fits = |event: &ScreenEvent| {
+                matches!(event, ScreenEvent::Frame { .. }) || event_sender.capacity() > QUEUE / 4
+            };
+            drop(parser.parse(event).filter(fits).map(|event| event_sender.try_send(event)));
         };
-        let ((orders, ordered), (shown, view)) =
-            (mpsc::channel(QUEUE), watch::channel(View::default()));
+        let (commands, command_receiver) = mpsc::channel(QUEUE);
+        let (shown, view) = watch::channel(View::default());
         tokio::spawn(async move {
-            let _listening = line.listen(Box::new(hear)).await;
-            Stage::new(Arc::clone(&line), audience, shown, control).run(heard, ordered).await;
+            let _listening = client.listen(Box::new(on_event)).await;
+            ScreenTask::new(Arc::clone(&client), sink, shown, control)
+                .run(events, command_receiver)
+                .await;
         });
-        Self { orders, view }
+        Self { commands, view }
     }
 
-    /// The tabs, and whatever else is shown beside the frames.
+    /// Returns the tabs, and whatever else is shown beside the frames.
     pub fn view(&self) -> watch::Receiver<View> {
         self.view.clone()
     }
 
-    /// Acts for the person who has control. It does nothing while nobody has.
-    pub fn perform(&self, gesture: Gesture) {
-        let _ = self.orders.try_send(Order::Gesture(gesture));
+    /// Sends input from the person who has control. It does nothing while nobody has.
+    pub fn send_input(&self, viewer_input: ViewerInput) {
+        let _ = self.commands.try_send(ScreenCommand::ViewerInput(viewer_input));
     }
 
     /// Answers the open file chooser with files that the guest has.
     pub fn choose_files(&self, paths: Vec<String>) {
-        let _ = self.orders.try_send(Order::Files(paths));
+        let _ = self.commands.try_send(ScreenCommand::Files(paths));
     }
 }
 
-/// One frame of the tab that a [`Screen`] would show, without starting one.
-pub async fn glance(line: &Line, max_bytes: usize) -> Result<Vec<u8>, CallError> {
-    let (tabs, driven) = (stage::tabs(line, &[]).await?, line.relay.driven().borrow().clone());
-    let tab = stage::followed(&tabs, &driven).ok_or(CallError::Refused("it has no tab".into()))?;
-    let session = line.session(&tab.id, Use::Seeing).await?;
+/// Captures one frame of the tab that a [`Screen`] would show, without starting one.
+pub async fn thumbnail(client: &ScreenClient, max_bytes: usize) -> Result<Vec<u8>, CallError> {
+    let tabs = task::tabs(client, &[]).await?;
+    let active_target = client.relay.active_target().borrow().clone();
+    let tab =
+        task::followed(&tabs, &active_target).ok_or(CallError::Refused("it has no tab".into()))?;
+    let session = client.session(&tab.id, SessionPurpose::Screencast).await?;
     // A clip or a scale would change the page's size for a moment.
     let params = json!({"format": "jpeg", "quality": 70});
-    let picture = line.call(&session, "Page.captureScreenshot", params).await?;
+    let picture = client.call(&session, "Page.captureScreenshot", params).await?;
     Ok(decode(picture["data"].as_str().unwrap_or_default(), max_bytes))
 }
 
-/// Base64 that is not valid gives no bytes, and too much gives just over `max_bytes`.
+/// Decodes a frame. Base64 that is not valid gives no bytes, and too much gives just over
+/// `max_bytes`.
 fn decode(base64: &str, max_bytes: usize) -> Vec<u8> {
     let kept = base64.len().min(max_bytes.div_ceil(3) * 4 + 4);
     BASE64_STANDARD.decode(&base64.as_bytes()[..kept]).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! What a viewer is shown beside the frames, and what it may send.
+//! Defines what a viewer is shown beside the frames, and what it may send.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,16 +7,16 @@ pub use crate::relay::Dialog;
 /// The browser's state. Every string in it is a page's own, and bounded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct View {
-    /// Oldest first.
+    /// The open tabs, oldest first.
     pub tabs: Vec<Tab>,
     /// The id of the tab that is shown.
     pub current: String,
-    /// The state of that tab.
+    /// The state of the tab that is shown.
     #[serde(flatten)]
     pub page: PageState,
-    /// What is only for the person who has control.
+    /// The part of the view that only the person in control gets.
     #[serde(skip)]
-    pub private: Private,
+    pub controller: ControllerView,
 }
 
 /// A tab.
@@ -53,7 +53,7 @@ impl Tab {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[expect(missing_docs, reason = "the names say it")]
 pub struct PageState {
-    /// Known only while a person has control.
+    /// Whether the page is loading, which is known only while a person has control.
     pub is_loading: bool,
     pub has_crashed: bool,
     pub can_go_back: bool,
@@ -63,8 +63,8 @@ pub struct PageState {
 
 /// What the page asks of the person who has control, or gives them.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Private {
-    /// Their turn.
+pub struct ControllerView {
+    /// The number of the person's turn in control.
     pub turn: Option<u64>,
     /// The CSS name of the pointer's shape.
     pub cursor: String,
@@ -78,7 +78,7 @@ pub struct Private {
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Notice {
     /// A drop-down list has opened. `left_out` counts the options beyond the limit.
-    Select { options: Vec<Choice>, left_out: u32 },
+    Select { options: Vec<SelectOption>, left_out: u32 },
     /// A file chooser has opened.
     FileChooser { multiple: bool },
     /// The person has copied or cut this text, or the start of it.
@@ -90,25 +90,25 @@ pub enum Notice {
 /// An option of a drop-down list.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the names say it")]
-pub struct Choice {
+pub struct SelectOption {
     pub label: String,
     pub group: String,
     pub disabled: bool,
     pub selected: bool,
 }
 
-/// Something that the person does. `x` and `y` are shares of the picture, from 0 to 1, and
+/// Input from the person in control. `x` and `y` are shares of the picture, from 0 to 1, and
 /// `modifiers` is the sum of Alt 1, Control 2, Meta 4 and Shift 8.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
-pub enum Gesture {
+pub enum ViewerInput {
     /// The mouse moves, or a button does. The numbers are those of a DOM `MouseEvent`.
     Mouse { phase: Phase, x: f32, y: f32, button: u8, buttons: u8, clicks: u8, modifiers: u8 },
     /// The wheel turns, by pixels.
     Wheel { x: f32, y: f32, dx: f32, dy: f32, modifiers: u8 },
     /// The fingers that are down now.
-    Touch { phase: Phase, points: Vec<Finger> },
+    Touch { phase: Phase, points: Vec<TouchPoint> },
     /// A key moves. `text` is what it types.
     Key {
         down: bool,
@@ -149,7 +149,7 @@ pub enum Gesture {
     Choose { index: u32 },
 }
 
-/// What a pointer does.
+/// The phase of a pointer event.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names say it")]
@@ -160,11 +160,11 @@ pub enum Phase {
     Cancel,
 }
 
-/// A finger on the picture.
+/// One point of a touch event.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 #[expect(missing_docs, reason = "the names say it")]
-pub struct Finger {
+pub struct TouchPoint {
     pub id: u8,
     pub x: f32,
     pub y: f32,

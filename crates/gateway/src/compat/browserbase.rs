@@ -4,28 +4,41 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
-use glovebox_browser::{Scope, Viewport};
-use glovebox_service::model::{self, EndReason, NewSession, Session, SessionQuery};
-use glovebox_service::{AuthorizedSession, Error, RequestId};
+use axum::{Extension, Json};
+use glovebox_api::EndReason;
+use glovebox_api::Error;
+use glovebox_api::NewSession;
+use glovebox_api::RequestId;
+use glovebox_api::Session;
+use glovebox_api::SessionQuery;
+use glovebox_api::Viewport;
+use glovebox_browser::Scope;
+use glovebox_platform::access::AuthorizedSession;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Connect, has_failed};
+use super::{Connect, connect_target, has_failed};
+use crate::App;
 use crate::auth::{Anyone, ForSession, Key};
-use crate::foreign::Options;
+use crate::foreign_options::ForeignOptions;
 use crate::input::{Body, KeyOnly, Params};
-use crate::origin::Reached;
+use crate::origin::RequestOrigin;
 use crate::problem::Problem;
+use crate::routes::{Routes, ServedBy};
 use crate::upgrade::Upgrade;
-use crate::{App, Origin};
+use glovebox_api::Origin;
 
-pub fn routes() -> Router<App> {
-    Router::new()
-        .route("/compat/browserbase", get(connect))
-        .route("/compat/browserbase/v1/sessions", post(create).get(list))
-        .route("/compat/browserbase/v1/sessions/{id}", get(retrieve).post(release))
-        .route("/compat/browserbase/v1/sessions/{id}/debug", get(debug))
+pub fn routes() -> Routes {
+    Routes::default()
+        .undocumented(ServedBy::Request(connect_target), "/compat/browserbase", get(connect))
+        .undocumented(ServedBy::NodeWithRoom, "/compat/browserbase/v1/sessions", post(create))
+        .undocumented(ServedBy::AnyNode, "/compat/browserbase/v1/sessions", get(list))
+        .undocumented(
+            ServedBy::Owner,
+            "/compat/browserbase/v1/sessions/{id}",
+            get(retrieve).post(release),
+        )
+        .undocumented(ServedBy::Owner, "/compat/browserbase/v1/sessions/{id}/debug", get(debug))
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -47,11 +60,9 @@ fn status(session: &Session) -> Status {
     }
 }
 
-fn translate(mut options: Options) -> Result<Value, Problem> {
-    let (profile, is_saved) = (
-        options.take::<String>("browserSettings.context.id")?,
-        options.is_on("browserSettings.context.persist")?,
-    );
+fn translate(mut options: ForeignOptions) -> Result<Value, Problem> {
+    let profile = options.take::<String>("browserSettings.context.id")?;
+    let is_saved = options.is_on("browserSettings.context.persist")?;
     let body = json!({
         "timeout_s": options.take::<u32>("timeout")?,
         "viewport": {
@@ -71,33 +82,33 @@ fn translate(mut options: Options) -> Result<Value, Problem> {
     for name in
         ["advancedStealth", "blockAds", "ignoreCertificateErrors", "solveCaptchas", "verified"]
     {
-        options.only(false, &[&format!("browserSettings.{name}")])?;
+        options.accept_only(false, &[&format!("browserSettings.{name}")])?;
     }
-    options.only(false, &["proxies"])?;
-    options.only(true, &["browserSettings.logSession"])?;
-    options.only("linux", &["browserSettings.os"])?;
+    options.accept_only(false, &["proxies"])?;
+    options.accept_only(true, &["browserSettings.logSession"])?;
+    options.accept_only("linux", &["browserSettings.os"])?;
     options.finish().map(|()| body)
 }
 
 /// A session that was made through our own API outlives its connections.
 fn is_kept_alive(session: &Session) -> bool {
-    session.facts.metadata.get("keepAlive") != Some(&json!(false))
+    session.spec.metadata.get("keepAlive") != Some(&json!(false))
 }
 
 fn describe(session: &Session) -> Value {
-    let note = |name| session.facts.metadata.get(name);
+    let note = |name| session.spec.metadata.get(name);
     json!({
         "id": session.id,
         "status": status(session),
         "createdAt": session.created_at,
         "startedAt": session.created_at,
         "updatedAt": session.ended_at.unwrap_or(session.created_at),
-        "expiresAt": session.facts.expires_at,
+        "expiresAt": session.spec.expires_at,
         "endedAt": session.ended_at,
         "keepAlive": is_kept_alive(session),
         "projectId": note("projectId").and_then(Value::as_str).unwrap_or_default(),
         "userMetadata": note("userMetadata"),
-        "contextId": session.facts.profile,
+        "contextId": session.spec.profile,
         "proxyBytes": 0,
     })
 }
@@ -110,8 +121,9 @@ impl App {
         session: &Session,
     ) -> Value {
         let mut described = describe(session);
-        if session.end_reason.is_none() && proof.may_use_cdp() {
-            let path = format!("/compat/browserbase?token={}", self.service.token(proof));
+        if session.end_reason.is_none() && proof.key().check_cdp().is_ok() {
+            let path =
+                format!("/compat/browserbase?token={}", self.service.tokens.for_session(proof));
             described["connectUrl"] = origin.websocket(&path).into();
         }
         described
@@ -120,46 +132,47 @@ impl App {
 
 async fn create(
     State(app): State<App>,
-    Key(who): Key,
-    Reached(origin): Reached,
+    Key(caller): Key,
+    RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
     _: Params<KeyOnly>,
-    Body(options): Body<Options>,
+    Body(options): Body<ForeignOptions>,
 ) -> Result<(StatusCode, Json<Value>), Problem> {
-    let session = app.create_theirs((&who, &origin), translate(options)?, request_id).await?;
+    let session = app.create_translated(&caller, &origin, translate(options)?, request_id).await?;
     Ok((
         StatusCode::CREATED,
-        Json(app.with_connect_url(&origin, &who.session(&session.id)?, &session)),
+        Json(app.with_connect_url(&origin, &caller.session(&session.id)?, &session)),
     ))
 }
 
 async fn retrieve(
     State(app): State<App>,
     ForSession(proof): ForSession,
-    Reached(origin): Reached,
+    RequestOrigin(origin): RequestOrigin,
     _: Params<KeyOnly>,
 ) -> Result<Json<Value>, Problem> {
-    Ok(Json(app.with_connect_url(&origin, &proof, &app.service.session(&proof).await?)))
+    Ok(Json(app.with_connect_url(&origin, &proof, &app.service.sessions.get(&proof).await?)))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Which {
+struct SessionFilter {
     status: Option<Status>,
 }
 
 async fn list(
     State(app): State<App>,
-    Key(who): Key,
-    Reached(origin): Reached,
-    Params(which): Params<Which>,
+    Key(caller): Key,
+    RequestOrigin(origin): RequestOrigin,
+    Params(which): Params<SessionFilter>,
 ) -> Result<Json<Value>, Problem> {
-    let state = (which.status == Some(Status::Running)).then_some(model::State::Running);
+    let state = (which.status == Some(Status::Running)).then_some(glovebox_api::StateName::Running);
     let wanted = |session: &Session| which.status.is_none_or(|wanted| wanted == status(session));
     let found = app
-        .matching(
-            (&who, &origin),
-            SessionQuery { state, or_paused: true, ..SessionQuery::default() },
+        .list_matching(
+            &caller,
+            &origin,
+            SessionQuery { state, includes_paused: true, ..SessionQuery::default() },
             wanted,
         )
         .await?;
@@ -171,26 +184,26 @@ async fn release(
     ForSession(proof): ForSession,
     Extension(request_id): Extension<RequestId>,
     _: Params<KeyOnly>,
-    Body(mut options): Body<Options>,
+    Body(mut options): Body<ForeignOptions>,
 ) -> Result<Json<Value>, Problem> {
     if options.take::<String>("status")?.as_deref() != Some("REQUEST_RELEASE") {
         return Err(Problem::invalid("status must be REQUEST_RELEASE"));
     }
     options.take::<String>("projectId")?;
     options.finish()?;
-    app.service.end(&proof, request_id).await?;
-    Ok(Json(describe(&app.service.session(&proof).await?)))
+    app.service.sessions.end(&proof, request_id).await?;
+    Ok(Json(describe(&app.service.sessions.get(&proof).await?)))
 }
 
 /// The viewer shows every tab, so each page has the same link.
 async fn debug(
     State(app): State<App>,
     ForSession(proof): ForSession,
-    Reached(origin): Reached,
+    RequestOrigin(origin): RequestOrigin,
     _: Params<KeyOnly>,
 ) -> Result<Json<Value>, Problem> {
-    let targets = app.service.tabs(&proof).await?.list().await?;
-    let session = app.with_urls(&origin, &proof, app.service.session(&proof).await?);
+    let targets = app.service.sessions.tabs(&proof).await?.list().await?;
+    let session = app.with_urls(&origin, &proof, app.service.sessions.get(&proof).await?);
     let viewer = session.viewer_url;
     let pages = targets.into_iter().filter(|target| target.r#type == "page").map(|page| {
         json!({"id": page.target_id, "url": page.url, "title": page.title, "faviconUrl": "", "debuggerUrl": viewer, "debuggerFullscreenUrl": viewer})
@@ -208,17 +221,19 @@ async fn connect(
     Params(Connect { session_id, .. }): Params<Connect>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
-    let (service, named) = (&app.service, session_id.map(|id| caller.session(&id)).transpose()?);
+    let service = &app.service;
+    let named = session_id.map(|id| caller.session(&id)).transpose()?;
     let connection: Result<_, Error> = match named.or_else(|| caller.own_session()) {
         None => {
             service
+                .sessions
                 .create_and_connect(&caller.key_holder()?, NewSession::default(), request_id)
                 .await
         }
-        Some(proof) if is_kept_alive(&service.session(&proof).await?) => {
-            service.connect(&proof, Scope::Browser, request_id).await
+        Some(proof) if is_kept_alive(&service.sessions.get(&proof).await?) => {
+            service.sessions.connect(&proof, Scope::Browser, request_id).await
         }
-        Some(proof) => service.connect_leashed(&proof, request_id).await,
+        Some(proof) => service.sessions.connect_as_owner(&proof, request_id).await,
     };
     Ok(upgrade.accept(&app, connection?))
 }

@@ -1,21 +1,28 @@
 //! Browserless's routes.
 
-use axum::Router;
 use axum::routing::{get, post};
 
 use super::rendering;
-use crate::App;
 use crate::auth::Key;
 use crate::cdp::connect_to_create;
 use crate::problem::Problem;
+use crate::routes::{Routes, ServedBy};
 
-pub fn routes() -> Router<App> {
-    let mut router = Router::new();
+pub fn routes() -> Routes {
+    let mut routes = Routes::default();
     for prefix in ["", "/chromium", "/chrome"] {
-        router = router
-            .route(&format!("{prefix}/screenshot"), post(rendering::screenshot))
-            .route(&format!("{prefix}/pdf"), post(rendering::pdf))
-            .route(&format!("{prefix}/content"), post(rendering::content));
+        routes = routes
+            .undocumented(
+                ServedBy::NodeWithRoom,
+                &format!("{prefix}/screenshot"),
+                post(rendering::screenshot),
+            )
+            .undocumented(ServedBy::NodeWithRoom, &format!("{prefix}/pdf"), post(rendering::pdf))
+            .undocumented(
+                ServedBy::NodeWithRoom,
+                &format!("{prefix}/content"),
+                post(rendering::content),
+            );
     }
     for prefix in ["/chromium", "/chrome"] {
         let refuse = async |_: Key| {
@@ -23,9 +30,9 @@ pub fn routes() -> Router<App> {
                 "Playwright's own protocol; leave out /playwright, and use connectOverCDP",
             )
         };
-        router = router
-            .route(prefix, get(connect_to_create))
-            .route(&format!("{prefix}/playwright"), get(refuse));
+        routes = routes
+            .undocumented(ServedBy::NodeWithRoom, prefix, get(connect_to_create))
+            .undocumented(ServedBy::AnyNode, &format!("{prefix}/playwright"), get(refuse));
     }
-    router
+    routes
 }

@@ -5,23 +5,30 @@ mod browserless;
 mod rendering;
 mod steel;
 
-use axum::Router;
 use axum::extract::Request;
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
-use glovebox_service::model::{EndReason, NewSession, Session, SessionQuery};
-use glovebox_service::{KeyHolder, RequestId};
+use glovebox_api::EndReason;
+use glovebox_api::NewSession;
+use glovebox_api::RequestId;
+use glovebox_api::Session;
+use glovebox_api::SessionQuery;
+use glovebox_platform::access::KeyHolder;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::rendering::MAX_BODY;
+use crate::App;
+use crate::auth::session_of_request;
+use crate::input::query_value;
 use crate::problem::Problem;
-use crate::{App, Origin};
+use crate::routes::{Routes, Target};
+use glovebox_api::Origin;
 
 /// A list is made of the latest sessions: this many pages of them, at most.
 const MAX_PAGES: usize = 100;
 const PAGE: u32 = 1000;
 
-pub fn routes() -> Router<App> {
+pub fn routes() -> Routes {
     steel::routes().merge(browserbase::routes()).merge(browserless::routes())
 }
 
@@ -49,6 +56,12 @@ struct Connect {
     session_id: Option<String>,
 }
 
+/// The node that one of their connect URLs goes to.
+fn connect_target(parts: &Parts) -> Target {
+    let session = query_value(parts, "sessionId").or_else(|| session_of_request(parts));
+    session.map_or(Target::NodeWithRoom, Target::OwnerOf)
+}
+
 /// Whether a session has ended in a way that nobody asked for.
 fn has_failed(session: &Session) -> bool {
     use EndReason::*;
@@ -64,40 +77,44 @@ fn translated(body: Value) -> Result<NewSession, Problem> {
 }
 
 impl App {
-    /// Their sessions have no idle limit.
-    async fn create_theirs(
+    /// Creates a session without an idle limit, as other services' sessions have none.
+    async fn create_translated(
         &self,
-        (who, origin): (&KeyHolder, &Origin),
+        caller: &KeyHolder,
+        origin: &Origin,
         body: Value,
         request_id: RequestId,
     ) -> Result<Session, Problem> {
-        let request = self.service.never_idle(who, translated(body)?);
-        let session = self.service.create(who, request, request_id).await?;
-        Ok(self.with_urls(origin, &who.session(&session.id)?, session))
+        let request = self.service.sessions.without_idle_limit(caller, translated(body)?);
+        let session = self.service.sessions.create(caller, request, request_id).await?;
+        Ok(self.with_urls(origin, &caller.session(&session.id)?, session))
     }
 
-    /// Up to `query.limit` sessions that are `wanted`, newest first.
-    async fn matching(
+    /// Lists up to `query.limit` sessions that are `wanted`, newest first.
+    async fn list_matching(
         &self,
-        (who, origin): (&KeyHolder, &Origin),
-        SessionQuery { state, or_paused, limit, mut cursor }: SessionQuery,
+        caller: &KeyHolder,
+        origin: &Origin,
+        SessionQuery { state, includes_paused, limit, mut cursor }: SessionQuery,
         wanted: impl Fn(&Session) -> bool,
     ) -> Result<Vec<Session>, Problem> {
-        let (mut found, most) = (Vec::new(), limit.unwrap_or(PAGE));
-        if !(1..=PAGE).contains(&most) {
+        let mut found = Vec::new();
+        let limit = limit.unwrap_or(PAGE);
+        if !(1..=PAGE).contains(&limit) {
             return Err(Problem::invalid(format!("limit must be from 1 to {PAGE}")));
         }
         for _ in 0..MAX_PAGES {
             let page = self
                 .service
-                .sessions(who, SessionQuery { state, or_paused, limit: Some(PAGE), cursor })
+                .sessions
+                .list(caller, SessionQuery { state, includes_paused, limit: Some(PAGE), cursor })
                 .await?;
-            for session in page.items.into_iter().filter(&wanted).take(most as usize - found.len())
+            for session in page.items.into_iter().filter(&wanted).take(limit as usize - found.len())
             {
-                found.push(self.with_urls(origin, &who.session(&session.id)?, session));
+                found.push(self.with_urls(origin, &caller.session(&session.id)?, session));
             }
             cursor = page.next_cursor;
-            if cursor.is_none() || found.len() == most as usize {
+            if cursor.is_none() || found.len() == limit as usize {
                 break;
             }
         }

@@ -3,22 +3,25 @@
 use axum::extract::State;
 use axum::response::Response;
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Extension, Json};
 use futures_util::future::try_join_all;
+use glovebox_api::NewSession;
+use glovebox_api::RequestId;
+use glovebox_api::Session;
+use glovebox_api::SessionQuery;
+use glovebox_api::page_settings::ResourceType;
 use glovebox_browser::Scope;
-use glovebox_browser::settings::ResourceType;
-use glovebox_service::RequestId;
-use glovebox_service::model::{self, NewSession, Session, SessionQuery};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Connect, has_failed};
+use super::{Connect, connect_target, has_failed};
 use crate::App;
 use crate::auth::{ForSession, Key};
-use crate::foreign::Options;
+use crate::foreign_options::ForeignOptions;
 use crate::input::{Body, KeyOnly, Params};
-use crate::origin::Reached;
+use crate::origin::RequestOrigin;
 use crate::problem::Problem;
+use crate::routes::{Routes, ServedBy};
 use crate::upgrade::Upgrade;
 
 const BLOCKS: [(&str, ResourceType); 3] = [
@@ -27,13 +30,14 @@ const BLOCKS: [(&str, ResourceType); 3] = [
     ("blockStylesheets", ResourceType::Stylesheet),
 ];
 
-pub fn routes() -> Router<App> {
-    Router::new()
-        .route("/compat/steel", get(connect))
-        .route("/compat/steel/v1/sessions", post(create).get(list))
-        .route("/compat/steel/v1/sessions/release", post(release_all))
-        .route("/compat/steel/v1/sessions/{id}", get(retrieve))
-        .route("/compat/steel/v1/sessions/{id}/release", post(release))
+pub fn routes() -> Routes {
+    Routes::default()
+        .undocumented(ServedBy::Request(connect_target), "/compat/steel", get(connect))
+        .undocumented(ServedBy::NodeWithRoom, "/compat/steel/v1/sessions", post(create))
+        .undocumented(ServedBy::AnyNode, "/compat/steel/v1/sessions", get(list))
+        .undocumented(ServedBy::AnyNode, "/compat/steel/v1/sessions/release", post(release_all))
+        .undocumented(ServedBy::Owner, "/compat/steel/v1/sessions/{id}", get(retrieve))
+        .undocumented(ServedBy::Owner, "/compat/steel/v1/sessions/{id}/release", post(release))
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -52,8 +56,9 @@ fn status(session: &Session) -> Status {
     }
 }
 
-fn translate(mut options: Options, request_id: &RequestId) -> Result<Value, Problem> {
-    let (mut block, mut deny) = (Vec::new(), None);
+fn translate(mut options: ForeignOptions, request_id: &RequestId) -> Result<Value, Problem> {
+    let mut block = Vec::new();
+    let mut deny = None;
     let blocks_all = options.0.get("optimizeBandwidth").is_some_and(Value::is_boolean)
         && options.is_on("optimizeBandwidth")?;
     for (name, kind) in BLOCKS {
@@ -69,7 +74,7 @@ fn translate(mut options: Options, request_id: &RequestId) -> Result<Value, Prob
         options.take::<String>("profileId")?.or(is_saved.then(|| format!("steel-{request_id}")));
     let body = json!({
         "timeout_s": options.take::<u64>("timeout")?.map(|ms| ms.div_ceil(1000)),
-        "viewport": options.take::<model::Viewport>("dimensions")?,
+        "viewport": options.take::<glovebox_api::Viewport>("dimensions")?,
         "browser": options.take("headless")?.map(|is_headless| if is_headless { "headless" } else { "full" }),
         "save_profile": profile.as_ref().map(|_| is_saved),
         "profile": profile,
@@ -78,34 +83,38 @@ fn translate(mut options: Options, request_id: &RequestId) -> Result<Value, Prob
         "metadata": {"client": "steel"},
     });
     let stealth = ["stealthConfig.autoCaptchaSolving", "stealthConfig.humanizeInteractions"];
-    options.only(
+    options.accept_only(
         false,
         &["blockAds", "isSelenium", "solveCaptcha", "useProxy", stealth[0], stealth[1]],
     )?;
-    options.only(true, &["stealthConfig.skipFingerprintInjection", "debugConfig.interactive"])?;
-    options.only(1, &["concurrency"])?;
-    options.only("desktop", &["deviceConfig.device"])?;
+    options.accept_only(
+        true,
+        &["stealthConfig.skipFingerprintInjection", "debugConfig.interactive"],
+    )?;
+    options.accept_only(1, &["concurrency"])?;
+    options.accept_only("desktop", &["deviceConfig.device"])?;
     options.finish().map(|()| body)
 }
 
 fn describe(session: &Session) -> Value {
-    let (facts, viewer) = (&session.facts, session.viewer_url.as_deref().unwrap_or_default());
+    let spec = &session.spec;
+    let viewer = session.viewer_url.as_deref().unwrap_or_default();
     let lasted =
         session.ended_at.unwrap_or_else(jiff::Timestamp::now).duration_since(session.created_at);
     let blocks =
-        BLOCKS.map(|(name, kind)| (name.to_owned(), json!(facts.settings.block.contains(&kind))));
+        BLOCKS.map(|(name, kind)| (name.to_owned(), json!(spec.settings.block.contains(&kind))));
     json!({
         "id": session.id,
         "status": status(session),
         "createdAt": session.created_at,
         "duration": lasted.as_millis() as i64,
-        "timeout": u64::from(facts.timeout_s) * 1000,
-        "dimensions": facts.viewport,
-        "headless": facts.browser == model::Browser::Headless,
-        "userAgent": facts.settings.user_agent,
+        "timeout": u64::from(spec.timeout_s) * 1000,
+        "dimensions": spec.viewport,
+        "headless": spec.browser == glovebox_api::BrowserKind::Headless,
+        "userAgent": spec.settings.user_agent,
         "optimizeBandwidth": serde_json::Map::from_iter(blocks),
-        "profileId": facts.profile,
-        "persistProfile": facts.save_profile,
+        "profileId": spec.profile,
+        "persistProfile": spec.save_profile,
         "websocketUrl": session.cdp_url.as_deref().unwrap_or_default(),
         "debugUrl": viewer,
         "sessionViewerUrl": viewer,
@@ -118,28 +127,28 @@ fn describe(session: &Session) -> Value {
 
 async fn create(
     State(app): State<App>,
-    Key(who): Key,
-    Reached(origin): Reached,
+    Key(caller): Key,
+    RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
     _: Params<KeyOnly>,
-    Body(options): Body<Options>,
+    Body(options): Body<ForeignOptions>,
 ) -> Result<Json<Value>, Problem> {
     let body = translate(options, &request_id)?;
-    Ok(Json(describe(&app.create_theirs((&who, &origin), body, request_id).await?)))
+    Ok(Json(describe(&app.create_translated(&caller, &origin, body, request_id).await?)))
 }
 
 async fn retrieve(
     State(app): State<App>,
     ForSession(proof): ForSession,
-    Reached(origin): Reached,
+    RequestOrigin(origin): RequestOrigin,
     _: Params<KeyOnly>,
 ) -> Result<Json<Value>, Problem> {
-    Ok(Json(describe(&app.with_urls(&origin, &proof, app.service.session(&proof).await?))))
+    Ok(Json(describe(&app.with_urls(&origin, &proof, app.service.sessions.get(&proof).await?))))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Which {
+struct SessionFilter {
     status: Option<Status>,
     cursor_id: Option<String>,
     limit: Option<u32>,
@@ -147,16 +156,16 @@ struct Which {
 
 async fn list(
     State(app): State<App>,
-    Key(who): Key,
-    Reached(origin): Reached,
-    Params(which): Params<Which>,
+    Key(caller): Key,
+    RequestOrigin(origin): RequestOrigin,
+    Params(which): Params<SessionFilter>,
 ) -> Result<Json<Value>, Problem> {
-    let state = (which.status == Some(Status::Live)).then_some(model::State::Running);
+    let state = (which.status == Some(Status::Live)).then_some(glovebox_api::StateName::Running);
     let limit = which.limit.unwrap_or(100);
     let query =
-        SessionQuery { state, or_paused: true, limit: Some(limit), cursor: which.cursor_id };
+        SessionQuery { state, includes_paused: true, limit: Some(limit), cursor: which.cursor_id };
     let wanted = |session: &Session| which.status.is_none_or(|wanted| wanted == status(session));
-    let found = app.matching((&who, &origin), query, wanted).await?;
+    let found = app.list_matching(&caller, &origin, query, wanted).await?;
     let next = found.get(limit as usize - 1).map(|last| &last.id);
     Ok(Json(
         json!({"sessions": found.iter().map(describe).collect::<Vec<_>>(), "nextCursor": next}),
@@ -168,50 +177,57 @@ async fn release(
     ForSession(session): ForSession,
     Extension(request_id): Extension<RequestId>,
     _: Params<KeyOnly>,
-    Body(options): Body<Options>,
+    Body(options): Body<ForeignOptions>,
 ) -> Result<Json<Value>, Problem> {
     options.finish()?;
-    app.service.end(&session, request_id).await?;
+    app.service.sessions.end(&session, request_id).await?;
     Ok(Json(json!({"success": true, "message": "The session is released."})))
 }
 
 /// A tenant's sessions that were not made through this API are not this client's to end.
 async fn release_all(
     State(app): State<App>,
-    Key(who): Key,
-    Reached(origin): Reached,
+    Key(caller): Key,
+    RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
     _: Params<KeyOnly>,
-    Body(options): Body<Options>,
+    Body(options): Body<ForeignOptions>,
 ) -> Result<Json<Value>, Problem> {
     options.finish()?;
     let query = SessionQuery {
-        state: Some(model::State::Running),
-        or_paused: true,
+        state: Some(glovebox_api::StateName::Running),
+        includes_paused: true,
         ..SessionQuery::default()
     };
-    let is_theirs = |session: &Session| {
-        session.facts.metadata.get("client").is_some_and(|name| name == "steel")
-    };
+    let is_theirs =
+        |session: &Session| session.spec.metadata.get("client").is_some_and(|name| name == "steel");
     let end = async |session: Session| {
-        app.service.end(&who.session(&session.id)?, request_id.clone()).await
+        app.service.sessions.end(&caller.session(&session.id)?, request_id.clone()).await
     };
-    let ended =
-        try_join_all(app.matching((&who, &origin), query, is_theirs).await?.into_iter().map(end))
-            .await?;
+    let ended = try_join_all(
+        app.list_matching(&caller, &origin, query, is_theirs).await?.into_iter().map(end),
+    )
+    .await?;
     Ok(Json(json!({"success": true, "message": format!("Sessions released: {}.", ended.len())})))
 }
 
 async fn connect(
     State(app): State<App>,
-    Key(who): Key,
+    Key(caller): Key,
     Extension(request_id): Extension<RequestId>,
     Params(Connect { session_id, .. }): Params<Connect>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
     let connection = match session_id {
-        Some(id) => app.service.connect(&who.session(&id)?, Scope::Browser, request_id).await?,
-        None => app.service.create_and_connect(&who, NewSession::default(), request_id).await?,
+        Some(id) => {
+            app.service.sessions.connect(&caller.session(&id)?, Scope::Browser, request_id).await?
+        }
+        None => {
+            app.service
+                .sessions
+                .create_and_connect(&caller, NewSession::default(), request_id)
+                .await?
+        }
     };
     Ok(upgrade.accept(&app, connection))
 }

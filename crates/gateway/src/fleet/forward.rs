@@ -7,10 +7,11 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, Request, StatusCode, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
+use glovebox_api::RequestId;
 use glovebox_link::Error;
-use glovebox_service::{Peer, RequestId};
+use glovebox_platform::cluster::Peer;
 use http_body_util::BodyExt;
 use hyper::upgrade::{OnUpgrade, Upgraded};
 use hyper_util::rt::TokioIo;
@@ -19,22 +20,27 @@ use tokio::time::{sleep, timeout};
 
 use super::frames::{self, Frames};
 use crate::App;
-use crate::trace::REQUEST_ID;
+use crate::markers::REQUEST_ID;
+use crate::problem::Problem;
 
-/// How long a node that has given up its lease gets to send its last words.
+/// How long a node that has given up its lease gets to send its last messages.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// How long a closing WebSocket gets to take its last messages.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// The buffers of each WebSocket: commands are short, and answers may be long.
-const UP: usize = 8 << 10;
-const DOWN: usize = 32 << 10;
+const UPSTREAM_BUFFER: usize = 8 << 10;
+const DOWNSTREAM_BUFFER: usize = 32 << 10;
 
 /// A node that is cut off closes nothing, so only the end of its lease ends the wait for it.
 async fn gone(peer: &Peer) {
     peer.gone.cancelled().await;
     sleep(GRACE).await;
+}
+
+pub fn node_unavailable() -> Response {
+    Problem::from(glovebox_api::Error::NodeUnavailable).into_response()
 }
 
 pub async fn forward(
@@ -43,13 +49,20 @@ pub async fn forward(
     mut parts: Parts,
     body: Body,
 ) -> Result<Response, Error> {
-    let link = app.service.link().ok_or(Error::Unreached("this server is in no fleet".into()))?;
+    let link = &app
+        .service
+        .cluster
+        .fleet()
+        .ok_or(Error::Unreached("this server is in no fleet".into()))?
+        .link;
     // A viewer finds its way back by itself, so a drain need not wait for one.
-    let busy = (!parts.uri.path().ends_with("/viewer")).then(|| app.settings.forwards.token());
+    let in_progress =
+        (!parts.uri.path().ends_with("/viewer")).then(|| app.settings.forwards.token());
     // An MCP client's stream of notices never ends by itself.
     let is_endless = parts.method == Method::GET && parts.uri.path() == "/mcp";
-    let (near, mut headers) = (parts.extensions.remove::<OnUpgrade>(), parts.headers);
-    if near.is_none() {
+    let client_upgrade = parts.extensions.remove::<OnUpgrade>();
+    let mut headers = parts.headers;
+    if client_upgrade.is_none() {
         drop_hop_headers(&mut headers);
     }
     let scheme = if app.settings.tls.is_some() { "https" } else { "http" };
@@ -58,39 +71,44 @@ pub async fn forward(
         headers.insert(REQUEST_ID, id);
     }
     let mut request = Request::new(body.map_err(Into::into).boxed_unsync());
-    (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-        (parts.method, parts.uri, headers);
+    *request.method_mut() = parts.method;
+    *request.uri_mut() = parts.uri;
+    *request.headers_mut() = headers;
 
     let answer = tokio::select! {
-        answer = link.send((peer.address, &peer.boot), request) => answer,
+        answer = link.send(peer.address, &peer.boot, request) => answer,
         () = gone(peer) => Err(Error::Unanswered("it has lost its lease".into())),
     };
     let mut response = answer.inspect_err(
         |error| tracing::warn!(node = peer.name, %error, "a request could not be forwarded"),
     )?;
     let peer = Arc::clone(peer);
-    if let (StatusCode::SWITCHING_PROTOCOLS, Some(near)) = (response.status(), near) {
-        let far = hyper::upgrade::on(&mut response);
+    if let (StatusCode::SWITCHING_PROTOCOLS, Some(client_upgrade)) =
+        (response.status(), client_upgrade)
+    {
+        let owner_upgrade = hyper::upgrade::on(&mut response);
         app.connections.spawn(async move {
-            let _busy = busy;
-            if let (Ok(near), Ok(far)) = tokio::join!(near, far) {
-                let _ = tunnel(near, far, &peer).await;
+            let _in_progress = in_progress;
+            if let (Ok(client_upgrade), Ok(owner_upgrade)) =
+                tokio::join!(client_upgrade, owner_upgrade)
+            {
+                let _ = tunnel(client_upgrade, owner_upgrade, &peer).await;
             }
         });
         return Ok(response.map(|_| Body::empty()));
     }
     drop_hop_headers(response.headers_mut());
-    let busy = busy.filter(|_| !is_endless);
+    let in_progress = in_progress.filter(|_| !is_endless);
     Ok(response.map(|body| {
         let chunks = stream::try_unfold(
-            (body.into_data_stream(), peer, busy),
-            async |(mut chunks, peer, busy)| {
+            (body.into_data_stream(), peer, in_progress),
+            async |(mut chunks, peer, in_progress)| {
                 let chunk = tokio::select! {
                     biased;
                     chunk = chunks.next() => chunk.transpose().map_err(io::Error::other)?,
                     () = gone(&peer) => return Err(io::Error::other("its node has lost its lease")),
                 };
-                Ok(chunk.map(|chunk| (chunk, (chunks, peer, busy))))
+                Ok(chunk.map(|chunk| (chunk, (chunks, peer, in_progress))))
             },
         );
         Body::from_stream(chunks)
@@ -104,19 +122,19 @@ fn drop_hop_headers(headers: &mut HeaderMap) {
     headers.remove("keep-alive");
 }
 
-/// Copies bytes both ways, and tells the client why if the other node goes without a word.
-async fn tunnel(near: Upgraded, far: Upgraded, peer: &Peer) -> io::Result<()> {
-    let (from_client, mut to_client) = tokio::io::split(TokioIo::new(near));
-    let (mut from_owner, mut to_owner) = tokio::io::split(TokioIo::new(far));
-    let (mut from_client, mut frames) =
-        (BufReader::with_capacity(UP, from_client), Frames::default());
+/// Copies bytes both ways, and tells the client why if the other node goes without a close frame.
+async fn tunnel(client_upgrade: Upgraded, owner_upgrade: Upgraded, peer: &Peer) -> io::Result<()> {
+    let (from_client, mut to_client) = tokio::io::split(TokioIo::new(client_upgrade));
+    let (mut from_owner, mut to_owner) = tokio::io::split(TokioIo::new(owner_upgrade));
+    let mut from_client = BufReader::with_capacity(UPSTREAM_BUFFER, from_client);
+    let mut frames = Frames::default();
     let up = async {
         let _ = tokio::io::copy_buf(&mut from_client, &mut to_owner).await;
         let _ = timeout(LINGER, to_owner.shutdown()).await;
         sleep(LINGER).await;
     };
     let down = async {
-        let mut buffer = vec![0; DOWN];
+        let mut buffer = vec![0; DOWNSTREAM_BUFFER];
         loop {
             let read = tokio::select! {
                 biased;

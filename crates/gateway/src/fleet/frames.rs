@@ -19,7 +19,8 @@ impl Frames {
         while let Some((&byte, rest)) = bytes.split_first() {
             if self.left > 0 {
                 let skipped = self.left.min(bytes.len() as u64);
-                (self.left, bytes) = (self.left - skipped, &bytes[skipped as usize..]);
+                self.left -= skipped;
+                bytes = &bytes[skipped as usize..];
                 continue;
             }
             self.head.push(byte);
@@ -56,7 +57,8 @@ mod tests {
     #[test]
     fn a_close_frame_fits_only_between_frames_and_only_once() {
         for length in [0, 125, 126, 65_535, 65_536] {
-            let (mut bytes, mut frames) = (Vec::new(), Frames::default());
+            let mut bytes = Vec::new();
+            let mut frames = Frames::default();
             Frame::message(vec![CLOSE; length], OpCode::Data(Data::Text), true)
                 .format(&mut bytes)
                 .unwrap();

@@ -5,78 +5,130 @@
 
 mod forward;
 mod frames;
-mod subject;
+mod new_work;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
-use axum::extract::{MatchedPath, Request, State};
+use axum::body::Body;
+use axum::extract::{RawPathParams, Request, State};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{HeaderName, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Extension, Json, Router};
-use glovebox_service::{ERRANDS, Errand, Error, Peer};
+use axum::{Extension, Json, RequestPartsExt};
+use glovebox_api::Error;
+use glovebox_api::ids::SESSION_PREFIX;
+use glovebox_service::placement::place;
+use serde::Deserialize;
+use serde_json::Value;
 
-use self::forward::forward;
-use self::subject::Subject;
-use crate::marks::{Counted, FromPeer, Hasty, Identified, PASS_ON};
+use self::forward::{forward, node_unavailable};
+use self::new_work::{BufferedRequest, FAIL_FAST, answer_or_refuse};
+use crate::App;
+use crate::input::{self, MAX_LARGE_BODY};
+use crate::markers::{FromPeer, Identified};
 use crate::problem::Problem;
-use crate::{App, compat, input};
 
-/// On a request from another node: it would rather be refused than wait for a place.
-const HASTY: HeaderName = HeaderName::from_static("glovebox-hasty");
+/// How long the owner gets to answer what the database can answer too.
+const OWNER_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The longest body of any route that starts something, which is kept for the next node.
-const MAX_BODY: usize = compat::MAX_BODY;
-
-/// How long the owner gets for what the database can answer too.
-const ON_RECORD: Duration = Duration::from_secs(3);
-
-pub fn routes() -> Router<App> {
-    let errand = async |State(app): State<App>, peer: Option<Extension<FromPeer>>, request| {
-        let Extension(FromPeer) = peer.ok_or(Error::Unknown("route"))?;
-        let errand: Errand = input::parse(&input::read_up_to(MAX_BODY, request).await?)?;
-        Ok::<_, Problem>(Json(app.service.run_errand(errand).await?))
-    };
-    Router::new().route(ERRANDS, post(errand))
+/// Which node of a fleet serves a route. The owner of a session, a run or a kernel is the node that made it.
+#[derive(Clone, Copy)]
+pub enum ServedBy {
+    /// The node that the request has reached, because all have the data.
+    AnyNode,
+    /// The owner of the `{id}` in the path.
+    Owner,
+    /// That owner or, if it does not answer soon, the node that the request has reached.
+    OwnerOrDatabase,
+    /// Any node that has room, because the request starts something.
+    NodeWithRoom,
+    /// The owner of the kernel or the session that the body names, or else a node that has room.
+    OwnerNamedInBody,
+    /// The node that this function finds in the request's query or headers.
+    Request(fn(&Parts) -> Target),
 }
 
-pub async fn route(State(app): State<App>, mut request: Request, next: Next) -> Response {
-    if request.extensions().get::<FromPeer>().is_some() {
-        let addressee = request.headers().get(glovebox_link::ADDRESSEE);
-        if !addressee.is_some_and(|boot| app.service.is_called(boot.as_bytes())) {
-            return StatusCode::MISDIRECTED_REQUEST.into_response();
-        }
-        return match request.headers().contains_key(HASTY) {
-            true => hastily(request, next).await,
-            false => next.run(request).await,
-        };
-    }
-    let Some(route) = request.extensions().get::<MatchedPath>().cloned() else {
+/// The node that one request must go to.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Target {
+    ThisNode,
+    OwnerOf(String),
+    NodeWithRoom,
+}
+
+/// Answers another node's request on its own account.
+pub async fn answer_peer(
+    State(app): State<App>,
+    from_peer: Option<Extension<FromPeer>>,
+    request: Request,
+) -> Result<Json<Value>, Problem> {
+    let peers = from_peer.and(app.service.peers.as_ref()).ok_or(Error::Unknown("route"))?;
+    let request = input::parse(&input::read_up_to(MAX_LARGE_BODY, request).await?)?;
+    Ok(Json(peers.answer(request).await?))
+}
+
+/// Checks that a request over the link is meant for this process, and not for an earlier one.
+pub async fn receive_from_peer(State(app): State<App>, request: Request, next: Next) -> Response {
+    let fleet = app.service.cluster.fleet();
+    let Some(fleet) = fleet.filter(|_| request.extensions().get::<FromPeer>().is_some()) else {
         return next.run(request).await;
     };
-    if app.service.link().is_none() {
-        return next.run(request).await;
+    if request.headers().get(glovebox_link::RECIPIENT).is_none_or(|boot| boot != fleet.lease.boot())
+    {
+        return StatusCode::MISDIRECTED_REQUEST.into_response();
     }
-    request.headers_mut().remove(HASTY);
-    let (parts, body) = request.into_parts();
-    let is_known = parts.extensions.get::<Identified>().is_some();
-    match subject::of(route.as_str(), &parts) {
-        Subject::Existing(id) => to_owner(&app, &id, (route.as_str(), parts, body), next).await,
-        subject @ (Subject::New | Subject::InBody) if is_known => {
-            let body = match input::read_up_to(MAX_BODY, Request::new(body)).await {
-                Ok(body) => body,
-                Err(problem) => return problem.into_response(),
-            };
-            match (subject == Subject::InBody).then(|| subject::in_body(&body)).flatten() {
-                Some(id) => to_owner(&app, &id, (route.as_str(), parts, body.into()), next).await,
-                None => place(&app, parts, body, next).await,
-            }
+    match request.headers().contains_key(FAIL_FAST) {
+        true => answer_or_refuse(request, next).await,
+        false => next.run(request).await,
+    }
+}
+
+/// Sends a client's request to the node that serves its route.
+pub async fn dispatch(
+    State(served_by): State<ServedBy>,
+    Extension(app): Extension<App>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Problem> {
+    let fleet = app.service.cluster.fleet();
+    let Some(fleet) = fleet.filter(|_| request.extensions().get::<FromPeer>().is_none()) else {
+        return Ok(next.run(request).await);
+    };
+    let (mut parts, body) = request.into_parts();
+    parts.headers.remove(FAIL_FAST);
+    let target = match served_by {
+        ServedBy::AnyNode => Target::ThisNode,
+        ServedBy::Owner | ServedBy::OwnerOrDatabase => {
+            id_in_path(&mut parts).await.map_or(Target::ThisNode, Target::OwnerOf)
         }
-        _ => next.run(Request::from_parts(parts, body)).await,
+        ServedBy::NodeWithRoom | ServedBy::OwnerNamedInBody => Target::NodeWithRoom,
+        ServedBy::Request(find) => find(&parts),
+    };
+    match target {
+        Target::OwnerOf(id) => {
+            Ok(to_owner(&app, &id, served_by, Request::from_parts(parts, body), next).await)
+        }
+        // The body of someone without a credential is not waited for.
+        Target::NodeWithRoom if parts.extensions.get::<Identified>().is_some() => {
+            let body = input::read_up_to(MAX_LARGE_BODY, Request::new(body)).await?;
+            if matches!(served_by, ServedBy::OwnerNamedInBody)
+                && let Some(id) = id_in_body(&body)
+            {
+                return Ok(to_owner(
+                    &app,
+                    &id,
+                    served_by,
+                    Request::from_parts(parts, body.into()),
+                    next,
+                )
+                .await);
+            }
+            Ok(place(fleet, &BufferedRequest { app: &app, parts, body, handler: next }).await)
+        }
+        Target::NodeWithRoom | Target::ThisNode => {
+            Ok(next.run(Request::from_parts(parts, body)).await)
+        }
     }
 }
 
@@ -84,60 +136,47 @@ pub async fn route(State(app): State<App>, mut request: Request, next: Next) -> 
 async fn to_owner(
     app: &App,
     id: &str,
-    (route, parts, body): (&str, Parts, Body),
+    served_by: ServedBy,
+    request: Request,
     next: Next,
 ) -> Response {
-    let Some(peer) = app.service.owner(id) else {
-        return next.run(Request::from_parts(parts, body)).await;
-    };
-    let is_on_record = parts.method == Method::GET
-        && matches!(route, "/v1/sessions/{id}" | "/v1/sessions/{id}/events");
-    let deadline = if is_on_record { ON_RECORD } else { Duration::MAX };
-    match tokio::time::timeout(deadline, forward(app, &peer, parts.clone(), body)).await {
+    let Some(peer) = app.service.cluster.owner(id) else { return next.run(request).await };
+    let (parts, body) = request.into_parts();
+    if !matches!(served_by, ServedBy::OwnerOrDatabase) {
+        return forward(app, &peer, parts, body).await.unwrap_or_else(|_| node_unavailable());
+    }
+    match tokio::time::timeout(OWNER_TIMEOUT, forward(app, &peer, parts.clone(), body)).await {
         Ok(Ok(response)) => response,
-        _ if is_on_record => next.run(Request::from_parts(parts, Body::empty())).await,
-        _ => Problem::from(Error::NodeUnavailable).into_response(),
+        _ => next.run(Request::from_parts(parts, Body::empty())).await,
     }
 }
 
-async fn hastily(mut request: Request, next: Next) -> Response {
-    request.extensions_mut().insert(Hasty);
-    let mut response = next.run(request).await;
-    if let Some(code) = response.extensions().get::<Problem>().and_then(Problem::particular) {
-        response.headers_mut().insert(PASS_ON, code);
-    }
-    response
+async fn id_in_path(parts: &mut Parts) -> Option<String> {
+    let params = parts.extract::<RawPathParams>().await.ok()?;
+    params.iter().find(|(name, _)| *name == "id").map(|(_, id)| id.into())
 }
 
-/// Tries this node, then those with room, and at last waits in the queue of one that is only full.
-async fn place(app: &App, mut parts: Parts, body: Bytes, next: Next) -> Response {
-    let is_full = |response: &Response| {
-        response.headers().get(PASS_ON).is_some_and(|code| code == "over_capacity")
-    };
-    let mut own =
-        hastily(Request::from_parts(parts.clone(), body.clone().into()), next.clone()).await;
-    let waits_here = is_full(&own);
-    let Some(refusal) = own.headers_mut().remove(PASS_ON) else { return own };
+/// The kernel or the session that a body names. The route's handler says what is wrong with a bad body.
+fn id_in_body(body: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Ids {
+        kernel_id: Option<String>,
+        session_id: Option<String>,
+        /// What a replay repeats. A session's uploads may be on its node alone.
+        id: Option<String>,
+    }
+    let Ids { kernel_id, session_id, id } = input::parse(body).ok()?;
+    kernel_id.or(session_id).or(id.filter(|id| id.starts_with(SESSION_PREFIX)))
+}
 
-    let candidates =
-        app.service.candidates(refusal == "isolation_unavailable").await.unwrap_or_default();
-    let (mut hasty, mut full) = (parts.clone(), None::<Arc<Peer>>);
-    hasty.headers.insert(HASTY, 1.into());
-    // One without room is asked too if this node cannot wait, to learn whether that one could.
-    for (peer, _) in candidates.into_iter().filter(|(_, has_room)| *has_room || !waits_here) {
-        match forward(app, &peer, hasty.clone(), body.clone().into()).await {
-            Ok(response) if is_full(&response) => full = full.or(Some(peer)),
-            Ok(response) if response.headers().contains_key(PASS_ON) => {}
-            Ok(response) => return response,
-            Err(glovebox_link::Error::Unreached(_)) => {}
-            // It may have started there, and code must not run twice.
-            Err(_) => return Problem::from(Error::NodeUnavailable).into_response(),
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_goes_to_its_kernel_before_its_session_and_a_replayed_run_anywhere() {
+        assert_eq!(id_in_body(br#"{"session_id": "s", "kernel_id": "k"}"#).unwrap(), "k");
+        assert_eq!(id_in_body(br#"{"id": "ses_a"}"#).unwrap(), "ses_a");
+        assert_eq!(id_in_body(br#"{"id": "run_a"}"#), None);
     }
-    if let Some(peer) = full.filter(|_| !waits_here) {
-        let answer = forward(app, &peer, parts, body.into()).await;
-        return answer.unwrap_or_else(|_| Problem::from(Error::NodeUnavailable).into_response());
-    }
-    parts.extensions.insert(Counted);
-    next.run(Request::from_parts(parts, body.into())).await
 }

@@ -1,8 +1,8 @@
 //! Turns a tool's arguments, which are Playwright MCP's, into one of the service's requests.
 
-use glovebox_browser::page::model::{ScreenshotQuery, SnapshotQuery, Step};
-use glovebox_service::model::HumanRequest;
-use glovebox_service::model::code::NewRun;
+use glovebox_api::HumanRequest;
+use glovebox_api::code::NewRun;
+use glovebox_api::page::{ScreenshotQuery, SnapshotQuery, Step};
 use rmcp::model::Tool;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +15,7 @@ const DESCRIPTIONS: [&str; 3] = ["element", "startElement", "endElement"];
 const FIELD_KEYS: [&str; 6] = ["target", "ref", "value", "name", "type", "element"];
 
 /// The names that its older versions use.
-const OLDER: [(&str, &str); 3] =
+const OLDER_NAMES: [(&str, &str); 3] =
     [("ref", "target"), ("startRef", "startTarget"), ("endRef", "endTarget")];
 
 pub enum Call {
@@ -56,7 +56,7 @@ pub struct FileCall {
 
 pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, String> {
     arguments.retain(|name, value| !value.is_null() && !DESCRIPTIONS.contains(&name.as_str()));
-    for (old, new) in OLDER {
+    for (old, new) in OLDER_NAMES {
         if let Some(value) = arguments.remove(old)
             && *arguments.entry(new).or_insert(value.clone()) != value
         {
@@ -65,87 +65,88 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
     }
     check_names(tool, &arguments)?;
     check_types(tool, &arguments)?;
-    let a = Value::Object(arguments);
-    let filename = parse(a["filename"].clone())?;
+    let args = Value::Object(arguments);
+    let filename = parse(args["filename"].clone())?;
     Ok(match tool.name.trim_start_matches("browser_") {
         "close" => Call::Close,
         "checkpoint" => Call::Checkpoint,
-        "rollback" => Call::Rollback(parse(a["id"].clone())?),
-        "run_code" => Call::Code(parse(a)?),
-        "request_human" => Call::Human(parse(a)?),
-        "snapshot" if a["boxes"] == true && a["format"] == "markdown" => {
+        "rollback" => Call::Rollback(parse(args["id"].clone())?),
+        "run_code" => Call::Code(parse(args)?),
+        "request_human" => Call::Human(parse(args)?),
+        "snapshot" if args["boxes"] == true && args["format"] == "markdown" => {
             return Err("Markdown has no refs, and so no boxes; leave out one of the two".into());
         }
         "snapshot" => {
-            let has_boxes = a["boxes"] == true && (a["format"].is_null() || a["format"] == "text");
-            let format = if has_boxes { &json!("json") } else { &a["format"] };
+            let has_boxes =
+                args["boxes"] == true && (args["format"].is_null() || args["format"] == "text");
+            let format = if has_boxes { &json!("json") } else { &args["format"] };
             let query = json!({
-                "ref": a["target"], "filter": a["filter"], "format": format,
-                "max_tokens": a["maxTokens"], "cursor": a["cursor"], "depth": a["depth"],
+                "ref": args["target"], "filter": args["filter"], "format": format,
+                "max_tokens": args["maxTokens"], "cursor": args["cursor"], "depth": args["depth"],
             });
             Call::Snapshot { query: parse(query)?, filename }
         }
-        "find" => Call::Snapshot { query: parse(json!({"find": a["text"]}))?, filename },
-        "take_screenshot" => screenshot(&a, filename)?,
+        "find" => Call::Snapshot { query: parse(json!({"find": args["text"]}))?, filename },
+        "take_screenshot" => screenshot(&args, filename)?,
         "pdf_save" => Call::Pdf { filename },
-        "console_messages" => Call::Console(parse(a)?),
-        "network_requests" => Call::Requests(parse(a)?),
-        "files" => Call::Files(parse(a)?),
+        "console_messages" => Call::Console(parse(args)?),
+        "network_requests" => Call::Requests(parse(args)?),
+        "files" => Call::Files(parse(args)?),
         verb => {
-            check_fields(&a["fields"])?;
-            Call::Act(without_nulls(action(verb, &a)).try_into()?)
+            check_fields(&args["fields"])?;
+            Call::Act(without_nulls(action(verb, &args)).try_into()?)
         }
     })
 }
 
-fn action(verb: &str, a: &Value) -> Value {
-    let target = &a["target"];
-    let difference = |end: &str, start: &str| Some(a[end].as_f64()? - a[start].as_f64()?);
+fn action(verb: &str, args: &Value) -> Value {
+    let target = &args["target"];
+    let difference = |end: &str, start: &str| Some(args[end].as_f64()? - args[start].as_f64()?);
     match verb {
-        "navigate" => json!({"type": "navigate", "url": a["url"]}),
+        "navigate" => json!({"type": "navigate", "url": args["url"]}),
         "navigate_back" => json!({"type": "back"}),
         "navigate_forward" => json!({"type": "forward"}),
         "click" => {
-            json!({"type": "click", "ref": target, "double": a["doubleClick"], "button": a["button"], "modifiers": a["modifiers"]})
+            json!({"type": "click", "ref": target, "double": args["doubleClick"], "button": args["button"], "modifiers": args["modifiers"]})
         }
         "mouse_click_xy" => {
-            json!({"type": "click", "x": a["x"], "y": a["y"], "button": a["button"], "count": a["clickCount"], "delay_ms": a["delay"]})
+            json!({"type": "click", "x": args["x"], "y": args["y"], "button": args["button"], "count": args["clickCount"], "delay_ms": args["delay"]})
         }
         "mouse_drag_xy" => json!({
-            "type": "drag", "x": a["startX"], "y": a["startY"],
+            "type": "drag", "x": args["startX"], "y": args["startY"],
             "dx": difference("endX", "startX"), "dy": difference("endY", "startY"),
         }),
         "mouse_wheel" => {
-            json!({"type": "scroll", "ref": target, "dx": a["deltaX"], "dy": a["deltaY"]})
+            json!({"type": "scroll", "ref": target, "dx": args["deltaX"], "dy": args["deltaY"]})
         }
         "hover" => json!({"type": "hover", "ref": target}),
         "type" => {
-            json!({"type": "type", "ref": target, "text": a["text"], "submit": a["submit"], "slowly": a["slowly"]})
+            json!({"type": "type", "ref": target, "text": args["text"], "submit": args["submit"], "slowly": args["slowly"]})
         }
         "fill_form" => {
             let field = |one: &Value| json!({"ref": one.get("target").or(one.get("ref")), "value": one["value"]});
-            json!({"type": "fill", "fields": a["fields"].as_array().map(|all| all.iter().map(field).collect::<Value>())})
+            json!({"type": "fill", "fields": args["fields"].as_array().map(|all| all.iter().map(field).collect::<Value>())})
         }
-        "press_key" => json!({"type": "press", "key": a["key"]}),
-        "select_option" => json!({"type": "select", "ref": target, "values": a["values"]}),
+        "press_key" => json!({"type": "press", "key": args["key"]}),
+        "select_option" => json!({"type": "select", "ref": target, "values": args["values"]}),
         "drag" => {
-            json!({"type": "drag", "ref": a["startTarget"], "to_ref": a["endTarget"], "dx": a["dx"], "dy": a["dy"]})
+            json!({"type": "drag", "ref": args["startTarget"], "to_ref": args["endTarget"], "dx": args["dx"], "dy": args["dy"]})
         }
         "file_upload" => {
-            json!({"type": "upload", "ref": target, "paths": a.get("paths").unwrap_or(&json!([]))})
+            json!({"type": "upload", "ref": target, "paths": args.get("paths").unwrap_or(&json!([]))})
         }
         "handle_dialog" => {
-            json!({"type": "dialog", "accept": a["accept"], "text": a["promptText"]})
+            json!({"type": "dialog", "accept": args["accept"], "text": args["promptText"]})
         }
         "wait_for" => {
-            let time_ms = a["time"].as_f64().map(|seconds| (seconds * 1000.0) as i64);
-            json!({"type": "wait", "time_ms": time_ms, "text": a["text"], "text_gone": a["textGone"]})
+            let time_ms = args["time"].as_f64().map(|seconds| (seconds * 1000.0) as i64);
+            json!({"type": "wait", "time_ms": time_ms, "text": args["text"], "text_gone": args["textGone"]})
         }
-        "evaluate" => json!({"type": "evaluate", "expression": a["function"], "ref": target}),
+        "evaluate" => json!({"type": "evaluate", "expression": args["function"], "ref": target}),
         "tabs" => {
-            json!({"type": "tabs", "action": a["action"], "index": a["index"], "url": a["url"]})
+            json!({"type": "tabs", "action": args["action"], "index": args["index"], "url": args["url"]})
         }
-        "resize" => json!({"type": "resize", "width": a["width"], "height": a["height"]}),
+        "resize" => json!({"type": "resize", "width": args["width"], "height": args["height"]}),
         other => json!({"type": other}),
     }
 }
@@ -197,8 +198,8 @@ fn check_fields(fields: &Value) -> Result<(), String> {
     Ok(())
 }
 
-fn screenshot(a: &Value, filename: Option<String>) -> Result<Call, String> {
-    let scale = match &a["scale"] {
+fn screenshot(args: &Value, filename: Option<String>) -> Result<Call, String> {
+    let scale = match &args["scale"] {
         word if word == "css" || word == "device" => &Value::Null,
         factor if factor.is_number() || factor.is_null() => factor,
         _ => return Err("scale must be a number, css or device".into()),
@@ -209,9 +210,9 @@ fn screenshot(a: &Value, filename: Option<String>) -> Result<Call, String> {
         Some("webp") => json!("webp"),
         _ => Value::Null,
     };
-    let format = a.get("type").unwrap_or(&by_name);
-    let query = json!({"ref": a["target"], "format": format, "full_page": a["fullPage"], "refs": a["refs"], "scale": scale});
-    Ok(Call::Screenshot { query: parse(query)?, in_css_pixels: a["scale"] == "css", filename })
+    let format = args.get("type").unwrap_or(&by_name);
+    let query = json!({"ref": args["target"], "format": format, "full_page": args["fullPage"], "refs": args["refs"], "scale": scale});
+    Ok(Call::Screenshot { query: parse(query)?, in_css_pixels: args["scale"] == "css", filename })
 }
 
 fn parse<T: DeserializeOwned>(value: Value) -> Result<T, String> {

@@ -1,8 +1,11 @@
 //! The tool `run_code`, and the registry's tools.
 
-use glovebox_browser::page::quote;
-use glovebox_service::model::code::{NewRun, Run};
-use glovebox_service::{Error, KeyHolder, RequestId, Service};
+use glovebox_api::Error;
+use glovebox_api::RequestId;
+use glovebox_api::code::{NewRun, Run};
+use glovebox_api::page::quote;
+use glovebox_platform::access::KeyHolder;
+use glovebox_service::Service;
 use rmcp::model::ContentBlock;
 use serde_json::Value;
 
@@ -12,14 +15,15 @@ const MAX_RESULTS: usize = 10;
 
 pub async fn run(
     service: &Service,
-    who: &KeyHolder,
+    caller: &KeyHolder,
     request: NewRun,
     request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
     let request = NewRun { tools: vec!["browser".into()], ..request };
     let Run { stdout, stderr, results, outcome, truncated, .. } =
-        Box::pin(service.exec(who, request, request_id)).await?.finish().await;
-    let (mut parts, mut pictures) = (Vec::new(), Vec::new());
+        Box::pin(service.runs.start(caller, request, request_id)).await?.finish().await;
+    let mut parts = Vec::new();
+    let mut pictures = Vec::new();
     parts.extend(
         [("stdout", &stdout), ("stderr", &stderr)]
             .iter()
@@ -53,12 +57,12 @@ pub async fn run(
 
 pub async fn call_tool(
     service: &Service,
-    who: &KeyHolder,
+    caller: &KeyHolder,
     name: &str,
     arguments: Value,
     request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
-    let called = Box::pin(service.call_tool(who, name, arguments, request_id)).await?;
+    let called = Box::pin(service.runs.call_tool(caller, name, arguments, request_id)).await?;
     called.failure().map_or_else(
         || Ok(vec![ContentBlock::text(called.result.to_string())]),
         |why| Err(Error::Invalid(why)),

@@ -1,11 +1,13 @@
-//! One MCP client, and the session that starts with its first call and ends with it.
+//! Answers one MCP client's requests.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use axum::http::request::Parts;
-use glovebox_service::model::EndReason;
-use glovebox_service::{AuthorizedSession, Error, Expected, Leash, RequestId};
+use glovebox_api::Error;
+use glovebox_api::RequestId;
+use glovebox_platform::access::Caller;
+use glovebox_sessions::{ClientSession, CurrentSession};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
@@ -16,7 +18,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::Mutex;
 
 use super::arguments::{self, Call};
-use super::{Caller, code, human, tools};
+use super::{McpClient, code, human, tools};
 use crate::App;
 
 static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
@@ -25,76 +27,66 @@ static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
 
 pub struct Handler {
     app: App,
-    /// `None` over HTTP, where each request brings its own key.
-    caller: Option<Caller>,
+    /// The client of a WebSocket. Over HTTP there is none, because each request brings its own key.
+    client: Option<McpClient>,
     link: human::ModelLink,
-    session: Mutex<Option<(AuthorizedSession, Leash)>>,
-    /// Until it has a browser, its node counts on its wanting one.
-    expected: std::sync::Mutex<Option<Expected>>,
+    /// The session is locked during a call, so that calls run in the order that the model made them.
+    session: Mutex<ClientSession>,
 }
 
 impl Handler {
-    pub(super) fn new(app: App, caller: Option<Caller>) -> Self {
-        let expected = Some(app.service.expect_session()).into();
-        Self { app, caller, link: Default::default(), session: Mutex::default(), expected }
+    pub(super) fn new(app: App, client: Option<McpClient>) -> Self {
+        let session = ClientSession::new(app.service.sessions.clone(), "mcp").into();
+        Self { app, client, link: Default::default(), session }
     }
 
-    fn caller<'a>(
+    fn client<'a>(
         &'a self,
         context: &'a RequestContext<RoleServer>,
-    ) -> Result<&'a Caller, ErrorData> {
+    ) -> Result<&'a McpClient, ErrorData> {
         let of_request = || context.extensions.get::<Parts>()?.extensions.get();
         let unknown = || ErrorData::invalid_request(Error::Unauthorized.to_string(), None);
-        self.caller.as_ref().or_else(of_request).ok_or_else(unknown)
+        self.client.as_ref().or_else(of_request).ok_or_else(unknown)
     }
 
-    /// Calls take turns, in the order that the model made them.
+    /// Carries out a call of one of the browser's tools.
     async fn call(
         &self,
-        Caller { who, origin, options }: &Caller,
+        McpClient { caller, origin, options }: &McpClient,
         call: Call,
         request_id: RequestId,
         context: &RequestContext<RoleServer>,
     ) -> Result<Vec<ContentBlock>, Error> {
-        let (service, mut held) = (&self.app.service, self.session.lock().await);
+        let service = &self.app.service;
+        let mut turn = self.session.lock().await;
         if matches!(call, Call::Close) {
-            if let Some((session, _leash)) = held.take() {
-                service.end(&session, request_id).await?;
-            }
+            turn.close(request_id).await?;
             return Ok(vec![ContentBlock::text("The browser is closed.")]);
         }
-        let mut lost: Option<EndReason> = None;
-        if let Some((session, _)) = &*held {
-            lost = service.session(session).await?.end_reason;
-        }
-        let (session, _) = match held.take().filter(|_| lost.is_none()) {
-            Some(running) => held.insert(running),
-            None => {
-                let wanted = options.session.clone();
-                held.insert(service.create_leashed(who, "mcp", wanted, request_id.clone()).await?)
-            }
-        };
-        drop(self.expected.lock().map(|mut expected| expected.take()));
-        let notice =
-            lost.map(|why| format!("The last browser ended ({why}), so this is a new one."));
+        let CurrentSession { session, replaces } =
+            turn.get(caller, &options.session, &request_id).await?;
         let outcome = match call {
             Call::Human(request) => {
-                human::ask(&self.link, &self.app, origin, session, request, request_id, context)
+                human::ask(&self.link, &self.app, origin, &session, request, request_id, context)
                     .await
             }
             Call::Code(run) => {
-                let run =
-                    service.within_session(session, options.session.min_isolation, *run).await?;
-                code::run(service, who, run, request_id).await
+                let spec = service.sessions.get(&session).await?.spec;
+                let run = service.runs.within_session(
+                    &session,
+                    spec,
+                    options.session.min_isolation,
+                    *run,
+                );
+                code::run(service, caller, run, request_id).await
             }
-            call => Box::pin(tools::run(service, session, call, request_id)).await,
+            call => Box::pin(tools::run(service, &session, call, request_id)).await,
         };
-        match (outcome, notice) {
-            (Ok(content), notice) => {
-                Ok(notice.map(ContentBlock::text).into_iter().chain(content).collect())
-            }
-            (Err(error), Some(notice)) => Err(Error::Invalid(format!("{notice} {error}"))),
-            (Err(error), None) => Err(error),
+        let Some(reason) = replaces else { return outcome };
+        let notice = format!("The last browser ended ({reason}), so this is a new one.");
+        match outcome {
+            Ok(content) => Ok([ContentBlock::text(notice)].into_iter().chain(content).collect()),
+            Err(error) => Err(Error::Invalid(format!("{notice} {error}"))),
         }
     }
 }
@@ -123,7 +115,8 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let registered = self.app.service.tools(&self.caller(&context)?.who).into_iter().flatten();
+        let registered =
+            self.app.service.tools.list(&self.client(&context)?.caller).into_iter().flatten();
         let registered =
             registered.map(|tool| Tool::new(tool.name, tool.description, tool.input_schema));
         Ok(ListToolsResult::with_all_items(TOOLS.iter().cloned().chain(registered).collect()))
@@ -134,21 +127,25 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (service, caller, request_id) =
-            (&self.app.service, self.caller(&context)?, RequestId::random());
-        let (name, given) = (request.name, request.arguments.unwrap_or_default());
+        let service = &self.app.service;
+        let client = self.client(&context)?;
+        let request_id = RequestId::random();
+        let name = request.name;
+        let given = request.arguments.unwrap_or_default();
         let own = TOOLS.iter().find(|tool| tool.name == name);
-        if own.is_none() && service.tool(&caller.who, &name).is_err() {
+        if own.is_none() && service.tools.get(&client.caller, &name).is_err() {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         }
-        let sender = caller.who.clone().into();
+        let sender = Caller::from(client.caller.clone());
         let outcome = async {
             // Over HTTP, the request itself has been counted.
-            self.caller.iter().try_for_each(|_| service.admit(&sender))?;
+            if self.client.is_some() {
+                sender.admit()?;
+            }
             let Some(tool) = own else {
                 return code::call_tool(
                     service,
-                    &caller.who,
+                    &client.caller,
                     &name,
                     given.into(),
                     request_id.clone(),
@@ -156,7 +153,7 @@ impl ServerHandler for Handler {
                 .await;
             };
             let call = arguments::read(tool, given).map_err(Error::Invalid)?;
-            Box::pin(self.call(caller, call, request_id.clone(), &context)).await
+            Box::pin(self.call(client, call, request_id.clone(), &context)).await
         };
         let outcome = context
             .ct
@@ -165,7 +162,7 @@ impl ServerHandler for Handler {
             .unwrap_or(Err(Error::Invalid("it was cancelled".into())));
         let code = outcome.as_ref().err().map(Error::code);
         if let Some(rule) = outcome.as_ref().err().and_then(Error::rule) {
-            service.refused(&sender, rule, &format!("MCP {name}"), None, &request_id);
+            sender.record_refusal(rule, &format!("MCP {name}"), None, &request_id);
         }
         tracing::info!(%request_id, tool = %name, code, "answered");
         Ok(match outcome {

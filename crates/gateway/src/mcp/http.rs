@@ -10,13 +10,13 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
-use glovebox_service::Error;
+use glovebox_api::Error;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use super::Caller;
+use super::McpClient;
 use super::handler::Handler;
 use super::message::{self, MAX_MESSAGE};
 use crate::App;
@@ -32,16 +32,16 @@ const CLIENT_ID: &str = "mcp-session-id";
 #[derive(Clone)]
 pub struct HttpTransport {
     service: StreamableHttpService<Handler, LocalSessionManager>,
-    clients: Arc<LocalSessionManager>,
+    sessions: Arc<LocalSessionManager>,
     /// How each client began. No other key can continue it, and its options cannot change.
-    callers: Arc<RwLock<HashMap<String, Caller>>>,
+    first_requests: Arc<RwLock<HashMap<String, McpClient>>>,
 }
 
 impl HttpTransport {
     pub fn new(app: &App, stop: &CancellationToken) -> Self {
-        let mut clients = LocalSessionManager::default();
-        clients.session_config.keep_alive = Some(FORGET_AFTER);
-        let clients = Arc::new(clients);
+        let mut sessions = LocalSessionManager::default();
+        sessions.session_config.keep_alive = Some(FORGET_AFTER);
+        let sessions = Arc::new(sessions);
         // The library checks Host against DNS rebinding, which a server that demands a key is safe from.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
@@ -49,19 +49,19 @@ impl HttpTransport {
             .with_cancellation_token(stop.child_token());
         let app = app.clone();
         let new_handler = move || Ok(Handler::new(app.clone(), None));
-        let service = StreamableHttpService::new(new_handler, clients.clone(), config);
-        Self { service, clients, callers: Arc::default() }
+        let service = StreamableHttpService::new(new_handler, sessions.clone(), config);
+        Self { service, sessions, first_requests: Arc::default() }
     }
 
     pub(super) async fn answer(
         &self,
         app: &App,
-        mut caller: Caller,
+        mut client: McpClient,
         mut parts: Parts,
         body: Body,
     ) -> Result<Response, Problem> {
         // The id that a client has ends with this node's tag, by which the others find it.
-        let tag = app.service.tag();
+        let tag = app.service.cluster.node_tag();
         let bare = client_id(&parts.headers).and_then(|id| id.strip_suffix(tag)?.parse().ok());
         if let Some(id) = bare {
             parts.headers.insert(CLIENT_ID, id);
@@ -69,10 +69,10 @@ impl HttpTransport {
         let known = client_id(&parts.headers);
         let is_new = parts.method == Method::POST && known.is_none();
         if let Some(id) = known {
-            self.resume(id, &mut caller).await?;
+            self.resume(id, &mut client).await?;
         } else if is_new {
             self.check_has_room().await?;
-            caller.check_options(app)?;
+            client.check_options(app)?;
         }
 
         let body = read_up_to(MAX_MESSAGE, Request::new(body)).await?;
@@ -84,7 +84,7 @@ impl HttpTransport {
                 if refusal.id.is_some() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
             return Ok((status, Json(refusal)).into_response());
         }
-        parts.extensions.insert(caller.clone());
+        parts.extensions.insert(client.clone());
         let request = Request::from_parts(parts, Body::from(body));
         let mut response = self.service.handle(request).await.map(Body::new);
         let Some(id) = client_id(response.headers()).map(String::from) else { return Ok(response) };
@@ -92,27 +92,29 @@ impl HttpTransport {
             response.headers_mut().insert(CLIENT_ID, tagged);
         }
         if is_new {
-            self.remember(id, caller).await;
+            self.remember(id, client).await;
         }
         Ok(response)
     }
 
-    /// Gives `caller` the options that its client began with, so that dropping them opens nothing.
-    async fn resume(&self, id: &str, caller: &mut Caller) -> Result<(), Problem> {
-        let callers = self.callers.read().await;
-        let first = callers.get(id).filter(|first| first.who.is(&caller.who));
+    /// Gives `client` the options that it began with, so that dropping them opens nothing.
+    async fn resume(&self, id: &str, client: &mut McpClient) -> Result<(), Problem> {
+        let first_requests = self.first_requests.read().await;
+        let first = first_requests
+            .get(id)
+            .filter(|first| first.caller.key().id() == client.caller.key().id());
         let first = first.ok_or(Error::Unknown("MCP session"))?;
-        if !caller.options.query.is_empty() && caller.options.query != first.options.query {
+        if !client.options.query.is_empty() && client.options.query != first.options.query {
             return Err(Problem::invalid(
                 "this MCP session began with other options in its URL; connect again to change them",
             ));
         }
-        caller.options = Arc::clone(&first.options);
+        client.options = Arc::clone(&first.options);
         Ok(())
     }
 
     async fn check_has_room(&self) -> Result<(), Problem> {
-        if self.clients.sessions.read().await.len() < MAX_CLIENTS {
+        if self.sessions.sessions.read().await.len() < MAX_CLIENTS {
             return Ok(());
         }
         let detail =
@@ -120,14 +122,14 @@ impl HttpTransport {
         Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_clients", detail))
     }
 
-    async fn remember(&self, id: String, caller: Caller) {
-        let clients = self.clients.sessions.read().await;
-        let mut callers = self.callers.write().await;
-        callers.retain(|id, _| clients.contains_key(id.as_str()));
-        callers.insert(id, caller);
+    async fn remember(&self, id: String, client: McpClient) {
+        let sessions = self.sessions.sessions.read().await;
+        let mut first_requests = self.first_requests.write().await;
+        first_requests.retain(|id, _| sessions.contains_key(id.as_str()));
+        first_requests.insert(id, client);
     }
 }
 
-fn client_id(headers: &HeaderMap) -> Option<&str> {
+pub fn client_id(headers: &HeaderMap) -> Option<&str> {
     headers.get(CLIENT_ID).map(|id| id.to_str().unwrap_or_default())
 }

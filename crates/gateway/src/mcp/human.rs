@@ -3,28 +3,36 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use glovebox_browser::page::quote;
-use glovebox_service::model::{HandBack, HumanOutcome, HumanRequest, Link, LinkAccess, NewLink};
-use glovebox_service::{AuthorizedSession, Error, RequestId};
+use glovebox_api::Error;
+use glovebox_api::HandBack;
+use glovebox_api::HumanOutcome;
+use glovebox_api::HumanRequest;
+use glovebox_api::Link;
+use glovebox_api::LinkAccess;
+use glovebox_api::NewLink;
+use glovebox_api::RequestId;
+use glovebox_api::page::quote;
+use glovebox_platform::access::AuthorizedSession;
 use rmcp::RoleServer;
 use rmcp::model::{ContentBlock, ProgressNotificationParam};
 use rmcp::service::RequestContext;
 use tokio::sync::Mutex;
 
-use crate::{App, Origin};
+use crate::App;
+use glovebox_api::Origin;
 
 /// How long a link that a model has seen outlasts the wait.
 const LINK_MARGIN_S: u32 = 900;
 
 /// Progress keeps a client from giving up on a long call.
-const PROGRESS_EVERY: Duration = Duration::from_secs(10);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The id of the link that one client's model has been given.
 #[derive(Default)]
 pub struct ModelLink(Mutex<String>);
 
 impl ModelLink {
-    /// The same link again for as long as it stands, since a person may be using it.
+    /// Returns the same link again for as long as it is valid, since a person may be using it.
     async fn renew(
         &self,
         app: &App,
@@ -34,10 +42,14 @@ impl ModelLink {
     ) -> Result<Link, Error> {
         let mut id = self.0.lock().await;
         let new = NewLink { access: Some(LinkAccess::Control), timeout_s: Some(timeout_s) };
-        let link = match app.service.extend_link(session, &id, timeout_s, request_id.clone()).await
+        let link = match app
+            .service
+            .viewing
+            .extend_link(session, &id, timeout_s, request_id.clone())
+            .await
         {
             Err(Error::LinkExpired) => {
-                app.service.create_link(session, new, request_id.clone()).await?
+                app.service.viewing.create_link(session, new, request_id.clone()).await?
             }
             outcome => outcome?,
         };
@@ -59,7 +71,7 @@ pub async fn ask(
     let Link { id: own_link, url, .. } = app.with_url(origin, session, link);
     let HandBack { outcome, note, link: used_link } = tokio::select! {
         biased;
-        answer = app.service.request_human(session, request, request_id) => answer?,
+        answer = app.service.viewing.request_human(session, request, request_id) => answer?,
         never = report_progress(context, &url) => match never {},
     };
     let text = match outcome {
@@ -90,7 +102,8 @@ async fn report_progress(context: &RequestContext<RoleServer>, url: &str) -> Inf
     let Some(token) = context.meta.get_progress_token() else {
         return std::future::pending().await;
     };
-    let (mut ticks, mut count) = (tokio::time::interval(PROGRESS_EVERY), 0.0);
+    let mut ticks = tokio::time::interval(PROGRESS_INTERVAL);
+    let mut count = 0.0;
     loop {
         ticks.tick().await;
         count += 1.0;

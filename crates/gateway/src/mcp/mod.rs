@@ -11,28 +11,34 @@ mod websocket;
 
 use std::sync::Arc;
 
+use crate::input::split_query;
+use crate::routes::{Routes, ServedBy, Target};
+use axum::Extension;
 use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, header};
 use axum::response::Response;
-use axum::routing::any;
-use axum::{Extension, Router};
-use glovebox_service::KeyHolder;
-use glovebox_service::model::NewSession;
+use axum::routing::get;
+use glovebox_api::NewSession;
+use glovebox_platform::access::AdmissionMode;
+use glovebox_platform::access::KeyHolder;
 use tokio_util::sync::CancellationToken;
 
 use self::http::HttpTransport;
 pub use self::message::refuse_if_too_long;
 use self::websocket::WebSocketTransport;
-use crate::auth::{Key, split_query};
-use crate::origin::Reached;
+use crate::App;
+use crate::auth::Key;
+use crate::origin::RequestOrigin;
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
-use crate::wanted::Wanted;
-use crate::{App, Origin};
+use crate::url_options::SessionFromUrl;
+use glovebox_api::Origin;
 
 /// Who calls, and where they have reached the server.
 #[derive(Clone)]
-struct Caller {
-    who: KeyHolder,
+struct McpClient {
+    caller: KeyHolder,
     origin: Origin,
     options: Arc<SessionOptions>,
 }
@@ -50,40 +56,54 @@ struct Transports {
     websocket: WebSocketTransport,
 }
 
-pub fn routes(app: &App, stop: &CancellationToken) -> Router<App> {
+pub fn routes(app: &App, stop: &CancellationToken) -> Routes {
     let transports = Transports {
         http: HttpTransport::new(app, stop),
         websocket: WebSocketTransport::new(stop),
     };
-    Router::new().route("/mcp", any(answer)).layer(Extension(transports))
+    let handlers = get(answer).post(answer).delete(answer).layer(Extension(transports));
+    Routes::default().undocumented(ServedBy::Request(target), "/mcp", handlers)
+}
+
+/// A client stays on the node where it began, because its browser is there.
+fn target(parts: &Parts) -> Target {
+    match http::client_id(&parts.headers) {
+        Some(id) => Target::OwnerOf(id.into()),
+        None if parts.method == Method::POST || parts.headers.contains_key(header::UPGRADE) => {
+            Target::NodeWithRoom
+        }
+        None => Target::ThisNode,
+    }
 }
 
 async fn answer(
     State(app): State<App>,
-    Key(who): Key,
-    Reached(origin): Reached,
+    Key(mut caller): Key,
+    RequestOrigin(origin): RequestOrigin,
     Extension(transports): Extension<Transports>,
-    Wanted(session): Wanted,
+    SessionFromUrl(session): SessionFromUrl,
     request: Request,
 ) -> Result<Response, Problem> {
-    app.service.check_has_room(&who)?;
+    app.service.health.check_has_room(&caller)?;
     let (mut parts, body) = request.into_parts();
     let mut query: Vec<String> = split_query(&parts).1.into_iter().map(Into::into).collect();
     query.sort();
     let options = Arc::new(SessionOptions { session, query });
-    let caller = Caller { who: who.hasty(false), origin, options };
+    // The client now stays on this node, so its browser waits for a slot here.
+    caller.admission_mode = AdmissionMode::Queue;
+    let client = McpClient { caller, origin, options };
     match Upgrade::from_request_parts(&mut parts, &()).await {
-        Ok(upgrade) => transports.websocket.accept(&app, caller, upgrade),
-        Err(_) => transports.http.answer(&app, caller, parts, body).await,
+        Ok(upgrade) => transports.websocket.accept(&app, client, upgrade),
+        Err(_) => transports.http.answer(&app, client, parts, body).await,
     }
 }
 
-impl Caller {
+impl McpClient {
     /// Refuses a new client whose browser could never start, where the person who wrote its URL
     /// sees why. A client without options may be one that only calls tools.
     fn check_options(&self, app: &App) -> Result<(), Problem> {
         if !self.options.query.is_empty() {
-            app.service.check_options(&self.who, self.options.session.clone())?;
+            app.service.sessions.check_options(&self.caller, self.options.session.clone())?;
         }
         Ok(())
     }

@@ -1,16 +1,24 @@
 //! Carries out a tool's call, and words the answer for a model.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use glovebox_browser::page::model::Node;
-use glovebox_browser::page::{UNTRUSTED, quote};
-use glovebox_service::model::{FileEntry, Log};
-use glovebox_service::{AuthorizedSession, Error, FilePath, RequestId, Service, Steps};
+use glovebox_api::Error;
+use glovebox_api::FileEntry;
+use glovebox_api::FilePath;
+use glovebox_api::Log;
+use glovebox_api::RequestId;
+use glovebox_api::Steps;
+use glovebox_api::page::Node;
+use glovebox_api::page::quote;
+use glovebox_browser::page::UNTRUSTED;
+use glovebox_platform::access::AuthorizedSession;
+use glovebox_platform::archive::FileContent;
+use glovebox_service::Service;
 use rmcp::model::ContentBlock;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
 
 use super::arguments::{Call, ConsoleFilter, FileCall, RequestFilter};
-use crate::wording;
+use glovebox_api::plain_text;
 
 /// The most lines of a log, and the most bytes of a file, that go to a model.
 const MAX_LOG_LINES: usize = 100;
@@ -26,7 +34,8 @@ pub async fn run(
 ) -> Result<Vec<ContentBlock>, Error> {
     let save = async |name: &str, bytes: &[u8]| {
         let FileEntry { path, size } = service
-            .write_file(session, &FilePath::parse(name)?, None, bytes, request_id.clone())
+            .files
+            .write(session, &FilePath::parse(name)?, None, bytes, request_id.clone())
             .await?;
         Ok::<_, Error>(format!(
             "Saved {size} bytes as {} in the files of session {}.",
@@ -35,12 +44,12 @@ pub async fn run(
         ))
     };
     let text = match call {
-        Call::Act(step) => wording::outcome(&json!(
-            service.act(session, Steps::One(step), request_id.clone()).await?
+        Call::Act(step) => plain_text::outcome(&json!(
+            service.browsing.act(session, Steps::One(step), request_id.clone()).await?
         )),
         Call::Snapshot { query, filename } => {
-            let snapshot = service.snapshot(session, query, request_id.clone()).await?;
-            let text = wording::snapshot(&json!(snapshot))
+            let snapshot = service.browsing.snapshot(session, query, request_id.clone()).await?;
+            let text = plain_text::snapshot(&json!(snapshot))
                 + &snapshot.nodes.as_deref().map(boxes).unwrap_or_default();
             match filename {
                 Some(name) => save(&name, text.as_bytes()).await?,
@@ -49,10 +58,10 @@ pub async fn run(
         }
         Call::Screenshot { mut query, in_css_pixels, filename } => {
             if in_css_pixels {
-                let settings = service.session(session).await?.facts.settings;
+                let settings = service.sessions.get(session).await?.spec.settings;
                 query.scale = settings.device_scale.map(f64::recip);
             }
-            let picture = service.screenshot(session, &query, request_id.clone()).await?;
+            let picture = service.browsing.screenshot(session, &query, request_id.clone()).await?;
             let mut content = vec![ContentBlock::image(
                 BASE64_STANDARD.encode(&picture),
                 query.format.media_type(),
@@ -63,14 +72,14 @@ pub async fn run(
             return Ok(content);
         }
         Call::Pdf { filename } => {
-            let document = service.pdf(session, request_id.clone()).await?;
+            let document = service.browsing.pdf(session, request_id.clone()).await?;
             save(filename.as_deref().unwrap_or("page.pdf"), &document).await?
         }
         Call::Console(ConsoleFilter { level, all }) => {
             let rank = |level: &str| LEVELS.iter().position(|known| *known == level);
             let invalid = || Error::Invalid(format!("level must be one of {}", LEVELS.join(", ")));
-            let most = Some(rank(level.as_deref().unwrap_or("info")).ok_or_else(invalid)?);
-            let mut messages = service.console(session, request_id.clone()).await?;
+            let max_rank = Some(rank(level.as_deref().unwrap_or("info")).ok_or_else(invalid)?);
+            let mut messages = service.browsing.console(session, request_id.clone()).await?;
             if all == Some(false) {
                 keep_latest(&mut messages, |message| message.is_since_navigation);
             }
@@ -79,21 +88,21 @@ pub async fn run(
                     "" => String::new(),
                     url => format!(" at {}", quote(url)),
                 };
-                (rank(message.level) <= most)
+                (rank(message.level) <= max_rank)
                     .then(|| format!("- {} {}{source}", message.level, quote(&message.text)))
             })
         }
         Call::Requests(RequestFilter { with_static, filter, all }) => {
             let pattern = regex_lite::Regex::new(filter.as_deref().unwrap_or_default());
             let pattern = pattern.map_err(|error| Error::Invalid(format!("filter: {error}")))?;
-            let mut requests = service.requests(session, request_id.clone()).await?;
+            let mut requests = service.browsing.requests(session, request_id.clone()).await?;
             if all == Some(false) {
                 keep_latest(&mut requests, |request| request.is_since_navigation);
             }
             log(requests, |request| {
                 let is_static = !["Document", "Fetch", "XHR"].contains(&request.r#type.as_str());
                 let has_failed = request.error.is_some() || request.status >= Some(400);
-                let fate = request
+                let outcome = request
                     .error
                     .as_deref()
                     .map(quote)
@@ -101,18 +110,19 @@ pub async fn run(
                 let line = quote(&format!("{} {}", request.method, request.url));
                 let is_wanted =
                     (with_static || !is_static || has_failed) && pattern.is_match(&request.url);
-                is_wanted.then(|| format!("- {line} {}", fate.as_deref().unwrap_or("pending")))
+                is_wanted.then(|| format!("- {line} {}", outcome.as_deref().unwrap_or("pending")))
             })
         }
         Call::Files(FileCall { path: None, text: None, base64: None }) => {
-            let items = service.files(session).await?;
+            let items = service.files.list(session).await?;
             log(Log { items, dropped: 0 }, |file| {
                 Some(format!("- {} {} bytes", quote(&file.path), file.size))
             })
         }
         Call::Files(FileCall { path: Some(path), text: None, base64: None }) => {
             let path = FilePath::parse(&path)?;
-            let (file, size) = service.read_file(session, &path, request_id.clone()).await?;
+            let FileContent { bytes: file, size } =
+                service.files.read(session, &path, request_id.clone()).await?;
             let mut bytes = Vec::new();
             file.take(MAX_READ)
                 .read_to_end(&mut bytes)
@@ -149,7 +159,7 @@ pub async fn run(
             return Err(Error::Invalid("to write, give path and either text or base64".into()));
         }
         Call::Checkpoint => {
-            let taken = Box::pin(service.create_checkpoint(
+            let taken = Box::pin(service.checkpoints.create(
                 session,
                 Default::default(),
                 request_id.clone(),
@@ -159,9 +169,9 @@ pub async fn run(
             format!("Saved the checkpoint {}.{}", taken.id, left_out.collect::<String>())
         }
         Call::Rollback(id) => {
-            service.roll_back(session, id, request_id.clone()).await?;
-            wording::snapshot(&json!(
-                service.snapshot(session, Default::default(), request_id.clone()).await?
+            service.checkpoints.roll_back(session, id, request_id.clone()).await?;
+            plain_text::snapshot(&json!(
+                service.browsing.snapshot(session, Default::default(), request_id.clone()).await?
             ))
         }
         Call::Close | Call::Human(_) | Call::Code(_) => String::new(),

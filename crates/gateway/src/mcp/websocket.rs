@@ -21,7 +21,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_util::sync::{CancellationToken, PollSender};
 
-use super::Caller;
+use super::McpClient;
 use super::handler::Handler;
 use super::message::{self, MAX_MESSAGE};
 use crate::App;
@@ -55,12 +55,12 @@ impl WebSocketTransport {
     pub(super) fn accept(
         &self,
         app: &App,
-        caller: Caller,
+        client: McpClient,
         upgrade: Upgrade,
     ) -> Result<Response, Problem> {
-        caller.check_options(app)?;
+        client.check_options(app)?;
         let permit =
-            self.sockets.take(caller.who.key_id().into(), MAX_SOCKETS).ok_or_else(|| {
+            self.sockets.take(client.caller.key().id().into(), MAX_SOCKETS).ok_or_else(|| {
                 let Limits { each, total } = MAX_SOCKETS;
                 let detail = format!(
                     "a key may have {each} MCP sockets, and a server {total}; close some first"
@@ -68,31 +68,31 @@ impl WebSocketTransport {
                 Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_clients", detail)
                     .with_rule("limits.clients")
             })?;
-        let who = caller.who.clone();
-        let handler = Handler::new(app.clone(), Some(caller));
+        let key = std::sync::Arc::clone(client.caller.key());
+        let handler = Handler::new(app.clone(), Some(client));
         let keepalive = app.settings.keepalive;
         let stop = self.stop.child_token();
-        Ok(upgrade.carry(app, MAX_MESSAGE, async move |socket| {
+        Ok(upgrade.serve(app, MAX_MESSAGE, async move |socket| {
             let _permit = permit;
             let (to_handler, mut inbox) = mpsc::channel(1);
             let (outbox, from_handler) = mpsc::channel(1);
             let mut pump = Pump { socket, to_handler, from_handler, requests: Requests::default() };
             let serve = async {
                 let incoming = futures_util::stream::poll_fn(move |context| inbox.poll_recv(context));
-                let outgoing = PollSender::new(outbox).sink_map_err(|_| Error::ConnectionClosed);
+                let outgoing = PollSender::new(outbox);
                 if let Ok(running) = handler.serve_with_ct((outgoing, incoming), stop.clone()).await {
                     let _ = running.waiting().await;
                 }
             };
-            let farewell = tokio::select! {
+            let last_frame = tokio::select! {
                 outcome = pump.run(keepalive) => outcome.err().and_then(close_frame_for),
                 () = serve => None,
-                () = who.lapsed() => Some(close_frame(CloseCode::Policy, "unauthorized: the key no longer stands")),
+                () = key.invalidated() => Some(close_frame(CloseCode::Policy, "unauthorized: the key is no longer valid")),
             };
-            // That cancels the calls that are under way, and so ends the browser's session.
+            // Stopping cancels the calls that are under way, and so ends the browser's session.
             stop.cancel();
             let Pump { mut socket, .. } = pump;
-            let _ = timeout(LINGER, socket.close(farewell)).await;
+            let _ = timeout(LINGER, socket.close(last_frame)).await;
         }))
     }
 }
@@ -239,7 +239,7 @@ impl Requests {
 }
 
 impl Waiting {
-    /// Its id, if it is a request.
+    /// The message's id, if it is a request.
     fn id(&self) -> Option<&RequestId> {
         match &self.message {
             ClientJsonRpcMessage::Request(request) => Some(&request.id),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use glovebox_policy::Isolation;
-use glovebox_policy::review::{Language, Response};
+use glovebox_policy::review::{Language, ReviewAction};
 use glovebox_policy::tiers::{Level, Tier};
 use serde::Deserialize;
 
@@ -15,7 +15,7 @@ use super::{PoolSize, Seconds};
 #[serde(default, deny_unknown_fields)]
 pub struct Exec {
     pub tier: Level,
-    pub review: Response,
+    pub review: ReviewAction,
     pub pool: PoolSize,
     pub warm: Vec<Language>,
     pub kernel_idle_s: Seconds,
@@ -26,7 +26,7 @@ impl Default for Exec {
     fn default() -> Self {
         Self {
             tier: Level::Medium,
-            review: Response::Note,
+            review: ReviewAction::Note,
             pool: Within(2),
             warm: vec![Language::Python],
             kernel_idle_s: Within(600),

@@ -73,7 +73,7 @@ pub fn table(file: Option<&Path>) -> anyhow::Result<Table> {
     for (name, value) in std::env::vars_os() {
         let Some(name) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)) else { continue };
         let value = value.to_str().ok_or_else(|| anyhow!("{PREFIX}{name} is not UTF-8"))?;
-        // Kubernetes makes variables of this form for a service called glovebox, so a stranger
+        // Kubernetes makes variables of this form for a service called glovebox, so an unknown one
         // cannot be an error.
         if !NOT_SETTINGS.contains(&name) && !value.is_empty() && !overlay(&mut table, name, value)?
         {
@@ -110,7 +110,7 @@ fn parse(source: &str, path: &Path) -> anyhow::Result<Table> {
             "" => table.get_mut(name),
             _ => table.get_mut(section).and_then(|section| section.get_mut(name)),
         };
-        value.into_iter().for_each(|value| anchor(value, path.parent().unwrap_or(path)));
+        value.into_iter().for_each(|value| make_absolute(value, path.parent().unwrap_or(path)));
     }
     Ok(table)
 }
@@ -122,15 +122,15 @@ fn key_on(line: &str) -> Option<String> {
     (is_plain && !key.is_empty()).then(|| key.into())
 }
 
-fn anchor(value: &mut Value, folder: &Path) {
+fn make_absolute(value: &mut Value, folder: &Path) {
     match value {
         Value::String(path) => *path = folder.join(&path).display().to_string(),
-        Value::Array(paths) => paths.iter_mut().for_each(|path| anchor(path, folder)),
+        Value::Array(paths) => paths.iter_mut().for_each(|path| make_absolute(path, folder)),
         _ => {}
     }
 }
 
-/// Sets the key that the variable `name` stands for. Answers whether there is such a key.
+/// Sets the key that the variable `name` stands for. Returns whether there is such a key.
 fn overlay(table: &mut Table, name: &str, text: &str) -> anyhow::Result<bool> {
     let lower = name.to_lowercase();
     let (section, key) = match lower.split_once('_') {
@@ -141,11 +141,11 @@ fn overlay(table: &mut Table, name: &str, text: &str) -> anyhow::Result<bool> {
     let mut faults = Vec::new();
     for reading in text.parse().into_iter().chain([Value::from(text), list]) {
         let mut changed = table.clone();
-        let place = match section {
+        let target = match section {
             Some(section) => changed.entry(section).or_insert(Table::new().into()).as_table_mut(),
             None => Some(&mut changed),
         };
-        place.map(|place| place.insert(key.into(), reading));
+        target.map(|target| target.insert(key.into(), reading));
         match changed.clone().try_into::<Config>() {
             Ok(_) => {
                 *table = changed;
@@ -155,8 +155,8 @@ fn overlay(table: &mut Table, name: &str, text: &str) -> anyhow::Result<bool> {
             Err(error) => faults.push(error.message().to_owned()),
         }
     }
-    let telling = faults.iter().find(|fault| !fault.starts_with("invalid type"));
-    bail!("{PREFIX}{name}: {}", telling.unwrap_or(&faults[0]))
+    let most_specific = faults.iter().find(|fault| !fault.starts_with("invalid type"));
+    bail!("{PREFIX}{name}: {}", most_specific.unwrap_or(&faults[0]))
 }
 
 #[cfg(test)]

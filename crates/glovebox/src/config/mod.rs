@@ -2,8 +2,8 @@
 
 mod code;
 mod fleet;
+mod global_flags;
 mod load;
-mod place;
 mod policy;
 mod security;
 mod values;
@@ -12,16 +12,16 @@ mod viewer;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
+use glovebox_api::BrowserKind;
+use glovebox_api::Origin;
 use glovebox_egress::Upstream;
-use glovebox_gateway::Origin;
 use glovebox_policy::network::Pattern;
-use glovebox_service::model::Browser;
 use serde::Deserialize;
 
 use self::code::{Exec, Tiers};
 pub use self::fleet::{Fleet, Store};
+pub use self::global_flags::GlobalFlags;
 pub use self::load::{load, table};
-pub use self::place::Place;
 pub use self::security::{Audit, Saved, Secrets, Vault};
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};
@@ -199,7 +199,7 @@ impl Default for Sessions {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Browsers {
-    pub default: Option<Browser>,
+    pub default: Option<BrowserKind>,
     pub headless_path: Option<PathBuf>,
     pub full_path: Option<PathBuf>,
     pub extensions_dir: Option<PathBuf>,
@@ -350,7 +350,7 @@ impl Default for Files {
 }
 
 impl Config {
-    /// What no single key can get wrong.
+    /// Checks the rules that involve more than one key.
     fn check(&self) -> anyhow::Result<()> {
         let Sessions { timeout_s, max_timeout_s, .. } = self.sessions;
         anyhow::ensure!(

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use glovebox_policy::network::{MAX_RULES, OperatorRules, Pattern};
-use glovebox_policy::review::Response;
+use glovebox_policy::review::ReviewAction;
 use glovebox_policy::secrets::{Binding, Field, Mode, Source, check_name};
-use glovebox_policy::tenant::{self, DEFAULT, Policy, Rules};
+use glovebox_policy::tenant::{self, DEFAULT, Rules, TenantPolicies};
 use glovebox_policy::tiers::Level;
 use serde::Deserialize;
 
@@ -19,14 +19,14 @@ use super::{Config, MaxSessions, Seconds, SessionsPerBrowser};
 /// The top of the file, which is about every tenant, or one tenant's table.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Layer {
+struct PolicySection {
     network: Network,
     limits: Limits,
     exec: Exec,
     tiers: Tiers,
-    permit: Permit,
+    permit: Permissions,
     secrets: BTreeMap<String, Secret>,
-    tenants: BTreeMap<String, Layer>,
+    tenants: BTreeMap<String, PolicySection>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,12 +54,12 @@ struct Limits {
 #[serde(deny_unknown_fields)]
 struct Exec {
     tier: Option<Level>,
-    review: Option<Response>,
+    review: Option<ReviewAction>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Permit {
+struct Permissions {
     uploads: Option<bool>,
     downloads: Option<bool>,
     clipboard: Option<bool>,
@@ -87,8 +87,8 @@ struct InVault {
 
 impl Config {
     /// Each tenant's rules under the policy `source`, whose errors say that it is from `path`.
-    pub fn tenants(&self, source: &str, path: &Path) -> anyhow::Result<Policy> {
-        let mut top: Layer = super::load::located(source, path)?;
+    pub fn tenants(&self, source: &str, path: &Path) -> anyhow::Result<TenantPolicies> {
+        let mut top: PolicySection = super::load::located(source, path)?;
         let resolve = || {
             ensure!(
                 top.secrets.is_empty(),
@@ -98,10 +98,10 @@ impl Config {
             tenants.entry(DEFAULT.into()).or_default();
             top.network.allow.iter_mut().for_each(|allow| allow.extend(self.network.allow.clone()));
             let common = top.over(self.rules(), self)?;
-            let one = |(name, layer): (String, Layer)| {
+            let one = |(name, section): (String, PolicySection)| {
                 let rules = check_name(&name)
                     .map_err(|problem| anyhow!(problem))
-                    .and_then(|()| layer.over(common.clone(), self));
+                    .and_then(|()| section.over(common.clone(), self));
                 Ok((name.clone(), rules.with_context(|| format!("tenants.{name}"))?))
             };
             tenants.into_iter().map(one).collect::<anyhow::Result<_>>()
@@ -110,7 +110,8 @@ impl Config {
     }
 
     fn rules(&self) -> Rules {
-        let (network, limits) = (&self.network, &self.limits);
+        let network = &self.network;
+        let limits = &self.limits;
         let network = OperatorRules {
             public: network.public,
             allow: network.allow.clone(),
@@ -135,7 +136,7 @@ impl Config {
     }
 }
 
-impl Layer {
+impl PolicySection {
     /// Every key replaces what is below it, but for `deny`, which only grows.
     fn over(self, below: Rules, config: &Config) -> anyhow::Result<Rules> {
         let Self { network, limits, exec, tiers, permit, secrets, tenants } = self;
@@ -155,25 +156,26 @@ impl Layer {
                 secret.checked(&name, config).with_context(|| format!("secrets.{name}"))?,
             ))
         };
-        let (had, allowed) = (below.limits, below.permit);
+        let inherited = below.limits;
+        let allowed = below.permit;
         Ok(Rules {
             network: Arc::new(network),
             limits: tenant::Limits {
-                memory_mb: limits.memory_mb.map_or(had.memory_mb, |set| set.0),
-                cpus: limits.cpus.map_or(had.cpus, |set| set.0),
-                processes: limits.processes.map_or(had.processes, |set| set.0),
-                disk_mb: limits.disk_mb.map_or(had.disk_mb, |set| set.0),
-                max_timeout_s: limits.max_timeout_s.map_or(had.max_timeout_s, |set| set.0),
-                sessions: limits.sessions.map(|set| set.0).or(had.sessions),
+                memory_mb: limits.memory_mb.map_or(inherited.memory_mb, |set| set.0),
+                cpus: limits.cpus.map_or(inherited.cpus, |set| set.0),
+                processes: limits.processes.map_or(inherited.processes, |set| set.0),
+                disk_mb: limits.disk_mb.map_or(inherited.disk_mb, |set| set.0),
+                max_timeout_s: limits.max_timeout_s.map_or(inherited.max_timeout_s, |set| set.0),
+                sessions: limits.sessions.map(|set| set.0).or(inherited.sessions),
                 sessions_per_browser: limits
                     .sessions_per_browser
-                    .map_or(had.sessions_per_browser, |set| set.0),
-                requests_per_s: limits.requests_per_s.map(|set| set.0).or(had.requests_per_s),
+                    .map_or(inherited.sessions_per_browser, |set| set.0),
+                requests_per_s: limits.requests_per_s.map(|set| set.0).or(inherited.requests_per_s),
             },
             tiers: Tiers::checked(tiers.over(below.tiers))?,
             level: exec.tier.unwrap_or(below.level),
             review: exec.review.unwrap_or(below.review),
-            permit: tenant::Permit {
+            permit: tenant::Permissions {
                 uploads: permit.uploads.unwrap_or(allowed.uploads),
                 downloads: permit.downloads.unwrap_or(allowed.downloads),
                 clipboard: permit.clipboard.unwrap_or(allowed.clipboard),
@@ -204,7 +206,7 @@ impl Secret {
 mod tests {
     use super::*;
 
-    fn read(source: &str) -> Result<Policy, String> {
+    fn read(source: &str) -> Result<TenantPolicies, String> {
         let config: Config =
             toml::from_str("[network]\nallow = ['a.test']\ndeny = ['x.test']").unwrap();
         config.tenants(source, Path::new("p.toml")).map_err(|error| format!("{error:#}"))
@@ -216,8 +218,8 @@ mod tests {
             "network = {allow = ['b.test'], deny = ['y.test']}\npermit.cdp = false\ntiers.low.cpus = 4\n\
              [tenants.t]\nnetwork = {allow = ['c.test'], deny = []}\ntiers.low.memory_mb = 64",
         );
-        let (policy, names) =
-            (policy.unwrap(), |list: &[Pattern]| serde_json::json!(list).to_string());
+        let policy = policy.unwrap();
+        let names = |list: &[Pattern]| serde_json::json!(list).to_string();
         assert_eq!(names(&policy[DEFAULT].network.allow), r#"["b.test","a.test"]"#);
         let Rules { network, permit, tiers: [low, ..], .. } = &policy["t"];
         assert_eq!(

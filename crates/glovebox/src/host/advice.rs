@@ -1,12 +1,10 @@
-//! What stands in the way of a backend, and what the operator can do about it.
+//! What keeps a backend from working, and what the operator can do about it.
 
 use std::path::Path;
 use std::{fmt, fs, io};
 
-use glovebox_sandbox::vm::Vmm;
-
-use glovebox_service::Error;
-use glovebox_service::model::Browser;
+use glovebox_api::BrowserKind;
+use glovebox_api::Error;
 
 pub const ENABLE_KVM: &str = "turn on virtualisation in the firmware, or nested virtualisation \
                               for this machine; in a container, pass --device /dev/kvm";
@@ -18,13 +16,13 @@ pub const INSTALL_FIRECRACKER: &str = "install its official release:
 
 /// Why something cannot be used.
 #[derive(Clone, Debug)]
-pub struct Obstacle {
+pub struct Unavailable {
     pub reason: String,
-    /// The command or setting that most likely mends it.
+    /// The command or setting that most likely fixes it.
     pub remedy: Option<String>,
 }
 
-impl Obstacle {
+impl Unavailable {
     pub fn new(reason: impl ToString, remedy: Option<&str>) -> Self {
         Self { reason: reason.to_string(), remedy: remedy.map(Into::into) }
     }
@@ -44,30 +42,25 @@ impl Obstacle {
             _ => Self::new(error, remedy),
         }
     }
-
-    pub fn failed_boot(error: &glovebox_sandbox::Error, vmm: Vmm) -> Self {
-        let lacks_kvm = vmm != Vmm::QemuEmulated && !super::monitors::processor_virtualises();
-        Self::new(error, lacks_kvm.then_some(ENABLE_KVM).or_else(|| allow_namespaces(error)))
-    }
 }
 
-impl From<io::Error> for Obstacle {
+impl From<io::Error> for Unavailable {
     fn from(error: io::Error) -> Self {
         Self::new(error, None)
     }
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.reason)?;
-        self.remedy.iter().try_for_each(|remedy| write!(f, "\nTo mend it, {remedy}"))
+        self.remedy.iter().try_for_each(|remedy| write!(f, "\nTo fix it, {remedy}"))
     }
 }
 
-fn install(browser: Browser) -> String {
+fn install(browser: BrowserKind) -> String {
     let (debian, fedora) = match browser {
-        Browser::Headless => ("chromium-headless-shell", "chromium-headless"),
-        Browser::Full => ("chromium", "chromium"),
+        BrowserKind::Headless => ("chromium-headless-shell", "chromium-headless"),
+        BrowserKind::Full => ("chromium", "chromium"),
     };
     let command = match Path::new("/etc/fedora-release").exists() {
         true => format!("dnf install {fedora}"),
@@ -76,8 +69,8 @@ fn install(browser: Browser) -> String {
     format!("run `sudo {command}`, set browser.{browser}_path, or run `glovebox image build`")
 }
 
-/// What forbids namespaces on this host, if `error` looks like such a refusal.
-fn allow_namespaces(error: &impl ToString) -> Option<&'static str> {
+/// Says how to allow namespaces on this host, if `error` looks like a refusal of them.
+pub fn allow_namespaces(error: &impl ToString) -> Option<&'static str> {
     let signs = ["namespace", "Operation not permitted", "Permission denied"];
     signs.iter().find(|sign| error.to_string().contains(**sign))?;
     let is = |setting: &str, value: &str| {

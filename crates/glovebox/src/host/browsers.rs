@@ -16,7 +16,7 @@ const FULL: [&str; 4] = [
 
 /// The headless shell and the full browser.
 pub fn find(settings: &Browsers) -> (Option<PathBuf>, Option<PathBuf>) {
-    let first = |places: &[&str]| places.iter().map(PathBuf::from).find(|path| path.is_file());
+    let first = |paths: &[&str]| paths.iter().map(PathBuf::from).find(|path| path.is_file());
     (
         settings.headless_path.clone().or_else(|| first(&HEADLESS)),
         settings.full_path.clone().or_else(|| first(&FULL)),

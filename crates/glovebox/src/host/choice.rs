@@ -7,8 +7,8 @@ use anyhow::anyhow;
 use glovebox_sandbox::Backend;
 use glovebox_sandbox::vm::{self, VmBackend, Vmm};
 
-use super::advice::Obstacle;
-use super::{Host, deadline};
+use super::advice::{self, Unavailable};
+use super::{Host, deadline, vmms};
 use crate::config::{Accel, BackendChoice};
 
 impl Host<'_> {
@@ -16,7 +16,7 @@ impl Host<'_> {
     pub async fn choose(&self) -> anyhow::Result<(Arc<dyn Backend>, String)> {
         let candidates: &[Vmm] = match (self.config.backend, self.config.qemu.accel) {
             (BackendChoice::Jail, _) => {
-                return Ok(self.jail_or_less("it was asked for".into()).await);
+                return Ok(self.jail_or_process("it was asked for".into()).await);
             }
             (BackendChoice::Firecracker, _) | (BackendChoice::Auto, Accel::Tcg) => {
                 &[Vmm::Firecracker]
@@ -26,70 +26,81 @@ impl Host<'_> {
             (BackendChoice::Qemu, Accel::Kvm) => &[Vmm::QemuKvm],
             (BackendChoice::Qemu, Accel::Tcg) => &[Vmm::QemuEmulated],
         };
-        let (mut why, mut last) = (Vec::new(), None);
+        let mut why = Vec::new();
+        let mut last = None;
         for &vmm in candidates {
             match self.boot(vmm).await {
                 Ok((backend, took)) => {
                     why.push(format!("{} booted a guest in {} ms", name(vmm), took.as_millis()));
                     return Ok((backend, why.join("; ")));
                 }
-                Err(obstacle) => {
-                    let headline = obstacle.reason.lines().next().unwrap_or_default();
+                Err(unavailable) => {
+                    let headline = unavailable.reason.lines().next().unwrap_or_default();
                     why.push(format!("not {}, as {headline}", name(vmm)));
-                    last = Some(anyhow!("{} cannot be used: {obstacle}", name(vmm)));
+                    last = Some(anyhow!("{} cannot be used: {unavailable}", name(vmm)));
                 }
             }
         }
         match last.filter(|_| self.config.backend != BackendChoice::Auto) {
             Some(error) => Err(error),
-            None => Ok(self.jail_or_less(why.join("; ")).await),
+            None => Ok(self.jail_or_process(why.join("; ")).await),
         }
     }
 
     /// The `process` backend has no browsers, so a server on it runs only code.
-    async fn jail_or_less(&self, why: String) -> (Arc<dyn Backend>, String) {
+    async fn jail_or_process(&self, why: String) -> (Arc<dyn Backend>, String) {
         match self.why_only_processes().await {
-            Some(obstacle) => (self.processes(), format!("there are no jails, as {obstacle}")),
+            Some(unavailable) => {
+                (self.processes(), format!("there are no jails, as {unavailable}"))
+            }
             None => (self.jail(), why),
         }
     }
 
     /// The backend for `vmm` once a guest has booted on it, and how long that took.
-    pub async fn boot(&self, vmm: Vmm) -> Result<(Arc<dyn Backend>, Duration), Obstacle> {
+    pub async fn boot(&self, vmm: Vmm) -> Result<(Arc<dyn Backend>, Duration), Unavailable> {
         if vmm != Vmm::QemuEmulated {
-            self.monitors.kvm.clone()?;
+            self.vmms.kvm.clone()?;
         }
         let version = match vmm {
-            Vmm::Firecracker => &self.monitors.firecracker.as_ref().map_err(Clone::clone)?.version,
-            _ => &self.monitors.qemu.as_ref().map_err(Clone::clone)?.version,
+            Vmm::Firecracker => &self.vmms.firecracker.as_ref().map_err(Clone::clone)?.version,
+            _ => &self.vmms.qemu.as_ref().map_err(Clone::clone)?.version,
         };
-        self.images.current().map_err(Obstacle::no_image)?;
+        self.images.current().map_err(Unavailable::no_image)?;
 
-        let (config, host_is_emulated) = (self.config, glovebox_sys::machine::is_emulated());
+        let config = self.config;
+        let host_is_emulated = glovebox_sys::machine::is_emulated();
         let emulated = host_is_emulated || vmm == Vmm::QemuEmulated;
         let settings = vm::Settings {
             boot_timeout: deadline(config.vm.boot_timeout_s, 10, emulated),
             templates: config.vm.snapshots.then(|| self.setup.templates.clone()),
-            cellar: self.cellar.clone(),
+            snapshots: self.snapshots.clone(),
             fingerprint: format!(
                 "{version} {} {}",
-                self.setup.kernel_args, self.monitors.host_fingerprint
+                self.setup.kernel_args, self.vmms.host_fingerprint
             ),
             has_empty_filter: vmm == Vmm::Firecracker
                 && self
-                    .monitors
+                    .vmms
                     .firecracker
                     .as_ref()
-                    .is_ok_and(|found| found.setup.has_empty_filter()),
+                    .is_ok_and(|found| vm::has_empty_filter(&found.setup)),
             allow_unfiltered: config.firecracker.allow_unfiltered && host_is_emulated,
             kernel_args: self.setup.kernel_args.clone(),
         };
         let backend = VmBackend::new(self.launcher.clone(), self.images.clone(), vmm, settings);
-        match backend.probe(self.shape()).await {
+        match backend.probe(self.resources()).await {
             Ok(took) => Ok((Arc::new(backend), took)),
-            Err(error) => Err(Obstacle::failed_boot(&error, vmm)),
+            Err(error) => Err(explain_failed_boot(&error, vmm)),
         }
     }
+}
+
+fn explain_failed_boot(error: &glovebox_sandbox::Error, vmm: Vmm) -> Unavailable {
+    let lacks_kvm = vmm != Vmm::QemuEmulated && !vmms::processor_virtualises();
+    let remedy =
+        lacks_kvm.then_some(advice::ENABLE_KVM).or_else(|| advice::allow_namespaces(error));
+    Unavailable::new(error, remedy)
 }
 
 fn name(vmm: Vmm) -> &'static str {

@@ -9,11 +9,11 @@ use anyhow::{Context, anyhow, ensure};
 use glovebox_policy::secrets::check_name;
 use glovebox_protocol::{GuestFile, layout};
 
-/// The limits of each. They also end a loop of links.
+/// The limits of each extension. They also end a loop of links.
 const MAX_ENTRIES: usize = 10_000;
 const MAX_BYTES: u64 = 128 << 20;
 
-/// Each folder in `folder` is one, and has its name.
+/// Reads each folder in `folder` as an extension of that name.
 pub fn read(folder: Option<&Path>) -> anyhow::Result<BTreeMap<String, Arc<[GuestFile]>>> {
     let Some(folder) = folder else { return Ok(BTreeMap::new()) };
     let mut all = BTreeMap::new();
@@ -31,8 +31,10 @@ pub fn read(folder: Option<&Path>) -> anyhow::Result<BTreeMap<String, Arc<[Guest
 fn one(name: &str, root: &Path) -> anyhow::Result<Vec<GuestFile>> {
     check_name(name).map_err(|problem| anyhow!(problem))?;
     ensure!(root.join("manifest.json").is_file(), "it has no manifest.json");
-    let (mut files, mut folders, mut entries, mut bytes) =
-        (Vec::new(), vec![root.to_owned()], 0, 0);
+    let mut files = Vec::new();
+    let mut folders = vec![root.to_owned()];
+    let mut entries = 0;
+    let mut bytes = 0;
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
@@ -40,7 +42,8 @@ fn one(name: &str, root: &Path) -> anyhow::Result<Vec<GuestFile>> {
                 continue;
             }
             let found = fs::metadata(&path).with_context(|| path.display().to_string())?;
-            (entries, bytes) = (entries + 1, bytes + found.len());
+            entries += 1;
+            bytes += found.len();
             ensure!(
                 entries <= MAX_ENTRIES && bytes <= MAX_BYTES,
                 "an extension may have 10,000 files and 128 MiB"

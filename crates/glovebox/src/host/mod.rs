@@ -5,8 +5,8 @@ pub mod browsers;
 mod choice;
 mod extensions;
 mod levels;
-pub mod monitors;
 mod trust;
+pub mod vmms;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,20 +14,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use glovebox_browser::Patience;
+use glovebox_api::BrowserKind;
+use glovebox_browser::RelayTimeouts;
 use glovebox_policy::Isolation;
-use glovebox_policy::tenant::Policy;
+use glovebox_policy::tenant::TenantPolicies;
 use glovebox_protocol::GuestFile;
 use glovebox_sandbox::image::Images;
 use glovebox_sandbox::jail::JailBackend;
 use glovebox_sandbox::launcher::{Launcher, Setup};
-use glovebox_sandbox::{Backend, Programs, Root, Shape, memory, vm};
-use glovebox_service::BrowserSettings;
-use glovebox_service::model::Browser;
+use glovebox_sandbox::{Backend, Programs, ResourceLimits, Root, memory, vm};
+use glovebox_sessions::BrowserSettings;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use self::monitors::Monitors;
 use self::trust::Trust;
+use self::vmms::Vmms;
 use crate::config::{Config, Seconds};
 
 /// How many times longer the default deadlines are on an emulated processor.
@@ -37,12 +37,12 @@ const EMULATION_FACTOR: u32 = 20;
 pub struct Host<'a> {
     pub launcher: Arc<Launcher>,
     pub images: Arc<Images>,
-    pub monitors: Monitors,
+    pub vmms: Vmms,
     config: &'a Config,
     setup: vm::Setup,
     programs: Programs,
     pub trust: Trust,
-    pub cellar: vm::Cellar,
+    pub snapshots: vm::SnapshotStore,
     pub extensions: BTreeMap<String, Arc<[GuestFile]>>,
     /// Whether any tier of any tenant may run code without namespaces.
     pub permits_process: bool,
@@ -58,25 +58,29 @@ pub struct Folders<'a> {
 
 impl<'a> Host<'a> {
     /// Does everything that may need root.
-    pub fn prepare(config: &'a Config, policy: &Policy, folders: &Folders) -> anyhow::Result<Self> {
+    pub fn prepare(
+        config: &'a Config,
+        policy: &TenantPolicies,
+        folders: &Folders,
+    ) -> anyhow::Result<Self> {
         // Each proxied connection takes two descriptors, and the usual soft limit is 1,024.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 20), most);
+        let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard_limit.min(1 << 20), hard_limit);
 
         let trust = Trust::gather(config).context("network.ca_certs")?;
         let extensions = extensions::read(config.browser.extensions_dir.as_deref())
             .context("browser.extensions_dir")?;
-        let cellar = vm::Cellar {
+        let snapshots = vm::SnapshotStore {
             folder: folders.paused.into(),
             total_bytes: config.vm.paused_mb.mebibytes(),
             disk_reserve: config.store.disk_reserve(),
         };
         let (headless, full) = browsers::find(&config.browser);
         let (jail_root, programs) = Root::for_browsers(headless.as_deref(), full.as_deref())?;
-        let monitors = Monitors::find(config);
+        let vmms = Vmms::find(config);
         let setup = vm::Setup {
-            firecracker: monitors.firecracker.as_ref().ok().map(|found| found.setup.clone()),
-            qemu: monitors.qemu.as_ref().ok().map(|found| found.setup.clone()),
+            firecracker: vmms.firecracker.as_ref().ok().map(|found| found.setup.clone()),
+            qemu: vmms.qemu.as_ref().ok().map(|found| found.setup.clone()),
             agent_libraries: vm::Setup::own_libraries()?,
             templates: folders.templates.into(),
             kernel_args: vm::Setup::kernel_args(&config.vm.kernel_args),
@@ -101,12 +105,12 @@ impl<'a> Host<'a> {
         Ok(Self {
             launcher,
             images,
-            monitors,
+            vmms,
             config,
             setup,
             programs,
             trust,
-            cellar,
+            snapshots,
             extensions,
             permits_process,
         })
@@ -131,30 +135,31 @@ impl<'a> Host<'a> {
     }
 
     /// The operator's choice, else the headless shell unless only the full browser is there.
-    pub fn default_browser(&self, backend: &dyn Backend) -> Browser {
+    pub fn default_browser(&self, backend: &dyn Backend) -> BrowserKind {
         self.config.browser.default.unwrap_or(match &backend.describe().programs {
-            Programs { headless: None, full: Some(_) } => Browser::Full,
-            _ => Browser::Headless,
+            Programs { headless: None, full: Some(_) } => BrowserKind::Full,
+            _ => BrowserKind::Headless,
         })
     }
 
     pub fn browser_settings(&self, backend: &dyn Backend) -> BrowserSettings {
-        let (sessions, emulated) = (&self.config.sessions, backend.describe().emulated);
+        let sessions = &self.config.sessions;
+        let emulated = backend.describe().emulated;
         BrowserSettings {
-            shape: self.shape(),
+            resources: self.resources(),
             args: self.config.browser.args.clone(),
             files: self.trust.for_browsers.clone(),
             start_timeout: deadline(sessions.start_timeout_s, 30, emulated),
-            patience: Patience {
+            relay_timeouts: RelayTimeouts {
                 client: sessions.stall_timeout_s.seconds(),
                 browser: deadline(sessions.unresponsive_s, 60, emulated),
             },
         }
     }
 
-    fn shape(&self) -> Shape {
+    fn resources(&self) -> ResourceLimits {
         let limits = &self.config.limits;
-        Shape {
+        ResourceLimits {
             memory_mb: limits.memory_mb.0,
             cpus: limits.cpus.0,
             processes: limits.processes.0,

@@ -11,10 +11,10 @@ use crate::config::Config;
 use crate::tls;
 
 pub struct Trust {
-    /// The host's and the operator's.
+    /// The host's authorities and the operator's.
     pub roots: Vec<CertificateDer<'static>>,
     pub authority: Arc<Authority>,
-    pub for_code: Arc<glovebox_exec::Trust>,
+    pub for_code: Arc<glovebox_exec::TrustedCertificates>,
     pub for_browsers: Vec<GuestFile>,
     /// Why browsers do not trust the proxy, if they do not.
     pub distrust: Option<String>,
@@ -22,7 +22,8 @@ pub struct Trust {
 
 impl Trust {
     pub fn gather(config: &Config) -> anyhow::Result<Self> {
-        let (system, mut added) = (rustls_native_certs::load_native_certs().certs, Vec::new());
+        let system = rustls_native_certs::load_native_certs().certs;
+        let mut added = Vec::new();
         for path in &config.network.ca_certs {
             added.extend(tls::certificates(path)?);
         }
@@ -37,7 +38,10 @@ impl Trust {
             }
             database => (database?, None),
         };
-        let for_code = Arc::new(glovebox_exec::Trust { roots: pem(&system), added: pem(&added) });
+        let for_code = Arc::new(glovebox_exec::TrustedCertificates {
+            roots: pem(&system),
+            added: pem(&added),
+        });
         Ok(Self { roots, authority, for_code, for_browsers, distrust })
     }
 }

@@ -22,7 +22,7 @@ const DPKG_OPTIONS: &str = include_str!("../../../../browser-image/dpkg.cfg");
 const QUOTED_LINES: usize = 12;
 
 /// What the log says of each package, once.
-const MILESTONES: [&str; 3] = ["Get:", "Unpacking ", "Setting up "];
+const PROGRESS_MARKERS: [&str; 3] = ["Get:", "Unpacking ", "Setting up "];
 
 pub struct Recipe {
     pub suite: String,
@@ -30,8 +30,8 @@ pub struct Recipe {
     mirrors: Vec<String>,
 }
 
-/// What a recipe comes to, with today's packages.
-pub struct Plan {
+/// The packages that a recipe resolves to today.
+pub struct ResolvedPackages {
     pub digest: String,
     pub packages: usize,
 }
@@ -48,7 +48,7 @@ impl Recipe {
     }
 
     /// Asks the mirror which versions a build would get, so that a security update counts as a change.
-    pub fn resolve(&self) -> anyhow::Result<Plan> {
+    pub fn resolve(&self) -> anyhow::Result<ResolvedPackages> {
         let mut versions = BTreeSet::new();
         let mut simulate = self.command(&["--simulate"], "/dev/null");
         follow(simulate.stdout(Stdio::null()).spawn().context("running mmdebstrap")?, |line| {
@@ -59,15 +59,25 @@ impl Recipe {
         ensure!(!versions.is_empty(), "mmdebstrap listed no packages");
         let inputs =
             format!("{:?}", (FORMAT, FINISH, DPKG_OPTIONS, &self.extra_packages, &versions));
-        Ok(Plan { digest: hex::encode(Sha256::digest(inputs)), packages: versions.len() })
+        Ok(ResolvedPackages {
+            digest: hex::encode(Sha256::digest(inputs)),
+            packages: versions.len(),
+        })
     }
 
-    /// Fills `tree`. It goes through tar, so that the files are the caller's and none is set-user-id.
-    pub fn install(&self, plan: &Plan, tree: &Path, progress: &Progress) -> anyhow::Result<()> {
-        // Without root, mmdebstrap reads these as another user.
+    /// Fills `tree`. The files go through tar, so that they are the caller's and none is
+    /// set-user-id.
+    pub fn install(
+        &self,
+        resolved: &ResolvedPackages,
+        tree: &Path,
+        progress: &Progress,
+    ) -> anyhow::Result<()> {
+        // Without root, mmdebstrap reads these files as another user.
         let files =
             tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o755)).tempdir()?;
-        let (finish, options) = (files.path().join("finish.sh"), files.path().join("dpkg.cfg"));
+        let finish = files.path().join("finish.sh");
+        let options = files.path().join("dpkg.cfg");
         fs::write(&finish, FINISH)?;
         fs::write(&options, DPKG_OPTIONS)?;
         let options = format!("--dpkgopt={}", options.display());
@@ -81,9 +91,9 @@ impl Recipe {
         let mut tar = unpack.current_dir(tree).stdin(archive).spawn().context("running tar")?;
         drop(unpack);
 
-        progress.expect(plan.packages * MILESTONES.len());
+        progress.expect(resolved.packages * PROGRESS_MARKERS.len());
         let installed = follow(bootstrap, |line| {
-            if MILESTONES.iter().any(|start| line.starts_with(start)) {
+            if PROGRESS_MARKERS.iter().any(|start| line.starts_with(start)) {
                 progress.advance();
             }
         });
@@ -115,7 +125,7 @@ impl Recipe {
     }
 }
 
-/// Shows `each` line of the tool's log, and fails with the last ones if the tool does.
+/// Calls `each` with every line of the tool's log, and fails with the last ones if the tool does.
 fn follow(mut tool: Child, mut each: impl FnMut(&str)) -> anyhow::Result<()> {
     let mut last = VecDeque::new();
     for line in BufReader::new(tool.stderr.take().context("mmdebstrap has no log")?).split(b'\n') {

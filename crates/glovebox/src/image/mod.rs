@@ -20,8 +20,8 @@ use self::bootstrap::Recipe;
 use self::progress::Progress;
 use crate::config::{Config, DebianName};
 use crate::data_dir::DataDir;
-use crate::host::advice::Obstacle;
-use crate::host::monitors;
+use crate::host::advice::Unavailable;
+use crate::host::vmms;
 use crate::text;
 
 /// Where a build works, inside the folder of images.
@@ -51,10 +51,11 @@ pub enum Flags {
 
 pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
     let data = DataDir::locate(config)?;
-    let (folder, paused) = (data.images(config)?, data.state().join(crate::data_dir::PAUSED));
+    let folder = data.images(config)?;
+    let paused = data.state().join(crate::data_dir::PAUSED);
     match flags {
         Flags::Build { package, force } => {
-            build((&folder, &paused), &Recipe::new(&config.image, package), force)
+            build(&folder, &paused, &Recipe::new(&config.image, package), force)
         }
         Flags::Show { json } => show(&folder, json),
     }
@@ -62,7 +63,7 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
 
 fn show(folder: &Path, json: bool) -> anyhow::Result<()> {
     let image = Images::open(folder).and_then(|images| images.current());
-    let image = image.map_err(|error| anyhow!("{}", Obstacle::no_image(error)))?;
+    let image = image.map_err(|error| anyhow!("{}", Unavailable::no_image(error)))?;
     let Manifest { digest, suite, extra_packages, packages, .. } = &image.manifest;
     let mut rows = vec![vec!["digest".into(), digest.clone()], vec!["suite".into(), suite.clone()]];
     let notable = ["linux-image-cloud-amd64", "chromium", "nodejs", "python3"].into_iter();
@@ -75,10 +76,10 @@ fn show(folder: &Path, json: bool) -> anyhow::Result<()> {
     })?)
 }
 
-fn build((folder, paused): (&Path, &Path), recipe: &Recipe, force: bool) -> anyhow::Result<()> {
-    monitors::supported().map_err(|obstacle| anyhow!("{obstacle}"))?;
+fn build(folder: &Path, paused: &Path, recipe: &Recipe, force: bool) -> anyhow::Result<()> {
+    vmms::supported().map_err(|unavailable| anyhow!("{unavailable}"))?;
     ensure!(
-        ["mmdebstrap", "mkfs.erofs"].iter().all(|tool| monitors::on_path(tool).is_some()),
+        ["mmdebstrap", "mkfs.erofs"].iter().all(|tool| vmms::on_path(tool).is_some()),
         "tools are missing; run `sudo apt-get install mmdebstrap erofs-utils debian-archive-keyring uidmap`"
     );
     // Sandboxes read the image as other users.
@@ -90,9 +91,10 @@ fn build((folder, paused): (&Path, &Path), recipe: &Recipe, force: bool) -> anyh
 
     let progress = Progress::new(5);
     progress.step("Resolving packages");
-    let plan = recipe.resolve()?;
+    let resolved = recipe.resolve()?;
     let current = Images::open(folder)?.current().ok();
-    if let Some(image) = current.filter(|image| image.manifest.inputs == plan.digest && !force) {
+    if let Some(image) = current.filter(|image| image.manifest.inputs == resolved.digest && !force)
+    {
         drop(progress);
         prune(folder, image.id, paused)?;
         return Ok(text::print(format!("The image {} is up to date.", image.id))?);
@@ -100,7 +102,8 @@ fn build((folder, paused): (&Path, &Path), recipe: &Recipe, force: bool) -> anyh
 
     let work = folder.join(WORK);
     remove(&work)?;
-    let made = assemble(&work, recipe, &plan, &progress).and_then(|id| install(folder, &work, id));
+    let made =
+        assemble(&work, recipe, &resolved, &progress).and_then(|id| install(folder, &work, id));
     drop(progress);
     remove(&work)?;
     let id = made?;
@@ -111,13 +114,14 @@ fn build((folder, paused): (&Path, &Path), recipe: &Recipe, force: bool) -> anyh
 fn assemble(
     work: &Path,
     recipe: &Recipe,
-    plan: &bootstrap::Plan,
+    resolved: &bootstrap::ResolvedPackages,
     progress: &Progress,
 ) -> anyhow::Result<Id> {
-    let (tree, boot) = (work.join(image::TREE), work.join(image::TREE).join(BOOT_FILES));
+    let tree = work.join(image::TREE);
+    let boot = work.join(image::TREE).join(BOOT_FILES);
     fs::create_dir_all(&tree)?;
-    progress.step(&format!("Installing {} packages", plan.packages));
-    recipe.install(plan, &tree, progress)?;
+    progress.step(&format!("Installing {} packages", resolved.packages));
+    recipe.install(resolved, &tree, progress)?;
 
     progress.step("Making the initramfs");
     fs::write(
@@ -143,7 +147,7 @@ fn assemble(
     progress.step("Taking its digest");
     let mut files = BTreeMap::new();
     for name in [image::BARE_KERNEL, image::PACKED_KERNEL, image::INITRAMFS, image::DISK] {
-        files.insert(name.to_owned(), seal(&work.join(name))?);
+        files.insert(name.to_owned(), protect_and_hash(&work.join(name))?);
     }
     let listing: String =
         files.iter().map(|(name, digest)| format!("{digest}  {name}\n")).collect();
@@ -152,7 +156,7 @@ fn assemble(
     let manifest = Manifest {
         format: image::FORMAT,
         digest: hex::encode(Sha256::digest(listing)),
-        inputs: plan.digest.clone(),
+        inputs: resolved.digest.clone(),
         suite: recipe.suite.clone(),
         extra_packages: recipe.extra_packages.clone(),
         packages: versions.lines().filter_map(version).collect(),
@@ -164,9 +168,11 @@ fn assemble(
 }
 
 /// Makes a file read-only, and returns its SHA-256.
-fn seal(path: &Path) -> io::Result<String> {
+fn protect_and_hash(path: &Path) -> io::Result<String> {
     fs::set_permissions(path, fs::Permissions::from_mode(0o444))?;
-    let (mut file, mut digest, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 20]);
+    let mut file = File::open(path)?;
+    let mut digest = Sha256::new();
+    let mut buffer = vec![0; 1 << 20];
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(hex::encode(digest.finalize())),
@@ -177,9 +183,10 @@ fn seal(path: &Path) -> io::Result<String> {
 
 /// Switches `current` in one step, so that a server sees the old image or the new one.
 fn install(folder: &Path, work: &Path, id: Id) -> anyhow::Result<Id> {
-    let (place, link) = (folder.join(id.to_string()), folder.join("next"));
-    if !place.exists() {
-        fs::rename(work, place)?;
+    let target = folder.join(id.to_string());
+    let link = folder.join("next");
+    if !target.exists() {
+        fs::rename(work, target)?;
     }
     let _ = fs::remove_file(&link);
     symlink(id.to_string(), &link)?;
@@ -189,7 +196,7 @@ fn install(folder: &Path, work: &Path, id: Id) -> anyhow::Result<Id> {
 
 /// Removes the other images, apart from those of a running sandbox or of a machine in `paused`.
 fn prune(folder: &Path, current: Id, paused: &Path) -> anyhow::Result<()> {
-    let pinned = glovebox_sandbox::vm::Cellar::images(paused);
+    let pinned = glovebox_sandbox::vm::SnapshotStore::images(paused);
     for path in fs::read_dir(folder)?.flatten().map(|entry| entry.path()) {
         let manifest = File::open(path.join(image::MANIFEST));
         let is_used = || manifest.as_ref().is_ok_and(|manifest| manifest.try_lock().is_err());

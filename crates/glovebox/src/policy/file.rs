@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use glovebox_policy::tenant::Policy;
+use glovebox_policy::tenant::TenantPolicies;
 use glovebox_service::Service;
 use nix::fcntl::{OFlag, open, openat};
 use nix::sys::stat::Mode;
@@ -17,14 +17,14 @@ use sha2::{Digest, Sha256};
 use crate::config::Config;
 use crate::text;
 
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A folder that stays in reach after the server has become a user who cannot get to it by its path.
 #[derive(Clone)]
 pub struct Folder(Arc<OwnedFd>);
 
 impl Folder {
-    /// The one that holds `file`.
+    /// Opens the folder that holds `file`.
     pub fn of(file: &Path) -> anyhow::Result<Self> {
         let folder =
             file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -47,13 +47,16 @@ impl Folder {
 pub struct PolicyFile {
     path: PathBuf,
     pub folder: Folder,
-    /// What it held at the start.
+    /// What the file held at the start.
     first: String,
 }
 
 impl PolicyFile {
     /// Without a file, there is one tenant, whose rules are the settings.
-    pub fn open(path: Option<&Path>, config: &Config) -> anyhow::Result<(Option<Self>, Policy)> {
+    pub fn open(
+        path: Option<&Path>,
+        config: &Config,
+    ) -> anyhow::Result<(Option<Self>, TenantPolicies)> {
         let Some(path) = path else { return Ok((None, config.tenants("", Path::new(""))?)) };
         let mut file = Self { path: path.into(), folder: Folder::of(path)?, first: String::new() };
         file.first = file.read()?;
@@ -72,7 +75,7 @@ impl PolicyFile {
     fn read(&self) -> anyhow::Result<String> {
         let name = Path::new(self.path.file_name().unwrap_or_default());
         let text = self.folder.read(name).with_context(|| self.path.display().to_string())?;
-        // That is what a full disk or a failed copy leaves, and it would drop every rule.
+        // A full disk or a failed copy leaves an empty file, which would drop every rule.
         ensure!(
             !text.trim().is_empty(),
             "{} is empty; for no rules, leave a comment in it",
@@ -84,10 +87,11 @@ impl PolicyFile {
     /// Applies each new version once it has read the same twice, so that none is caught half written.
     pub async fn follow(&self, config: &Config, service: &Service) -> Infallible {
         let digest = |text: &String| hex::encode(Sha256::digest(text));
-        let (mut settled, mut latest) = (Ok(self.first.clone()), Ok(self.first.clone()));
-        service.note_policy(&digest(&self.first));
+        let mut settled = Ok(self.first.clone());
+        let mut latest = Ok(self.first.clone());
+        service.policy.record_initial(&digest(&self.first));
         loop {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let now =
                 tokio::task::block_in_place(|| self.read()).map_err(|error| format!("{error:#}"));
             if std::mem::replace(&mut latest, now) != latest || latest == settled {
@@ -98,7 +102,7 @@ impl PolicyFile {
                 config.tenants(&text, &self.path).map_err(|error| format!("{error:#}"))
             });
             let cause = policy.as_ref().err().cloned();
-            service.reload(policy, latest.as_ref().ok().map(digest));
+            service.policy.reload(policy, latest.as_ref().ok().map(digest).as_deref());
             match cause {
                 None => tracing::info!("the policy was reloaded"),
                 Some(cause) => {

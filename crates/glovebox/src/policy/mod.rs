@@ -9,10 +9,10 @@ use clap::{Args, Subcommand};
 use glovebox_egress::{Resolver, SystemNetwork};
 use glovebox_policy::network::{Denial, Destination, Policy, SessionRules, Verdict};
 use glovebox_policy::secrets::Source;
-use glovebox_policy::tenant::{DEFAULT, Permit, Rules};
+use glovebox_policy::tenant::{DEFAULT, Permissions, Rules};
 
 pub use self::file::{Folder, PolicyFile};
-use crate::config::{Config, Place};
+use crate::config::{Config, GlobalFlags};
 use crate::text;
 
 #[derive(Args)]
@@ -32,7 +32,7 @@ enum Command {
     Explain {
         /// A URL, or HOST:PORT
         url: String,
-        /// Whose browser
+        /// The tenant whose rules to apply
         #[arg(long, default_value = DEFAULT)]
         tenant: String,
         /// The file [default: the setting `policy`]
@@ -42,8 +42,8 @@ enum Command {
 }
 
 /// Returns the code to exit with: 1 for a denial, and 2 for trouble.
-pub fn run(flags: Flags, place: &Place) -> anyhow::Result<i32> {
-    let Err(error) = place.resolve().and_then(|config| answer(flags, &config)) else {
+pub fn run(flags: Flags, global: &GlobalFlags) -> anyhow::Result<i32> {
+    let Err(error) = global.resolve().and_then(|config| evaluate(flags, &config)) else {
         return Ok(0);
     };
     match error.downcast_ref() {
@@ -55,11 +55,12 @@ pub fn run(flags: Flags, place: &Place) -> anyhow::Result<i32> {
     Ok(if error.is::<Denial>() { 1 } else { 2 })
 }
 
-fn answer(flags: Flags, config: &Config) -> anyhow::Result<()> {
+fn evaluate(flags: Flags, config: &Config) -> anyhow::Result<()> {
     match flags.command {
         Command::Check { file } => {
             let path = file.or(config.policy.clone()).context("name a file, or set `policy`")?;
-            let (policy, folder) = (PolicyFile::open(Some(&path), config)?.1, Folder::of(&path)?);
+            let policy = PolicyFile::open(Some(&path), config)?.1;
+            let folder = Folder::of(&path)?;
             for (name, (_, source)) in policy.values().flat_map(|rules| &rules.secrets) {
                 if let Source::File(file) = source
                     && let Err(error) = folder.read(file)
@@ -81,8 +82,10 @@ fn answer(flags: Flags, config: &Config) -> anyhow::Result<()> {
                 "PERMITS",
                 "SECRETS",
             ];
-            let rows: Vec<_> =
-                [head.map(String::from).into()].into_iter().chain(policy.iter().map(row)).collect();
+            let rows: Vec<_> = [head.map(String::from).into()]
+                .into_iter()
+                .chain(policy.iter().map(|(name, rules)| row(name, rules)))
+                .collect();
             Ok(text::print(format!("{} is valid.\n\n{}", path.display(), text::table(&rows)))?)
         }
         Command::Explain { url, tenant, policy } => {
@@ -96,14 +99,14 @@ fn answer(flags: Flags, config: &Config) -> anyhow::Result<()> {
     }
 }
 
-fn row((name, rules): (&String, &Rules)) -> Vec<String> {
-    let Permit { uploads, downloads, clipboard, cdp } = rules.permit;
+fn row(name: &str, rules: &Rules) -> Vec<String> {
+    let Permissions { uploads, downloads, clipboard, cdp } = rules.permit;
     let permits =
         [(uploads, "uploads"), (downloads, "downloads"), (clipboard, "clipboard"), (cdp, "cdp")];
     let list = |names: Vec<&str>| if names.is_empty() { "-".into() } else { names.join(",") };
     let limit = |limit: Option<u32>| limit.map_or("-".into(), |limit| limit.to_string());
     vec![
-        name.clone(),
+        name.into(),
         if rules.network.public { "open" } else { "closed" }.into(),
         rules.network.allow.len().to_string(),
         rules.network.deny.len().to_string(),
@@ -130,30 +133,31 @@ fn explain(url: &str, rules: &Rules, config: &Config) -> anyhow::Result<()> {
     let to =
         Destination::parse(parsed.host_str().unwrap_or_default(), parsed.port_or_known_default())?;
     let policy = Policy::new(rules.network.clone(), &[config.listen], SessionRules::default());
-    let (network, place) = (SystemNetwork::default(), format!("{}:{}", to.host(), to.port()));
+    let network = SystemNetwork::default();
+    let destination = format!("{}:{}", to.host(), to.port());
     let own = network.host_addresses()?;
-    let judged = match policy.judge(&to, &own) {
+    let judged = match policy.evaluate(&to, &own) {
         Ok(Verdict::Resolve(_)) if config.network.upstream_resolves => {
             return Ok(text::print(format!(
-                "allowed: {place}, which the upstream proxy resolves"
+                "allowed: {destination}, which the upstream proxy resolves"
             ))?);
         }
         Ok(Verdict::Resolve(name)) => {
             let answers = network.resolve(&name).with_context(|| {
-                format!("the name {place} is allowed, but its addresses cannot be judged")
+                format!("the name {destination} is allowed, but its addresses cannot be judged")
             })?;
-            policy.judge_answers(&name, &answers, &own)
+            policy.evaluate_answers(&name, &answers, &own)
         }
         Ok(Verdict::Dial(addresses)) => Ok(addresses),
         Err(denial) => Err(denial),
     };
-    let addresses = judged.with_context(|| place.clone())?;
+    let addresses = judged.with_context(|| destination.clone())?;
     let ips: Vec<_> = addresses.iter().map(|address| address.socket_addr().ip()).collect();
     let listed = rules.network.allow.iter().find(|pattern| pattern.matches_any(&to, &ips));
     let rule =
         listed.map_or("network.public".into(), |pattern| format!("network.allow ({pattern})"));
     let ips: Vec<_> = ips.iter().map(ToString::to_string).collect();
-    text::print(format!("allowed: {place} at {} by the rule {rule}", ips.join(", ")))?;
+    text::print(format!("allowed: {destination} at {} by the rule {rule}", ips.join(", ")))?;
     for (name, _) in rules.secrets.iter().filter(|(_, (binding, _))| binding.names(&to)) {
         text::print(format!("the secret {name} is bound to it"))?;
     }

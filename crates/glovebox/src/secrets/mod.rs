@@ -9,12 +9,11 @@ use clap::{Args, Subcommand};
 use glovebox_policy::network::Pattern;
 use glovebox_policy::secrets::check_name;
 use serde_json::{Value, json};
-use ureq::http::Method;
 
 pub use self::sources::Sources;
-use crate::client::{Client, Remote};
 use crate::config::Config;
 use crate::data_dir::DataDir;
+use crate::remote::{self, Remote};
 use crate::{storage, text};
 
 #[derive(Args)]
@@ -31,16 +30,16 @@ enum Command {
     Put {
         #[arg(value_parser = name)]
         name: String,
-        /// Where it may go; may be repeated
+        /// A host that the secret may go to; may be repeated
         #[arg(long, required = true, value_name = "HOST[:PORT]")]
         host: Vec<Pattern>,
-        /// The header that it goes in [default: Authorization]
+        /// The header that the secret goes in [default: Authorization]
         #[arg(long)]
         header: Option<String>,
         /// Or the field of a form or JSON body
         #[arg(long, num_args = 3, value_names = ["METHOD", "PATH", "NAME"], action = clap::ArgAction::Set)]
         field: Option<Vec<String>>,
-        /// How it gets there
+        /// How the secret gets there
         #[arg(long, default_value = "proxy", value_parser = ["proxy", "type", "totp"])]
         mode: String,
     },
@@ -60,20 +59,18 @@ pub fn name(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<()> {
-    let client = || Client::new(remote.url.clone(), config);
+    let client = || remote::client(remote.url.clone(), config);
     let secrets = match command {
         Command::RotateKey => return rotate(config),
-        Command::Delete { name } => {
-            return client()?.call(Method::DELETE, &format!("/v1/secrets/{name}"), None).map(drop);
-        }
-        Command::List => client()?.call(Method::GET, "/v1/secrets", None)?,
+        Command::Delete { name } => return Ok(client()?.delete_secret(&name)?),
+        Command::List => client()?.list_secrets()?,
         Command::Put { name, host, header, field, mode } => {
             ensure!(!stdin().is_terminal(), "pipe the value in, as a terminal would show it");
             let field =
                 field.map(|parts| json!({"method": parts[0], "path": parts[1], "name": parts[2]}));
             let value = sources::value_in(&text::read_from(stdin())?).to_owned();
             let body = json!({"value": value, "hosts": host, "header": header, "field": field, "mode": mode});
-            json!({"items": [client()?.call(Method::PUT, &format!("/v1/secrets/{name}"), Some(&body))?]})
+            json!({"items": [client()?.put_secret(&name, &body)?]})
         }
     };
     if remote.json {
@@ -84,11 +81,11 @@ pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<
         .into_iter()
         .chain(secrets["items"].as_array().into_iter().flatten().map(row))
         .collect();
-    Ok(text::print(text::inert(&text::table(&rows)))?)
+    Ok(text::print(text::escape_controls(&text::table(&rows)))?)
 }
 
 fn row(secret: &Value) -> Vec<String> {
-    let place = match (&secret["header"], &secret["field"]) {
+    let location = match (&secret["header"], &secret["field"]) {
         (Value::String(header), _) => format!("header {header}"),
         (_, Value::Null) => text::cell(&secret["mode"]),
         (_, field) => ["method", "path", "name"].map(|part| text::cell(&field[part])).join(" "),
@@ -96,7 +93,7 @@ fn row(secret: &Value) -> Vec<String> {
     ["placeholder", "source", "hosts"]
         .map(|name| text::cell(&secret[name]))
         .into_iter()
-        .chain([place])
+        .chain([location])
         .collect()
 }
 
@@ -105,8 +102,9 @@ fn rotate(config: &Config) -> anyhow::Result<()> {
     let data = DataDir::locate(config)?;
     ensure!(data.url().is_none(), "stop the server first");
     let path = data.master_key_file(config);
-    let (old, new) = (text::read(&path)?, glovebox_store::MasterKeys::generate());
-    let _claim = data.claim()?;
+    let old = text::read(&path)?;
+    let new = glovebox_store::MasterKeys::generate();
+    let _lock = data.lock_folder()?;
     storage::with_store(&data, config, async |store| {
         store.unlock(&data.master_keys(config)?).await?;
         data.write(&path, &format!("{new}\n{}", old.trim()))?;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use glovebox_platform::secrets::SecretReader;
 use glovebox_policy::secrets::{Secret, Source};
-use glovebox_service::SecretReader;
 use rustls::pki_types::CertificateDer;
 use serde_json::Value;
 use ureq::Agent;
@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER: u64 = 1 << 20;
 
 pub struct Sources {
-    /// The policy's, where relative paths start.
+    /// The policy's folder, where relative paths start.
     folder: Option<Folder>,
     vault: Option<Vault>,
 }
@@ -33,7 +33,7 @@ struct Vault {
 
 enum Token {
     Fixed(String),
-    /// Read for each request, as Vault's agent renews it.
+    /// The file is read for each request, as Vault's agent renews the token.
     File(Folder, PathBuf),
 }
 
@@ -62,7 +62,7 @@ impl Sources {
         let roots = RootCerts::from(roots.iter().map(|der| Certificate::from_der(der).to_owned()));
         // A redirect would take the token along.
         let settings = Agent::config_builder().max_redirects(0).timeout_global(Some(TIMEOUT));
-        let agent = crate::client::agent_for(
+        let agent = glovebox_client::agent_for(
             url.as_str(),
             settings.tls_config(TlsConfig::builder().root_certs(roots).build()),
         );

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use glovebox_gateway::Origin;
+use glovebox_api::Origin;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::data_dir::{DataDir, KeySource};

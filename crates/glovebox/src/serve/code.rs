@@ -8,8 +8,8 @@ use anyhow::{Context, anyhow, ensure};
 use glovebox_exec::tools::Tool;
 use glovebox_policy::Isolation;
 use glovebox_policy::review::Language;
+use glovebox_runs::CodeSettings;
 use glovebox_sandbox::Backend;
-use glovebox_service::CodeSettings;
 
 use crate::config::Config;
 use crate::host::Host;
@@ -31,8 +31,9 @@ pub fn tools(config: &Config) -> anyhow::Result<Vec<Arc<Tool>>> {
     Ok(tools.into_values().collect())
 }
 
-/// Where no tier permits `process`, a jail is the least that will do and needs no trial.
-async fn lighter_backends(host: &Host<'_>, on_image: bool) -> Vec<Arc<dyn Backend>> {
+/// Lists the backends below a microVM. Where no tier permits `process`, that is a jail, which needs
+/// no trial.
+async fn weaker_backends(host: &Host<'_>, on_image: bool) -> Vec<Arc<dyn Backend>> {
     let jails: Arc<dyn Backend> = Arc::new(host.jails(on_image).for_code());
     if !host.permits_process {
         return vec![jails];
@@ -59,7 +60,7 @@ pub async fn settings(
         Some(Arc::clone(browsers)).filter(|backend| backend.describe().isolation > Isolation::Jail);
     // Code then finds the same libraries in every tier.
     let on_image = machines.is_some() || host.jails_use_image();
-    let lighter = lighter_backends(host, on_image).await;
+    let lighter = weaker_backends(host, on_image).await;
     let is_missing =
         |language: &Language| !on_image && !Path::new(glovebox_exec::program(*language)).exists();
     CodeSettings {

@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use glovebox_gateway::Origin;
+use glovebox_api::Origin;
 use glovebox_policy::Isolation;
 use glovebox_sandbox::Description;
 use glovebox_service::Service;
@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::banner::banner;
-use self::service::{Provisions, start_service};
+use self::service::{StartupInputs, start_service};
 use crate::config::Config;
 use crate::data_dir::{DataDir, PAUSED, TEMPLATES};
 use crate::host::{Folders, Host};
@@ -30,9 +30,9 @@ use crate::secrets::Sources;
 use crate::{logging, privileges, storage, text, tls, traces};
 
 /// How long look-ups that cannot be cancelled may delay the exit.
-const EXIT_PATIENCE: Duration = Duration::from_millis(100);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(100);
 
-const TRIM_EVERY: Duration = Duration::from_secs(5);
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     let early_log = logging::start_early(&config.log);
@@ -44,18 +44,19 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         send_timeout: config.sessions.send_timeout_s.seconds(),
         max_connections: max_connections()?,
         embedders: config.viewer.embed_origins.clone(),
-        trace: traces::adopt,
+        trace: traces::set_parent,
         forwards: TaskTracker::new(),
     };
     let forwards = gateway.forwards.clone();
     // The server reads the folder of images after it has become another user.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
     let data = DataDir::locate(config)?;
-    let _claim = data.claim()?;
+    let _lock = data.lock_folder()?;
     let listener = TcpListener::bind(config.listen)
         .with_context(|| format!("cannot listen on {}; pass another --listen", config.listen))?;
     let address = listener.local_addr()?;
-    let (state, images) = (data.state().canonicalize()?, data.images(config)?);
+    let state = data.state().canonicalize()?;
+    let images = data.images(config)?;
     std::fs::create_dir_all(&images).with_context(|| images.display().to_string())?;
     let folders = Folders {
         run: &data.run(),
@@ -65,7 +66,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     };
     let host = Host::prepare(config, &policy, &folders)?;
 
-    // No sandbox inherits it, as the launcher is running already.
+    // No sandbox inherits this socket, as the launcher is running already.
     let udp = viewer::bind(&config.viewer, address)?;
     let (link, fleet) = storage::join(config, &data)?.unzip();
     let listeners = [&listener]
@@ -73,13 +74,14 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         .chain(&link)
         .map(TcpListener::local_addr)
         .collect::<Result<_, _>>()?;
-    let (key, tools) = (data.admin_key()?, code::tools(config)?);
+    let key = data.admin_key()?;
+    let tools = code::tools(config)?;
     let sources = Sources::new(
         config,
         policy_file.as_ref().map(|file| file.folder.clone()),
         &host.trust.roots,
     )?;
-    let provisions = Provisions {
+    let inputs = StartupInputs {
         admin: key.hash,
         master: data.master_keys(config)?,
         policy,
@@ -89,7 +91,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         listeners,
     };
     let scheme = if gateway.tls.is_some() { "https" } else { "http" };
-    let local: Origin = format!("{scheme}://{}", dialable(address)).parse()?;
+    let local: Origin = format!("{scheme}://{}", local_address(address)).parse()?;
     data.set_url(&local.to_string())?;
     let banner = banner(config.public_url.as_ref().unwrap_or(&local), key.source, &data);
     privileges::drop_root(config.user.as_deref(), &state).context("dropping privileges")?;
@@ -107,28 +109,31 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         let (backend, why) = host.choose().await?;
         let choice = explain_choice(backend.describe(), &why);
         let service =
-            start_service(config, &host, backend, &state, udp, provisions).await?;
-        let (listeners, stop) = ((adopt(listener)?, link.map(adopt).transpose()?), CancellationToken::new());
-        let serving = tokio::spawn(glovebox_gateway::serve(listeners, service.clone(), gateway, stop.clone()));
+            std::sync::Arc::new(start_service(config, &host, backend, &state, udp, inputs).await?);
+        let stop = CancellationToken::new();
+        let link = link.map(into_async).transpose()?;
+        let serving = tokio::spawn(glovebox_gateway::serve(into_async(listener)?, link, service.clone(), gateway, stop.clone()));
         let outcome = async {
-            service.open_to_fleet().await.context("joining the fleet")?;
+            if let Some(peers) = &service.peers {
+                peers.open().await.context("joining the fleet")?;
+            }
             let announce = || {
                 tracing::info!(%address, "listening");
                 let _ = text::print(format!("\n{choice}\n{banner}"));
             };
-            wait_for_end(config, &host, (&service, &forwards), announce).await
+            wait_for_end(config, &host, &service, &forwards, announce).await
         };
         let outcome = tokio::select! {
             biased;
             Some(never) = async { Some(policy_file.as_ref()?.follow(config, &service).await) } => match never {},
             outcome = outcome => outcome,
         };
-        service.stop().await;
+        service.stopper.stop().await;
         stop.cancel();
         serving.await?;
         outcome
     });
-    runtime.shutdown_timeout(EXIT_PATIENCE);
+    runtime.shutdown_timeout(EXIT_TIMEOUT);
     served
 }
 
@@ -140,7 +145,7 @@ fn stop_when_stdin_ends() -> nix::Result<()> {
 /// One small block that outlives a video encoder would otherwise pin the 30 MiB around it.
 async fn keep_trimming() {
     loop {
-        tokio::time::sleep(TRIM_EVERY).await;
+        tokio::time::sleep(TRIM_INTERVAL).await;
         let _ = tokio::task::spawn_blocking(heap::trim).await;
     }
 }
@@ -156,7 +161,7 @@ fn explain_choice(backend: &Description, why: &str) -> String {
     }
 }
 
-fn adopt(listener: TcpListener) -> io::Result<tokio::net::TcpListener> {
+fn into_async(listener: TcpListener) -> io::Result<tokio::net::TcpListener> {
     listener.set_nonblocking(true)?;
     tokio::net::TcpListener::from_std(listener)
 }
@@ -165,17 +170,18 @@ fn adopt(listener: TcpListener) -> io::Result<tokio::net::TcpListener> {
 async fn wait_for_end(
     config: &Config,
     host: &Host<'_>,
-    (service, forwards): (&Service, &TaskTracker),
+    service: &Service,
+    forwards: &TaskTracker,
     announce: impl FnOnce(),
 ) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     announce();
     let drain = async {
         terminate.recv().await;
         tracing::info!(drain_s = config.sessions.drain_s.0, "draining");
         let drained = async {
-            service.drain().await;
+            service.stopper.drain().await;
             forwards.close();
             forwards.wait().await;
         };
@@ -187,7 +193,7 @@ async fn wait_for_end(
     tokio::select! {
         () = drain => {}
         _ = interrupt.recv() => {}
-        () = async { service.lost().await; service.settle().await } => bail!("this node has lost its lease; start it again"),
+        () = service.stopper.lease_lost() => bail!("this node has lost its lease; start it again"),
         () = host.launcher.died() => bail!("the launcher died, and every sandbox with it"),
     }
     tracing::info!("stopping");
@@ -195,7 +201,7 @@ async fn wait_for_end(
 }
 
 /// The address by which this machine reaches a listener.
-fn dialable(address: SocketAddr) -> SocketAddr {
+fn local_address(address: SocketAddr) -> SocketAddr {
     match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
         IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),

@@ -8,29 +8,37 @@ use std::time::Duration;
 use anyhow::anyhow;
 use glovebox_egress::Egress;
 use glovebox_exec::tools::Tool;
+use glovebox_platform::access::KeyHash;
+use glovebox_platform::admission::AdmissionSettings;
+use glovebox_platform::audit::AuditSettings;
+use glovebox_platform::cluster::FleetSettings;
+use glovebox_platform::files::FileSettings;
+use glovebox_platform::media::MediaSettings;
+use glovebox_platform::secrets::SecretSettings;
 use glovebox_policy::Isolation;
-use glovebox_policy::tenant::Policy;
+use glovebox_policy::tenant::TenantPolicies;
 use glovebox_sandbox::Backend;
-use glovebox_service::{FleetSettings, KeyHash, Service};
+use glovebox_service::{Dependencies, Service};
+use glovebox_sessions::{PoolSettings, SavedSettings, SessionDefaults};
 use glovebox_store::{Client, DatabaseUrl, MasterKeys};
 
 use super::{code, viewer};
 use crate::config::Config;
-use crate::data_dir::{FILES, MEDIA};
+use crate::data_dir::{FILES, HEARTBEAT, MEDIA};
 use crate::host::Host;
-use crate::host::advice::Obstacle;
+use crate::host::advice::Unavailable;
 use crate::secrets::Sources;
 use crate::storage;
 
 /// What is read before privileges are dropped.
-pub struct Provisions {
+pub struct StartupInputs {
     pub admin: KeyHash,
     pub master: MasterKeys,
-    pub policy: Policy,
+    pub policy: TenantPolicies,
     pub sources: Sources,
     pub tools: Vec<Arc<Tool>>,
     pub fleet: Option<FleetSettings>,
-    /// Those that no sandbox may reach.
+    /// The addresses that no sandbox may reach.
     pub listeners: Vec<SocketAddr>,
 }
 
@@ -40,9 +48,10 @@ pub async fn start_service(
     backend: Arc<dyn Backend>,
     state: &Path,
     udp: Option<UdpSocket>,
-    Provisions { admin, master, policy, sources, tools, fleet, listeners }: Provisions,
+    StartupInputs { admin, master, policy, sources, tools, fleet, listeners }: StartupInputs,
 ) -> anyhow::Result<Service> {
-    let (network, sessions) = (&config.network, &config.sessions);
+    let network = &config.network;
+    let sessions = &config.sessions;
     let egress = Egress::new(glovebox_egress::Settings {
         authority: Some(Arc::clone(&host.trust.authority)),
         own_listeners: listeners,
@@ -54,11 +63,12 @@ pub async fn start_service(
     if config.store.database_url.as_ref().is_some_and(DatabaseUrl::adds_to_system_authorities) {
         tracing::warn!("the system's authorities are trusted for PostgreSQL besides sslrootcert");
     }
-    let beat = fleet.as_ref().map_or(Duration::ZERO, FleetSettings::beat);
+    let lease_statement_timeout =
+        fleet.as_ref().map_or(Duration::ZERO, FleetSettings::renewal_interval);
     let store = storage::open(
         config,
         state,
-        Client::Node { connections: config.store.connections.0, beat },
+        Client::Node { connections: config.store.connections.0, lease_statement_timeout },
     )
     .await?;
     let (keyring, is_rotated) = storage::unlock(config, state, &store, &master).await?;
@@ -67,7 +77,7 @@ pub async fn start_service(
     }
     let blobs = storage::blobs(config, &store)?;
     if let Some(blobs) = blobs.clone() {
-        // Sessions run without it, so a node starts during its outage too.
+        // Sessions run without blob storage, so a node starts during its outage too.
         tokio::spawn(async move {
             if let Err(error) = blobs.check().await {
                 tracing::warn!(%error, "store.blobs_url cannot be written to");
@@ -76,60 +86,71 @@ pub async fn start_service(
     }
     let has_browsers = backend.describe().isolation > Isolation::Process;
     let settings = glovebox_service::Settings {
-        max_sessions: sessions.max.count(),
-        pool: if has_browsers { sessions.pool.count() } else { 0 },
-        queue: sessions.queue.count(),
-        queue_wait: sessions.queue_wait_s.seconds(),
-        timeout_s: sessions.timeout_s.0,
-        idle_timeout_s: sessions.idle_timeout_s.0,
+        admission: AdmissionSettings {
+            max_slots: sessions.max.count(),
+            queue: sessions.queue.count(),
+            queue_wait: sessions.queue_wait_s.seconds(),
+        },
+        pool: PoolSettings {
+            size: if has_browsers { sessions.pool.count() } else { 0 },
+            default_browser: host.default_browser(&*backend),
+            browsers: host.browser_settings(&*backend),
+            extensions: host.extensions.clone(),
+        },
+        defaults: SessionDefaults {
+            timeout_s: sessions.timeout_s.0,
+            idle_timeout_s: sessions.idle_timeout_s.0,
+        },
+        heartbeat_file: state.join(HEARTBEAT),
         retention: sessions.retention_s.seconds(),
         policy,
-        audit: glovebox_service::AuditSettings {
+        audit: AuditSettings {
             retention: config.audit.retention_s.seconds(),
             payload_bytes: config.audit.payloads_mb.mebibytes(),
         },
-        secrets: glovebox_service::SecretSettings {
+        secrets: SecretSettings {
             reader: Arc::new(sources),
             grant: config.secrets.grant_s.seconds(),
             distrust: host.trust.distrust.clone(),
         },
-        saved: glovebox_service::SavedSettings {
+        saved: SavedSettings {
             total_bytes: config.saved.total_mb.mebibytes(),
             checkpoint_retention: config.saved.checkpoint_retention_s.seconds(),
         },
-        files: glovebox_service::FileSettings {
+        files: FileSettings {
             folder: state.join(FILES),
             quota: config.files.quota_mb.mebibytes(),
             disk_reserve: config.store.disk_reserve(),
             retention: config.files.retention_s.seconds(),
         },
-        cellar: host.cellar.clone(),
-        extensions: host.extensions.clone(),
+        snapshots: host.snapshots.clone(),
         code: code::settings(config, host, &backend, tools).await,
         viewer: viewer::settings(&config.viewer, udp)?,
-        media: glovebox_service::MediaSettings {
+        media: MediaSettings {
             folder: state.join(MEDIA),
             max_bytes: config.recordings.max_mb.mebibytes(),
             total_bytes: config.recordings.total_mb.mebibytes(),
             disk_reserve: config.store.disk_reserve(),
             retention: config.recordings.retention_s.seconds(),
         },
-        default_browser: host.default_browser(&*backend),
-        browsers: host.browser_settings(&*backend),
-        blobs,
         fleet,
     };
-    let service = Service::start(settings, backend, egress, (store, keyring), admin).await;
+    let service = Service::start(
+        settings,
+        Dependencies { backend, egress, store, keyring, blobs, admin_key: admin },
+    )
+    .await;
     let service = service.map_err(|error| match &error {
-        glovebox_service::Error::Internal(cause) => anyhow!("{cause}"),
-        glovebox_service::Error::DatabaseUnavailable => anyhow!("{error}"),
-        _ => anyhow!("{}", Obstacle::of_browser(&error)),
+        glovebox_api::Error::Internal(cause) => anyhow!("{cause}"),
+        glovebox_api::Error::DatabaseUnavailable => anyhow!("{error}"),
+        _ => anyhow!("{}", Unavailable::of_browser(&error)),
     })?;
     if has_browsers {
-        tracing::info!(browser = service.browser_version().product, "a browser has started");
+        tracing::info!(browser = service.browsers.version().product, "a browser has started");
     }
-    for missing in service.missing_layers() {
-        let (reason, remedy) = (&missing.reason, &missing.remedy);
+    for missing in service.browsers.missing_layers() {
+        let reason = &missing.reason;
+        let remedy = &missing.remedy;
         tracing::warn!(layer = %missing.layer, reason, remedy, "sessions run without a layer");
     }
     Ok(service)

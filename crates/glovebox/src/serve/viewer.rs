@@ -4,12 +4,13 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use anyhow::Context;
-use glovebox_service::ViewerSettings;
-use glovebox_stream::webrtc::{Port, Relays};
+use glovebox_sessions::ViewerSettings;
+use glovebox_stream::webrtc::{IceServers, Port};
 
 use crate::config::Viewer;
 
-/// By default it has the number of the port that HTTP is served on, or any other if that is taken.
+/// Binds the viewer's UDP port. By default it has the number of the HTTP port, or any other if that
+/// is taken.
 pub fn bind(config: &Viewer, http: SocketAddr) -> anyhow::Result<Option<UdpSocket>> {
     let socket = match config.udp_listen {
         _ if !config.webrtc => return Ok(None),
@@ -31,7 +32,7 @@ pub fn settings(config: &Viewer, udp: Option<UdpSocket>) -> anyhow::Result<Viewe
     };
     Ok(ViewerSettings {
         port: udp.map(open).transpose()?,
-        relays: Relays {
+        ice_servers: IceServers {
             urls: config.ice_servers.iter().map(|url| url.0.clone()).collect(),
             login: config.turn_username.clone().zip(config.turn_password.clone()),
             secret: config.turn_secret.clone(),

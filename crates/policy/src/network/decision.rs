@@ -1,4 +1,4 @@
-//! The order in which rules are applied, and the permits that only they can issue.
+//! Applies the network rules in order, and issues the permits that nothing else can make.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -6,9 +6,9 @@ use std::{
 };
 
 use super::{
-    destination::{Destination, Host, is_localhost},
+    destination::{Destination, Host, LOCALHOST, is_localhost},
     pattern::Pattern,
-    ranges::{LOCALHOST, Restriction, embedded_ipv4, restriction},
+    ranges::{Restriction, embedded_ipv4, restriction},
     rules::{Denial, OperatorRules, Rule, SessionRules},
 };
 
@@ -17,7 +17,7 @@ use super::{
 pub struct PermittedAddr(SocketAddr);
 
 impl PermittedAddr {
-    /// The address and port.
+    /// Returns the address and port.
     pub fn socket_addr(self) -> SocketAddr {
         self.0
     }
@@ -31,12 +31,12 @@ pub struct PermittedName {
 }
 
 impl PermittedName {
-    /// The name.
+    /// Returns the name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The port that it was permitted for.
+    /// Returns the port that the name was permitted for.
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -45,9 +45,9 @@ impl PermittedName {
 /// What to do with a destination that was not denied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// Dial any of these.
+    /// Any of these addresses may be dialled.
     Dial(Vec<PermittedAddr>),
-    /// Resolve this, then ask [`Policy::judge_answers`].
+    /// This name must be resolved, and the answers given to [`Policy::evaluate_answers`].
     Resolve(PermittedName),
 }
 
@@ -92,13 +92,14 @@ impl Policy {
         Self { operator, own_listeners: own_listeners.into(), session: session.into() }
     }
 
-    /// The same session under other rules of the operator's.
-    pub fn under(&self, operator: Arc<OperatorRules>) -> Self {
+    /// Returns the same session's policy under other rules of the operator's.
+    pub fn with_operator_rules(&self, operator: Arc<OperatorRules>) -> Self {
         Self { operator, ..self.clone() }
     }
 
-    /// Judges a destination without a look-up. `host_addresses` are those of the host's interfaces.
-    pub fn judge(
+    /// Evaluates a destination without a look-up. `host_addresses` are those of the host's
+    /// interfaces.
+    pub fn evaluate(
         &self,
         destination: &Destination,
         host_addresses: &[IpAddr],
@@ -106,32 +107,33 @@ impl Policy {
         let port = destination.port();
         match destination.host() {
             Host::Address(ip) => {
-                self.judge_addresses(None, &[*ip], port, host_addresses).map(Verdict::Dial)
+                self.evaluate_addresses(None, &[*ip], port, host_addresses).map(Verdict::Dial)
             }
             Host::Name(name) if is_localhost(name) => self
-                .judge_addresses(Some(name), &LOCALHOST, port, host_addresses)
+                .evaluate_addresses(Some(name), &LOCALHOST, port, host_addresses)
                 .map(Verdict::Dial),
             Host::Name(name) => {
-                self.judge_name(name, port)?;
+                self.evaluate_name(name, port)?;
                 Ok(Verdict::Resolve(PermittedName { name: name.clone(), port }))
             }
         }
     }
 
-    /// Judges every address that a name resolved to, and returns the permitted ones in the same order.
+    /// Evaluates every address that a name resolved to, and returns the permitted ones in the same
+    /// order.
     ///
     /// The result is empty only if `answers` is.
-    pub fn judge_answers(
+    pub fn evaluate_answers(
         &self,
         name: &PermittedName,
         answers: &[IpAddr],
         host_addresses: &[IpAddr],
     ) -> Result<Vec<PermittedAddr>, Denial> {
-        self.judge_addresses(Some(&name.name), answers, name.port, host_addresses)
+        self.evaluate_addresses(Some(&name.name), answers, name.port, host_addresses)
     }
 
     /// An allowed address range does not count here: finding out whether a name falls in it would leak every name.
-    fn judge_name(&self, name: &str, port: u16) -> Result<(), Rule> {
+    fn evaluate_name(&self, name: &str, port: u16) -> Result<(), Rule> {
         let listed = |list: &[Pattern]| list.iter().any(|pattern| pattern.matches_name(name, port));
         if listed(&self.operator.deny) {
             Err(Rule::OperatorDeny)
@@ -148,7 +150,7 @@ impl Policy {
 
     /// One forbidden address refuses the whole destination, or a denied host would be reached by its other address.
     /// An address that is merely not open is left out, so that allowing one family of a dual-stack host is enough.
-    fn judge_addresses(
+    fn evaluate_addresses(
         &self,
         name: Option<&str>,
         addresses: &[IpAddr],
@@ -218,10 +220,10 @@ impl Policy {
     }
 }
 
-/// Whether an operator's pattern is specific enough to open a restricted address.
+/// Returns whether an operator's pattern is specific enough to open a restricted address.
 ///
-/// Whoever runs a name's DNS chooses its addresses, so wildcards open nothing here, and an exact name opens only the
-/// stated ports on the kinds of address that a real service has.
+/// Whoever runs a name's DNS chooses its addresses, so wildcards open nothing here, and an exact
+/// name opens only the stated ports on the kinds of address that a real service has.
 fn opens(pattern: &Pattern, route: Route, closed: Restriction) -> bool {
     let by_address =
         pattern.lies_within(closed.range) && pattern.matches_address(route.ip, route.port);

@@ -1,12 +1,21 @@
-//! A host and port in one canonical spelling, so that rules cannot be dodged by spelling them another way.
+//! Parses a host and port into one canonical spelling, so that rules cannot be dodged by spelling
+//! them another way.
 
-use std::{fmt, net::IpAddr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+};
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
 
-/// Bounds the work of IDNA mapping, which may shrink a name and so runs before the name's own limit applies.
+/// This limit bounds the work of IDNA mapping, which may shrink a name and so runs before the
+/// name's own limit applies.
 const MAX_SPELLING_BYTES: usize = 1024;
+
+/// What `localhost` means, in the order it is dialled.
+pub(super) const LOCALHOST: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// A host as a browser's URL parser understands it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -78,12 +87,12 @@ impl Destination {
         Ok(Self { host: Host::parse(host).ok_or(InvalidDestination)?, port })
     }
 
-    /// The host.
+    /// Returns the host.
     pub fn host(&self) -> &Host {
         &self.host
     }
 
-    /// Whether it is this machine's loopback, whatever any resolver says.
+    /// Returns whether the destination is this machine's loopback, whatever any resolver says.
     pub fn is_loopback(&self) -> bool {
         match &self.host {
             Host::Name(name) => is_localhost(name),
@@ -91,7 +100,7 @@ impl Destination {
         }
     }
 
-    /// The port.
+    /// Returns the port.
     pub fn port(&self) -> u16 {
         self.port
     }

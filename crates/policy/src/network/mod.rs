@@ -1,7 +1,8 @@
-//! Where a sandbox may connect.
+//! Decides where a sandbox may connect.
 //!
-//! A decision has two steps, because a look-up already carries a name out of the sandbox: [`Policy::judge`] sees
-//! the destination as it was asked for, and [`Policy::judge_answers`] sees what a permitted name resolved to.
+//! A decision has two steps, because a look-up already carries a name out of the sandbox:
+//! [`Policy::evaluate`] sees the destination as it was asked for, and [`Policy::evaluate_answers`]
+//! sees what a permitted name resolved to.
 
 mod decision;
 mod destination;

@@ -1,4 +1,4 @@
-//! One entry of an allow or deny list: its syntax and what it matches.
+//! Defines one entry of an allow or deny list: its syntax and what it matches.
 
 use std::{
     fmt,
@@ -10,7 +10,9 @@ use std::{
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::destination::{Destination, Host, is_below, is_localhost, parse_port, split_port};
+use super::destination::{
+    Destination, Host, LOCALHOST, is_below, is_localhost, parse_port, split_port,
+};
 
 /// How much of a refused pattern its error repeats.
 const MAX_QUOTED_CHARS: usize = 80;
@@ -44,12 +46,12 @@ impl Pattern {
         self.ports.as_ref().is_none_or(|ports| ports.contains(&port))
     }
 
-    /// Whether it names `to`, or one of its `addresses`.
+    /// Returns whether this pattern matches `to`, or one of its `addresses`.
     pub fn matches_any(&self, to: &Destination, addresses: &[IpAddr]) -> bool {
         self.matches(to) || addresses.iter().any(|ip| self.matches_address(*ip, to.port()))
     }
 
-    /// Whether this matches a destination as it is spelled, with no look-up.
+    /// Returns whether this matches a destination as it is spelled, with no look-up.
     pub(crate) fn matches(&self, to: &Destination) -> bool {
         match to.host() {
             Host::Name(name) => self.matches_name(name, to.port()),
@@ -65,7 +67,7 @@ impl Pattern {
         }
     }
 
-    /// What this pattern, which names one host, has in common with `other`.
+    /// Returns what this pattern, which names one host, has in common with `other`.
     pub(super) fn overlap(&self, other: &Self) -> Option<Self> {
         let ports = match (&self.ports, &other.ports) {
             (Some(own), Some(others)) => {
@@ -101,27 +103,25 @@ impl Pattern {
             }
     }
 
-    /// Whether this spells out both the name and a port.
+    /// Returns whether this spells out both the name and a port.
     pub(super) fn names_service(&self, name: &str, port: u16) -> bool {
         self.ports.is_some()
             && matches!(self.hosts, Hosts::Name(_))
             && self.matches_name(name, port)
     }
 
-    /// Whether this matches addresses inside `outer` and nothing else.
+    /// Returns whether this matches addresses inside `outer` and nothing else.
     pub(super) fn lies_within(&self, outer: IpNet) -> bool {
         matches!(&self.hosts, Hosts::Range(range) if outer.contains(range))
     }
 
-    /// Whether this covers `port` under any spelling of localhost.
+    /// Returns whether this covers `port` under any spelling of localhost.
     pub(super) fn names_localhost(&self, port: u16) -> bool {
         self.covers_port(port)
             && match &self.hosts {
                 Hosts::Any => false,
                 Hosts::Name(name) | Hosts::Below(name) => is_localhost(name),
-                Hosts::Range(range) => {
-                    super::ranges::LOCALHOST.iter().any(|ip| *range == IpNet::from(*ip))
-                }
+                Hosts::Range(range) => LOCALHOST.iter().any(|ip| *range == IpNet::from(*ip)),
             }
     }
 
@@ -169,7 +169,8 @@ fn parse_hosts(text: &str) -> Option<Hosts> {
 fn parse_range(text: &str) -> Option<IpNet> {
     let text = unbracket(text);
     let (address, prefix) = text.split_once('/')?;
-    // Strict, unlike a host: a browser reads `10/8` as 0.0.0.10, which is not what its writer meant.
+    // A range is parsed strictly, unlike a host: a browser reads `10/8` as 0.0.0.10, which is not
+    // what its writer meant.
     let written: IpAddr = unbracket(address).parse().ok()?;
     let prefix: u8 = prefix.parse().ok()?;
     let ip = written.to_canonical();

@@ -1,17 +1,13 @@
-//! Which addresses are not public, after IANA's special-purpose address registries.
+//! Lists which addresses are not public, following IANA's special-purpose address registries.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr},
+    net::{IpAddr, Ipv4Addr},
     sync::LazyLock,
 };
 
 use ipnet::IpNet;
 
 use super::rules::Rule;
-
-/// What `localhost` means, in the order it is dialled.
-pub(super) const LOCALHOST: [IpAddr; 2] =
-    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// The first match wins, so a range comes before any that contains it.
 const RANGES: &[(&str, Rule)] = &[
@@ -68,7 +64,8 @@ pub(super) struct Restriction {
     pub range: IpNet,
 }
 
-/// `None` for a public address. `ip` and `host_addresses` are canonical.
+/// Returns why an address is closed, or `None` for a public address. `ip` and `host_addresses` are
+/// canonical.
 pub(super) fn restriction(ip: IpAddr, host_addresses: &[IpAddr]) -> Option<Restriction> {
     let alone = |rule| Restriction { rule, range: ip.into() };
     let listed = match embedded_ipv4(ip) {
@@ -82,7 +79,7 @@ pub(super) fn restriction(ip: IpAddr, host_addresses: &[IpAddr]) -> Option<Restr
     }
 }
 
-/// The IPv4 address that a NAT64 or 6to4 gateway would deliver to.
+/// Returns the IPv4 address that a NAT64 or 6to4 gateway would deliver to.
 pub(super) fn embedded_ipv4(ip: IpAddr) -> Option<IpAddr> {
     let IpAddr::V6(ip) = ip else { return None };
     match ip.segments() {

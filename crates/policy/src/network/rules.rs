@@ -1,4 +1,4 @@
-//! The lists that operators and sessions write, and the names under which they deny.
+//! Defines the lists that operators and sessions write, and the names under which they deny.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ pub const MAX_RULES: usize = 1024;
 pub struct OperatorRules {
     /// Whether public addresses are open without being listed.
     pub public: bool,
-    /// Destinations that are open besides.
+    /// The destinations that are open in addition.
     pub allow: Vec<Pattern>,
     /// Destinations that are closed, whatever is allowed.
     pub deny: Vec<Pattern>,
@@ -30,7 +30,7 @@ impl Default for OperatorRules {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SessionRules {
-    /// If not empty, everything else is closed.
+    /// The destinations that are open. If the list is not empty, everything else is closed.
     #[serde(deserialize_with = "bounded_list")]
     pub allow: Vec<Pattern>,
     /// Destinations that are closed, whatever is allowed.
@@ -39,8 +39,8 @@ pub struct SessionRules {
 }
 
 impl SessionRules {
-    /// These rules, for a sandbox that may reach no more than `hosts`, each of which is one host.
-    /// An empty `allow` in the result means that it may reach none of them.
+    /// Returns these rules, for a sandbox that may reach no more than `hosts`, each of which is one
+    /// host. An empty `allow` in the result means that it may reach none of them.
     pub fn restricted_to(&self, hosts: &[Pattern]) -> Self {
         let overlaps = |host: &Pattern| -> Vec<_> {
             self.allow.iter().filter_map(|allowed| host.overlap(allowed)).collect()
@@ -68,27 +68,27 @@ fn bounded_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Patter
 /// The rule behind a denial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
-    /// One of the service's own listeners.
+    /// The destination is one of the service's own listeners.
     OwnListener,
-    /// On the operator's deny list.
+    /// The destination is on the operator's deny list.
     OperatorDeny,
-    /// Not on the operator's allow list, while public addresses are closed.
+    /// The destination is not on the operator's allow list, while public addresses are closed.
     Public,
-    /// A loopback address.
+    /// The destination is a loopback address.
     Loopback,
-    /// A private address.
+    /// The destination is a private address.
     Private,
-    /// A link-local address.
+    /// The destination is a link-local address.
     LinkLocal,
-    /// A cloud's metadata service.
+    /// The destination is a cloud's metadata service.
     Metadata,
-    /// Any other special-purpose address.
+    /// The destination is any other special-purpose address.
     Reserved,
-    /// An address of one of the host's interfaces.
+    /// The destination is an address of one of the host's interfaces.
     HostAddress,
-    /// On the session's deny list.
+    /// The destination is on the session's deny list.
     SessionDeny,
-    /// Not on the session's allow list.
+    /// The destination is not on the session's allow list.
     SessionAllow,
     /// The session has too many connections open.
     Connections,
@@ -103,7 +103,7 @@ pub enum Rule {
 }
 
 impl Rule {
-    /// The name used in events and headers.
+    /// Returns the name used in events and headers.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::OwnListener => "network.own_listener",
@@ -159,12 +159,12 @@ impl fmt::Display for Rule {
 pub struct Denial {
     /// The rule that refused.
     pub rule: Rule,
-    /// The reason in words. The sandbox reads it, so it never tells what a name resolved to.
+    /// A readable reason. The sandbox reads it, so it never tells what a name resolved to.
     pub detail: String,
 }
 
 impl Rule {
-    /// Its denial, with more of the reason.
+    /// Returns this rule's denial, with `cause` added to the reason.
     pub fn because(self, cause: impl fmt::Display) -> Denial {
         Denial { rule: self, detail: format!("{}: {cause}", self.reason()) }
     }

@@ -17,9 +17,9 @@ const MAX_FINDINGS: usize = 100;
 
 /// The parser reports every hundred steps, and is stopped after this many reports. A megabyte of
 /// real code takes about 10,000.
-const MAX_EFFORT: u32 = 50_000;
+const MAX_PROGRESS_REPORTS: u32 = 50_000;
 
-/// A language that code can be run in.
+/// A language that Glovebox can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "the names say it")]
@@ -38,41 +38,46 @@ impl fmt::Display for Language {
 /// What the operator does about findings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Response {
-    /// Reports them with the result.
+pub enum ReviewAction {
+    /// The findings are reported with the result.
     #[default]
     Note,
-    /// Also runs the code in the strictest tier.
+    /// The findings are reported, and the code runs in the strictest tier.
     Raise,
-    /// Does not run the code.
+    /// The code is not run.
     Refuse,
 }
 
 /// A risky call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Finding {
-    /// Its line, from 1.
+    /// The line of the call, counted from 1.
     pub line: usize,
-    /// What is called, with imported names spelled out.
+    /// The function that is called, with imported names spelled out.
     pub call: String,
     /// The kind of risk, such as `review.process`.
     pub rule: &'static str,
 }
 
-/// The risky calls in `code`, in order. Code that does not parse is read as far as it does.
+/// Returns the risky calls in `code`, in order. Code that does not parse is read as far as it does.
 pub fn review(language: Language, code: &str) -> Vec<Finding> {
     let grammar = match language {
         Language::Python => tree_sitter_python::LANGUAGE,
         Language::Javascript => tree_sitter_javascript::LANGUAGE,
         Language::Bash => tree_sitter_bash::LANGUAGE,
     };
-    let (mut parser, mut effort) = (Parser::new(), 0);
-    let mut tire = |_: &_| {
-        effort += 1;
-        if effort < MAX_EFFORT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    let mut parser = Parser::new();
+    let mut reports = 0;
+    let mut on_progress = |_: &_| {
+        reports += 1;
+        if reports < MAX_PROGRESS_REPORTS {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     };
     let mut read = |at: usize, _| code.as_bytes().get(at..).unwrap_or_default();
-    let options = Some(ParseOptions::new().progress_callback(&mut tire));
+    let options = Some(ParseOptions::new().progress_callback(&mut on_progress));
     let tree = parser
         .set_language(&grammar.into())
         .ok()
@@ -80,10 +85,10 @@ pub fn review(language: Language, code: &str) -> Vec<Finding> {
     let Some(tree) = tree else {
         return vec![Finding { line: 1, call: String::new(), rule: "review.unreadable" }];
     };
-    let judge = |(line, call): (usize, String)| {
+    let evaluate = |(line, call): (usize, String)| {
         Some(Finding { line, rule: risks::of(language, &call)?, call })
     };
-    syntax::calls(&tree, code).filter_map(judge).take(MAX_FINDINGS).collect()
+    syntax::calls(&tree, code).filter_map(evaluate).take(MAX_FINDINGS).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Which calls are worth a look.
+//! Lists the calls that a review reports.
 
 use super::Language;
 
@@ -51,7 +51,7 @@ const RISKS: [(&str, [&str; 3]); 6] = [
     ),
 ];
 
-/// The rule that `call` falls under.
+/// Returns the rule that `call` falls under.
 pub fn of(language: Language, call: &str) -> Option<&'static str> {
     let matches = |pattern: &str| {
         pattern.strip_suffix('*').map_or(call == pattern, |start| call.starts_with(start))

@@ -14,9 +14,10 @@ struct Names<'a> {
     aliases: HashMap<&'a str, String>,
 }
 
-/// Each call's line and full name. The walk takes no stack, however deep the tree is.
+/// Returns each call's line and full name. The walk takes no stack, however deep the tree is.
 pub fn calls<'a>(tree: &'a Tree, code: &'a str) -> impl Iterator<Item = (usize, String)> {
-    let (mut names, mut cursor) = (Names { code, aliases: HashMap::new() }, tree.walk());
+    let mut names = Names { code, aliases: HashMap::new() };
+    let mut cursor = tree.walk();
     let nodes = std::iter::from_fn(move || {
         if !cursor.goto_first_child() {
             while !cursor.goto_next_sibling() {
@@ -40,7 +41,7 @@ impl<'a> Names<'a> {
         self.text(node.child_by_field_name(name)?)
     }
 
-    /// A JavaScript module, from the string that names it.
+    /// Returns a JavaScript module, from the string that names it.
     fn module(&self, string: Node) -> Option<String> {
         Some(self.text(string)?.trim_matches(['"', '\'', '`']).trim_start_matches("node:").into())
     }
@@ -56,7 +57,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// The dotted name that an expression stands for.
+    /// Returns the dotted name that an expression stands for.
     fn name(&self, node: Node, parts: usize) -> Option<String> {
         let inner = |field| self.name(node.child_by_field_name(field)?, parts.checked_sub(1)?);
         let name = match node.kind() {

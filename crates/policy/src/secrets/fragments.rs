@@ -39,7 +39,7 @@ impl Fragments {
         Some(Self { starts: AhoCorasick::new(starts).ok()?, ends: AhoCorasick::new(ends).ok()? })
     }
 
-    /// `text` with a placeholder for each fragment, if it has any.
+    /// Returns `text` with a placeholder for each fragment, if it has any.
     pub fn replace(&self, text: &str, spellings: &[Spelling]) -> Option<String> {
         let mut found: Vec<(Range<usize>, &str)> = Vec::new();
         for hit in self.starts.find_overlapping_iter(text) {
@@ -74,7 +74,7 @@ impl Fragments {
     }
 }
 
-/// The length in bytes of the characters that both sequences begin with.
+/// Returns the length in bytes of the characters that both sequences begin with.
 fn common_bytes(one: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
     one.zip(other).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
 }

@@ -1,4 +1,4 @@
-//! Where a secret may go, how it gets there, and how it is taken out of what comes back.
+//! Decides where a secret may go, how it gets there, and how it is taken out of what comes back.
 
 mod fragments;
 mod scrub;
@@ -17,10 +17,10 @@ use crate::network::{Destination, Pattern};
 const MAX_NAME: usize = 64;
 const MAX_HOSTS: usize = 32;
 const MAX_VALUE: usize = 16 << 10;
-const MAX_PLACE: usize = 1024;
+const MAX_FIELD_BYTES: usize = 1024;
 
-/// The proxy writes these itself, or they say where a request goes and how long it is.
-const STRUCTURAL: [&str; 8] = [
+/// The proxy writes these headers itself, or they say where a request goes and how long it is.
+const RESERVED_HEADERS: [&str; 8] = [
     "accept-encoding",
     "connection",
     "content-length",
@@ -36,7 +36,7 @@ const STRUCTURAL: [&str; 8] = [
 pub struct Secret(Zeroizing<String>);
 
 impl Secret {
-    /// The error says what a value must be like.
+    /// Wraps a value. The error says what a value must be like.
     pub fn new(value: String) -> Result<Self, &'static str> {
         let value = Zeroizing::new(value);
         (1..=MAX_VALUE)
@@ -45,7 +45,7 @@ impl Secret {
             .ok_or("a secret's value must be 1 byte to 16 KiB")
     }
 
-    /// The value itself.
+    /// Returns the value itself.
     pub fn expose(&self) -> &str {
         &self.0
     }
@@ -65,12 +65,12 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-/// What a sandbox holds instead of the secret `name`.
+/// Returns what a sandbox holds instead of the secret `name`.
 pub fn placeholder(name: &str) -> String {
     format!("{{{{secret:{name}}}}}")
 }
 
-/// The name in `text`, if that is a placeholder and nothing else.
+/// Returns the name in `text`, if that is a placeholder and nothing else.
 pub fn named_by(text: &str) -> Option<&str> {
     text.strip_prefix("{{secret:")?.strip_suffix("}}").filter(|name| check_name(name).is_ok())
 }
@@ -83,31 +83,31 @@ pub fn check_name(name: &str) -> Result<(), &'static str> {
         .ok_or("a name must be 1 to 64 letters, digits, _ and -")
 }
 
-/// Where a secret may go.
+/// Where and how a secret may be sent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Binding {
-    /// Its hosts, each with or without a port.
+    /// The hosts that the secret may be sent to, each as `HOST` or `HOST:PORT`.
     #[schema(value_type = Vec<String>)]
     pub hosts: Vec<Pattern>,
-    /// How it gets there.
+    /// How a secret is delivered to its host.
     pub mode: Mode,
-    /// The header that the proxy puts it in.
+    /// The header in which the proxy inserts the secret.
     pub header: Option<String>,
-    /// Or the field of a body.
+    /// The body field in which the proxy inserts the secret, instead of a header.
     pub field: Option<Field>,
 }
 
-/// How a secret gets to its host.
+/// How a secret is delivered to its host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = SecretMode)]
 pub enum Mode {
-    /// The proxy swaps it in. It never enters the sandbox.
+    /// The proxy replaces the placeholder with the value, which never enters the sandbox.
     #[default]
     Proxy,
-    /// An action types it into a page, where scripts can read it.
+    /// An action types the value into a page, where scripts can read it.
     Type,
-    /// It is a seed in base32, and an action types its present six-digit code.
+    /// The value is a TOTP seed in base32, and an action types its current six-digit code.
     Totp,
 }
 
@@ -116,9 +116,9 @@ pub enum Mode {
 #[serde(deny_unknown_fields)]
 #[schema(as = SecretField)]
 pub struct Field {
-    /// Such as `POST`.
+    /// The route's HTTP method, such as `POST`.
     pub method: String,
-    /// Such as `/login`. With a query, that must match too.
+    /// The route's path, such as `/login`. If it includes a query, the query must match too.
     pub path: String,
     /// The field's name. In JSON, `user.password` is `password` inside `user`.
     pub name: String,
@@ -131,15 +131,15 @@ pub enum Source {
     File(PathBuf),
     /// One key of a secret in Vault.
     Vault {
-        /// Its path in Vault's API, below `/v1/`.
+        /// The secret's path in Vault's API, below `/v1/`.
         path: String,
-        /// The key.
+        /// The key within that secret.
         key: String,
     },
 }
 
 impl Binding {
-    /// The error says what is wrong with it.
+    /// Checks and creates a binding. The error says what is wrong with it.
     pub fn new(
         hosts: Vec<Pattern>,
         mode: Mode,
@@ -163,17 +163,17 @@ impl Binding {
         Ok(Self { hosts, mode, header, field })
     }
 
-    /// Whether `to` is one of its hosts.
+    /// Returns whether `to` is one of the secret's hosts.
     pub fn names(&self, to: &Destination) -> bool {
         self.hosts.iter().any(|host| host.matches(to))
     }
 
-    /// Whether the value may go to `to`, which takes TLS anywhere but on loopback.
+    /// Returns whether the value may go to `to`, which needs TLS anywhere but on loopback.
     pub fn admits(&self, to: &Destination, is_tls: bool) -> bool {
         self.names(to) && (is_tls || to.is_loopback())
     }
 
-    /// The same for a page's origin, which is returned as a destination.
+    /// Returns a page's origin as a destination, if the value may go there.
     pub fn admits_origin(&self, origin: &str) -> Option<Destination> {
         let (is_tls, authority, port) = match origin.split_once("://")? {
             ("https", authority) => (true, authority, 443),
@@ -186,12 +186,12 @@ impl Binding {
 
 fn is_token(text: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
-    (1..=MAX_PLACE).contains(&text.len()) && text.bytes().all(is_plain)
+    (1..=MAX_FIELD_BYTES).contains(&text.len()) && text.bytes().all(is_plain)
 }
 
 fn checked_header(name: String) -> Result<String, &'static str> {
     let lower = name.to_ascii_lowercase();
-    (is_token(&name) && !STRUCTURAL.contains(&lower.as_str()) && !lower.starts_with("proxy-"))
+    (is_token(&name) && !RESERVED_HEADERS.contains(&lower.as_str()) && !lower.starts_with("proxy-"))
         .then_some(name)
         .ok_or("header must name one that carries a credential, such as X-Api-Key")
 }
@@ -199,19 +199,19 @@ fn checked_header(name: String) -> Result<String, &'static str> {
 impl Field {
     fn checked(self) -> Result<Self, &'static str> {
         let is_path = self.path.starts_with('/')
-            && self.path.len() <= MAX_PLACE
+            && self.path.len() <= MAX_FIELD_BYTES
             && self.path.bytes().all(|byte| byte.is_ascii_graphic());
         match () {
             () if !is_token(&self.method) => Err("field.method must be one such as POST"),
             () if !is_path => Err("field.path must begin with /, and be percent-encoded"),
-            () if !(1..=MAX_PLACE).contains(&self.name.len()) => {
+            () if !(1..=MAX_FIELD_BYTES).contains(&self.name.len()) => {
                 Err("field.name must be 1 to 1,024 bytes")
             }
             () => Ok(Self { method: self.method.to_ascii_uppercase(), ..self }),
         }
     }
 
-    /// Whether a request with this method, and this path and query, is the bound one.
+    /// Returns whether a request with this method, and this path and query, is the bound one.
     pub fn is_route(&self, method: &str, target: &str) -> bool {
         let rest = target.strip_prefix(&self.path).filter(|_| method == self.method);
         rest.is_some_and(|rest| {

@@ -16,14 +16,14 @@ const MIN_BASE64: usize = 10;
 /// Finds the values of some secrets.
 pub struct Scrubber {
     finder: AhoCorasick,
-    /// It is built when first needed, since the proxy never needs it.
+    /// This finder is built when first needed, since the proxy never needs it.
     fragments: OnceLock<Option<Fragments>>,
     /// Each spelling, and its placeholder.
     spellings: Vec<(Zeroizing<String>, String)>,
 }
 
 impl Scrubber {
-    /// `None` if no value is long enough to look for.
+    /// Builds a scrubber, or returns `None` if no value is long enough to look for.
     pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a Secret)>) -> Option<Self> {
         let mut spellings = Vec::new();
         for (name, secret) in secrets {
@@ -36,15 +36,15 @@ impl Scrubber {
         (!spellings.is_empty()).then_some(Self { finder, fragments: OnceLock::new(), spellings })
     }
 
-    /// `text` without the values, if it has any.
-    pub fn whole(&self, text: &[u8]) -> Option<Vec<u8>> {
-        self.finder.is_match(text).then(|| self.rest(text))
+    /// Returns `text` without the values, or `None` if it has none.
+    pub fn scrub(&self, text: &[u8]) -> Option<Vec<u8>> {
+        self.finder.is_match(text).then(|| self.scrub_remainder(text))
     }
 
-    /// `text` without the values, and without what is left of one that an ellipsis has cut.
-    pub fn shortened(&self, text: &str) -> Option<String> {
+    /// Returns `text` without the values, and without what is left of one that an ellipsis has cut.
+    pub fn scrub_truncated(&self, text: &str) -> Option<String> {
         let without_whole =
-            self.whole(text.as_bytes()).map(|clean| String::from_utf8_lossy(&clean).into_owned());
+            self.scrub(text.as_bytes()).map(|clean| String::from_utf8_lossy(&clean).into_owned());
         let text = without_whole.as_deref().unwrap_or(text);
         if !fragments::has_ellipsis(text) {
             return without_whole;
@@ -54,8 +54,9 @@ impl Scrubber {
     }
 
     /// Takes from the front of `held` all that is safe to pass on, and leaves only an end that may
-    /// be the start of a value. At the end of a stream, give that to [`rest`](Self::rest).
-    pub fn part(&self, held: &mut Vec<u8>) -> Vec<u8> {
+    /// be the start of a value. At the end of a stream, give that to
+    /// [`scrub_remainder`](Self::scrub_remainder).
+    pub fn scrub_chunk(&self, held: &mut Vec<u8>) -> Vec<u8> {
         let tail = held.len().saturating_sub(self.finder.max_pattern_len());
         let may_go_on = |&at: &usize| {
             let is_longer = |whole: &[u8]| whole.len() > held.len() - at;
@@ -64,9 +65,11 @@ impl Scrubber {
         };
         let open_from =
             |at: usize| (at.max(tail)..held.len()).find(may_go_on).unwrap_or(held.len());
-        let (mut clean, mut copied, mut safe) = (Vec::with_capacity(held.len()), 0, open_from(0));
+        let mut clean = Vec::with_capacity(held.len());
+        let mut copied = 0;
+        let mut safe = open_from(0);
         for found in self.finder.find_iter(held.as_slice()) {
-            // One that is found in the open end may be only a piece of a longer one.
+            // A value that is found in the open end may be only a piece of a longer one.
             if found.start() >= safe {
                 break;
             }
@@ -82,8 +85,8 @@ impl Scrubber {
         clean
     }
 
-    /// `text`, after which nothing more will come, without the values.
-    pub fn rest(&self, text: &[u8]) -> Vec<u8> {
+    /// Returns `text` without the values, when nothing more will follow it.
+    pub fn scrub_remainder(&self, text: &[u8]) -> Vec<u8> {
         let mut clean = Vec::with_capacity(text.len());
         self.finder.replace_all_with_bytes(text, &mut clean, |found, _, clean| {
             clean.extend(self.spellings[found.pattern().as_usize()].1.as_bytes());
@@ -105,7 +108,8 @@ fn spell(value: &str) -> Vec<String> {
         all.extend(in_json(&as_shown));
     }
     all.extend(in_cells(value).flat_map(|text| in_json(&text).collect::<Vec<_>>()));
-    // Whatever comes before it shifts it by up to two bytes, and blurs the digits at its ends.
+    // In base64, whatever comes before the value shifts it by up to two bytes, and blurs the digits
+    // at its ends.
     for (shift, blurred) in [(0, 0), (1, 2), (2, 3)] {
         let encoded = BASE64_STANDARD_NO_PAD.encode([&[0; 2][..shift], value.as_bytes()].concat());
         let core = &encoded[blurred..(shift + value.len()) * 4 / 3];
@@ -116,7 +120,8 @@ fn spell(value: &str) -> Vec<String> {
     all
 }
 
-/// Each encoder leaves another set of signs as they are.
+/// Returns the value's spellings in URLs. Each encoder leaves a different set of characters
+/// unescaped.
 fn in_urls(value: &str) -> impl Iterator<Item = String> {
     let sets =
         ["", "*", "~", "~/", "~!'()*", "~!()*", "~!'()*#$&+,/:;=?@", "~!()*$%&+,/:;=?@[\\]^`{|}"];
@@ -136,7 +141,7 @@ fn in_urls(value: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// As JavaScript, Python, PHP, Go, Gson and .NET write it.
+/// Returns the value's spellings in JSON, as JavaScript, Python, PHP, Go, Gson and .NET write it.
 fn in_json(value: &str) -> impl Iterator<Item = String> {
     let styles = [
         ("", false, false),
@@ -201,17 +206,17 @@ mod tests {
             "p&amp;ss &quot;wörd&quot;/1",
         ];
         for text in others.into_iter().chain(basic.iter().map(String::as_str)) {
-            let clean = scrubber(value).unwrap().whole(text.as_bytes()).expect(text);
+            let clean = scrubber(value).unwrap().scrub(text.as_bytes()).expect(text);
             assert!(String::from_utf8(clean).unwrap().contains("{{secret:s}}"), "{text}");
         }
         for text in
             ["P%40s'%26w!", "P%40s%27%26w%21", "P%40s%27%26w!", r"P@s'\u0026w!", "P@s&#039;&amp;w!"]
         {
-            let is_known = scrubber("P@s'&w!").unwrap().whole(text.as_bytes()).is_some();
+            let is_known = scrubber("P@s'&w!").unwrap().scrub(text.as_bytes()).is_some();
             assert!(is_known, "{text}");
         }
         for text in [r#"¦ \"a\" ¦ b ¦"#, r#"| \"a\" ¦ b ¦"#] {
-            assert!(scrubber(r#"| "a" | b |"#).unwrap().whole(text.as_bytes()).is_some(), "{text}");
+            assert!(scrubber(r#"| "a" | b |"#).unwrap().scrub(text.as_bytes()).is_some(), "{text}");
         }
         assert!(scrubber("1234").is_none());
     }
@@ -227,14 +232,14 @@ mod tests {
             ("sk-live-other…", None),
             ("Loading…", None),
         ] {
-            assert_eq!(scrubber.shortened(text).as_deref(), clean, "{text}");
+            assert_eq!(scrubber.scrub_truncated(text).as_deref(), clean, "{text}");
         }
     }
 
     #[test]
     fn nothing_is_held_back_that_cannot_begin_a_value() {
         let mut held = b"data: tick\n\n".to_vec();
-        assert_eq!(scrubber("hunter22").unwrap().part(&mut held), b"data: tick\n\n");
+        assert_eq!(scrubber("hunter22").unwrap().scrub_chunk(&mut held), b"data: tick\n\n");
     }
 
     proptest! {
@@ -246,12 +251,14 @@ mod tests {
         fn it_makes_no_difference_where_a_stream_is_cut(
             text in "(aabaab|aab|a|b|-){0,20}", size in 1..9_usize
         ) {
-            let (scrubber, mut held, mut clean) = (scrubber("aabaab").unwrap(), Vec::new(), Vec::new());
+            let scrubber = scrubber("aabaab").unwrap();
+            let mut held = Vec::new();
+            let mut clean = Vec::new();
             for chunk in text.as_bytes().chunks(size) {
                 held.extend(chunk);
-                clean.extend(scrubber.part(&mut held));
+                clean.extend(scrubber.scrub_chunk(&mut held));
             }
-            clean.extend(scrubber.rest(&held));
+            clean.extend(scrubber.scrub_remainder(&held));
             prop_assert_eq!(clean, text.replace("aabaab", "{{secret:s}}").into_bytes());
         }
 
@@ -261,13 +268,14 @@ mod tests {
         ) {
             let secrets = ["aabaab", "aabaabbb", "-aabaab-"].map(|value| Secret::new(value.into()).unwrap());
             let scrubber = Scrubber::new(["x", "y", "z"].into_iter().zip(&secrets)).unwrap();
-            let (mut held, mut clean) = (Vec::new(), Vec::new());
+            let mut held = Vec::new();
+            let mut clean = Vec::new();
             for chunk in text.as_bytes().chunks(size) {
                 held.extend(chunk);
-                clean.extend(scrubber.part(&mut held));
+                clean.extend(scrubber.scrub_chunk(&mut held));
             }
-            clean.extend(scrubber.rest(&held));
-            prop_assert_eq!(clean, scrubber.rest(text.as_bytes()));
+            clean.extend(scrubber.scrub_remainder(&held));
+            prop_assert_eq!(clean, scrubber.scrub_remainder(text.as_bytes()));
         }
     }
 }

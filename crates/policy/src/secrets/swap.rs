@@ -1,4 +1,4 @@
-//! Puts a value in its placeholder's stead, in one header or one field. All else stays as it was.
+//! Puts a value in place of its placeholder, in one header or one field. All else stays as it was.
 
 use std::ops::Range;
 
@@ -10,8 +10,8 @@ use url::form_urlencoded;
 /// Each placeholder of a JSON body costs one parse of it, so only the first few are tried.
 const MAX_TRIES: usize = 8;
 
-/// A header's value with `secret` in it, if it has `placeholder`: as it is, or inside `Basic`
-/// credentials.
+/// Returns a header's value with `secret` in it, if it has `placeholder`: as it is, or inside
+/// `Basic` credentials.
 pub fn in_header(value: &[u8], placeholder: &str, secret: &str) -> Option<Vec<u8>> {
     let swapped = |text: &[u8]| {
         let at = memmem::find(text, placeholder.as_bytes())?;
@@ -26,7 +26,7 @@ pub fn in_header(value: &[u8], placeholder: &str, secret: &str) -> Option<Vec<u8
     })
 }
 
-/// A body with `secret` in the field `name`, if the whole of that field is `placeholder`.
+/// Returns a body with `secret` in the field `name`, if the whole of that field is `placeholder`.
 pub fn in_body(
     content_type: &str,
     body: &[u8],
@@ -42,19 +42,19 @@ pub fn in_body(
         }
         "multipart/form-data" => {
             let boundary = boundary_in(parameters)?;
-            let place = in_parts(body, boundary, name, placeholder)?;
-            (!secret.contains(boundary)).then(|| splice(body, place, secret))
+            let range = in_parts(body, boundary, name, placeholder)?;
+            (!secret.contains(boundary)).then(|| splice(body, range, secret))
         }
         kind if kind == "application/json" || kind.ends_with("+json") => {
-            let place = in_json(body, name, placeholder)?;
-            Some(splice(body, place, &Value::from(secret).to_string()))
+            let range = in_json(body, name, placeholder)?;
+            Some(splice(body, range, &Value::from(secret).to_string()))
         }
         _ => None,
     }
 }
 
-fn splice(text: &[u8], place: Range<usize>, new: &str) -> Vec<u8> {
-    [&text[..place.start], new.as_bytes(), &text[place.end..]].concat()
+fn splice(text: &[u8], range: Range<usize>, new: &str) -> Vec<u8> {
+    [&text[..range.start], new.as_bytes(), &text[range.end..]].concat()
 }
 
 fn in_form(body: &[u8], name: &str, placeholder: &str) -> Option<Range<usize>> {
@@ -84,13 +84,14 @@ fn boundary_in(parameters: &str) -> Option<&str> {
     (is_alone && !value.is_empty() && value.bytes().all(is_plain)).then_some(value)
 }
 
-/// Only in a body whose every part is whole, and in a part that is written as browsers and usual
-/// libraries do, with no other header.
+/// Finds the placeholder in a multipart body. Every part must be whole, and the matching part must
+/// be written as browsers and usual libraries do, with no other header.
 fn in_parts(body: &[u8], boundary: &str, name: &str, placeholder: &str) -> Option<Range<usize>> {
-    let (delimiter, mut found) = (format!("--{boundary}"), None);
+    let delimiter = format!("--{boundary}");
+    let mut found = None;
     let head = format!("\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
-    let places: Vec<_> = memmem::find_iter(body, &delimiter).collect();
-    for pair in places.windows(2) {
+    let positions: Vec<_> = memmem::find_iter(body, &delimiter).collect();
+    for pair in positions.windows(2) {
         let start = pair[0] + delimiter.len();
         let part = body[start..pair[1]].strip_suffix(b"\r\n")?;
         memmem::find(part, b"\r\n\r\n").filter(|_| part.starts_with(b"\r\nContent-"))?;
@@ -98,10 +99,10 @@ fn in_parts(body: &[u8], boundary: &str, name: &str, placeholder: &str) -> Optio
             found = found.or(Some(start + head.len()..start + part.len()));
         }
     }
-    found.filter(|_| places[0] == 0)
+    found.filter(|_| positions[0] == 0)
 }
 
-/// The parser tells no places, so the right one is that which empties the field when changed.
+/// The parser reports no positions, so the right one is the one whose change empties the field.
 fn in_json(body: &[u8], name: &str, placeholder: &str) -> Option<Range<usize>> {
     let holds = |json: &[u8], wanted: &str| {
         let root: Value = serde_json::from_slice(json).unwrap_or_default();
@@ -109,9 +110,10 @@ fn in_json(body: &[u8], name: &str, placeholder: &str) -> Option<Range<usize>> {
         root.get(name).or_else(nested).is_some_and(|field| field == wanted)
     };
     let quoted = format!("\"{placeholder}\"");
-    let places = memmem::find_iter(body, &quoted).take(MAX_TRIES).map(|at| at..at + quoted.len());
-    let mut places = holds(body, placeholder).then_some(places)?;
-    places.find(|place| holds(&splice(body, place.clone(), "\"\""), ""))
+    let positions =
+        memmem::find_iter(body, &quoted).take(MAX_TRIES).map(|at| at..at + quoted.len());
+    let mut positions = holds(body, placeholder).then_some(positions)?;
+    positions.find(|range| holds(&splice(body, range.clone(), "\"\""), ""))
 }
 
 #[cfg(test)]
@@ -152,10 +154,8 @@ mod tests {
     #[test]
     fn a_part_is_changed_only_where_it_is_a_part() {
         let part = |name| format!("--b\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
-        let (kind, body) = (
-            "multipart/form-data; boundary=b",
-            format!("{}P\r\n{}P\r\n--b--", part("c"), part("w")),
-        );
+        let kind = "multipart/form-data; boundary=b";
+        let body = format!("{}P\r\n{}P\r\n--b--", part("c"), part("w"));
         let changed = format!("{}P\r\n{}a&\"é\r\n--b--", part("c"), part("w"));
         for kind in [kind, "multipart/form-data; charset=utf-8; boundary=\"b\""] {
             assert_eq!(swapped(kind, &body, "w").unwrap(), changed);

@@ -3,6 +3,9 @@
 use std::io;
 use std::os::fd::AsFd;
 
+use glovebox_launcher::codec::{decode, send};
+use glovebox_launcher::daemon;
+use glovebox_launcher::message::{Ready, SandboxKind, Setup, Spawn};
 use glovebox_sys::{Channel, Context, process};
 use nix::sched::CloneFlags;
 use nix::sys::wait::waitpid;
@@ -10,16 +13,16 @@ use nix::unistd::Pid;
 use tokio::sync::OnceCell;
 
 use super::lease::{Leaks, Lease};
-use super::message::{Kind, Ready, Setup, Spawn};
-use crate::channel::{AsyncChannel, decode, send};
+use crate::channel::AsyncChannel;
 use crate::memory::SpareMemory;
-use crate::{Error, MissingLayer, Shape};
+use crate::{Error, MissingLayer, ResourceLimits};
 
 /// A running launcher.
 pub struct Launcher {
     pid: Pid,
     control: Channel,
-    /// A second handle on `control`, made once there is a runtime to wait in.
+    /// A second handle on `control`. It is made lazily, because the runtime starts after the
+    /// launcher.
     requests: OnceCell<AsyncChannel>,
     missing_layers: Vec<MissingLayer>,
     leaks: Leaks,
@@ -27,10 +30,10 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    /// Starts the launcher, and blocks until it has cleared the remains of an earlier one.
+    /// Starts the launcher, and blocks until it has cleaned up after an earlier one.
     pub fn start(setup: &Setup) -> Result<Self, Error> {
         let (control, theirs) = Channel::pair()?;
-        let pid = process::spawn_self(super::MODE, CloneFlags::empty(), &theirs)?;
+        let pid = process::spawn_self(daemon::MODE, CloneFlags::empty(), &theirs)?;
         drop(theirs);
         send(&control, setup, &[])?;
         let packet = control.receive()?;
@@ -53,12 +56,12 @@ impl Launcher {
         &self.missing_layers
     }
 
-    /// How many sandboxes were let go over 30 s ago, and are still not reclaimed.
+    /// How many sandboxes were released over 30 s ago, and are still not reclaimed.
     pub fn leaked(&self) -> usize {
         self.leaks.count()
     }
 
-    /// How many more bytes of memory its sandboxes may take together.
+    /// How many more bytes of memory this launcher's sandboxes may take together.
     pub fn spare_memory(&self) -> u64 {
         self.spare_memory.bytes()
     }
@@ -76,19 +79,19 @@ impl Launcher {
         let _ = waitpid(self.pid, None);
     }
 
-    /// Starts a sandbox, and returns its lease and its door.
+    /// Starts a sandbox, and returns its lease and the channel to its first process.
     pub(crate) async fn spawn(
         &self,
-        kind: Kind,
-        shape: Shape,
+        kind: SandboxKind,
+        resources: ResourceLimits,
     ) -> Result<(Lease, AsyncChannel), Error> {
         let reservation = self.spare_memory.reserve().await?;
         let (ours, theirs) = Channel::pair()?;
-        self.requests().await?.send(&Spawn { kind, shape }, &[theirs.as_fd()]).await?;
+        self.requests().await?.send(&Spawn { kind, resources }, &[theirs.as_fd()]).await?;
         drop(theirs);
         let mut lease = Lease::new(AsyncChannel::new(ours)?, self.leaks.clone());
-        let door = lease.granted(reservation).await?;
-        Ok((lease, AsyncChannel::new(door)?))
+        let channel = lease.granted(reservation).await?;
+        Ok((lease, AsyncChannel::new(channel)?))
     }
 
     async fn requests(&self) -> io::Result<&AsyncChannel> {

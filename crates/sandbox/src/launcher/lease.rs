@@ -1,4 +1,4 @@
-//! The server's hold on one sandbox, and the count of those that outstay it.
+//! The server's lease on one sandbox, and the count of sandboxes that outlive their leases.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -6,6 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use glovebox_launcher::Counters;
+use glovebox_launcher::codec::decode;
+use glovebox_launcher::memory::{SandboxReport, SharedCounters};
+use glovebox_launcher::message::{Exited, LeaseCommand, LeaseReply, Spawned};
 use glovebox_protocol::Request;
 use glovebox_sys::{Channel, Context};
 use serde::de::DeserializeOwned;
@@ -13,14 +17,12 @@ use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::message::{Exited, Obeyed, Order, Spawned};
-use crate::cgroup::Counters;
-use crate::channel::{AsyncChannel, decode};
-use crate::memory::{Reservation, SandboxReport, SharedCounters};
+use crate::channel::AsyncChannel;
+use crate::memory::Reservation;
 use crate::{Error, LimitHits, Sandbox, Usage, guest};
 
 /// A sandbox that takes longer than this to be reclaimed counts as leaked, until it is.
-const OVERDUE: Duration = Duration::from_secs(30);
+const RECLAIM_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How many of a launcher's sandboxes are overdue. Clones share the count.
 #[derive(Clone, Default)]
@@ -31,39 +33,39 @@ impl Leaks {
         self.0.load(Relaxed)
     }
 
-    async fn watch(self, line: Arc<Line>) {
-        if timeout(OVERDUE, line.closed()).await.is_err() {
-            tracing::warn!("a sandbox is not reclaimed after {OVERDUE:?}");
+    async fn watch(self, socket: Arc<LeaseSocket>) {
+        if timeout(RECLAIM_TIMEOUT, socket.closed()).await.is_err() {
+            tracing::warn!("a sandbox is not reclaimed after {RECLAIM_TIMEOUT:?}");
             self.0.fetch_add(1, Relaxed);
-            line.closed().await;
+            socket.closed().await;
             self.0.fetch_sub(1, Relaxed);
         }
     }
 }
 
-/// Dropping it has the sandbox reclaimed.
+/// The server's hold on one sandbox. Dropping the lease makes the launcher reclaim the sandbox.
 pub(crate) struct Lease {
-    line: Arc<Line>,
+    socket: Arc<LeaseSocket>,
     counters: Counters,
-    /// Where the launcher reports on the sandbox's memory, once it is granted.
+    /// Where the launcher reports on the sandbox's memory, once the lease is granted.
     memory_report: Option<SharedCounters>,
     reservation: Option<Reservation>,
     leaks: Leaks,
-    /// Read at its end, as the counters go with the cgroup.
+    /// The hits are saved when the lease ends, because the counters are removed with the cgroup.
     last_hits: OnceLock<LimitHits>,
 }
 
-/// What the launcher says on a lease.
-struct Line {
+/// The server's end of the lease's socket.
+struct LeaseSocket {
     channel: AsyncChannel,
     exit: OnceCell<Exited>,
 }
 
 impl Lease {
     pub(super) fn new(channel: AsyncChannel, leaks: Leaks) -> Self {
-        let line = Arc::new(Line { channel, exit: OnceCell::new() });
+        let socket = Arc::new(LeaseSocket { channel, exit: OnceCell::new() });
         Self {
-            line,
+            socket,
             counters: Counters::default(),
             memory_report: None,
             reservation: None,
@@ -72,37 +74,37 @@ impl Lease {
         }
     }
 
-    /// Waits for the launcher's answer, and returns the sandbox's door.
+    /// Waits for the launcher's answer, and returns the channel to the sandbox's first process.
     pub(super) async fn granted(&mut self, reservation: Reservation) -> Result<Channel, Error> {
         self.reservation = Some(reservation);
-        let packet = self.line.channel.receive().await?;
+        let packet = self.socket.channel.receive().await?;
         self.counters =
             decode::<Spawned>(&packet).context("the launcher")?.map_err(Error::Start)?;
         let descriptors = packet.map(|packet| packet.descriptors).unwrap_or_default();
-        let [report, door]: [OwnedFd; 2] = descriptors
+        let [report, channel]: [OwnedFd; 2] = descriptors
             .try_into()
             .map_err(|_| io::Error::other("the server is out of descriptors"))?;
         self.memory_report = Some(report.into());
-        Ok(door.into())
+        Ok(channel.into())
     }
 
-    /// Waits for the sandbox's first process to say at its `door` how its start went, and returns
-    /// what it has sent. An error calls that process `name`.
+    /// Waits for the sandbox's first process to report on `channel` how its start went, and returns
+    /// what it has sent. Error messages call that process `name`.
     pub async fn started<T: DeserializeOwned>(
         &self,
-        door: &AsyncChannel,
+        channel: &AsyncChannel,
         name: &str,
     ) -> Result<(T, Vec<OwnedFd>), Error> {
-        let packet = door.receive().await?;
+        let packet = channel.receive().await?;
         if packet.is_none() {
             return Err(Error::Start(format!("its {name} {}", self.exited().await)));
         }
-        let told = decode::<Result<T, String>>(&packet)?.map_err(Error::Start)?;
-        Ok((told, packet.map(|packet| packet.descriptors).unwrap_or_default()))
+        let reported = decode::<Result<T, String>>(&packet)?.map_err(Error::Start)?;
+        Ok((reported, packet.map(|packet| packet.descriptors).unwrap_or_default()))
     }
 
     pub fn limit_hits(&self) -> LimitHits {
-        // In this order, because the lease may end meanwhile.
+        // The counters are read before `last_hits`, because the lease may end meanwhile.
         let mut counted = self.counters.limit_hits();
         let report = self.memory_report();
         counted.memory += report.limit_kills;
@@ -120,43 +122,44 @@ impl Lease {
         self.memory_report.as_ref().map(SandboxReport::read).unwrap_or_default()
     }
 
-    /// Stops or restarts every process of `sandbox`: by its cgroup, or else by its agent's signal.
+    /// Freezes or thaws every process of `sandbox`. Without a cgroup, its agent sends a signal.
     pub async fn freeze(&self, sandbox: &dyn Sandbox, is_frozen: bool) -> Result<(), Error> {
-        if !self.order(Order::Freeze(is_frozen)).await? {
-            let answer = timeout(OVERDUE, sandbox.request(Request::Freeze(is_frozen))).await;
+        if !self.send_command(LeaseCommand::Freeze(is_frozen)).await? {
+            let answer =
+                timeout(RECLAIM_TIMEOUT, sandbox.request(Request::Freeze(is_frozen))).await;
             guest::opened(answer.map_err(io::Error::from)??)?;
         }
         Ok(())
     }
 
-    /// Raises a monitor's limit on memory by the size of its guest.
-    pub async fn make_room(&self) -> io::Result<()> {
-        self.order(Order::MakeRoom).await.map(drop)
+    /// Raises a VMM's memory limit by the size of its guest, so that a snapshot fits.
+    pub async fn raise_memory_limit(&self) -> io::Result<()> {
+        self.send_command(LeaseCommand::RaiseMemoryLimit).await.map(drop)
     }
 
-    async fn order(&self, order: Order) -> io::Result<bool> {
+    async fn send_command(&self, command: LeaseCommand) -> io::Result<bool> {
         let (ours, theirs) = Channel::pair()?;
-        self.line.channel.send(&order, &[theirs.as_fd()]).await?;
+        self.socket.channel.send(&command, &[theirs.as_fd()]).await?;
         drop(theirs);
-        decode::<Obeyed>(&AsyncChannel::new(ours)?.receive().await?)?.map_err(io::Error::other)
+        decode::<LeaseReply>(&AsyncChannel::new(ours)?.receive().await?)?.map_err(io::Error::other)
     }
 
     /// Waits for the sandbox's first process to end, and says how it did.
     pub async fn exited(&self) -> &str {
-        self.line.exited().await
+        self.socket.exited().await
     }
 
     /// Has the sandbox killed, and waits until nothing of it is left.
     pub async fn release(&self) {
         self.end();
-        self.line.closed().await;
+        self.socket.closed().await;
     }
 
     fn end(&self) {
         if self.last_hits.get().is_none() && self.last_hits.set(self.limit_hits()).is_ok() {
-            let _ = self.line.channel.finish();
+            let _ = self.socket.channel.finish();
             if let Ok(runtime) = Handle::try_current() {
-                runtime.spawn(self.leaks.clone().watch(Arc::clone(&self.line)));
+                runtime.spawn(self.leaks.clone().watch(Arc::clone(&self.socket)));
             }
         }
     }
@@ -168,13 +171,13 @@ impl Drop for Lease {
     }
 }
 
-impl Line {
+impl LeaseSocket {
     async fn exited(&self) -> &str {
-        let hear = async || {
+        let receive = async || {
             let exited = self.channel.receive().await.and_then(|packet| decode(&packet));
             exited.unwrap_or_else(|_| "ended with the launcher".into())
         };
-        self.exit.get_or_init(hear).await
+        self.exit.get_or_init(receive).await
     }
 
     async fn closed(&self) {
@@ -191,7 +194,7 @@ mod tests {
 
     const MOMENT: Duration = Duration::from_secs(1);
 
-    /// A lease, and the launcher's end of it.
+    /// Returns a lease, and the launcher's end of it.
     fn lease(leaks: &Leaks) -> (Lease, Channel) {
         let (ours, theirs) = Channel::pair().unwrap();
         (Lease::new(AsyncChannel::new(ours).unwrap(), leaks.clone()), theirs)
@@ -203,13 +206,13 @@ mod tests {
         let [(dropped, first), (released, second), _held] = [(); 3].map(|()| lease(&leaks));
         drop(dropped);
         assert!(first.try_receive().unwrap().is_none(), "the launcher is not told");
-        assert!(timeout(OVERDUE - MOMENT, released.release()).await.is_err());
+        assert!(timeout(RECLAIM_TIMEOUT - MOMENT, released.release()).await.is_err());
         assert_eq!(leaks.count(), 0);
         sleep(2 * MOMENT).await;
         assert_eq!(leaks.count(), 2);
 
         drop(released);
-        sleep(2 * OVERDUE).await;
+        sleep(2 * RECLAIM_TIMEOUT).await;
         assert_eq!(leaks.count(), 2);
         drop((first, second));
         sleep(MOMENT).await;
@@ -223,7 +226,7 @@ mod tests {
         let (lease, launcher) = lease(&leaks);
         drop((lease, launcher));
         sleep(MOMENT).await;
-        sleep(2 * OVERDUE).await;
+        sleep(2 * RECLAIM_TIMEOUT).await;
         assert_eq!(leaks.count(), 0);
     }
 }

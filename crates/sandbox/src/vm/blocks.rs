@@ -11,9 +11,11 @@ use nix::unistd::{Whence, lseek};
 pub const BLOCK: usize = 64 << 10;
 static ZEROES: [u8; BLOCK] = [0; BLOCK];
 
-/// Calls `each` with every block that is not all zeroes, and its place. Returns the file's length.
+/// Calls `each` with every block that is not all zeroes, and its offset. Returns the file's length.
 pub fn scan(file: &File, mut each: impl FnMut(&[u8], u64) -> io::Result<()>) -> io::Result<u64> {
-    let (length, mut buffer, mut at) = (file.metadata()?.len(), vec![0; BLOCK], 0_u64);
+    let length = file.metadata()?.len();
+    let mut buffer = vec![0; BLOCK];
+    let mut at = 0_u64;
     while at < length {
         at = match lseek(file, at.cast_signed(), Whence::SeekData) {
             Ok(data) => data.cast_unsigned() / BLOCK as u64 * BLOCK as u64,

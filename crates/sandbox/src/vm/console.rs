@@ -1,4 +1,4 @@
-//! Keeps the end of what a guest and its monitor write to the console.
+//! Keeps the end of what a guest and its VMM write to the console.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -10,11 +10,11 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Enough for a kernel's panic with its stack, in bytes.
-const KEPT: usize = 4000;
+/// This many bytes are enough for a kernel panic with its stack.
+const TAIL_BYTES: usize = 4000;
 
 /// The pause after each read, which bounds what a flood costs the host.
-const PACE: Duration = Duration::from_millis(1);
+const READ_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct Console {
     tail: watch::Receiver<Tail>,
@@ -29,13 +29,13 @@ struct Tail {
 
 impl Console {
     pub fn new(pipe: OwnedFd) -> io::Result<Self> {
-        let (mut pipe, (writer, tail)) =
-            (pipe::Receiver::from_owned_fd(pipe)?, watch::channel(Tail::default()));
+        let mut pipe = pipe::Receiver::from_owned_fd(pipe)?;
+        let (writer, tail) = watch::channel(Tail::default());
         let read = async move {
-            let mut buffer = vec![0; KEPT];
+            let mut buffer = vec![0; TAIL_BYTES];
             while let Ok(length @ 1..) = pipe.read(&mut buffer).await {
                 writer.send_modify(|tail| tail.push(&buffer[..length]));
-                tokio::time::sleep(PACE).await;
+                tokio::time::sleep(READ_INTERVAL).await;
             }
         };
         Ok(Self { tail, _reader: AbortOnDropHandle::new(tokio::spawn(read)) })
@@ -46,14 +46,14 @@ impl Console {
         let _ = self.tail.clone().wait_for(|tail| tail.agent_is_ready).await;
     }
 
-    /// Waits until all has been read.
+    /// Waits until the console has been read to its end.
     pub async fn ended(&self) {
         let _ = self.tail.clone().wait_for(|_| false).await;
     }
 
     pub fn text(&self) -> String {
         let text = String::from_utf8_lossy(&self.tail.borrow().bytes).replace(READY_LINE, "");
-        crate::guest::quote(&text).trim().into()
+        crate::guest::sanitize(&text).trim().into()
     }
 }
 
@@ -62,7 +62,7 @@ impl Tail {
         self.bytes.extend(more);
         self.agent_is_ready =
             self.agent_is_ready || String::from_utf8_lossy(&self.bytes).contains(READY_LINE);
-        self.bytes.drain(..self.bytes.len().saturating_sub(KEPT));
+        self.bytes.drain(..self.bytes.len().saturating_sub(TAIL_BYTES));
     }
 }
 
@@ -81,6 +81,6 @@ mod tests {
         });
         console.ended().await;
         assert!(console.tail.borrow().agent_is_ready);
-        assert!(console.text().len() <= KEPT && console.text().ends_with("x last words"));
+        assert!(console.text().len() <= TAIL_BYTES && console.text().ends_with("x last words"));
     }
 }

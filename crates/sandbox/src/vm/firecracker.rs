@@ -2,6 +2,8 @@
 
 use std::{fs, io};
 
+use glovebox_launcher::vmm::FirecrackerSetup;
+use glovebox_launcher::vmm::paths::{DISK, INITRAMFS, KERNEL, MEMORY, SHARED, STATE, VSOCK};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 use hyper::client::conn::http1;
@@ -11,21 +13,19 @@ use serde_json::{Value, json};
 use tokio::net::UnixStream;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::places::{DISK, INITRAMFS, KERNEL, MEMORY, SHARED, STATE, VSOCK};
-use crate::{Shape, guest};
+use crate::{ResourceLimits, guest};
 
 const MAX_ANSWER: usize = 64 << 10;
 
 /// The end of a BPF program that allows every call as soon as it has checked the architecture.
 const ALLOWS_EVERYTHING: &[u8] = b"\x15\0\0\x01\xff\xff\xff\xff\x06\0\0\0\0\0\xff\x7f";
 
-impl super::FirecrackerSetup {
-    /// Whether its filter allows everything, as that of a debug build or one for the GNU target
-    /// does. The kernel counts such a filter like any other, and shows its code only to root.
-    pub fn has_empty_filter(&self) -> bool {
-        let holder = fs::read(self.seccomp_filter.as_ref().unwrap_or(&self.program));
-        holder.is_ok_and(|bytes| memchr::memmem::find(&bytes, ALLOWS_EVERYTHING).is_some())
-    }
+/// Whether Firecracker's filter allows everything, as that of a debug build or one for the GNU
+/// target does. The kernel counts such a filter like any other, and shows its code only to
+/// root.
+pub fn has_empty_filter(setup: &FirecrackerSetup) -> bool {
+    let bytes_with_filter = fs::read(setup.seccomp_filter.as_ref().unwrap_or(&setup.program));
+    bytes_with_filter.is_ok_and(|bytes| memchr::memmem::find(&bytes, ALLOWS_EVERYTHING).is_some())
 }
 
 pub struct Api {
@@ -45,15 +45,15 @@ impl Api {
     /// Configures a machine that has a disk, a balloon and a vsock, and starts it.
     pub async fn boot(
         &mut self,
-        shape: Shape,
+        resources: ResourceLimits,
         kernel_args: &str,
         for_snapshot: bool,
     ) -> io::Result<()> {
-        let limit = json!({"size": u64::from(shape.read_mb_s) << 20, "refill_time": 1000});
+        let limit = json!({"size": u64::from(resources.read_mb_s) << 20, "refill_time": 1000});
         let steps = json!([
             ["/machine-config", {
-                "vcpu_count": shape.cpus,
-                "mem_size_mib": shape.memory_mb,
+                "vcpu_count": resources.cpus,
+                "mem_size_mib": resources.memory_mb,
                 "track_dirty_pages": for_snapshot,
             }],
             ["/boot-source", {
@@ -124,7 +124,8 @@ impl Api {
             return Ok(());
         }
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let fault = guest::quote(answer["fault_message"].as_str().unwrap_or(head.status.as_str()));
+        let fault =
+            guest::sanitize(answer["fault_message"].as_str().unwrap_or(head.status.as_str()));
         Err(io::Error::other(format!("Firecracker refused {path}: {fault}")))
     }
 }

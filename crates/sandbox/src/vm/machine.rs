@@ -5,7 +5,9 @@ use std::io;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
 use std::time::Duration;
 
-use glovebox_protocol::{Adoption, Hello, Reply, Request, layout};
+use glovebox_launcher::handle_path;
+use glovebox_launcher::vmm::paths;
+use glovebox_protocol::{Hello, MachineInit, Reply, Request, layout};
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK, O_PATH};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -14,62 +16,65 @@ use tokio::time::{sleep, timeout};
 
 use super::console::Console;
 use super::firecracker::Api;
-use super::places;
-use super::{Factory, PATIENCE_FACTOR, Plan, Purpose, Vmm};
+use super::{MachineSpec, MachineStarter, SNAPSHOT_TIMEOUT_FACTOR, StartMode, Vmm};
 use crate::channel::AsyncChannel;
 use crate::image::Image;
-use crate::launcher::{Kind, Lease};
-use crate::stage::handle_path;
-use crate::{Error, Keepsake, LimitHits, Shape, Usage, guest};
+use crate::launcher::{Lease, SandboxKind};
+use crate::{Error, LimitHits, ResourceLimits, SnapshotRef, Usage, guest};
 
-/// The pause between tries at a socket that a starting monitor has not made yet.
-const RETRY: Duration = Duration::from_millis(1);
+/// The pause between tries at a socket that a starting VMM has not made yet.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
-/// How long a failed start waits for the monitor's last words.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long a failed start waits for the rest of the VMM's console output.
+const CONSOLE_GRACE: Duration = Duration::from_millis(200);
 
 pub struct Machine {
     pub(super) lease: Lease,
-    /// Its closing ends the machine even if the launcher is gone.
-    _door: AsyncChannel,
+    /// Closing this channel ends the machine even if the launcher is gone.
+    _channel: AsyncChannel,
     shared: File,
     console: Console,
     pub(super) key: Option<String>,
     is_unfiltered: bool,
 }
 
-impl Factory {
+impl MachineStarter {
     /// Starts a machine, and waits for its agent's first answer.
     pub async fn start(
         &self,
         image: &Image,
-        shape: Shape,
-        purpose: Purpose,
+        resources: ResourceLimits,
+        mode: StartMode,
     ) -> Result<Machine, Error> {
-        self.start_from(Plan { vmm: self.vmm, image: image.id, purpose }, shape, None).await
+        self.start_from(MachineSpec { vmm: self.vmm, image: image.id, mode }, resources, None).await
     }
 
-    /// The same for one that is on disk. Its file is gone before it runs, so it runs only once.
-    pub async fn revive(&self, image: &Image, keepsake: &Keepsake) -> Result<Machine, Error> {
-        let plan = Plan { vmm: self.vmm, image: image.id, purpose: Purpose::Revive };
-        self.start_from(plan, keepsake.shape, Some(keepsake)).await
+    /// Starts a machine from its snapshot. The file is removed before the machine runs, so a
+    /// snapshot runs only once.
+    pub async fn resume_from_disk(
+        &self,
+        image: &Image,
+        snapshot_ref: &SnapshotRef,
+    ) -> Result<Machine, Error> {
+        let machine_spec = MachineSpec { vmm: self.vmm, image: image.id, mode: StartMode::Resume };
+        self.start_from(machine_spec, snapshot_ref.resources, Some(snapshot_ref)).await
     }
 
     async fn start_from(
         &self,
-        plan: Plan,
-        shape: Shape,
-        stored: Option<&Keepsake>,
+        machine_spec: MachineSpec,
+        resources: ResourceLimits,
+        stored: Option<&SnapshotRef>,
     ) -> Result<Machine, Error> {
-        let limit = self.settings.boot_timeout * stored.map_or(1, |_| PATIENCE_FACTOR);
+        let limit = self.settings.boot_timeout * stored.map_or(1, |_| SNAPSHOT_TIMEOUT_FACTOR);
         let deadline = tokio::time::Instant::now() + limit;
-        let spawned = tokio::time::timeout_at(deadline, self.spawn(plan, shape)).await;
+        let spawned = tokio::time::timeout_at(deadline, self.spawn(machine_spec, resources)).await;
         let mut machine = spawned.map_err(|_| {
-            Error::Start("its monitor did not start in time (vm.boot_timeout_s)".into())
+            Error::Start("its VMM did not start in time (vm.boot_timeout_s)".into())
         })??;
         machine.key = stored.and_then(|stored| stored.channel_key.clone());
         let outcome = tokio::select! {
-            outcome = self.bring_up(&machine, shape, plan.purpose, stored) => outcome.map_err(|error| error.to_string()),
+            outcome = self.boot_or_restore(&machine, resources, machine_spec.mode, stored) => outcome.map_err(|error| error.to_string()),
             how = machine.died() => Err(how),
             () = tokio::time::sleep_until(deadline) => {
                 Err(format!("the guest did not answer in {limit:?} (vm.boot_timeout_s)"))
@@ -86,22 +91,27 @@ impl Factory {
                     .into(),
             )),
             Err(problem) => {
-                let _ = timeout(LAST_WORDS, machine.console.ended()).await;
+                let _ = timeout(CONSOLE_GRACE, machine.console.ended()).await;
                 machine.destroy().await;
                 Err(Error::Start(guest::with_console(problem, &machine.console())))
             }
         }
     }
 
-    async fn spawn(&self, plan: Plan, shape: Shape) -> Result<Machine, Error> {
-        let (lease, door) = self.launcher.spawn(Kind::Vm(plan), shape).await?;
-        let ((), descriptors) = lease.started(&door, "supervisor").await?;
+    async fn spawn(
+        &self,
+        machine_spec: MachineSpec,
+        resources: ResourceLimits,
+    ) -> Result<Machine, Error> {
+        let (lease, channel) =
+            self.launcher.spawn(SandboxKind::Vm(machine_spec), resources).await?;
+        let ((), descriptors) = lease.started(&channel, "supervisor").await?;
         let [shared, console] =
             descriptors.try_into().map_err(|_| io::Error::other("out of descriptors"))?;
         let console = Console::new(console)?;
         Ok(Machine {
             lease,
-            _door: door,
+            _channel: channel,
             shared: shared.into(),
             console,
             key: None,
@@ -109,64 +119,66 @@ impl Factory {
         })
     }
 
-    /// Answers whether the monitor runs under seccomp.
-    async fn bring_up(
+    /// Boots or restores the guest. Returns whether the VMM runs under seccomp.
+    async fn boot_or_restore(
         &self,
         machine: &Machine,
-        shape: Shape,
-        purpose: Purpose,
-        stored: Option<&Keepsake>,
+        resources: ResourceLimits,
+        mode: StartMode,
+        stored: Option<&SnapshotRef>,
     ) -> io::Result<bool> {
         let mut api = match self.vmm {
             Vmm::Firecracker => Some(machine.api().await?),
             Vmm::QemuKvm | Vmm::QemuEmulated => None,
         };
-        match (&mut api, purpose, stored) {
+        match (&mut api, mode, stored) {
             (Some(api), _, Some(stored)) => self.load(machine, api, stored).await?,
-            (Some(api), Purpose::Restore(_), _) => api.load(places::TEMPLATE, true).await?,
+            (Some(api), StartMode::Restore(_), _) => api.load(paths::TEMPLATE, true).await?,
             (Some(api), ..) => {
-                api.boot(shape, &self.settings.kernel_args, purpose == Purpose::Template).await?;
+                api.boot(resources, &self.settings.kernel_args, mode == StartMode::Template)
+                    .await?;
                 machine.console.agent_ready().await;
             }
             (None, ..) => machine.console.agent_ready().await,
         }
         // A restored guest resets its vsock, which can swallow a connection made at that moment.
-        let patience = self.settings.boot_timeout / 20;
-        while !matches!(timeout(patience, machine.request(Request::Ping)).await, Ok(Ok(_))) {
-            sleep(RETRY).await;
+        let ping_timeout = self.settings.boot_timeout / 20;
+        while !matches!(timeout(ping_timeout, machine.request(Request::Ping)).await, Ok(Ok(_))) {
+            sleep(RETRY_INTERVAL).await;
         }
         api.map_or(Ok(true), |api| Ok(api.is_filtered()? && !self.settings.has_empty_filter))
     }
 
     /// The shared folder is in memory, so nothing decrypted reaches a disk.
-    async fn load(&self, machine: &Machine, api: &mut Api, stored: &Keepsake) -> io::Result<()> {
-        let snapshot = [machine.create(places::STATE)?, machine.create(places::MEMORY)?];
-        let parts = || (self.settings.cellar.clone(), stored.label.clone());
-        let (cellar, label) = parts();
-        spawn_blocking(move || cellar.unpack(&label, &snapshot)).await??;
-        api.load(places::SHARED, false).await?;
-        let (cellar, label) = parts();
-        spawn_blocking(move || cellar.remove(&label)).await??;
+    async fn load(&self, machine: &Machine, api: &mut Api, stored: &SnapshotRef) -> io::Result<()> {
+        let snapshot = [machine.create(paths::STATE)?, machine.create(paths::MEMORY)?];
+        let snapshots = self.settings.snapshots.clone();
+        let stored_file = stored.stored_file.clone();
+        spawn_blocking(move || snapshots.unpack(&stored_file, &snapshot)).await??;
+        api.load(paths::SHARED, false).await?;
+        let snapshots = self.settings.snapshots.clone();
+        let stored_file = stored.stored_file.clone();
+        spawn_blocking(move || snapshots.remove(&stored_file)).await??;
         api.resume().await
     }
 }
 
 impl Machine {
     pub async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error> {
-        let mut stream = self.connect(places::VSOCK).await?;
+        let mut stream = self.connect(paths::VSOCK).await?;
         open_port(&mut stream).await?;
         let hello = Hello { key: self.key.clone(), ..Hello::new(request) };
         Ok((guest::exchange(&mut stream, &hello).await?, stream))
     }
 
-    /// Sends a request that has nothing to answer but success.
-    pub async fn order(&self, request: Request) -> Result<(), Error> {
+    /// Sends a request whose only reply is success.
+    pub async fn request_done(&self, request: Request) -> Result<(), Error> {
         guest::opened(self.request(request).await?).map(drop)
     }
 
-    pub async fn adopt(&mut self, adoption: Adoption) -> Result<(), Error> {
-        let key = adoption.key.clone();
-        self.order(Request::Adopt(adoption)).await?;
+    pub async fn initialize(&mut self, init: MachineInit) -> Result<(), Error> {
+        let key = init.key.clone();
+        self.request_done(Request::Initialize(init)).await?;
         self.key = Some(key);
         Ok(())
     }
@@ -174,7 +186,7 @@ impl Machine {
     /// Stops the machine for good, and returns its state and its memory.
     pub async fn snapshot(&self, kind: &str) -> io::Result<[File; 2]> {
         self.api().await?.snapshot(kind).await?;
-        Ok([self.open(places::STATE, O_NONBLOCK)?, self.open(places::MEMORY, O_NONBLOCK)?])
+        Ok([self.open(paths::STATE, O_NONBLOCK)?, self.open(paths::MEMORY, O_NONBLOCK)?])
     }
 
     pub fn is_unfiltered(&self) -> bool {
@@ -205,9 +217,9 @@ impl Machine {
 
     async fn api(&self) -> io::Result<Api> {
         loop {
-            match self.connect(places::API).await {
+            match self.connect(paths::API).await {
                 Ok(socket) => return Api::new(socket).await,
-                Err(_) => sleep(RETRY).await,
+                Err(_) => sleep(RETRY_INTERVAL).await,
             }
         }
     }
@@ -215,18 +227,18 @@ impl Machine {
     async fn connect(&self, name: &str) -> io::Result<UnixStream> {
         let socket = self.open(name, O_PATH)?;
         if !socket.metadata()?.file_type().is_socket() {
-            return Err(io::Error::other("the monitor has replaced its socket"));
+            return Err(io::Error::other("the VMM has replaced its socket"));
         }
         UnixStream::connect(handle_path(&socket)).await
     }
 
-    /// The monitor writes its next snapshot over this file. Nobody else can reach it.
+    /// The VMM writes its next snapshot over this file. Nobody else can reach it.
     fn create(&self, name: &str) -> io::Result<File> {
         let file = File::create_new(handle_path(&self.shared).join(name))?;
         file.set_permissions(Permissions::from_mode(0o666)).map(|()| file)
     }
 
-    /// The monitor can write to the shared folder, so a link there is never followed.
+    /// The VMM can write to the shared folder, so a link there is never followed.
     fn open(&self, name: &str, flags: i32) -> io::Result<File> {
         File::options()
             .read(true)
@@ -235,11 +247,12 @@ impl Machine {
     }
 }
 
-/// Asks the monitor for the agent's port. It answers a line, `OK` and a number.
+/// Asks the VMM for the agent's port. The VMM answers with a line of `OK` and a number.
 async fn open_port(stream: &mut UnixStream) -> io::Result<()> {
     stream.write_all(format!("CONNECT {}\n", layout::AGENT_PORT).as_bytes()).await?;
     // The agent never speaks first, so nothing after the line can be read by mistake.
-    let (mut line, mut length) = ([0; 32], 0);
+    let mut line = [0; 32];
+    let mut length = 0;
     while !line[..length].ends_with(b"\n") {
         match stream.read(&mut line[length..]).await? {
             0 => return Err(io::ErrorKind::ConnectionRefused.into()),

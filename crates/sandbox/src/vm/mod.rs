@@ -2,50 +2,40 @@
 //! device, reached only over vsock.
 
 mod blocks;
-mod cellar;
 mod console;
 mod firecracker;
-mod initramfs;
 mod machine;
-mod places;
-mod qemu;
+mod resumable_stream;
 mod sandbox;
-mod stranded;
-mod supervisor;
+mod snapshot_store;
 mod template;
-mod tether;
+mod unresumable;
 
-use std::ffi::CStr;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
+pub use glovebox_launcher::vmm::{FirecrackerSetup, QemuSetup, Setup, Vmm, modules_archive};
+use glovebox_launcher::vmm::{MachineSpec, StartMode};
 use glovebox_policy::Isolation;
-use glovebox_protocol::{Adoption, Refreshment};
+use glovebox_protocol::{EntropyAndTime, MachineInit};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
-pub use self::cellar::Cellar;
-pub use self::initramfs::modules_archive;
+pub use self::firecracker::has_empty_filter;
 use self::machine::Machine;
-use self::sandbox::{Life, Run, Vm};
-pub(crate) use self::supervisor::Spec;
-pub use self::supervisor::supervise;
+use self::sandbox::{Vm, VmState, VmmProcess};
+pub use self::snapshot_store::SnapshotStore;
 use self::template::Templates;
 use crate::image::{Image, Images};
-use crate::keepsake::{Keepsake, NEEDS_FIRECRACKER};
 use crate::launcher::Launcher;
-pub use crate::monitor::{FirecrackerSetup, QemuSetup, Setup, Vmm};
-pub(crate) use crate::monitor::{Plan, Purpose};
-use crate::{Backend, Description, Error, Layer, MissingLayer, Sandbox, Shape};
+use crate::snapshot::{NEEDS_FIRECRACKER, SnapshotRef};
+use crate::{Backend, Description, Error, Layer, MissingLayer, ResourceLimits, Sandbox};
 
-/// The argument for which the executable must call [`supervise`].
-pub const MODE: &CStr = c"internal-vmm";
-
-/// Whatever moves all of a guest's memory gets this many boot deadlines.
-const PATIENCE_FACTOR: u32 = 10;
+/// An operation that moves all of a guest's memory may take this many times the boot timeout.
+const SNAPSHOT_TIMEOUT_FACTOR: u32 = 10;
 
 /// The server's settings for virtual machines.
 #[derive(Clone, Debug)]
@@ -55,10 +45,10 @@ pub struct Settings {
     /// Where templates are kept; `None` boots every machine afresh.
     pub templates: Option<PathBuf>,
     /// Where paused machines are kept.
-    pub cellar: Cellar,
-    /// Everything besides the image and the shape that a template depends on.
+    pub snapshots: SnapshotStore,
+    /// Everything besides the image and the resources that a template depends on.
     pub fingerprint: String,
-    /// What [`FirecrackerSetup::has_empty_filter`] says.
+    /// The result of [`has_empty_filter`].
     pub has_empty_filter: bool,
     /// Accepts a Firecracker that has no seccomp filter.
     pub allow_unfiltered: bool,
@@ -68,14 +58,14 @@ pub struct Settings {
 
 /// Makes virtual machines.
 pub struct VmBackend {
-    factory: Arc<Factory>,
+    starter: Arc<MachineStarter>,
     images: Arc<Images>,
     templates: Option<Arc<Templates>>,
     description: Description,
 }
 
-/// What it takes to start a machine.
-struct Factory {
+/// Starts machines, for sandboxes and for templates.
+struct MachineStarter {
     launcher: Arc<Launcher>,
     vmm: Vmm,
     settings: Settings,
@@ -93,15 +83,17 @@ impl VmBackend {
             programs: Images::programs(),
         };
         let folder = settings.templates.clone().filter(|_| vmm == Vmm::Firecracker);
-        let factory = Arc::new(Factory { launcher, vmm, settings, pausing: Semaphore::new(1) });
-        let templates = folder.map(|folder| Arc::new(Templates::new(folder, Arc::clone(&factory))));
-        Self { factory, images, templates, description }
+        let starter =
+            Arc::new(MachineStarter { launcher, vmm, settings, pausing: Semaphore::new(1) });
+        let templates = folder.map(|folder| Arc::new(Templates::new(folder, Arc::clone(&starter))));
+        Self { starter, images, templates, description }
     }
 
     /// Boots one guest and destroys it, and says how long the boot took.
-    pub async fn probe(&self, shape: Shape) -> Result<Duration, Error> {
-        let (started, image) = (Instant::now(), self.images.current()?);
-        let machine = self.factory.start(&image, shape, Purpose::Boot).await?;
+    pub async fn probe(&self, resources: ResourceLimits) -> Result<Duration, Error> {
+        let started = Instant::now();
+        let image = self.images.current()?;
+        let machine = self.starter.start(&image, resources, StartMode::Boot).await?;
         let took = started.elapsed();
         machine.destroy().await;
         Ok(took)
@@ -109,27 +101,34 @@ impl VmBackend {
 
     fn sandbox(
         &self,
-        (image, shape): (Arc<Image>, Shape),
+        image: Arc<Image>,
+        resources: ResourceLimits,
         missing_layers: Vec<MissingLayer>,
-        life: Life,
+        state: VmState,
     ) -> Box<dyn Sandbox> {
-        let (factory, images) = (Arc::clone(&self.factory), Arc::clone(&self.images));
-        let (life, tether) = (watch::Sender::new(life), None.into());
-        Box::new(Vm { factory, images, image, shape, missing_layers, life, tether })
+        let starter = Arc::clone(&self.starter);
+        let images = Arc::clone(&self.images);
+        let state = watch::Sender::new(state);
+        let resumable = None.into();
+        Box::new(Vm { starter, images, image, resources, missing_layers, state, resumable })
     }
 
     /// Restores from the template if there is a sound one, and boots otherwise.
-    async fn machine(&self, image: &Arc<Image>, shape: Shape) -> Result<(Machine, &str), Error> {
+    async fn machine(
+        &self,
+        image: &Arc<Image>,
+        resources: ResourceLimits,
+    ) -> Result<(Machine, &str), Error> {
         if let Some(templates) = &self.templates
-            && let Some(id) = templates.ready(image, shape)
+            && let Some(id) = templates.ready(image, resources)
         {
-            match self.factory.start(image, shape, Purpose::Restore(id)).await {
+            match self.starter.start(image, resources, StartMode::Restore(id)).await {
                 Ok(machine) => return Ok((machine, "restore")),
                 Err(Error::OutOfMemory) => return Err(Error::OutOfMemory),
                 Err(error) => templates.discard(id, &error.to_string()),
             }
         }
-        Ok((self.factory.start(image, shape, Purpose::Boot).await?, "boot"))
+        Ok((self.starter.start(image, resources, StartMode::Boot).await?, "boot"))
     }
 }
 
@@ -139,67 +138,73 @@ impl Backend for VmBackend {
         &self.description
     }
 
-    async fn prepare(&self, shape: Shape) {
+    async fn prepare(&self, resources: ResourceLimits) {
         if let (Some(templates), Ok(image)) = (&self.templates, self.images.current()) {
-            templates.prepare(&image, shape).await;
+            templates.prepare(&image, resources).await;
         }
     }
 
     fn leaked(&self) -> usize {
-        self.factory.launcher.leaked()
+        self.starter.launcher.leaked()
     }
 
     fn spare_memory(&self) -> u64 {
-        self.factory.launcher.spare_memory()
+        self.starter.launcher.spare_memory()
     }
 
-    async fn start(&self, shape: Shape) -> Result<Box<dyn Sandbox>, Error> {
-        let (started, image) = (Instant::now(), self.images.current()?);
-        let (mut machine, how) = self.machine(&image, shape).await?;
-        machine.adopt(adoption(shape)?).await?;
+    async fn start(&self, resources: ResourceLimits) -> Result<Box<dyn Sandbox>, Error> {
+        let started = Instant::now();
+        let image = self.images.current()?;
+        let (mut machine, how) = self.machine(&image, resources).await?;
+        machine.initialize(init(resources)?).await?;
         tracing::debug!(how, took_us = started.elapsed().as_micros() as u64, "sandbox started");
 
-        let mut missing_layers = self.factory.launcher.missing_layers().to_vec();
+        let mut missing_layers = self.starter.launcher.missing_layers().to_vec();
         missing_layers.extend(machine.is_unfiltered().then(|| MissingLayer {
             layer: Layer::VmmSeccomp,
             reason: "this Firecracker was built without a seccomp filter".into(),
             remedy: "install an official release, or set firecracker.seccomp_filter".into(),
         }));
-        let life = Life::Running(Run::begin(machine, 0).await?);
-        Ok(self.sandbox((image, shape), missing_layers, life))
+        let state = VmState::Running(VmmProcess::begin(machine, 0).await?);
+        Ok(self.sandbox(image, resources, missing_layers, state))
     }
 
-    fn recall(&self, keepsake: Keepsake) -> Result<Box<dyn Sandbox>, Error> {
+    fn reopen(&self, snapshot_ref: SnapshotRef) -> Result<Box<dyn Sandbox>, Error> {
         let obstacles = [
-            (self.factory.vmm != Vmm::Firecracker, NEEDS_FIRECRACKER),
+            (self.starter.vmm != Vmm::Firecracker, NEEDS_FIRECRACKER),
             (
-                keepsake.protocol != glovebox_protocol::VERSION,
+                snapshot_ref.protocol != glovebox_protocol::VERSION,
                 "it needs the version of Glovebox that has paused it",
             ),
-            (!self.factory.settings.cellar.has(&keepsake.label), "its file is gone"),
+            (!self.starter.settings.snapshots.has(&snapshot_ref.stored_file), "its file is gone"),
         ];
-        if let Some((_, why)) = obstacles.into_iter().find(|(stands, _)| *stands) {
-            return Err(Error::Stranded(why.into()));
+        if let Some((_, why)) = obstacles.into_iter().find(|(applies, _)| *applies) {
+            return Err(Error::Unresumable(why.into()));
         }
-        let (made_of, missing_layers) =
-            ((self.images.get(keepsake.image)?, keepsake.shape), keepsake.missing_layers.clone());
-        Ok(self.sandbox(made_of, missing_layers, Life::Stored(keepsake.into())))
+        let image = self.images.get(snapshot_ref.image)?;
+        let missing_layers = snapshot_ref.missing_layers.clone();
+        Ok(self.sandbox(
+            image,
+            snapshot_ref.resources,
+            missing_layers,
+            VmState::Stored(snapshot_ref.into()),
+        ))
     }
 }
 
-fn adoption(shape: Shape) -> io::Result<Adoption> {
-    Ok(Adoption {
+fn init(resources: ResourceLimits) -> io::Result<MachineInit> {
+    Ok(MachineInit {
         key: hex::encode(random()?),
         machine_id: hex::encode(&random()?[..16]),
-        refreshment: refreshment()?,
-        disk_mb: shape.disk_mb,
-        processes: shape.processes,
+        entropy_and_time: entropy_and_time()?,
+        disk_mb: resources.disk_mb,
+        processes: resources.processes,
     })
 }
 
-fn refreshment() -> io::Result<Refreshment> {
+fn entropy_and_time() -> io::Result<EntropyAndTime> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).map_err(io::Error::other)?;
-    Ok(Refreshment { entropy: random()?, unix_time_us: now.as_micros() as u64 })
+    Ok(EntropyAndTime { entropy: random()?, unix_time_us: now.as_micros() as u64 })
 }
 
 fn random() -> io::Result<[u8; 32]> {

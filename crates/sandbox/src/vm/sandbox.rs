@@ -1,4 +1,4 @@
-//! A virtual machine as a sandbox, which may have one monitor after another.
+//! A virtual machine as a sandbox, which may have one VMM after another.
 //!
 //! Firecracker's machines pause by going to disk. QEMU's vsock cannot be put in a snapshot, so its
 //! machines are frozen like a jail.
@@ -15,46 +15,48 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::cellar::Slot;
 use super::machine::Machine;
-use super::tether::Tether;
-use super::{Factory, PATIENCE_FACTOR, Vmm};
+use super::resumable_stream::ResumableStream;
+use super::snapshot_store::ReservedFile;
+use super::{MachineStarter, SNAPSHOT_TIMEOUT_FACTOR, Vmm};
 use crate::image::{Image, Images};
-use crate::{Error, Keepsake, LimitHits, MissingLayer, Sandbox, Shape, Stream, Usage, guest};
+use crate::{
+    Error, LimitHits, MissingLayer, ResourceLimits, Sandbox, SnapshotRef, Stream, Usage, guest,
+};
 
 /// The least time between two reports that are read from a guest.
-const REPORT_PACE: Duration = Duration::from_millis(10);
+const REPORT_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Vm {
-    pub(super) factory: Arc<Factory>,
+    pub(super) starter: Arc<MachineStarter>,
     pub(super) images: Arc<Images>,
     pub(super) image: Arc<Image>,
-    pub(super) shape: Shape,
+    pub(super) resources: ResourceLimits,
     pub(super) missing_layers: Vec<MissingLayer>,
-    pub(super) life: watch::Sender<Life>,
-    /// Also lets one pause or resumption go on at a time.
-    pub(super) tether: Mutex<Option<Tether>>,
+    pub(super) state: watch::Sender<VmState>,
+    /// This lock also keeps two pauses or resumptions from running at once.
+    pub(super) resumable: Mutex<Option<ResumableStream>>,
 }
 
 #[derive(Clone)]
-pub enum Life {
-    Running(Arc<Run>),
-    /// Its monitor is expected to end.
-    Stopping(Arc<Run>),
-    Stored(Arc<Keepsake>),
+pub enum VmState {
+    Running(Arc<VmmProcess>),
+    /// The machine is being snapshotted, so its VMM is expected to end.
+    Stopping(Arc<VmmProcess>),
+    Stored(Arc<SnapshotRef>),
     Gone(String),
 }
 
-/// One monitor's time.
-pub struct Run {
+/// One VMM process. A machine gets a new one each time that it is resumed from disk.
+pub struct VmmProcess {
     machine: Machine,
-    /// The processor time of those before it.
+    /// The processor time of the machine's earlier VMMs.
     earlier_cpu_ms: u64,
     guest_hits: watch::Receiver<LimitHits>,
     _watcher: AbortOnDropHandle<()>,
 }
 
-impl Run {
+impl VmmProcess {
     pub async fn begin(machine: Machine, earlier_cpu_ms: u64) -> Result<Arc<Self>, Error> {
         let (_, reports) = machine.request(Request::WatchLimits).await?;
         let (latest, guest_hits) = watch::channel(LimitHits::default());
@@ -66,48 +68,49 @@ impl Run {
 async fn follow_limits(mut reports: UnixStream, latest: watch::Sender<LimitHits>) {
     while let Ok(Reply::LimitHits { memory, processes }) = guest::read_reply(&mut reports).await {
         latest.send_replace(LimitHits { memory, processes, host_memory: 0 });
-        sleep(REPORT_PACE).await;
+        sleep(REPORT_INTERVAL).await;
     }
 }
 
 impl Vm {
-    fn life(&self) -> Life {
-        self.life.borrow().clone()
+    fn state(&self) -> VmState {
+        self.state.borrow().clone()
     }
 
-    fn running(&self) -> Result<Arc<Run>, Error> {
-        match self.life() {
-            Life::Running(run) => Ok(run),
+    fn running(&self) -> Result<Arc<VmmProcess>, Error> {
+        match self.state() {
+            VmState::Running(vmm) => Ok(vmm),
             _ => Err(Error::Io(io::ErrorKind::NotConnected.into())),
         }
     }
 
-    fn patience(&self) -> Duration {
-        self.factory.settings.boot_timeout * PATIENCE_FACTOR
+    fn snapshot_timeout(&self) -> Duration {
+        self.starter.settings.boot_timeout * SNAPSHOT_TIMEOUT_FACTOR
     }
 
-    /// There is no way back from here: a machine that is not stored by the end is lost.
+    /// Snapshots the machine and ends its VMM. If that fails, the machine is lost.
     async fn store(
         &self,
-        run: &Run,
-        tether: &mut Option<Tether>,
-        slot: Slot,
-    ) -> Result<Keepsake, Error> {
+        vmm: &VmmProcess,
+        resumable: &mut Option<ResumableStream>,
+        reserved: ReservedFile,
+    ) -> Result<SnapshotRef, Error> {
         let take = async {
-            if let Some(tether) = tether {
-                tether.let_go(&run.machine).await?;
+            if let Some(resumable) = resumable {
+                resumable.detach(&vmm.machine).await?;
             }
-            Ok::<_, Error>(run.machine.snapshot("Full").await?)
+            Ok::<_, Error>(vmm.machine.snapshot("Full").await?)
         };
-        let (taken, cpu_ms) = (timeout(self.patience(), take).await, self.usage().cpu_ms);
-        run.machine.destroy().await;
+        let taken = timeout(self.snapshot_timeout(), take).await;
+        let cpu_ms = self.usage().cpu_ms;
+        vmm.machine.destroy().await;
         let snapshot = taken.map_err(io::Error::from)??;
-        Ok(Keepsake {
+        Ok(SnapshotRef {
             protocol: glovebox_protocol::VERSION,
             image: self.image.id,
-            shape: self.shape,
-            channel_key: run.machine.key.clone(),
-            label: spawn_blocking(move || slot.fill(&snapshot))
+            resources: self.resources,
+            channel_key: vmm.machine.key.clone(),
+            stored_file: spawn_blocking(move || reserved.fill(&snapshot))
                 .await
                 .map_err(io::Error::other)??,
             missing_layers: self.missing_layers.clone(),
@@ -115,20 +118,20 @@ impl Vm {
         })
     }
 
-    async fn revive(
+    async fn resume_from_disk(
         &self,
-        keepsake: &Keepsake,
-        tether: &mut Option<Tether>,
-    ) -> Result<Arc<Run>, Error> {
-        let machine = self.factory.revive(&self.image, keepsake).await?;
-        let wake = async {
-            machine.order(Request::Refresh(super::refreshment()?)).await?;
-            if let Some(tether) = tether {
-                tether.tie(guest::opened(machine.request(Request::Rejoin).await?)?);
+        snapshot_ref: &SnapshotRef,
+        resumable: &mut Option<ResumableStream>,
+    ) -> Result<Arc<VmmProcess>, Error> {
+        let machine = self.starter.resume_from_disk(&self.image, snapshot_ref).await?;
+        let reconnect = async {
+            machine.request_done(Request::Refresh(super::entropy_and_time()?)).await?;
+            if let Some(resumable) = resumable {
+                resumable.attach(guest::opened(machine.request(Request::Reattach).await?)?);
             }
-            Run::begin(machine, keepsake.cpu_ms).await
+            VmmProcess::begin(machine, snapshot_ref.cpu_ms).await
         };
-        timeout(self.patience(), wake).await.map_err(io::Error::from)?
+        timeout(self.snapshot_timeout(), reconnect).await.map_err(io::Error::from)?
     }
 }
 
@@ -144,23 +147,23 @@ impl Sandbox for Vm {
 
     async fn request(&self, request: Request) -> Result<(Reply, UnixStream), Error> {
         let is_workloads =
-            matches!(request, Request::Launch(_) | Request::Interpret(_) | Request::Rejoin);
+            matches!(request, Request::Launch(_) | Request::Interpret(_) | Request::Reattach);
         let (reply, connection) = self.running()?.machine.request(request).await?;
-        if !is_workloads || reply != Reply::Done || self.factory.vmm != Vmm::Firecracker {
+        if !is_workloads || reply != Reply::Done || self.starter.vmm != Vmm::Firecracker {
             return Ok((reply, connection));
         }
-        let (tether, stream) = Tether::new()?;
-        self.tether.lock().await.insert(tether).tie(connection);
+        let (resumable, stream) = ResumableStream::new()?;
+        self.resumable.lock().await.insert(resumable).attach(connection);
         Ok((reply, stream))
     }
 
     /// The host opens this connection too, so it listens for nothing and a guest cannot fill a
     /// backlog.
     async fn accept_egress(&self) -> io::Result<(Box<dyn Stream>, std::net::Ipv4Addr)> {
-        let _ = self.life.subscribe().wait_for(|life| matches!(life, Life::Running(_))).await;
+        let _ = self.state.subscribe().wait_for(|state| matches!(state, VmState::Running(_))).await;
         match self.request(Request::AcceptEgress).await {
             Ok((Reply::Accepted(address), stream)) => Ok((Box::new(stream), address)),
-            Ok((Reply::Failed(why), _)) => Err(io::Error::other(guest::quote(&why))),
+            Ok((Reply::Failed(why), _)) => Err(io::Error::other(guest::sanitize(&why))),
             Ok(_) => Err(io::ErrorKind::InvalidData.into()),
             Err(Error::Io(error)) => Err(error),
             Err(error) => Err(io::Error::other(error)),
@@ -168,8 +171,9 @@ impl Sandbox for Vm {
     }
 
     fn limit_hits(&self) -> LimitHits {
-        let Ok(run) = self.running() else { return LimitHits::default() };
-        let (host, guest) = (run.machine.limit_hits(), *run.guest_hits.borrow());
+        let Ok(vmm) = self.running() else { return LimitHits::default() };
+        let host = vmm.machine.limit_hits();
+        let guest = *vmm.guest_hits.borrow();
         LimitHits {
             memory: host.memory.saturating_add(guest.memory),
             host_memory: host.host_memory,
@@ -178,30 +182,30 @@ impl Sandbox for Vm {
     }
 
     fn usage(&self) -> Usage {
-        match self.life() {
-            Life::Running(run) | Life::Stopping(run) => {
-                let usage = run.machine.usage();
-                Usage { cpu_ms: usage.cpu_ms.map(|own| own + run.earlier_cpu_ms), ..usage }
+        match self.state() {
+            VmState::Running(vmm) | VmState::Stopping(vmm) => {
+                let usage = vmm.machine.usage();
+                Usage { cpu_ms: usage.cpu_ms.map(|own| own + vmm.earlier_cpu_ms), ..usage }
             }
-            Life::Stored(stored) => Usage { cpu_ms: Some(stored.cpu_ms), memory_bytes: Some(0) },
-            Life::Gone(_) => Usage::default(),
+            VmState::Stored(stored) => Usage { cpu_ms: Some(stored.cpu_ms), memory_bytes: Some(0) },
+            VmState::Gone(_) => Usage::default(),
         }
     }
 
     fn console(&self) -> String {
-        self.running().map(|run| run.machine.console()).unwrap_or_default()
+        self.running().map(|vmm| vmm.machine.console()).unwrap_or_default()
     }
 
     async fn died(&self) -> String {
-        let mut changes = self.life.subscribe();
+        let mut changes = self.state.subscribe();
         loop {
-            let life = changes.borrow_and_update().clone();
-            match life {
-                Life::Gone(how) => return how,
-                Life::Running(run) => tokio::select! {
+            let state = changes.borrow_and_update().clone();
+            match state {
+                VmState::Gone(how) => return how,
+                VmState::Running(vmm) => tokio::select! {
                     biased;
                     _ = changes.changed() => {}
-                    how = run.machine.died() => return how,
+                    how = vmm.machine.died() => return how,
                 },
                 _ => drop(changes.changed().await),
             }
@@ -212,55 +216,61 @@ impl Sandbox for Vm {
         self.images.replaced(&self.image).await;
     }
 
-    async fn pause(&self) -> Result<Option<Keepsake>, Error> {
-        if self.factory.vmm != Vmm::Firecracker {
+    async fn pause(&self) -> Result<Option<SnapshotRef>, Error> {
+        if self.starter.vmm != Vmm::Firecracker {
             return self.running()?.machine.lease.freeze(self, true).await.map(|()| None);
         }
-        let (mut tether, _turn) = (self.tether.lock().await, self.factory.pausing.acquire().await);
-        let (run, cellar) = (self.running()?, self.factory.settings.cellar.clone());
+        let mut resumable = self.resumable.lock().await;
+        let _permit = self.starter.pausing.acquire().await;
+        let vmm = self.running()?;
+        let snapshots = self.starter.settings.snapshots.clone();
         // The snapshot is in memory until it is encrypted.
-        if self.factory.launcher.spare_memory() < u64::from(self.shape.memory_mb) << 20 {
+        if self.starter.launcher.spare_memory() < u64::from(self.resources.memory_mb) << 20 {
             return Err(Error::OutOfMemory);
         }
-        let (image, shape) = (self.image.id, self.shape);
-        let slot = spawn_blocking(move || cellar.reserve(image, shape))
+        let image = self.image.id;
+        let resources = self.resources;
+        let reserved = spawn_blocking(move || snapshots.reserve(image, resources))
             .await
             .map_err(io::Error::other)??;
-        run.machine.lease.make_room().await?;
-        self.life.send_replace(Life::Stopping(Arc::clone(&run)));
-        let stored = self.store(&run, &mut tether, slot).await;
-        self.life.send_replace(match &stored {
-            Ok(keepsake) => Life::Stored(keepsake.clone().into()),
-            Err(error) => Life::Gone(format!("it could not be paused: {error}")),
+        vmm.machine.lease.raise_memory_limit().await?;
+        self.state.send_replace(VmState::Stopping(Arc::clone(&vmm)));
+        let stored = self.store(&vmm, &mut resumable, reserved).await;
+        self.state.send_replace(match &stored {
+            Ok(snapshot_ref) => VmState::Stored(snapshot_ref.clone().into()),
+            Err(error) => VmState::Gone(format!("it could not be paused: {error}")),
         });
         stored.map(Some)
     }
 
     async fn resume(&self) -> Result<(), Error> {
-        if self.factory.vmm != Vmm::Firecracker {
+        if self.starter.vmm != Vmm::Firecracker {
             return self.running()?.machine.lease.freeze(self, false).await;
         }
-        let mut tether = self.tether.lock().await;
-        let Life::Stored(keepsake) = self.life() else { return self.running().map(drop) };
-        let revived = self.revive(&keepsake, &mut tether).await;
-        self.life.send_replace(match &revived {
-            Ok(run) => Life::Running(Arc::clone(run)),
-            Err(_) if self.factory.settings.cellar.has(&keepsake.label) => Life::Stored(keepsake),
-            Err(error) => Life::Gone(format!("it could not be resumed: {error}")),
+        let mut resumable = self.resumable.lock().await;
+        let VmState::Stored(snapshot_ref) = self.state() else { return self.running().map(drop) };
+        let resumed = self.resume_from_disk(&snapshot_ref, &mut resumable).await;
+        self.state.send_replace(match &resumed {
+            Ok(vmm) => VmState::Running(Arc::clone(vmm)),
+            Err(_) if self.starter.settings.snapshots.has(&snapshot_ref.stored_file) => {
+                VmState::Stored(snapshot_ref)
+            }
+            Err(error) => VmState::Gone(format!("it could not be resumed: {error}")),
         });
-        revived.map(drop)
+        resumed.map(drop)
     }
 
     async fn destroy(&self) {
-        let (mut tether, cellar) = (self.tether.lock().await, self.factory.settings.cellar.clone());
-        match self.life() {
-            Life::Running(run) | Life::Stopping(run) => return run.machine.destroy().await,
-            Life::Stored(stored) => {
-                drop(spawn_blocking(move || cellar.remove(&stored.label)).await)
+        let mut resumable = self.resumable.lock().await;
+        let snapshots = self.starter.settings.snapshots.clone();
+        match self.state() {
+            VmState::Running(vmm) | VmState::Stopping(vmm) => return vmm.machine.destroy().await,
+            VmState::Stored(stored) => {
+                drop(spawn_blocking(move || snapshots.remove(&stored.stored_file)).await)
             }
-            Life::Gone(_) => {}
+            VmState::Gone(_) => {}
         }
-        tether.take();
-        self.life.send_replace(Life::Gone("it was destroyed".into()));
+        resumable.take();
+        self.state.send_replace(VmState::Gone("it was destroyed".into()));
     }
 }

@@ -1,145 +1,118 @@
 //! Does again what the audit log has recorded, and says what differs.
 
+mod report;
 mod run;
 mod session;
 
-use std::collections::BTreeSet;
-
+use glovebox_api::ids::is_session_id;
+use glovebox_api::security::{KeyScope, NewReplay, Replay};
+use glovebox_api::{Error, RequestId};
+use glovebox_platform::access::KeyHolder;
+use glovebox_platform::audit::{AuditContext, Record};
+use glovebox_platform::audit_queries::AuditQueries;
+use glovebox_platform::stored;
+use glovebox_runs::{Kernels, Runs};
+use glovebox_sessions::{Browsing, Profiles, SessionFiles, Sessions};
 use glovebox_store::audit::{RecordRow, Search};
-use serde_json::{Value, json};
-use similar::TextDiff;
+use serde_json::Value;
 
-use crate::ids::is_session_id;
-use crate::model::security::{Difference, KeyScope, NewReplay, Replay};
-use crate::{Error, KeyHolder, RequestId, Service, records};
+use self::report::Report;
 
 /// The most steps of one replay.
 const MAX_STEPS: u32 = 10_000;
 
-/// The most differences that are shown, and the most characters of each.
-const MAX_DIFFERENCES: usize = 200;
-const MAX_DIFF: usize = 20_000;
-
-/// After this long, a diff is made the quick way, and may be longer than it need be.
-const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_millis(200);
-
-/// One replay, as it goes on.
-struct Rerun<'a> {
-    service: &'a Service,
-    who: &'a KeyHolder,
-    force: bool,
-    request_id: RequestId,
-    report: Replay,
-    /// How the page differed at the latest step, which is not told again at the next.
-    drift: Vec<String>,
+/// Replays runs and sessions.
+pub struct Replays {
+    pub(crate) audit: AuditQueries,
+    pub(crate) browsing: Browsing,
+    pub(crate) files: SessionFiles,
+    pub(crate) kernels: Kernels,
+    pub(crate) profiles: Profiles,
+    pub(crate) runs: Runs,
+    pub(crate) sessions: Sessions,
 }
 
-impl Service {
+/// One replay in progress.
+struct Replayer<'a> {
+    services: &'a Replays,
+    caller: &'a KeyHolder,
+    force: bool,
+    request_id: RequestId,
+    report: Report,
+}
+
+/// One audit record, and its fields.
+struct Recorded {
+    row: RecordRow,
+    fields: Value,
+}
+
+impl Replays {
     /// Replays one of the tenant's runs or sessions, under the present policy.
     pub async fn replay(
         &self,
-        who: &KeyHolder,
+        caller: &KeyHolder,
         request: NewReplay,
         request_id: RequestId,
     ) -> Result<Replay, Error> {
-        who.key.need(KeyScope::AuditPayloads)?;
+        caller.key().check_scope(KeyScope::AuditPayloads)?;
         let NewReplay { id, force } = request;
-        let mut rerun = Rerun {
-            service: self,
-            who,
-            force,
-            request_id,
-            report: Replay::default(),
-            drift: Vec::new(),
-        };
-        who.key.need(if is_session_id(&id) { KeyScope::Sessions } else { KeyScope::Exec })?;
+        let mut replayer =
+            Replayer { services: self, caller, force, request_id, report: Report::default() };
         if is_session_id(&id) {
-            Box::pin(rerun.session(&id)).await?
+            caller.key().check_scope(KeyScope::Sessions)?;
+            Box::pin(replayer.replay_session(&id)).await?;
         } else {
-            Box::pin(rerun.run(&id)).await?
+            caller.key().check_scope(KeyScope::Exec)?;
+            Box::pin(replayer.replay_run(&id)).await?;
         }
-        Ok(rerun.report)
+        Ok(replayer.report.replay)
     }
 }
 
-impl Rerun<'_> {
-    /// The tenant's records of one kind, oldest first, each with its fields.
-    async fn records(&self, kind: &str, of: &Search) -> Result<Vec<(RecordRow, Value)>, Error> {
-        let (tenant, kind) = (Some(self.who.key.tenant.name.clone()), Some(kind.into()));
-        let rows = self.service.history(Search { tenant, kind, ..of.clone() }, MAX_STEPS).await?;
-        rows.into_iter().map(|row| records::json(&row.record).map(|fields| (row, fields))).collect()
+impl Replayer<'_> {
+    /// The tenant's records of one kind that match `search`, oldest first.
+    async fn records(&self, kind: &str, search: Search) -> Result<Vec<Recorded>, Error> {
+        let search = Search { kind: Some(kind.into()), ..search };
+        let rows = self.services.audit.history(self.caller, search, MAX_STEPS + 1).await?;
+        if rows.len() > MAX_STEPS as usize {
+            return Err(Error::NotReplayable(format!("it has over {MAX_STEPS} steps")));
+        }
+        rows.into_iter()
+            .map(|row| Ok(Recorded { fields: stored::parse(&row.record)?, row }))
+            .collect()
+    }
+
+    /// The record with which a run or a session has started.
+    async fn start_record(&self, kind: &str, search: Search) -> Result<Recorded, Error> {
+        self.records(kind, search)
+            .await?
+            .pop()
+            .ok_or(Error::Unknown("run or session in the audit log"))
+    }
+
+    async fn payload(&self, record: &Recorded) -> Result<Value, Error> {
+        let payload = self.services.audit.payload_of(&record.row).await?;
+        payload.ok_or_else(|| {
+            Error::NotReplayable("a payload has been erased, or was not kept".into())
+        })
     }
 
     /// A replay shows payloads, and so is recorded as reading them is.
-    async fn announce(&self, subject: Value) -> Result<(), Error> {
-        let scribe = self.who.key.scribe(&self.service.0.audit, subject);
-        scribe.draft("replayed", &self.request_id, json!({"force": self.force})).require().await
+    async fn record_replay(&self, audit: AuditContext) -> Result<(), Error> {
+        audit
+            .record(&self.request_id, Record::Replayed { force: self.force })
+            .write_or_refuse()
+            .await
     }
 
-    fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
-        if !self.report.notes.contains(&note) {
-            self.report.notes.push(note);
+    /// Refuses the replay for `problem`. A forced replay only notes it.
+    fn refuse_unless_forced(&mut self, problem: String) -> Result<(), Error> {
+        if !self.force {
+            return Err(Error::NotReplayable(format!("{problem}; force it to go ahead")));
         }
-    }
-
-    /// Whether a page differs from its record, and not just as it did at the step before.
-    fn is_news(&self, before: &Value, now: &Value) -> bool {
-        before != now && changed_lines(&diff(before, now)) != self.drift
-    }
-
-    /// Compares what the latest step has shown with what was recorded.
-    fn compare(&mut self, action: &str, before: &Value, now: &Value) {
-        let has_failed = |seen: &Value| seen.as_object().is_some_and(|parts| parts.len() == 1);
-        let is_only_error = has_failed(before) || has_failed(now);
-        let names =
-            [before, now].into_iter().filter_map(Value::as_object).flat_map(|parts| parts.keys());
-        for what in names.filter(|what| !is_only_error || *what == "error").collect::<BTreeSet<_>>()
-        {
-            let whole = diff(&before[what], &now[what]);
-            let is_known = what == "page"
-                && std::mem::replace(&mut self.drift, changed_lines(&whole)) == self.drift;
-            if whole.is_empty() || is_known {
-                continue;
-            } else if self.report.differences.len() >= MAX_DIFFERENCES {
-                return self
-                    .note(format!("only the first {MAX_DIFFERENCES} differences are shown"));
-            }
-            let cut = if whole.chars().nth(MAX_DIFF).is_some() {
-                "\n[the rest is left out]\n"
-            } else {
-                ""
-            };
-            let (step, diff) = (self.report.steps, format!("{whole:.MAX_DIFF$}{cut}"));
-            self.report.differences.push(Difference {
-                step,
-                action: action.into(),
-                what: what.clone(),
-                diff,
-            });
-        }
-    }
-}
-
-fn diff(before: &Value, now: &Value) -> String {
-    let (before, now) = (lines(before), lines(now));
-    TextDiff::configure()
-        .timeout(DIFF_PATIENCE)
-        .diff_lines(&before, &now)
-        .unified_diff()
-        .to_string()
-}
-
-fn changed_lines(diff: &str) -> Vec<String> {
-    diff.lines().filter(|line| line.starts_with(['+', '-'])).map(Into::into).collect()
-}
-
-fn lines(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) if text.is_empty() || text.ends_with('\n') => text.clone(),
-        Value::String(text) => format!("{text}\n"),
-        other => format!("{other:#}\n"),
+        self.report.note(problem);
+        Ok(())
     }
 }
 

@@ -1,107 +1,125 @@
 //! Replays a run. A kernel's cell comes after the cells before it, in a new kernel.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use glovebox_exec::Mode;
-use glovebox_store::audit::{RecordRow, Search};
-use serde_json::{Value, json};
+use glovebox_api::code::{NewKernel, NewRun};
+use glovebox_api::{Error, FilePath};
+use glovebox_policy::tiers::Level;
+use glovebox_runs::{BROWSER, Original, RecordedRun};
+use glovebox_store::audit::Search;
+use serde_json::Value;
 
-use super::{Rerun, field};
-use crate::code::{BROWSER, Call, LiveKernel, Order, Precedent};
-use crate::model::code::{NewKernel, NewRun};
-use crate::{Error, FilePath};
+use super::{Recorded, Replayer, field};
 
-/// Ends a kernel when dropped.
-struct Borrowed(Arc<LiveKernel>);
-
-impl Drop for Borrowed {
-    fn drop(&mut self) {
-        self.0.mark_ended();
-    }
-}
-
-impl Rerun<'_> {
-    pub(super) async fn run(&mut self, id: &str) -> Result<(), Error> {
-        let found = self.records("run_started", &of_run(id)).await?.pop();
-        let (row, fields) = found.ok_or(Error::Unknown("run or session in the audit log"))?;
+impl Replayer<'_> {
+    pub(super) async fn replay_run(&mut self, id: &str) -> Result<(), Error> {
+        let started = self.start_record("run_started", of_run(id)).await?;
+        let fields = &started.fields;
         if fields["basis"].is_null() {
             return Err(Error::NotReplayable("its review refused it, so it never ran".into()));
         }
-        self.announce(json!({"run_id": id})).await?;
+        self.record_replay(self.caller.audit().about_run(id)).await?;
         let Some(kernel_id) = fields["kernel_id"].as_str() else {
-            self.check_ran_out(&fields).await?;
-            return self.cell(&row, &fields, None).await;
+            self.check_ran_to_its_end(fields).await?;
+            return self.run_again(&started, None).await;
         };
 
         let of_kernel = Search { kernel_id: Some(kernel_id.into()), ..Search::default() };
-        if self.records("kernel_started", &of_kernel).await?.is_empty() {
+        if self.records("kernel_started", of_kernel.clone()).await?.is_empty() {
             return Err(Error::NotReplayable("the start of its kernel has expired".into()));
         }
-        let mut cells = self.records("run_started", &of_kernel).await?;
-        cells.retain(|(earlier, fields)| earlier.id <= row.id && !fields["basis"].is_null());
-        for (_, fields) in &cells {
-            self.check_ran_out(fields).await?;
+        let mut cells = self.records("run_started", of_kernel).await?;
+        cells.retain(|cell| cell.row.id <= started.row.id && !cell.fields["basis"].is_null());
+        for cell in &cells {
+            self.check_ran_to_its_end(&cell.fields).await?;
         }
         let request = NewKernel {
             session_id: None,
             language: field(&fields["language"])?,
             tier: field(&fields["tier"])?,
-            memory_mb: self.memory_mb(&fields)?,
+            memory_mb: Some(self.memory_mb(fields)?),
             min_isolation: None,
             idle_timeout_s: None,
             pause_after_s: None,
         };
-        let new = self.service.create_kernel(self.who, request, self.request_id.clone()).await?;
-        let kernel = Borrowed(self.service.0.workshop.kernel(&self.who.key.tenant.name, &new.id)?);
-        for (cell, fields) in &cells {
-            self.cell(cell, fields, Some(new.id.clone())).await?;
+        let kernel =
+            self.services.kernels.create(self.caller, request, self.request_id.clone()).await?;
+        let guard = self.services.kernels.guard(self.caller, &kernel.id)?;
+        for cell in &cells {
+            self.run_again(cell, Some(kernel.id.clone())).await?;
         }
-        kernel.0.end().await;
+        guard.end().await;
         Ok(())
     }
 
     /// A run that someone stopped would now go on, and do what they had kept it from doing.
-    async fn check_ran_out(&mut self, started: &Value) -> Result<(), Error> {
+    async fn check_ran_to_its_end(&mut self, started: &Value) -> Result<(), Error> {
         let id = started["run_id"].as_str().unwrap_or_default();
-        let ended = self.records("run_ended", &of_run(id)).await?.pop();
-        let problem = format!("{id} was stopped before its end, and a replay goes on to that");
-        match ended {
-            Some((_, fields)) if fields["stopped"] != true => {}
-            _ if self.force => self.note(problem),
-            _ => return Err(Error::NotReplayable(format!("{problem}; force it to go ahead"))),
+        match self.records("run_ended", of_run(id)).await?.pop() {
+            Some(ended) if ended.fields["stopped"] != true => Ok(()),
+            _ => self.refuse_unless_forced(format!(
+                "{id} was stopped before its end, and a replay goes on to that"
+            )),
+        }
+    }
+
+    /// The memory that was recorded, or as much of it as the tier now has.
+    fn memory_mb(&self, started: &Value) -> Result<u32, Error> {
+        let level: Level = field(&started["tier"])?;
+        let recorded: u32 = field(&started["basis"]["limits"]["memory_mb"])?;
+        Ok(recorded.min(self.caller.rules().tiers[level as usize].memory_mb))
+    }
+
+    async fn run_again(
+        &mut self,
+        started: &Recorded,
+        kernel_id: Option<String>,
+    ) -> Result<(), Error> {
+        let recorded = self.read_run(started, kernel_id).await?;
+        let original = recorded.original.clone();
+        let recorded_output = self.observed(&original.id).await?;
+        let handle =
+            Box::pin(self.services.runs.replay(self.caller, recorded, self.request_id.clone()))
+                .await?;
+        let run = handle.finish().await;
+
+        for started in self.records("run_started", of_run(&run.id)).await? {
+            if let Some(change) = original.compare(&started.fields["basis"])? {
+                self.report.note(change);
+            }
+        }
+        let output = self.observed(&run.id).await?;
+        self.report.replay.id = run.id;
+        self.report.replay.steps += 1;
+        let id = &original.id;
+        match recorded_output.zip(output) {
+            Some((recorded, now)) => self.report.compare(id, &recorded, &now),
+            None => self
+                .report
+                .note(format!("the end of {id} is not on record, so there is nothing to compare")),
         }
         Ok(())
     }
 
-    /// What was recorded, or as much of it as the tier now has.
-    fn memory_mb(&self, fields: &Value) -> Result<Option<u32>, Error> {
-        let level: glovebox_policy::tiers::Level = field(&fields["tier"])?;
-        let recorded: u32 = field(&fields["basis"]["limits"]["memory_mb"])?;
-        Ok(Some(recorded.min(self.who.rules().tiers[level as usize].memory_mb)))
-    }
-
-    async fn cell(
+    async fn read_run(
         &mut self,
-        row: &RecordRow,
-        fields: &Value,
+        started: &Recorded,
         kernel_id: Option<String>,
-    ) -> Result<(), Error> {
-        let (id, payload): (String, _) =
-            (field(&fields["run_id"])?, self.service.recall(row).await?);
-        let before = self.observed(&id).await?;
+    ) -> Result<RecordedRun, Error> {
+        let fields = &started.fields;
+        let payload = self.payload(started).await?;
         let mut tools: Vec<String> = field(&payload["tools"])?;
         if tools.extract_if(.., |name| name == BROWSER).count() > 0 {
-            self.note("it could use its session's browser, which the replay cannot");
+            self.report.note("it could use its session's browser, which the replay cannot");
         }
         if fields["basis"]["image"].is_null() {
-            self.note("it ran on the host's own programs, which no image pins");
+            self.report.note("it ran on the host's own programs, which no image pins");
         }
         let request = NewRun {
             language: field(&fields["language"])?,
             tier: field(&fields["tier"])?,
-            memory_mb: self.memory_mb(fields)?,
+            memory_mb: Some(self.memory_mb(fields)?),
             min_isolation: if self.force { None } else { field(&fields["basis"]["isolation"])? },
             secrets: field(&fields["secrets"])?,
             code: field(&payload["code"])?,
@@ -112,51 +130,37 @@ impl Rerun<'_> {
             tools,
             ..NewRun::default()
         };
-        let (files, tool): (_, Option<String>) = (self.inputs(&payload)?, field(&fields["tool"])?);
-        let precedent =
-            || Precedent { id: id.clone(), basis: fields["basis"].clone(), force: self.force };
-        let amend = |order: Order| Order {
-            mode: if tool.is_some() { Mode::Tool } else { order.mode },
-            call: tool.map(|tool| Call { tool, is_kept: true }),
-            precedent: Some(precedent()),
-            files,
-            ..order
+        let original = Original {
+            id: field(&fields["run_id"])?,
+            basis: fields["basis"].clone(),
+            force: self.force,
         };
-        let handle = self.service.exec_with(self.who, request, self.request_id.clone(), amend);
-        let (run, precedent) = (Box::pin(handle).await?.finish().await, precedent());
-
-        for (_, now) in self.records("run_started", &of_run(&run.id)).await? {
-            precedent.compare(&now["basis"])?.into_iter().for_each(|change| self.note(change));
-        }
-        let now = self.observed(&run.id).await?;
-        (self.report.id, self.report.steps) = (run.id, self.report.steps + 1);
-        match (before, now) {
-            (Some(before), Some(now)) => self.compare(&id, &before, &now),
-            _ => self
-                .note(format!("the end of {id} is not on record, so there is nothing to compare")),
-        }
-        Ok(())
+        Ok(RecordedRun {
+            request,
+            files: self.input_files(&payload)?,
+            tool: field(&fields["tool"])?,
+            original,
+        })
     }
 
+    /// What a run has put out, if its end is on record.
     async fn observed(&self, id: &str) -> Result<Option<Value>, Error> {
-        let Some((row, _)) = self.records("run_ended", &of_run(id)).await?.pop() else {
+        let Some(ended) = self.records("run_ended", of_run(id)).await?.pop() else {
             return Ok(None);
         };
-        Ok(Some(self.service.recall(&row).await?["observed"].take()))
+        Ok(Some(self.payload(&ended).await?["observed"].take()))
     }
 
-    fn inputs(&mut self, payload: &Value) -> Result<Vec<(FilePath, Vec<u8>)>, Error> {
+    fn input_files(&mut self, payload: &Value) -> Result<Vec<(FilePath, Vec<u8>)>, Error> {
         let mut files = Vec::new();
         for (path, kept) in field::<BTreeMap<String, Value>>(&payload["files"])? {
-            let missing = format!("the file {path:?} was too large to keep");
             match kept.as_str() {
                 Some(text) => files.push((
                     FilePath::parse(&path)?,
                     BASE64_STANDARD.decode(text).map_err(Error::internal)?,
                 )),
-                None if self.force => self.note(missing),
                 None => {
-                    return Err(Error::NotReplayable(format!("{missing}; force it to go ahead")));
+                    self.refuse_unless_forced(format!("the file {path:?} was too large to keep"))?
                 }
             }
         }

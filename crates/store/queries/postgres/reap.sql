@@ -6,4 +6,4 @@ WHERE node IN (
     WHERE expires_at < now()
     FOR UPDATE SKIP LOCKED
 )
-RETURNING node;
+RETURNING node, (extract(EPOCH FROM renewed_at) * 1000)::BIGINT AS renewed_at;

@@ -1,4 +1,4 @@
-//! Sets of files, in a folder and in S3.
+//! Tests sets of files, in a folder and in S3.
 
 use futures_util::TryStreamExt;
 use glovebox_store::blobs::{Blob, Blobs, BlobsUrl, Kind};
@@ -15,13 +15,13 @@ macro_rules! in_both {
 
             #[tokio::test]
             async fn in_a_folder() {
-                $case(Bench::new(Database::sqlite(), None).await).await;
+                $case(Harness::new(Database::sqlite(), None).await).await;
             }
 
             #[tokio::test]
             #[ignore = "it needs SeaweedFS's weed on the PATH, and then --include-ignored"]
             async fn in_s3() {
-                $case(Bench::new(Database::postgres().await, Some(s3_variables())).await).await;
+                $case(Harness::new(Database::postgres().await, Some(s3_variables())).await).await;
             }
         }
     )*};
@@ -33,17 +33,17 @@ in_both!(
     what_is_deleted_or_has_expired_is_swept_away,
 );
 
-struct Bench {
+struct Harness {
     blobs: Blobs,
     store: (Store, Keyring),
     folders: [TempDir; 2],
     _database: Database,
 }
 
-impl Bench {
+impl Harness {
     async fn new(database: Database, s3: Option<Vec<(String, String)>>) -> Self {
-        let (folders, store) =
-            ([(); 2].map(|()| tempfile::tempdir().unwrap()), database.open().await);
+        let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let store = database.open().await;
         let url = format!(
             "{}{}",
             if s3.is_some() { "s3://glovebox" } else { "file://" },
@@ -57,9 +57,9 @@ impl Bench {
 
     async fn put(&self, kind: Kind, owner: &str, files: &[(&str, &[u8])]) {
         let write = |(index, (name, bytes)): (usize, &(&str, &[u8]))| {
-            let place = self.folders[1].path().join(index.to_string());
-            std::fs::write(&place, bytes).unwrap();
-            (name.to_string(), place)
+            let path = self.folders[1].path().join(index.to_string());
+            std::fs::write(&path, bytes).unwrap();
+            (name.to_string(), path)
         };
         let files: Vec<_> = files.iter().enumerate().map(write).collect();
         self.blobs.put(kind, owner, &files, &[]).await.unwrap();
@@ -79,35 +79,37 @@ impl Bench {
     }
 }
 
-async fn a_set_comes_back_whatever_its_names_and_sizes(bench: Bench) {
-    let (large, long): (Vec<_>, _) = ((0..251).cycle().take(20 << 20).collect(), "文".repeat(340));
+async fn a_set_comes_back_whatever_its_names_and_sizes(harness: Harness) {
+    let large: Vec<_> = (0..251).cycle().take(20 << 20).collect();
+    let long = "文".repeat(340);
     let files = [("a b#1", &b""[..]), ("downloads/%2F?.csv", b"small"), (&long, &large)];
-    bench.put(Kind::Files, "a", &files).await;
-    let stored = bench.blobs.list(Kind::Files, "a").await.unwrap();
+    harness.put(Kind::Files, "a", &files).await;
+    let stored = harness.blobs.list(Kind::Files, "a").await.unwrap();
     assert_eq!(stored.len(), files.len());
     for (blob, (name, bytes)) in stored.iter().zip(files) {
         assert_eq!((blob.path.as_str(), blob.size), (name, bytes.len() as u64));
-        assert!(bench.read(blob, None).await.unwrap() == bytes, "{name}");
+        assert!(harness.read(blob, None).await.unwrap() == bytes, "{name}");
     }
-    assert_eq!(bench.read(&stored[1], Some(1..3)).await.unwrap(), b"ma");
-    assert!(bench.names(Kind::Checkpoint, "a").await.is_empty());
+    assert_eq!(harness.read(&stored[1], Some(1..3)).await.unwrap(), b"ma");
+    assert!(harness.names(Kind::Checkpoint, "a").await.is_empty());
 }
 
-async fn a_set_changes_whole_or_not_at_all(bench: Bench) {
-    bench.put(Kind::Files, "a", &[("one", b"1"), ("two", b"2")]).await;
-    let folder = bench.folders[1].path();
+async fn a_set_changes_whole_or_not_at_all(harness: Harness) {
+    harness.put(Kind::Files, "a", &[("one", b"1"), ("two", b"2")]).await;
+    let folder = harness.folders[1].path();
     let with_a_folder = [("new".into(), folder.join("0")), ("unreadable".into(), folder.into())];
-    assert!(bench.blobs.put(Kind::Files, "a", &with_a_folder, &["one".into()]).await.is_err());
-    assert_eq!(bench.names(Kind::Files, "a").await, ["one", "two"]);
-    bench.put(Kind::Files, "a", &[("three", b"3"), ("two", b"22")]).await;
-    bench.blobs.put(Kind::Files, "a", &[], &["one".into()]).await.unwrap();
-    let set = bench.blobs.list(Kind::Files, "a").await.unwrap();
+    assert!(harness.blobs.put(Kind::Files, "a", &with_a_folder, &["one".into()]).await.is_err());
+    assert_eq!(harness.names(Kind::Files, "a").await, ["one", "two"]);
+    harness.put(Kind::Files, "a", &[("three", b"3"), ("two", b"22")]).await;
+    harness.blobs.put(Kind::Files, "a", &[], &["one".into()]).await.unwrap();
+    let set = harness.blobs.list(Kind::Files, "a").await.unwrap();
     let set: Vec<_> = set.iter().map(|blob| (blob.path.as_str(), blob.size)).collect();
     assert_eq!(set, [("three", 1), ("two", 2)]);
 }
 
-async fn what_is_deleted_or_has_expired_is_swept_away(bench: Bench) {
-    let (Bench { blobs, store: (store, keyring), .. }, mut before) = (&bench, Vec::new());
+async fn what_is_deleted_or_has_expired_is_swept_away(harness: Harness) {
+    let Harness { blobs, store: (store, keyring), .. } = &harness;
+    let mut before = Vec::new();
     let sets = [
         (Kind::Files, "deleted", false),
         (Kind::Files, "kept", true),
@@ -116,11 +118,16 @@ async fn what_is_deleted_or_has_expired_is_swept_away(bench: Bench) {
         (Kind::Recording, "large", false),
     ];
     for (kind, owner, _) in sets {
-        bench.put(kind, owner, &[("file", b"12345")]).await;
+        harness.put(kind, owner, &[("file", b"12345")]).await;
         before.extend(blobs.list(kind, owner).await.unwrap());
     }
-    let (id, (name, session_id, created_at, size)) = ("recorded".into(), Default::default());
-    let row = CheckpointRow { id, name, session_id, created_at, size };
+    let row = CheckpointRow {
+        id: "recorded".into(),
+        name: String::new(),
+        session_id: String::new(),
+        created_at: 0,
+        size: 0,
+    };
     store.add_checkpoint(keyring, "t", &row, b"").await.unwrap();
 
     blobs.remove(Kind::Files, "deleted", Some("file")).await.unwrap();
@@ -129,8 +136,8 @@ async fn what_is_deleted_or_has_expired_is_swept_away(bench: Bench) {
     blobs.expire_media_beyond(4).await.unwrap();
     blobs.sweep().await.unwrap();
     for ((kind, owner, stays), blob) in sets.into_iter().zip(&before) {
-        assert_eq!(bench.names(kind, owner).await.len(), usize::from(stays), "{owner}");
-        assert_eq!(bench.read(blob, None).await.is_ok(), stays, "{owner}");
+        assert_eq!(harness.names(kind, owner).await.len(), usize::from(stays), "{owner}");
+        assert_eq!(harness.read(blob, None).await.is_ok(), stays, "{owner}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! The store, on real databases and real blob storage. Each case runs on both kinds of each.
+//! Tests the store, on real databases and real blob storage. Each case runs on both kinds of each.
 
 #![allow(clippy::unwrap_used)]
 

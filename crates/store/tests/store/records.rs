@@ -1,9 +1,11 @@
-//! Sessions, keys, secrets, profiles, checkpoints and the audit log.
+//! Tests sessions, keys, secrets, profiles, checkpoints and the audit log.
 
 use glovebox_store::audit::{NewRecord, Search};
 use glovebox_store::chain::Verifier;
 use glovebox_store::saved::{CheckpointRow, NewProfileVersion, ProfileRow, SavingSession};
-use glovebox_store::{Error, Keyring, NewEnd, NewEvent, SealedSecret, Store};
+use glovebox_store::{
+    Error, Keyring, NewEnd, NewEvent, SealedSecret, SessionFilter, SessionUpdate, Store,
+};
 use serde_json::{Value, json};
 
 use crate::servers::{Database, masters, on_both};
@@ -13,7 +15,7 @@ on_both!(
     lists_page_and_filter_within_one_tenant,
     pruning_takes_old_sessions_with_their_events_and_no_running_one,
     a_newer_database_is_refused,
-    keys_tools_and_sleepers_are_replaced_by_name,
+    keys_tools_and_paused_records_are_replaced_by_name,
     secrets_follow_a_new_master_key_and_open_with_no_other,
     a_profile_keeps_ten_versions_and_each_follows_the_latest,
     a_running_session_has_one_version_which_pushes_out_none,
@@ -33,16 +35,16 @@ async fn with_sessions(database: &Database, ids: &[&str]) -> Store {
 async fn end(store: &Store, id: &str, ended_at: i64, reason: &str) {
     let end =
         NewEnd { session_id: id.into(), ended_at, reason: reason.into(), detail: reason.into() };
-    store.append_events(&[], &[end]).await.unwrap();
+    store.update_sessions(&[SessionUpdate::End(end)]).await.unwrap();
 }
 
-async fn list(
-    store: &Store,
-    states: (Option<bool>, Option<bool>),
-    before: i64,
-    limit: u32,
-) -> Vec<String> {
-    let rows = store.sessions("tenant", states, before, limit).await.unwrap();
+async fn pause(store: &Store, id: &str) {
+    let update = SessionUpdate::Paused { session_id: id.into(), is_paused: true };
+    store.update_sessions(&[update]).await.unwrap();
+}
+
+async fn list(store: &Store, filter: SessionFilter, before: i64, limit: u32) -> Vec<String> {
+    let rows = store.sessions("tenant", filter, before, limit).await.unwrap();
     rows.into_iter().map(|row| row.id).collect()
 }
 
@@ -56,10 +58,10 @@ async fn append(store: &Store, keyring: &Keyring, tenant: &str, records: &[Value
     store.append_records(keyring, &records.iter().collect::<Vec<_>>()).await.unwrap();
 }
 
-/// The first and the last place of each chain.
+/// Returns the first and the last sequence number of each chain.
 async fn verify(store: &Store) -> Vec<(u64, u64)> {
-    let (mut export, mut verifier) =
-        (store.export(Search::default()).await.unwrap(), Verifier::default());
+    let mut export = store.export(Search::default()).await.unwrap();
+    let mut verifier = Verifier::default();
     while let Some(rows) = export.next().await.unwrap() {
         rows.iter().for_each(|row| drop(verifier.check(&row.record).unwrap()));
     }
@@ -67,7 +69,7 @@ async fn verify(store: &Store) -> Vec<(u64, u64)> {
 }
 
 fn secret(keyring: &Keyring, name: &str, value: &str) -> SealedSecret {
-    SealedSecret::new(keyring, ["tenant", name, "{}"].map(String::from), value.as_bytes()).unwrap()
+    SealedSecret::new(keyring, "tenant".into(), name.into(), "{}".into(), value.as_bytes()).unwrap()
 }
 
 fn checkpoint(id: &str, name: &str, created_at: i64) -> CheckpointRow {
@@ -90,23 +92,35 @@ async fn the_first_end_stands_and_survives_a_restart(database: Database) {
 async fn lists_page_and_filter_within_one_tenant(database: Database) {
     let store = with_sessions(&database, &["a", "b", "c"]).await;
     end(&store, "b", 2, "deleted").await;
-    store.pause_session("c", true).await.unwrap();
-    assert_eq!(list(&store, (None, None), i64::MAX, 2).await, ["c", "b"]);
+    pause(&store, "c").await;
+    assert_eq!(list(&store, SessionFilter::default(), i64::MAX, 2).await, ["c", "b"]);
     let second = store.session("tenant", "b").await.unwrap().unwrap().seq;
-    assert_eq!(list(&store, (None, None), second, 2).await, ["a"]);
-    assert_eq!(list(&store, (Some(false), None), i64::MAX, 9).await, ["c", "a"]);
-    assert_eq!(list(&store, (Some(false), Some(true)), i64::MAX, 9).await, ["c"]);
-    assert!(store.sessions("other", (None, None), i64::MAX, 9).await.unwrap().is_empty());
+    assert_eq!(list(&store, SessionFilter::default(), second, 2).await, ["a"]);
+    assert_eq!(
+        list(&store, SessionFilter { has_ended: Some(false), is_paused: None }, i64::MAX, 9).await,
+        ["c", "a"]
+    );
+    assert_eq!(
+        list(&store, SessionFilter { has_ended: Some(false), is_paused: Some(true) }, i64::MAX, 9)
+            .await,
+        ["c"]
+    );
+    assert!(
+        store.sessions("other", SessionFilter::default(), i64::MAX, 9).await.unwrap().is_empty()
+    );
     assert!(store.session("other", "a").await.unwrap().is_none());
 }
 
 async fn pruning_takes_old_sessions_with_their_events_and_no_running_one(database: Database) {
     let store = with_sessions(&database, &["old", "running"]).await;
     let event = |id: &str| NewEvent { session_id: id.into(), happened_at: 1, body: "{}".into() };
-    store.append_events(&[event("old"), event("running")], &[]).await.unwrap();
+    store
+        .update_sessions(&[event("old"), event("running")].map(SessionUpdate::Event))
+        .await
+        .unwrap();
     end(&store, "old", 2, "deleted").await;
     store.prune(3).await.unwrap();
-    assert_eq!(list(&store, (None, None), i64::MAX, 9).await, ["running"]);
+    assert_eq!(list(&store, SessionFilter::default(), i64::MAX, 9).await, ["running"]);
     assert!(store.events("old", 0, 9).await.unwrap().is_empty());
     assert_eq!(store.events("running", 0, 9).await.unwrap().len(), 1);
 }
@@ -117,21 +131,21 @@ async fn a_newer_database_is_refused(database: Database) {
     assert!(matches!(database.try_open().await, Err(Error::TooNew(901..))));
 }
 
-async fn keys_tools_and_sleepers_are_replaced_by_name(database: Database) {
+async fn keys_tools_and_paused_records_are_replaced_by_name(database: Database) {
     let (store, keyring) = database.open().await;
     for (tenant, version) in [("a", "old"), ("a", "new"), ("b", "other")] {
         store.put_api_key(tenant, tenant, tenant, version).await.unwrap();
         store.put_tool(tenant, "tool", version).await.unwrap();
-        store.put_sleeper(&keyring, tenant, tenant, version.as_bytes()).await.unwrap();
+        store.put_paused_record(&keyring, tenant, tenant, version.as_bytes()).await.unwrap();
     }
     let newest = [("a".to_owned(), "new".to_owned())];
     assert_eq!(store.api_keys(Some("a")).await.unwrap(), newest);
     assert_eq!(store.api_keys(None).await.unwrap().len(), 2);
     store.remove_tool("b", "tool").await.unwrap();
     assert_eq!(store.tools(None).await.unwrap(), newest);
-    store.remove_sleeper("b").await.unwrap();
-    let [sleeper] = &store.sleepers(&keyring).await.unwrap()[..] else { panic!() };
-    assert_eq!(**sleeper.content.as_ref().unwrap(), b"new");
+    store.remove_paused_record("b").await.unwrap();
+    let [paused] = &store.paused_records(&keyring).await.unwrap()[..] else { panic!() };
+    assert_eq!(**paused.content.as_ref().unwrap(), b"new");
 }
 
 async fn secrets_follow_a_new_master_key_and_open_with_no_other(database: Database) {
@@ -252,32 +266,34 @@ async fn the_audit_log_chains_searches_erases_and_expires(database: Database) {
     let left = store.records(&search, None, 9).await.unwrap();
     assert_eq!((left[0].has_payload, left[1].has_payload), (true, false));
 
-    let expired = store.expired(("a".into(), "node".into()), "2003").await.unwrap().unwrap();
+    let expired = store.expired("a", "node", "2003").await.unwrap().unwrap();
     let notice = json!({"type": "records_expired", "of_node": "node", "through": expired.through});
     append(&store, &keyring, "a", &[notice]).await;
     store.prune_records(&expired).await.unwrap();
     assert_eq!(verify(&store).await, [(3, 4), (1, 1)]);
-    assert_eq!(store.expired(("b".into(), "node".into()), "2003").await.unwrap(), None);
+    assert_eq!(store.expired("b", "node", "2003").await.unwrap(), None);
 }
 
 async fn a_nul_in_any_text_breaks_nothing(database: Database) {
     let (store, keyring) = database.open().await;
-    let facts = json!({"metadata": {"a": "\0", "b": "\\u0000"}, "profile": "p"});
-    store.insert_session("tenant", "a", 1, &facts.to_string()).await.unwrap();
+    let spec = json!({"metadata": {"a": "\0", "b": "\\u0000"}, "profile": "p"});
+    store.insert_session("tenant", "a", 1, &spec.to_string()).await.unwrap();
     end(&store, "a", 2, "\0").await;
-    assert_eq!(store.session("tenant", "a").await.unwrap().unwrap().facts, facts.to_string());
+    assert_eq!(store.session("tenant", "a").await.unwrap().unwrap().spec, spec.to_string());
     assert!(store.session("tenant", "a\0").await.unwrap().is_none());
     store.add_checkpoint(&keyring, "t", &checkpoint("c", "a\0b", 1), b"").await.unwrap();
     assert_eq!(store.checkpoints("t", None).await.unwrap()[0].name, "a\u{fffd}b");
-    append(&store, &keyring, "t", &[facts]).await;
+    append(&store, &keyring, "t", &[spec]).await;
     assert_eq!(verify(&store).await, [(1, 1)]);
 }
 
 #[tokio::test]
 async fn a_copy_has_every_record_and_goes_on_where_they_end() {
-    let (old, new) = (Database::sqlite(), Database::postgres().await);
-    let (source, (_, keyring)) = (with_sessions(&old, &["a", "b"]).await, old.open().await);
-    source.pause_session("b", true).await.unwrap();
+    let old = Database::sqlite();
+    let new = Database::postgres().await;
+    let source = with_sessions(&old, &["a", "b"]).await;
+    let (_, keyring) = old.open().await;
+    pause(&source, "b").await;
     source.put_secret(&secret(&keyring, "s", "value")).await.unwrap();
     let large = json!({"text": "\0".repeat(100_000)});
     append(&source, &keyring, "t", &vec![large; 4]).await;
@@ -289,7 +305,10 @@ async fn a_copy_has_every_record_and_goes_on_where_they_end() {
     let (target, keyring) = new.open().await;
     assert_eq!(*target.secrets(None).await.unwrap()[0].open(&keyring).unwrap(), b"value");
     target.insert_session("tenant", "c", 1, "{}").await.unwrap();
-    assert_eq!(list(&target, (None, Some(false)), i64::MAX, 9).await, ["c", "a"]);
+    assert_eq!(
+        list(&target, SessionFilter { has_ended: None, is_paused: Some(false) }, i64::MAX, 9).await,
+        ["c", "a"]
+    );
     append(&target, &keyring, "t", &[json!({})]).await;
     assert_eq!(verify(&target).await, [(1, 5)]);
 }

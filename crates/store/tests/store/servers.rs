@@ -1,4 +1,4 @@
-//! New databases, and the servers that they are on, which end with this process.
+//! Creates test databases, and starts the servers that they are on, which end with this process.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use glovebox_store::fleet::{Applicant, Lease};
+use glovebox_store::fleet::{Lease, NodeRegistration};
 use glovebox_store::{Client, Error, Keyring, MasterKeys, Store};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, SqliteConnection};
 use tempfile::TempDir;
@@ -43,13 +43,14 @@ fn start(name: &str) -> Child {
     let line = r#"folder=$(mktemp -d); "$0" "$folder" "$1"; rm -rf "$folder""#;
     let mut server = Command::new("sh");
     server.args(["-c", line, &script, &ADDRESS]).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let (mut server, mut said) = (server.spawn().unwrap(), String::new());
+    let mut server = server.spawn().unwrap();
+    let mut said = String::new();
     BufReader::new(server.stdout.as_mut().unwrap()).read_line(&mut said).unwrap();
     assert_eq!(said, "ready\n", "{name} did not start");
     server
 }
 
-/// The variables that lead to the S3 server.
+/// Returns the variables that lead to the S3 server.
 pub fn s3_variables() -> Vec<(String, String)> {
     LazyLock::force(&S3);
     let endpoint = format!("http://{}:8333", *ADDRESS);
@@ -94,7 +95,7 @@ impl Database {
         (store, keyring)
     }
 
-    /// A node with a lease of this length.
+    /// Joins the fleet as a node with a lease of this length.
     pub async fn join(
         &self,
         name: &str,
@@ -102,12 +103,19 @@ impl Database {
         length: Duration,
     ) -> Result<(Store, Lease), Error> {
         let Self::Postgres(url) = self else { panic!("a fleet needs PostgreSQL") };
-        let client = Client::Node { connections: 2, beat: Duration::from_secs(30) };
+        let client =
+            Client::Node { connections: 2, lease_statement_timeout: Duration::from_secs(30) };
         let store = Store::connect(&url.parse().unwrap(), name.into(), client).await?;
-        let (address, isolation, software, key_check) = ("", "jail", "", "");
-        let applicant =
-            Applicant { tag: name, folder, address, isolation, software, key_check, places: 9 };
-        store.join(applicant, length).await.map(|lease| (store, lease))
+        let registration = NodeRegistration {
+            tag: name,
+            folder,
+            address: "",
+            isolation: "jail",
+            software: "",
+            key_check: "",
+            slots: 9,
+        };
+        store.join(registration, length).await.map(|lease| (store, lease))
     }
 
     /// Runs a statement behind the store's back.
@@ -125,7 +133,7 @@ impl Database {
     }
 }
 
-/// Master keys, each of one repeated byte.
+/// Returns master keys, each of one repeated byte.
 pub fn masters(bytes: &[&str]) -> MasterKeys {
     bytes.iter().map(|byte| byte.repeat(32) + "\n").collect::<String>().parse().unwrap()
 }

@@ -1,4 +1,4 @@
-//! Hears what a viewer reports: which packets arrived and when, and that it needs a keyframe.
+//! Receives what a viewer reports: which packets arrived and when, and that it needs a keyframe.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,27 +13,27 @@ use rtc::rtcp::payload_feedbacks::picture_loss_indication::PictureLossIndication
 use rtc::sansio::Protocol;
 use rtc::shared::error::Error;
 
-use crate::estimate::Estimate;
+use crate::estimate::BitrateEstimate;
 
-/// What has been heard, for the connection's owner to act on.
+/// The viewer's latest feedback, for the connection's owner to act on.
 #[derive(Default)]
-pub struct Heard {
+pub struct Feedback {
     pub bitrate: AtomicU32,
     pub wants_key: AtomicBool,
 }
 
-/// Feeds reports of arrival to an [`Estimate`].
+/// Feeds reports of arrival to an [`BitrateEstimate`].
 pub struct Estimator {
-    estimate: Estimate,
+    estimate: BitrateEstimate,
     started: Instant,
-    heard: Arc<Heard>,
+    feedback: Arc<Feedback>,
 }
 
 impl Estimator {
-    pub fn new(max_bitrate: u32, heard: Arc<Heard>, now: Instant) -> Self {
-        let estimate = Estimate::new(max_bitrate, now);
-        heard.bitrate.store(estimate.bitrate(), Relaxed);
-        Self { estimate, started: now, heard }
+    pub fn new(max_bitrate: u32, feedback: Arc<Feedback>, now: Instant) -> Self {
+        let estimate = BitrateEstimate::new(max_bitrate, now);
+        feedback.bitrate.store(estimate.bitrate(), Relaxed);
+        Self { estimate, started: now, feedback }
     }
 }
 
@@ -48,7 +48,7 @@ impl BandwidthEstimator for Estimator {
             }
         }
         self.estimate.update(now);
-        self.heard.bitrate.store(self.estimate.bitrate(), Relaxed);
+        self.feedback.bitrate.store(self.estimate.bitrate(), Relaxed);
     }
 
     fn target_bitrate(&self) -> f64 {
@@ -58,14 +58,14 @@ impl BandwidthEstimator for Estimator {
 
 /// Passes everything on, and notes requests for a keyframe.
 pub struct KeyRequests {
-    heard: Arc<Heard>,
+    feedback: Arc<Feedback>,
     reads: VecDeque<TaggedPacket>,
     writes: VecDeque<TaggedPacket>,
 }
 
 impl KeyRequests {
-    pub fn new(heard: Arc<Heard>) -> Self {
-        Self { heard, reads: VecDeque::new(), writes: VecDeque::new() }
+    pub fn new(feedback: Arc<Feedback>) -> Self {
+        Self { feedback, reads: VecDeque::new(), writes: VecDeque::new() }
     }
 }
 
@@ -82,7 +82,7 @@ impl Protocol<TaggedPacket, TaggedPacket, ()> for KeyRequests {
                 report.is::<PictureLossIndication>() || report.is::<FullIntraRequest>()
             })
         {
-            self.heard.wants_key.store(true, Relaxed);
+            self.feedback.wants_key.store(true, Relaxed);
         }
         self.reads.push_back(packet);
         Ok(())

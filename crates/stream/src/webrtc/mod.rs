@@ -1,27 +1,28 @@
-//! WebRTC for every viewer of every session, on one UDP port.
+//! Serves webRTC for every viewer of every session, on one UDP port.
 //!
 //! The server is an ICE-lite agent: it answers whoever proves that they hold a connection's
 //! password, and never sends to an address that a viewer has only named.
 
 mod feedback;
+mod ice_servers;
+mod packetizer;
 mod peer;
-mod relays;
-mod sender;
 
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bytes::BytesMut;
+use parking_lot::Mutex;
 use rtc::stun::attributes::ATTR_USERNAME;
 use rtc::stun::message::{Message, is_stun_message};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::peer::{Peer, Refusal};
-pub use self::relays::{IceServer, Relays};
+pub use self::ice_servers::{IceServer, IceServers};
+pub use self::peer::{Peer, PeerError};
 
 const MAX_DATAGRAM: usize = 2048;
 
@@ -31,9 +32,12 @@ const QUEUE: usize = 256;
 /// The most addresses that one viewer may use.
 const MAX_ADDRESSES: usize = 32;
 
-type Datagram = (SocketAddr, BytesMut);
+struct Datagram {
+    peer_addr: SocketAddr,
+    message: BytesMut,
+}
 
-/// The UDP port.
+/// The UDP port that all viewers share.
 pub struct Port {
     shared: Arc<Shared>,
     address: SocketAddr,
@@ -48,7 +52,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Routes {
-    /// By our half of the ICE user name.
+    /// Each viewer's queue, by our half of the ICE user name.
     peers: HashMap<String, mpsc::Sender<Datagram>>,
     addresses: HashMap<SocketAddr, String>,
 }
@@ -72,7 +76,8 @@ impl Port {
         Ok(Self { shared, address, advertised, _receiver })
     }
 
-    /// Where a viewer should send, who has reached this server over HTTP at the addresses `reached`.
+    /// Returns the addresses to offer a viewer who has reached this server over HTTP at the
+    /// addresses `reached`.
     pub fn candidates(&self, reached: &[IpAddr]) -> Vec<SocketAddr> {
         if !self.advertised.is_empty() {
             return self.advertised.clone();
@@ -87,25 +92,23 @@ impl Port {
 
     fn route(&self, name: String) -> Route {
         let (sender, datagrams) = mpsc::channel(QUEUE);
-        self.shared.routes().peers.insert(name.clone(), sender);
+        self.shared.routes.lock().peers.insert(name.clone(), sender);
         Route { shared: Arc::clone(&self.shared), name, datagrams, addresses: Vec::new() }
     }
 }
 
 impl Shared {
-    fn routes(&self) -> MutexGuard<'_, Routes> {
-        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     async fn receive(self: Arc<Self>) {
         let mut buffer = [0; MAX_DATAGRAM];
         loop {
             let Ok((length, from)) = self.socket.recv_from(&mut buffer).await else { continue };
-            let (bytes, from) = (&buffer[..length], (from.ip().to_canonical(), from.port()).into());
-            let (named, routes) = (addressee(bytes), self.routes());
+            let bytes = &buffer[..length];
+            let from = (from.ip().to_canonical(), from.port()).into();
+            let named = local_ice_username(bytes);
+            let routes = self.routes.lock();
             let name = named.as_ref().or(routes.addresses.get(&from));
             if let Some(peer) = name.and_then(|name| routes.peers.get(name)) {
-                let _ = peer.try_send((from, bytes.into()));
+                let _ = peer.try_send(Datagram { peer_addr: from, message: bytes.into() });
             }
         }
     }
@@ -119,7 +122,7 @@ impl Route {
                 return;
             }
             self.addresses.push(to);
-            self.shared.routes().addresses.insert(to, self.name.clone());
+            self.shared.routes.lock().addresses.insert(to, self.name.clone());
         }
         let _ = self.shared.socket.send_to(bytes, to).await;
     }
@@ -127,14 +130,14 @@ impl Route {
 
 impl Drop for Route {
     fn drop(&mut self) {
-        let mut routes = self.shared.routes();
+        let mut routes = self.shared.routes.lock();
         routes.peers.remove(&self.name);
         routes.addresses.retain(|_, name| *name != self.name);
     }
 }
 
-/// The connection that a STUN request names.
-fn addressee(datagram: &[u8]) -> Option<String> {
+/// Returns the connection that a STUN request names.
+fn local_ice_username(datagram: &[u8]) -> Option<String> {
     let mut message = is_stun_message(datagram).then(Message::new)?;
     message.unmarshal_binary(datagram).ok()?;
     let both = String::from_utf8(message.get(ATTR_USERNAME).ok()?).ok()?;
@@ -169,7 +172,7 @@ mod tests {
         #[test]
         fn a_stranger_s_datagram_names_at_most_what_it_holds(length in 0..80_u8, claimed: u8, rest: Vec<u8>) {
             let header = [&[0, 1, 0, length, 0x21, 0x12, 0xa4, 0x42][..], &[7; 12], &[0, 6, 0, claimed]];
-            let name = addressee(&[&header.concat()[..], b"ours:", &rest].concat());
+            let name = local_ice_username(&[&header.concat()[..], b"ours:", &rest].concat());
             prop_assert!(name.is_none_or(|name| name == "ours"));
         }
     }

@@ -1,4 +1,4 @@
-//! One viewer's WebRTC connection.
+//! Runs one viewer's WebRTC connection.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -31,10 +31,10 @@ use rtc::shared::error::Error;
 use rtc::shared::{TaggedBytesMut, TransportContext, TransportProtocol};
 use tokio::time::sleep_until;
 
-use super::feedback::{Estimator, Heard, KeyRequests};
-use super::sender::{CLOCK_RATE, Sender};
+use super::feedback::{Estimator, Feedback, KeyRequests};
+use super::packetizer::{CLOCK_RATE, Packetizer};
 use super::{Datagram, Port, Route};
-use crate::{Caster, Codec, Feed, Frame};
+use crate::{Broadcaster, Codec, Feed, Frame};
 
 const PLAYOUT_DELAY_URI: &str = "http://www.webrtc.org/experiments/rtp-hdrext/playout-delay";
 const PROFILE: &str = "level-asymmetry-allowed=1;packetization-mode=1;profile-level-id=42e01f";
@@ -47,10 +47,10 @@ const MAX_OFFER_BYTES: usize = 32 << 10;
 
 /// Why a viewer gets no video over WebRTC, or no more.
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum PeerError {
     /// The offer is not for one video track.
     #[error("the offer must be for one video track, in at most 32 KiB")]
-    Unfit,
+    InvalidOffer,
     /// The two sides have no codec in common.
     #[error("this browser has no H.264 for WebRTC")]
     NoH264,
@@ -69,32 +69,34 @@ pub enum Refusal {
 pub struct Peer {
     connection: Box<RTCPeerConnection>,
     track: RTCRtpSenderId,
-    sender: Sender,
+    packetizer: Packetizer,
     route: Route,
     candidates: Vec<SocketAddr>,
-    heard: Arc<Heard>,
+    feedback: Arc<Feedback>,
 }
 
 impl Port {
-    /// Answers a viewer's SDP `offer`, naming `candidates` as the places to send to.
+    /// Answers a viewer's SDP `offer`, naming `candidates` as the addresses to send to.
     pub fn answer(
         &self,
         offer: &str,
         candidates: Vec<SocketAddr>,
         max_bitrate: u32,
-    ) -> Result<(String, Peer), Refusal> {
+    ) -> Result<(String, Peer), PeerError> {
         let sections: Vec<_> = offer.lines().filter(|line| line.starts_with("m=")).collect();
         if offer.len() > MAX_OFFER_BYTES
             || !matches!(sections[..], [one] if one.starts_with("m=video"))
         {
-            return Err(Refusal::Unfit);
+            return Err(PeerError::InvalidOffer);
         }
-        // The viewer's addresses are learned from its checks, and never from its word.
+        // The viewer's addresses are learned from its checks, and never from its offer.
         let is_kept = |line: &&str| !line.starts_with("a=candidate") && *line != "a=ice-lite";
         let offer = offer.lines().filter(is_kept).flat_map(|line| [line, "\r\n"]).collect();
 
-        let (route, heard, now) = (self.route(random::<8>()), Arc::default(), Instant::now());
-        let mut connection = Box::new(connection(&route.name, max_bitrate, &heard, now)?);
+        let route = self.route(random::<8>());
+        let feedback = Arc::default();
+        let now = Instant::now();
+        let mut connection = Box::new(connection(&route.name, max_bitrate, &feedback, now)?);
         let track = connection.add_track(track())?;
         connection.set_remote_description(now, RTCSessionDescription::offer(offer)?)?;
         for address in &candidates {
@@ -111,66 +113,76 @@ impl Port {
         }
         let answer = connection.create_answer(None)?;
         connection.set_local_description(now, answer)?;
-        let answer = connection.local_description().ok_or(Refusal::Unfit)?.sdp.clone();
+        let answer = connection.local_description().ok_or(PeerError::InvalidOffer)?.sdp.clone();
 
-        let mut agreed = connection.rtp_sender(track).ok_or(Refusal::Unfit)?;
+        let mut agreed = connection.rtp_sender(track).ok_or(PeerError::InvalidOffer)?;
         let agreed = agreed.get_parameters().rtp_parameters.clone();
         let is_h264 = |c: &&RTCRtpCodecParameters| {
             c.rtp_codec.mime_type.eq_ignore_ascii_case(MIME_TYPE_H264)
                 && c.rtp_codec.sdp_fmtp_line.contains("packetization-mode=1")
         };
-        let codec = agreed.codecs.iter().find(is_h264).ok_or(Refusal::NoH264)?;
+        let codec = agreed.codecs.iter().find(is_h264).ok_or(PeerError::NoH264)?;
         let delay = agreed.header_extensions.iter().find(|known| known.uri == PLAYOUT_DELAY_URI);
-        let sender = Sender::new(SSRC, codec.payload_type, delay.map(|known| known.id as u8))?;
-        Ok((answer, Peer { connection, track, sender, route, candidates, heard }))
+        let packetizer =
+            Packetizer::new(SSRC, codec.payload_type, delay.map(|known| known.id as u8))?;
+        Ok((answer, Peer { connection, track, packetizer, route, candidates, feedback }))
     }
 }
 
 impl Peer {
-    /// Sends `caster`'s video from when the viewer has connected, for as long as it can.
-    pub async fn run(mut self, caster: &Caster) -> Refusal {
+    /// Sends `broadcaster`'s video from when the viewer has connected, for as long as it can.
+    pub async fn run(mut self, broadcaster: &Broadcaster) -> PeerError {
         let mut feed = None;
         loop {
-            if let Err(why) = self.turn(caster, &mut feed).await {
+            if let Err(why) = self.step(broadcaster, &mut feed).await {
                 return why;
             }
         }
     }
 
-    async fn turn(&mut self, caster: &Caster, feed: &mut Option<Feed>) -> Result<(), Refusal> {
+    async fn step(
+        &mut self,
+        broadcaster: &Broadcaster,
+        feed: &mut Option<Feed>,
+    ) -> Result<(), PeerError> {
         while let Some(event) = self.connection.poll_event() {
             let RTCPeerConnectionEvent::OnConnectionStateChangeEvent(state) = event else {
                 continue;
             };
             match state {
-                State::Connected => *feed = Some(caster.feed(Codec::H264)),
-                State::Disconnected | State::Failed | State::Closed => return Err(Refusal::Lost),
+                State::Connected => *feed = Some(broadcaster.feed(Codec::H264)),
+                State::Disconnected | State::Failed | State::Closed => return Err(PeerError::Lost),
                 _ => {}
             }
         }
-        let (now, bitrate) = (Instant::now(), self.heard.bitrate.load(Relaxed));
+        let now = Instant::now();
+        let bitrate = self.feedback.bitrate.load(Relaxed);
         if let Some(feed) = feed {
             feed.limit(bitrate);
-            self.heard.wants_key.swap(false, Relaxed).then(|| feed.want_key());
+            self.feedback.wants_key.swap(false, Relaxed).then(|| feed.request_keyframe());
         }
-        for packet in self.sender.burst(bitrate, now) {
-            self.connection.rtp_sender(self.track).ok_or(Refusal::Lost)?.write_rtp(now, packet)?;
+        for packet in self.packetizer.burst(bitrate, now) {
+            self.connection
+                .rtp_sender(self.track)
+                .ok_or(PeerError::Lost)?
+                .write_rtp(now, packet)?;
         }
         while let Some(datagram) = self.connection.poll_write() {
             self.route.send(&datagram.message, datagram.transport.peer_addr).await;
         }
 
-        let (timer, burst) = (self.connection.poll_timeout(), self.sender.due());
+        let timer = self.connection.poll_timeout();
+        let burst = self.packetizer.due();
         let wake = timer.into_iter().chain(burst).fold(now + Duration::from_secs(1), Instant::min);
         tokio::select! {
             Some(datagram) = self.route.datagrams.recv() => self.receive(datagram),
-            frame = next_of(feed), if burst.is_none() => self.sender.push(&frame?)?,
+            frame = next_of(feed), if burst.is_none() => self.packetizer.push(&frame?)?,
             () = sleep_until(wake.into()) => self.connection.handle_timeout(Instant::now())?,
         }
         Ok(())
     }
 
-    fn receive(&mut self, (peer_addr, message): Datagram) {
+    fn receive(&mut self, Datagram { peer_addr, message }: Datagram) {
         // Which of its addresses the socket was reached at is unknown, and does not matter.
         let is_alike = |own: &&SocketAddr| own.is_ipv4() == peer_addr.is_ipv4();
         let Some(&local_addr) = self.candidates.iter().find(is_alike) else { return };
@@ -193,7 +205,7 @@ async fn next_of(feed: &mut Option<Feed>) -> Result<Frame, crate::Error> {
 fn connection(
     name: &str,
     max_bitrate: u32,
-    heard: &Arc<Heard>,
+    feedback: &Arc<Feedback>,
     now: Instant,
 ) -> Result<RTCPeerConnection, Error> {
     let mut media = MediaEngine::default();
@@ -207,13 +219,13 @@ fn connection(
         let extension = RTCRtpHeaderExtensionCapability { uri: uri.into() };
         media.register_header_extension(extension, RtpCodecKind::Video, None)?;
     }
-    let estimator = Estimator::new(max_bitrate, Arc::clone(heard), now);
+    let estimator = Estimator::new(max_bitrate, Arc::clone(feedback), now);
     let interceptors = Registry::new()
         .with(Slot::CongestionControl, CongestionControlBuilder::new(estimator).build())
         .with(Slot::TwccSender, TwccSenderBuilder::new().build())
         .with(Slot::NackResponder, NackResponderBuilder::new().with_size(2048).build())
         .with(Slot::SenderReport, SenderReportBuilder::new().build())
-        .with(Slot::Custom(14_000), KeyRequests::new(Arc::clone(heard)));
+        .with(Slot::Custom(14_000), KeyRequests::new(Arc::clone(feedback)));
     let settings = SettingEngineBuilder::new()
         .with_lite(true)
         .with_ice_credentials(name.into(), random::<16>())

@@ -1,8 +1,8 @@
 //! Refuses the arguments that an action could not honour, before any action of a list has begun.
 
-use crate::page::Error;
-use crate::page::error::within;
-use crate::page::model::{Action, TabAction};
+use glovebox_api::page::{Action, Error, TabAction};
+
+use crate::page::check_range;
 
 const MAX_CLICKS: u8 = 10;
 const MAX_DELAY_MS: u32 = 30_000;
@@ -14,8 +14,8 @@ pub fn check(action: &Action) -> Result<(), Error> {
             invalid("give either double or count")
         }
         Action::Click { count, delay_ms, .. } => {
-            within("count", count.unwrap_or(1), 1, MAX_CLICKS)?;
-            within("delay_ms", delay_ms.unwrap_or(0), 0, MAX_DELAY_MS).map(drop)
+            check_range("count", count.unwrap_or(1), 1, MAX_CLICKS)?;
+            check_range("delay_ms", delay_ms.unwrap_or(0), 0, MAX_DELAY_MS).map(drop)
         }
         Action::Tabs { action, url: Some(_), .. } if !matches!(action, TabAction::New) => {
             invalid("url is only for a new tab; to load it in another, select that and navigate")

@@ -1,31 +1,31 @@
-//! Actions that fill in forms.
+//! Implements the actions that fill in forms.
 
+use glovebox_api::page::{Error, Field};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::page::element::{Element, pause};
-use crate::page::error::within;
+use crate::page::check_range;
+use crate::page::element::{Element, wait_to_retry};
 use crate::page::input::Click;
-use crate::page::model::Field;
 use crate::page::state::Chooser;
-use crate::page::tabs::Tab;
-use crate::page::{Error, Turn, Uploads, keys};
+use crate::page::tabs::AttachedTab;
+use crate::page::{PagesGuard, Uploads, keys};
 
 const MAX_FIELDS: usize = 100;
 const MAX_FILES: usize = 100;
 const MAX_SLOW_CHARACTERS: usize = 2000;
 
-impl Turn<'_> {
+impl PagesGuard<'_> {
     pub(super) async fn type_into(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         name: &str,
         text: &str,
         slowly: bool,
         deadline: Instant,
     ) -> Result<(), Error> {
         if slowly {
-            within(
+            check_range(
                 "the length of text that is typed slowly",
                 text.chars().count(),
                 0,
@@ -33,22 +33,25 @@ impl Turn<'_> {
             )?;
         }
         let element = self.element(name).await?;
-        self.memory.has_acted = false;
+        self.agent.has_acted = false;
         self.await_ready(&element, deadline).await?;
-        let (keeper, revealed) = (&self.pages.keeper, &mut None);
-        if keeper.knows(text) {
-            let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
-            *revealed =
-                Some(keeper.reveal(text, facts["origin"].as_str().unwrap_or_default()).await?);
+        let typed_secrets = &self.pages.typed_secrets;
+        let revealed = &mut None;
+        if typed_secrets.is_placeholder(text) {
+            let facts = self.query_until_ready(&element, "facts", Value::Null, deadline).await?;
+            *revealed = Some(
+                typed_secrets.reveal(text, facts["origin"].as_str().unwrap_or_default()).await?,
+            );
         }
         let text = revealed.as_deref().unwrap_or(text);
         let typed = json!({"text": text, "slowly": slowly});
-        let prepared = self.insist(&element, "prepareTyping", typed.clone(), deadline).await?;
-        self.memory.has_acted = true;
+        let prepared =
+            self.query_until_ready(&element, "prepareTyping", typed.clone(), deadline).await?;
+        self.agent.has_acted = true;
         match prepared["isDone"] == true {
             true => Ok(()),
             false if revealed.is_some() => {
-                self.insist(&element, "insertSecret", typed, deadline).await.map(drop)
+                self.query_until_ready(&element, "insertSecret", typed, deadline).await.map(drop)
             }
             false => self.write(tab, text, slowly).await,
         }
@@ -56,7 +59,7 @@ impl Turn<'_> {
 
     pub(super) async fn press_in(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         key: &str,
         name: Option<&str>,
         deadline: Instant,
@@ -65,9 +68,9 @@ impl Turn<'_> {
         if let Some(name) = name {
             let element = self.element(name).await?;
             self.await_ready(&element, deadline).await?;
-            self.insist(&element, "focus", Value::Null, deadline).await?;
+            self.query_until_ready(&element, "focus", Value::Null, deadline).await?;
         }
-        self.memory.has_acted = true;
+        self.agent.has_acted = true;
         self.press(tab, &chord).await
     }
 
@@ -79,22 +82,22 @@ impl Turn<'_> {
     ) -> Result<(), Error> {
         let element = self.element(name).await?;
         self.await_ready(&element, deadline).await?;
-        self.memory.has_acted = true;
-        self.insist(&element, "selectOptions", json!(values), deadline).await.map(drop)
+        self.agent.has_acted = true;
+        self.query_until_ready(&element, "selectOptions", json!(values), deadline).await.map(drop)
     }
 
     pub(super) async fn check(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         name: &str,
         wanted: bool,
         deadline: Instant,
     ) -> Result<(), Error> {
         let element = self.element(name).await?;
-        let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
+        let facts = self.query_until_ready(&element, "facts", Value::Null, deadline).await?;
         if !is_box(&facts) {
             return Err(Error::Invalid(
-                element.complaint("is not a checkbox, radio button or switch; use click"),
+                element.describe_problem("is not a checkbox, radio button or switch; use click"),
             ));
         }
         if facts["checked"] == wanted {
@@ -103,15 +106,16 @@ impl Turn<'_> {
         self.click_on(tab, &element, deadline).await?;
         // A mixed box goes to one of the two states, which may be the other one.
         if facts["checked"] == "mixed"
-            && self.insist(&element, "facts", Value::Null, deadline).await?["checked"] == !wanted
+            && self.query_until_ready(&element, "facts", Value::Null, deadline).await?["checked"]
+                == !wanted
         {
             self.click_on(tab, &element, deadline).await?;
         }
         loop {
             // A box that has gone with the click has done its work.
-            match self.ask(&element.document, "facts", json!([element.number])).await {
+            match self.call_reader(&element.document, "facts", json!([element.number])).await {
                 Ok(facts) if facts["checked"] == !wanted => {
-                    pause(&element, "did not change when clicked", deadline).await?
+                    wait_to_retry(&element, "did not change when clicked", deadline).await?
                 }
                 _ => return Ok(()),
             }
@@ -120,19 +124,20 @@ impl Turn<'_> {
 
     pub(super) async fn fill(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         fields: &[Field],
         deadline: Instant,
     ) -> Result<(), Error> {
-        within("the number of fields", fields.len(), 1, MAX_FIELDS)?;
+        check_range("the number of fields", fields.len(), 1, MAX_FIELDS)?;
         for (index, Field { r#ref: name, value }) in fields.iter().enumerate() {
-            self.memory.has_more = index + 1 < fields.len();
+            self.agent.has_more = index + 1 < fields.len();
             let element = self.element(name).await?;
-            let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
+            let facts = self.query_until_ready(&element, "facts", Value::Null, deadline).await?;
             let word =
                 |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-            let unfit =
-                |kind| Error::Invalid(element.complaint(&format!("takes {kind} as its value")));
+            let unfit = |kind| {
+                Error::Invalid(element.describe_problem(&format!("takes {kind} as its value")))
+            };
             match value {
                 _ if is_box(&facts) => {
                     self.check(
@@ -159,13 +164,13 @@ impl Turn<'_> {
 
     pub(super) async fn upload(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         name: Option<&str>,
         paths: &[String],
         uploads: &dyn Uploads,
         deadline: Instant,
     ) -> Result<(), Error> {
-        within("the number of paths", paths.len(), usize::from(name.is_some()), MAX_FILES)?;
+        check_range("the number of paths", paths.len(), usize::from(name.is_some()), MAX_FILES)?;
         let mut files = Vec::new();
         for path in paths {
             files.push(uploads.stage(path).await?);
@@ -180,7 +185,7 @@ impl Turn<'_> {
             return Err(Error::Invalid("this input takes one file".into()));
         }
         self.close_chooser(tab);
-        self.memory.has_acted = true;
+        self.agent.has_acted = true;
         self.call(&session, "DOM.setFileInputFiles", json!({"backendNodeId": node, "files": files}))
             .await
             .map(drop)
@@ -188,41 +193,42 @@ impl Turn<'_> {
 
     async fn open_chooser(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         name: &str,
         deadline: Instant,
     ) -> Result<Chooser, Error> {
         let element = self.element(name).await?;
-        let facts = self.insist(&element, "facts", Value::Null, deadline).await?;
+        let facts = self.query_until_ready(&element, "facts", Value::Null, deadline).await?;
         if facts["isFileInput"] == true
             && facts["isDisabled"] == false
             && let Some(input) = self.node(&element.document, "field", element.number).await?
         {
-            let (session, node) =
-                (element.document.session.clone(), input["backendNodeId"].clone());
+            let session = element.document.session.clone();
+            let node = input["backendNodeId"].clone();
             return Ok(Chooser { session, node, takes_many: facts["takesMany"] == true });
         }
         self.close_chooser(tab);
         self.click_on(tab, &element, deadline).await?;
-        let patience = deadline.min(Instant::now() + super::ELEMENT_TIMEOUT * self.pages.slowness);
-        self.until(tab, patience, |tab| tab.chooser.is_some()).await;
+        let wait_until =
+            deadline.min(Instant::now() + super::ELEMENT_TIMEOUT * self.pages.slowness);
+        self.until(tab, wait_until, |tab| tab.chooser.is_some()).await;
         self.chooser(tab).ok_or_else(|| {
-            Error::NotActionable(element.complaint("opened no file chooser when clicked"))
+            Error::NotActionable(element.describe_problem("opened no file chooser when clicked"))
         })
     }
 
     async fn await_ready(&mut self, element: &Element, deadline: Instant) -> Result<(), Error> {
         while let Err(problem) = self.locate(element, true).await? {
-            pause(element, &problem, deadline).await?;
+            wait_to_retry(element, &problem, deadline).await?;
         }
         Ok(())
     }
 
-    fn chooser(&self, tab: &Tab) -> Option<Chooser> {
+    fn chooser(&self, tab: &AttachedTab) -> Option<Chooser> {
         self.pages.state.borrow().tab(&tab.id)?.chooser.clone()
     }
 
-    fn close_chooser(&self, tab: &Tab) {
+    fn close_chooser(&self, tab: &AttachedTab) {
         self.pages.state.send_modify(|state| {
             state.tab_mut(&tab.id).into_iter().for_each(|tab| tab.chooser = None)
         });
@@ -230,12 +236,12 @@ impl Turn<'_> {
 
     async fn click_on(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         element: &Element,
         deadline: Instant,
     ) -> Result<(), Error> {
-        let point = self.reach(tab, element, true, deadline).await?;
-        self.memory.has_acted = true;
+        let point = self.move_to(tab, element, true, deadline).await?;
+        self.agent.has_acted = true;
         self.click(tab, point, Click::SINGLE).await
     }
 }

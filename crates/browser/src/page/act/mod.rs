@@ -1,26 +1,27 @@
 //! Carries out actions, each under one deadline, and reports what they changed.
 
-mod account;
 mod arguments;
 mod fields;
 mod navigation;
 mod pointer;
+mod record;
 mod script;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use glovebox_api::page::{Action, CallError, Error, Outcome, SnapshotQuery, Step, StepResult};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-pub use self::navigation::complete;
-use super::error::within;
+pub use self::navigation::complete_url;
+use self::pointer::PointerTarget;
+use super::check_range;
 use super::input::Click;
-use super::model::{Action, Outcome, SnapshotQuery, Step, StepResult};
 use super::paging::Paged;
-use super::tabs::Tab;
-use super::{Error, Pages, READ_TIMEOUT, Turn, Uploads, changes, keys, view};
-use crate::{CallError, Deed};
+use super::tabs::AttachedTab;
+use super::{Pages, PagesGuard, READ_TIMEOUT, Uploads, changes, keys, view};
+use crate::ActionRecord;
 
 const MAX_STEPS: usize = 100;
 const MAX_TIMEOUT_MS: u32 = 120_000;
@@ -37,37 +38,40 @@ impl Pages {
         arguments::check(&step.action)?;
         let budget = view::budget(step.max_tokens, DEFAULT_TOKENS)?;
         let timeout = self.timeout(&step)?;
-        let mut turn = self.turn().await?;
-        let before = turn.tab_ids();
-        turn.look_first(&step.action).await;
-        let result = turn.step(&step.action, timeout, uploads).await?;
+        let mut guard = self.lock().await?;
+        let before = guard.tab_ids();
+        guard.ensure_baseline(&step.action).await;
+        let result = guard.step(&step.action, timeout, uploads).await?;
         let lists_tabs = matches!(step.action, Action::Tabs { .. });
-        Ok(Outcome { result, ..turn.outcome(budget, (!lists_tabs).then_some(before)).await? })
+        Ok(Outcome { result, ..guard.outcome(budget, (!lists_tabs).then_some(before)).await? })
     }
 
     /// Carries out actions in order, up to the first that fails.
     pub async fn act_all(&self, steps: Vec<Step>, uploads: &dyn Uploads) -> Result<Outcome, Error> {
-        within("the number of actions", steps.len(), 1, MAX_STEPS)?;
+        check_range("the number of actions", steps.len(), 1, MAX_STEPS)?;
         steps.iter().try_for_each(|step| arguments::check(&step.action))?;
         let budget =
             view::budget(steps.iter().rev().find_map(|step| step.max_tokens), DEFAULT_TOKENS)?;
         let timeouts =
             steps.iter().map(|step| self.timeout(step)).collect::<Result<Vec<_>, _>>()?;
-        let mut turn = self.turn().await?;
-        let (before, mut results) = (turn.tab_ids(), Vec::new());
-        turn.look_first(&steps[0].action).await;
+        let mut guard = self.lock().await?;
+        let before = guard.tab_ids();
+        let mut results = Vec::new();
+        guard.ensure_baseline(&steps[0].action).await;
         for (step, timeout) in steps.iter().zip(timeouts) {
-            match turn.step(&step.action, timeout, uploads).await {
+            match guard.step(&step.action, timeout, uploads).await {
                 Ok(result) => {
                     results.push(StepResult { ok: true, result, ..StepResult::default() })
                 }
                 Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
                 Err(error) => {
-                    let (code, detail) = (Some(error.code()), Some(error.to_string()));
+                    let code = Some(error.code());
+                    let detail = Some(error.to_string());
                     results.push(StepResult {
                         code,
                         detail,
                         rule: error.rule(),
+                        load_failure: error.load_failure(),
                         ..StepResult::default()
                     });
                     break;
@@ -76,18 +80,20 @@ impl Pages {
         }
         let failed_index = Some(results.iter().position(|result| !result.ok));
         let lists_tabs = steps.iter().any(|step| matches!(step.action, Action::Tabs { .. }));
-        let outcome = turn.outcome(budget, (!lists_tabs).then_some(before)).await?;
+        let outcome = guard.outcome(budget, (!lists_tabs).then_some(before)).await?;
         Ok(Outcome { results: Some(results), failed_index, ..outcome })
     }
 
     fn timeout(&self, step: &Step) -> Result<Duration, Error> {
         use Action::*;
-        let asked =
-            step.timeout_ms.map(|ms| within("timeout_ms", ms, 1, MAX_TIMEOUT_MS)).transpose()?;
+        let asked = step
+            .timeout_ms
+            .map(|ms| check_range("timeout_ms", ms, 1, MAX_TIMEOUT_MS))
+            .transpose()?;
         let default = match &step.action {
             Wait { time_ms: Some(ms), .. } => {
                 let most = asked.unwrap_or(MAX_TIMEOUT_MS);
-                LOAD_TIMEOUT + Duration::from_millis(within("time_ms", *ms, 0, most)?.into())
+                LOAD_TIMEOUT + Duration::from_millis(check_range("time_ms", *ms, 0, most)?.into())
             }
             Navigate { .. }
             | Back {}
@@ -100,7 +106,7 @@ impl Pages {
             Click { delay_ms: Some(ms), count, double, .. } => {
                 let clicks = u32::from(count.unwrap_or(1 + u8::from(*double)));
                 let held_ms = ms * clicks;
-                within(
+                check_range(
                     "delay_ms of all clicks together",
                     held_ms,
                     0,
@@ -117,16 +123,16 @@ impl Pages {
     }
 }
 
-impl Turn<'_> {
-    /// Changes are told against something, even if the agent acts before it has looked.
-    async fn look_first(&mut self, action: &Action) {
+impl PagesGuard<'_> {
+    /// Takes a snapshot to compare changes with, if the agent acts before it has taken one.
+    async fn ensure_baseline(&mut self, action: &Action) {
         let leaves =
             matches!(action, Action::Navigate { .. } | Action::Tabs { .. } | Action::Reload {});
-        if self.memory.seen.is_none()
+        if self.agent.seen.is_none()
             && !leaves
             && let Ok(tab) = self.tab().await
         {
-            self.memory.seen = self.capture(&tab, false).await.ok();
+            self.agent.seen = self.capture(&tab, false).await.ok();
         }
     }
 
@@ -136,9 +142,11 @@ impl Turn<'_> {
         timeout: Duration,
         uploads: &dyn Uploads,
     ) -> Result<Option<Value>, Error> {
-        let (pages, started) = (self.pages, Instant::now());
-        let (deadline, deed) = (started + timeout, self.account(action));
-        pages.relay.report(deed.clone());
+        let pages = self.pages;
+        let started = Instant::now();
+        let deadline = started + timeout;
+        let record = self.action_record(action);
+        pages.relay.report(record.clone());
         // These futures hold every action's state, which is too much to move about on the stack.
         let work = Box::pin(self.dispatch(action, deadline, uploads));
         let mut person = pages.relay.person();
@@ -151,16 +159,16 @@ impl Turn<'_> {
         };
         if let (Ok(Err(Error::HumanInControl)), Action::Drag { .. }) = (&outcome, action) {
             let session = self.tab().await?.session;
-            pages.link.tell(&session, "Input.setInterceptDrags", json!({"enabled": false})).await;
+            pages.cdp.notify(&session, "Input.setInterceptDrags", json!({"enabled": false})).await;
         }
-        let result = outcome
-            .unwrap_or(Err(Error::Unresponsive(timeout)))
-            .inspect_err(|error| pages.relay.report(Deed { error: Some(error.code()), ..deed }))?;
+        let result = outcome.unwrap_or(Err(Error::Unresponsive(timeout))).inspect_err(|error| {
+            pages.relay.report(ActionRecord { error: Some(error.code()), ..record })
+        })?;
 
         let tab = self.tab().await?;
         let is_navigation = matches!(action, Action::Navigate { .. });
         let limit = if is_navigation { deadline } else { started + READ_TIMEOUT * pages.slowness };
-        match pages.watching(&tab.id, self.settle(&tab, started, limit)).await {
+        match pages.unless_blocked(&tab.id, self.settle(&tab, started, limit)).await {
             Err(error @ Error::Browser(CallError::Gone)) => Err(error),
             _ => Ok(result),
         }
@@ -174,7 +182,8 @@ impl Turn<'_> {
         deadline: Instant,
         uploads: &dyn Uploads,
     ) -> Result<Option<Value>, Error> {
-        let (pages, mut tab) = (self.pages, self.tab().await?);
+        let pages = self.pages;
+        let mut tab = self.tab().await?;
         match action {
             Action::Dialog { accept, text } => {
                 return self.answer_dialog(&tab, *accept, text.as_deref()).await.map(|()| None);
@@ -185,20 +194,22 @@ impl Turn<'_> {
                 tab = self.tab().await?;
                 return self.navigate(&tab, url, deadline).await.map(|()| None);
             }
-            Action::Navigate { .. } | Action::Reload {} => self.revive(&tab).await?,
+            Action::Navigate { .. } | Action::Reload {} => self.recover(&tab).await?,
             _ => {}
         }
         if let Some(name) = subject(action) {
             self.element(name).await?;
             tab = self.tab().await?;
         }
-        if let Some(blockage) = pages.state.borrow().blockage(&tab.id) {
-            return Err(blockage);
+        if let Some(blocking_error) = pages.state.borrow().blocking_error(&tab.id) {
+            return Err(blocking_error);
         }
-        match pages.watching(&tab.id, Box::pin(self.perform(&tab, action, deadline, uploads))).await
+        match pages
+            .unless_blocked(&tab.id, Box::pin(self.perform(&tab, action, deadline, uploads)))
+            .await
         {
             Err(Error::DialogOpen(_) | Error::TabClosed)
-                if self.memory.has_acted && !self.memory.has_more =>
+                if self.agent.has_acted && !self.agent.has_more =>
             {
                 Ok(None)
             }
@@ -211,14 +222,14 @@ impl Turn<'_> {
 
     async fn perform(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         action: &Action,
         deadline: Instant,
         uploads: &dyn Uploads,
     ) -> Result<Option<Value>, Error> {
-        self.memory.has_more = matches!(action, Action::Type { submit: true, .. });
-        // Those that wait for their element say themselves when they have begun.
-        self.memory.has_acted =
+        self.agent.has_more = matches!(action, Action::Type { submit: true, .. });
+        // An action that waits for its element sets this itself once it has sent input.
+        self.agent.has_acted =
             subject(action).is_none() || matches!(action, Action::Evaluate { .. });
         match action {
             Action::Navigate { url } => self.navigate(tab, url, deadline).await?,
@@ -226,7 +237,8 @@ impl Turn<'_> {
             Action::Forward {} => self.traverse(tab, 1).await?,
             Action::Reload {} => self.reload(tab).await?,
             Action::Click { r#ref, x, y, button, double, count, delay_ms, modifiers } => {
-                let point = self.point_at(tab, (r#ref, *x, *y), true, deadline).await?;
+                let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
+                let point = self.point_at(tab, target, true, deadline).await?;
                 let click = Click {
                     button: *button,
                     count: count.unwrap_or(if *double { 2 } else { 1 }),
@@ -236,12 +248,13 @@ impl Turn<'_> {
                 self.click(tab, point, click).await?;
             }
             Action::Hover { r#ref, x, y } => {
-                self.point_at(tab, (r#ref, *x, *y), false, deadline).await?;
+                let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
+                self.point_at(tab, target, false, deadline).await?;
             }
             Action::Type { r#ref, text, slowly, submit } => {
                 self.type_into(tab, r#ref, text, *slowly, deadline).await?;
                 if *submit {
-                    self.memory.has_more = false;
+                    self.agent.has_more = false;
                     self.press(tab, &keys::chord("Enter")?).await?;
                 }
             }
@@ -257,21 +270,29 @@ impl Turn<'_> {
                 self.scroll(tab, r#ref.as_deref(), *dx, *dy).await?
             }
             Action::Drag { r#ref, x, y, to_ref, dx, dy } => {
-                self.drag(tab, (r#ref, *x, *y), (to_ref, *dx, *dy), deadline).await?;
+                let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
+                self.drag(tab, target, to_ref.as_deref(), *dx, *dy, deadline).await?;
             }
             Action::Upload { r#ref, paths } => {
                 self.upload(tab, r#ref.as_deref(), paths, uploads, deadline).await?
             }
             Action::Wait { time_ms, text, text_gone, url } => {
-                self.wait(tab, *time_ms, [text, text_gone, url].map(Option::as_deref), deadline)
-                    .await?;
+                self.wait(
+                    tab,
+                    *time_ms,
+                    text.as_deref(),
+                    text_gone.as_deref(),
+                    url.as_deref(),
+                    deadline,
+                )
+                .await?;
             }
             Action::Evaluate { expression, r#ref } => {
                 return self.evaluate(tab, expression, r#ref.as_deref(), deadline).await.map(Some);
             }
             Action::Resize { width, height } => {
-                let (width, height) =
-                    (within("width", *width, 100, 8192)?, within("height", *height, 100, 8192)?);
+                let width = check_range("width", *width, 100, 8192)?;
+                let height = check_range("height", *height, 100, 8192)?;
                 let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 0, "mobile": false});
                 self.call(&tab.session, "Emulation.setDeviceMetricsOverride", metrics).await?;
             }
@@ -282,7 +303,7 @@ impl Turn<'_> {
 
     async fn answer_dialog(
         &self,
-        tab: &Tab,
+        tab: &AttachedTab,
         accept: bool,
         text: Option<&str>,
     ) -> Result<(), Error> {
@@ -304,7 +325,7 @@ impl Turn<'_> {
         }
     }
 
-    /// The tabs are listed unless they are the same as `before`.
+    /// Builds an action's result. The tabs are listed unless they are the same as `before`.
     async fn outcome(
         &mut self,
         budget: usize,
@@ -315,9 +336,10 @@ impl Turn<'_> {
         (outcome.url, outcome.title) = self.address(&tab.id);
         match self.capture(&tab, false).await {
             Ok(now) => {
-                (outcome.url, outcome.title) = (now.url.clone(), now.title.clone());
-                let seen = self.memory.seen.replace(Arc::clone(&now));
-                let tell = move || match seen.filter(|seen| Arc::ptr_eq(&seen.top, &now.top)) {
+                outcome.url = now.url.clone();
+                outcome.title = now.title.clone();
+                let seen = self.agent.seen.replace(Arc::clone(&now));
+                let describe = move || match seen.filter(|seen| Arc::ptr_eq(&seen.top, &now.top)) {
                     Some(seen) => (changes::describe(&seen.lines, &now.lines, budget), None),
                     None => {
                         let (snapshot, rest) =
@@ -326,8 +348,9 @@ impl Turn<'_> {
                     }
                 };
                 let (changes, rest) =
-                    tokio::task::spawn_blocking(tell).await.map_err(|_| CallError::Gone)?;
-                (outcome.changes, self.memory.paged) = (changes, rest.or(self.memory.paged.take()));
+                    tokio::task::spawn_blocking(describe).await.map_err(|_| CallError::Gone)?;
+                outcome.changes = changes;
+                self.agent.paged = rest.or(self.agent.paged.take());
             }
             Err(Error::DialogOpen(dialog)) => outcome.dialog = Some(dialog),
             Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
@@ -343,7 +366,7 @@ impl Turn<'_> {
     }
 }
 
-/// The ref that an action is on, which decides its tab.
+/// Returns the ref that an action is on, which decides its tab.
 fn subject(action: &Action) -> Option<&str> {
     use Action::*;
     match action {

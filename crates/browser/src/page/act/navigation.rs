@@ -1,35 +1,36 @@
-//! Actions that load a page, or wait for one.
+//! Implements the actions that load a page, or wait for one.
 
 use std::time::Duration;
 
+use glovebox_api::page::{Error, LoadFailure, quote};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::bounded::{shorten, text};
 use crate::page::state::Loading;
-use crate::page::tabs::Tab;
-use crate::page::{Error, Turn, quote, view};
+use crate::page::tabs::AttachedTab;
+use crate::page::{PagesGuard, view};
 
 /// The pause between two readings of a page that is waited on.
-const POLL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A page that does not answer within this is taken to be stuck in a script.
-const STUCK: Duration = Duration::from_secs(1);
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
 
-impl Turn<'_> {
+impl PagesGuard<'_> {
     pub(super) async fn navigate(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         url: &str,
         deadline: Instant,
     ) -> Result<(), Error> {
-        let url = complete(url.trim());
-        self.memory.current = Some(tab.id.clone());
+        let url = complete_url(url.trim());
+        self.agent.current = Some(tab.id.clone());
         let Ok(answer) =
             timeout_at(deadline, self.call(&tab.session, "Page.navigate", json!({"url": url})))
                 .await
         else {
-            self.pages.link.tell(&tab.session, "Page.stopLoading", json!({})).await;
+            self.pages.cdp.notify(&tab.session, "Page.stopLoading", json!({})).await;
             return Err(Error::Timeout(format!(
                 "{} sent no page in time",
                 quote(&shorten(&url, 200))
@@ -40,13 +41,15 @@ impl Turn<'_> {
                 Err(Error::Invalid(format!("url {} is not valid", quote(&shorten(&url, 200)))))
             }
             Ok(answer) if answer["errorText"].is_string() && answer["isDownload"] != true => {
-                Err(Error::Navigation(quote(&text(&answer["errorText"], 200))))
+                let code = text(&answer["errorText"], 200);
+                let failure = LoadFailure::from_code(&code);
+                Err(Error::Navigation { failure, detail: quote(&code) })
             }
             outcome => outcome.map(drop),
         }
     }
 
-    pub(super) async fn traverse(&self, tab: &Tab, steps: i64) -> Result<(), Error> {
+    pub(super) async fn traverse(&self, tab: &AttachedTab, steps: i64) -> Result<(), Error> {
         let history = self.call(&tab.session, "Page.getNavigationHistory", json!({})).await?;
         let index = history["currentIndex"]
             .as_i64()
@@ -60,15 +63,15 @@ impl Turn<'_> {
             .map(drop)
     }
 
-    pub(super) async fn reload(&self, tab: &Tab) -> Result<(), Error> {
+    pub(super) async fn reload(&self, tab: &AttachedTab) -> Result<(), Error> {
         self.expect_document(tab);
         self.call(&tab.session, "Page.reload", json!({})).await.map(drop)
     }
 
     /// Frees a tab that has crashed, or is stuck in a script, so that it can load a page again.
-    pub(super) async fn revive(&self, tab: &Tab) -> Result<(), Error> {
-        let blockage = self.pages.state.borrow().blockage(&tab.id);
-        match blockage {
+    pub(super) async fn recover(&self, tab: &AttachedTab) -> Result<(), Error> {
+        let blocking_error = self.pages.state.borrow().blocking_error(&tab.id);
+        match blocking_error {
             Some(Error::Crashed) => {
                 self.pages.state.send_modify(|state| {
                     state.tab_mut(&tab.id).into_iter().for_each(|tab| tab.has_crashed = false)
@@ -77,10 +80,10 @@ impl Turn<'_> {
             Some(_) => {}
             None => {
                 let ping = self.call(&tab.session, "Runtime.getIsolateId", json!({}));
-                if let Err(Error::Unresponsive(_)) = self.pages.within(STUCK, ping).await {
+                if let Err(Error::Unresponsive(_)) = self.pages.within(PING_TIMEOUT, ping).await {
                     self.pages
-                        .link
-                        .tell(&tab.session, "Runtime.terminateExecution", json!({}))
+                        .cdp
+                        .notify(&tab.session, "Runtime.terminateExecution", json!({}))
                         .await;
                 }
             }
@@ -90,9 +93,11 @@ impl Turn<'_> {
 
     pub(super) async fn wait(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         time_ms: Option<u32>,
-        [shown, gone, url]: [Option<&str>; 3],
+        shown: Option<&str>,
+        gone: Option<&str>,
+        url: Option<&str>,
         deadline: Instant,
     ) -> Result<(), Error> {
         if time_ms.is_none() && shown.or(gone).or(url).is_none() {
@@ -114,24 +119,24 @@ impl Turn<'_> {
             ];
             match unmet.into_iter().flatten().next() {
                 None => break,
-                Some((text, fate)) if Instant::now() >= deadline => {
-                    return Err(Error::Timeout(format!("{} {fate} in time", quote(text))));
+                Some((text, problem)) if Instant::now() >= deadline => {
+                    return Err(Error::Timeout(format!("{} {problem} in time", quote(text))));
                 }
-                Some(_) => sleep(POLL).await,
+                Some(_) => sleep(POLL_INTERVAL).await,
             }
         }
         Ok(())
     }
 
     /// These commands answer before the browser reports that loading has begun.
-    fn expect_document(&self, tab: &Tab) {
-        let expect = |tab: &mut crate::page::state::Tab| tab.loading = Loading::Document;
+    fn expect_document(&self, tab: &AttachedTab) {
+        let expect = |tab: &mut crate::page::state::TabState| tab.loading = Loading::Document;
         self.pages.state.send_modify(|state| state.tab_mut(&tab.id).into_iter().for_each(expect));
     }
 }
 
 /// Adds the scheme that an address bar would.
-pub fn complete(url: &str) -> String {
+pub fn complete_url(url: &str) -> String {
     let (scheme, rest) = url.split_once(':').unwrap_or(("", url));
     let is_port =
         rest.split(['/', '?', '#']).next().is_some_and(|port| port.parse::<u16>().is_ok());
@@ -159,8 +164,8 @@ mod tests {
             "about:blank",
             "http://a.test",
         ];
-        assert_eq!(urls.map(super::complete), completed);
-        assert_eq!(super::complete("a.localhost"), "http://a.localhost");
-        assert_eq!(super::complete("notlocalhost"), "https://notlocalhost");
+        assert_eq!(urls.map(super::complete_url), completed);
+        assert_eq!(super::complete_url("a.localhost"), "http://a.localhost");
+        assert_eq!(super::complete_url("notlocalhost"), "https://notlocalhost");
     }
 }

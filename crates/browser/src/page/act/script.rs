@@ -1,23 +1,24 @@
-//! The action that runs an agent's own JavaScript, in the page's own world.
+//! Implements the action that runs an agent's own JavaScript, in the page's own world.
 
+use glovebox_api::page::{Error, quote};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use crate::page::tabs::Tab;
-use crate::page::{Error, Turn, logs, quote};
+use crate::page::tabs::AttachedTab;
+use crate::page::{PagesGuard, logs};
 
 const GROUP: &str = "glovebox-evaluate";
 
 /// The longest result, as JSON.
 const MAX_RESULT: usize = 1 << 20;
 
-/// Calls its argument if that is a function, and answers the outcome as JSON.
+/// This script calls its argument if that is a function, and returns the result as JSON.
 const FINISH: &str = include_str!("../../../scripts/finish.js");
 
-impl Turn<'_> {
+impl PagesGuard<'_> {
     pub(super) async fn evaluate(
         &mut self,
-        tab: &Tab,
+        tab: &AttachedTab,
         expression: &str,
         name: Option<&str>,
         deadline: Instant,
@@ -28,15 +29,15 @@ impl Turn<'_> {
         };
         let outcome = timeout_at(deadline, self.run(&session, expression, subject)).await;
         self.pages
-            .link
-            .tell(&session, "Runtime.releaseObjectGroup", json!({"objectGroup": GROUP}))
+            .cdp
+            .notify(&session, "Runtime.releaseObjectGroup", json!({"objectGroup": GROUP}))
             .await;
         let Ok(outcome) = outcome else {
-            self.revive(tab).await?;
+            self.recover(tab).await?;
             return Err(Error::Timeout("the script did not finish in time".into()));
         };
         match outcome {
-            // The script has left the page, and its value with it.
+            // The script has left the page, and its value with it. CDP has no code for this, only its text.
             Err(error) if error.is_refusal() && error.to_string().contains("navigated") => {
                 Ok(Value::Null)
             }
@@ -52,7 +53,7 @@ impl Turn<'_> {
         }
     }
 
-    /// An element, as the page's own scripts see it.
+    /// Returns an element, as the page's own scripts see it.
     async fn subject(&mut self, name: &str) -> Result<(String, Value), Error> {
         let element = self.element(name).await?;
         let Ok(Some(node)) = self.node(&element.document, "element", element.number).await else {

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Asked, MAX_ENTRIES, Router};
+use super::{MAX_ENTRIES, PendingCommand, Router};
 use crate::relay::command::{self, Command, SERVER_ERROR};
-use crate::relay::envelope::Token;
+use crate::relay::envelope::CdpId;
 
 /// The most managed contexts of one browser, counting those that are being created.
 const MAX_MANAGED: usize = 64;
@@ -43,29 +43,29 @@ pub enum ContextRequest {
 pub struct Ticket {
     wire_id: i32,
     /// The session that the context is to end with, if any.
-    owner: Option<Token>,
+    owner: Option<CdpId>,
 }
 
 #[derive(Default)]
 pub struct Contexts {
     pub is_managed: bool,
-    /// Marked when a request is queued, and when one is finished.
+    /// This channel is marked as changed when a request is queued or finished.
     pub changes: watch::Sender<()>,
     pub requests: VecDeque<ContextRequest>,
     /// The session that each context ends with, if any.
-    owners: HashMap<Token, Option<Token>>,
+    owners: HashMap<CdpId, Option<CdpId>>,
     /// The managed contexts that are being saved, with the client's command that waits for each.
-    closing: HashMap<Token, Option<i32>>,
+    closing: HashMap<CdpId, Option<i32>>,
     /// How many managed contexts exist or are being created.
     managed: usize,
 }
 
 impl Contexts {
-    pub fn contains(&self, context: Token) -> bool {
+    pub fn contains(&self, context: CdpId) -> bool {
         self.owners.contains_key(&context)
     }
 
-    /// Whether a context still has to be saved and disposed of.
+    /// Returns whether a context still has to be saved and disposed of.
     pub fn has_closing(&self) -> bool {
         !self.closing.is_empty()
     }
@@ -75,50 +75,60 @@ impl Contexts {
         self.changes.send_replace(());
     }
 
-    fn close(&mut self, context: Token, waiting: Option<i32>) {
+    fn close(&mut self, context: CdpId, waiting: Option<i32>) {
         self.closing.insert(context, waiting);
         self.request(ContextRequest::Dispose { context: context.as_str().into() });
     }
 }
 
 impl Router {
-    /// Notes the context that the browser has created, and allows downloads in it.
-    pub(super) fn context_made(&mut self, reply: &[u8], owner: Option<Token>) {
-        let Some(context) = Token::after("\"browserContextId\":\"", reply) else { return };
+    /// Records the context that the browser has created, and allows downloads in it.
+    pub(super) fn register_context(&mut self, reply: &[u8], owner: Option<CdpId>) {
+        let Some(context) = CdpId::after("\"browserContextId\":\"", reply) else { return };
         if self.contexts.owners.len() < MAX_ENTRIES {
             self.contexts.owners.insert(context, owner);
         }
         self.allow_downloads(Some(context));
     }
 
-    pub(super) fn forget_context(&mut self, context: Token) {
+    pub(super) fn forget_context(&mut self, context: CdpId) {
         self.contexts.owners.remove(&context);
         self.overrides.end_context(context);
     }
 
     /// Hands a client's `Target.createBrowserContext` to the service.
-    pub(super) fn request_context(&mut self, asked: Asked, command: &Command, now: Instant) {
+    pub(super) fn request_context(
+        &mut self,
+        pending: PendingCommand,
+        command: &Command,
+        now: Instant,
+    ) {
         if self.contexts.managed >= MAX_MANAGED {
             let message = "A session with a profile can have 64 contexts at a time; close some";
-            return self.fail(&asked, SERVER_ERROR, message, now);
+            return self.fail(&pending, SERVER_ERROR, message, now);
         }
         let params = Some(command.params()).filter(|params| params.len() <= MAX_OPTIONS);
         let Some(options) = params.and_then(|params| serde_json::from_str(params).ok()) else {
             let message = "A context's options must be at most 64 KiB of valid Unicode";
-            return self.fail(&asked, SERVER_ERROR, message, now);
+            return self.fail(&pending, SERVER_ERROR, message, now);
         };
-        let owner = command.disposes_on_detach().then_some(asked.session);
-        let ticket = Ticket { wire_id: self.hold(asked), owner };
+        let owner = command.disposes_on_detach().then_some(pending.session);
+        let ticket = Ticket { wire_id: self.hold(pending), owner };
         self.contexts.managed += 1;
         self.contexts.request(ContextRequest::Create { ticket, options });
     }
 
     /// Hands a client's `Target.disposeBrowserContext` to the service.
-    pub(super) fn request_disposal(&mut self, asked: Asked, context: Token, now: Instant) {
+    pub(super) fn request_disposal(
+        &mut self,
+        pending: PendingCommand,
+        context: CdpId,
+        now: Instant,
+    ) {
         if self.contexts.closing.contains_key(&context) {
-            return self.fail(&asked, SERVER_ERROR, "The context is already being closed", now);
+            return self.fail(&pending, SERVER_ERROR, "The context is already being closed", now);
         }
-        let wire_id = self.hold(asked);
+        let wire_id = self.hold(pending);
         self.contexts.close(context, Some(wire_id));
     }
 
@@ -129,7 +139,7 @@ impl Router {
         outcome: Result<String, String>,
         now: Instant,
     ) {
-        let context = outcome.as_ref().ok().and_then(|id| Token::parse(id.as_bytes()));
+        let context = outcome.as_ref().ok().and_then(|id| CdpId::parse(id.as_bytes()));
         let result = outcome.map(|id| json!({"browserContextId": id}));
         let is_delivered = self.answer_held(ticket.wire_id, result, now);
         match context {
@@ -144,7 +154,7 @@ impl Router {
 
     /// Answers the client that waits for a context to be disposed of, if there is one.
     pub fn context_disposed(&mut self, context: &str, outcome: Result<(), String>, now: Instant) {
-        let Some(context) = Token::parse(context.as_bytes()) else { return };
+        let Some(context) = CdpId::parse(context.as_bytes()) else { return };
         let Some(waiting) = self.contexts.closing.remove(&context) else { return };
         self.contexts.managed = self.contexts.managed.saturating_sub(1);
         if let Some(wire_id) = waiting {
@@ -154,9 +164,9 @@ impl Router {
     }
 
     /// Deals with the contexts that end with one of `sessions`.
-    pub(super) fn release_contexts(&mut self, sessions: &HashSet<Token>) {
+    pub(super) fn release_contexts(&mut self, sessions: &HashSet<CdpId>) {
         let owners = self.contexts.owners.iter();
-        let released: Vec<Token> = owners
+        let released: Vec<CdpId> = owners
             .filter(|(_, owner)| owner.is_some_and(|owner| sessions.contains(&owner)))
             .map(|(context, _)| *context)
             .collect();
@@ -171,22 +181,22 @@ impl Router {
     }
 
     /// Makes a command wait for an answer without sending it, so that its session is not idle.
-    fn hold(&mut self, asked: Asked) -> i32 {
+    fn hold(&mut self, pending: PendingCommand) -> i32 {
         let wire_id = self.next_wire_id();
-        self.pending.insert(wire_id, asked);
+        self.pending.insert(wire_id, pending);
         wire_id
     }
 
-    /// Returns false if the client has left meanwhile.
+    /// Answers a held command. Returns false if the client has left meanwhile.
     fn answer_held(&mut self, wire_id: i32, outcome: Result<Value, String>, now: Instant) -> bool {
-        let Some(asked) = self.pending.remove(&wire_id) else { return false };
-        self.touch(asked.client, now);
+        let Some(pending) = self.pending.remove(&wire_id) else { return false };
+        self.touch(pending.client, now);
         match outcome {
             Ok(result) => {
-                let session = self.visible(asked.client, asked.session);
-                self.deliver(asked.client, command::result(asked.id, session, result), now);
+                let session = self.visible(pending.client, pending.session);
+                self.deliver(pending.client, command::result(pending.id, session, result), now);
             }
-            Err(message) => self.fail(&asked, SERVER_ERROR, &message, now),
+            Err(message) => self.fail(&pending, SERVER_ERROR, &message, now),
         }
         true
     }

@@ -1,4 +1,4 @@
-//! What the router does as time passes: it cuts off whoever keeps the others waiting.
+//! Enforces the router's timeouts, by cutting off whoever keeps the others waiting.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -7,18 +7,20 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{ClientId, ClientState, Router, STRAYS_PER_TICK};
-use crate::relay::{Dropped, Ending, Role};
+use crate::relay::{DropReason, RelayEnd, Role};
 
 impl Router {
     pub fn set_paused(&mut self, is_paused: bool, now: Instant) {
-        (self.is_paused, self.last_active) = (is_paused, now);
-        self.driving.wanted.send_replace(false);
+        self.is_paused = is_paused;
+        self.last_active = now;
+        self.control.resume_requested.send_replace(false);
         self.restart_deadlines(now);
     }
 
     /// A browser that is paused keeps nobody waiting by its own fault.
     fn restart_deadlines(&mut self, now: Instant) {
-        (self.heard, self.probed) = (now, None);
+        self.last_message_at = now;
+        self.probed_at = None;
         self.routes
             .values_mut()
             .flat_map(|route| &mut route.paused_since)
@@ -30,26 +32,26 @@ impl Router {
         if self.is_paused {
             self.restart_deadlines(now);
         }
-        self.check_pulse(now);
+        self.check_liveness(now);
         // The command that messages were waiting for may have gone with its client.
         self.hidden.opening.retain(|id| self.pending.contains_key(id));
         if self.hidden.opening.is_empty() {
             self.hidden.take_delayed().into_iter().for_each(|message| self.route(message, now));
         }
-        let stall = self.patience.client;
+        let stall = self.timeouts.client;
         // The service's own clients count once they work in a page.
-        let is_at_work =
+        let is_attached_to_page =
             |id: &ClientId| self.routes.values().any(|r| r.client == *id && r.parent.is_some());
         let counts = |(id, client): &(&ClientId, &ClientState)| {
             client.root.is_some()
                 && match client.role {
                     Role::Client => true,
-                    Role::Service => is_at_work(id),
-                    Role::Screen => self.driving.has_person(),
-                    Role::Jar | Role::Settings | Role::Lodger => false,
+                    Role::Service => is_attached_to_page(id),
+                    Role::Screen => self.control.has_person(),
+                    Role::Storage | Role::Settings | Role::SharedContext => false,
                 }
         };
-        let has_company = self.clients.iter().filter(counts).count() > 1;
+        let has_other_clients = self.clients.iter().filter(counts).count() > 1;
         let fault = |(&id, client): (&ClientId, &ClientState)| {
             let own = self.routes.values().filter(|route| route.client == id);
             let held_for = own
@@ -57,9 +59,9 @@ impl Router {
                 .min()
                 .map_or(Duration::ZERO, |since| now - since);
             if client.outbox.is_full() && client.outbox.ignored_for(now) >= stall {
-                Some((id, Dropped::Stalled))
+                Some((id, DropReason::Stalled))
             } else {
-                (has_company && held_for >= stall).then_some((id, Dropped::HeldPages))
+                (has_other_clients && held_for >= stall).then_some((id, DropReason::HeldPages))
             }
         };
         for (id, why) in self.clients.iter().filter_map(fault).collect::<Vec<_>>() {
@@ -74,13 +76,18 @@ impl Router {
         }
     }
 
-    fn check_pulse(&mut self, now: Instant) {
-        match self.probed {
-            _ if !self.may_read() => (self.heard, self.probed) = (now, None),
-            Some(probed) if now - probed >= self.patience.browser => self.end(Ending::Unresponsive),
-            None if now - self.heard >= self.patience.browser / 4 => {
-                self.probed = Some(now);
-                self.tell(None, "Browser.getVersion", json!({}));
+    fn check_liveness(&mut self, now: Instant) {
+        match self.probed_at {
+            _ if !self.may_read() => {
+                self.last_message_at = now;
+                self.probed_at = None;
+            }
+            Some(probed_at) if now - probed_at >= self.timeouts.browser => {
+                self.end(RelayEnd::Unresponsive)
+            }
+            None if now - self.last_message_at >= self.timeouts.browser / 4 => {
+                self.probed_at = Some(now);
+                self.notify(None, "Browser.getVersion", json!({}));
             }
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! What the router does with a reply or an event from the browser.
+//! Routes a reply or an event from the browser.
 
 use std::collections::HashSet;
 
@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use super::{ClientId, MAX_ENTRIES, OwnCall, Route, Router, STRAYS_PER_TICK};
 use crate::relay::command::{NO_SESSION, SERVER_ERROR};
 use crate::relay::dialogs::Dialog;
-use crate::relay::envelope::{self, Head, Token};
+use crate::relay::envelope::{self, CdpId, Head};
 use crate::relay::pipe::Incoming;
-use crate::relay::{Dropped, Ending, Role};
+use crate::relay::{DropReason, RelayEnd, Role};
 
 impl Router {
     pub fn browser_message(&mut self, incoming: Incoming, now: Instant) {
@@ -28,10 +28,11 @@ impl Router {
             Incoming::Whole(message) => (message, true),
             Incoming::Oversized(ends) => (ends, false),
         };
-        (self.heard, self.probed) = (now, None);
+        self.last_message_at = now;
+        self.probed_at = None;
         let length = message.len();
         let delivered = match envelope::head(&message) {
-            None => return self.end(Ending::Violation("a message that is not CDP")),
+            None => return self.end(RelayEnd::Violation("a message that is not CDP")),
             Some(Head::Reply(id)) => self.reply(id, message, whole, now),
             Some(_) if !whole => {
                 self.oversized_events += 1;
@@ -45,7 +46,7 @@ impl Router {
             self.strays += if whole { 1 + length / 4096 } else { STRAYS_PER_TICK };
         }
         if self.strays > 10 * STRAYS_PER_TICK {
-            self.end(Ending::Violation("a flood of messages that nobody asked for"));
+            self.end(RelayEnd::Violation("a flood of messages that nobody asked for"));
         }
     }
 
@@ -53,33 +54,33 @@ impl Router {
         let mut message = self.hidden.filter_reply(id, message);
         if let Some(OwnCall { attaching, reply }) = self.own_pending.remove(&id) {
             if let Some(client) = attaching
-                && let Some(session) = Token::after("\"result\":{\"sessionId\":\"", &message)
+                && let Some(session) = CdpId::after("\"result\":{\"sessionId\":\"", &message)
             {
                 self.attached(client, session);
             }
             let _ = reply.send(message);
             return true;
         }
-        let Some(asked) = self.pending.remove(&id) else { return false };
-        self.touch(asked.client, now);
-        if let Some(new_context) = asked.new_context {
-            self.context_made(&message, new_context.owner);
+        let Some(pending) = self.pending.remove(&id) else { return false };
+        self.touch(pending.client, now);
+        if let Some(new_context) = pending.new_context {
+            self.register_context(&message, new_context.owner);
         }
         if !whole {
-            self.fail(&asked, SERVER_ERROR, "The answer is over the limit of 100 MiB", now);
+            self.fail(&pending, SERVER_ERROR, "The answer is over the limit of 100 MiB", now);
         } else if envelope::session(&message).is_none() {
             // Chromium leaves the session out when it has just gone, and clients route by it.
-            self.fail(&asked, NO_SESSION, "Session with given id not found.", now);
+            self.fail(&pending, NO_SESSION, "Session with given id not found.", now);
         } else {
-            if self.visible(asked.client, asked.session).is_none() {
+            if self.visible(pending.client, pending.session).is_none() {
                 envelope::strip_session(&mut message);
             }
-            self.deliver(asked.client, envelope::with_id(message, asked.id), now);
+            self.deliver(pending.client, envelope::with_id(message, pending.id), now);
         }
         true
     }
 
-    fn attached(&mut self, client: ClientId, session: Token) {
+    fn attached(&mut self, client: ClientId, session: CdpId) {
         let Some(state) = self.clients.get_mut(&client) else { return self.detach(session) };
         state.root = Some(session);
         self.routes.insert(
@@ -90,7 +91,7 @@ impl Router {
 
     fn event(&mut self, mut message: BytesMut, now: Instant) -> bool {
         let Some(Head::Event(method)) = envelope::head(&message) else { return false };
-        let subject = || Token::after("\"params\":{\"sessionId\":\"", &message);
+        let subject = || CdpId::after("\"params\":{\"sessionId\":\"", &message);
         let Some(session) = envelope::session(&message) else {
             if method == b"Target.detachedFromTarget" {
                 subject().into_iter().for_each(|gone| self.root_detached(gone, now));
@@ -99,8 +100,8 @@ impl Router {
         };
         let Some(route) = self.routes.get_mut(&session) else { return false };
         let client = route.client;
-        if method.starts_with(b"Target.") && self.hidden.conceals(method, &message) {
-            let is_own = self.clients.get(&client).is_some_and(|state| state.role == Role::Jar);
+        if method.starts_with(b"Target.") && self.hidden.hides(method, &message) {
+            let is_own = self.clients.get(&client).is_some_and(|state| state.role == Role::Storage);
             match method {
                 b"Target.attachedToTarget" | b"Target.detachedFromTarget" if is_own => {}
                 b"Target.attachedToTarget" => {
@@ -125,13 +126,16 @@ impl Router {
             b"Target.detachedFromTarget" => gone = subject(),
             b"Page.javascriptDialogOpening" => {
                 route.dialog = Some(Box::new(Dialog::of_event(&message)));
-                self.driving.dialogs.send_replace(());
+                self.control.dialogs.send_replace(());
             }
             b"Page.javascriptDialogClosed" => {
                 route.dialog = None;
-                self.driving.dialogs.send_replace(());
-                let moot = route.target.map(|target| self.dialogs.closed(target, client));
-                moot.iter().flatten().for_each(|held| self.absorb(client, &held.command, now));
+                self.control.dialogs.send_replace(());
+                let obsolete = route.target.map(|target| self.dialogs.closed(target, client));
+                obsolete
+                    .iter()
+                    .flatten()
+                    .for_each(|held| self.acknowledge(client, &held.command, now));
             }
             _ => {}
         }
@@ -144,7 +148,7 @@ impl Router {
     }
 
     /// Detaches a client from a helper tab that it was attached to automatically.
-    fn undo_attachment(&mut self, parent: Token, child: Option<Token>) {
+    fn undo_attachment(&mut self, parent: CdpId, child: Option<CdpId>) {
         let Some(child) = child else { return };
         self.send_and_forget(Some(child), "Runtime.runIfWaitingForDebugger", "{}");
         let params = json!({"sessionId": child.as_str()}).to_string();
@@ -154,15 +158,15 @@ impl Router {
     fn child_attached(
         &mut self,
         client: ClientId,
-        parent: Token,
-        child: Option<Token>,
+        parent: CdpId,
+        child: Option<CdpId>,
         event: &[u8],
         now: Instant,
     ) {
         if self.routes.len() >= MAX_ENTRIES {
-            return self.end(Ending::Violation("over 65,536 CDP sessions"));
+            return self.end(RelayEnd::Violation("over 65,536 CDP sessions"));
         }
-        let target = Token::after("\"targetId\":\"", event);
+        let target = CdpId::after("\"targetId\":\"", event);
         let paused_since =
             memchr::memmem::rfind(event, b"\"waitingForDebugger\":true").map(|_| now);
         let route = Route { client, parent: Some(parent), target, dialog: None, paused_since };
@@ -170,8 +174,8 @@ impl Router {
     }
 
     /// Chromium says nothing more of a session that has gone, or of those below it.
-    fn forget(&mut self, session: Token, now: Instant) {
-        let mut gone = HashSet::<Token>::new();
+    fn forget(&mut self, session: CdpId, now: Instant) {
+        let mut gone = HashSet::<CdpId>::new();
         let mut level = HashSet::from([session]);
         while !level.is_empty() {
             self.routes.retain(|session, _| !level.contains(session));
@@ -180,19 +184,19 @@ impl Router {
             level = self.routes.iter().filter(|(_, r)| is_below(r)).map(|(s, _)| *s).collect();
         }
         // Clients fail their own calls on a detach, and some are upset by a late answer.
-        let failed = self.pending.extract_if(|_, asked| gone.contains(&asked.session));
-        for (_, asked) in failed.collect::<Vec<_>>() {
-            self.touch(asked.client, now);
+        let failed = self.pending.extract_if(|_, pending| gone.contains(&pending.session));
+        for (_, pending) in failed.collect::<Vec<_>>() {
+            self.touch(pending.client, now);
         }
         self.sessions_ended(&gone);
     }
 
-    fn root_detached(&mut self, session: Token, now: Instant) {
+    fn root_detached(&mut self, session: CdpId, now: Instant) {
         let client = self.routes.get(&session).map(|route| route.client);
         self.forget(session, now);
         if let Some(state) = client.and_then(|client| self.clients.get_mut(&client)) {
             state.root = None;
-            state.dropped = Some(Dropped::TargetClosed);
+            state.dropped = Some(DropReason::TargetClosed);
             state.outbox.wake();
         }
     }

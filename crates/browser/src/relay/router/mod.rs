@@ -16,14 +16,14 @@ use tokio::time::Instant;
 
 use self::contexts::Contexts;
 pub use self::contexts::{ContextRequest, Ticket};
-use super::command::{self, Command, Refusal, WIRE_IDS};
+use super::command::{self, Command, CommandError, WIRE_IDS};
+use super::control::{Control, Role};
 use super::dialogs::{Dialog, Dialogs};
-use super::driving::{Driving, Role};
-use super::envelope::Token;
+use super::envelope::CdpId;
 use super::hidden::HiddenTargets;
 use super::outbox::{Fragment, Outbox};
 use super::overrides::Overrides;
-use super::{Dropped, Ending, Patience};
+use super::{ClientId, DropReason, RelayEnd, RelayTimeouts};
 
 /// The most unanswered commands, and the most CDP sessions, of one browser.
 const MAX_ENTRIES: usize = 65_536;
@@ -35,24 +35,25 @@ pub const MAX_OUTPUT: usize = 8 << 20;
 /// pages of 4 KiB: this many a second are forgiven, and a debt of ten times that is a flood.
 const STRAYS_PER_TICK: usize = 32_768;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ClientId(u64);
-
-/// Is given the id of a target, and the `Page.frameNavigated` event of a frame in it.
+/// Receives the id of a target, and the `Page.frameNavigated` event of a frame in it.
 pub type FrameObserver = Box<dyn Fn(&str, &[u8]) + Send>;
 
+/// Receives the context that a command to clear cookies names, and the target that it is sent to.
+pub type CookieObserver = Box<dyn Fn(Option<&str>, Option<&str>) + Send>;
+
 pub struct Router {
-    pub driving: Driving,
+    pub control: Control,
     pub contexts: Contexts,
     pub frame_observer: Option<FrameObserver>,
+    pub cookie_observer: Option<CookieObserver>,
     pub is_paused: bool,
-    patience: Patience,
-    /// When the browser last spoke, and when it has been asked to since.
-    heard: Instant,
-    probed: Option<Instant>,
+    timeouts: RelayTimeouts,
+    /// When the browser last sent a message, and when it has been probed since then.
+    last_message_at: Instant,
+    probed_at: Option<Instant>,
     clients: HashMap<ClientId, ClientState>,
-    routes: HashMap<Token, Route>,
-    pending: HashMap<i32, Asked>,
+    routes: HashMap<CdpId, Route>,
+    pending: HashMap<i32, PendingCommand>,
     own_pending: HashMap<i32, OwnCall>,
     dialogs: Dialogs,
     overrides: Overrides,
@@ -63,44 +64,44 @@ pub struct Router {
     last_active: Instant,
     strays: usize,
     oversized_events: u64,
-    ending: Option<Ending>,
+    ending: Option<RelayEnd>,
 }
 
 struct ClientState {
     /// The session that stands for the client's own connection, once it is attached.
-    root: Option<Token>,
+    root: Option<CdpId>,
     outbox: Outbox,
-    dropped: Option<Dropped>,
+    dropped: Option<DropReason>,
     role: Role,
 }
 
 /// A CDP session.
 struct Route {
     client: ClientId,
-    parent: Option<Token>,
-    target: Option<Token>,
+    parent: Option<CdpId>,
+    target: Option<CdpId>,
     dialog: Option<Box<Dialog>>,
     /// Since when its target has been waiting for this session to resume it.
     paused_since: Option<Instant>,
 }
 
 /// A client's unanswered command.
-struct Asked {
+struct PendingCommand {
     client: ClientId,
     id: i32,
-    session: Token,
-    /// Set if the command creates a context.
+    session: CdpId,
+    /// This is set if the command creates a context.
     new_context: Option<NewContext>,
 }
 
 #[derive(Clone, Copy)]
 struct NewContext {
     /// The session that the context ends with, if any.
-    owner: Option<Token>,
+    owner: Option<CdpId>,
 }
 
-impl Asked {
-    fn new(client: ClientId, id: i32, session: Token) -> Self {
+impl PendingCommand {
+    fn new(client: ClientId, id: i32, session: CdpId) -> Self {
         Self { client, id, session, new_context: None }
     }
 }
@@ -111,15 +112,16 @@ struct OwnCall {
 }
 
 impl Router {
-    pub fn new(patience: Patience, now: Instant) -> Self {
+    pub fn new(timeouts: RelayTimeouts, now: Instant) -> Self {
         Self {
-            driving: Driving::default(),
+            control: Control::default(),
             contexts: Contexts::default(),
             frame_observer: None,
+            cookie_observer: None,
             is_paused: false,
-            patience,
-            heard: now,
-            probed: None,
+            timeouts,
+            last_message_at: now,
+            probed_at: None,
             clients: HashMap::new(),
             routes: HashMap::new(),
             pending: HashMap::new(),
@@ -137,48 +139,48 @@ impl Router {
         }
     }
 
-    pub fn ending(&self) -> Option<&Ending> {
+    pub fn ending(&self) -> Option<&RelayEnd> {
         self.ending.as_ref()
     }
 
-    pub fn end(&mut self, ending: Ending) {
+    pub fn end(&mut self, ending: RelayEnd) {
         self.ending.get_or_insert(ending);
         self.own_pending.clear();
         self.output = Vec::new();
     }
 
     pub fn idle_since(&self) -> Option<Instant> {
-        let is_used = self.pending.values().any(|asked| self.is_use(asked.client));
-        (!is_used && !self.driving.has_person() && !self.is_paused).then_some(self.last_active)
+        let is_used = self.pending.values().any(|pending| self.counts_as_activity(pending.client));
+        (!is_used && !self.control.has_person() && !self.is_paused).then_some(self.last_active)
     }
 
-    pub fn roots(&self) -> impl Iterator<Item = Token> {
+    pub fn roots(&self) -> impl Iterator<Item = CdpId> {
         self.clients.values().filter_map(|client| client.root)
     }
 
     pub fn set_person_in_control(&mut self, is_in_control: bool, now: Instant) {
-        self.driving.person.send_replace(is_in_control);
+        self.control.person.send_replace(is_in_control);
         self.last_active = now;
         if !is_in_control {
             self.dialogs.end_grace();
         }
     }
 
-    /// The dialog that is open in `target`, and a session that can answer it.
-    pub fn dialog_in(&self, target: Token) -> Option<(Token, &Dialog)> {
+    /// Returns the dialog that is open in `target`, and a session that can answer it.
+    pub fn dialog_in(&self, target: CdpId) -> Option<(CdpId, &Dialog)> {
         let mut routes = self.routes.iter().filter(|(_, route)| route.target == Some(target));
         routes.find_map(|(session, route)| Some((*session, route.dialog.as_deref()?)))
     }
 
     /// Being watched or recorded does not keep a session from idling out.
-    fn is_use(&self, client: ClientId) -> bool {
+    fn counts_as_activity(&self, client: ClientId) -> bool {
         self.clients
             .get(&client)
             .is_some_and(|state| matches!(state.role, Role::Client | Role::Service))
     }
 
     fn touch(&mut self, client: ClientId, now: Instant) {
-        if self.is_use(client) {
+        if self.counts_as_activity(client) {
             self.last_active = now;
         }
     }
@@ -191,7 +193,8 @@ impl Router {
         !self.output.is_empty()
     }
 
-    /// A browser that has just resumed gets nothing before that is recorded.
+    /// Takes the bytes for the pipe. A browser that has just resumed gets nothing before that is
+    /// recorded.
     pub fn take_output(&mut self) -> Vec<u8> {
         if self.is_paused { Vec::new() } else { std::mem::take(&mut self.output) }
     }
@@ -204,15 +207,15 @@ impl Router {
         self.output.len() < MAX_OUTPUT && !self.clients[&client].outbox.is_full()
     }
 
-    pub fn dropped(&self, client: ClientId) -> Option<Dropped> {
-        self.clients[&client].dropped.filter(|why| *why != Dropped::TargetClosed)
+    pub fn dropped(&self, client: ClientId) -> Option<DropReason> {
+        self.clients[&client].dropped.filter(|why| *why != DropReason::TargetClosed)
     }
 
     pub fn next_fragment(
         &mut self,
         id: ClientId,
         now: Instant,
-    ) -> Option<Result<Fragment, Dropped>> {
+    ) -> Option<Result<Fragment, DropReason>> {
         let client = self.clients.get_mut(&id)?;
         client.outbox.pop(now).map(Ok).or(client.dropped.map(Err))
     }
@@ -227,12 +230,12 @@ impl Router {
     }
 
     pub fn remove_client(&mut self, id: ClientId, now: Instant) {
-        self.drop_client(id, Dropped::Stalled);
+        self.drop_client(id, DropReason::Stalled);
         self.touch(id, now);
         self.clients.remove(&id);
     }
 
-    fn drop_client(&mut self, id: ClientId, why: Dropped) {
+    fn drop_client(&mut self, id: ClientId, why: DropReason) {
         let Some(state) = self.clients.get_mut(&id) else { return };
         state.outbox.clear();
         state.dropped = Some(why);
@@ -241,27 +244,28 @@ impl Router {
         }
         let ended = self.routes.extract_if(|_, route| route.client == id);
         let ended = ended.map(|(session, _)| session).collect();
-        self.pending.retain(|_, asked| asked.client != id);
+        self.pending.retain(|_, pending| pending.client != id);
         self.sessions_ended(&ended);
     }
 
-    fn detach(&mut self, session: Token) {
-        self.tell(None, "Target.detachFromTarget", json!({"sessionId": session.as_str()}));
+    fn detach(&mut self, session: CdpId) {
+        self.notify(None, "Target.detachFromTarget", json!({"sessionId": session.as_str()}));
     }
 
-    /// The session as its client knows it: `None` for the one that stands for its connection.
-    fn visible(&self, client: ClientId, session: Token) -> Option<Token> {
+    /// Returns the session as its client knows it: `None` for the one that stands for its
+    /// connection.
+    fn visible(&self, client: ClientId, session: CdpId) -> Option<CdpId> {
         (self.clients.get(&client)?.root != Some(session)).then_some(session)
     }
 
-    fn absorb(&mut self, client: ClientId, command: &Command, now: Instant) {
+    fn acknowledge(&mut self, client: ClientId, command: &Command, now: Instant) {
         self.deliver(client, command::success(command.id, command.session), now);
     }
 
-    fn fail(&mut self, asked: &Asked, code: i32, message: &str, now: Instant) {
-        let session = self.visible(asked.client, asked.session);
-        let refusal = Refusal { id: Some(asked.id), session, code, message: message.into() };
-        self.deliver(asked.client, refusal.into_reply(), now);
+    fn fail(&mut self, pending: &PendingCommand, code: i32, message: &str, now: Instant) {
+        let session = self.visible(pending.client, pending.session);
+        let error = CommandError { id: Some(pending.id), session, code, message: message.into() };
+        self.deliver(pending.client, error.into_reply(), now);
     }
 
     fn deliver(&mut self, client: ClientId, message: Bytes, now: Instant) {

@@ -6,15 +6,15 @@ use serde_json::json;
 
 use super::Router;
 use crate::relay::command::Command;
-use crate::relay::envelope::Token;
-use crate::relay::overrides::{Override, Setting, Slot};
+use crate::relay::envelope::CdpId;
+use crate::relay::overrides::{Override, OverrideKey, Setting};
 
 impl Router {
     /// Remembers a command that changes `setting`, so that it can be sent again.
     pub(super) fn record_override(
         &mut self,
         setting: Setting,
-        session: Token,
+        session: CdpId,
         command: &Command,
     ) -> Result<(), &'static str> {
         let scope = match setting {
@@ -26,22 +26,23 @@ impl Router {
             _ => Some(self.routes[&session].target.unwrap_or(session)),
         };
         self.overrides.record(Override {
-            slot: Slot { setting, scope },
+            key: OverrideKey { setting, scope },
             session,
             method: command.method().into(),
+            origin: command.param("origin"),
             params: command.params().into(),
         })
     }
 
     /// Cleans up after sessions that have ended, or whose detach is already queued.
-    pub(super) fn sessions_ended(&mut self, sessions: &HashSet<Token>) {
+    pub(super) fn sessions_ended(&mut self, sessions: &HashSet<CdpId>) {
         self.release_contexts(sessions);
         let reset = self.overrides.end_sessions(sessions);
-        for slot in reset.iter().filter(|slot| slot.setting == Setting::Downloads) {
-            self.allow_downloads(slot.scope);
+        for key in reset.iter().filter(|key| key.setting == Setting::Downloads) {
+            self.allow_downloads(key.scope);
         }
-        for Override { slot, session, method, params } in self.overrides.restoring(&reset) {
-            if let Some((method, params)) = slot.setting.clearing_command() {
+        for Override { key, session, method, params, .. } in self.overrides.restoring(&reset) {
+            if let Some((method, params)) = key.setting.clearing_command() {
                 self.send_and_forget(Some(session), method, params);
             }
             self.send_and_forget(Some(session), &method, &params);
@@ -50,7 +51,7 @@ impl Router {
 
     /// Sends a context's downloads to the download folder. The command goes in the pipe's own
     /// session, which never ends.
-    pub(super) fn allow_downloads(&mut self, context: Option<Token>) {
+    pub(super) fn allow_downloads(&mut self, context: Option<CdpId>) {
         // Parsing the command fills in the behaviour and the folder.
         let params = match context {
             Some(context) => json!({"browserContextId": context.as_str()}),

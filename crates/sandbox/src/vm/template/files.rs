@@ -7,20 +7,21 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use glovebox_launcher::vmm::paths::{MEMORY, STATE};
+
 use crate::image::Id;
 use crate::vm::blocks;
-use crate::vm::places::{MEMORY, STATE};
 
 const FILES: [&str; 2] = [STATE, MEMORY];
 
-/// Written last, so a template that has it is whole.
+/// This file is written last, so a template that has it is complete.
 const CHECKSUMS: &str = "checksums";
 
-/// Changes whenever either file does, and costs no reading.
+/// Metadata that changes whenever either file does, so that no content has to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp([(u64, u64, i64, i64); 2]);
+pub struct FileStamp([(u64, u64, i64, i64); 2]);
 
-impl Stamp {
+impl FileStamp {
     pub fn of(template: &Path) -> io::Result<Self> {
         let one = |name| {
             let file = fs::metadata(template.join(name))?;
@@ -31,8 +32,9 @@ impl Stamp {
 }
 
 /// Reads a stored template through, and compares it with its checksums.
-pub fn check(template: &Path) -> io::Result<Stamp> {
-    let (stored, stamp) = (fs::read_to_string(template.join(CHECKSUMS))?, Stamp::of(template)?);
+pub fn check(template: &Path) -> io::Result<FileStamp> {
+    let stored = fs::read_to_string(template.join(CHECKSUMS))?;
+    let stamp = FileStamp::of(template)?;
     let line = |name: &&str| scan(name, &File::open(template.join(name))?, |_, _| Ok(()));
     match FILES.iter().map(line).collect::<io::Result<String>>()? == stored {
         true => Ok(stamp),
@@ -41,11 +43,11 @@ pub fn check(template: &Path) -> io::Result<Stamp> {
 }
 
 /// Stores a snapshot's state and memory, with holes for zeroes. A failure, such as a full disk, leaves nothing.
-pub fn store(template: &Path, snapshot: [File; 2]) -> io::Result<Stamp> {
+pub fn store(template: &Path, snapshot: [File; 2]) -> io::Result<FileStamp> {
     let _ = fs::remove_dir_all(template);
     let copy = |(name, source): (&&str, File)| {
         let target = File::create_new(template.join(name))?;
-        // Monitors read it as other users, through a mount. Its folder keeps everyone else out.
+        // VMMs read the file as other users, through a mount. Its folder keeps everyone else out.
         target.set_permissions(Permissions::from_mode(0o444))?;
         target.set_len(source.metadata()?.len())?;
         scan(name, &source, |block, at| target.write_all_at(block, at))
@@ -53,7 +55,7 @@ pub fn store(template: &Path, snapshot: [File; 2]) -> io::Result<Stamp> {
     let stored = fs::create_dir_all(template)
         .and_then(|()| FILES.iter().zip(snapshot).map(copy).collect::<io::Result<String>>())
         .and_then(|checksums| fs::write(template.join(CHECKSUMS), checksums))
-        .and_then(|()| Stamp::of(template));
+        .and_then(|()| FileStamp::of(template));
     stored.inspect_err(|_| drop(fs::remove_dir_all(template)))
 }
 
@@ -62,7 +64,7 @@ pub fn invalidate(template: &Path) {
     let _ = fs::remove_file(template.join(CHECKSUMS));
 }
 
-/// Removes the templates of other images, shapes and versions.
+/// Removes the templates of other images, resources and versions.
 pub fn remove_others(folder: &Path, wanted: &[Id]) -> io::Result<()> {
     let is_stale = |path: &Path| Id::of_name(path).is_some_and(|id| !wanted.contains(&id));
     let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
@@ -88,7 +90,7 @@ fn scan(
 mod tests {
     use super::*;
 
-    fn stored(template: &Path) -> Stamp {
+    fn stored(template: &Path) -> FileStamp {
         let snapshot = [1000, 64 << 20].map(|length| {
             let file = tempfile::tempfile().unwrap();
             file.write_all_at(b"end", length - 3).unwrap();

@@ -7,18 +7,19 @@ mod files;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use glovebox_protocol::Request;
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
-use self::files::Stamp;
-use super::{Factory, PATIENCE_FACTOR, Purpose};
+use self::files::FileStamp;
+use super::{MachineStarter, SNAPSHOT_TIMEOUT_FACTOR, StartMode};
 use crate::image::{Id, Image};
-use crate::{Error, Shape};
+use crate::{Error, ResourceLimits};
 
 /// How long after a failure the next try waits.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -28,68 +29,77 @@ const PREFETCH_DIVISOR: u64 = 3;
 
 pub struct Templates {
     folder: PathBuf,
-    factory: Arc<Factory>,
+    starter: Arc<MachineStarter>,
     known: Mutex<HashMap<Id, State>>,
 }
 
 enum State {
     Making,
-    Ready { image: Id, stamp: Stamp, made: Instant },
+    Ready { image: Id, stamp: FileStamp, made: Instant },
     Failed { retry_at: Instant },
 }
 
 impl Templates {
-    pub fn new(folder: PathBuf, factory: Arc<Factory>) -> Self {
-        Self { folder, factory, known: Mutex::default() }
+    pub fn new(folder: PathBuf, starter: Arc<MachineStarter>) -> Self {
+        Self { folder, starter, known: Mutex::default() }
     }
 
-    /// The template, if it is as it was when it was checked. Otherwise it is made in the background.
-    pub fn ready(self: &Arc<Self>, image: &Arc<Image>, shape: Shape) -> Option<Id> {
-        let id = self.id(image, shape);
-        match self.known().get(&id) {
-            Some(State::Ready { stamp, .. }) if Stamp::of(&self.path(id)).ok() == Some(*stamp) => {
+    /// Returns the template if it is unchanged since its check. Otherwise one is made in the
+    /// background.
+    pub fn ready(self: &Arc<Self>, image: &Arc<Image>, resources: ResourceLimits) -> Option<Id> {
+        let id = self.id(image, resources);
+        match self.known.lock().get(&id) {
+            Some(State::Ready { stamp, .. })
+                if FileStamp::of(&self.path(id)).ok() == Some(*stamp) =>
+            {
                 return Some(id);
             }
             Some(State::Making) => return None,
             Some(State::Failed { retry_at }) if Instant::now() < *retry_at => return None,
             _ => {}
         }
-        let (this, image) = (Arc::clone(self), Arc::clone(image));
-        tokio::spawn(async move { this.prepare(&image, shape).await });
+        let this = Arc::clone(self);
+        let image = Arc::clone(image);
+        tokio::spawn(async move { this.prepare(&image, resources).await });
         None
     }
 
     /// Checks the stored template, or makes a new one.
-    pub async fn prepare(&self, image: &Image, shape: Shape) {
-        let id = self.id(image, shape);
-        if let Some(State::Making) = self.known().insert(id, State::Making) {
+    pub async fn prepare(&self, image: &Image, resources: ResourceLimits) {
+        let id = self.id(image, resources);
+        if let Some(State::Making) = self.known.lock().insert(id, State::Making) {
             return;
         }
-        let state = match self.check_or_make(id, image, shape).await {
+        let state = match self.check_or_make(id, image, resources).await {
             Ok(stamp) => State::Ready { image: image.id, stamp, made: Instant::now() },
             Err(error) => {
                 tracing::warn!(%error, "no template could be made, so machines boot instead");
                 State::Failed { retry_at: Instant::now() + RETRY_AFTER }
             }
         };
-        self.known().insert(id, state);
+        self.known.lock().insert(id, state);
     }
 
     /// Throws away a template that did not restore.
     pub fn discard(&self, id: Id, why: &str) {
-        let mut known = self.known();
+        let mut known = self.known.lock();
         let Some(&State::Ready { made, .. }) = known.get(&id) else { return };
         tracing::warn!(template = %id, why, "a template did not restore, and is discarded");
         known.insert(id, State::Failed { retry_at: made + RETRY_AFTER });
         files::invalidate(&self.path(id));
     }
 
-    async fn check_or_make(&self, id: Id, image: &Image, shape: Shape) -> Result<Stamp, Error> {
-        self.known().retain(
+    async fn check_or_make(
+        &self,
+        id: Id,
+        image: &Image,
+        resources: ResourceLimits,
+    ) -> Result<FileStamp, Error> {
+        self.known.lock().retain(
             |_, state| !matches!(state, State::Ready { image: other, .. } if *other != image.id),
         );
-        let (folder, wanted) =
-            (self.folder.clone(), self.known().keys().copied().collect::<Vec<_>>());
+        let folder = self.folder.clone();
+        let wanted = self.known.lock().keys().copied().collect::<Vec<_>>();
         let path = self.path(id);
         let check =
             move || files::remove_others(&folder, &wanted).and_then(|()| files::check(&path));
@@ -99,21 +109,23 @@ impl Templates {
             Err(error) => tracing::warn!(template = %id, %error, "a template is damaged"),
         }
 
-        let machine = self.factory.start(image, shape, Purpose::Template).await?;
+        let machine = self.starter.start(image, resources, StartMode::Template).await?;
         let take = async {
-            let bytes = (u64::from(shape.memory_mb) << 20) / PREFETCH_DIVISOR;
-            machine.order(Request::Prefetch { bytes }).await?;
+            let bytes = (u64::from(resources.memory_mb) << 20) / PREFETCH_DIVISOR;
+            machine.request_done(Request::Prefetch { bytes }).await?;
             // The first diff of a booted machine is a whole snapshot, with holes for untouched memory.
             Ok::<_, Error>(machine.snapshot("Diff").await?)
         };
-        let taken = timeout(self.factory.settings.boot_timeout * PATIENCE_FACTOR, take).await;
+        let taken =
+            timeout(self.starter.settings.boot_timeout * SNAPSHOT_TIMEOUT_FACTOR, take).await;
         machine.destroy().await;
-        let (snapshot, path) = (taken.map_err(std::io::Error::from)??, self.path(id));
+        let snapshot = taken.map_err(std::io::Error::from)??;
+        let path = self.path(id);
         let mut bytes = 0;
         for file in &snapshot {
             bytes += file.metadata()?.blocks() * 512;
         }
-        self.factory.settings.cellar.disk_reserve.check(&self.folder, bytes)?;
+        self.starter.settings.snapshots.disk_reserve.check(&self.folder, bytes)?;
         let stamp = spawn_blocking(move || files::store(&path, snapshot))
             .await
             .map_err(std::io::Error::other)??;
@@ -121,16 +133,12 @@ impl Templates {
         Ok(stamp)
     }
 
-    fn id(&self, image: &Image, shape: Shape) -> Id {
-        let inputs = format!("{} {shape:?} {}", image.id, self.factory.settings.fingerprint);
+    fn id(&self, image: &Image, resources: ResourceLimits) -> Id {
+        let inputs = format!("{} {resources:?} {}", image.id, self.starter.settings.fingerprint);
         Id(Sha256::digest(inputs).iter().take(8).fold(0, |id, &byte| id << 8 | u64::from(byte)))
     }
 
     fn path(&self, id: Id) -> PathBuf {
         self.folder.join(id.to_string())
-    }
-
-    fn known(&self) -> MutexGuard<'_, HashMap<Id, State>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

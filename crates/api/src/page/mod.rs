@@ -1,0 +1,16 @@
+//! Defines snapshots of a page, actions in it, and their errors.
+
+mod acting;
+mod error;
+mod quote;
+mod reading;
+
+pub use self::acting::{
+    Action, Button, Field, Modifier, Outcome, Step, StepResult, Tab, TabAction,
+};
+pub use self::error::{CallError, Error, LoadFailure};
+pub use self::quote::quote;
+pub use self::reading::{
+    Bounds, ConsoleMessage, Dialog, Filter, Format, ImageFormat, NetworkRequest, Node,
+    ScreenshotQuery, Snapshot, SnapshotQuery,
+};

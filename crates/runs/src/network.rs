@@ -1,0 +1,136 @@
+//! One run's way out to the network: the proxy, within a budget of bytes.
+
+use std::sync::Arc;
+
+use glovebox_api::{Denial, RequestId};
+use glovebox_egress::{Observer, Proxy, ProxyConfig};
+use glovebox_exec::StopReason;
+use glovebox_platform::audit::{AuditContext, AuditThrottle, Meter, Record};
+use glovebox_platform::egress::{self, MalformedReply};
+use glovebox_platform::metrics::Metrics;
+use glovebox_platform::secrets::SandboxSecrets;
+use glovebox_policy::network::SessionRules;
+use glovebox_sandbox::Sandbox;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::services::RunServices;
+use crate::spec::RunSpec;
+
+/// How many denied hosts a result names.
+const MAX_DENIALS: usize = 20;
+
+/// One run's proxy. The run's grants of secrets end when this is dropped.
+pub struct Network {
+    proxy: Proxy,
+    budget_bytes: u64,
+    denials: Arc<DenialLog>,
+}
+
+/// Records what the proxy refuses.
+struct DenialLog {
+    has_network: bool,
+    first_denials: Mutex<Vec<Denial>>,
+    audit: AuditContext,
+    throttle: Mutex<AuditThrottle>,
+    metrics: Metrics,
+}
+
+impl Network {
+    pub fn new(services: &RunServices, spec: &RunSpec, audit: &AuditContext) -> Self {
+        let tenant = &spec.caller.key().tenant;
+        let secrets = SandboxSecrets::new(
+            services.secrets.clone(),
+            Arc::clone(tenant),
+            spec.secrets.clone(),
+            audit.clone(),
+            drop,
+        );
+        let deny_all =
+            || SessionRules { allow: Vec::new(), deny: "*".parse().into_iter().collect() };
+        let config = ProxyConfig {
+            operator: tenant.network.subscribe(),
+            rules: spec.network.clone().unwrap_or_else(deny_all),
+            secrets: secrets.for_proxy(),
+        };
+        let denials = Arc::new(DenialLog {
+            has_network: spec.network.is_some(),
+            first_denials: Mutex::default(),
+            audit: audit.clone(),
+            throttle: Mutex::default(),
+            metrics: services.metrics.clone(),
+        });
+        let budget_bytes = match spec.network {
+            Some(_) => u64::from(spec.environment.factory.tier.network_mb) << 20,
+            None => u64::MAX,
+        };
+        Self { proxy: services.egress.proxy(config, denials.clone()), budget_bytes, denials }
+    }
+
+    /// Serves until the run must be stopped. Dropping the future closes every connection.
+    pub async fn serve(&self, sandbox: &dyn Sandbox, meter: &Meter) -> StopReason {
+        let over_budget = CancellationToken::new();
+        let budget_bytes = self.budget_bytes;
+        let serve = |stream| {
+            let signal = over_budget.clone();
+            let check_budget = move |bytes| {
+                if bytes > budget_bytes {
+                    signal.cancel();
+                }
+            };
+            let served = over_budget
+                .clone()
+                .run_until_cancelled_owned(self.proxy.serve(meter.count(stream, check_budget)));
+            async { served.await.unwrap_or(()) }
+        };
+        match over_budget
+            .run_until_cancelled(egress::serve(sandbox, serve, &mut JoinSet::new()))
+            .await
+        {
+            Some(MalformedReply) => StopReason::Failed(MalformedReply::DETAIL.into()),
+            None => StopReason::Limit("network_mb"),
+        }
+    }
+
+    /// The first hosts that a rule has refused.
+    pub fn denied(&self) -> Vec<Denial> {
+        self.denials.first_denials.lock().clone()
+    }
+
+    /// How many denials no audit record has counted.
+    pub fn left_out(&self) -> Option<u64> {
+        self.denials.throttle.lock().take_left_out()
+    }
+}
+
+impl Observer for DenialLog {
+    fn requested(&self) {
+        self.metrics.network_requests.inc();
+    }
+
+    fn denied(&self, host: &str, port: u16, rule: &'static str, _: &str) -> String {
+        let rule = if self.has_network { rule } else { "exec.network" };
+        let request_id = RequestId::random();
+        tracing::info!(host, port, rule, %request_id, "denied");
+        self.metrics.denied(rule);
+        let record = Record::NetworkDenied { host, port, rule, detail: None };
+        self.throttle.lock().enqueue(|| self.audit.record(&request_id, record));
+        let mut denials = self.first_denials.lock();
+        if denials.len() < MAX_DENIALS
+            && !denials.iter().any(|known| known.host == host && known.port == port)
+        {
+            denials.push(Denial {
+                host: host.into(),
+                port,
+                rule,
+                request_id: request_id.to_string(),
+            });
+        }
+        request_id.to_string()
+    }
+
+    fn failed(&self, host: &str, port: u16, detail: &str) {
+        tracing::debug!(host, port, detail, "a destination could not be reached");
+    }
+}

@@ -1,0 +1,41 @@
+//! Gives code its session's browser. The `runs` crate does not depend on `sessions`, and sees only this.
+
+use async_trait::async_trait;
+use glovebox_api::page::{Snapshot, SnapshotQuery, Step};
+use glovebox_api::{Acted, Error, EventKind, RequestId, Steps};
+use glovebox_platform::access::AuthorizedSession;
+use glovebox_runs::SessionAccess;
+use glovebox_sessions::{Browsing, SessionFiles};
+
+/// This server's sessions, as code sees them.
+pub struct LocalSessions {
+    pub browsing: Browsing,
+    pub files: SessionFiles,
+}
+
+#[async_trait]
+impl SessionAccess for LocalSessions {
+    async fn check_open(&self, session: &AuthorizedSession) -> Result<(), Error> {
+        self.browsing.registry.check_open(session).await
+    }
+
+    async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error> {
+        self.files.catch_up(session).await
+    }
+
+    async fn snapshot(
+        &self,
+        session: &AuthorizedSession,
+        query: SnapshotQuery,
+    ) -> Result<Snapshot, Error> {
+        self.browsing.snapshot(session, query, RequestId::random()).await
+    }
+
+    async fn act(&self, session: &AuthorizedSession, step: Step) -> Result<Acted, Error> {
+        self.browsing.act(session, Steps::One(step), RequestId::random()).await
+    }
+
+    fn record_event(&self, session: &AuthorizedSession, event: &EventKind) {
+        self.browsing.registry.record_event(session, event);
+    }
+}

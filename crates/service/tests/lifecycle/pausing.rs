@@ -1,0 +1,114 @@
+//! The pause loop, which serves sessions and kernels alike.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use glovebox_api::{Error, StateName};
+use serde_json::{Value, json};
+use tokio::time::advance;
+
+use crate::server::{Server, eventually, new_id};
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_session_refuses_work_until_it_is_resumed() {
+    let server = Server::start().await;
+    let session = server.create().await;
+    assert_eq!(server.set_paused(&session, true).await.unwrap().state, StateName::Paused);
+    assert!(matches!(server.upload(&session, "a", "").await, Err(Error::SessionPaused)));
+    assert!(matches!(server.checkpoint(&session).await, Err(Error::SessionPaused)));
+    assert_eq!(server.set_paused(&session, false).await.unwrap().state, StateName::Running);
+    server.upload(&session, "a", "").await.unwrap();
+    assert_eq!(
+        server.events(&session).await,
+        ["session_started", "session_paused", "session_resumed"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn idle_sessions_and_kernels_pause_and_their_next_use_resumes_them() {
+    let server = Server::start().await;
+    server.backend().faults().pauses_to_disk.store(true, SeqCst);
+    let session = server.try_create(json!({"pause_after_s": 60})).await.unwrap();
+    let kernel = server.create_kernel(json!({"pause_after_s": 60})).await;
+    let kernel_state = || server.service.kernels.get(&server.caller, &kernel).unwrap().state;
+
+    advance(Duration::from_secs(61)).await;
+    eventually(async || server.get(&session).await.state == StateName::Paused).await;
+    eventually(async || server.used_slots().await == 0).await;
+    assert_eq!(server.host.snapshot_count(), 2);
+
+    // The kernel's idle limit of 600 s does not count while it is paused.
+    advance(Duration::from_secs(1000)).await;
+    assert_eq!(kernel_state(), StateName::Paused);
+    server.upload(&session, "a", "").await.unwrap();
+    assert!(server.run("b=1", None, Some(&kernel)).await.unwrap().outcome.success);
+    assert_eq!(server.used_slots().await, 2);
+    assert_eq!(server.host.snapshot_count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn sessions_and_kernels_that_are_on_disk_outlast_their_server() {
+    let server = Server::start().await;
+    server.backend().faults().pauses_to_disk.store(true, SeqCst);
+    let session = server.create().await;
+    let kernel = server.create_kernel(json!({})).await;
+    server.run("a.txt=before", None, Some(&kernel)).await.unwrap();
+    server.set_paused(&session, true).await.unwrap();
+    server.service.kernels.set_paused(&server.caller, &kernel, true, new_id()).await.unwrap();
+
+    let server = Server::start_on(server.stop().await).await;
+    let session = server.caller.session(session.id()).unwrap();
+    assert_eq!(server.set_paused(&session, false).await.unwrap().state, StateName::Running);
+    server.checkpoint(&session).await.unwrap();
+    server.service.kernels.set_paused(&server.caller, &kernel, false, new_id()).await.unwrap();
+    let written = server.run("b.txt=after", None, Some(&kernel)).await.unwrap().outcome.files;
+    assert_eq!(written.iter().map(|file| &file.path).collect::<Vec<_>>(), ["b.txt"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_record_that_cannot_be_read_keeps_its_machine_for_a_server_that_can() {
+    let spoilers: [fn(&mut Value); 3] = [
+        |record| *record = "not a record".into(),
+        |record| record["format"] = 2.into(),
+        |record| record["note"] = json!({"something_new": {}}),
+    ];
+    for spoil in spoilers {
+        let server = Server::start().await;
+        server.backend().faults().pauses_to_disk.store(true, SeqCst);
+        let id = server.create().await.id().to_owned();
+        let kernel = server.create_kernel(json!({})).await;
+        server.set_paused(&server.caller.session(&id).unwrap(), true).await.unwrap();
+        server.service.kernels.set_paused(&server.caller, &kernel, true, new_id()).await.unwrap();
+        let host = server.stop().await;
+
+        let (store, keyring) = host.open_store().await;
+        let records = store.paused_records(&keyring).await.unwrap();
+        let store_records = async |change: fn(&mut Value)| {
+            for row in &records {
+                let mut record = serde_json::from_slice(row.content.as_ref().unwrap()).unwrap();
+                change(&mut record);
+                store
+                    .put_paused_record(
+                        &keyring,
+                        &row.tenant,
+                        &row.id,
+                        record.to_string().as_bytes(),
+                    )
+                    .await
+                    .unwrap();
+            }
+        };
+        store_records(spoil).await;
+        let server = Server::start_on(host).await;
+        let session = server.caller.session(&id).unwrap();
+        assert!(matches!(server.set_paused(&session, false).await, Err(Error::NotResumed(_))));
+        assert_eq!(server.get(&session).await.state, StateName::Paused);
+        let host = server.stop().await;
+        assert_eq!(host.snapshot_count(), 2);
+
+        store_records(|_| {}).await;
+        let server = Server::start_on(host).await;
+        server.set_paused(&server.caller.session(&id).unwrap(), false).await.unwrap();
+        server.service.kernels.set_paused(&server.caller, &kernel, false, new_id()).await.unwrap();
+    }
+}

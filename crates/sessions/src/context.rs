@@ -1,0 +1,40 @@
+//! What a session has for its whole life, through pauses and rollbacks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use glovebox_api::SessionSpec;
+use glovebox_platform::access::Tenant;
+use glovebox_platform::audit::AuditContext;
+use glovebox_platform::secrets::SandboxSecrets;
+use glovebox_sandbox::ResourceLimits;
+
+use crate::events::SessionEvents;
+use crate::links::Links;
+
+/// The parts of a session that do not belong to one browser.
+pub struct SessionContext {
+    pub id: String,
+    pub tenant: Arc<Tenant>,
+    pub spec: SessionSpec,
+    /// The resources of the session's sandbox.
+    pub resources: ResourceLimits,
+    pub secrets: Arc<SandboxSecrets>,
+    pub events: Arc<SessionEvents>,
+    pub links: Links,
+    /// How many times longer than usual things take in the session's sandbox.
+    pub slowness: u32,
+    /// How many connections the session would end with.
+    pub owning_connections: AtomicUsize,
+    /// The highest ref that the session has given out, so that no later browser repeats one.
+    pub last_ref: Arc<AtomicU64>,
+    /// Whether the session's profile has been deleted. A later profile of that name is another one.
+    pub is_profile_deleted: AtomicBool,
+}
+
+impl SessionContext {
+    /// Makes audit records in the name of the key that created the session.
+    pub fn audit(&self) -> &AuditContext {
+        &self.events.auditor.context
+    }
+}

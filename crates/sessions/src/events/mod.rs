@@ -1,0 +1,210 @@
+//! One session's events, which go to its viewers, to the store and in part to the audit log.
+
+mod audit;
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use glovebox_api::{Denial, Event, EventKind, RequestId};
+use glovebox_browser::ActionRecord;
+use glovebox_platform::audit::AuditContext;
+use glovebox_platform::metrics::Metrics;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::audit::EventAuditor;
+
+/// The most actions that are stored for one session, and the most other events besides its end.
+const MAX_EVENTS: usize = 10_000;
+
+/// How many of the latest events a viewer is shown when it opens, or when it has fallen behind.
+const RECENT: usize = 100;
+
+/// How many denied hosts an action's answer names.
+const REMEMBERED_DENIALS: usize = 5;
+
+/// Records the events of one session.
+pub struct SessionEvents {
+    session_id: String,
+    store: Box<dyn Fn(&EventKind) + Send + Sync>,
+    metrics: Metrics,
+    pub auditor: EventAuditor,
+    /// How many events other than actions there have been.
+    count: AtomicUsize,
+    /// Actions are counted apart, so that a busy agent does not crowd out its own denials.
+    action_count: AtomicUsize,
+    recent: watch::Sender<Recent>,
+    /// The latest denial of each of a few hosts.
+    denials: Mutex<Vec<(Position, Denial)>>,
+    /// The latest destination that could not be reached, and why. A later denial clears it, because a
+    /// page load fails with whichever came last.
+    failure: Mutex<Option<(Position, String)>>,
+}
+
+/// A moment in a session's events, to ask later what has happened since.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Position(usize);
+
+/// The latest events, whether or not they are stored.
+#[derive(Default)]
+pub struct Recent {
+    /// How many events there have been in all.
+    pub count: usize,
+    events: VecDeque<Event>,
+}
+
+impl Recent {
+    /// The events after the first `seen`.
+    pub fn after(&self, seen: usize) -> impl Iterator<Item = &Event> {
+        self.events.iter().skip(self.events.len().saturating_sub(self.count - seen))
+    }
+}
+
+impl SessionEvents {
+    /// `audit` writes in the name of the key that created the session.
+    pub fn new(
+        session_id: String,
+        store: impl Fn(&EventKind) + Send + Sync + 'static,
+        metrics: Metrics,
+        audit: AuditContext,
+    ) -> Self {
+        Self {
+            session_id,
+            store: Box::new(store),
+            metrics,
+            auditor: EventAuditor::new(audit),
+            count: AtomicUsize::new(0),
+            action_count: AtomicUsize::new(0),
+            recent: watch::Sender::default(),
+            denials: Mutex::default(),
+            failure: Mutex::default(),
+        }
+    }
+
+    pub fn record(&self, event: &EventKind) {
+        self.auditor.audit(event);
+        self.recent.send_modify(|Recent { count, events }| {
+            *count += 1;
+            events.push_back(Event { time: Timestamp::now(), kind: event.clone() });
+            events.drain(..events.len().saturating_sub(RECENT));
+        });
+        let (count, what) = match event {
+            EventKind::Action { .. } => (&self.action_count, "actions are stored"),
+            _ => (&self.count, "events are stored; the log has later denials"),
+        };
+        match count.fetch_add(1, Relaxed) {
+            ..MAX_EVENTS => (self.store)(event),
+            MAX_EVENTS => (self.store)(&EventKind::EventsTruncated {
+                rule: "limits.events".into(),
+                detail: format!("only {MAX_EVENTS} {what}"),
+                request_id: RequestId::random().to_string(),
+            }),
+            _ => {}
+        }
+    }
+
+    /// Records something that an agent has done in the browser.
+    pub fn record_action(&self, ActionRecord { action, detail, is_raw, error }: ActionRecord) {
+        let via = if is_raw { "cdp" } else { "api" }.into();
+        self.record(&EventKind::Action { action, detail, via, error: error.map(Into::into) });
+    }
+
+    /// Records the parts of a profile or a checkpoint that could not be carried over.
+    pub fn record_left_out(&self, details: Vec<String>) {
+        for detail in details {
+            self.record(&EventKind::StateLeftOut { detail });
+        }
+    }
+
+    /// Records that a limit was enforced `count` times.
+    pub fn record_limit(&self, rule: &str, detail: &str, count: u64) {
+        let request_id = RequestId::random().to_string();
+        tracing::warn!(session = self.session_id, rule, count, request_id, "{detail}");
+        self.record(&EventKind::ResourceLimit {
+            rule: rule.into(),
+            detail: detail.into(),
+            count,
+            request_id,
+        });
+    }
+
+    pub fn watch_recent(&self) -> watch::Receiver<Recent> {
+        self.recent.subscribe()
+    }
+
+    pub fn action_count(&self) -> usize {
+        self.action_count.load(Relaxed)
+    }
+
+    pub fn position(&self) -> Position {
+        Position(self.count.load(Relaxed))
+    }
+
+    pub fn denials_since(&self, position: Position) -> Vec<Denial> {
+        let denials = self.denials.lock();
+        denials.iter().filter(|(at, _)| *at >= position).map(|(_, denial)| denial.clone()).collect()
+    }
+
+    pub fn failure_since(&self, position: Position) -> Option<String> {
+        self.failure.lock().clone().filter(|(at, _)| *at >= position).map(|(_, failure)| failure)
+    }
+
+    fn remember(&self, denial: Denial) {
+        self.failure.lock().take();
+        let mut denials = self.denials.lock();
+        denials.retain(|(_, other)| other.host != denial.host);
+        denials.push((self.position(), denial));
+        let excess = denials.len().saturating_sub(REMEMBERED_DENIALS);
+        denials.drain(..excess);
+    }
+}
+
+impl glovebox_egress::Observer for SessionEvents {
+    fn requested(&self) {
+        self.metrics.network_requests.inc();
+    }
+
+    fn denied(&self, host: &str, port: u16, rule: &'static str, detail: &str) -> String {
+        let request_id = RequestId::random().to_string();
+        tracing::info!(session = self.session_id, host, port, rule, request_id, "denied");
+        self.metrics.denied(rule);
+        self.remember(Denial { host: host.into(), port, rule, request_id: request_id.clone() });
+        self.record(&EventKind::NetworkDenied {
+            host: host.into(),
+            port,
+            rule: rule.into(),
+            detail: detail.into(),
+            request_id: request_id.clone(),
+        });
+        request_id
+    }
+
+    fn failed(&self, host: &str, port: u16, detail: &str) {
+        *self.failure.lock() = Some((self.position(), format!("{host}:{port}: {detail}")));
+        self.record(&EventKind::NetworkFailed { host: host.into(), port, detail: detail.into() });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use glovebox_platform::audit::Audit;
+
+    use super::*;
+
+    #[test]
+    fn a_flood_of_events_is_cut_once_and_says_so() {
+        let (sender, stored) = mpsc::channel();
+        let store = move |event: &EventKind| sender.send(event.clone()).unwrap();
+        let audit = Audit::disconnected().for_server("tenant");
+        let events = SessionEvents::new("ses_a".into(), store, Metrics::default(), audit);
+        for _ in 0..MAX_EVENTS + 5 {
+            events.record(&EventKind::ClientConnected { request_id: String::new() });
+        }
+        let stored: Vec<_> = stored.try_iter().collect();
+        assert_eq!(stored.len(), MAX_EVENTS + 1);
+        assert!(matches!(stored[MAX_EVENTS], EventKind::EventsTruncated { .. }));
+    }
+}

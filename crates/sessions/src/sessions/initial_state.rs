@@ -1,0 +1,88 @@
+//! What a new session starts with: nothing, a profile or a checkpoint.
+
+use glovebox_api::{Error, NewSession};
+use glovebox_browser::storage_state::{DEFAULT_CONTEXT, SavedTab, Storage, StorageManager};
+
+use crate::checkpoints::LoadedCheckpoint;
+use crate::profiles::{LoadedProfile, ProfileProgress, SessionProfile};
+use crate::task::TaskServices;
+
+pub enum InitialState {
+    Empty,
+    /// `loaded` is `None` for a profile that is new.
+    Profile {
+        loaded: Option<LoadedProfile>,
+        is_saved: bool,
+    },
+    Checkpoint(Box<LoadedCheckpoint>),
+}
+
+/// What is left to do once a browser has its initial state.
+#[derive(Default)]
+pub struct Loaded {
+    pub profile: Option<SessionProfile>,
+    /// A checkpoint's tabs, which can be loaded only once the session has a network.
+    pub tabs: Option<Vec<SavedTab>>,
+    /// The parts that the browser did not take.
+    pub left_out: Vec<String>,
+}
+
+impl InitialState {
+    /// Reads what `request` names. A checkpoint also fills in the options that `request` leaves open.
+    pub async fn read(
+        services: &TaskServices,
+        tenant: &str,
+        request: &mut NewSession,
+    ) -> Result<Self, Error> {
+        match (&request.profile, &request.from_checkpoint) {
+            (Some(name), None) => {
+                services.profiles.wait_for_saves(tenant, name).await?;
+                let loaded = services.profiles.load(tenant, name, request.profile_version).await?;
+                let is_saved = request.save_profile != Some(false);
+                if loaded.is_none() && (request.profile_version.is_some() || !is_saved) {
+                    return Err(Error::Unknown("profile, or version of it"));
+                }
+                request.profile_version = loaded.as_ref().map(|loaded| loaded.version);
+                Ok(Self::Profile { loaded, is_saved })
+            }
+            (None, Some(id)) => {
+                let checkpoint = services.checkpoints.load(tenant, id).await?;
+                let spec = &checkpoint.spec;
+                request.viewport.get_or_insert(spec.viewport);
+                request.browser.get_or_insert(spec.browser);
+                request.settings.get_or_insert_with(|| spec.settings.clone());
+                request.network.get_or_insert_with(|| spec.network.clone());
+                request.secrets.get_or_insert_with(|| spec.secrets.clone());
+                Ok(Self::Checkpoint(checkpoint.into()))
+            }
+            _ => Ok(Self::Empty),
+        }
+    }
+
+    /// When the profile's version was last written, by which a replay tells whether it is still the same.
+    pub fn profile_saved_at(&self) -> Option<i64> {
+        let Self::Profile { loaded, .. } = self else { return None };
+        loaded.as_ref()?.saved_at
+    }
+
+    /// Puts the storage into a browser that nobody has used.
+    pub async fn load_into(self, browser: &StorageManager) -> Result<Loaded, Error> {
+        match self {
+            Self::Empty => Ok(Loaded::default()),
+            Self::Checkpoint(checkpoint) => {
+                let left_out = browser.load(checkpoint.storage, &checkpoint.tabs).await?;
+                Ok(Loaded { profile: None, tabs: Some(checkpoint.tabs), left_out })
+            }
+            Self::Profile { loaded, is_saved } => {
+                let storage = loaded.map_or_else(Storage::default, |loaded| loaded.storage);
+                let left_out = browser.load(storage, &[]).await?;
+                // The browser tidies what it is given, which must not count as the session's doing.
+                let storage = browser.storage(DEFAULT_CONTEXT).unwrap_or_default();
+                let baseline = is_saved.then(|| storage.clone());
+                let profile = SessionProfile::new(ProfileProgress::new(storage), baseline);
+                profile.mark_reported(&left_out);
+                Ok(Loaded { profile: Some(profile), tabs: None, left_out })
+            }
+        }
+    }
+}
