@@ -14,7 +14,7 @@ import Steel from "steel-sdk";
 
 import { Agent } from "./support/agent.js";
 import { coder, printed } from "./support/code.js";
-import { Manual } from "./support/manual.js";
+import { Manual, invocation } from "./support/manual.js";
 import { overStdio } from "./support/mcp.js";
 import { Project, inCheckout } from "./support/sdk.js";
 import { Server, binary, scratch } from "./support/server.js";
@@ -76,6 +76,17 @@ describe("clients", () => {
     await js(example("README", "launch()").replaceAll(/^(-.*|\+)/gm, ""), { chromium });
     assert.ok(site.requests.includes("/"));
     assert.equal((await server.ended(await newest())).end_reason, "disconnected");
+  });
+
+  test("the comparison's script", async () => {
+    await js(example("comparison", "connectOverCDP"), { chromium });
+    assert.equal((await server.ended(await newest())).end_reason, "disconnected");
+  });
+
+  test("a URL asks for fast mode", async (t) => {
+    const fast = await Server.during(t, { config: { limits: { sessions_per_browser: 10 } } });
+    await js(example("fast-mode", "min_isolation"), { chromium, url: fast.ws });
+    assert.equal((await fast.get("/v1/sessions")).items[0].isolation, "shared");
   });
 
   test("three libraries connect", async () => {
@@ -156,6 +167,17 @@ describe("requests", () => {
     assert.match(printed(run), /textbox "Word"/);
   });
 
+  test("health and status", async () => {
+    assert.match(await sh(example("operations", "healthz")), /^ok\n.*"sessions_running"/);
+  });
+
+  test("a session's audit records", async () => {
+    const session = await server.create();
+    const { items } = JSON.parse(await sh(example("audit", "curl"), { session: session.id }));
+    assert.deepEqual([...new Set(items.map(({ session_id }) => session_id))], [session.id]);
+    await server.end(session);
+  });
+
   test("a PDF", async () => {
     await sh(example("compat", "curl"));
     assert.match(written("invoice.pdf"), /^%PDF/);
@@ -180,6 +202,39 @@ describe("the command line", () => {
     assert.match(written("page.png"), /^.PNG/);
     const [, command] = example("audit", "$ glovebox").match(/^\$ (.*) ses_/);
     assert.match(await sh(`${command} ${(await newest()).id}`), /^Replayed as ses_\w+: \d steps/m);
+  });
+
+  test("prints what the README shows", async () => {
+    for (const step of example("README", "$ glovebox").split(/^\$ /m).slice(1)) {
+      const [command, ...shown] = step.split("\n");
+      const output = await sh(command);
+      assert.ok(output.endsWith(shown.filter((line) => line !== "...").join("\n")), output);
+    }
+  });
+
+  test("lets sessions reach a local app", async (t) => {
+    const command = example("network", "glovebox serve").replace("127.0.0.1:3000", site.host);
+    const allowing = await Server.during(t, { args: invocation(command).args.slice(1) });
+    const output = await sh(`glovebox open ${site.url()}`, { GLOVEBOX_URL: allowing.url });
+    assert.match(output, /Hello from the fixture/);
+  });
+
+  test("restricts a session to one site", async () => {
+    await sh(example("network", "sessions create"));
+    const session = await newest();
+    assert.deepEqual(session.network.allow, ["example.com", "*.example.com"]);
+    await server.end(session);
+  });
+
+  test("prints a viewer's URL", async () => {
+    assert.match(await sh(example("viewer", "sessions create")), /^viewer_url +http/m);
+    await server.end(await newest());
+  });
+
+  test("pauses and resumes", async (t) => {
+    const { session } = await Agent.start(t, server);
+    const output = await sh(example("pausing", "sessions pause"), { session: session.id });
+    assert.match(output, /^state +paused$.*^state +running$/ms);
   });
 
   test("manages sessions", async () => {
@@ -306,6 +361,8 @@ const ELSEWHERE = {
   "package.test.js runs one, and the other runs these tests": [["README", "cargo xtask serve"]],
   "these start the tests themselves": [
     ["development", "node tests/gateway.test.js"],
+    ["development", "the linters and the tests"],
+    ["development", "cargo xtask test service"],
     ["selftest", "cargo build"],
   ],
   "package.test.js installs from a Git URL and from the .deb, into a system of its own": [
@@ -332,7 +389,11 @@ const ELSEWHERE = {
   ],
   "viewer.test.js runs it": [["viewer", "<iframe"]],
   "audit.test.js runs it": [["operations", "OTEL"]],
-  "selftest.test.js runs it on each backend": [["selftest", "--backend"]],
+  "selftest.test.js runs it on each backend": [
+    ["selftest", "--backend"],
+    ["security", "selftest"],
+  ],
+  "it needs a release build and idle processors": [["performance", "xtask bench"]],
   "the tests of the SDKs above install them, without a registry": [["sdks", "pip install"]],
   "it needs a finding": [["development", "findings"]],
 };
