@@ -66,8 +66,8 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     });
 
     let jail = format!("{}_browser", host.default_browser(&*host.jail()));
-    let (weakest_backend, weakest_check) =
-        if only_code { ("process", PROCESS_LEVEL) } else { ("jail", &*jail) };
+    let weakest_backend = if only_code { "process" } else { "jail" };
+    let weakest_check = if only_code { PROCESS_LEVEL } else { &*jail };
     let backend = choose_backend(config.backend, weakest_backend, weakest_check, &mut checks);
     text::print(match json {
         true => format!(

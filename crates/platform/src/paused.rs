@@ -55,9 +55,9 @@ pub struct Found {
     pub id: String,
     /// The name of its tenant.
     pub tenant: String,
-    /// Its record, or why that cannot be read.
+    /// The pause record, or why that cannot be read.
     pub record: Result<PausedRecord, &'static str>,
-    /// Its sandbox, or why that is lost for good.
+    /// The paused sandbox, or why that is lost for good.
     pub sandbox: Result<Arc<dyn Sandbox>, String>,
 }
 

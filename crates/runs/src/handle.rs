@@ -80,11 +80,11 @@ pub struct RunHandle {
 
 /// The next thing that a run has done.
 pub enum Progress {
-    /// It has written to its standard output.
+    /// The run has written to its standard output.
     Stdout(String),
-    /// It has written to its standard error.
+    /// The run has written to its standard error.
     Stderr(String),
-    /// It has ended.
+    /// The run has ended.
     Ended(Box<Run>),
 }
 

@@ -22,7 +22,7 @@ pub fn vsock_daemon() -> anyhow::Result<PathBuf> {
     let own = tools().join("bin/vhost-device-vsock");
     let daemon = packages::find("vhost-device-vsock").unwrap_or(own);
     if !daemon.exists() {
-        // Its own release profile takes several times as long to build, and gains nothing that counts here.
+        // The daemon's own release profile takes much longer to build.
         let mut install = cargo("install --locked vhost-device-vsock@0.3.0 --root");
         install.arg(tools()).env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1").run()?;
     }

@@ -49,32 +49,32 @@ impl AuditContext {
         Subject::clone(&self.subject)
     }
 
-    /// The same context with another subject.
+    /// Returns a copy of this context with another subject.
     pub fn with_subject(&self, subject: Subject) -> Self {
         Self { subject: subject.into(), ..self.clone() }
     }
 
-    /// The same context, for records about a session.
+    /// Returns a copy of this context whose records are about a session.
     pub fn about_session(&self, id: &str) -> Self {
         self.with_subject(Subject { session_id: Some(id.into()), ..self.subject() })
     }
 
-    /// The same context, for records about a run.
+    /// Returns a copy of this context whose records are about a run.
     pub fn about_run(&self, id: &str) -> Self {
         self.with_subject(Subject { run_id: Some(id.into()), ..self.subject() })
     }
 
-    /// The same context, for records about a kernel.
+    /// Returns a copy of this context whose records are about a kernel.
     pub fn about_kernel(&self, id: &str) -> Self {
         self.with_subject(Subject { kernel_id: Some(id.into()), ..self.subject() })
     }
 
-    /// The same context, with this key as the actor. Without a key, the actor is the server.
+    /// Returns a copy of this context whose actor is the given key, or else the server.
     pub fn by(&self, key_id: Option<&str>) -> Self {
         self.with_subject(Subject { actor: key_id.unwrap_or(SERVER).into(), ..self.subject() })
     }
 
-    /// The same context, in the chain of another tenant.
+    /// Returns a copy of this context whose records go in another tenant's chain.
     pub fn in_tenant(&self, tenant: &str) -> Self {
         Self { tenant: tenant.into(), ..self.clone() }
     }

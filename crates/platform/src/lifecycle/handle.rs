@@ -43,11 +43,11 @@ impl PauseRequest {
 
 /// Why a session or a kernel cannot be used.
 pub enum Unavailable {
-    /// It is paused, and using it does not resume it.
+    /// The sandbox is paused, and using it does not resume it.
     Paused,
-    /// It could not be resumed.
+    /// The sandbox could not be resumed.
     NotResumed(Error),
-    /// It has ended.
+    /// The sandbox has ended.
     Ended,
 }
 

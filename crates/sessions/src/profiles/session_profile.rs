@@ -67,7 +67,7 @@ pub struct Changes {
     pub storage: Storage,
     /// The sites that are taken from `storage`.
     pub sites: BTreeSet<String>,
-    /// Those of `sites` that have changed since the session last saved.
+    /// The subset of `sites` that has changed since the session last saved.
     pub unsaved_sites: BTreeSet<String>,
     pub has_saved_before: bool,
     /// Whether the session is ending.
