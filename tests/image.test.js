@@ -1,7 +1,7 @@
 // The guest image: building it, replacing it under a server, and choosing a backend without one.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import {
   chmodSync,
@@ -19,7 +19,7 @@ import { describe, test } from "node:test";
 import { hasImage, imageDir, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { shell, withShell } from "./support/inside.js";
-import { Server, cli, scratch } from "./support/server.js";
+import { Server, binary, cli, scratch } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
 test("without an image, auto falls back to the jail and says why, and microVMs are refused", async (t) => {
@@ -41,6 +41,28 @@ test("a package name cannot be an option or a pattern", async () => {
       /expected a Debian name/,
     );
   }
+});
+
+/** Builds an image, in a process group of its own, with a stand-in for mmdebstrap that runs `script`. */
+function buildWith(script) {
+  const folder = scratch();
+  const resolve = '[[ $* == *--simulate* ]] && echo "Inst a (1)" >&2 && exit';
+  writeFileSync(join(folder, "mmdebstrap"), `#!/bin/bash\n${resolve}\n${script}`, { mode: 0o755 });
+  const env = { PATH: `${folder}:${process.env.PATH}`, GLOVEBOX_IMAGE_DIR: join(folder, "images") };
+  return spawnSync(binary, ["image", "build"], { env, detached: true, encoding: "utf8" });
+}
+
+describe("a build", onlyIf(hasImage, "`cargo xtask test` installs its tools"), () => {
+  test("reads all that mmdebstrap writes, even after the archive's end", () => {
+    const { stderr } = buildWith("head -c 10240 /dev/zero; sleep 0.5; head -c 512 /dev/zero");
+    assert.match(stderr, /Making the initramfs/);
+  });
+
+  test("outlives an mmdebstrap that hangs up its process group, and says why it failed", () => {
+    const { status, stderr } = buildWith("echo no space left >&2; kill -HUP 0");
+    assert.equal(status, 1);
+    assert.match(stderr, /mmdebstrap failed:\nno space left/);
+  });
 });
 
 describe("the image", onlyIf(hasImage, "`cargo xtask test` builds it"), () => {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -87,6 +88,9 @@ impl Recipe {
         let mut bootstrap = bootstrap.env("FINISH", finish).stdout(Stdio::piped()).spawn()?;
         let mut unpack = Command::new("tar");
         unpack.args(["--extract", "--no-same-owner", "--no-same-permissions", "--exclude=./dev/*"]);
+        // tar would otherwise exit at the end marker, while mmdebstrap may still be writing the
+        // padding that follows it.
+        unpack.arg("--ignore-zeros");
         let archive = bootstrap.stdout.take().context("mmdebstrap has no output")?;
         let mut tar = unpack.current_dir(tree).stdin(archive).spawn().context("running tar")?;
         drop(unpack);
@@ -119,6 +123,9 @@ impl Recipe {
             // These keep tiny-initramfs from reading /proc, which a container's build cannot mount.
             .envs([("AUTO_MODULES", "no"), ("MICROCODE", "no")])
             .current_dir("/")
+            // When a write fails, mmdebstrap sends SIGHUP to its whole process group. If the build is
+            // interrupted, mmdebstrap finds its pipes closed, and cleans up.
+            .process_group(0)
             .stdin(Stdio::null())
             .stderr(Stdio::piped());
         command
