@@ -60,7 +60,7 @@ test("a click waits for its element, avoids a sticky header, and reports what fo
     <script>scrollTo(0, 2000); b.onclick = async () => b.after(await (await fetch("/slow")).text())</script>`);
   await agent.evaluate("void setTimeout(() => (b.disabled = false), 400)");
   const { changes } = await agent.act({ type: "click", ref: refOf(text, "Load") });
-  assert.match(changes, /added:\n- text "slow answer"/);
+  assert.match(changes, /added at .*:\n- text "slow answer"/);
   assert.doesNotMatch(changes, /Header/);
 });
 

@@ -3,14 +3,18 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 
 import WebSocket from "ws";
 
 import { tiers } from "./support/code.js";
+import { writeDocuments } from "./support/documents.js";
 import { overHttp } from "./support/mcp.js";
 import { operations } from "./support/openapi.js";
 import { Server } from "./support/server.js";
+import { Site } from "./support/site.js";
 import { tokenOf, viewerSocket } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
@@ -21,7 +25,8 @@ const DESCRIBING = `describe health list_checkpoints list_events list_files list
   show_session show_tool status version`.split(/\s+/);
 
 test("every operation of the OpenAPI file that changes or exports is recorded", async (t) => {
-  const server = await Server.during(t, { config: tiers() });
+  const site = await Site.start();
+  const server = await Server.during(t, { config: tiers(), args: ["--allow", site.host] });
   const unrecorded = [];
   const tried = new Set();
 
@@ -56,6 +61,14 @@ test("every operation of the OpenAPI file that changes or exports is recorded", 
   await attempt("write_file", file, { body: "text" });
   await attempt("read_file", file);
   await attempt("remove_file", file);
+  await attempt("computer", session, { body: { openai: { type: "screenshot" } } });
+  await attempt("act", session, { body: { type: "navigate", url: site.url() } });
+  await attempt("exchange", { id: session.id, index: 1 });
+  await attempt("har", session);
+  const report = readFileSync(join(writeDocuments(), "report.pdf"));
+  await attempt("write_file", { id: session.id, path: "a.pdf" }, { body: report });
+  await attempt("document", session, { query: "?path=a.pdf" });
+  await attempt("document_picture", session, { query: "?path=a.pdf" });
 
   const query = `?session_id=${session.id}`;
   const tab = { target: (await attempt("open_tab", {}, { query })).id };

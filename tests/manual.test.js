@@ -112,11 +112,20 @@ describe("clients", () => {
   });
 
   test("glovebox mcp takes session options", async (t) => {
-    const flags = example("agents", "--allow-only");
+    const flags = example("mcp", "--allow-only");
     const { client, call } = await overStdio("bash", ["-c", `exec ${flags}`], project.env);
     t.after(() => client.close());
     assert.match(await call("navigate", { url: site.url() }), /Denied by "session\.allow"/);
     assert.match(await call("evaluate", { function: "() => navigator.language" }), /de-DE/);
+  });
+
+  test("glovebox mcp shares a folder", async (t) => {
+    const command = `exec ${example("mcp", "--files")}`;
+    const { client, call } = await overStdio("bash", ["-c", command], project.env);
+    t.after(() => client.close());
+    await call("navigate", { url: site.url("/") });
+    await call("click", { target: "#export" });
+    assert.match(written("Downloads/agent/hello.html"), /Hello from the fixture/);
   });
 
   test("a download is fetched", async (t) => {
@@ -343,6 +352,23 @@ describe("the SDKs", () => {
     const last = 'print(median([1, 5, 9]), pdf[:4], link["access"])';
     write("manual.py", [first, inSession, tool, last].join("\n"));
     assert.match(await project.python(["manual.py"]), /textbox "Word".*\n5 b'%PDF' view\n$/s);
+  });
+
+  test("in Python, for a document and a computer-use model", async () => {
+    const pdf = join(scratch(), "a.pdf");
+    site.routes["/a.pdf"] = (_, __, response) => response.end(readFileSync(pdf));
+    const page = site.page(
+      `${"<button>1</button>".repeat(11)}<a href="/a.pdf" download>Price list</a>`,
+    );
+    const session = `from glovebox_sdk import Glovebox
+box = Glovebox()
+session = box.session()
+session.act({"type": "navigate", "url": "${page}"})
+with box.send("GET", f"/v1/sessions/{session.id}/pdf") as printed, open("${pdf}", "wb") as file:
+    file.write(printed.read())`;
+    const parts = [example("documents", "session.document"), example("computer-use", "computer")];
+    write("agent.py", [session, ...parts, 'print(screen["cursor"])', "session.end()"].join("\n"));
+    assert.match(await project.python(["agent.py"]), /Price list.*\[640, 216]/s);
   });
 
   test("in TypeScript", async () => {

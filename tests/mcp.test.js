@@ -54,7 +54,7 @@ test("TodoMVC is used from each action's answer alone", async (t) => {
   assert.match(ticked, /1 item left/);
   assert.match(
     await call("click", { target: refOf(ticked, "Clear completed") }),
-    /removed:.*Walk the dog/s,
+    /removed at .*Walk the dog/s,
   );
 });
 

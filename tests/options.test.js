@@ -57,11 +57,11 @@ test("every route refuses a query or a body that it does not know", async () => 
 });
 
 test("/mcp takes the options of the CDP URL, for every browser of its client", async (t) => {
-  const query = `?deny=${denied.host}&viewport=900x600&locale=de-DE&timeout_s=77&device_scale=2`;
+  const query = `?deny=${denied.host}&viewport=600x400&locale=de-DE&timeout_s=77&device_scale=2`;
   const { client, transport, call } = await connect(t, query);
   assert.match(await call("navigate", { url: denied.url() }), /Denied by "session\.deny"/);
   const seen = await call("evaluate", { function: "() => [innerWidth, navigator.language]" });
-  assert.match(seen, /\[900,"de-DE"]/);
+  assert.match(seen, /\[600,"de-DE"]/);
   assert.equal((await newest()).timeout_s, 77);
 
   const widthAt = async (scale) => {
@@ -71,7 +71,7 @@ test("/mcp takes the options of the CDP URL, for every browser of its client", a
     });
     return Buffer.from(content[0].data, "base64").readUInt32BE(16);
   };
-  assert.deepEqual([await widthAt("css"), await widthAt("device")], [900, 1800]);
+  assert.deepEqual([await widthAt("css"), await widthAt("device")], [600, 1200]);
 
   await call("close");
   const navigate = { name: "browser_navigate", arguments: { url: denied.url() } };

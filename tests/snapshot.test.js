@@ -187,23 +187,21 @@ test("a page cannot forge a line or a ref, or bend the reader", async (t) => {
   assert.equal(text.match(/\[ref=/g).length, 2);
 });
 
-test("a ref stays with its element, and a stale one names its replacement", async (t) => {
+test("a ref stays with its control, and is never given out again", async (t) => {
   const agent = await start(t);
   const ref = refOf(await agent.show('<div id="app"><button>Save</button></div>'), "Save");
   await agent.evaluate('app.prepend(document.createElement("hr"))');
   assert.equal(await agent.ref("Save"), ref);
 
   await agent.evaluate("app.innerHTML = app.innerHTML");
-  const detail = await agent.refused({ type: "click", ref }, "stale_ref");
-  const second = await agent.ref("Save");
-  assert.ok(detail.includes(`replacement is button "Save" [ref=${second}]`), detail);
+  assert.equal(await agent.ref("Save"), ref);
 
   const { changes } = await agent.act({
     type: "navigate",
     url: site.page("<button>Delete</button>", "a.localhost"),
   });
-  assert.ok(![ref, second].includes(refOf(changes, "Delete")));
-  await agent.refused({ type: "click", ref: second }, "stale_ref");
+  assert.notEqual(refOf(changes, "Delete"), ref);
+  await agent.refused({ type: "click", ref }, "stale_ref");
 });
 
 test("a virtual list's reused row does not keep its ref", async (t) => {

@@ -77,7 +77,7 @@ test("no route gives anything without a key, to another tenant, or to another se
     keys: acme.keyId,
     checkpoints: checkpoint.id,
   };
-  const values = { link: link.id, hash: record.hash, target: target.id };
+  const values = { link: link.id, hash: record.hash, target: target.id, index: 1 };
   const bodies = {
     "/v1/sessions/{id}/actions": { type: "reload" },
     "/v1/sessions/{id}/request_human": { reason: "x", timeout_s: 0 },

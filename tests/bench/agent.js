@@ -9,7 +9,7 @@ import { promisify } from "node:util";
 import { encode } from "gpt-tokenizer/encoding/o200k_base";
 
 import { Agent } from "../support/agent.js";
-import { folders, realPages } from "../support/apps.js";
+import { folders, mailList, realPages } from "../support/apps.js";
 import { Cdp } from "../support/cdp.js";
 import { overHttp, overStdio } from "../support/mcp.js";
 import { lost, missed } from "../support/oracle.js";
@@ -43,7 +43,7 @@ async function playwrightMcp() {
     "node",
     [tool("@playwright/mcp/cli.js"), ...flags, ...fence],
     {},
-    folder,
+    { cwd: folder },
   );
   // After an action it writes the page to a file, which a model has to read to go on.
   const withPage = (text) =>
@@ -132,8 +132,8 @@ export async function snapshots() {
   });
   return [
     ...rows,
-    { measure: "snapshots, geometric mean", ...mean(sizes), unit: "tokens", target: 0.5 },
-    { measure: "the same", ...mean(times), unit: "ms", target: 0.7 },
+    { measure: "snapshots, geometric mean", ...mean(sizes), unit: "tokens", target: 0.45 },
+    { measure: "the same", ...mean(times), unit: "ms", target: 0.5 },
     { measure: "controls and words lost", ours: losses, unit: "", under: 1 },
     { measure: "sampled refs that a click missed", ours: misses, unit: "", under: 1 },
     {
@@ -188,6 +188,45 @@ export async function task() {
   return [
     { measure: "a task of 12 steps", ours: spent[0], peer: spent[1], unit: "tokens", target: 0.25 },
     { measure: "the same", ours, peer, unit: "ms", target: 0.5 },
+  ];
+}
+
+export async function rerender() {
+  const server = await serve();
+  const clients = [await overHttp(server), await playwrightMcp()];
+  const costs = [];
+  for (const { call } of clients) {
+    await call("navigate", { url: mailList(site) });
+    const snapshot = await call("snapshot");
+    const answers = [];
+    let latest = snapshot;
+    for (const row of [3, 17, 42]) {
+      // An answer that has every box has new refs for them.
+      const boxes = latest.match(/(?<=- checkbox.*\[ref=)\w+/g);
+      answers.push(await call("click", { target: boxes[row] }));
+      if (answers.at(-1).match(/- checkbox/g)?.length === boxes.length) latest = answers.at(-1);
+    }
+    costs.push({ snapshot: tokens(snapshot), click: median(answers.map(tokens)) });
+  }
+  await clients[0].transport.terminateSession();
+  await Promise.all(clients.map(({ client }) => client.close()));
+  await server.stop();
+  const [ours, peer] = costs;
+  const measure = "the answer to a click in a re-rendered list of 50 rows";
+  return [
+    {
+      measure: `${measure}, beside our snapshot`,
+      ours: ours.click,
+      peer: ours.snapshot,
+      unit: "tokens",
+      target: 0.1,
+    },
+    {
+      measure: "the same, beside Playwright MCP's answer",
+      ours: ours.click,
+      peer: peer.click,
+      unit: "tokens",
+    },
   ];
 }
 

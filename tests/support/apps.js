@@ -8,6 +8,9 @@ export const folders = {
   todomvc: `${modules}/todomvc/examples`,
   swagger: `${modules}/swagger-ui-dist`,
   lte: `${modules}/admin-lte`,
+  monaco: `${modules}/monaco-editor/min`,
+  codemirror: `${modules}/codemirror`,
+  aggrid: `${modules}/ag-grid-community/dist`,
   python: "/usr/share/doc/python3/html",
 };
 
@@ -29,4 +32,25 @@ export function realPages(site, spec) {
     "Python's tutorial": site.url("/python/tutorial/controlflow.html"),
     "Python's built-in types": site.url("/python/library/stdtypes.html"),
   };
+}
+
+/** A mail application that renders all of itself again, with its 50 rows, after every click. */
+export function mailList(site) {
+  return site.page(`<div id="app"></div><script>
+    const senders = ["Ann Lee", "Bob Roy", "Cy Diaz", "Di Chen", "Ed Kahn", "Flo Ito", "Gus Oy"];
+    const topics = ["Budget", "Roadmap", "Offsite", "Invoice", "Hiring", "Launch", "Audit", "Travel"];
+    selected = [];
+    const row = (_, id) => \`<div class="mail \${selected.includes(id) ? "ticked" : ""}" style="display: flex">
+      <input type="checkbox" onclick="toggle(\${id})" \${selected.includes(id) ? "checked" : ""}>
+      <button aria-label="Star">☆</button><div>\${senders[id % 7]}</div>
+      <a href="#">\${topics[id % 8]} update</a><div>March \${1 + (id % 28)}</div></div>\`;
+    toggle = (id) => {
+      selected = selected.includes(id) ? selected.filter((other) => other !== id) : [...selected, id];
+      render();
+    };
+    (render = () => {
+      app.innerHTML = \`<h1>Inbox</h1><p>\${selected.length} selected</p><button>Archive</button>
+        <div>\${Array.from({ length: 50 }, row).join("")}</div>\`;
+    })();
+  </script>`);
 }

@@ -4,8 +4,8 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
-export const overStdio = (command, args, env, cwd) =>
-  connect(new StdioClientTransport({ command, args, env, cwd }));
+export const overStdio = (command, args, env, options) =>
+  connect(new StdioClientTransport({ command, args, env, ...options }));
 
 export function overHttp({ url, key }, query = "") {
   const requestInit = { headers: { authorization: `Bearer ${key}` } };

@@ -145,7 +145,7 @@ export class Server {
     const response = await fetch(this.url + path, {
       method,
       headers: { ...(token && { authorization: `Bearer ${token}` }), ...headers },
-      body: typeof body === "object" ? JSON.stringify(body) : body,
+      body: typeof body === "object" && !Buffer.isBuffer(body) ? JSON.stringify(body) : body,
     });
     const text = await response.text();
     const isJson = /json($|;)/.test(response.headers.get("content-type"));

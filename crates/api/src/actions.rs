@@ -44,7 +44,7 @@ impl Steps {
 }
 
 /// The result of an action, or of a list of actions.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Acted {
     /// The state of the page after the action.
     #[serde(flatten)]

@@ -5,6 +5,8 @@
 mod actions;
 pub mod code;
 mod common;
+pub mod computer;
+pub mod documents;
 mod error;
 mod events;
 mod file_path;

@@ -47,6 +47,7 @@ pub fn outcome(answer: &Value) -> String {
         format!("Denied by {}: {}", quoted(&denial["rule"]), quoted(&denial["host"]))
     };
     lines.extend(list(&answer["denied"]).iter().map(denied));
+    lines.extend(list(&answer["notes"]).iter().filter_map(Value::as_str).map(String::from));
     if answer["file_chooser"] == true {
         lines.push("A file chooser is open; upload to it.".into());
     }
@@ -56,6 +57,7 @@ pub fn outcome(answer: &Value) -> String {
             quoted(&dialog["type"]),
             quoted(&dialog["message"])
         ),
+        (None, "") if answer.get("notes").is_some() => "The snapshot is as it was.".into(),
         (None, "") => "The page has not changed.".into(),
         (None, changes) => changes.into(),
     });

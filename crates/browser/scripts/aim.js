@@ -1,10 +1,22 @@
 // Finds the point at which an element can be operated, or says why there is none.
 
 import { boxOfArea, imageOf } from "./areas.js";
-import { attribute, bound, boxOf, elementAt, isShown, lineage, tagOf } from "./dom.js";
+import {
+  attribute,
+  bound,
+  boxOf,
+  childrenOf,
+  elementAt,
+  isShown,
+  lineage,
+  listened,
+  tagOf,
+} from "./dom.js";
+import { boxUnderSkin, widgetOf } from "./editors.js";
 import { statedName, textOf } from "./names.js";
 import { knownRef } from "./refs.js";
-import { isDisabled, labelledControl, roleOf } from "./roles.js";
+import { labelledControl, roleOf } from "./roles.js";
+import { isDisabled } from "./states.js";
 
 /**
  * @typedef {{role: string, name: string, ref?: number}} Cover
@@ -78,6 +90,8 @@ function isAnimated(element) {
  */
 export function drawnAs(element) {
   if (element instanceof HTMLAreaElement) return imageOf(element);
+  const widget = widgetOf(element);
+  if (widget) return widget;
   const labels = element instanceof HTMLInputElement ? [...(element.labels ?? [])] : [];
   const { width, height, right } = boxOf(element);
   const isTiny = width <= 2 || height <= 2 || right + scrollX < 0;
@@ -89,6 +103,14 @@ export function drawnAs(element) {
   return [...(isTiny ? labels : []), element, ...inside].find(isShown);
 }
 
+/** @type {(box: Element) => boolean} Whether only its label is drawn, and that is all one link. */
+export function isBehindLink(box) {
+  const label = drawnAs(box);
+  if (!(label instanceof HTMLLabelElement) || isDisabled(box)) return false;
+  const link = label.querySelector("a[href]");
+  return Boolean(link && textOf(link) === textOf(label));
+}
+
 /** @type {(element: Element, target: Element) => Point | Problem} */
 function freePoint(element, target) {
   /** @type {Problem | undefined} */
@@ -96,7 +118,7 @@ function freePoint(element, target) {
   const rects =
     element instanceof HTMLAreaElement
       ? [boxOfArea(element)]
-      : Element.prototype.getClientRects.call(target);
+      : [...Element.prototype.getClientRects.call(target), ...ownTextBoxes(target)];
   for (const rect of rects) {
     const left = Math.max(rect.left, 0);
     const top = Math.max(rect.top, 0);
@@ -116,6 +138,19 @@ function freePoint(element, target) {
 }
 
 /**
+ * A label or a row may be covered by links almost everywhere but on its own words.
+ * @type {(element: Element) => DOMRect[]}
+ */
+function ownTextBoxes(element) {
+  const range = document.createRange();
+  const texts = childrenOf(element).filter((child) => child instanceof Text && child.data.trim());
+  return texts.slice(0, 10).flatMap((text) => {
+    range.selectNodeContents(text);
+    return [...range.getClientRects()].slice(0, 2);
+  });
+}
+
+/**
  * A click on a card must not land on a button in the card, unless that is all there is to it.
  * @type {(element: Element, point: Point) => Element | undefined}
  */
@@ -123,7 +158,13 @@ function innerControl(element, { x, y }) {
   const path = [...lineage(elementAt(x, y))];
   return path
     .slice(0, Math.max(path.indexOf(element), 0))
-    .find((inner) => knownRef(inner) !== undefined && textOf(inner) !== textOf(element));
+    .filter((inner) => knownRef(inner) !== undefined && !isMerePart(inner))
+    .find((inner) => textOf(inner) !== textOf(element));
+}
+
+/** @type {(inner: Element) => boolean} Whether a click on it is as good as one on what is around it. */
+function isMerePart(inner) {
+  return /^(cell|img)$/.test(roleOf(inner, tagOf(inner))) && !listened.has(inner);
 }
 
 /**
@@ -136,8 +177,9 @@ export function obstacleAt(element, { x, y }) {
   const path = [...lineage(hit)];
   if (!hit) return { problem: "is outside the viewport" };
   if (
-    path.includes(element) ||
+    path.includes(widgetOf(element) ?? element) ||
     labelledControl(hit) === element ||
+    (listened.has(hit) && boxUnderSkin(hit) === element) ||
     isSlottedInto(hit, element, x, y)
   )
     return undefined;

@@ -45,6 +45,9 @@ export const closedRoots = /** @type {WeakMap<Element, ShadowRoot>} */ (new Weak
 /** Elements with a listener for clicks or drags, which only the host side can find. */
 export const listened = /** @type {WeakSet<Element>} */ (new WeakSet());
 
+/** @type {(element: Element) => ShadowRoot | undefined} Its shadow root, whether open or closed. */
+export const shadowRootOf = (element) => openRoot(element) ?? closedRoots.get(element);
+
 /**
  * The nodes that are drawn as an element's children.
  * @param {Element} element
@@ -55,7 +58,7 @@ export function childrenOf(element) {
     return element.assignedNodes();
   }
   const children = [];
-  const holder = openRoot(element) ?? closedRoots.get(element) ?? element;
+  const holder = shadowRootOf(element) ?? element;
   for (let child = firstChild(holder); child; child = nextSibling(child)) children.push(child);
   return children;
 }
@@ -97,7 +100,7 @@ export function isShown(element) {
 export function elementAt(x, y) {
   let element = Document.prototype.elementFromPoint.call(document, x, y);
   while (element) {
-    const inner = (openRoot(element) ?? closedRoots.get(element))?.elementFromPoint(x, y);
+    const inner = shadowRootOf(element)?.elementFromPoint(x, y);
     if (!inner || inner === element) break;
     element = inner;
   }
@@ -108,7 +111,7 @@ export function elementAt(x, y) {
 export function focusedElement() {
   let element = document.activeElement;
   while (element) {
-    const inner = (openRoot(element) ?? closedRoots.get(element))?.activeElement;
+    const inner = shadowRootOf(element)?.activeElement;
     if (!inner) break;
     element = inner;
   }

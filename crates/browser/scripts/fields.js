@@ -2,23 +2,61 @@
 
 import { nextFrame } from "./aim.js";
 import { focusedElement, is, isShown, lineage, tidy } from "./dom.js";
+import { concealedFieldOf, hasEditContext, widgetOf } from "./editors.js";
 import { withoutBars } from "./flat.js";
-import { isDisabled, labelledControl, markSecret } from "./roles.js";
+import { labelledControl } from "./roles.js";
+import { isDisabled, markSecret } from "./states.js";
 
 /** @import { Problem } from "./aim.js" */
 
 /** Inputs that have a picker and no text to type into. */
 const PICKERS = /^(color|date|datetime-local|month|range|time|week)$/;
 
+/** What the field of the latest action held before that, and what it is to hold. */
+let edit = { before: "", wanted: "" };
+
 /**
  * @param {Element} element
- * @returns {Element} The field that a ref means: itself, its label's control, or the one inside it.
+ * @returns {Element} The field that a ref means: itself, the one that it is drawn for, or the one
+ *   inside it.
  */
 export function fieldOf(element) {
   const fields = "input, textarea, select, [contenteditable]";
-  if (is(element, fields)) return element;
+  if (is(element, fields) || hasEditContext(element)) return element;
   const inside = Element.prototype.querySelectorAll.call(element, fields);
-  return labelledControl(element) ?? (inside.length === 1 ? inside[0] : element);
+  const drawnFor = concealedFieldOf(element) ?? labelledControl(element);
+  return drawnFor ?? (inside.length === 1 ? inside[0] : element);
+}
+
+/** @type {(field: Element) => Promise<boolean>} Whether the latest typing or selecting left it as it was. */
+export async function hasRefusedEdit(field) {
+  const isAsBefore = () => edit.wanted !== edit.before && contentOf(field) === edit.before;
+  // An editor draws what was typed a frame or two later.
+  for (let frame = 0; frame < 3 && isAsBefore(); frame++) await nextFrame();
+  return isAsBefore();
+}
+
+/** @type {(field: Element) => string} */
+function contentOf(field) {
+  if (field instanceof HTMLSelectElement) return indicesOf([...field.selectedOptions]);
+  if (hasEditContext(field) && !widgetOf(field)) return Reflect.get(field, "editContext").text;
+  const drawn = widgetOf(field) ?? field;
+  return "value" in drawn ? `${drawn.value}` : /** @type {HTMLElement} */ (drawn).innerText;
+}
+
+/** @type {(options: (HTMLOptionElement | undefined)[]) => string} */
+function indicesOf(options) {
+  return `${options.map((option) => option?.index).sort()}`;
+}
+
+/** @type {(field: HTMLInputElement, text: string) => boolean} Whether it can hold this value. */
+function accepts(field, text) {
+  const trial = /** @type {HTMLInputElement} */ (field.cloneNode());
+  trial.value = text;
+  // A range or a colour falls back to another value. The rest empty themselves, or only respell it.
+  if (field.type === "range") return text.trim() !== "" && trial.valueAsNumber === Number(text);
+  if (field.type === "color") return trial.value === text.toLowerCase();
+  return text === "" || trial.value !== "";
 }
 
 /** @type {(field: Element) => void} */
@@ -28,17 +66,34 @@ function announce(field) {
 }
 
 /**
+ * @typedef {object} Prepared
+ * @property {boolean} isDone Whether nothing is left to type.
+ * @property {boolean} [isEditor] An editor keeps its own selection, and must be told by its shortcut.
+ * @property {boolean} [isCodeEditor]
+ */
+
+/** @type {(field: Element, text: string) => boolean} Sends a paste event, and says if it was taken. */
+export function paste(field, text) {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData("text/plain", text);
+  const options = { clipboardData, bubbles: true, cancelable: true, composed: true };
+  return !field.dispatchEvent(new ClipboardEvent("paste", options));
+}
+
+/**
  * Focuses a field and selects its content, so that typing replaces it.
  * @param {Element} field
  * @param {{text: string, slowly: boolean}} typed
- * @returns {Promise<Problem | {invalid: string} | {isDone: boolean}>} `isDone` if nothing is left to
- *   type.
+ * @returns {Promise<Problem | {invalid: string} | Prepared>}
  */
 export async function prepareTyping(field, { text, slowly }) {
   const isInput =
     field instanceof HTMLInputElement &&
     !/^(button|checkbox|file|image|radio|reset|submit)$/.test(field.type);
-  const isEditor = field instanceof HTMLElement && field.isContentEditable;
+  const isEditor =
+    hasEditContext(field) ||
+    (field instanceof HTMLTextAreaElement && Boolean(widgetOf(field))) ||
+    (field instanceof HTMLElement && field.isContentEditable);
   if (!isInput && !isEditor && !(field instanceof HTMLTextAreaElement)) {
     return { invalid: "takes no text; use click, check or select" };
   }
@@ -56,20 +111,19 @@ export async function prepareTyping(field, { text, slowly }) {
   if (!lineage(focusedElement()).some((outer) => outer === field))
     return { problem: "does not take the focus" };
 
+  edit = { before: contentOf(field), wanted: text };
   if (isInput && (PICKERS.test(field.type) || field.type === "number")) {
-    const trial = /** @type {HTMLInputElement} */ (field.cloneNode());
-    trial.value = text;
-    if (trial.value.toLowerCase() !== text.toLowerCase())
+    if (!accepts(field, text))
       return { invalid: `takes a ${field.type} value in HTML's format, within its range` };
     if (field.type !== "number") {
       field.value = text;
+      edit.wanted = field.value;
       announce(field);
       return { isDone: true };
     }
   }
-  if (isInput || field instanceof HTMLTextAreaElement) field.select();
-  else getSelection()?.selectAllChildren(field);
-  return { isDone: false };
+  if (!isEditor) /** @type {HTMLInputElement} */ (field).select();
+  return { isDone: false, isEditor, isCodeEditor: Boolean(widgetOf(field)) };
 }
 
 /**
@@ -100,7 +154,8 @@ export function selectOptions(field, wanted) {
   if (!(field instanceof HTMLSelectElement))
     return { invalid: "is not a <select>; click it, then click an option" };
   if (isDisabled(field)) return { problem: "is disabled" };
-  if (!isShown(field) && ![...field.labels].some(isShown)) return { problem: "is not visible" };
+  if (![widgetOf(field) ?? field, ...field.labels].some(isShown))
+    return { problem: "is not visible" };
   if (wanted.length !== 1 && !field.multiple) return { invalid: "takes exactly one value" };
   const all = [...field.options];
   const chosen = wanted.map(
@@ -111,6 +166,7 @@ export function selectOptions(field, wanted) {
   if (chosen.includes(undefined)) return { invalid: "has no such option; its snapshot lists them" };
   if (chosen.some((option) => option && isDisabled(option)))
     return { problem: "has that option disabled" };
+  edit = { before: contentOf(field), wanted: indicesOf(chosen) };
   field.focus();
   for (const option of all) option.selected = chosen.includes(option);
   announce(field);

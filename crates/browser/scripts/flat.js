@@ -35,20 +35,23 @@ export function plainText(items) {
     const needsLine = item.operable || REGIONS.has(item.role) || item.role === "unread";
     const inner = needsLine ? undefined : plainText(item.children);
     if (inner === undefined) return undefined;
-    const part = `${item.name} ${inner}`.trim();
+    const words = [item.name, inner].filter(Boolean).join(" ");
+    const part = item.role === "deletion" ? `~~${words}~~` : words;
+    if (!part) continue;
     if (
       item.role === "img" &&
       items.some((other) => other.role !== "img" && other.name.includes(part))
     )
       continue;
-    text += text && (item.spaced || !item.joins || item.role === "img") ? ` ${part}` : part;
+    const isApart = item.spaced || !item.joins || item.role === "img" || /^\d/.test(part);
+    text += text && isApart ? ` ${part}` : part;
   }
   return text;
 }
 
 /** @type {(items: Item[]) => string | undefined} */
 function cellText(items) {
-  const text = plainText(items);
+  const text = items.some(({ hasRef }) => hasRef) ? undefined : plainText(items);
   return text && withoutBars(text);
 }
 
@@ -80,8 +83,8 @@ export function row(item) {
     else if (last?.role === "cell" && !last.operable) last.name += ` | ${text}`;
     else item.children.push({ role: "cell", name: text, element: item.element, children: [] });
   });
-  item.children = item.children.filter(
-    (child) => child.role !== "cell" || /[^ |]/.test(child.name) || child.operable,
-  );
+  // Empty cells keep later ones in their columns, so only those at the end are left out.
+  const last = item.children.at(-1);
+  if (last?.role === "cell" && !last.operable && !/[^ |]/.test(last.name)) item.children.pop();
   return [item];
 }

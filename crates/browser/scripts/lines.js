@@ -2,12 +2,18 @@
 
 import { drawnAs } from "./aim.js";
 import { boxOfArea } from "./areas.js";
-import { bound, boxOf, elementAt, focusedElement, is, lineage, tidy } from "./dom.js";
+import { bound, boxOf, focusedElement, lineage, tidy } from "./dom.js";
+import { widgetOf } from "./editors.js";
+import { Identities } from "./identity.js";
+import { modalOnTop, withModal } from "./modal.js";
 import { Refs } from "./refs.js";
-import { FIELDS, REGIONS } from "./roles.js";
+import { FIELDS, REGIONS, documentUrlOf } from "./roles.js";
+import { valueOf } from "./states.js";
 import { itemsOf } from "./tree.js";
 
 /** @import { Item } from "./tree.js" */
+
+/** @typedef {{item: Item, depth: number, box: DOMRect, inView: boolean, ref: number}} Line */
 
 const MAX_LINES = 300_000;
 const MAX_CHARACTERS = 8 << 20;
@@ -19,145 +25,112 @@ const JOINS = 4;
 const SPACED = 8;
 const BULLET = 16;
 
+/** @type {Identities | undefined} */
+let lastIdentities;
+
 /**
  * @param {number} next The first unused ref.
  * @param {boolean} detailed Adds boxes and links' URLs.
  * @returns {{json: string, frames: Element[]}}
  */
 export function readLines(next, detailed) {
+  const { lines, isCut } = flatten();
+  const items = lines.map(({ item }) => item);
+  const identities = (lastIdentities = new Identities(items, lastIdentities));
   const refs = new Refs(next);
+  const targets = lines.filter(
+    ({ item }) => item.operable || item.hasRef || REGIONS.has(item.role),
+  );
+  refs.assign(targets, identities);
+
+  const [navigation] = performance.getEntriesByType("navigation");
+  const reading = {
+    url: bound(location.href, 8000),
+    title: bound(tidy(document.title), 1000),
+    status: navigation instanceof PerformanceNavigationTiming ? navigation.responseStatus : 0,
+    lines: lines.map((line) => encode(line, identities, detailed)),
+    next: refs.next,
+    is_cut: isCut,
+  };
+  const frames = items.filter(({ role }) => role === "iframe").map(({ element }) => element);
+  return { json: JSON.stringify(reading), frames };
+}
+
+/** @returns {{lines: Line[], isCut: boolean}} */
+function flatten() {
   const focused = focusedElement();
-  const frames = /** @type {Element[]} */ ([]);
+  const drawnFocus = (focused && widgetOf(focused)) ?? focused;
   const width = innerWidth;
   const height = innerHeight;
-  const lines = /** @type {unknown[][]} */ ([]);
+  const lines = /** @type {Line[]} */ ([]);
   const modal = modalOnTop();
   let characters = 0;
+  const isFull = () => lines.length >= MAX_LINES || characters >= MAX_CHARACTERS;
 
   /** @type {(items: Item[], depth: number, isBehind: boolean) => void} */
   function add(items, depth, isBehind) {
     items.forEach((item, index) => {
-      if (lines.length >= MAX_LINES || characters >= MAX_CHARACTERS) return;
-      const { role, element, operable, states = [] } = item;
-      if (
-        role === "text" &&
-        [items[index - 1], items[index + 1]].some((other) => repeats(item, other))
-      )
-        return;
-      const isArea = element instanceof HTMLAreaElement;
-      const box = isArea ? boxOfArea(element) : boxOf(element);
-      const isFlat = operable && box.width * box.height === 0;
-      if (isFlat && !drawnAs(element) && getComputedStyle(element).display !== "contents")
-        return add(
-          item.children.filter((child) => child.operable),
-          depth,
-          isBehind,
-        );
+      const { role, element, operable } = item;
+      if (isFull()) return;
+      if (role === "text" && repeatsLabel(items, index)) return;
+      const box = element instanceof HTMLAreaElement ? boxOfArea(element) : boxOf(element);
+      const isFlat = operable && role !== "document" && box.width * box.height === 0;
+      if (isFlat && !drawnAs(element) && getComputedStyle(element).display !== "contents") {
+        const controls = item.children.filter((child) => child.operable);
+        return add(controls, depth, isBehind);
+      }
       const behind = isBehind && !lineage(element).some((outer) => outer === modal);
       const inView =
         !behind && box.bottom > 0 && box.right > 0 && box.top < height && box.left < width;
-      const ref = operable || REGIONS.has(role) ? refs.of(element, box) : 0;
-      if (element === focused && FIELDS.has(role)) states.push("focused");
+      const states = (item.states ??= []);
+      if (element === drawnFocus && FIELDS.has(role)) states.push("focused");
       if (element === modal && role.endsWith("dialog") && !states.includes("modal"))
         states.push("modal");
-      if (role === "iframe") frames.push(element);
-
-      let flags = (operable ? OPERABLE : 0) | (inView ? IN_VIEW : 0) | (item.bullet ? BULLET : 0);
-      flags |= (item.joins ? JOINS : 0) | (item.spaced ? SPACED : 0);
-      const bounds =
-        detailed || role === "iframe"
-          ? [box.x, box.y, box.width, box.height].map(Math.round)
-          : null;
-      const url =
-        detailed && (isArea || element instanceof HTMLAnchorElement)
-          ? bound(element.href, 2000)
-          : "";
-      lines.push([
-        depth,
-        role,
-        item.name,
-        flags,
-        ref,
-        states,
-        item.value ?? "",
-        item.hint ?? [],
-        url,
-        bounds,
-      ]);
+      lines.push({ item, depth, box, inView, ref: 0 });
       characters += item.name.length + (item.value?.length ?? 0);
       add(item.children, depth + 1, behind);
     });
   }
 
-  const items = document.documentElement ? itemsOf(document.documentElement) : [];
+  const items = documentItems();
   add(modal ? withModal(items, modal) : items, 0, Boolean(modal));
-  refs.finish();
-  const isCut = lines.length >= MAX_LINES || characters >= MAX_CHARACTERS;
-  const page = { url: bound(location.href, 8000), title: bound(tidy(document.title), 1000) };
-  return { json: JSON.stringify({ ...page, lines, next: refs.next, is_cut: isCut }), frames };
+  return { lines, isCut: isFull() };
+}
+
+/** @returns {Item[]} */
+function documentItems() {
+  const element = document.documentElement;
+  if (!element) return [];
+  if (!documentUrlOf(element)) return itemsOf(element);
+  // The browser's PDF viewer draws its pages where no script can read them.
+  const value = valueOf(element, "document");
+  return [{ role: "document", name: "", value, element, children: [], operable: true }];
+}
+
+/** @type {(line: Line, identities: Identities, detailed: boolean) => unknown[]} */
+function encode({ item, depth, box, inView, ref }, identities, detailed) {
+  const { role, name, element, states, value = "", hint = [] } = item;
+  let flags = (item.operable ? OPERABLE : 0) | (inView ? IN_VIEW : 0) | (item.bullet ? BULLET : 0);
+  flags |= (item.joins ? JOINS : 0) | (item.spaced ? SPACED : 0);
+  const needsBounds = detailed || role === "iframe";
+  const bounds = needsBounds ? [box.x, box.y, box.width, box.height].map(Math.round) : null;
+  const isLink = element instanceof HTMLAreaElement || element instanceof HTMLAnchorElement;
+  const url = detailed && isLink ? bound(element.href, 2000) : "";
+  const row = identities.shortRowOf(element);
+  return [depth, role, name, flags, ref, states, value, hint, url, bounds, row];
 }
 
 /**
- * A label's text beside the control that it names.
- * @type {(text: Item, other: Item | undefined) => boolean}
+ * @type {(items: Item[], index: number) => boolean}
+ * @returns Whether that item is text of a label, near the control whose name has that text.
  */
-function repeats(text, other) {
-  return (
-    Boolean(other?.operable) && other?.name === text.name && is(text.element, "label, label *")
-  );
-}
-
-/**
- * @returns {Element | undefined} A dialog that blocks the page, or else a fixed layer that covers
- *   all of it, as a dialog made of plain `div`s does.
- */
-function modalOnTop() {
-  const points = [
-    [0.5, 0.5],
-    [0.02, 0.02],
-    [0.98, 0.02],
-    [0.02, 0.98],
-    [0.98, 0.98],
-  ];
-  const stacks = points.map(([x, y]) => [...lineage(elementAt(x * innerWidth, y * innerHeight))]);
-  const stated = stacks[0].find((element) => is(element, ':modal, [aria-modal="true"]'));
-  if (stated) return stated;
-  const layers = stacks.map((stack) =>
-    stack.findLast((element) => getComputedStyle(element).position === "fixed"),
-  );
-  const [middle, ...corners] = layers;
-  if (!middle || !corners.every((layer) => layer && layer === corners[0])) return undefined;
-  // An application that is itself one fixed layer covers nothing.
-  const below = document.elementsFromPoint(innerWidth / 2, innerHeight / 2);
-  const outside = (/** @type {Element} */ element) =>
-    !layers.some((layer) => layer && Node.prototype.contains.call(layer, element));
-  const hasPageBelow = below.some((element) => outside(element) && !is(element, "html, body"));
-  const siblings = [...(document.body?.children ?? [])].filter(
-    (child) => !child.contains(middle) && outside(child),
-  );
-  const hasPageBeside = siblings.some(
-    (child) => child instanceof HTMLElement && child.checkVisibility() && child.innerText.trim(),
-  );
-  return hasPageBelow || hasPageBeside ? middle : undefined;
-}
-
-/**
- * Gathers the items of a layer that has no dialog of its own under a line that says what it is.
- * @type {(items: Item[], modal: Element) => Item[]}
- */
-function withModal(items, modal) {
-  const isInside = (/** @type {Item} */ item) =>
-    lineage(item.element).some((outer) => outer === modal);
-  const children = items.filter(isInside);
-  if (children.length === 0) {
-    return items.map((item) => Object.assign(item, { children: withModal(item.children, modal) }));
-  }
-  const [only] = children;
-  if (children.length === 1 && (only.role.endsWith("dialog") || only.element === modal)) {
-    if (!only.role.endsWith("dialog")) only.role = "dialog";
-    only.states = ["modal"];
-    return items;
-  }
-  const dialog = { role: "dialog", name: "", element: modal, children, states: ["modal"] };
-  return items.flatMap((item) => (item === only ? [dialog] : isInside(item) ? [] : [item]));
+function repeatsLabel(items, index) {
+  const { name, element } = items[index];
+  const label = Element.prototype.closest.call(element, "label");
+  if (!(label instanceof HTMLLabelElement)) return false;
+  return items.slice(Math.max(index - 3, 0), index + 4).some((other, at, near) => {
+    if (other.element === label.control) return other.operable && other.name.includes(name);
+    const isBeside = near[at - 1] === items[index] || near[at + 1] === items[index];
+    return isBeside && other.operable && other.name === name;
+  });
 }

@@ -3,8 +3,10 @@
 import {
   attribute,
   bound,
+  boxOf,
   childrenOf,
   isShown,
+  lineage,
   nextSibling,
   parentOf,
   previousSibling,
@@ -12,6 +14,8 @@ import {
   tagOf,
   tidy,
 } from "./dom.js";
+import { isSetApart } from "./flow.js";
+import { hasTwin, isStatedRow } from "./rows.js";
 
 const MAX_HINT = 40;
 
@@ -38,7 +42,8 @@ function shownText(node, budget) {
   if (
     display === "none" ||
     visibility === "hidden" ||
-    /^(script|style|select|textarea)$/.test(tagOf(node))
+    /^(script|style|select|textarea)$/.test(tagOf(node)) ||
+    attribute(node, "contenteditable") === "true"
   )
     return "";
   const own = attribute(node, "aria-label") || attribute(node, "alt");
@@ -47,7 +52,8 @@ function shownText(node, budget) {
     childrenOf(node)
       .map((child) => shownText(child, budget))
       .join("");
-  return display === "inline" && !own ? text : ` ${text} `;
+  const isBadge = /^\d+$/.test(text) && isSetApart(node, true);
+  return display === "inline" && !own && !isBadge ? text : ` ${text} `;
 }
 
 /** @type {(nodes: Iterable<Node>) => string} */
@@ -113,11 +119,13 @@ export function fallbackName(element) {
 export function hintFor(element, isField) {
   const picture = isField ? "" : pictureIn(element);
   if (picture) return [bound(picture, MAX_HINT)];
-  const near = [bound(textBeside(element), MAX_HINT), ...columnOf(element)].filter(Boolean);
+  const beside = (!isField && firstTextOfRow(element)) || textBeside(element);
+  const near = [bound(beside, MAX_HINT), ...columnOf(element)].filter(Boolean);
   const classes = (attribute(element, "class") ?? "")
     .split(/\s+/)
     .filter((name) => !LAYOUT_CLASS.test(name));
-  const own = attribute(element, "name") || attribute(element, "id") || classes.at(-1) || "";
+  const stated = ["data-action", "name", "id"].map((name) => attribute(element, name));
+  const own = stated.find(Boolean) ?? classes.at(-1) ?? "";
   const purpose = bound(tidy(own), MAX_HINT);
   if (near.length === 0) return [purpose];
   return isField || !purpose ? ["near ", ...near] : [purpose, ", near ", ...near];
@@ -126,10 +134,15 @@ export function hintFor(element, isField) {
 /** @type {(element: Element) => string[]} */
 function columnOf(element) {
   const cell = Element.prototype.closest.call(element, "td");
-  const header =
-    cell instanceof HTMLTableCellElement
-      ? cell.closest("table")?.rows[0]?.cells[cell.cellIndex]
-      : undefined;
+  if (!cell) return [];
+  // Cells may span columns and rows, so a cell's place on the screen decides, and not its index.
+  const { left, width } = boxOf(cell);
+  const middle = left + width / 2;
+  const table = cell.closest("table");
+  const headerRows = table?.tHead ? [...table.tHead.rows] : [table?.rows[0]];
+  const header = headerRows
+    .flatMap((row) => [...(row?.cells ?? [])])
+    .findLast((other) => boxOf(other).left <= middle && middle < boxOf(other).right);
   return header?.localName === "th" && textOf(header)
     ? [", under ", bound(textOf(header), MAX_HINT)]
     : [];
@@ -156,6 +169,19 @@ export function pictureIn(element) {
   return "";
 }
 
+/** @type {(element: Element) => string | undefined} A row's first text usually names its item. */
+function firstTextOfRow(element) {
+  // Text in the same element, such as a heading's, is nearer than anything else in the row.
+  const beside = [previousSibling(element), nextSibling(element)];
+  if (beside.some((node) => node instanceof Text && /\p{L}/u.test(node.data))) return undefined;
+  const row = lineage(parentOf(element))
+    .take(2)
+    .find((outer) => isStatedRow(outer) || hasTwin(outer));
+  const others = row ? childrenOf(row).slice(0, 4) : [];
+  const texts = others.map((child) => (child.contains(element) ? "" : textOfAll([child])));
+  return texts.find((text) => /\p{L}/u.test(text));
+}
+
 /**
  * A box to tick is usually before its text, and anything else after it.
  * @param {Element} element
@@ -172,7 +198,8 @@ function textBeside(element) {
     for (const step of directions) {
       for (let node = step(around), tries = 0; node && tries < 6; node = step(node), tries++) {
         const text = node instanceof Element && !isShown(node) ? "" : textOfAll([node]);
-        if (text) return text;
+        // A neighbouring icon says nothing about this element.
+        if (/[\p{L}\p{N}]/u.test(text)) return text;
       }
     }
   }

@@ -1,31 +1,49 @@
 // Defines what the host can ask of one document. The host holds this object, and the page cannot
 // reach it.
 
-import { aim, nextFrame, obstacleAt, outOfFrame } from "./aim.js";
+import { aim, isBehindLink, nextFrame, obstacleAt, outOfFrame } from "./aim.js";
 import {
+  attribute,
+  bound,
   boxOf,
   closedRoots,
-  elementAt,
   focusedElement,
   is,
-  isShown,
   lineage,
   listened,
 } from "./dom.js";
-import { fieldOf, insertSecret, prepareTyping, selectOptions } from "./fields.js";
+import {
+  fieldOf,
+  hasRefusedEdit,
+  insertSecret,
+  paste,
+  prepareTyping,
+  selectOptions,
+} from "./fields.js";
 import { readLines } from "./lines.js";
-import { Refs } from "./refs.js";
-import { isChecked, isDisabled, isSecret, labelledControl, roleOf } from "./roles.js";
+import { drawLabels, joinParts, keepPart, reveal, showPart } from "./pictures.js";
+import { Refs, knownRef } from "./refs.js";
+import { documentUrlOf, labelledControl, roleOf } from "./roles.js";
+import { scrolledDistance, watchScrolling, wheelPoint } from "./scrolling.js";
+import { isChecked, isDisabled, isSecret } from "./states.js";
+import { learnSheet, unreadSheets } from "./styles.js";
 
 /** @import { Point } from "./aim.js" */
 
 /** A page is taken to be still after this long without a change, in milliseconds. */
 const QUIET = 40;
 
+/** These fields usually show their results only after a pause in typing, of up to `TYPING_PAUSE` ms. */
+const SEARCH_FIELDS =
+  "[type=search], [role=searchbox], [role=combobox], [aria-autocomplete], " +
+  "[placeholder*=search i], [placeholder*=filter i], [aria-label*=search i], [name*=search i]";
+const TYPING_PAUSE = 350;
+
 /** @type {Element[]} */
 let frames = [];
-/** @type {HTMLElement | undefined} */
-let overlay;
+
+/** The classes of the element that the pointer last arrived on, as they were then. */
+let pointedAt = { ref: 0, classes: /** @type {Set<string>} */ (new Set()) };
 
 /**
  * Wraps a method whose first argument is a ref.
@@ -41,17 +59,12 @@ function onRef(method) {
   };
 }
 
-/** @type {(element: Element) => boolean} */
-function isPane(element) {
-  const scrolls = /auto|scroll/.test(getComputedStyle(element).overflowY);
-  return scrolls && !is(element, "html, body") && element.scrollHeight > element.clientHeight;
-}
-
-/** @type {(element: Element) => DOMRect | {problem: string}} */
-function reveal(element) {
-  if (!isShown(element)) return { problem: "is not visible" };
-  element.scrollIntoView({ block: "nearest", inline: "nearest", behavior: "instant" });
-  return boxOf(element).toJSON();
+/** @type {(element: Element) => Set<string>} Its classes and its parent's, apart from passing ones. */
+function lastingClasses(element) {
+  const names = lineage(element)
+    .take(2)
+    .flatMap((outer) => attribute(outer, "class")?.split(/\s+/) ?? []);
+  return new Set(names.filter((name) => name && !/focus|hover|ripple|touched/i.test(name)));
 }
 
 export const reader = {
@@ -67,18 +80,15 @@ export const reader = {
     }
   },
 
-  /** @returns {Point} Where the wheel scrolls the page itself, or else its main pane. */
-  wheelPoint() {
-    const middle = { x: innerWidth / 2, y: innerHeight / 2 };
-    const isInPane = (/** @type {Point} */ { x, y }) =>
-      lineage(elementAt(x, y)).some((outer) => is(outer, "iframe, canvas") || isPane(outer));
-    const pageScrolls = (document.scrollingElement?.scrollHeight ?? 0) > innerHeight;
-    const margins = [
-      { ...middle, x: innerWidth - 2 },
-      { ...middle, x: 1 },
-    ];
-    return (pageScrolls && [middle, ...margins].find((point) => !isInPane(point))) || middle;
-  },
+  density: () => devicePixelRatio,
+  unreadSheets,
+  learnSheet,
+  wheelPoint,
+  watchScrolling,
+  scrolledDistance,
+  drawLabels,
+  keepPart,
+  joinParts,
 
   /** @type {(next: number, detailed: boolean) => string} */
   read(next, detailed) {
@@ -96,13 +106,48 @@ export const reader = {
     const found = isValid ? [...Document.prototype.querySelectorAll.call(document, selector)] : [];
     if (found.length !== 1) return { matches: found.length };
     const refs = new Refs(next);
-    return { ref: refs.of(found[0], boxOf(found[0])), next: refs.next };
+    return { ref: refs.of(found[0]), next: refs.next };
   },
 
   element: onRef((element) => element),
   field: onRef(fieldOf),
   aim: onRef(aim),
-  recheck: onRef((element, /** @type {Point} */ point) => obstacleAt(element, point) ?? point),
+  recheck: onRef((element, /** @type {Point} */ point) => {
+    pointedAt = { ref: knownRef(element) ?? 0, classes: lastingClasses(element) };
+    return obstacleAt(element, point) ?? point;
+  }),
+
+  /** Says which classes the element has gained and lost since the pointer arrived on it. */
+  classChanges: onRef((element) => {
+    const now = lastingClasses(element);
+    const before = knownRef(element) === pointedAt.ref ? pointedAt.classes : now;
+    const list = (/** @type {Set<string>} */ names) => bound([...names].join(" "), 100);
+    return { gained: list(now.difference(before)), lost: list(before.difference(now)) };
+  }),
+
+  hasRefusedEdit: onRef((element) => hasRefusedEdit(fieldOf(element))),
+  showPart: onRef(showPart),
+  documentUrl: onRef((element) => ({ url: documentUrlOf(element) })),
+
+  /**
+   * Fetches a file as the page would.
+   * @type {(url: string, limit: number) => Promise<string | false>} Its bytes in base64, or false if
+   *   there are more than `limit`.
+   */
+  async download(url, limit) {
+    const blob = await (await fetch(url, { cache: "force-cache" })).blob();
+    if (blob.size > limit) return false;
+    const files = new FileReader();
+    files.readAsDataURL(blob.slice());
+    await new Promise((resolve) => (files.onloadend = resolve));
+    return `${files.result}`.split(",")[1] ?? "";
+  },
+
+  /** @type {(url: string) => Promise<void>} Sends a request for the sake of its login challenge. */
+  async provokeChallenge(url) {
+    await fetch(url, { mode: "no-cors", credentials: "include", cache: "no-store" });
+  },
+
   outOfFrame: onRef(outOfFrame),
   prepareTyping: onRef((element, /** @type {{text: string, slowly: boolean}} */ typed) => {
     isSecret(fieldOf(element));
@@ -111,6 +156,7 @@ export const reader = {
   insertSecret: onRef((element, /** @type {{text: string, slowly: boolean}} */ typed) =>
     insertSecret(fieldOf(element), typed),
   ),
+  paste: onRef((element, /** @type {string} */ text) => paste(fieldOf(element), text)),
   selectOptions: onRef((element, /** @type {string[]} */ wanted) =>
     selectOptions(fieldOf(element), wanted),
   ),
@@ -138,6 +184,7 @@ export const reader = {
       checked: isChecked(control),
       isDisabled: isDisabled(field),
       isSelect: field instanceof HTMLSelectElement,
+      isBehindLink: isBehindLink(control),
       isFileInput: is(field, "input[type=file]"),
       takesMany: is(field, "[multiple]"),
       origin: location.origin,
@@ -148,7 +195,9 @@ export const reader = {
 
   middle: onRef((element) => {
     const box = reveal(element);
-    return "problem" in box ? box : { x: box.x + box.width / 2, y: box.y + box.height / 2 };
+    if ("problem" in box) return box;
+    const { x, y, width, height } = boxOf(element);
+    return { x: x + width / 2, y: y + height / 2 };
   }),
 
   focus: onRef((element) => {
@@ -159,13 +208,19 @@ export const reader = {
     return hasFocus ? {} : { problem: "does not take the focus" };
   }),
 
+  hasFocusedElement: () =>
+    document.activeElement !== document.body || Boolean(document.body?.isContentEditable),
+
   /**
    * Waits until the page has stopped changing, or `limit` milliseconds.
-   * @type {(limit: number) => Promise<void>}
+   * @type {(limit: number, hasTyped: boolean) => Promise<void>}
    */
-  async settle(limit) {
+  async settle(limit, hasTyped) {
     const start = performance.now();
-    let changed = start;
+    const focused = focusedElement();
+    if (hasTyped && focused && is(focused, SEARCH_FIELDS))
+      await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE));
+    let changed = performance.now();
     const note = () => void (changed = performance.now());
     const observer = new MutationObserver(note);
     observer.observe(document, {
@@ -183,30 +238,5 @@ export const reader = {
     } while (performance.now() - changed < QUIET && performance.now() - start < limit);
     observer.disconnect();
     removeEventListener("scroll", note, true);
-  },
-
-  /**
-   * Draws labelled boxes over the page, in place of any earlier ones.
-   * @type {(boxes: [string, number, number, number, number][]) => void}
-   */
-  label(boxes) {
-    overlay?.remove();
-    if (boxes.length === 0) return;
-    overlay = document.createElement("glovebox-labels");
-    overlay.popover = "manual";
-    overlay.style.cssText =
-      "all: initial; position: absolute; left: 0; top: 0; pointer-events: none";
-    const root = overlay.attachShadow({ mode: "closed" });
-    for (const [text, x, y, width, height] of boxes) {
-      const box = document.createElement("div");
-      const tag = document.createElement("span");
-      box.style.cssText = `position: absolute; left: ${x + scrollX}px; top: ${y + scrollY}px;
-        width: ${width}px; height: ${height}px; outline: 1px solid #d0021b`;
-      tag.style.cssText = `position: absolute; left: -1px; top: ${y > 12 ? -12 : 0}px; padding: 0 2px;
-        font: bold 10px/12px sans-serif; color: #fff; background: #d0021b`;
-      tag.textContent = text;
-      root.appendChild(box).append(tag);
-    }
-    document.documentElement.appendChild(overlay).showPopover();
   },
 };

@@ -1,17 +1,37 @@
 // Tracks which element each ref stands for. The host hands out the numbers, so none is ever used
 // twice.
 
-import { boxOf, is, isConnected, lineage, parentOf, scrollTopOf } from "./dom.js";
+import { attribute, boxOf, isConnected, lineage, parentOf, scrollTopOf } from "./dom.js";
 import { textOf } from "./names.js";
+import { hasTwin, isStatedRow } from "./rows.js";
 
-/** @typedef {{ref: number, row: string, top: number}} Mark */
+/** @import { Identities } from "./identity.js" */
+/** @import { Item } from "./tree.js" */
+
+/**
+ * What is remembered of an element that has a ref.
+ * @typedef {object} Mark
+ * @property {number} ref
+ * @property {string} row The text of the row that it is in.
+ * @property {string[]} subject The name and the number that told this row from the others.
+ * @property {number} top Where it is in the list that scrolls it.
+ */
+
+/** @typedef {{item: Item, box: DOMRect, ref: number}} Target A line that is to have a ref. */
 
 const marks = /** @type {WeakMap<Element, Mark>} */ (new WeakMap());
 const elements = /** @type {Map<number, WeakRef<Element>>} */ (new Map());
-const gone = new FinalizationRegistry((/** @type {number} */ ref) => elements.delete(ref));
+const gone = new FinalizationRegistry((/** @type {number} */ ref) => {
+  // The ref may have passed to the element's replacement.
+  if (!elements.get(ref)?.deref()) elements.delete(ref);
+});
+const wereRows = /** @type {WeakSet<Element>} */ (new WeakSet());
 
 /** The text of each row that had a ref in it at the last reading. */
 let knownRows = /** @type {Set<string>} */ (new Set());
+
+/** The signature and the ref of each target of the last reading, in order. */
+let lastTargets = /** @type {{signature: string, ref: number}[]} */ ([]);
 
 export class Refs {
   /** Elements that scroll or are placed by hand, as a virtual list and its rows are. */
@@ -27,29 +47,30 @@ export class Refs {
   }
 
   /**
-   * @param {Element} element
-   * @param {DOMRect} box
-   * @returns {number} Its ref, which is new only if it had none or has been recycled.
+   * Gives each target of a whole document its ref. An element keeps its own, or inherits the ref of
+   * the element that it has certainly replaced, or gets a new one.
+   * @type {(targets: Target[], identities: Identities) => void}
    */
-  of(element, box) {
-    let mark = marks.get(element);
-    if (mark && this.#isRecycled(element, mark, box)) {
-      elements.delete(mark.ref);
-      mark = undefined;
-    }
-    if (!mark) {
-      marks.set(element, (mark = { ref: this.next++, row: "", top: 0 }));
-      elements.set(mark.ref, new WeakRef(element));
-      gone.register(element, mark.ref);
-    }
-    mark.row = this.#rowText(element);
-    mark.top = mark.row ? this.#top(element, box) : 0;
-    return mark.ref;
+  assign(targets, identities) {
+    for (const { item, box } of targets) this.#forgetIfRecycled(item.element, box);
+    const signatures = signaturesOf(targets, identities);
+    const predecessorOf = predecessors(signatures);
+    targets.forEach((target, index) => {
+      const { element, operable } = target.item;
+      const earlier = marks.has(element) ? undefined : predecessorOf(index, Boolean(operable));
+      if (earlier && isVacant(earlier) && !(operable && identities.isInDoubt(element)))
+        bind(element, earlier);
+      target.ref = this.#update(element, target.box);
+    });
+    this.#noteSubjects(targets);
+    knownRows = new Set(this.#rows.values());
+    lastTargets = targets.map(({ ref }, index) => ({ signature: signatures[index], ref }));
   }
 
-  /** Ends a reading of the whole document. */
-  finish() {
-    knownRows = new Set(this.#rows.values());
+  /** @type {(element: Element) => number} The ref of an element that a selector has found. */
+  of(element) {
+    this.#forgetIfRecycled(element, boxOf(element));
+    return this.#update(element, boxOf(element));
   }
 
   /**
@@ -64,9 +85,25 @@ export class Refs {
       : undefined;
   }
 
+  /** @type {(element: Element, box: DOMRect) => number} */
+  #update(element, box) {
+    const mark = marks.get(element) ?? bind(element, this.next++);
+    mark.row = this.#rowText(element);
+    mark.top = mark.row ? this.#top(element, box) : 0;
+    return mark.ref;
+  }
+
+  /** @type {(element: Element, box: DOMRect) => void} */
+  #forgetIfRecycled(element, box) {
+    const mark = marks.get(element);
+    if (!mark || !this.#isRecycled(element, mark, box)) return;
+    elements.delete(mark.ref);
+    marks.delete(element);
+  }
+
   /**
-   * A list reuses a row for another item. The row then reads as another one did, or, in a virtual
-   * list, has both changed and moved.
+   * A list reuses a row for another item. The row then reads as another one did, or has lost the
+   * word that named its item, or, in a virtual list, has both changed and moved.
    * @type {(element: Element, mark: Mark, box: DOMRect) => boolean}
    */
   #isRecycled(element, mark, box) {
@@ -74,8 +111,33 @@ export class Refs {
     if (row === mark.row) return false;
     return (
       knownRows.has(row) ||
+      mark.subject.some((word) => !wordsIn(row).includes(word)) ||
       (box.height > 0 && Math.abs(this.#top(element, box) - mark.top) >= box.height)
     );
+  }
+
+  /**
+   * Notes which item each control belongs to, where its own name does not say.
+   * @param {Target[]} targets
+   */
+  #noteSubjects(targets) {
+    const rowsWith = countEach(
+      [...this.#rows.values()].flatMap((row) => [...new Set(wordsIn(row))]),
+    );
+    const namesakes = countEach(targets.map(({ item }) => `${item.role} ${item.name}`));
+    for (const { item } of targets) {
+      const mark = marks.get(item.element);
+      if (!mark) continue;
+      const isRepeated = namesakes.get(`${item.role} ${item.name}`) !== 1;
+      const isInList = mark.row && (isRepeated || lineage(item.element).take(3).some(isStatedRow));
+      const own = isInList ? wordsIn(item.name) : [];
+      const words = isInList && item.operable ? wordsIn(mark.row) : [];
+      const distinct = words.filter((word) => rowsWith.get(word) === 1 && !own.includes(word));
+      const name = distinct.find((word) => /\p{L}/u.test(word)) ?? distinct.at(0);
+      // A short number is more often a quantity, which may change, than an id.
+      const id = distinct.slice(0, 2).find((word) => /\d{4}/.test(word));
+      mark.subject = [name, id].filter((word) => word !== undefined);
+    }
   }
 
   /**
@@ -93,11 +155,12 @@ export class Refs {
       const [, parent] = lineage(element).take(2);
       if (!Refs.scrollers.has(parent)) return "";
     }
-    const around = [...lineage(element).take(4)];
-    const known = around.find(
-      (outer) => this.#rows.has(outer) || (mayBeAlone && wereRows.has(outer)),
-    );
-    const row = known ?? around.find((outer) => isRow(outer, outer === element));
+    const around = [...lineage(element).take(6)];
+    const near = around.slice(0, 4);
+    const row =
+      around.find(isStatedRow) ??
+      near.find((outer) => this.#rows.has(outer) || (mayBeAlone && wereRows.has(outer))) ??
+      near.find((outer) => isRepeatedRow(outer, outer === element));
     if (!row) return "";
     wereRows.add(row);
     if (!this.#rows.has(row)) this.#rows.set(row, textOf(row));
@@ -121,24 +184,87 @@ export class Refs {
   }
 }
 
-const wereRows = /** @type {WeakSet<Element>} */ (new WeakSet());
-
-/** @type {(element: Element, isControl: boolean) => boolean} Whether it is one of several alike. */
-function isRow(element, isControl) {
-  if (element instanceof HTMLFormElement) return false;
-  if (is(element, "li, tr, [role=row], [role=listitem], [role=option]")) return true;
-  const { localName, className, previousElementSibling, nextElementSibling } = element;
-  const hasTwin = [previousElementSibling, nextElementSibling].some(
-    (other) => other?.localName === localName && other.className === className,
-  );
-  return (
-    hasTwin &&
-    localName !== "td" &&
-    (Refs.scrollers.has(element) || (!isControl && className !== ""))
-  );
-}
-
 /** @type {(element: Element) => number | undefined} */
 export function knownRef(element) {
   return marks.get(element)?.ref;
+}
+
+/** @type {(element: Element, ref: number) => Mark} */
+function bind(element, ref) {
+  const earlier = elements.get(ref)?.deref();
+  if (earlier) marks.delete(earlier);
+  const mark = { ref, row: "", subject: [], top: 0 };
+  marks.set(element, mark);
+  elements.set(ref, new WeakRef(element));
+  gone.register(element, ref);
+  return mark;
+}
+
+/** @type {(ref: number) => boolean} Whether no element of the page has this ref any more. */
+function isVacant(ref) {
+  const element = elements.get(ref)?.deref();
+  return !element || !isConnected(element);
+}
+
+/**
+ * Within one item, controls that look alike are told apart by their order.
+ * @type {(targets: Target[], identities: Identities) => string[]}
+ */
+function signaturesOf(targets, identities) {
+  const counts = /** @type {Map<object, Map<string, number>>} */ (new Map());
+  return targets.map(({ item }) => {
+    const signature = identities.signatureOf(item);
+    const around = identities.itemAround(item.element);
+    if (!around) return signature;
+    const inItem = counts.get(around) ?? new Map();
+    counts.set(around, inItem.set(signature, (inItem.get(signature) ?? 0) + 1));
+    return `${inItem.get(signature)} ${signature}`;
+  });
+}
+
+/**
+ * @param {string[]} signatures Those of this reading.
+ * @returns {(index: number, isControl: boolean) => number | undefined} Finds the one ref of the last
+ *   reading that a target can be. Equal controls are matched only if nothing else has changed either.
+ *   Equal containers, such as two tables, are matched in order if there are as many as before.
+ */
+function predecessors(signatures) {
+  const before = lastTargets;
+  const isUnchanged =
+    before.length === signatures.length &&
+    before.every(({ signature }, index) => signature === signatures[index]);
+  if (isUnchanged) return (index) => before[index].ref;
+  const earlier = Map.groupBy(before, ({ signature }) => signature);
+  const counts = /** @type {Map<string, number>} */ (new Map());
+  const positions = signatures.map((signature) => {
+    const position = counts.get(signature) ?? 0;
+    counts.set(signature, position + 1);
+    return position;
+  });
+  return (index, isControl) => {
+    const candidates = earlier.get(signatures[index]) ?? [];
+    const count = counts.get(signatures[index]);
+    const isCertain = candidates.length === count && (count === 1 || !isControl);
+    return isCertain ? candidates[positions[index]].ref : undefined;
+  };
+}
+
+/** @type {(element: Element, isControl: boolean) => boolean} */
+function isRepeatedRow(element, isControl) {
+  if (!Refs.scrollers.has(element) && isControl) return false;
+  // A row without a class must have more than the control in it, or any wrapper would be one.
+  const hasContent = attribute(element, "class") || element.childNodes.length > 1;
+  return Boolean(hasContent || Refs.scrollers.has(element)) && hasTwin(element);
+}
+
+/** @type {(text: string) => string[]} */
+function wordsIn(text) {
+  return text.match(/[\p{L}\p{N}]+/gu) ?? [];
+}
+
+/** @type {(keys: string[]) => Map<string, number>} */
+function countEach(keys) {
+  const counts = new Map();
+  for (const key of keys) counts.set(key, (counts.get(key) ?? 0) + 1);
+  return counts;
 }

@@ -1,6 +1,7 @@
-// Computes an element's role and its states.
+// Computes an element's role.
 
-import { attribute, bound, is, lineage, tagOf, tidy } from "./dom.js";
+import { attribute, is, lineage } from "./dom.js";
+import { hasEditContext } from "./editors.js";
 
 /** @type {(names: string) => Set<string>} */
 const setOf = (names) => new Set(names.split(" "));
@@ -8,7 +9,8 @@ const setOf = (names) => new Set(names.split(" "));
 /** Roles that a person operates. */
 export const CONTROLS = setOf(
   "button checkbox combobox link listbox menuitem menuitemcheckbox menuitemradio option radio " +
-    "scrollbar searchbox slider spinbutton switch tab textbox treeitem clickable draggable",
+    "scrollbar searchbox slider spinbutton switch tab textbox treeitem clickable draggable " +
+    "hoverable",
 );
 
 /** Controls whose content is their value, not their name. */
@@ -23,6 +25,11 @@ export const REGIONS = setOf(
 /** Groupings that are worth a line only if they have a name. */
 export const NAMED_GROUPS = setOf(
   "article figure form group menu menubar radiogroup region tablist toolbar",
+);
+
+/** Elements whose children are not drawn. */
+export const LEAVES = setOf(
+  "audio canvas embed frame iframe img input meter progress select textarea video",
 );
 
 const OTHERS = setOf(
@@ -63,6 +70,7 @@ const TAGS = Object.setPrototypeOf(
     s: "deletion",
     search: "search",
     section: "region",
+    strike: "deletion",
     summary: "button",
     svg: "img",
     table: "table",
@@ -89,15 +97,6 @@ const INPUTS = {
   submit: "button",
 };
 
-/** Fields that have been password fields, and may be shown as plain text now. */
-const secrets = /** @type {WeakSet<Element>} */ (new WeakSet());
-
-/** What they have held, in case the page copies it into a plain field. */
-const secretValues = /** @type {Set<string>} */ (new Set());
-const MAX_SECRETS = 1000;
-
-const MAX_VALUE = 2000;
-
 /**
  * @param {Element} element
  * @param {string} tag
@@ -117,6 +116,7 @@ export function roleOf(element, tag) {
 /** @type {(element: Element, tag: string) => string} */
 function nativeRole(element, tag) {
   if (tag === "details" && !element.querySelector(":scope > summary")) return "button";
+  if (/^(embed|iframe|object)$/.test(tag) && documentUrlOf(element)) return "document";
   if (element instanceof HTMLObjectElement && element.contentWindow) return "iframe";
   if (element instanceof HTMLEmbedElement && !/^(audio|image|video)\//.test(element.type))
     return "iframe";
@@ -126,7 +126,7 @@ function nativeRole(element, tag) {
     return element.multiple || element.size > 1 ? "listbox" : "combobox";
   if (/^(|true|plaintext-only)$/i.test(attribute(element, "contenteditable") ?? "false"))
     return "textbox";
-  if (tag === "body" && document.designMode === "on") return "textbox";
+  if ((tag === "body" && document.designMode === "on") || hasEditContext(element)) return "textbox";
   if (tag === "header" || tag === "footer") {
     const isOwn = is(element, ":is(article, aside, main, nav, section) *");
     return isOwn ? "" : tag === "header" ? "banner" : "contentinfo";
@@ -134,100 +134,24 @@ function nativeRole(element, tag) {
   return TAGS[tag] ?? "";
 }
 
-/** @type {(element: Element) => boolean} */
-export function isDisabled(element) {
-  return is(
-    element,
-    ':disabled, [inert], [inert] *, [aria-disabled="true"], [aria-disabled="true"] *',
-  );
-}
-
-/** @type {(element: Element) => boolean | "mixed"} */
-export function isChecked(element) {
-  if (element instanceof HTMLInputElement) return element.indeterminate ? "mixed" : element.checked;
-  const stated = attribute(element, "aria-checked") ?? attribute(element, "aria-pressed");
-  return stated === "mixed" ? stated : stated === "true";
-}
-
-/** @type {(field: Element) => void} Has its value never be shown. */
-export function markSecret(field) {
-  secrets.add(field);
-}
-
-/** @type {(element: Element) => boolean} */
-export function isSecret(element) {
-  if (!(element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement))
-    return false;
-  const isMasked = getComputedStyle(element).getPropertyValue("-webkit-text-security") !== "none";
-  if (element.type === "password" || isMasked || /password/.test(element.autocomplete))
-    secrets.add(element);
-  if (!secrets.has(element)) return secretValues.has(element.value);
-  if (element.value.length > 3 && secretValues.size < MAX_SECRETS) secretValues.add(element.value);
-  return true;
+/** @type {(element: Element) => string | undefined} The URL of the PDF or Office file that it shows. */
+export function documentUrlOf(element) {
+  if (element === document.documentElement)
+    return document.contentType === "application/pdf" ? location.href : undefined;
+  const source = attribute(element, element instanceof HTMLObjectElement ? "data" : "src");
+  const url = source ? URL.parse(source, document.baseURI) : null;
+  const isDocument =
+    /pdf|officedocument/.test(attribute(element, "type") ?? "") ||
+    /^application\/pdf|\.(pdf|docx|xlsx)$/i.test(url?.pathname ?? "");
+  return isDocument ? url?.href : undefined;
 }
 
 /**
- * @param {Element} element
- * @param {string} role
- * @returns {string[]} Words from a fixed list, and numbers: nothing that the page wrote.
- */
-export function statesOf(element, role) {
-  const states = /** @type {string[]} */ ([]);
-  const aria = (/** @type {string} */ name) => attribute(element, `aria-${name}`);
-  if (role === "heading") {
-    return [`level=${Math.min(Math.max(parseInt(aria("level") ?? tagOf(element)[1]) || 2, 1), 9)}`];
-  }
-  if (role.endsWith("dialog")) return is(element, ':modal, [aria-modal="true"]') ? ["modal"] : [];
-  if (!CONTROLS.has(role)) return states;
-
-  if (element instanceof HTMLInputElement) {
-    if (isSecret(element)) states.push("password", ...(element.value ? ["filled"] : []));
-    else if (/^(color|date|datetime-local|file|month|time|week)$/.test(element.type))
-      states.push(element.type);
-  }
-  const checked = isChecked(element);
-  if (checked) states.push(checked === "mixed" ? "mixed" : aria("pressed") ? "pressed" : "checked");
-  const expanded = tagOf(element) === "summary" ? `${is(element, "[open] > *")}` : aria("expanded");
-  if (expanded === "true" || expanded === "false")
-    states.push(expanded === "true" ? "expanded" : "collapsed");
-  if (aria("selected") === "true") states.push("selected");
-  if ((aria("current") ?? "false") !== "false") states.push("current");
-  if (isDisabled(element)) states.push("disabled");
-  if (FIELDS.has(role)) {
-    if (is(element, '[readonly], [aria-readonly="true"]')) states.push("readonly");
-    if (is(element, '[required], [aria-required="true"]')) states.push("required");
-    if (is(element, ':user-invalid, [aria-invalid="true"]')) states.push("invalid");
-  }
-  if (role !== "draggable" && attribute(element, "draggable") === "true") states.push("draggable");
-  return states;
-}
-
-/**
- * @param {Element} element
- * @param {string} role
- * @returns {string} What a field holds, unless that is secret.
- */
-export function valueOf(element, role) {
-  if (element instanceof HTMLSelectElement) {
-    return [...element.selectedOptions].map((option) => tidy(option.label)).join(", ");
-  }
-  if (element instanceof HTMLInputElement && element.type === "file") {
-    return [...(element.files ?? [])].map((file) => file.name).join(", ");
-  }
-  if (element instanceof HTMLInputElement || element instanceof HTMLTextAreaElement) {
-    return FIELDS.has(role) && !isSecret(element) ? bound(element.value, MAX_VALUE) : "";
-  }
-  if (element instanceof HTMLProgressElement || element instanceof HTMLMeterElement) {
-    return `${element.value}/${element.max}`;
-  }
-  return attribute(element, "aria-valuetext") ?? attribute(element, "aria-valuenow") ?? "";
-}
-
-/**
+ * A click on a link or a button inside a label does not reach the label's control.
  * @param {Element} element
  * @returns {HTMLElement | undefined} The control that a label, or anything in one, stands for.
  */
 export function labelledControl(element) {
-  const label = lineage(element).find((outer) => outer instanceof HTMLLabelElement);
-  return /** @type {HTMLLabelElement | undefined} */ (label)?.control ?? undefined;
+  const nearest = lineage(element).find((outer) => is(outer, "label, a[href], button, summary"));
+  return nearest instanceof HTMLLabelElement ? (nearest.control ?? undefined) : undefined;
 }

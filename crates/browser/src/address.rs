@@ -1,4 +1,8 @@
-//! Takes credentials out of the URLs that agents and people are shown.
+//! Takes credentials out of the URLs, headers and bodies that agents and people are shown.
+
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
 
 /// What stands in for the value of a parameter that holds a credential.
 const HIDDEN: &str = "***";
@@ -21,6 +25,41 @@ const CREDENTIAL_ENDINGS: [&str; 11] = [
 
 /// These names hold a credential only when they stand alone: `zip_code` and `sort_key` do not.
 const CREDENTIAL_NAMES: [&str; 8] = ["auth", "code", "key", "otp", "pass", "pw", "pwd", "sig"];
+
+/// In a body these are usually data, as in `{"code": "E42", "key": "title"}`.
+const NOT_CREDENTIALS_IN_BODIES: [&str; 2] = ["code", "key"];
+
+/// Finds a field of JSON, of a form or of a multipart body. The groups are what comes before the
+/// value, the name inside that, and the value.
+static BODY_FIELDS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        r#"("([\w.-]{1,64})"\s*:\s*")((?:[^"\\]|\\.)*)"#,
+        r#"((?:^|[?&])([\w.%\[\]-]{1,64})=)([^&\s"'<]*)"#,
+        r#"(form-data; name="([^"]{1,64})"\r\n\r\n)([^\r]*)"#,
+    ]
+    .map(|pattern| Regex::new(pattern).expect("a test uses each"))
+});
+
+/// Returns a header's value, unless that is a credential.
+pub fn scrub_header(name: &str, value: &str) -> String {
+    let is_cookie = name.to_ascii_lowercase().ends_with("cookie");
+    if is_cookie || is_credential(name) || name.to_ascii_lowercase().ends_with("-key") {
+        return HIDDEN.into();
+    }
+    scrub_addresses(&without_credentials(value))
+}
+
+/// Returns a body without the values of the fields that hold credentials.
+pub fn scrub_body(body: &str) -> String {
+    let hide = |field: &Captures| {
+        let name = field[2].replace("%5D", "");
+        match is_credential(&name) && !NOT_CREDENTIALS_IN_BODIES.contains(&name.as_str()) {
+            true => format!("{}{HIDDEN}", &field[1]),
+            false => field[0].to_owned(),
+        }
+    };
+    BODY_FIELDS.iter().fold(body.to_owned(), |body, fields| fields.replace_all(&body, hide).into())
+}
 
 /// Returns `url` without its user name and password, as a browser's address bar shows it.
 pub fn without_login(url: &str) -> String {
@@ -93,6 +132,23 @@ mod tests {
         ] {
             assert_eq!(without_login(url), shown);
         }
+    }
+
+    #[test]
+    fn credentials_are_hidden_in_headers_and_in_each_kind_of_body() {
+        for name in ["Authorization", "set-cookie", "X-Api-Key", "X-CSRF-Token"] {
+            assert_eq!(scrub_header(name, "value"), HIDDEN);
+        }
+        assert_eq!(scrub_header("Location", "/next?code=1&page=2"), "/next?code=***&page=2");
+        assert_eq!(
+            scrub_body(r#"{"code": "E1", "access_token": "a\"b", "n": 1}"#),
+            r#"{"code": "E1", "access_token": "***", "n": 1}"#
+        );
+        assert_eq!(scrub_body("a=1&user%5Bpassword%5D=x"), "a=1&user%5Bpassword%5D=***");
+        assert_eq!(
+            scrub_body("form-data; name=\"pw\"\r\n\r\nx\r\n--"),
+            "form-data; name=\"pw\"\r\n\r\n***\r\n--"
+        );
     }
 
     #[test]

@@ -75,6 +75,13 @@ impl Client {
         self.post(&format!("/v1/sessions/{id}/rollback"), &body).map(Into::into)
     }
 
+    /// Makes a link by which a person can watch a session for as long as that lasts, and returns its URL.
+    pub fn create_view_link(&self, id: &str) -> Result<String> {
+        let request = json!({"access": "view", "timeout_s": u32::MAX});
+        let link = self.post(&format!("/v1/sessions/{id}/links"), &request)?;
+        link["url"].as_str().map(Into::into).ok_or_else(|| Error::unexpected("a link has no URL"))
+    }
+
     /// Ends a session, and waits until it is reclaimed.
     pub fn end_session(&self, id: &str) -> Result<()> {
         self.delete(&format!("/v1/sessions/{id}"))

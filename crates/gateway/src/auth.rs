@@ -81,11 +81,18 @@ impl FromRequestParts<App> for Key {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
-        let mut caller = Anyone::from_request_parts(parts, app).await?.0.key_holder()?;
+        Ok(Self::of(&Anyone::from_request_parts(parts, app).await?.0, parts)?)
+    }
+}
+
+impl Key {
+    /// Fails unless the caller of this request has a key.
+    pub fn of(caller: &Caller, parts: &Parts) -> Result<Self, Error> {
+        let mut key = caller.key_holder()?;
         if parts.extensions.get::<FailFast>().is_some() {
-            caller.admission_mode = AdmissionMode::FailFast;
+            key.admission_mode = AdmissionMode::FailFast;
         }
-        Ok(Self(caller))
+        Ok(Self(key))
     }
 }
 

@@ -1,22 +1,25 @@
 //! The REST routes of seeing and acting.
 
 use crate::routes::{Routes, ServedBy};
-use axum::extract::State;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use glovebox_api::Acted;
 use glovebox_api::Log;
 use glovebox_api::RequestId;
+use glovebox_api::computer::{ComputerRequest, ComputerResult};
+use glovebox_api::documents::{Document, DocumentQuery};
 use glovebox_api::page::{
-    ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery, Step,
+    ConsoleMessage, Exchange, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery, Step,
 };
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::ForSession;
-use crate::input::{AnyJson, Params};
+use crate::input::{AnyJson, Body, Params};
 use crate::problem::Problem;
 
 pub fn routes() -> Routes {
@@ -27,6 +30,11 @@ pub fn routes() -> Routes {
         .documented(ServedBy::Owner, routes!(pdf))
         .documented(ServedBy::Owner, routes!(console))
         .documented(ServedBy::Owner, routes!(requests))
+        .documented(ServedBy::Owner, routes!(exchange))
+        .documented(ServedBy::Owner, routes!(har))
+        .documented(ServedBy::Owner, routes!(computer))
+        .documented(ServedBy::Owner, routes!(document))
+        .documented(ServedBy::Owner, routes!(document_picture))
 }
 
 /// One action, or a list that stops at the first failure.
@@ -119,4 +127,73 @@ async fn requests(
     Extension(request_id): Extension<RequestId>,
 ) -> Result<Json<Log<NetworkRequest>>, Problem> {
     Ok(Json(app.service.browsing.requests(&session, request_id).await?))
+}
+
+/// Read one request
+///
+/// Returns its headers and bodies, with credentials masked.
+#[utoipa::path(get, path = "/v1/sessions/{id}/network/{index}", tag = "browsing",
+    params(("id" = String, Path), ("index" = u64, Path, minimum = 1)),
+    responses((status = 200, description = "The request and its response", body = Exchange)))]
+async fn exchange(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    path: Result<Path<(String, u64)>, PathRejection>,
+) -> Result<Json<Exchange>, Problem> {
+    let Path((_, index)) = path.map_err(Problem::invalid)?;
+    Ok(Json(app.service.browsing.exchange(&session, index, request_id).await?))
+}
+
+/// Export requests as a HAR file
+#[utoipa::path(get, path = "/v1/sessions/{id}/har", tag = "browsing", params(("id" = String, Path)),
+    responses((status = 200, description = "An HTTP Archive, with credentials masked", body = Object)))]
+async fn har(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+) -> Result<Json<serde_json::Value>, Problem> {
+    Ok(Json(app.service.browsing.har(&session, request_id).await?))
+}
+
+/// Carry out a computer-use model's action
+#[utoipa::path(post, path = "/v1/sessions/{id}/computer", tag = "browsing", params(("id" = String, Path)),
+    request_body = Option<ComputerRequest>,
+    responses((status = 200, description = "The screen after the action", body = ComputerResult)))]
+async fn computer(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    Body(request): Body<ComputerRequest>,
+) -> Result<Json<ComputerResult>, Problem> {
+    Ok(Json(Box::pin(app.service.browsing.use_computer(&session, request, request_id)).await?))
+}
+
+/// Read a document
+///
+/// The document is a PDF, xlsx or docx file, and is parsed in a sandbox.
+#[utoipa::path(get, path = "/v1/sessions/{id}/document", tag = "browsing",
+    params(("id" = String, Path), DocumentQuery),
+    responses((status = 200, description = "The text of some pages", body = Document)))]
+async fn document(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    Params(query): Params<DocumentQuery>,
+) -> Result<Json<Document>, Problem> {
+    Ok(Json(app.service.documents.text(&session, &query, request_id).await?))
+}
+
+/// Draw a page of a document
+#[utoipa::path(get, path = "/v1/sessions/{id}/document/picture", tag = "browsing",
+    params(("id" = String, Path), DocumentQuery),
+    responses((status = 200, description = "The picture of the page", content_type = "image/png")))]
+async fn document_picture(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    Params(query): Params<DocumentQuery>,
+) -> Result<impl IntoResponse, Problem> {
+    let picture = app.service.documents.picture(&session, &query, request_id).await?;
+    Ok(([(header::CONTENT_TYPE, "image/png")], picture))
 }

@@ -53,7 +53,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::listener::Listener;
-pub use crate::mcp::refuse_if_too_long;
+pub use crate::mcp::{SESSION_META, refuse_if_too_long};
 pub use crate::pages::Embedder;
 use crate::problem::Problem;
 use crate::quota::Quota;

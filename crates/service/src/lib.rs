@@ -3,6 +3,7 @@
 //! The use cases themselves are methods of the components in [`Service`], and each takes the proof of
 //! permission that it needs.
 
+mod documents;
 mod heartbeat;
 mod peers;
 pub mod placement;
@@ -15,6 +16,7 @@ mod startup;
 mod status;
 mod stopping;
 
+pub use self::documents::Documents;
 pub use self::peers::Peers;
 pub use self::policy::PolicyUpdates;
 pub use self::replay::Replays;

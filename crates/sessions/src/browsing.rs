@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use glovebox_api::page::{
-    ConsoleMessage, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
+    ConsoleMessage, Exchange, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
 };
 use glovebox_api::{Acted, Error, Log, RequestId, Steps};
-use glovebox_browser::page::{Locator, Pages};
-use glovebox_platform::access::AuthorizedSession;
+use glovebox_browser::page::{FittedPictures, Locator, Pages};
+use glovebox_platform::access::{AuthorizedSession, Permission};
 use glovebox_platform::audit::{AuditContext, PendingRecord, Record};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -71,6 +71,36 @@ impl Browsing {
         Ok(picture)
     }
 
+    /// Takes a picture of the session's current tab, in pieces of a size that models accept.
+    pub async fn fitted_screenshot(
+        &self,
+        session: &AuthorizedSession,
+        query: &ScreenshotQuery,
+        request_id: RequestId,
+    ) -> Result<FittedPictures, Error> {
+        let browser = self.registry.running(session).await?;
+        let pictures = browser.call(browser.pages().await?.fitted_screenshot(query)).await?;
+        session.audit().record(&request_id, Record::ScreenshotTaken).write_or_refuse().await?;
+        Ok(pictures)
+    }
+
+    /// Fetches the document that the session's current tab shows. That counts as a download.
+    pub async fn shown_document(
+        &self,
+        session: &AuthorizedSession,
+        reference: Option<&str>,
+        max_bytes: usize,
+        request_id: RequestId,
+    ) -> Result<Vec<u8>, Error> {
+        let browser = self.registry.running(session).await?;
+        browser.session.tenant.check_permits(Permission::Download)?;
+        let pages = browser.pages().await?;
+        let bytes = browser.call(pages.shown_document(reference, max_bytes)).await?;
+        let record = Record::DocumentFetched { size: bytes.len() as u64 };
+        session.audit().record(&request_id, record).write_or_refuse().await?;
+        Ok(bytes)
+    }
+
     /// Prints the session's current tab.
     pub async fn pdf(
         &self,
@@ -105,6 +135,31 @@ impl Browsing {
         let (items, dropped) = browser.call(browser.pages().await?.network()).await?;
         session.audit().record(&request_id, Record::RequestsRead).write_or_refuse().await?;
         Ok(Log { items, dropped })
+    }
+
+    /// Reads the headers and bodies of one request.
+    pub async fn exchange(
+        &self,
+        session: &AuthorizedSession,
+        index: u64,
+        request_id: RequestId,
+    ) -> Result<Exchange, Error> {
+        let browser = self.registry.running(session).await?;
+        let exchange = browser.call(browser.pages().await?.exchange(index)).await?;
+        session.audit().record(&request_id, Record::RequestsRead).write_or_refuse().await?;
+        Ok(exchange)
+    }
+
+    /// Writes the session's requests as an HTTP Archive.
+    pub async fn har(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<Value, Error> {
+        let browser = self.registry.running(session).await?;
+        let archive = browser.call(browser.pages().await?.har()).await?;
+        session.audit().record(&request_id, Record::RequestsRead).write_or_refuse().await?;
+        Ok(archive)
     }
 
     /// Acts in the session's current tab. It answers once that is in the audit log.
@@ -202,10 +257,14 @@ impl Drop for ActionsInProgress {
 async fn perform(browser: &Browser, pages: &Pages, steps: Steps) -> Result<Acted, Error> {
     let earlier_downloads = browser.transfers.download_count();
     let position = browser.session.events.position();
-    let mut page = match steps {
-        Steps::One(step) => browser.load(pages.act(step, &browser.transfers)).await?,
-        Steps::List(steps) => browser.load(pages.act_all(steps, &browser.transfers)).await?,
-    };
+    // This future is boxed because it is large, and every caller would keep a copy on its stack.
+    let acting = Box::pin(async {
+        match steps {
+            Steps::One(step) => pages.act(step, &browser.transfers).await,
+            Steps::List(steps) => pages.act_all(steps, &browser.transfers).await,
+        }
+    });
+    let mut page = browser.load(acting).await?;
     let denied = browser.session.events.denials_since(position);
     if let Some(step) = page.results.as_mut().and_then(|steps| steps.last_mut())
         && let (Some(failure), Some(detail)) = (step.load_failure, &mut step.detail)

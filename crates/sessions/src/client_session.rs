@@ -8,6 +8,9 @@ use glovebox_platform::admission::ExpectedClient;
 use crate::handle::EndOnDrop;
 use crate::sessions::Sessions;
 
+/// The key of a session's metadata that says which clients may name the session.
+const BINDING: &str = "client_binding";
+
 /// One client's session. Dropping this ends the session.
 pub struct ClientSession {
     sessions: Sessions,
@@ -47,16 +50,7 @@ impl ClientSession {
                 return Ok(CurrentSession { session: session.clone(), replaces });
             }
         }
-        let defaults = self.sessions.defaults();
-        let longest = caller.rules().limits.max_timeout_s;
-        // A person may take a while between two turns of a conversation.
-        let idle_timeout_s = defaults.timeout_s.max(defaults.idle_timeout_s).min(longest);
-        let request = NewSession {
-            timeout_s: options.timeout_s.or(Some(longest)),
-            idle_timeout_s: options.idle_timeout_s.or(Some(idle_timeout_s)),
-            metadata: Some([("client".into(), self.kind.into())].into_iter().collect()),
-            ..options.clone()
-        };
+        let request = self.sessions.request_for_client(caller, options, self.kind);
         let (session, guard) =
             self.sessions.create_guarded(caller, request, request_id.clone()).await?;
         self.current = Some((session.clone(), guard));
@@ -69,6 +63,57 @@ impl ClientSession {
         match self.current.take() {
             Some((session, _guard)) => self.sessions.end(&session, request_id).await,
             None => Ok(()),
+        }
+    }
+}
+
+impl Sessions {
+    /// Creates a session for a client that has no lasting connection, and names it in each call.
+    /// `binding` stands for the client's key and options.
+    pub async fn create_bound(
+        &self,
+        caller: &KeyHolder,
+        options: &NewSession,
+        binding: &str,
+        request_id: RequestId,
+    ) -> Result<AuthorizedSession, Error> {
+        let mut request = self.request_for_client(caller, options, "mcp");
+        request.metadata.get_or_insert_default().insert(BINDING.into(), binding.into());
+        caller.session(&self.create(caller, request, request_id).await?.id)
+    }
+
+    /// Finds a session that [`create_bound`](Self::create_bound) has made with the same `binding`. A
+    /// model chooses `id`, and must not reach a session that has other rules or another's logins.
+    pub async fn find_bound(
+        &self,
+        caller: &KeyHolder,
+        id: &str,
+        binding: &str,
+    ) -> Result<AuthorizedSession, Error> {
+        let session = caller.session(id)?;
+        let metadata = self.get(&session).await?.spec.metadata;
+        if metadata.get(BINDING).is_some_and(|own| own == binding) {
+            Ok(session)
+        } else {
+            Err(Error::NotFound)
+        }
+    }
+
+    fn request_for_client(
+        &self,
+        caller: &KeyHolder,
+        options: &NewSession,
+        kind: &str,
+    ) -> NewSession {
+        let defaults = self.defaults();
+        let longest = caller.rules().limits.max_timeout_s;
+        // A person may take a while between two turns of a conversation.
+        let idle_timeout_s = defaults.timeout_s.max(defaults.idle_timeout_s).min(longest);
+        NewSession {
+            timeout_s: options.timeout_s.or(Some(longest)),
+            idle_timeout_s: options.idle_timeout_s.or(Some(idle_timeout_s)),
+            metadata: Some([("client".into(), kind.into())].into_iter().collect()),
+            ..options.clone()
         }
     }
 }

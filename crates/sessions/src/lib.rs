@@ -8,6 +8,7 @@ mod browser;
 mod browsing;
 mod checkpoints;
 mod client_session;
+mod computer;
 mod connection;
 mod context;
 mod control;

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::rows::from_row;
 use crate::sql::{Sql, sql};
-use crate::{Error, Keyring, Store, chain};
+use crate::{Error, Keyring, NewSessionRow, Store, chain};
 
 /// How many payloads are deleted in one transaction, so that new records are not kept waiting.
 const BATCH: usize = 100;
@@ -21,6 +21,9 @@ pub struct NewRecord {
     pub fields: Value,
     /// The payload, which is stored encrypted beside the record.
     pub payload: Option<Vec<u8>>,
+    /// The session whose start this records. Its row shares the record's transaction, so that
+    /// creating a session waits for the disk only once.
+    pub new_session: Option<NewSessionRow>,
 }
 
 /// A stored record.
@@ -154,7 +157,11 @@ impl Store {
         let mut transaction = self.writer.begin(Some(&["audit", &self.node])).await?;
         let mut hashes = Vec::new();
         let mut heads = HashMap::new();
-        for NewRecord { tenant, fields, payload } in records {
+        for NewRecord { tenant, fields, payload, new_session } in records {
+            if let Some(NewSessionRow { id, created_at, spec }) = new_session {
+                let insert = sql!("insert_session", id, tenant, &self.node, *created_at, spec);
+                transaction.run(insert).await?;
+            }
             let head: Option<(i64, String)> = match heads.remove(tenant) {
                 None => transaction.first(sql!("audit_head", tenant, &self.node)).await?,
                 known => known,

@@ -25,7 +25,9 @@ pub use self::keyring::{Keyring, MasterKeys};
 pub use self::open::{Client, DatabaseUrl};
 pub use self::paused::PausedRecord;
 pub use self::secrets::SealedSecret;
-pub use self::sessions::{EventRow, NewEnd, NewEvent, SessionFilter, SessionRow, SessionUpdate};
+pub use self::sessions::{
+    EventRow, NewEnd, NewEvent, NewSessionRow, SessionFilter, SessionRow, SessionUpdate,
+};
 use self::sql::{Pool, Sql};
 
 /// Why the store failed.

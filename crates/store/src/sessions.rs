@@ -101,8 +101,19 @@ pub struct SessionFilter {
     pub is_paused: Option<bool>,
 }
 
+/// A session to store.
+pub struct NewSessionRow {
+    /// The session's id.
+    pub id: String,
+    /// When the session was created, in milliseconds since 1970.
+    pub created_at: i64,
+    /// The session's options, as JSON.
+    pub spec: String,
+}
+
 impl Store {
-    /// Records a new session.
+    /// Stores a session without an audit record, which is how tests make one. The server uses
+    /// [`NewRecord::new_session`](crate::audit::NewRecord::new_session).
     pub async fn insert_session(
         &self,
         tenant: &str,

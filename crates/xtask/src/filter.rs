@@ -123,6 +123,7 @@ fn run_black_box(files: &[String], test_name: Option<&str>, full: bool) -> anyho
     python::install("python")?;
     if full {
         python::install("browser-use")?;
+        python::install("agents")?;
     }
     let server = build::server_for_tests()?;
     let sources = files.iter().map(|file| source_of(file)).collect::<Result<String, _>>()?;

@@ -36,6 +36,9 @@ fn lint_all_but_rust() -> anyhow::Result<()> {
     tool("flake8 --max-line-length 100 crates/exec/runners").run()?;
     tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/exec/runners")
         .run()?;
+    tool("flake8 --max-line-length 100 crates/runs/documents").run()?;
+    tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/runs/documents")
+        .run()?;
     node_tool("tsc --project crates/selftest/probes").run()?;
     tool("flake8 --max-line-length 100 crates/selftest/probes").run()?;
     tool("mypy --strict --ignore-missing-imports --cache-dir target/mypy crates/selftest/probes")

@@ -51,6 +51,9 @@ pub const CODE: &[Need] = &[
     need(&["/usr/bin/node"], ["nodejs", "nodejs", "nodejs"]),
     need(&["/usr/lib/python3/dist-packages/pandas"], ["python3-pandas", "", ""]),
     need(&["/usr/lib/python3/dist-packages/matplotlib"], ["python3-matplotlib", "", ""]),
+    need(&["/usr/lib/python3/dist-packages/openpyxl"], ["python3-openpyxl", "", ""]),
+    need(&["/usr/bin/pdftotext"], ["poppler-utils", "poppler-utils", "poppler"]),
+    need(&["/usr/share/poppler/cMap"], ["poppler-data", "poppler-data", "poppler-data"]),
 ];
 
 pub const BENCH: &[Need] = &[need(&["bwrap"], ["bubblewrap", "bubblewrap", "bubblewrap"]), SQLITE];
@@ -91,6 +94,7 @@ pub const LINT: &[Need] = &[
 
 pub const TEST: &[Need] = &[
     need(&["curl"], ["curl", "curl", "curl"]),
+    need(&["/usr/lib/python3/dist-packages/docx"], ["python3-docx", "python3-docx", "python-docx"]),
     need(&["ffprobe"], ["ffmpeg", "ffmpeg-free", "ffmpeg"]),
     need(&["ip"], ["iproute2", "iproute", "iproute2"]),
     need(&["nft"], ["nftables", "nftables", "nftables"]),

@@ -7,7 +7,7 @@ use crate::packages;
 use crate::run::{Run, root, tool};
 
 /// Makes the Python environment `target/NAME` from `tests/requirements/NAME.txt`, unless it matches
-/// that already.
+/// that already. Each file lists all that is needed.
 pub fn install(name: &str) -> anyhow::Result<()> {
     let requirements = root().join(format!("tests/requirements/{name}.txt"));
     let folder = root().join("target").join(name);
@@ -19,7 +19,14 @@ pub fn install(name: &str) -> anyhow::Result<()> {
     packages::install_venv()?;
     tool("python3 -m venv --clear").arg(&folder).run()?;
     Command::new(folder.join("bin/pip"))
-        .args(["install", "--quiet", "--no-compile", "--disable-pip-version-check", "-r"])
+        .args([
+            "install",
+            "--quiet",
+            "--no-compile",
+            "--no-deps",
+            "--disable-pip-version-check",
+            "-r",
+        ])
         .arg(requirements)
         .run()?;
     Ok(fs::write(stamp, pins)?)

@@ -29,15 +29,24 @@ pub fn run(full: bool) -> anyhow::Result<()> {
     let (server, ()) = together(build::linted_server, install_and_lint)?;
     if full {
         python::install("browser-use")?;
+        python::install("agents")?;
         // This checks the dependencies a second time.
         fuzz::clippy()?;
     }
+    // No crate has examples in its comments, and `--all-targets` saves looking for them.
     let rust_tests = || {
-        build::with_clippy("test --locked --workspace --quiet --").args(with_s3()).run()?;
-        machines::vsock_daemon()
+        build::with_clippy("test --locked --workspace --all-targets --quiet --")
+            .args(with_s3())
+            .run()
     };
-    let (images, vsock_daemon) = together(|| machines::test_image(&server), rust_tests)?;
-    run_black_box(Subject { server, machines: Some(Machines { images, vsock_daemon }), full })
+    let prepare_machines = || {
+        Ok(Machines {
+            images: machines::test_image(&server)?,
+            vsock_daemon: machines::vsock_daemon()?,
+        })
+    };
+    let (machines, ()) = together(prepare_machines, rust_tests)?;
+    run_black_box(Subject { server, machines: Some(machines), full })
 }
 
 pub fn install_packages(full: bool) -> anyhow::Result<()> {

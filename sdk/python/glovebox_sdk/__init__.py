@@ -3,6 +3,7 @@
 from . import models
 from ._client import Glovebox
 from ._code import Kernel
+from ._computer import Computer
 from ._files import Files
 from ._http import GloveboxError, route
 from ._secrets import Secrets
@@ -11,6 +12,7 @@ from ._tools import ToolError, Tools
 
 __all__ = [
     "ActionError",
+    "Computer",
     "Files",
     "Glovebox",
     "GloveboxError",

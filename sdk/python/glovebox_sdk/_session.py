@@ -5,6 +5,7 @@ from typing import Self, Unpack
 
 from . import models
 from ._code import run_to_end
+from ._computer import Computer
 from ._files import Files
 from ._http import Http, route
 
@@ -37,6 +38,7 @@ class Session:
         self.id = info["id"]
         self.info: models.Session = info
         self.files = Files(http, self._path)
+        self.computer = Computer(http, self._path)
 
     @property
     def cdp_url(self) -> str:
@@ -63,6 +65,19 @@ class Session:
 
     def screenshot(self, **query: Unpack[models.ScreenshotQuery]) -> bytes:
         return self._http.read(f"{self._path}/screenshot", query)
+
+    def document(self, **query: Unpack[models.DocumentQuery]) -> models.Document:
+        """Reads the text of a PDF, xlsx or docx file: a download, or one that the tab shows."""
+        document: models.Document = self._http.json("GET", f"{self._path}/document", query=query)
+        return document
+
+    def document_picture(self, **query: Unpack[models.DocumentPictureQuery]) -> bytes:
+        """Draws one page of such a file as a PNG."""
+        return self._http.read(f"{self._path}/document/picture", query)
+
+    def har(self) -> bytes:
+        """Returns the session's requests as the content of a HAR file."""
+        return self._http.read(f"{self._path}/har")
 
     def events(self) -> Iterator[models.Event]:
         """Its events so far, oldest first."""

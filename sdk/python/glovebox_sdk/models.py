@@ -93,6 +93,13 @@ class CodeRanEvent(TypedDict):
     time: str
 
 
+class ComputerRequest(TypedDict):
+    anthropic: NotRequired[dict[str, Any] | None]
+    confirmed: NotRequired[bool]
+    gemini: NotRequired[dict[str, Any] | None]
+    openai: NotRequired[dict[str, Any] | None]
+
+
 class ConnectToSessionQuery(TypedDict):
     apiKey: NotRequired[str]
 
@@ -152,6 +159,29 @@ class Difference(TypedDict):
     what: str
 
 
+DocumentFormat: TypeAlias = Literal["pdf", "xlsx", "docx"]
+
+
+class DocumentPage(TypedDict):
+    number: int
+    sheet: NotRequired[str | None]
+    text: str
+
+
+class DocumentPictureQuery(TypedDict):
+    path: NotRequired[str]
+    ref: NotRequired[str]
+    page: NotRequired[int]
+    max_tokens: NotRequired[int]
+
+
+class DocumentQuery(TypedDict):
+    path: NotRequired[str]
+    ref: NotRequired[str]
+    page: NotRequired[int]
+    max_tokens: NotRequired[int]
+
+
 class DownloadFailedEvent(TypedDict):
     detail: str
     name: str
@@ -172,6 +202,7 @@ DownloadState: TypeAlias = Literal["running", "saved", "failed"]
 
 
 class DragStep(TypedDict):
+    delay_ms: NotRequired[int | None]
     dx: NotRequired[float | None]
     dy: NotRequired[float | None]
     ref: NotRequired[str | None]
@@ -316,6 +347,17 @@ class HoverStep(TypedDict):
     timeout_ms: NotRequired[int | None]
 
 
+class HttpHeader(TypedDict):
+    name: str
+    value: str
+
+
+class HttpMessage(TypedDict):
+    body: NotRequired[str | None]
+    body_left_out: NotRequired[str | None]
+    headers: list[HttpHeader]
+
+
 HumanOutcome: TypeAlias = Literal[
     "handed_back", "disconnected", "in_control", "timeout"
 ]
@@ -336,6 +378,13 @@ class HumanRequestedEvent(TypedDict):
 Isolation: TypeAlias = Literal["shared", "process", "jail", "microvm"]
 
 
+class KeyDownStep(TypedDict):
+    key: str
+    type: Literal["key_down"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
 KeyScope: TypeAlias = Literal[
     "sessions",
     "cdp",
@@ -348,6 +397,13 @@ KeyScope: TypeAlias = Literal[
     "audit_erase",
     "metrics",
 ]
+
+
+class KeyUpStep(TypedDict):
+    key: str
+    type: Literal["key_up"]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
 
 
 Language: TypeAlias = Literal["python", "javascript", "bash"]
@@ -374,12 +430,40 @@ class ListSessionsQuery(TypedDict):
     cursor: NotRequired[str]
 
 
+class LoginStep(TypedDict):
+    password: str
+    type: Literal["login"]
+    username: str
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
 class MissingLayer(TypedDict):
     layer: str
     reason: str
 
 
 Modifier: TypeAlias = Literal["Alt", "Control", "Meta", "Shift"]
+
+
+class MouseDownStep(TypedDict):
+    button: NotRequired[Button]
+    ref: NotRequired[str | None]
+    type: Literal["mouse_down"]
+    x: NotRequired[float | None]
+    y: NotRequired[float | None]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
+
+
+class MouseUpStep(TypedDict):
+    button: NotRequired[Button]
+    ref: NotRequired[str | None]
+    type: Literal["mouse_up"]
+    x: NotRequired[float | None]
+    y: NotRequired[float | None]
+    max_tokens: NotRequired[int | None]
+    timeout_ms: NotRequired[int | None]
 
 
 class NavigateStep(TypedDict):
@@ -409,6 +493,7 @@ class NetworkFailedEvent(TypedDict):
 
 class NetworkRequest(TypedDict):
     error: NotRequired[str | None]
+    index: int
     method: str
     status: NotRequired[int | None]
     type: str
@@ -500,6 +585,8 @@ class Presence(TypedDict):
 
 
 class PressStep(TypedDict):
+    count: NotRequired[int | None]
+    delay_ms: NotRequired[int | None]
     key: str
     ref: NotRequired[str | None]
     type: Literal["press"]
@@ -646,6 +733,8 @@ class ScrollStep(TypedDict):
     dy: NotRequired[float | None]
     ref: NotRequired[str | None]
     type: Literal["scroll"]
+    x: NotRequired[float | None]
+    y: NotRequired[float | None]
     max_tokens: NotRequired[int | None]
     timeout_ms: NotRequired[int | None]
 
@@ -738,6 +827,7 @@ class Snapshot(TypedDict):
     dialog: NotRequired[Dialog | None]
     next_cursor: str | None
     nodes: NotRequired[list[Node] | None]
+    status: NotRequired[int | None]
     text: str
     title: str
     truncated: bool
@@ -838,7 +928,7 @@ class ToolOptions(TypedDict):
 
 
 class TypeStep(TypedDict):
-    ref: str
+    ref: NotRequired[str | None]
     slowly: NotRequired[bool]
     submit: NotRequired[bool]
     text: str
@@ -950,6 +1040,13 @@ class ClickStep(TypedDict):
     timeout_ms: NotRequired[int | None]
 
 
+class Document(TypedDict):
+    format: DocumentFormat
+    next_page: int | None
+    page_count: int
+    pages: list[DocumentPage]
+
+
 class Download(TypedDict):
     detail: NotRequired[str | None]
     name: str
@@ -988,6 +1085,17 @@ Event: TypeAlias = (
     | ResourceLimitEvent
     | EventsTruncatedEvent
 )
+
+
+class Exchange(TypedDict):
+    error: NotRequired[str | None]
+    index: int
+    method: str
+    status: NotRequired[int | None]
+    type: str
+    url: str
+    request: HttpMessage
+    response: NotRequired[HttpMessage | None]
 
 
 class HandBack(TypedDict):
@@ -1049,8 +1157,10 @@ class Outcome(TypedDict):
     dialog: NotRequired[Dialog | None]
     failed_index: NotRequired[int | None]
     file_chooser: NotRequired[bool]
+    notes: NotRequired[list[str]]
     result: NotRequired[Any]
     results: NotRequired[list[StepResult] | None]
+    status: NotRequired[int | None]
     tabs: NotRequired[list[Tab] | None]
     title: str
     url: str
@@ -1153,15 +1263,20 @@ Step: TypeAlias = (
     | ReloadStep
     | ClickStep
     | HoverStep
+    | MouseDownStep
+    | MouseUpStep
     | TypeStep
     | FillStep
     | PressStep
+    | KeyDownStep
+    | KeyUpStep
     | SelectStep
     | CheckStep
     | ScrollStep
     | DragStep
     | UploadStep
     | DialogStep
+    | LoginStep
     | WaitStep
     | EvaluateStep
     | TabsStep
@@ -1174,8 +1289,10 @@ class Acted(TypedDict):
     dialog: NotRequired[Dialog | None]
     failed_index: NotRequired[int | None]
     file_chooser: NotRequired[bool]
+    notes: NotRequired[list[str]]
     result: NotRequired[Any]
     results: NotRequired[list[StepResult] | None]
+    status: NotRequired[int | None]
     tabs: NotRequired[list[Tab] | None]
     title: str
     url: str
@@ -1184,6 +1301,26 @@ class Acted(TypedDict):
 
 
 Actions: TypeAlias = Step | list[Step]
+
+
+class ComputerResult(TypedDict):
+    changes: str
+    dialog: NotRequired[Dialog | None]
+    failed_index: NotRequired[int | None]
+    file_chooser: NotRequired[bool]
+    notes: NotRequired[list[str]]
+    result: NotRequired[Any]
+    results: NotRequired[list[StepResult] | None]
+    status: NotRequired[int | None]
+    tabs: NotRequired[list[Tab] | None]
+    title: str
+    url: str
+    denied: NotRequired[list[Denial]]
+    downloads: NotRequired[list[Download]]
+    cursor: list[int]
+    height: int
+    screenshot: str | None
+    width: int
 
 
 class Declaration(TypedDict):

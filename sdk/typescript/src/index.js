@@ -2,6 +2,7 @@
 
 export { Glovebox } from "./client.js";
 export { Kernel } from "./code.js";
+export { Computer } from "./computer.js";
 export { Files } from "./files.js";
 export { GloveboxError, route } from "./http.js";
 export { Secrets } from "./secrets.js";

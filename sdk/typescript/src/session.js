@@ -5,6 +5,7 @@
 /** @import { Http } from "./http.js" */
 
 import { runToEnd } from "./code.js";
+import { Computer } from "./computer.js";
 import { Files } from "./files.js";
 import { route } from "./http.js";
 
@@ -41,6 +42,7 @@ export class Session {
     /** Its record, as of its creation or the last `refresh()`. */
     this.info = info;
     this.files = new Files(http, this.#path);
+    this.computer = new Computer(http, this.#path);
   }
 
   /** @returns {string} Where Playwright, Puppeteer or any other CDP client connects. */
@@ -80,6 +82,31 @@ export class Session {
    */
   screenshot(query) {
     return this.#http.bytes(`${this.#path}/screenshot`, query);
+  }
+
+  /**
+   * Reads the text of a PDF, xlsx or docx file: a download, or one that the tab shows.
+   *
+   * @param {models.DocumentQuery} [query]
+   * @returns {Promise<models.Document>}
+   */
+  document(query) {
+    return this.#http.json("GET", `${this.#path}/document`, { query });
+  }
+
+  /**
+   * Draws one page of such a file as a PNG.
+   *
+   * @param {models.DocumentPictureQuery} [query]
+   * @returns {Promise<Uint8Array>}
+   */
+  documentPicture(query) {
+    return this.#http.bytes(`${this.#path}/document/picture`, query);
+  }
+
+  /** @returns {Promise<Uint8Array>} The session's requests, as the content of a HAR file. */
+  har() {
+    return this.#http.bytes(`${this.#path}/har`);
   }
 
   /** @returns {AsyncGenerator<models.Event, void>} Its events so far, oldest first. */

@@ -1,6 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 export { Glovebox } from "./client.js";
 export { Kernel } from "./code.js";
+export { Computer } from "./computer.js";
 export { Files } from "./files.js";
 export { GloveboxError, route } from "./http.js";
 export { Secrets } from "./secrets.js";

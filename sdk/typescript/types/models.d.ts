@@ -12,15 +12,20 @@ export type Step =
   | ReloadStep
   | ClickStep
   | HoverStep
+  | MouseDownStep
+  | MouseUpStep
   | TypeStep
   | FillStep
   | PressStep
+  | KeyDownStep
+  | KeyUpStep
   | SelectStep
   | CheckStep
   | ScrollStep
   | DragStep
   | UploadStep
   | DialogStep
+  | LoginStep
   | WaitStep
   | EvaluateStep
   | TabsStep
@@ -61,6 +66,8 @@ export type Level = "low" | "medium" | "high";
 export type ErrorType = "EXECUTION_ERROR" | "TIMEOUT" | "RESOURCE_LIMIT" | "SECURITY_VIOLATION";
 /** The state of a session, a run or a kernel. */
 export type State = "running" | "paused" | "ended";
+/** The format of a document. */
+export type DocumentFormat = "pdf" | "xlsx" | "docx";
 /** Why a session ended. */
 export type EndReason =
   | "deleted"
@@ -135,6 +142,8 @@ export interface Models {
   ClientDisconnectedEvent?: ClientDisconnectedEvent;
   ClientDroppedEvent?: ClientDroppedEvent;
   CodeRanEvent?: CodeRanEvent;
+  ComputerRequest?: ComputerRequest;
+  ComputerResult?: ComputerResult;
   ConnectToSessionQuery?: ConnectToSessionQuery;
   ConsoleMessage?: ConsoleMessage;
   ControlReleasedEvent?: ControlReleasedEvent;
@@ -145,6 +154,11 @@ export interface Models {
   Dialog?: Dialog;
   DialogStep?: DialogStep;
   Difference?: Difference;
+  Document?: Document;
+  DocumentFormat?: DocumentFormat;
+  DocumentPage?: DocumentPage;
+  DocumentPictureQuery?: DocumentPictureQuery;
+  DocumentQuery?: DocumentQuery;
   Download?: Download;
   DownloadFailedEvent?: DownloadFailedEvent;
   DownloadSavedEvent?: DownloadSavedEvent;
@@ -158,6 +172,7 @@ export interface Models {
   Event?: Event;
   EventsTruncatedEvent?: EventsTruncatedEvent;
   Exception?: Exception;
+  Exchange?: Exchange;
   ExportAuditQuery?: ExportAuditQuery;
   ExportProfileQuery?: ExportProfileQuery;
   Facts?: Facts;
@@ -171,13 +186,17 @@ export interface Models {
   HandBack?: HandBack;
   Handler?: Handler;
   HoverStep?: HoverStep;
+  HttpHeader?: HttpHeader;
+  HttpMessage?: HttpMessage;
   HumanOutcome?: HumanOutcome;
   HumanRequest?: HumanRequest;
   HumanRequestedEvent?: HumanRequestedEvent;
   Isolation?: Isolation;
   IssuedKey?: IssuedKey;
   Kernel?: Kernel;
+  KeyDownStep?: KeyDownStep;
   KeyScope?: KeyScope;
+  KeyUpStep?: KeyUpStep;
   Language?: Language;
   Level?: Level;
   Link?: Link;
@@ -185,8 +204,11 @@ export interface Models {
   ListCheckpointsQuery?: ListCheckpointsQuery;
   ListEventsQuery?: ListEventsQuery;
   ListSessionsQuery?: ListSessionsQuery;
+  LoginStep?: LoginStep;
   MissingLayer?: MissingLayer;
   Modifier?: Modifier;
+  MouseDownStep?: MouseDownStep;
+  MouseUpStep?: MouseUpStep;
   NavigateStep?: NavigateStep;
   NetworkDeniedEvent?: NetworkDeniedEvent;
   NetworkFailedEvent?: NetworkFailedEvent;
@@ -260,17 +282,24 @@ export interface Models {
 }
 /** The result of an action, or of a list of actions. */
 export interface Acted {
-  /** The differences from the previous snapshot, or a whole snapshot if the page is new. */
+  /**
+   * The edits that turn the previous snapshot into the present one. If the page is new, or the
+   * edits would not fit, this is a snapshot instead.
+   */
   changes: string;
   dialog?: Dialog | null;
   /** For a list of actions, the index of the one that failed. No later action was tried. */
   failed_index?: number | null;
   /** True while a file chooser is open. The `upload` action answers it. */
   file_chooser?: boolean;
+  /** What `changes` cannot show, such as an action without effect or a request that has failed. */
+  notes?: string[];
   /** The value that `evaluate` returned. */
   result?: unknown;
   /** For a list of actions, one entry for each action that was tried. */
   results?: StepResult[] | null;
+  /** The page's HTTP status, if that is 400 or above. */
+  status?: number | null;
   /** Every tab. This is present after a `tabs` action, and when a tab has opened or closed. */
   tabs?: Tab[] | null;
   /** The page's title. */
@@ -428,9 +457,42 @@ export interface HoverStep {
    */
   timeout_ms?: number | null;
 }
-/** Replaces a field's content. `slowly` sends a key for each character; `submit` presses Enter. */
+/** Presses a mouse button and holds it: on an element, at a point, or where the pointer is. */
+export interface MouseDownStep {
+  button?: Button;
+  ref?: string | null;
+  type: "mouse_down";
+  x?: number | null;
+  y?: number | null;
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
+  max_tokens?: number | null;
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
+  timeout_ms?: number | null;
+}
+/** Releases a mouse button: on an element, at a point, or where the pointer is. */
+export interface MouseUpStep {
+  button?: Button;
+  ref?: string | null;
+  type: "mouse_up";
+  x?: number | null;
+  y?: number | null;
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
+  max_tokens?: number | null;
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
+  timeout_ms?: number | null;
+}
+/**
+ * Replaces a field's content. Without `ref`, it types at the focus and replaces nothing.
+ * `slowly` sends a key for each character, and `submit` presses Enter.
+ */
 export interface TypeStep {
-  ref: string;
+  ref?: string | null;
   slowly?: boolean;
   submit?: boolean;
   text: string;
@@ -462,11 +524,40 @@ export interface Field {
   /** The new value: text, an option, a list of options, or whether a checkbox is checked. */
   value: unknown;
 }
-/** Presses a key, such as `Enter` or `Control+a`, in an element or wherever the focus is. */
+/**
+ * Presses a key, such as `Enter` or `Control+a`, in an element or wherever the focus is.
+ * `count` is the number of presses, up to 100, and `delay_ms` is how long each holds the key.
+ */
 export interface PressStep {
+  count?: number | null;
+  delay_ms?: number | null;
   key: string;
   ref?: string | null;
   type: "press";
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
+  max_tokens?: number | null;
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
+  timeout_ms?: number | null;
+}
+/** Presses a key and holds it. A held modifier applies to later actions. */
+export interface KeyDownStep {
+  key: string;
+  type: "key_down";
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
+  max_tokens?: number | null;
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
+  timeout_ms?: number | null;
+}
+/** Releases a key. */
+export interface KeyUpStep {
+  key: string;
+  type: "key_up";
   /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
   /**
@@ -502,14 +593,16 @@ export interface CheckStep {
   timeout_ms?: number | null;
 }
 /**
- * Scrolls an element or the page by `dx`, `dy` pixels. With only a `ref`, it scrolls that
- * element into view. With no arguments, it scrolls down one screen.
+ * Scrolls an element, the point `x`, `y` or the page by `dx`, `dy` pixels. With only a `ref`, it
+ * scrolls that element into view. Without a distance, it scrolls down one screen.
  */
 export interface ScrollStep {
   dx?: number | null;
   dy?: number | null;
   ref?: string | null;
   type: "scroll";
+  x?: number | null;
+  y?: number | null;
   /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
   /**
@@ -518,8 +611,12 @@ export interface ScrollStep {
    */
   timeout_ms?: number | null;
 }
-/** Drags an element, or the point `x`, `y`, onto `to_ref` or by `dx`, `dy` pixels. */
+/**
+ * Drags an element, or the point `x`, `y`, onto `to_ref` or by `dx`, `dy` pixels. `delay_ms` is
+ * how long the button is held before the pointer moves, and defaults to 600.
+ */
 export interface DragStep {
+  delay_ms?: number | null;
   dx?: number | null;
   dy?: number | null;
   ref?: string | null;
@@ -556,6 +653,19 @@ export interface DialogStep {
   accept: boolean;
   text?: string | null;
   type: "dialog";
+  /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
+  max_tokens?: number | null;
+  /**
+   * The action's timeout in milliseconds. The default is 5 s, or 30 s to navigate, wait or
+   * evaluate.
+   */
+  timeout_ms?: number | null;
+}
+/** Answers the tab's HTTP login challenge. Either value may be a secret's placeholder. */
+export interface LoginStep {
+  password: string;
+  type: "login";
+  username: string;
   /** The approximate maximum number of tokens in `changes`. The default is 2,500. */
   max_tokens?: number | null;
   /**
@@ -841,6 +951,65 @@ export interface CodeRanEvent {
   /** When the event happened. */
   time: string;
 }
+/**
+ * An action as a computer-use model has written it. Give at most one of `anthropic`, `openai` and
+ * `gemini`. Without any, the request only takes a screenshot.
+ */
+export interface ComputerRequest {
+  /** A `tool_use` block of Anthropic's computer tool, or only its `input`. */
+  anthropic?: {
+    [k: string]: unknown;
+  } | null;
+  /** Whether the user has agreed to an action for which the provider asks for confirmation. */
+  confirmed?: boolean;
+  /** A function call of Gemini's, with its `name` and `args`. */
+  gemini?: {
+    [k: string]: unknown;
+  } | null;
+  /** A `computer_call` item of OpenAI's, or only one action. */
+  openai?: {
+    [k: string]: unknown;
+  } | null;
+}
+/** The screen after a computer-use action. */
+export interface ComputerResult {
+  /**
+   * The edits that turn the previous snapshot into the present one. If the page is new, or the
+   * edits would not fit, this is a snapshot instead.
+   */
+  changes: string;
+  dialog?: Dialog | null;
+  /** For a list of actions, the index of the one that failed. No later action was tried. */
+  failed_index?: number | null;
+  /** True while a file chooser is open. The `upload` action answers it. */
+  file_chooser?: boolean;
+  /** What `changes` cannot show, such as an action without effect or a request that has failed. */
+  notes?: string[];
+  /** The value that `evaluate` returned. */
+  result?: unknown;
+  /** For a list of actions, one entry for each action that was tried. */
+  results?: StepResult[] | null;
+  /** The page's HTTP status, if that is 400 or above. */
+  status?: number | null;
+  /** Every tab. This is present after a `tabs` action, and when a tab has opened or closed. */
+  tabs?: Tab[] | null;
+  /** The page's title. */
+  title: string;
+  /** The page's URL. */
+  url: string;
+  /** The latest connections that a network rule denied while the action ran. */
+  denied?: Denial[];
+  /** The downloads that the action started. */
+  downloads?: Download[];
+  /** The pointer's `x` and `y` on that screen. */
+  cursor: number[];
+  /** The height in pixels of that screen. */
+  height: number;
+  /** The screenshot, as a PNG in base64. There is none while a dialog blocks the page. */
+  screenshot: string | null;
+  /** The width in pixels of the screen that the model's coordinates refer to. */
+  width: number;
+}
 export interface ConnectToSessionQuery {
   /** Steel's clients add their key to a URL that already has a token. The token decides. */
   apiKey?: string;
@@ -915,6 +1084,51 @@ export interface Difference {
   step: number;
   /** The part of the result that differs, such as `stdout` or `title`. */
   what: string;
+}
+/** Some pages of a document. Their names and text are untrusted. */
+export interface Document {
+  format: DocumentFormat;
+  /** The `page` that continues the document, if there is more. */
+  next_page: number | null;
+  /** The number of pages in the whole document. */
+  page_count: number;
+  /** The pages that fit the budget. */
+  pages: DocumentPage[];
+}
+/** One page of a document. */
+export interface DocumentPage {
+  /** The page's number, counted from 1. */
+  number: number;
+  /** For a workbook, the name of the sheet that the page is a part of. */
+  sheet?: string | null;
+  /** The page's text. A scanned page has none. */
+  text: string;
+}
+export interface DocumentPictureQuery {
+  /** One of the session's files, such as a download. */
+  path?: string;
+  /** The ref of a `document` line in a snapshot. */
+  ref?: string;
+  /** The page to start at, counted from 1. */
+  page?: number;
+  /**
+   * The approximate maximum number of tokens of text. The default is 10,000, and a page is never
+   * cut.
+   */
+  max_tokens?: number;
+}
+export interface DocumentQuery {
+  /** One of the session's files, such as a download. */
+  path?: string;
+  /** The ref of a `document` line in a snapshot. */
+  ref?: string;
+  /** The page to start at, counted from 1. */
+  page?: number;
+  /**
+   * The approximate maximum number of tokens of text. The default is 10,000, and a page is never
+   * cut.
+   */
+  max_tokens?: number;
 }
 /** A download could not be saved. */
 export interface DownloadFailedEvent {
@@ -1131,6 +1345,37 @@ export interface EventsTruncatedEvent {
   type: "events_truncated";
   /** When the event happened. */
   time: string;
+}
+/** A request and its response, without their credentials. */
+export interface Exchange {
+  /** The reason that the request failed, if it did. */
+  error?: string | null;
+  /** The request's number in the session, counted from 1. */
+  index: number;
+  /** The request's HTTP method. */
+  method: string;
+  /** The HTTP status, once a response has arrived. */
+  status?: number | null;
+  /** The resource type, such as `Document`, `Fetch` or `Image`. */
+  type: string;
+  /** The request's URL, without a login or the values of parameters such as `token`. */
+  url: string;
+  request: HttpMessage;
+  response?: HttpMessage | null;
+}
+/** The headers and the body of a request or a response. */
+export interface HttpMessage {
+  /** The body, if there is one and it is text. */
+  body?: string | null;
+  /** Why the body is not given, if there was one. */
+  body_left_out?: string | null;
+  /** The headers. The value of one that holds a credential is `***`. */
+  headers: HttpHeader[];
+}
+/** An HTTP header. */
+export interface HttpHeader {
+  name: string;
+  value: string;
 }
 export interface ExportAuditQuery {
   /** Matches the SHA-256 of a record's payload. For a run, the payload is its code. */
@@ -1364,6 +1609,8 @@ export interface ListSessionsQuery {
 export interface NetworkRequest {
   /** The reason that the request failed, if it did. */
   error?: string | null;
+  /** The request's number in the session, counted from 1. */
+  index: number;
   /** The request's HTTP method. */
   method: string;
   /** The HTTP status, once a response has arrived. */
@@ -1552,17 +1799,24 @@ export interface Node {
 }
 /** The page after an action, once it has settled. */
 export interface Outcome {
-  /** The differences from the previous snapshot, or a whole snapshot if the page is new. */
+  /**
+   * The edits that turn the previous snapshot into the present one. If the page is new, or the
+   * edits would not fit, this is a snapshot instead.
+   */
   changes: string;
   dialog?: Dialog | null;
   /** For a list of actions, the index of the one that failed. No later action was tried. */
   failed_index?: number | null;
   /** True while a file chooser is open. The `upload` action answers it. */
   file_chooser?: boolean;
+  /** What `changes` cannot show, such as an action without effect or a request that has failed. */
+  notes?: string[];
   /** The value that `evaluate` returned. */
   result?: unknown;
   /** For a list of actions, one entry for each action that was tried. */
   results?: StepResult[] | null;
+  /** The page's HTTP status, if that is 400 or above. */
+  status?: number | null;
   /** Every tab. This is present after a `tabs` action, and when a tab has opened or closed. */
   tabs?: Tab[] | null;
   /** The page's title. */
@@ -1910,6 +2164,8 @@ export interface Snapshot {
   next_cursor: string | null;
   /** The lines as data, for `format=json`. */
   nodes?: Node[] | null;
+  /** The page's HTTP status, if that is 400 or above. */
+  status?: number | null;
   /** The snapshot's text. */
   text: string;
   /** The page's title. */

@@ -1,6 +1,7 @@
 import type * as models from "../types/models.js";
 import type { RunOptions } from "./code.js";
 import type { Http } from "./http.js";
+import { Computer } from "./computer.js";
 import { Files } from "./files.js";
 /** One of a list of actions failed. Those before it were carried out. */
 export declare class ActionError extends Error {
@@ -21,6 +22,7 @@ export declare class Session {
     /** Its record, as of its creation or the last `refresh()`. */
     info: models.Session;
     files: Files;
+    computer: Computer;
     /**
      * @param {Http} http
      * @param {models.Session} info
@@ -47,6 +49,22 @@ export declare class Session {
      * @returns {Promise<Uint8Array>}
      */
     screenshot(query?: models.ScreenshotQuery): Promise<Uint8Array>;
+    /**
+     * Reads the text of a PDF, xlsx or docx file: a download, or one that the tab shows.
+     *
+     * @param {models.DocumentQuery} [query]
+     * @returns {Promise<models.Document>}
+     */
+    document(query?: models.DocumentQuery): Promise<models.Document>;
+    /**
+     * Draws one page of such a file as a PNG.
+     *
+     * @param {models.DocumentPictureQuery} [query]
+     * @returns {Promise<Uint8Array>}
+     */
+    documentPicture(query?: models.DocumentPictureQuery): Promise<Uint8Array>;
+    /** @returns {Promise<Uint8Array>} The session's requests, as the content of a HAR file. */
+    har(): Promise<Uint8Array>;
     /** @returns {AsyncGenerator<models.Event, void>} Its events so far, oldest first. */
     events(): AsyncGenerator<models.Event, void>;
     /**

@@ -16,6 +16,9 @@ use crate::{BrowserKind, Denial, EndReason};
 /// Why a request failed. Its text says what to do next.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A file could not be read as a PDF, a workbook or a Word document.
+    #[error("the document cannot be read: {0}")]
+    UnreadableDocument(String),
     /// The request has no valid key or token.
     #[error("send a valid API key or session token, as `Authorization: Bearer` or as `?token=`")]
     Unauthorized,

@@ -56,6 +56,7 @@ impl Error {
             OverSavedQuota(_) => class(413, "over_quota").by("saved.total_mb"),
             StateTooLarge(_) => class(413, "state_failed").by("limits.state"),
             BrowserUnavailable(_) | NoBrowsers => class(422, "browser_unavailable"),
+            UnreadableDocument(_) => class(422, "unreadable_document"),
             LanguageUnavailable { .. } => class(422, "language_unavailable"),
             IsolationUnavailable { .. } => {
                 class(422, "isolation_unavailable").by("session.min_isolation")
@@ -103,6 +104,7 @@ fn page_class(error: &page::Error) -> ErrorClass {
     match error {
         Invalid(_) => class(400, "invalid_request"),
         Forbidden { rule, .. } => class(403, "forbidden").by(rule),
+        AwaitingServer(_) => class(409, "awaiting_server"),
         Busy => class(409, "session_busy"),
         Crashed => class(409, "page_crashed"),
         DialogOpen(_) => class(409, "dialog_open"),

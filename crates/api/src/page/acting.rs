@@ -82,9 +82,26 @@ pub enum Action {
     },
     /// Moves the pointer onto an element or a point.
     Hover { r#ref: Option<String>, x: Option<f64>, y: Option<f64> },
-    /// Replaces a field's content. `slowly` sends a key for each character; `submit` presses Enter.
+    /// Presses a mouse button and holds it: on an element, at a point, or where the pointer is.
+    MouseDown {
+        r#ref: Option<String>,
+        x: Option<f64>,
+        y: Option<f64>,
+        #[serde(default)]
+        button: Button,
+    },
+    /// Releases a mouse button: on an element, at a point, or where the pointer is.
+    MouseUp {
+        r#ref: Option<String>,
+        x: Option<f64>,
+        y: Option<f64>,
+        #[serde(default)]
+        button: Button,
+    },
+    /// Replaces a field's content. Without `ref`, it types at the focus and replaces nothing.
+    /// `slowly` sends a key for each character, and `submit` presses Enter.
     Type {
-        r#ref: String,
+        r#ref: Option<String>,
         text: String,
         #[serde(default)]
         slowly: bool,
@@ -94,15 +111,36 @@ pub enum Action {
     /// Sets several form fields: text boxes, lists and checkboxes.
     Fill { fields: Vec<Field> },
     /// Presses a key, such as `Enter` or `Control+a`, in an element or wherever the focus is.
-    Press { key: String, r#ref: Option<String> },
+    /// `count` is the number of presses, up to 100, and `delay_ms` is how long each holds the key.
+    Press {
+        key: String,
+        r#ref: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        count: Option<u8>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delay_ms: Option<u32>,
+    },
+    /// Presses a key and holds it. A held modifier applies to later actions.
+    KeyDown { key: String },
+    /// Releases a key.
+    KeyUp { key: String },
     /// Chooses options of a `<select>`, by value or by label.
     Select { r#ref: String, values: Vec<String> },
     /// Checks a checkbox, or clears it if `checked` is false.
     Check { r#ref: String, checked: Option<bool> },
-    /// Scrolls an element or the page by `dx`, `dy` pixels. With only a `ref`, it scrolls that
-    /// element into view. With no arguments, it scrolls down one screen.
-    Scroll { r#ref: Option<String>, dx: Option<f64>, dy: Option<f64> },
-    /// Drags an element, or the point `x`, `y`, onto `to_ref` or by `dx`, `dy` pixels.
+    /// Scrolls an element, the point `x`, `y` or the page by `dx`, `dy` pixels. With only a `ref`, it
+    /// scrolls that element into view. Without a distance, it scrolls down one screen.
+    Scroll {
+        r#ref: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        x: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        y: Option<f64>,
+        dx: Option<f64>,
+        dy: Option<f64>,
+    },
+    /// Drags an element, or the point `x`, `y`, onto `to_ref` or by `dx`, `dy` pixels. `delay_ms` is
+    /// how long the button is held before the pointer moves, and defaults to 600.
     Drag {
         r#ref: Option<String>,
         x: Option<f64>,
@@ -110,12 +148,16 @@ pub enum Action {
         to_ref: Option<String>,
         dx: Option<f64>,
         dy: Option<f64>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delay_ms: Option<u32>,
     },
     /// Gives files of the session to a file input, to the chooser that clicking an element opens,
     /// or to the chooser that is open.
     Upload { r#ref: Option<String>, paths: Vec<String> },
     /// Answers the open dialog. `text` is for a prompt.
     Dialog { accept: bool, text: Option<String> },
+    /// Answers the tab's HTTP login challenge. Either value may be a secret's placeholder.
+    Login { username: String, password: String },
     /// Waits for `time_ms` to pass, for `text` to appear, for `text_gone` to disappear, and for the
     /// URL to contain `url`.
     Wait {
@@ -136,6 +178,30 @@ pub enum Action {
     },
     /// Sets the size of the viewport.
     Resize { width: u32, height: u32 },
+}
+
+impl Action {
+    /// Returns the refs and selectors that the action names.
+    pub fn refs_mut(&mut self) -> Vec<&mut String> {
+        use Action::*;
+        match self {
+            Select { r#ref, .. } | Check { r#ref, .. } => vec![r#ref],
+            Click { r#ref, .. }
+            | Hover { r#ref, .. }
+            | MouseDown { r#ref, .. }
+            | MouseUp { r#ref, .. }
+            | Type { r#ref, .. }
+            | Press { r#ref, .. }
+            | Scroll { r#ref, .. }
+            | Upload { r#ref, .. }
+            | Evaluate { r#ref, .. } => r#ref.iter_mut().collect(),
+            Drag { r#ref, to_ref, .. } => r#ref.iter_mut().chain(to_ref).collect(),
+            Fill { fields } => fields.iter_mut().map(|field| &mut field.r#ref).collect(),
+            Navigate { .. } | Back {} | Forward {} | Reload {} | Dialog { .. } => Vec::new(),
+            KeyDown { .. } | KeyUp { .. } | Login { .. } => Vec::new(),
+            Wait { .. } | Tabs { .. } | Resize { .. } => Vec::new(),
+        }
+    }
 }
 
 /// A field of a form, and its new value.
@@ -189,8 +255,16 @@ pub struct Outcome {
     pub url: String,
     /// The page's title.
     pub title: String,
-    /// The differences from the previous snapshot, or a whole snapshot if the page is new.
+    /// The page's HTTP status, if that is 400 or above.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// The edits that turn the previous snapshot into the present one. If the page is new, or the
+    /// edits would not fit, this is a snapshot instead.
     pub changes: String,
+    /// What `changes` cannot show, such as an action without effect or a request that has failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub notes: Vec<String>,
     /// The value that `evaluate` returned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Value>,

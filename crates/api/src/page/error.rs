@@ -77,9 +77,14 @@ pub enum Error {
     Timeout(String),
     /// The page did not answer.
     #[error(
-        "the page did not answer within {0:?}; it may be running a script without end, so reload it or close its tab"
+        "the page did not answer within {0:?}; one of its scripts is busy. What the action has sent may still take effect, so check that before you repeat it. If the page stays busy, reload it or close its tab"
     )]
     Unresponsive(Duration),
+    /// The page waits for the response to this request.
+    #[error(
+        "the server has not answered {0} yet. The request has been sent and may still take effect, so do not repeat it or reload; use the wait action"
+    )]
+    AwaitingServer(String),
     /// A rule of the host's forbids the action.
     #[error("{detail}")]
     Forbidden {

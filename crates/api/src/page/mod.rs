@@ -4,6 +4,7 @@ mod acting;
 mod error;
 mod quote;
 mod reading;
+mod traffic;
 
 pub use self::acting::{
     Action, Button, Field, Modifier, Outcome, Step, StepResult, Tab, TabAction,
@@ -11,6 +12,7 @@ pub use self::acting::{
 pub use self::error::{CallError, Error, LoadFailure};
 pub use self::quote::quote;
 pub use self::reading::{
-    Bounds, ConsoleMessage, Dialog, Filter, Format, ImageFormat, NetworkRequest, Node,
-    ScreenshotQuery, Snapshot, SnapshotQuery,
+    Bounds, ConsoleMessage, Dialog, Filter, Format, ImageFormat, Node, ScreenshotQuery, Snapshot,
+    SnapshotQuery,
 };
+pub use self::traffic::{Exchange, HttpHeader, HttpMessage, NetworkRequest};

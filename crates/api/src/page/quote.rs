@@ -10,6 +10,7 @@ pub fn quote(text: &str) -> String {
         let _ = match c {
             '"' | '\\' => write!(quoted, "\\{c}"),
             '\n' => quoted.write_str("\\n"),
+            '\t' => quoted.write_str("\\t"),
             '=' if quoted
                 .as_bytes()
                 .last_chunk()

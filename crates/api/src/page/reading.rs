@@ -82,6 +82,9 @@ pub struct Snapshot {
     pub url: String,
     /// The page's title.
     pub title: String,
+    /// The page's HTTP status, if that is 400 or above.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
     /// The snapshot's text.
     pub text: String,
     /// Whether lines were left out.
@@ -211,25 +214,4 @@ pub struct ConsoleMessage {
     /// Whether the message came after the latest navigation of any tab began.
     #[serde(skip)]
     pub is_since_navigation: bool,
-}
-
-/// A network request that a page made.
-#[derive(Clone, Debug, Serialize, ToSchema)]
-pub struct NetworkRequest {
-    /// The request's HTTP method.
-    pub method: String,
-    /// The request's URL, without a login or the values of parameters such as `token`.
-    pub url: String,
-    /// The resource type, such as `Document`, `Fetch` or `Image`.
-    pub r#type: String,
-    /// The HTTP status, once a response has arrived.
-    pub status: Option<u16>,
-    /// The reason that the request failed, if it did.
-    pub error: Option<String>,
-    /// Whether the request came after the latest navigation of any tab began.
-    #[serde(skip)]
-    pub is_since_navigation: bool,
-    /// The browser's id for the request.
-    #[serde(skip)]
-    pub id: String,
 }

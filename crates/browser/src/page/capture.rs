@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use glovebox_api::page::{CallError, Error};
+use glovebox_api::page::{CallError, Error, quote};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::document::{Document, ParentFrame};
 use super::line::{self, Line};
+use super::state::{Challenge, TabState};
 use super::tabs::AttachedTab;
 use super::{PagesGuard, READ_TIMEOUT};
 use crate::address::without_login;
@@ -30,11 +31,18 @@ const FRAME_TIMEOUT: Duration = Duration::from_secs(5);
 /// How often a reading starts over because its document was replaced.
 const TRIES: usize = 5;
 
+/// The scheme of what Chromium shows in place of a page that it could not load.
+const ERROR_PAGE: &str = "chrome-error:";
+
+const READ_DOCUMENT: &str = "its pages are not in a snapshot; read the document by its ref";
+
 /// One reading of a tab.
 pub struct Capture {
     pub top: Arc<Document>,
     pub url: String,
     pub title: String,
+    /// The top document's HTTP status, if that is an error.
+    pub status: Option<u16>,
     pub lines: Vec<Line>,
 }
 
@@ -42,6 +50,7 @@ pub struct Capture {
 struct Reading {
     url: String,
     title: String,
+    status: u16,
     lines: Vec<Line>,
     next: u64,
     is_cut: bool,
@@ -126,19 +135,27 @@ impl PagesGuard<'_> {
                 }
             }
         };
-        pages.within(READ_TIMEOUT, pages.unless_blocked(&tab.id, Box::pin(tries))).await
+        pages.in_tab(&tab.id, READ_TIMEOUT, Box::pin(tries)).await
     }
 
     async fn capture_once(&mut self, tab: &AttachedTab, detailed: bool) -> Result<Capture, Error> {
         self.prune();
         let top = self.reader(tab, &tab.id, None).await?;
         let mut limits = CaptureLimits { frames: MAX_FRAMES, bytes: MAX_BYTES, detailed };
-        let Reading { url, title, lines, .. } =
+        let Reading { mut url, title, status, mut lines, .. } =
             self.read(tab, Arc::clone(&top), 0, &mut limits).await?;
+        if let Some(state) = self.pages.state.borrow().tab(&tab.id) {
+            let has_failed = url.starts_with(ERROR_PAGE);
+            lines.splice(..0, load_remarks(state, has_failed && status < 400));
+            if has_failed {
+                url.clone_from(&state.url);
+            }
+        }
         Ok(Capture {
             top,
             url: shorten(&without_login(&url), 8000),
             title: shorten(&title, 1000),
+            status: (status >= 400).then_some(status),
             lines,
         })
     }
@@ -170,21 +187,26 @@ impl PagesGuard<'_> {
             self.agent.refs.release(reserved, reading.next);
             self.agent.refs.insert_all(&document, &reading.lines);
 
+            let own_lines = std::mem::take(&mut reading.lines);
+            if reading.status >= 400 {
+                let remark = format!("the server answered with HTTP status {}", reading.status);
+                reading.lines.push(Line::remark(&remark));
+            }
             let mut frames = 0..;
-            for line in std::mem::take(&mut reading.lines) {
+            for line in own_lines {
                 let frame =
                     (line.role == "iframe").then(|| (line.clone(), frames.next().unwrap_or(0)));
+                let is_document = line.role == "document";
+                let depth = line.depth + 1;
                 reading.lines.push(line);
+                if is_document {
+                    reading.lines.push(Line { depth, ..Line::remark(READ_DOCUMENT) });
+                }
                 let Some((frame, index)) = frame else { continue };
                 let pages = self.pages;
-                let parent = ParentFrame { document: Arc::clone(&document), reference: frame.reference };
-let inner = self.read_frame(
-                    tab,
-                    parent,
-                    index,
-                    nesting,
-                    limits,
-                );
+                let parent =
+                    ParentFrame { document: Arc::clone(&document), reference: frame.reference };
+                let inner = self.read_frame(tab, parent, index, nesting, limits);
                 match pages.within(FRAME_TIMEOUT, inner).await {
                     Ok(inner) => {
                         reading.lines.extend(inner.into_iter().map(|line| line.inside(&frame)))
@@ -228,7 +250,36 @@ let inner = self.read_frame(
             128,
         );
         let document = self.reader(tab, &frame, Some(parent)).await?;
-        Ok(self.read(tab, document, nesting + 1, limits).await?.lines)
+        let mut reading = self.read(tab, document, nesting + 1, limits).await?;
+        if reading.url.starts_with(ERROR_PAGE) && reading.status < 400 {
+            reading.lines.insert(0, Line::remark("this frame's page could not be loaded"));
+        }
+        Ok(reading.lines)
+    }
+}
+
+/// Returns what the browser knows of a tab's page and the page does not show.
+fn load_remarks(tab: &TabState, has_failed: bool) -> Vec<Line> {
+    let mut remarks = Vec::new();
+    if let Some(Challenge { url, demand: Some(demand), .. }) = &tab.challenge {
+        remarks.push(format!(
+            "{} asks for an HTTP login, {}; answer with the login action",
+            quote(&shorten(url, 200)),
+            quote(demand)
+        ));
+    } else if has_failed {
+        let cause = tab.page_request.error.as_deref().map(describe_load_error);
+        let cause = cause.unwrap_or("reload it to learn why".into());
+        remarks.push(format!("the page could not be loaded: {cause}"));
+    }
+    remarks.iter().map(|remark| Line::remark(remark)).collect()
+}
+
+/// Quotes one of Chromium's network error codes, and explains those about certificates.
+pub fn describe_load_error(code: &str) -> String {
+    match code.starts_with("net::ERR_CERT_") {
+        true => format!("{}; the site's certificate cannot be trusted", quote(code)),
+        false => quote(code),
     }
 }
 

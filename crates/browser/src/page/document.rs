@@ -16,24 +16,37 @@ use crate::bounded::text;
 use crate::scripts;
 
 /// The reader's modules, each after those that it needs.
-const MODULES: [&str; 12] = [
+const MODULES: &[&str] = &[
     include_str!("../../scripts/dom.js"),
+    include_str!("../../scripts/styles.js"),
+    include_str!("../../scripts/editors.js"),
     include_str!("../../scripts/roles.js"),
+    include_str!("../../scripts/states.js"),
+    include_str!("../../scripts/rows.js"),
+    include_str!("../../scripts/flow.js"),
     include_str!("../../scripts/names.js"),
     include_str!("../../scripts/refs.js"),
     include_str!("../../scripts/flat.js"),
     include_str!("../../scripts/areas.js"),
     include_str!("../../scripts/markers.js"),
+    include_str!("../../scripts/visibility.js"),
+    include_str!("../../scripts/operable.js"),
+    include_str!("../../scripts/tables.js"),
+    include_str!("../../scripts/describe.js"),
     include_str!("../../scripts/tree.js"),
-    include_str!("../../scripts/lines.js"),
+    include_str!("../../scripts/modal.js"),
+    include_str!("../../scripts/identity.js"),
     include_str!("../../scripts/aim.js"),
+    include_str!("../../scripts/lines.js"),
     include_str!("../../scripts/fields.js"),
+    include_str!("../../scripts/scrolling.js"),
+    include_str!("../../scripts/pictures.js"),
     include_str!("../../scripts/reader.js"),
 ];
 
 /// The modules as one expression, whose value is the reader.
 static SOURCE: LazyLock<String> = LazyLock::new(|| {
-    format!("(() => {{ \"use strict\";\n{}\nreturn reader; }})()", scripts::join(&MODULES))
+    format!("(() => {{ \"use strict\";\n{}\nreturn reader; }})()", scripts::join(MODULES))
 });
 
 /// Listeners for these make an element operable.
@@ -53,12 +66,16 @@ const POINTER_EVENTS: [&str; 10] = [
 /// The most nodes that a reader is told of at a time. The next reading goes on with the rest.
 const MAX_MARKED: usize = 20_000;
 
+const MAX_COPIED_SHEETS: usize = 100;
+
 /// The group of remote objects that live only until the next reading.
 const TEMPORARY_GROUP: &str = "glovebox-passing";
 
 pub struct Document {
     pub tab: String,
     pub session: String,
+    /// The id of the document's own frame.
+    pub frame: String,
     /// The frame that holds the document, unless it is the top one.
     pub parent: Option<ParentFrame>,
     context: Value,
@@ -211,6 +228,7 @@ impl PagesGuard<'_> {
         Ok(Document {
             tab: tab.id.clone(),
             session,
+            frame: frame.into(),
             parent,
             context,
             reader,
@@ -227,7 +245,7 @@ impl PagesGuard<'_> {
             .cdp
             .notify(session, "Runtime.releaseObjectGroup", json!({"objectGroup": TEMPORARY_GROUP}))
             .await;
-        let (listeners, markup) = tokio::try_join!(
+        let (listeners, markup, ()) = tokio::try_join!(
             self.call(
                 session,
                 "DOMDebugger.getEventListeners",
@@ -238,6 +256,7 @@ impl PagesGuard<'_> {
                 "DOM.getOuterHTML",
                 json!({"objectId": node, "includeShadowDOM": true})
             ),
+            self.copy_style_sheets(document),
         )?;
         let operates =
             |listener: &&Value| POINTER_EVENTS.iter().any(|kind| listener["type"] == *kind);
@@ -258,6 +277,21 @@ impl PagesGuard<'_> {
                 .call(session, "DOMSnapshot.captureSnapshot", json!({"computedStyles": []}))
                 .await?;
             self.mark_nodes(document, "learnRoots", first_in_closed_roots(&all)).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the reader the style sheets from other origins, which no script may read.
+    async fn copy_style_sheets(&self, document: &Document) -> Result<(), Error> {
+        let urls = self.call_reader(document, "unreadSheets", json!([])).await?;
+        for url in list(&urls).iter().take(MAX_COPIED_SHEETS) {
+            let params = json!({"frameId": document.frame, "url": url});
+            // Without a copy, the reader examines every element instead.
+            if let Ok(sheet) = self.call(&document.session, "Page.getResourceContent", params).await
+                && sheet["base64Encoded"] == false
+            {
+                self.call_reader(document, "learnSheet", json!([url, sheet["content"]])).await?;
+            }
         }
         Ok(())
     }

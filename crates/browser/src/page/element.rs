@@ -18,15 +18,16 @@ use crate::bounded::{shorten, text};
 pub const RETRY_INTERVAL: Duration = Duration::from_millis(25);
 
 /// An element that had a ref.
+#[derive(Clone)]
 pub struct Element {
     pub number: u64,
     pub document: Arc<Document>,
     label: String,
-    duplicates_before: usize,
 }
 
 /// A point in a viewport, in CSS pixels.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names say it")]
 pub struct Point {
     pub x: f64,
     pub y: f64,
@@ -39,6 +40,16 @@ impl Element {
     pub fn describe_problem(&self, problem: &str) -> String {
         format!("{} [ref=e{}] {problem}", self.label, self.number)
     }
+
+    pub fn not_actionable(&self, problem: &str) -> Error {
+        Error::NotActionable(self.describe_problem(problem))
+    }
+
+    /// Returns the error for an element that is gone. It suggests no other: one that was certainly
+    /// the same would have had the ref, and any other may belong to another item.
+    pub fn stale(&self) -> Error {
+        Error::StaleRef(self.describe_problem("is gone; take a new snapshot"))
+    }
 }
 
 impl PagesGuard<'_> {
@@ -48,18 +59,12 @@ impl PagesGuard<'_> {
             Some(number) => number,
             None => self.select(name).await?,
         };
-        let Some(RefEntry { document, label, duplicates_before }) = self.agent.refs.get(number)
-        else {
+        let Some(RefEntry { document, label, .. }) = self.agent.refs.get(number) else {
             let problem =
                 if self.agent.refs.was_given(number) { "is gone" } else { "was never given out" };
             return Err(Error::StaleRef(format!("e{number} {problem}; take a new snapshot")));
         };
-        let element = Element {
-            number,
-            document: Arc::clone(document),
-            label: label.clone(),
-            duplicates_before: *duplicates_before,
-        };
+        let element = Element { number, document: Arc::clone(document), label: label.clone() };
         if self.pages.state.borrow().tab(&element.document.tab).is_none() {
             return Err(Error::StaleRef(element.describe_problem("is gone with its tab")));
         }
@@ -79,8 +84,7 @@ impl PagesGuard<'_> {
             self.agent.refs.release(reserved, found["next"].as_u64().unwrap_or(reserved));
             Ok((document, found))
         };
-        let (document, found) =
-            pages.within(super::READ_TIMEOUT, pages.unless_blocked(&tab.id, call_reader)).await?;
+        let (document, found) = pages.in_tab(&tab.id, super::READ_TIMEOUT, call_reader).await?;
         let selector = quote(&shorten(selector, 100));
         let Some(number) = found["ref"].as_u64() else {
             let count = found["matches"].as_u64().unwrap_or(0);
@@ -103,20 +107,38 @@ impl PagesGuard<'_> {
         method: &str,
         argument: Value,
     ) -> Attempt<Value> {
-        let answer = match self
-            .call_reader(&element.document, method, json!([element.number, argument]))
-            .await
-        {
-            Err(error) if error.is_refusal() => json!({"stale": true}),
-            outcome => outcome?,
-        };
-        if answer["stale"] == true {
-            return Err(self.stale(element).await);
+        let arguments = json!([element.number, argument]);
+        let mut answer = self.call_on_ref(element, method, &arguments).await?;
+        if answer.is_none() {
+            self.look_for_successors().await;
+            answer = self.call_on_ref(element, method, &arguments).await?;
         }
+        let answer = answer.ok_or_else(|| element.stale())?;
         if answer["invalid"].is_string() {
             return Err(Error::Invalid(element.describe_problem(&plain(&answer["invalid"]))));
         }
         Ok(problem_in(&answer).map_or(Ok(answer), Err))
+    }
+
+    /// Returns `None` if the element is gone.
+    async fn call_on_ref(
+        &self,
+        element: &Element,
+        method: &str,
+        arguments: &Value,
+    ) -> Result<Option<Value>, Error> {
+        match self.call_reader(&element.document, method, arguments.clone()).await {
+            Ok(answer) => Ok(Some(answer).filter(|answer| answer["stale"] != true)),
+            Err(error) if error.is_refusal() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads the page, which passes the refs of elements that were rendered again to their successors.
+    async fn look_for_successors(&mut self) {
+        if let Ok(tab) = self.tab().await {
+            let _ = Box::pin(self.capture(&tab, false)).await;
+        }
     }
 
     /// Works like [`query`](Self::query), but retries until there is no problem or the deadline has
@@ -144,14 +166,14 @@ impl PagesGuard<'_> {
         element: &Element,
         enabled: bool,
         deadline: Instant,
-    ) -> Result<Point, Error> {
+    ) -> Result<(), Error> {
         loop {
             let problem = match self.locate(element, enabled).await? {
                 Ok((inner, outer)) => {
-                    self.move_pointer(tab, outer, 0).await?;
+                    self.move_pointer(tab, outer).await?;
                     // The pointer's arrival can itself bring up a cover.
                     match self.query(element, "recheck", json!(inner)).await? {
-                        Ok(_) => return Ok(outer),
+                        Ok(_) => return Ok(()),
                         Err(problem) => problem,
                     }
                 }
@@ -189,7 +211,7 @@ impl PagesGuard<'_> {
                 .call_reader(&parent.document, method, json!([parent.reference, point]))
                 .await?;
             if point["stale"] == true {
-                return Err(self.stale(element).await);
+                return Err(element.stale());
             }
             if let Some(problem) = problem_in(&point) {
                 return Ok(Err(format!("is in a frame that {problem}")));
@@ -205,32 +227,7 @@ impl PagesGuard<'_> {
         self.query(element, "facts", Value::Null)
             .await
             .err()
-            .unwrap_or(Error::NotActionable(element.describe_problem(reason)))
-    }
-
-    /// Returns the error for an element that is gone, with what has most likely taken its place.
-    pub async fn stale(&mut self, element: &Element) -> Error {
-        let Ok(capture) = async {
-            let tab = self.tab().await?;
-            self.capture(&tab, false).await
-        }
-        .await
-        else {
-            return Error::StaleRef(element.describe_problem("is gone; take a new snapshot"));
-        };
-        let duplicates = capture
-            .lines
-            .iter()
-            .filter(|line| line.reference != 0 && line.label() == element.label);
-        let duplicates: Vec<_> = duplicates.collect();
-        Error::StaleRef(element.describe_problem(
-            &match duplicates.get(element.duplicates_before).or(duplicates.last()) {
-                Some(duplicate) => {
-                    format!("is gone; its likely replacement is {}", &duplicate.to_string()[2..])
-                }
-                None => "is gone; take a new snapshot".into(),
-            },
-        ))
+            .unwrap_or(element.not_actionable(reason))
     }
 }
 
@@ -247,7 +244,7 @@ pub async fn wait_to_retry(
     deadline: Instant,
 ) -> Result<(), Error> {
     if Instant::now() >= deadline {
-        return Err(Error::NotActionable(element.describe_problem(problem)));
+        return Err(element.not_actionable(problem));
     }
     sleep(RETRY_INTERVAL).await;
     Ok(())

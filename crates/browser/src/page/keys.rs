@@ -9,14 +9,14 @@ use crate::bounded::shorten;
 const NAMED: &[(&str, &[&str], u8)] = &[
     ("Backspace", &[], 8),
     ("Tab", &[], 9),
-    ("Enter", &["Return"], 13),
+    ("Enter", &["Return", "KP_Enter"], 13),
     ("Shift", &[], 16),
     ("Control", &["Ctrl", "ControlOrMeta"], 17),
     ("Alt", &["Option"], 18),
-    ("CapsLock", &[], 20),
+    ("CapsLock", &["Caps_Lock"], 20),
     ("Escape", &["Esc"], 27),
-    ("PageUp", &[], 33),
-    ("PageDown", &[], 34),
+    ("PageUp", &["Page_Up", "Prior"], 33),
+    ("PageDown", &["Page_Down", "Next"], 34),
     ("End", &[], 35),
     ("Home", &[], 36),
     ("ArrowLeft", &["Left"], 37),
@@ -25,7 +25,7 @@ const NAMED: &[(&str, &[&str], u8)] = &[
     ("ArrowDown", &["Down"], 40),
     ("Insert", &[], 45),
     ("Delete", &["Del"], 46),
-    ("Meta", &["Cmd", "Command"], 91),
+    ("Meta", &["Cmd", "Command", "Super", "Win"], 91),
     ("ContextMenu", &[], 93),
 ];
 
@@ -47,6 +47,7 @@ const PUNCTUATION: &[(&str, &str, u8)] = &[
 
 const SHIFTED_DIGITS: &str = ")!@#$%^&*(";
 const SHIFT: u8 = 8;
+const NUMPAD_0: u8 = 96;
 
 pub struct Key {
     key: String,
@@ -101,9 +102,15 @@ impl Key {
                 .and_then(single)
                 .map(|c| c.to_ascii_lowercase())
         };
+        let plus = || is("plus").then_some('+');
         let punctuation = || PUNCTUATION.iter().find(|(_, code, _)| is(code))?.0.chars().next();
-        if let Some(c) = single(name).or_else(by_code).or_else(punctuation) {
+        if let Some(c) = single(name).or_else(by_code).or_else(punctuation).or_else(plus) {
             return Some(Self::of_char(c));
+        }
+        let on_keypad = name.strip_prefix("KP_").or(name.strip_prefix("Numpad")).and_then(single);
+        if let Some(digit) = on_keypad.filter(char::is_ascii_digit) {
+            let number = NUMPAD_0 + (digit as u8 - b'0');
+            return Some(Self { code: format!("Numpad{digit}"), number, ..Self::of_char(digit) });
         }
         let function = (1..=12).map(|n| (format!("F{n}"), 111 + n)).find(|(key, _)| is(key));
         let named =

@@ -51,6 +51,9 @@ pub struct Line {
     pub hint: String,
     pub url: String,
     pub bounds: Option<Bounds>,
+    /// A number that the lines of one short row share, and that changes with the row's text. It is
+    /// zero outside such rows.
+    pub row: u64,
 }
 
 /// A hint comes in parts, which are cut here, after secrets have been masked in them.

@@ -79,7 +79,7 @@ impl Pages {
                 Locator { tab, ..describe(lines, number).unwrap_or_else(remembered) },
             ))
         };
-        Ok(actions.flat_map(refs_of).filter_map(locate).collect())
+        Ok(actions.flat_map(Action::refs_mut).filter_map(locate).collect())
     }
 
     /// Gives `actions` the refs that their elements have here.
@@ -90,7 +90,8 @@ impl Pages {
     ) -> Result<(), Error> {
         let mut guard = self.lock().await?;
         let deadline = Instant::now() + ELEMENT_TIMEOUT * self.slowness;
-        let refs: Vec<_> = actions.flat_map(refs_of).filter(|r| number_of(r).is_some()).collect();
+        let refs: Vec<_> =
+            actions.flat_map(Action::refs_mut).filter(|r| number_of(r).is_some()).collect();
         for name in refs {
             let unknown = || Error::StaleRef(format!("what {name} stood for was not recorded"));
             let locator = locators.get(name).ok_or_else(unknown)?;
@@ -115,23 +116,6 @@ impl Pages {
             };
         }
         Ok(())
-    }
-}
-
-fn refs_of(action: &mut Action) -> Vec<&mut String> {
-    use Action::*;
-    match action {
-        Type { r#ref, .. } | Select { r#ref, .. } | Check { r#ref, .. } => vec![r#ref],
-        Click { r#ref, .. } | Hover { r#ref, .. } | Press { r#ref, .. } => {
-            r#ref.iter_mut().collect()
-        }
-        Scroll { r#ref, .. } | Upload { r#ref, .. } | Evaluate { r#ref, .. } => {
-            r#ref.iter_mut().collect()
-        }
-        Drag { r#ref, to_ref, .. } => r#ref.iter_mut().chain(to_ref).collect(),
-        Fill { fields } => fields.iter_mut().map(|field| &mut field.r#ref).collect(),
-        Navigate { .. } | Back {} | Forward {} | Reload {} | Dialog { .. } => Vec::new(),
-        Wait { .. } | Tabs { .. } | Resize { .. } => Vec::new(),
     }
 }
 

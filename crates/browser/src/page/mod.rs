@@ -8,6 +8,10 @@ mod capture;
 mod changes;
 mod document;
 mod element;
+mod embedded;
+mod exchanges;
+mod fitting;
+mod har;
 mod input;
 mod keys;
 mod line;
@@ -20,6 +24,7 @@ mod secrets;
 mod settle;
 mod state;
 mod tabs;
+mod traffic;
 mod view;
 
 use std::collections::HashMap;
@@ -36,12 +41,16 @@ use tokio::time::timeout;
 pub(crate) use self::act::complete_url;
 use self::capture::{Capture, Refs};
 use self::document::Document;
+pub use self::element::Point;
+pub use self::fitting::largest_scale;
+use self::input::InputState;
 pub use self::locator::Locator;
 use self::paging::Paged;
 pub use self::paging::UNTRUSTED;
 pub(crate) use self::screenshot::decode;
+pub use self::screenshot::{FittedPictures, Screen};
 pub use self::secrets::TypedSecrets;
-use self::state::State;
+use self::state::{State, TabState};
 use crate::Relay;
 use crate::cdp::CdpClient;
 use crate::relay::Role;
@@ -77,8 +86,17 @@ struct AgentState {
     /// The reader of each frame, by frame id.
     documents: HashMap<String, Arc<Document>>,
     refs: Refs,
-    /// The snapshot that the agent last saw, which changes are compared with.
+    /// The latest reading that the agent has seen any part of.
     seen: Option<Arc<Capture>>,
+    /// The latest reading that the agent has seen unfiltered, which changes are compared with.
+    baseline: Option<Arc<Capture>>,
+    input: InputState,
+    /// The size of the viewport when it was last measured, which a dialog prevents.
+    screen_size: Point,
+    /// What the running actions have to report besides their changes.
+    notes: Vec<String>,
+    /// What is to be checked once the page has settled after the running action.
+    expected: Option<act::Expected>,
     /// The last snapshot that was truncated, which its cursor continues.
     paged: Option<Paged>,
     /// Whether the running action has sent its input, so that a dialog is its doing.
@@ -114,6 +132,8 @@ impl Pages {
         let cdp = CdpClient::open(relay, Role::Service, on_event).await?;
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
         cdp.call("", "Target.setDiscoverTargets", discover).await?;
+        // These events tell which tabs were opened only to download something.
+        cdp.notify("", "Browser.setDownloadBehavior", json!({"eventsEnabled": true})).await;
         Ok(Self {
             relay: relay.clone(),
             cdp,
@@ -133,23 +153,25 @@ impl Pages {
     /// Returns what pages have logged, oldest first, and how many older messages were let go.
     pub async fn console(&self) -> Result<(Vec<ConsoleMessage>, u64), Error> {
         self.catch_up().await?;
-        Ok(self.state.borrow().logs.console.entries())
+        Ok(self.state.borrow().console.entries())
     }
 
     /// Returns what pages have requested, oldest first, and how many older requests were let go.
     pub async fn network(&self) -> Result<(Vec<NetworkRequest>, u64), Error> {
         self.catch_up().await?;
-        Ok(self.state.borrow().logs.network.entries())
+        Ok(self.state.borrow().traffic.summaries())
     }
 
     /// Attaching has the browser repeat the console messages that it still has.
     async fn catch_up(&self) -> Result<(), Error> {
         let tab = self.lock().await?.tab().await?;
         let ping = self.cdp.call(&tab.session, "Runtime.getIsolateId", json!({}));
-        let _ = self
-            .within(Duration::from_secs(1), self.unless_blocked(&tab.id, async { Ok(ping.await?) }))
-            .await;
+        let _ = self.in_tab(&tab.id, Duration::from_secs(1), async { Ok(ping.await?) }).await;
         Ok(())
+    }
+
+    fn update_tab(&self, id: &str, change: impl FnOnce(&mut TabState)) {
+        self.state.send_modify(|state| state.tab_mut(id).map(change).unwrap_or_default());
     }
 
     async fn lock(&self) -> Result<PagesGuard<'_>, Error> {
@@ -164,6 +186,18 @@ impl Pages {
     ) -> Result<T, Error> {
         let limit = limit * self.slowness;
         timeout(limit, work).await.unwrap_or(Err(Error::Unresponsive(limit)))
+    }
+
+    /// Runs `work` in a tab, for as long as that can answer and at most for `limit`.
+    async fn in_tab<T>(
+        &self,
+        tab: &str,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let limit = limit * self.slowness;
+        let outcome = timeout(limit, self.unless_blocked(tab, work)).await;
+        outcome.unwrap_or_else(|_| Err(self.state.borrow().explain_silence(tab, limit)))
     }
 
     /// Runs `work` unless, or until, the tab can no longer answer.

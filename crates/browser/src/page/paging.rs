@@ -23,6 +23,7 @@ pub struct Paged {
     serial: u64,
     url: String,
     title: String,
+    status: Option<u16>,
     query: SnapshotQuery,
     lines: Vec<Line>,
     texts: Vec<String>,
@@ -48,6 +49,7 @@ impl Paged {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             url: capture.url.clone(),
             title: capture.title.clone(),
+            status: capture.status,
             parents: if query.format == Format::Markdown {
                 vec![None; lines.len()]
             } else {
@@ -148,6 +150,7 @@ impl Paged {
         Snapshot {
             url: self.url.clone(),
             title: self.title.clone(),
+            status: self.status,
             nodes: (self.query.format == Format::Json).then(|| shown().collect()),
             truncated: next_cursor.is_some(),
             dialog: None,

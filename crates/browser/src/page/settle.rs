@@ -21,12 +21,13 @@ const ROUNDS: usize = 8;
 
 impl PagesGuard<'_> {
     /// Waits until the tab has settled. `since` is when the action began, and `deadline` is how
-    /// long a new document may take.
+    /// long a new document may take. After typing, a search field gets time to show its results.
     pub async fn settle(
         &mut self,
         tab: &AttachedTab,
         since: Instant,
         deadline: Instant,
+        has_typed: bool,
     ) -> Result<(), Error> {
         let pages = self.pages;
         let mut wait_until = Instant::now() + NETWORK_TIMEOUT * pages.slowness;
@@ -36,7 +37,7 @@ impl PagesGuard<'_> {
         let holds = |test: &dyn Fn(&state::TabState) -> bool| {
             pages.state.borrow().tab(&tab.id).is_none_or(test)
         };
-        for _ in 0..ROUNDS {
+        for round in 0..ROUNDS {
             if !holds(&|tab| tab.loading > Loading::Document) {
                 if !self.until(tab, deadline, |tab| tab.loading > Loading::Document).await {
                     return Ok(());
@@ -46,7 +47,8 @@ impl PagesGuard<'_> {
             let in_time = self.until(tab, wait_until, is_idle).await;
             let still = async {
                 let top = self.top(tab).await?;
-                self.call_reader(&top, "settle", json!([MAX_SETTLE_MS])).await
+                self.call_reader(&top, "settle", json!([MAX_SETTLE_MS, has_typed && round == 0]))
+                    .await
             };
             match timeout_at(wait_until.max(Instant::now() + NETWORK_TIMEOUT), still).await {
                 Ok(Err(error)) if error.is_refusal() => continue,

@@ -1,14 +1,16 @@
 //! Tracks the browser's tabs from its events. It does no I/O.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use glovebox_api::page::{Dialog, Error};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::logs::Logs;
+use super::logs::Console;
+use super::traffic::{LoggedRequest, Traffic};
 use crate::address::without_login;
-use crate::bounded::text;
+use crate::bounded::{shorten, text};
 use crate::cdp::Event;
 
 /// The most tabs, frame sessions, and requests of one tab, that are followed.
@@ -22,7 +24,8 @@ pub struct State {
     pub tabs: Vec<TabState>,
     /// The tab of each session that belongs to a frame in a process of its own.
     pub frame_sessions: HashMap<String, String>,
-    pub logs: Logs,
+    pub console: Console,
+    pub traffic: Traffic,
 }
 
 #[derive(Default)]
@@ -31,6 +34,8 @@ pub struct TabState {
     pub id: String,
     pub url: String,
     pub title: String,
+    /// The id of the tab's browser context.
+    pub context: String,
     pub session: Option<String>,
     pub dialog: Option<Dialog>,
     pub chooser: Option<Chooser>,
@@ -40,6 +45,31 @@ pub struct TabState {
     pub has_crashed: bool,
     /// When each unanswered request that may change the page began.
     pub requests: HashMap<String, Instant>,
+    /// The latest request for a page of the tab's top frame.
+    pub page_request: PageRequest,
+    /// The latest HTTP login challenge since that request.
+    pub challenge: Option<Challenge>,
+    /// Whether the tab has started a download.
+    pub has_downloaded: bool,
+}
+
+#[derive(Default)]
+pub struct PageRequest {
+    id: String,
+    pub is_unanswered: bool,
+    /// The browser's error code, if the page could not be loaded.
+    pub error: Option<String>,
+}
+
+/// A server's demand for a user name and password.
+#[derive(Clone)]
+pub struct Challenge {
+    /// The URL that was refused, with any credentials in it masked.
+    pub url: String,
+    /// The value of the `WWW-Authenticate` header, unless the browser withholds that.
+    pub demand: Option<String>,
+    /// Whether the request was for the tab's page, and not for a part of it.
+    pub is_for_page: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,6 +107,36 @@ impl State {
         }
     }
 
+    /// Returns the request for the tab's next page, while that has no response.
+    pub fn awaited_page(&self, id: &str) -> Option<&LoggedRequest> {
+        let awaited = Some(&self.tab(id)?.page_request).filter(|request| request.is_unanswered)?;
+        self.traffic.requests().rfind(|request| request.id == awaited.id)
+    }
+
+    /// Returns the tab's login challenge. Full Chromium reports none for a script's request, and only
+    /// holds that request, so an unanswered one stands in.
+    pub fn possible_challenge(&self, id: &str) -> Option<Challenge> {
+        let tab = self.tab(id)?;
+        let is_held =
+            |one: &&LoggedRequest| tab.requests.contains_key(&one.id) && one.is_unanswered();
+        tab.challenge.clone().or_else(|| {
+            let url = self.traffic.requests().rfind(is_held)?.summary.url.clone();
+            Some(Challenge { url, demand: None, is_for_page: false })
+        })
+    }
+
+    /// Returns why a tab has not answered within `limit`. A synchronous request blocks a page too.
+    pub fn explain_silence(&self, id: &str, limit: Duration) -> Error {
+        let is_blocking = |request: &&LoggedRequest| {
+            let is_own = self.tab(id).is_some_and(|tab| tab.requests.contains_key(&request.id));
+            is_own && request.is_unanswered() && request.summary.method != "GET"
+        };
+        match self.awaited_page(id).or_else(|| self.traffic.requests().rfind(is_blocking)) {
+            Some(request) => Error::AwaitingServer(request.label()),
+            None => Error::Unresponsive(limit),
+        }
+    }
+
     pub fn on_event(&mut self, event: &Event) {
         let Event { method, params, session } = event;
         match method.as_str() {
@@ -87,16 +147,27 @@ impl State {
             "Target.detachedFromTarget" => {
                 drop(self.frame_sessions.remove(&text(&params["sessionId"], MAX_ID)))
             }
+            "Browser.downloadWillBegin" => {
+                if let Some(tab) = self.tab_mut(&text(&params["frameId"], MAX_ID)) {
+                    tab.has_downloaded = true;
+                }
+            }
             _ => {
                 if self.begins_navigation(event) {
-                    self.logs.begin_navigation();
+                    self.console.begin_navigation();
+                    self.traffic.begin_navigation();
                 }
-                self.logs.on_event(event);
+                self.console.on_event(event);
+                self.traffic.on_event(event);
                 let owner = self.frame_sessions.get(session);
                 let is_owner = |tab: &&mut TabState| {
                     tab.session.as_ref() == Some(session) || owner == Some(&tab.id)
                 };
-                self.tabs.iter_mut().filter(is_owner).for_each(|tab| tab.on_event(event));
+                if let Some(tab) = self.tabs.iter_mut().find(is_owner) {
+                    tab.on_event(event);
+                    tab.follow_page_request(event);
+                    tab.note_challenge(event, &self.traffic);
+                }
             }
         }
     }
@@ -124,6 +195,7 @@ impl State {
             self.tabs.push(TabState { id: id.clone(), ..TabState::default() });
         }
         if let Some(tab) = self.tab_mut(&id) {
+            tab.context = text(&target["browserContextId"], MAX_ID);
             tab.url = without_login(&text(&target["url"], 8000));
             tab.title = text(&target["title"], MAX_TITLE);
         }
@@ -131,6 +203,55 @@ impl State {
 }
 
 impl TabState {
+    fn follow_page_request(&mut self, Event { method, params, .. }: &Event) {
+        let is_top = params["frameId"] == *self.id;
+        let is_same = params["requestId"] == *self.page_request.id;
+        match method.as_str() {
+            "Network.requestWillBeSent" if is_top && params["type"] == "Document" => {
+                let id = text(&params["requestId"], MAX_ID);
+                let error = self.page_request.error.take();
+                self.page_request = PageRequest { id, is_unanswered: true, error };
+                self.challenge = None;
+            }
+            "Network.responseReceived" if is_same => self.page_request.is_unanswered = false,
+            "Network.loadingFailed" if is_same => {
+                self.page_request.is_unanswered = false;
+                // A download or a cancelled navigation leaves the earlier page in place.
+                if params["canceled"] != true {
+                    self.page_request.error = Some(text(&params["errorText"], 200));
+                }
+            }
+            "Page.frameStoppedLoading" if is_top => self.page_request.is_unanswered = false,
+            _ => {}
+        }
+    }
+
+    /// This event comes even when the browser withholds the response to ask for a login.
+    fn note_challenge(&mut self, Event { method, params, .. }: &Event, traffic: &Traffic) {
+        if method != "Network.responseReceivedExtraInfo" || params["statusCode"] != 401 {
+            return;
+        }
+        let headers = params["headers"].as_object().into_iter().flatten();
+        let mut demands = headers
+            .filter(|(name, _)| name.eq_ignore_ascii_case("www-authenticate"))
+            .flat_map(|(_, values)| values.as_str().unwrap_or_default().lines());
+        let takes_password = |demand: &&str| {
+            let scheme = demand.split(' ').next().unwrap_or_default().to_ascii_lowercase();
+            ["basic", "digest", "ntlm"].contains(&scheme.as_str())
+        };
+        let request = traffic.requests().rfind(|request| params["requestId"] == *request.id);
+        if let Some(demand) = demands.find(takes_password)
+            && let Some(request) = request
+            && !self.challenge.as_ref().is_some_and(|earlier| earlier.is_for_page)
+        {
+            self.challenge = Some(Challenge {
+                url: request.summary.url.clone(),
+                demand: demand.split(',').next().map(|first| shorten(first, 100)),
+                is_for_page: request.id == self.page_request.id,
+            });
+        }
+    }
+
     fn on_event(&mut self, Event { method, params, session }: &Event) {
         let is_top = params["frameId"] == *self.id;
         let is_own = self.session.as_ref() == Some(session);

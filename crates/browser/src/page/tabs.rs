@@ -1,12 +1,21 @@
 //! Chooses the tab that an agent works in, and attaches to it.
 
+use std::time::Duration;
+
 use glovebox_api::page::{Error, TabAction};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::PagesGuard;
+use super::exchanges::{MAX_BODY, MAX_TAB_BODIES};
+use super::state::TabState;
+use super::traffic::MAX_KEPT_BODY;
 use crate::bounded::text;
 
 const BLANK: &str = "about:blank";
+
+/// How long an action waits to see whether a tab that it has opened gets a page or a download.
+const NEW_TAB_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A tab that is attached.
 #[derive(Clone)]
@@ -65,15 +74,20 @@ impl PagesGuard<'_> {
             Some(tab) => tab.session = Some(session.clone()),
             None => drop(state.frame_sessions.insert(session.clone(), tab.into())),
         });
+        self.allow_copying(tab).await;
+        let buffers = json!({
+            "maxTotalBufferSize": MAX_TAB_BODIES,
+            "maxResourceBufferSize": MAX_BODY,
+            "maxPostDataSize": MAX_KEPT_BODY,
+            // Bodies would otherwise go with the renderer, at the next navigation.
+            "enableDurableMessages": true,
+        });
         // None of these commands is awaited, since a page that is blocked answers none.
         let settings = [
             ("Page.enable", json!({})),
             ("Runtime.enable", json!({})),
             ("Log.enable", json!({})),
-            (
-                "Network.enable",
-                json!({"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 0}),
-            ),
+            ("Network.enable", buffers),
             ("Page.setInterceptFileChooserDialog", json!({"enabled": true})),
             ("Emulation.setFocusEmulationEnabled", json!({"enabled": true})),
         ];
@@ -81,6 +95,49 @@ impl PagesGuard<'_> {
             self.pages.cdp.notify(&session, method, params).await;
         }
         Ok(session)
+    }
+
+    /// An ordinary browser lets a page's copy button write to the clipboard, and the headless shell
+    /// does not. The default context must be left unnamed, and cannot be told from the others.
+    async fn allow_copying(&self, tab: &str) {
+        let context = self.pages.state.borrow().tab(tab).map(|tab| tab.context.clone());
+        let mut params = json!({"permission": {"name": "clipboard-write"}, "setting": "granted"});
+        self.pages.cdp.notify("", "Browser.setPermission", params.clone()).await;
+        params["browserContextId"] = context.into();
+        self.pages.cdp.notify("", "Browser.setPermission", params).await;
+    }
+
+    /// Closes the tabs that were not among `earlier`, and have opened only to download something.
+    pub async fn close_download_tabs(&self, earlier: &[String]) -> Result<(), Error> {
+        let is_new = |tab: &&TabState| !earlier.contains(&tab.id);
+        // A tab has no URL until its first response turns out to be a page.
+        let is_undecided = |tab: &TabState| tab.url.is_empty() && !tab.has_downloaded;
+        let mut changes = self.pages.state.subscribe();
+        let decided = changes.wait_for(|state| !state.tabs.iter().filter(is_new).any(is_undecided));
+        let _ = timeout(NEW_TAB_TIMEOUT * self.pages.slowness, decided).await;
+
+        let is_leftover = |tab: &&TabState| {
+            let is_blank = tab.url.is_empty() || tab.url == BLANK;
+            is_blank && tab.has_downloaded && self.agent.current.as_ref() != Some(&tab.id)
+        };
+        let leftovers: Vec<_> = {
+            let state = self.pages.state.borrow();
+            state.tabs.iter().filter(is_new).filter(is_leftover).map(|tab| tab.id.clone()).collect()
+        };
+        for id in leftovers {
+            match self.close_tab(&id).await {
+                // Full Chromium closes such a tab by itself.
+                Err(error) if error.is_refusal() => {}
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn close_tab(&self, id: &str) -> Result<(), Error> {
+        self.call("", "Target.closeTarget", json!({"targetId": id})).await?;
+        let _ = self.pages.state.subscribe().wait_for(|state| state.tab(id).is_none()).await;
+        Ok(())
     }
 
     pub fn tab_ids(&self) -> Vec<String> {
@@ -93,7 +150,7 @@ impl PagesGuard<'_> {
         }
         let current = self.current_id();
         let state = self.pages.state.borrow();
-        let describe = |(index, tab): (usize, &super::state::TabState)| glovebox_api::page::Tab {
+        let describe = |(index, tab): (usize, &TabState)| glovebox_api::page::Tab {
             index,
             url: tab.url.clone(),
             title: tab.title.clone(),
@@ -118,9 +175,7 @@ impl PagesGuard<'_> {
             TabAction::Select => self.select_tab(named.ok_or_else(no_such)?).await?,
             TabAction::Close => {
                 let id = named.or(self.current_id()).ok_or_else(no_such)?;
-                self.call("", "Target.closeTarget", json!({"targetId": id})).await?;
-                let _ =
-                    self.pages.state.subscribe().wait_for(|state| state.tab(&id).is_none()).await;
+                self.close_tab(&id).await?;
             }
         }
         Ok(())

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use glovebox_api::page::{CallError, Dialog, Error, Filter, Format, Snapshot, SnapshotQuery};
+use glovebox_api::page::{
+    CallError, Dialog, Error, Filter, Format, Outcome, Snapshot, SnapshotQuery,
+};
 
+use super::capture::Capture;
 use super::check_range;
 use super::line::{self, IN_VIEW, JOINS, Line, OPERABLE};
 use super::paging::Paged;
@@ -17,6 +20,15 @@ const MAX_FIND: usize = 1000;
 const MAX_BORROWED_NAME: usize = 100;
 
 impl Pages {
+    /// Returns the current tab's address and its dialog, without reading the page.
+    pub async fn whereabouts(&self) -> Result<Outcome, Error> {
+        let mut guard = self.lock().await?;
+        let tab = guard.tab().await?;
+        let (url, title) = guard.address(&tab.id);
+        let dialog = self.state.borrow().tab(&tab.id).and_then(|tab| tab.dialog.clone());
+        Ok(Outcome { url, title, dialog, ..Outcome::default() })
+    }
+
     /// Describes the current tab.
     pub async fn snapshot(&self, query: SnapshotQuery) -> Result<Snapshot, Error> {
         let budget = budget(query.max_tokens, DEFAULT_TOKENS)?;
@@ -35,7 +47,11 @@ impl Pages {
             Err(Error::DialogOpen(dialog)) => return Ok(guard.blocked(&tab.id, dialog)),
             outcome => outcome?,
         };
-        guard.agent.seen = Some(Arc::clone(&capture));
+        let is_whole = query.filter == Filter::All
+            && query.reference.is_none()
+            && query.depth.is_none()
+            && needle.is_none();
+        guard.mark_seen(&capture, is_whole);
         let position = root
             .as_ref()
             .map(|root| capture.lines.iter().position(|line| line.reference == root.number));
@@ -67,12 +83,23 @@ impl Pages {
 }
 
 impl PagesGuard<'_> {
+    /// Notes that the agent has been shown a reading. Whatever a filter has hidden from it is still
+    /// to be reported as a change.
+    pub fn mark_seen(&mut self, capture: &Arc<Capture>, is_whole: bool) {
+        let is_same_page = |earlier: &Arc<Capture>| Arc::ptr_eq(&earlier.top, &capture.top);
+        if is_whole || !self.agent.baseline.as_ref().is_some_and(is_same_page) {
+            self.agent.baseline = Some(Arc::clone(capture));
+        }
+        self.agent.seen = Some(Arc::clone(capture));
+    }
+
     fn blocked(&self, tab: &str, dialog: Dialog) -> Snapshot {
         let (url, title) = self.address(tab);
         let text = format!("- [{}]", Error::DialogOpen(dialog.clone()));
         Snapshot {
             url,
             title,
+            status: None,
             text,
             truncated: false,
             next_cursor: None,

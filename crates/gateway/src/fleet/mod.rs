@@ -55,6 +55,8 @@ pub enum Target {
     ThisNode,
     OwnerOf(String),
     NodeWithRoom,
+    /// The owner of what the body names, or else a node that has room.
+    OwnerNamedInBody,
 }
 
 /// Answers another node's request on its own account.
@@ -102,7 +104,8 @@ pub async fn dispatch(
         ServedBy::Owner | ServedBy::OwnerOrDatabase => {
             id_in_path(&mut parts).await.map_or(Target::ThisNode, Target::OwnerOf)
         }
-        ServedBy::NodeWithRoom | ServedBy::OwnerNamedInBody => Target::NodeWithRoom,
+        ServedBy::NodeWithRoom => Target::NodeWithRoom,
+        ServedBy::OwnerNamedInBody => Target::OwnerNamedInBody,
         ServedBy::Request(find) => find(&parts),
     };
     match target {
@@ -110,9 +113,11 @@ pub async fn dispatch(
             Ok(to_owner(&app, &id, served_by, Request::from_parts(parts, body), next).await)
         }
         // The body of someone without a credential is not waited for.
-        Target::NodeWithRoom if parts.extensions.get::<Identified>().is_some() => {
+        Target::NodeWithRoom | Target::OwnerNamedInBody
+            if parts.extensions.get::<Identified>().is_some() =>
+        {
             let body = input::read_up_to(MAX_LARGE_BODY, Request::new(body)).await?;
-            if matches!(served_by, ServedBy::OwnerNamedInBody)
+            if target == Target::OwnerNamedInBody
                 && let Some(id) = id_in_body(&body)
             {
                 return Ok(to_owner(
@@ -126,7 +131,7 @@ pub async fn dispatch(
             }
             Ok(place(fleet, &BufferedRequest { app: &app, parts, body, handler: next }).await)
         }
-        Target::NodeWithRoom | Target::ThisNode => {
+        Target::NodeWithRoom | Target::OwnerNamedInBody | Target::ThisNode => {
             Ok(next.run(Request::from_parts(parts, body)).await)
         }
     }
@@ -163,10 +168,16 @@ fn id_in_body(body: &[u8]) -> Option<String> {
         kernel_id: Option<String>,
         session_id: Option<String>,
         /// What a replay repeats. A session's uploads may be on its node alone.
-        id: Option<String>,
+        #[serde(default)]
+        id: Value,
+        /// The parameters of an MCP call.
+        #[serde(default)]
+        params: Value,
     }
-    let Ids { kernel_id, session_id, id } = input::parse(body).ok()?;
-    kernel_id.or(session_id).or(id.filter(|id| id.starts_with(SESSION_PREFIX)))
+    let Ids { kernel_id, session_id, id, params } = input::parse(body).ok()?;
+    let is_session = |id: &&str| id.starts_with(SESSION_PREFIX);
+    let named = params["arguments"]["session_id"].as_str().or(id.as_str()).filter(is_session);
+    kernel_id.or(session_id).or(named.map(Into::into))
 }
 
 #[cfg(test)]
@@ -178,5 +189,7 @@ mod tests {
         assert_eq!(id_in_body(br#"{"session_id": "s", "kernel_id": "k"}"#).unwrap(), "k");
         assert_eq!(id_in_body(br#"{"id": "ses_a"}"#).unwrap(), "ses_a");
         assert_eq!(id_in_body(br#"{"id": "run_a"}"#), None);
+        let call = br#"{"id": 1, "params": {"arguments": {"session_id": "ses_a"}}}"#;
+        assert_eq!(id_in_body(call).unwrap(), "ses_a");
     }
 }

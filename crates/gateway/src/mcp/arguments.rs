@@ -2,6 +2,7 @@
 
 use glovebox_api::HumanRequest;
 use glovebox_api::code::NewRun;
+use glovebox_api::documents::DocumentQuery;
 use glovebox_api::page::{ScreenshotQuery, SnapshotQuery, Step};
 use rmcp::model::Tool;
 use serde::Deserialize;
@@ -25,7 +26,10 @@ pub enum Call {
     Pdf { filename: Option<String> },
     Console(ConsoleFilter),
     Requests(RequestFilter),
+    Request(RequestCall),
+    Har { filename: Option<String> },
     Files(FileCall),
+    Document { query: DocumentQuery, as_picture: bool },
     Human(HumanRequest),
     Code(Box<NewRun>),
     Checkpoint,
@@ -48,10 +52,32 @@ pub struct RequestFilter {
 }
 
 #[derive(Deserialize)]
+pub struct RequestCall {
+    pub index: u64,
+    pub part: Option<RequestPart>,
+    pub filename: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RequestPart {
+    RequestHeaders,
+    RequestBody,
+    ResponseHeaders,
+    ResponseBody,
+}
+
+#[derive(Deserialize)]
 pub struct FileCall {
     pub path: Option<String>,
     pub text: Option<String>,
     pub base64: Option<String>,
+}
+
+/// Removes the argument that names the call's session, which no tool's own schema has.
+pub fn take_session_id(arguments: &mut Map<String, Value>) -> Result<Option<String>, String> {
+    let id = arguments.remove(super::SESSION_ID).unwrap_or_default();
+    serde_json::from_value(id).map_err(|_| "session_id must be a string".into())
 }
 
 pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, String> {
@@ -91,6 +117,12 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
         "pdf_save" => Call::Pdf { filename },
         "console_messages" => Call::Console(parse(args)?),
         "network_requests" => Call::Requests(parse(args)?),
+        "network_request" => Call::Request(parse(args)?),
+        "har_save" => Call::Har { filename },
+        "read_document" => {
+            let query = json!({"path": args["path"], "ref": args["target"], "page": args["page"], "max_tokens": args["maxTokens"]});
+            Call::Document { query: parse(query)?, as_picture: args["picture"] == true }
+        }
         "files" => Call::Files(parse(args)?),
         verb => {
             check_fields(&args["fields"])?;
@@ -117,7 +149,14 @@ fn action(verb: &str, args: &Value) -> Value {
             "dx": difference("endX", "startX"), "dy": difference("endY", "startY"),
         }),
         "mouse_wheel" => {
-            json!({"type": "scroll", "ref": target, "dx": args["deltaX"], "dy": args["deltaY"]})
+            json!({"type": "scroll", "ref": target, "x": args["x"], "y": args["y"], "dx": args["deltaX"], "dy": args["deltaY"]})
+        }
+        "mouse_move_xy" => json!({"type": "hover", "x": args["x"], "y": args["y"]}),
+        "mouse_down" | "mouse_up" => json!({"type": verb, "ref": target, "button": args["button"]}),
+        "keydown" => json!({"type": "key_down", "key": args["key"]}),
+        "keyup" => json!({"type": "key_up", "key": args["key"]}),
+        "login" => {
+            json!({"type": "login", "username": args["username"], "password": args["password"]})
         }
         "hover" => json!({"type": "hover", "ref": target}),
         "type" => {
@@ -127,10 +166,12 @@ fn action(verb: &str, args: &Value) -> Value {
             let field = |one: &Value| json!({"ref": one.get("target").or(one.get("ref")), "value": one["value"]});
             json!({"type": "fill", "fields": args["fields"].as_array().map(|all| all.iter().map(field).collect::<Value>())})
         }
-        "press_key" => json!({"type": "press", "key": args["key"]}),
+        "press_key" => {
+            json!({"type": "press", "key": args["key"], "count": args["count"], "delay_ms": args["delay"]})
+        }
         "select_option" => json!({"type": "select", "ref": target, "values": args["values"]}),
         "drag" => {
-            json!({"type": "drag", "ref": args["startTarget"], "to_ref": args["endTarget"], "dx": args["dx"], "dy": args["dy"]})
+            json!({"type": "drag", "ref": args["startTarget"], "to_ref": args["endTarget"], "dx": args["dx"], "dy": args["dy"], "delay_ms": args["delay"]})
         }
         "file_upload" => {
             json!({"type": "upload", "ref": target, "paths": args.get("paths").unwrap_or(&json!([]))})

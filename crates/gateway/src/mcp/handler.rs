@@ -1,24 +1,23 @@
 //! Answers one MCP client's requests.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use axum::http::request::Parts;
-use glovebox_api::Error;
-use glovebox_api::RequestId;
-use glovebox_platform::access::Caller;
-use glovebox_sessions::{ClientSession, CurrentSession};
+use glovebox_api::{Error, RequestId};
+use glovebox_platform::access::AuthorizedSession;
+use glovebox_sessions::ClientSession;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig,
-    Tool,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
 use super::arguments::{self, Call};
-use super::{McpClient, code, human, tools};
+use super::browser::{Choice, Chosen};
+use super::{McpClient, SESSION_ID, SESSION_META, code, human, message, tools};
 use crate::App;
 
 static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
@@ -49,46 +48,83 @@ impl Handler {
         self.client.as_ref().or_else(of_request).ok_or_else(unknown)
     }
 
-    /// Carries out a call of one of the browser's tools.
-    async fn call(
+    /// Returns whether the client's calls must name their session, because nothing else ties them
+    /// together. That is so over HTTP in the protocol's versions that have no sessions.
+    fn names_sessions(client: &McpClient, context: &RequestContext<RoleServer>) -> bool {
+        let request = context.extensions.get::<Parts>();
+        client.options.attached.is_none()
+            && request.is_some_and(|parts| message::client_id(&parts.headers).is_none())
+    }
+
+    /// Carries out a call of one of the browser's tools, and notes its session in `used`.
+    async fn call_own_tool(
         &self,
-        McpClient { caller, origin, options }: &McpClient,
+        tool: &Tool,
+        mut given: Map<String, Value>,
+        request: &CallContext<'_>,
+        used: &mut Option<String>,
+    ) -> Result<Vec<ContentBlock>, Error> {
+        let CallContext { client, request_id, context } = request;
+        let sessions = &self.app.service.sessions;
+        let mut turn = self.session.lock().await;
+        let choice = match client.attached_session()? {
+            Some(session) => Choice::Attached(session),
+            None if Self::names_sessions(client, context) => {
+                Choice::Named(arguments::take_session_id(&mut given).map_err(Error::Invalid)?)
+            }
+            None => Choice::Own(&mut turn),
+        };
+        let call = arguments::read(tool, given).map_err(Error::Invalid)?;
+        if matches!(call, Call::Close) {
+            let answer = choice.close(sessions, client, request_id.clone()).await?;
+            return Ok(vec![ContentBlock::text(answer)]);
+        }
+        let Chosen { session, notice } = choice.open(sessions, client, &call, request_id).await?;
+        *used = Some(session.id().into());
+        let outcome = Box::pin(self.perform(call, &session, request)).await;
+        let Some(notice) = notice else { return outcome };
+        match outcome {
+            Ok(content) => Ok([ContentBlock::text(notice)].into_iter().chain(content).collect()),
+            Err(error) => Err(Error::Invalid(format!("{notice}\n{error}"))),
+        }
+    }
+
+    async fn perform(
+        &self,
         call: Call,
-        request_id: RequestId,
-        context: &RequestContext<RoleServer>,
+        session: &AuthorizedSession,
+        CallContext { client, request_id, context }: &CallContext<'_>,
     ) -> Result<Vec<ContentBlock>, Error> {
         let service = &self.app.service;
-        let mut turn = self.session.lock().await;
-        if matches!(call, Call::Close) {
-            turn.close(request_id).await?;
-            return Ok(vec![ContentBlock::text("The browser is closed.")]);
-        }
-        let CurrentSession { session, replaces } =
-            turn.get(caller, &options.session, &request_id).await?;
-        let outcome = match call {
+        let request_id = request_id.clone();
+        match call {
             Call::Human(request) => {
-                human::ask(&self.link, &self.app, origin, &session, request, request_id, context)
+                let origin = &client.origin;
+                human::ask(&self.link, &self.app, origin, session, request, request_id, context)
                     .await
             }
             Call::Code(run) => {
-                let spec = service.sessions.get(&session).await?.spec;
-                let run = service.runs.within_session(
-                    &session,
-                    spec,
-                    options.session.min_isolation,
-                    *run,
-                );
-                code::run(service, caller, run, request_id).await
+                let spec = service.sessions.get(session).await?.spec;
+                let min_isolation = client.options.session.min_isolation;
+                let run = service.runs.within_session(session, spec, min_isolation, *run);
+                code::run(service, &client.key()?, run, request_id).await
             }
-            call => Box::pin(tools::run(service, &session, call, request_id)).await,
-        };
-        let Some(reason) = replaces else { return outcome };
-        let notice = format!("The last browser ended ({reason}), so this is a new one.");
-        match outcome {
-            Ok(content) => Ok([ContentBlock::text(notice)].into_iter().chain(content).collect()),
-            Err(error) => Err(Error::Invalid(format!("{notice} {error}"))),
+            call => Box::pin(tools::run(service, session, call, request_id)).await,
         }
     }
+}
+
+/// Who has made a call, and how.
+struct CallContext<'a> {
+    client: &'a McpClient,
+    request_id: RequestId,
+    context: &'a RequestContext<RoleServer>,
+}
+
+fn with_session_argument(mut tool: Tool) -> Tool {
+    let argument = json!({"type": "string", "description": "From the first browser_navigate"});
+    Arc::make_mut(&mut tool.input_schema)["properties"][SESSION_ID] = argument;
+    tool
 }
 
 impl ServerHandler for Handler {
@@ -98,28 +134,24 @@ impl ServerHandler for Handler {
             .with_instructions(include_str!("instructions.txt").trim())
     }
 
-    /// Later versions have no sessions, and a browser must belong to one client.
-    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
-        use ProtocolVersion as Version;
-        vec![
-            Version::V_2024_11_05,
-            Version::V_2025_03_26,
-            Version::V_2025_06_18,
-            Version::V_2025_11_25,
-        ]
-        .into()
-    }
-
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let registered =
-            self.app.service.tools.list(&self.client(&context)?.caller).into_iter().flatten();
-        let registered =
-            registered.map(|tool| Tool::new(tool.name, tool.description, tool.input_schema));
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().cloned().chain(registered).collect()))
+        let client = self.client(&context)?;
+        let key = client.key().ok();
+        // A session's token cannot run code.
+        let own = TOOLS.iter().filter(|tool| key.is_some() || tool.name != "run_code").cloned();
+        let mut tools: Vec<_> = match Self::names_sessions(client, &context) {
+            true => own.map(with_session_argument).collect(),
+            false => own.collect(),
+        };
+        let registered = key.iter().flat_map(|key| self.app.service.tools.list(key)).flatten();
+        tools.extend(
+            registered.map(|tool| Tool::new(tool.name, tool.description, tool.input_schema)),
+        );
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -133,27 +165,22 @@ impl ServerHandler for Handler {
         let name = request.name;
         let given = request.arguments.unwrap_or_default();
         let own = TOOLS.iter().find(|tool| tool.name == name);
-        if own.is_none() && service.tools.get(&client.caller, &name).is_err() {
+        if own.is_none() && client.key().and_then(|key| service.tools.get(&key, &name)).is_err() {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         }
-        let sender = Caller::from(client.caller.clone());
+        let mut used_session = None;
         let outcome = async {
             // Over HTTP, the request itself has been counted.
             if self.client.is_some() {
-                sender.admit()?;
+                client.caller.admit()?;
             }
+            let request_id = request_id.clone();
             let Some(tool) = own else {
-                return code::call_tool(
-                    service,
-                    &client.caller,
-                    &name,
-                    given.into(),
-                    request_id.clone(),
-                )
-                .await;
+                return code::call_tool(service, &client.key()?, &name, given.into(), request_id)
+                    .await;
             };
-            let call = arguments::read(tool, given).map_err(Error::Invalid)?;
-            Box::pin(self.call(client, call, request_id.clone(), &context)).await
+            let request = CallContext { client, request_id, context: &context };
+            Box::pin(self.call_own_tool(tool, given, &request, &mut used_session)).await
         };
         let outcome = context
             .ct
@@ -162,10 +189,10 @@ impl ServerHandler for Handler {
             .unwrap_or(Err(Error::Invalid("it was cancelled".into())));
         let code = outcome.as_ref().err().map(Error::code);
         if let Some(rule) = outcome.as_ref().err().and_then(Error::rule) {
-            sender.record_refusal(rule, &format!("MCP {name}"), None, &request_id);
+            client.caller.record_refusal(rule, &format!("MCP {name}"), None, &request_id);
         }
         tracing::info!(%request_id, tool = %name, code, "answered");
-        Ok(match outcome {
+        let mut result = match outcome {
             Ok(content) => CallToolResult::success(content),
             Err(error) => {
                 if let Error::Internal(cause) = &error {
@@ -176,7 +203,10 @@ impl ServerHandler for Handler {
                     error.code()
                 ))])
             }
+        };
+        if let Some(id) = used_session {
+            result.meta.get_or_insert_default().insert(SESSION_META.into(), id.into());
         }
-        .into())
+        Ok(result.into())
     }
 }

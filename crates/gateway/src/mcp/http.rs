@@ -8,7 +8,7 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use glovebox_api::Error;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::McpClient;
 use super::handler::Handler;
-use super::message::{self, MAX_MESSAGE};
+use super::message::{self, CLIENT_ID, MAX_MESSAGE, client_id};
 use crate::App;
 use crate::input::read_up_to;
 use crate::problem::Problem;
@@ -26,8 +26,6 @@ use crate::problem::Problem;
 /// The most clients that are remembered, and for how long after their last request.
 const MAX_CLIENTS: usize = 10_000;
 const FORGET_AFTER: Duration = Duration::from_secs(86_400);
-
-const CLIENT_ID: &str = "mcp-session-id";
 
 #[derive(Clone)]
 pub struct HttpTransport {
@@ -42,7 +40,7 @@ impl HttpTransport {
         let mut sessions = LocalSessionManager::default();
         sessions.session_config.keep_alive = Some(FORGET_AFTER);
         let sessions = Arc::new(sessions);
-        // The library checks Host against DNS rebinding, which a server that demands a key is safe from.
+        // The library would refuse every Host but loopback. The route checks Origin instead.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_max_request_body_bytes(MAX_MESSAGE)
@@ -72,7 +70,7 @@ impl HttpTransport {
             self.resume(id, &mut client).await?;
         } else if is_new {
             self.check_has_room().await?;
-            client.check_options(app)?;
+            client.check_options(app).await?;
         }
 
         let body = read_up_to(MAX_MESSAGE, Request::new(body)).await?;
@@ -85,8 +83,13 @@ impl HttpTransport {
             return Ok((status, Json(refusal)).into_response());
         }
         parts.extensions.insert(client.clone());
+        let is_delete = parts.method == Method::DELETE;
         let request = Request::from_parts(parts, Body::from(body));
         let mut response = self.service.handle(request).await.map(Body::new);
+        // The library answers 202, which the Python SDK takes for a failure.
+        if is_delete && response.status() == StatusCode::ACCEPTED {
+            *response.status_mut() = StatusCode::NO_CONTENT;
+        }
         let Some(id) = client_id(response.headers()).map(String::from) else { return Ok(response) };
         if let Ok(tagged) = format!("{id}{tag}").parse() {
             response.headers_mut().insert(CLIENT_ID, tagged);
@@ -100,9 +103,7 @@ impl HttpTransport {
     /// Gives `client` the options that it began with, so that dropping them opens nothing.
     async fn resume(&self, id: &str, client: &mut McpClient) -> Result<(), Problem> {
         let first_requests = self.first_requests.read().await;
-        let first = first_requests
-            .get(id)
-            .filter(|first| first.caller.key().id() == client.caller.key().id());
+        let first = first_requests.get(id).filter(|first| first.caller.id() == client.caller.id());
         let first = first.ok_or(Error::Unknown("MCP session"))?;
         if !client.options.query.is_empty() && client.options.query != first.options.query {
             return Err(Problem::invalid(
@@ -128,8 +129,4 @@ impl HttpTransport {
         first_requests.retain(|id, _| sessions.contains_key(id.as_str()));
         first_requests.insert(id, client);
     }
-}
-
-pub fn client_id(headers: &HeaderMap) -> Option<&str> {
-    headers.get(CLIENT_ID).map(|id| id.to_str().unwrap_or_default())
 }

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use axum::http::HeaderMap;
 use regex_lite::Regex;
 use rmcp::ErrorData;
 use rmcp::model::{
@@ -11,6 +12,8 @@ use rmcp::model::{
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
+
+pub const CLIENT_ID: &str = "mcp-session-id";
 
 /// The longest message, which has room for a file of 8 MiB.
 pub const MAX_MESSAGE: usize = 12 << 20;
@@ -105,4 +108,8 @@ fn check_params<T: DeserializeOwned>(params: &Value) -> Result<(), ErrorData> {
     let invalid =
         |error| ErrorData::invalid_params(format!("params: {:.500}", format!("{error}")), None);
     serde_path_to_error::deserialize::<_, T>(params).map(drop).map_err(invalid)
+}
+
+pub fn client_id(headers: &HeaderMap) -> Option<&str> {
+    headers.get(CLIENT_ID).map(|id| id.to_str().unwrap_or_default())
 }

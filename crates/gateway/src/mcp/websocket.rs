@@ -52,15 +52,15 @@ impl WebSocketTransport {
         Self { sockets: Quota::default(), stop: stop.clone() }
     }
 
-    pub(super) fn accept(
+    pub(super) async fn accept(
         &self,
         app: &App,
         client: McpClient,
         upgrade: Upgrade,
     ) -> Result<Response, Problem> {
-        client.check_options(app)?;
+        client.check_options(app).await?;
         let permit =
-            self.sockets.take(client.caller.key().id().into(), MAX_SOCKETS).ok_or_else(|| {
+            self.sockets.take(client.caller.id().into(), MAX_SOCKETS).ok_or_else(|| {
                 let Limits { each, total } = MAX_SOCKETS;
                 let detail = format!(
                     "a key may have {each} MCP sockets, and a server {total}; close some first"
@@ -68,7 +68,7 @@ impl WebSocketTransport {
                 Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_clients", detail)
                     .with_rule("limits.clients")
             })?;
-        let key = std::sync::Arc::clone(client.caller.key());
+        let caller = client.caller.clone();
         let handler = Handler::new(app.clone(), Some(client));
         let keepalive = app.settings.keepalive;
         let stop = self.stop.child_token();
@@ -87,7 +87,7 @@ impl WebSocketTransport {
             let last_frame = tokio::select! {
                 outcome = pump.run(keepalive) => outcome.err().and_then(close_frame_for),
                 () = serve => None,
-                () = key.invalidated() => Some(close_frame(CloseCode::Policy, "unauthorized: the key is no longer valid")),
+                () = caller.invalidated() => Some(close_frame(CloseCode::Policy, "unauthorized: the key is no longer valid")),
             };
             // Stopping cancels the calls that are under way, and so ends the browser's session.
             stop.cancel();

@@ -41,6 +41,11 @@ impl Caller {
         self.key.check_valid()
     }
 
+    /// Waits until the caller's key, or the key that its token came from, is no longer valid.
+    pub async fn invalidated(&self) {
+        self.key.invalidated().await;
+    }
+
     /// Permission to use the key's scopes.
     pub fn key_holder(&self) -> Result<KeyHolder, Error> {
         match self.reach {
@@ -205,6 +210,14 @@ impl KeyHolder {
 /// Proof that the caller may use a session, if its tenant has one of that id.
 #[derive(Clone)]
 pub struct AuthorizedSession(SessionCaller);
+
+impl AuthorizedSession {
+    /// The key that the server's own code runs under when it works for this session, such as to read a
+    /// document. It must never run code that the caller has chosen, since the caller may have only a token.
+    pub fn key_for_own_code(&self) -> KeyHolder {
+        KeyHolder { key: Arc::clone(&self.0.key), admission_mode: AdmissionMode::Continuation }
+    }
+}
 
 impl Deref for AuthorizedSession {
     type Target = SessionCaller;

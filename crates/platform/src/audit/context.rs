@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use glovebox_api::ids::new_id;
 use glovebox_api::{Error, FilePath, RequestId};
+use glovebox_store::NewSessionRow;
 use glovebox_store::audit::NewRecord;
 use serde_json::{Value, json};
 
@@ -87,6 +88,12 @@ impl AuditContext {
 }
 
 impl PendingRecord {
+    /// Adds a new session's row, so that the store writes both the row and the record, or neither.
+    pub fn with_session(mut self, row: NewSessionRow) -> Self {
+        self.record.new_session = Some(row);
+        self
+    }
+
     /// Adds an object that is stored encrypted and can be erased. The record gets the object's hash,
     /// unless it has a `payload_sha256` already.
     pub fn with_payload(mut self, mut payload: Value) -> Self {

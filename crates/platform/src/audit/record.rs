@@ -75,6 +75,9 @@ pub enum Record<'a> {
     SnapshotContinued,
     ScreenshotTaken,
     PdfPrinted,
+    DocumentFetched {
+        size: u64,
+    },
     ConsoleRead,
     RequestsRead,
 
@@ -313,7 +316,7 @@ impl Record<'_> {
                 _ => None,
             });
         let fields = objects.flatten().filter(|(_, value)| !value.is_null()).collect();
-        NewRecord { tenant: tenant.into(), fields, payload: None }
+        NewRecord { tenant: tenant.into(), fields, payload: None, new_session: None }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turns requests into runs, and looks runs up.
 
+mod documents;
 mod review;
 mod tool_calls;
 

@@ -24,6 +24,7 @@ use tokio::sync::{Mutex, Semaphore};
 
 use self::components::{RunComponents, SessionComponents};
 use self::platform::Platform;
+use crate::documents::Documents;
 use crate::heartbeat;
 use crate::peers::Peers;
 use crate::policy::PolicyUpdates;
@@ -59,6 +60,7 @@ pub struct Service {
     pub browsing: Browsing,
     pub checkpoints: Checkpoints,
     pub cluster: Cluster,
+    pub documents: Documents,
     pub files: SessionFiles,
     pub health: Health,
     pub kernels: Kernels,
@@ -145,6 +147,11 @@ impl Service {
         let Dependencies { store, keyring, .. } = dependencies;
         let audit_queries = AuditQueries::new(store.clone(), keyring);
         Ok(Self {
+            documents: Documents {
+                browsing: browsing.clone(),
+                files: files.clone(),
+                runs: runs.clone(),
+            },
             health: Health {
                 node_name: store.node().into(),
                 admission: lifecycle.admission,

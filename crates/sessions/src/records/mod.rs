@@ -113,12 +113,6 @@ impl SessionRecords {
         Ok(self.store.open_sessions().await?)
     }
 
-    pub(crate) async fn insert(&self, tenant: &str, session: &Session) -> Result<(), Error> {
-        let spec = json!(StoredSpec::from(session.spec.clone())).to_string();
-        let created_at = session.created_at.as_millisecond();
-        Ok(self.store.insert_session(tenant, &session.id, created_at, &spec).await?)
-    }
-
     pub(crate) fn add_event(&self, id: &str, event: &EventKind) {
         self.writer.send(SessionUpdate::Event(NewEvent {
             session_id: id.into(),

@@ -13,6 +13,7 @@ use glovebox_platform::files::Staging;
 use glovebox_platform::lifecycle::Lifecycle;
 use glovebox_platform::secrets::SecretUser;
 use glovebox_sandbox::ResourceLimits;
+use glovebox_store::NewSessionRow;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::oneshot;
@@ -218,18 +219,18 @@ impl Registration {
     async fn register(self, session: &Session, left_out: Vec<String>) -> Result<(), Error> {
         let Self { services, handle, record, request_id } = self;
         let context = Arc::clone(&handle.context);
-        record.write_or_refuse().await?;
+        context.audit().log().check()?;
         services.registry.insert(handle);
         services.archive.session_opened(&session.id);
-        if let Err(error) = services.records.insert(&context.tenant.name, session).await {
+        let row = NewSessionRow {
+            id: session.id.clone(),
+            created_at: session.created_at.as_millisecond(),
+            spec: json!(StoredSpec::from(session.spec.clone())).to_string(),
+        };
+        if let Err(error) = record.with_session(row).write_or_refuse().await {
+            // The row may have been stored, and only the answer lost.
             let end = End::new(EndReason::ServerCrashed, "its start could not be stored");
-            let record =
-                Record::SessionEnded { end_reason: end.reason, usage: None, left_out: None };
-            context.audit().record(&request_id, record).enqueue();
-            // The insert may have been stored, and only its answer lost.
-            if matches!(error, Error::DatabaseUnavailable) {
-                services.records.end(&session.id, &end, clock::now()).await;
-            }
+            services.records.end(&session.id, &end, clock::now()).await;
             services.registry.remove(&session.id);
             services.archive.session_ended(&session.id);
             return Err(error);

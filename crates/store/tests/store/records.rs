@@ -50,6 +50,7 @@ async fn list(store: &Store, filter: SessionFilter, before: i64, limit: u32) -> 
 
 async fn append(store: &Store, keyring: &Keyring, tenant: &str, records: &[Value]) {
     let record = |fields: &Value| NewRecord {
+        new_session: None,
         tenant: tenant.into(),
         fields: fields.clone(),
         payload: Some(fields.to_string().into()),

@@ -2,9 +2,10 @@
 
 use glovebox_api::page::{Action, Error, TabAction};
 
-use crate::page::check_range;
+use crate::page::{check_range, keys};
 
 const MAX_CLICKS: u8 = 10;
+const MAX_PRESSES: u8 = 100;
 const MAX_DELAY_MS: u32 = 30_000;
 
 pub fn check(action: &Action) -> Result<(), Error> {
@@ -15,6 +16,15 @@ pub fn check(action: &Action) -> Result<(), Error> {
         }
         Action::Click { count, delay_ms, .. } => {
             check_range("count", count.unwrap_or(1), 1, MAX_CLICKS)?;
+            check_range("delay_ms", delay_ms.unwrap_or(0), 0, MAX_DELAY_MS).map(drop)
+        }
+        Action::Press { key, count, delay_ms, .. } => {
+            keys::chord(key)?;
+            check_range("count", count.unwrap_or(1), 1, MAX_PRESSES)?;
+            check_range("delay_ms", delay_ms.unwrap_or(0), 0, MAX_DELAY_MS).map(drop)
+        }
+        Action::KeyDown { key } | Action::KeyUp { key } => keys::chord(key).map(drop),
+        Action::Drag { delay_ms, .. } => {
             check_range("delay_ms", delay_ms.unwrap_or(0), 0, MAX_DELAY_MS).map(drop)
         }
         Action::Tabs { action, url: Some(_), .. } if !matches!(action, TabAction::New) => {

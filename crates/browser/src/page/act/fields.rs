@@ -7,9 +7,10 @@ use tokio::time::Instant;
 use crate::page::check_range;
 use crate::page::element::{Element, wait_to_retry};
 use crate::page::input::Click;
+use crate::page::line::Line;
 use crate::page::state::Chooser;
 use crate::page::tabs::AttachedTab;
-use crate::page::{PagesGuard, Uploads, keys};
+use crate::page::{PagesGuard, Uploads};
 
 const MAX_FIELDS: usize = 100;
 const MAX_FILES: usize = 100;
@@ -43,39 +44,93 @@ impl PagesGuard<'_> {
                 typed_secrets.reveal(text, facts["origin"].as_str().unwrap_or_default()).await?,
             );
         }
-        let text = revealed.as_deref().unwrap_or(text);
+        let text = &with_unix_line_breaks(revealed.as_deref().unwrap_or(text));
         let typed = json!({"text": text, "slowly": slowly});
         let prepared =
             self.query_until_ready(&element, "prepareTyping", typed.clone(), deadline).await?;
         self.agent.has_acted = true;
-        match prepared["isDone"] == true {
-            true => Ok(()),
-            false if revealed.is_some() => {
-                self.query_until_ready(&element, "insertSecret", typed, deadline).await.map(drop)
-            }
-            false => self.write(tab, text, slowly).await,
+        if prepared["isEditor"] == true {
+            self.tap(tab, "Control+a").await?;
         }
+        match prepared["isDone"] == true {
+            true => {}
+            false if revealed.is_some() => {
+                self.query_until_ready(&element, "insertSecret", typed, deadline).await?;
+            }
+            false if text.is_empty() => self.tap(tab, "Delete").await?,
+            false if !slowly && prepared["isCodeEditor"] == true => {
+                self.paste(tab, &element, text).await?
+            }
+            false => self.write(tab, text, slowly).await?,
+        }
+        self.note_refused_edit(tab, &element).await;
+        Ok(())
     }
 
-    pub(super) async fn press_in(
+    /// A code editor indents what is typed and closes its brackets, but takes pasted text as it is.
+    async fn paste(
         &mut self,
         tab: &AttachedTab,
-        key: &str,
+        editor: &Element,
+        text: &str,
+    ) -> Result<(), Error> {
+        let was_taken =
+            self.query(editor, "paste", json!(text)).await?.is_ok_and(|taken| taken == true);
+        if was_taken { Ok(()) } else { self.write(tab, text, false).await }
+    }
+
+    /// Types as a keyboard does, so that a page which only listens for keys gets the text too.
+    pub(super) async fn type_at_focus(
+        &mut self,
+        tab: &AttachedTab,
+        text: &str,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        if self.pages.typed_secrets.is_placeholder(text) {
+            // A secret goes only into a field whose origin has been checked.
+            let page = self.capture(tab, false).await?;
+            let is_focused = |line: &&Line| line.states.iter().any(|state| state == "focused");
+            let field = page.lines.iter().rfind(is_focused).ok_or_else(|| {
+                Error::NotActionable("no field has the focus; click one first, or give ref".into())
+            })?;
+            let name = format!("e{}", field.reference);
+            return self.type_into(tab, &name, text, false, deadline).await;
+        }
+        let top = self.top(tab).await?;
+        if self.call_reader(&top, "hasFocusedElement", json!([])).await? == false {
+            self.agent.notes.push("No element had the focus, so no field got the text.".into());
+        }
+        let text = with_unix_line_breaks(text);
+        if text.chars().count() > MAX_SLOW_CHARACTERS {
+            return self.write(tab, &text, false).await;
+        }
+        for (index, part) in text.split('\t').enumerate() {
+            if index > 0 {
+                self.tap(tab, "Tab").await?;
+            }
+            self.write(tab, part, true).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the focus to an element, if one is named.
+    pub(super) async fn focus(
+        &mut self,
         name: Option<&str>,
         deadline: Instant,
     ) -> Result<(), Error> {
-        let chord = keys::chord(key)?;
         if let Some(name) = name {
             let element = self.element(name).await?;
             self.await_ready(&element, deadline).await?;
             self.query_until_ready(&element, "focus", Value::Null, deadline).await?;
         }
         self.agent.has_acted = true;
-        self.press(tab, &chord).await
+        Ok(())
     }
 
     pub(super) async fn choose(
         &mut self,
+        tab: &AttachedTab,
         name: &str,
         values: &[String],
         deadline: Instant,
@@ -83,7 +138,9 @@ impl PagesGuard<'_> {
         let element = self.element(name).await?;
         self.await_ready(&element, deadline).await?;
         self.agent.has_acted = true;
-        self.query_until_ready(&element, "selectOptions", json!(values), deadline).await.map(drop)
+        self.query_until_ready(&element, "selectOptions", json!(values), deadline).await?;
+        self.note_refused_edit(tab, &element).await;
+        Ok(())
     }
 
     pub(super) async fn check(
@@ -103,23 +160,43 @@ impl PagesGuard<'_> {
         if facts["checked"] == wanted {
             return Ok(());
         }
-        self.click_on(tab, &element, deadline).await?;
+        self.toggle(tab, &element, &facts, deadline).await?;
         // A mixed box goes to one of the two states, which may be the other one.
         if facts["checked"] == "mixed"
             && self.query_until_ready(&element, "facts", Value::Null, deadline).await?["checked"]
                 == !wanted
         {
-            self.click_on(tab, &element, deadline).await?;
+            self.toggle(tab, &element, &facts, deadline).await?;
         }
         loop {
-            // A box that has gone with the click has done its work.
-            match self.call_reader(&element.document, "facts", json!([element.number])).await {
-                Ok(facts) if facts["checked"] == !wanted => {
+            match self.query(&element, "facts", Value::Null).await {
+                Ok(Ok(facts)) if facts["checked"] == !wanted => {
                     wait_to_retry(&element, "did not change when clicked", deadline).await?
                 }
-                _ => return Ok(()),
+                Err(Error::StaleRef(_)) => {
+                    let doubt = "went away when it was clicked, so its state is not known.";
+                    self.agent.notes.push(element.describe_problem(doubt));
+                    return Ok(());
+                }
+                outcome => return outcome.map(drop),
             }
         }
+    }
+
+    /// Clicks a box. If all of its label is a link, a person would use the keyboard, and so does this.
+    async fn toggle(
+        &mut self,
+        tab: &AttachedTab,
+        element: &Element,
+        facts: &Value,
+        deadline: Instant,
+    ) -> Result<(), Error> {
+        if facts["isBehindLink"] != true {
+            return self.click_on(tab, element, deadline).await;
+        }
+        self.query_until_ready(element, "focus", Value::Null, deadline).await?;
+        self.agent.has_acted = true;
+        self.tap(tab, "Space").await
     }
 
     pub(super) async fn fill(
@@ -149,12 +226,12 @@ impl PagesGuard<'_> {
                     .await?
                 }
                 Value::Array(values) => {
-                    self.choose(name, &values.iter().map(word).collect::<Vec<_>>(), deadline)
+                    self.choose(tab, name, &values.iter().map(word).collect::<Vec<_>>(), deadline)
                         .await?
                 }
                 Value::Null | Value::Object(_) => return Err(unfit("text")),
                 _ if facts["isSelect"] == true => {
-                    self.choose(name, &[word(value)], deadline).await?
+                    self.choose(tab, name, &[word(value)], deadline).await?
                 }
                 _ => self.type_into(tab, name, &word(value), false, deadline).await?,
             }
@@ -212,9 +289,8 @@ impl PagesGuard<'_> {
         let wait_until =
             deadline.min(Instant::now() + super::ELEMENT_TIMEOUT * self.pages.slowness);
         self.until(tab, wait_until, |tab| tab.chooser.is_some()).await;
-        self.chooser(tab).ok_or_else(|| {
-            Error::NotActionable(element.describe_problem("opened no file chooser when clicked"))
-        })
+        self.chooser(tab)
+            .ok_or_else(|| element.not_actionable("opened no file chooser when clicked"))
     }
 
     async fn await_ready(&mut self, element: &Element, deadline: Instant) -> Result<(), Error> {
@@ -229,9 +305,7 @@ impl PagesGuard<'_> {
     }
 
     fn close_chooser(&self, tab: &AttachedTab) {
-        self.pages.state.send_modify(|state| {
-            state.tab_mut(&tab.id).into_iter().for_each(|tab| tab.chooser = None)
-        });
+        self.pages.update_tab(&tab.id, |tab| tab.chooser = None);
     }
 
     async fn click_on(
@@ -240,10 +314,14 @@ impl PagesGuard<'_> {
         element: &Element,
         deadline: Instant,
     ) -> Result<(), Error> {
-        let point = self.move_to(tab, element, true, deadline).await?;
+        self.move_to(tab, element, true, deadline).await?;
         self.agent.has_acted = true;
-        self.click(tab, point, Click::SINGLE).await
+        self.click(tab, Click::SINGLE).await
     }
+}
+
+fn with_unix_line_breaks(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn is_box(facts: &Value) -> bool {

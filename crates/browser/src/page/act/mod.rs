@@ -1,26 +1,29 @@
 //! Carries out actions, each under one deadline, and reports what they changed.
 
 mod arguments;
+mod effects;
 mod fields;
+mod login;
 mod navigation;
+mod outcome;
 mod pointer;
 mod record;
 mod script;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use glovebox_api::page::{Action, CallError, Error, Outcome, SnapshotQuery, Step, StepResult};
+use glovebox_api::page::{Action, CallError, Error, Outcome, Step, StepResult};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
+pub use self::effects::Expected;
 pub use self::navigation::complete_url;
-use self::pointer::PointerTarget;
+use self::outcome::Beginning;
+use self::pointer::{Drag, PointerTarget};
 use super::check_range;
 use super::input::Click;
-use super::paging::Paged;
 use super::tabs::AttachedTab;
-use super::{Pages, PagesGuard, READ_TIMEOUT, Uploads, changes, keys, view};
+use super::{Pages, PagesGuard, READ_TIMEOUT, Uploads, keys, view};
 use crate::ActionRecord;
 
 const MAX_STEPS: usize = 100;
@@ -28,6 +31,9 @@ const MAX_TIMEOUT_MS: u32 = 120_000;
 const DEFAULT_TOKENS: u32 = 2500;
 const ELEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 const LOAD_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Libraries that tell a drag from a click or a scroll by a hold wait for up to half a second.
+const DRAG_DELAY_MS: u32 = 600;
 
 /// How long past its deadline an action may take to say what it was waiting for.
 const GRACE: Duration = Duration::from_secs(2);
@@ -39,11 +45,9 @@ impl Pages {
         let budget = view::budget(step.max_tokens, DEFAULT_TOKENS)?;
         let timeout = self.timeout(&step)?;
         let mut guard = self.lock().await?;
-        let before = guard.tab_ids();
-        guard.ensure_baseline(&step.action).await;
-        let result = guard.step(&step.action, timeout, uploads).await?;
-        let lists_tabs = matches!(step.action, Action::Tabs { .. });
-        Ok(Outcome { result, ..guard.outcome(budget, (!lists_tabs).then_some(before)).await? })
+        let beginning = guard.begin(std::slice::from_ref(&step)).await;
+        let result = guard.step(&step, timeout, uploads).await?;
+        Ok(Outcome { result, ..guard.outcome(budget, beginning).await? })
     }
 
     /// Carries out actions in order, up to the first that fails.
@@ -55,11 +59,10 @@ impl Pages {
         let timeouts =
             steps.iter().map(|step| self.timeout(step)).collect::<Result<Vec<_>, _>>()?;
         let mut guard = self.lock().await?;
-        let before = guard.tab_ids();
+        let beginning = guard.begin(&steps).await;
         let mut results = Vec::new();
-        guard.ensure_baseline(&steps[0].action).await;
         for (step, timeout) in steps.iter().zip(timeouts) {
-            match guard.step(&step.action, timeout, uploads).await {
+            match guard.step(step, timeout, uploads).await {
                 Ok(result) => {
                     results.push(StepResult { ok: true, result, ..StepResult::default() })
                 }
@@ -74,13 +77,15 @@ impl Pages {
                         load_failure: error.load_failure(),
                         ..StepResult::default()
                     });
+                    // The rest of the list would have released what this part has pressed.
+                    let tab = guard.tab().await?;
+                    guard.abandon_input(&tab).await;
                     break;
                 }
             }
         }
         let failed_index = Some(results.iter().position(|result| !result.ok));
-        let lists_tabs = steps.iter().any(|step| matches!(step.action, Action::Tabs { .. }));
-        let outcome = guard.outcome(budget, (!lists_tabs).then_some(before)).await?;
+        let outcome = guard.outcome(budget, beginning).await?;
         Ok(Outcome { results: Some(results), failed_index, ..outcome })
     }
 
@@ -90,6 +95,11 @@ impl Pages {
             .timeout_ms
             .map(|ms| check_range("timeout_ms", ms, 1, MAX_TIMEOUT_MS))
             .transpose()?;
+        let holding = |held_ms: u32| {
+            let most = asked.unwrap_or(MAX_TIMEOUT_MS);
+            check_range("delay_ms of all presses together", held_ms, 0, most)?;
+            Ok::<_, Error>(ELEMENT_TIMEOUT + Duration::from_millis(held_ms.into()))
+        };
         let default = match &step.action {
             Wait { time_ms: Some(ms), .. } => {
                 let most = asked.unwrap_or(MAX_TIMEOUT_MS);
@@ -102,18 +112,13 @@ impl Pages {
             | Wait { .. }
             | Evaluate { .. }
             | Tabs { .. } => LOAD_TIMEOUT,
-            Upload { .. } | Type { slowly: true, .. } => LOAD_TIMEOUT,
+            Upload { .. } | Login { .. } => LOAD_TIMEOUT,
+            Type { slowly: true, .. } | Type { r#ref: None, .. } => LOAD_TIMEOUT,
             Click { delay_ms: Some(ms), count, double, .. } => {
-                let clicks = u32::from(count.unwrap_or(1 + u8::from(*double)));
-                let held_ms = ms * clicks;
-                check_range(
-                    "delay_ms of all clicks together",
-                    held_ms,
-                    0,
-                    asked.unwrap_or(MAX_TIMEOUT_MS),
-                )?;
-                ELEMENT_TIMEOUT + Duration::from_millis(held_ms.into())
+                holding(ms * u32::from(count.unwrap_or(1 + u8::from(*double))))?
             }
+            Press { delay_ms: Some(ms), count, .. } => holding(ms * u32::from(count.unwrap_or(1)))?,
+            Drag { delay_ms, .. } => holding(delay_ms.unwrap_or(0))?,
             Fill { fields } => {
                 ELEMENT_TIMEOUT + Duration::from_millis(200) * fields.len().min(MAX_STEPS) as u32
             }
@@ -124,24 +129,34 @@ impl Pages {
 }
 
 impl PagesGuard<'_> {
-    /// Takes a snapshot to compare changes with, if the agent acts before it has taken one.
-    async fn ensure_baseline(&mut self, action: &Action) {
-        let leaves =
-            matches!(action, Action::Navigate { .. } | Action::Tabs { .. } | Action::Reload {});
+    /// Notes what the actions start from. If the agent has taken no snapshot, this takes one to
+    /// compare changes with.
+    async fn begin(&mut self, steps: &[Step]) -> Beginning {
+        use Action::{Navigate, Reload, Tabs};
+        self.agent.notes.clear();
+        let tabs = self.tab_ids();
+        let leaves = matches!(steps[0].action, Navigate { .. } | Tabs { .. } | Reload {});
         if self.agent.seen.is_none()
             && !leaves
             && let Ok(tab) = self.tab().await
+            && let Ok(capture) = self.capture(&tab, false).await
         {
-            self.agent.seen = self.capture(&tab, false).await.ok();
+            self.mark_seen(&capture, true);
+        }
+        Beginning {
+            tabs,
+            lists_tabs: steps.iter().any(|step| matches!(step.action, Tabs { .. })),
+            requests: self.pages.state.borrow().traffic.count(),
         }
     }
 
     async fn step(
         &mut self,
-        action: &Action,
+        Step { action, timeout_ms, .. }: &Step,
         timeout: Duration,
         uploads: &dyn Uploads,
     ) -> Result<Option<Value>, Error> {
+        self.agent.expected = None;
         let pages = self.pages;
         let started = Instant::now();
         let deadline = started + timeout;
@@ -157,21 +172,29 @@ impl PagesGuard<'_> {
             }
             outcome = timeout_at(deadline + GRACE * pages.slowness, work) => outcome,
         };
-        if let (Ok(Err(Error::HumanInControl)), Action::Drag { .. }) = (&outcome, action) {
-            let session = self.tab().await?.session;
-            pages.cdp.notify(&session, "Input.setInterceptDrags", json!({"enabled": false})).await;
-        }
-        let result = outcome.unwrap_or(Err(Error::Unresponsive(timeout))).inspect_err(|error| {
-            pages.relay.report(ActionRecord { error: Some(error.code()), ..record })
-        })?;
-
         let tab = self.tab().await?;
-        let is_navigation = matches!(action, Action::Navigate { .. });
-        let limit = if is_navigation { deadline } else { started + READ_TIMEOUT * pages.slowness };
-        match pages.unless_blocked(&tab.id, self.settle(&tab, started, limit)).await {
-            Err(error @ Error::Browser(CallError::Gone)) => Err(error),
-            _ => Ok(result),
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(pages.state.borrow().explain_silence(&tab.id, timeout)));
+        if let Err(error) = &outcome {
+            pages.relay.report(ActionRecord { error: Some(error.code()), ..record });
+            if matches!(error, Error::HumanInControl) || matches!(action, Action::Drag { .. }) {
+                self.abandon_input(&tab).await;
+            }
         }
+        let result = outcome?;
+
+        let limit = match (action, timeout_ms) {
+            (Action::Navigate { .. }, _) => deadline,
+            (_, Some(_)) => deadline.max(Instant::now() + ELEMENT_TIMEOUT * pages.slowness),
+            (_, None) => started + READ_TIMEOUT * pages.slowness,
+        };
+        let has_typed = matches!(action, Action::Type { submit: false, .. });
+        match pages.unless_blocked(&tab.id, self.settle(&tab, started, limit, has_typed)).await {
+            Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
+            Err(_) => {}
+            Ok(()) => self.note_scrolling(&tab).await,
+        }
+        Ok(result)
     }
 
     /// Some actions work on a tab that cannot answer. For the rest, a dialog or the tab's closing
@@ -238,40 +261,70 @@ impl PagesGuard<'_> {
             Action::Reload {} => self.reload(tab).await?,
             Action::Click { r#ref, x, y, button, double, count, delay_ms, modifiers } => {
                 let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
-                let point = self.point_at(tab, target, true, deadline).await?;
+                self.point_at(tab, target, true, deadline).await?;
                 let click = Click {
                     button: *button,
                     count: count.unwrap_or(if *double { 2 } else { 1 }),
                     delay: Duration::from_millis(delay_ms.unwrap_or(0).into()),
                     modifiers,
                 };
-                self.click(tab, point, click).await?;
+                self.click(tab, click).await?;
             }
             Action::Hover { r#ref, x, y } => {
                 let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
                 self.point_at(tab, target, false, deadline).await?;
             }
+            Action::MouseDown { r#ref, x, y, button } => {
+                let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
+                self.point_at_any(tab, target, deadline).await?;
+                self.press_button(tab, *button).await?;
+            }
+            Action::MouseUp { r#ref, x, y, button } => {
+                let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
+                self.point_at_any(tab, target, deadline).await?;
+                self.release_button(tab, *button).await?;
+            }
             Action::Type { r#ref, text, slowly, submit } => {
-                self.type_into(tab, r#ref, text, *slowly, deadline).await?;
+                match r#ref {
+                    Some(name) => self.type_into(tab, name, text, *slowly, deadline).await?,
+                    None => self.type_at_focus(tab, text, deadline).await?,
+                }
                 if *submit {
                     self.agent.has_more = false;
-                    self.press(tab, &keys::chord("Enter")?).await?;
+                    self.tap(tab, "Enter").await?;
                 }
             }
             Action::Fill { fields } => self.fill(tab, fields, deadline).await?,
-            Action::Press { key, r#ref } => {
-                self.press_in(tab, key, r#ref.as_deref(), deadline).await?
+            Action::Press { key, r#ref, count, delay_ms } => {
+                let chord = keys::chord(key)?;
+                self.focus(r#ref.as_deref(), deadline).await?;
+                let delay = Duration::from_millis(delay_ms.unwrap_or(0).into());
+                for _ in 0..count.unwrap_or(1) {
+                    self.press(tab, &chord, delay).await?;
+                }
             }
-            Action::Select { r#ref, values } => self.choose(r#ref, values, deadline).await?,
+            Action::KeyDown { key } => self.set_keys(tab, key, true).await?,
+            Action::KeyUp { key } => self.set_keys(tab, key, false).await?,
+            Action::Login { username, password } => {
+                self.log_in(tab, username, password, deadline).await?
+            }
+            Action::Select { r#ref, values } => self.choose(tab, r#ref, values, deadline).await?,
             Action::Check { r#ref, checked } => {
                 self.check(tab, r#ref, checked.unwrap_or(true), deadline).await?
             }
-            Action::Scroll { r#ref, dx, dy } => {
-                self.scroll(tab, r#ref.as_deref(), *dx, *dy).await?
-            }
-            Action::Drag { r#ref, x, y, to_ref, dx, dy } => {
+            Action::Scroll { r#ref, x, y, dx, dy } => {
                 let target = PointerTarget { name: r#ref.as_deref(), x: *x, y: *y };
-                self.drag(tab, target, to_ref.as_deref(), *dx, *dy, deadline).await?;
+                self.scroll(tab, target, *dx, *dy).await?
+            }
+            Action::Drag { r#ref, x, y, to_ref, dx, dy, delay_ms } => {
+                let drag = Drag {
+                    from: PointerTarget { name: r#ref.as_deref(), x: *x, y: *y },
+                    to: to_ref.as_deref(),
+                    dx: *dx,
+                    dy: *dy,
+                    delay: Duration::from_millis(delay_ms.unwrap_or(DRAG_DELAY_MS).into()),
+                };
+                self.drag(tab, drag, deadline).await?;
             }
             Action::Upload { r#ref, paths } => {
                 self.upload(tab, r#ref.as_deref(), paths, uploads, deadline).await?
@@ -324,53 +377,14 @@ impl PagesGuard<'_> {
             outcome => outcome.map(drop),
         }
     }
-
-    /// Builds an action's result. The tabs are listed unless they are the same as `before`.
-    async fn outcome(
-        &mut self,
-        budget: usize,
-        before: Option<Vec<String>>,
-    ) -> Result<Outcome, Error> {
-        let tab = self.tab().await?;
-        let mut outcome = Outcome::default();
-        (outcome.url, outcome.title) = self.address(&tab.id);
-        match self.capture(&tab, false).await {
-            Ok(now) => {
-                outcome.url = now.url.clone();
-                outcome.title = now.title.clone();
-                let seen = self.agent.seen.replace(Arc::clone(&now));
-                let describe = move || match seen.filter(|seen| Arc::ptr_eq(&seen.top, &now.top)) {
-                    Some(seen) => (changes::describe(&seen.lines, &now.lines, budget), None),
-                    None => {
-                        let (snapshot, rest) =
-                            Paged::first(&now, now.lines.clone(), SnapshotQuery::default(), budget);
-                        (snapshot.text, rest)
-                    }
-                };
-                let (changes, rest) =
-                    tokio::task::spawn_blocking(describe).await.map_err(|_| CallError::Gone)?;
-                outcome.changes = changes;
-                self.agent.paged = rest.or(self.agent.paged.take());
-            }
-            Err(Error::DialogOpen(dialog)) => outcome.dialog = Some(dialog),
-            Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
-            // The action itself has happened, and must not be tried again.
-            Err(error) => outcome.changes = format!("- [{error}]"),
-        }
-        outcome.file_chooser =
-            self.pages.state.borrow().tab(&tab.id).is_some_and(|tab| tab.chooser.is_some());
-        if before != Some(self.tab_ids()) {
-            outcome.tabs = Some(self.tabs().await);
-        }
-        Ok(outcome)
-    }
 }
 
 /// Returns the ref that an action is on, which decides its tab.
 fn subject(action: &Action) -> Option<&str> {
     use Action::*;
     match action {
-        Type { r#ref, .. } | Select { r#ref, .. } | Check { r#ref, .. } => Some(r#ref),
+        Select { r#ref, .. } | Check { r#ref, .. } => Some(r#ref),
+        Type { r#ref, .. } | MouseDown { r#ref, .. } | MouseUp { r#ref, .. } => r#ref.as_deref(),
         Click { r#ref, .. } | Hover { r#ref, .. } | Press { r#ref, .. } | Scroll { r#ref, .. } => {
             r#ref.as_deref()
         }

@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::bounded::{shorten, text};
+use crate::page::capture::describe_load_error;
 use crate::page::state::Loading;
 use crate::page::tabs::AttachedTab;
 use crate::page::{PagesGuard, view};
@@ -16,6 +17,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// A page that does not answer within this is taken to be stuck in a script.
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Chromium reports these errors although the server has answered.
+const ANSWERED: [&str; 2] =
+    ["net::ERR_INVALID_AUTH_CREDENTIALS", "net::ERR_HTTP_RESPONSE_CODE_FAILURE"];
 
 impl PagesGuard<'_> {
     pub(super) async fn navigate(
@@ -40,10 +45,12 @@ impl PagesGuard<'_> {
             Err(error) if error.is_refusal() => {
                 Err(Error::Invalid(format!("url {} is not valid", quote(&shorten(&url, 200)))))
             }
+            // The snapshot that follows says that a login is asked for, or gives the status.
+            Ok(answer) if ANSWERED.iter().any(|code| answer["errorText"] == *code) => Ok(()),
             Ok(answer) if answer["errorText"].is_string() && answer["isDownload"] != true => {
                 let code = text(&answer["errorText"], 200);
                 let failure = LoadFailure::from_code(&code);
-                Err(Error::Navigation { failure, detail: quote(&code) })
+                Err(Error::Navigation { failure, detail: describe_load_error(&code) })
             }
             outcome => outcome.map(drop),
         }
@@ -72,11 +79,7 @@ impl PagesGuard<'_> {
     pub(super) async fn recover(&self, tab: &AttachedTab) -> Result<(), Error> {
         let blocking_error = self.pages.state.borrow().blocking_error(&tab.id);
         match blocking_error {
-            Some(Error::Crashed) => {
-                self.pages.state.send_modify(|state| {
-                    state.tab_mut(&tab.id).into_iter().for_each(|tab| tab.has_crashed = false)
-                });
-            }
+            Some(Error::Crashed) => self.pages.update_tab(&tab.id, |tab| tab.has_crashed = false),
             Some(_) => {}
             None => {
                 let ping = self.call(&tab.session, "Runtime.getIsolateId", json!({}));
@@ -130,8 +133,7 @@ impl PagesGuard<'_> {
 
     /// These commands answer before the browser reports that loading has begun.
     fn expect_document(&self, tab: &AttachedTab) {
-        let expect = |tab: &mut crate::page::state::TabState| tab.loading = Loading::Document;
-        self.pages.state.send_modify(|state| state.tab_mut(&tab.id).into_iter().for_each(expect));
+        self.pages.update_tab(&tab.id, |tab| tab.loading = Loading::Document);
     }
 }
 

@@ -56,20 +56,42 @@ impl PagesGuard<'_> {
     /// Returns an element, as the page's own scripts see it.
     async fn subject(&mut self, name: &str) -> Result<(String, Value), Error> {
         let element = self.element(name).await?;
+        // This follows the ref to the element's successor, if it has been rendered again.
+        let _ = self.query(&element, "facts", Value::Null).await?;
         let Ok(Some(node)) = self.node(&element.document, "element", element.number).await else {
-            return Err(self.stale(&element).await);
+            return Err(element.stale());
         };
         let params = json!({"backendNodeId": node["backendNodeId"], "objectGroup": GROUP});
         let resolved = self.call(&element.document.session, "DOM.resolveNode", params).await?;
         Ok((element.document.session.clone(), resolved["object"]["objectId"].clone()))
     }
 
+    /// A script cannot begin with a function that has no name, so that is read as an expression.
+    async fn evaluate_source(&self, session: &str, source: &str) -> Result<Value, Error> {
+        let evaluate = |expression: String| {
+            let params = json!({"expression": expression, "objectGroup": GROUP, "replMode": true, "userGesture": true});
+            self.call(session, "Runtime.evaluate", params)
+        };
+        let is_code = |line: &&str| !line.is_empty() && !line.starts_with("//");
+        let first_line = source.lines().map(str::trim).find(is_code).unwrap_or_default();
+        let after_keyword =
+            first_line.trim_start_matches("async").trim_start().strip_prefix("function");
+        if after_keyword.is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '('])) {
+            let answer = evaluate(in_brackets(source)).await?;
+            // Declarations that are followed by statements are a script after all.
+            if answer["exceptionDetails"]["exception"]["className"] != "SyntaxError" {
+                return Ok(answer);
+            }
+        }
+        evaluate(source.into()).await
+    }
+
     async fn run(&self, session: &str, expression: &str, subject: Value) -> Result<Value, Error> {
         let value = if subject.is_null() {
-            let params = json!({"expression": expression, "objectGroup": GROUP, "replMode": true, "userGesture": true});
-            self.call(session, "Runtime.evaluate", params).await?
+            self.evaluate_source(session, expression).await?
         } else {
-            let declaration = format!("function (element) {{ return (\n{expression}\n) }}");
+            let declaration =
+                format!("function (element) {{ return {} }}", in_brackets(expression));
             let params = json!({"objectId": subject, "functionDeclaration": declaration, "arguments": [{"objectId": subject}]});
             self.call(session, "Runtime.callFunctionOn", params).await?
         };
@@ -88,6 +110,10 @@ impl PagesGuard<'_> {
         });
         Ok(succeeded(self.call(session, "Runtime.callFunctionOn", params).await?)?["value"].clone())
     }
+}
+
+fn in_brackets(expression: &str) -> String {
+    format!("(\n{}\n)", expression.trim_end().trim_end_matches(';'))
 }
 
 fn succeeded(mut answer: Value) -> Result<Value, Error> {

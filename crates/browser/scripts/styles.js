@@ -1,0 +1,177 @@
+// Finds the elements that a page's style sheets give text, a pointer or a menu that opens on hover.
+//
+// Computed styles cannot tell an element's own cursor from an inherited one, or say what would happen
+// on hover. Asking every element for its `::before` and `::after` would double the time of a snapshot.
+
+import { tidy } from "./dom.js";
+
+/** @typedef {"generated" | "pointed" | "pointedOnHover" | "hoverTriggers"} Kind */
+/** @typedef {{length: number, imports: CSSImportRule[], selectors: [Kind, string][]}} SheetSummary */
+
+/** Generated content without any of these characters is only decoration. */
+const MEANINGFUL = /[\p{L}\p{N}\p{Sc}%*✓✔✗✘★▲▼↑↓+−-]/u;
+const BEFORE_OR_AFTER = /::?(before|after)\b/;
+const HOVER = /(?<!\\)(:not\(:hover\)|:hover)/;
+const REVEALING_PROPERTIES = ["display", "visibility", "max-height", "left"];
+
+/** These properties more often animate a picture, so they count only for a box with links or items. */
+const ANIMATING_PROPERTIES = ["opacity", "height", "transform", "scale", "clip-path"];
+
+const summaries = /** @type {WeakMap<CSSStyleSheet, SheetSummary>} */ (new WeakMap());
+
+/** The host's copies of the sheets that no script may read, by URL. A null has been asked for. */
+const sheetCopies = /** @type {Map<string, CSSStyleSheet | null>} */ (new Map());
+
+/** What the style sheets say during one reading. */
+export class Styles {
+  /** Elements that may have text in `::before` or `::after`. */
+  generated = /** @type {Set<Element>} */ (new Set());
+  /** Elements that have a rule of their own for the pointer cursor. */
+  pointed = /** @type {Set<Element>} */ (new Set());
+  pointedOnHover = /** @type {Set<Element>} */ (new Set());
+  /** Elements that reveal others while the pointer is on them. */
+  hoverTriggers = /** @type {Set<Element>} */ (new Set());
+  /** If a sheet could not be read, any element may have generated text. */
+  isIncomplete = false;
+
+  /** @param {Document | ShadowRoot} root */
+  add(root) {
+    if (root instanceof ShadowRoot) this.generated.add(root.host);
+    for (const sheet of sheetsOf([...root.styleSheets, ...root.adoptedStyleSheets])) {
+      const summary = summaryOf(sheet);
+      this.isIncomplete ||= !summary;
+      for (const [kind, selector] of summary?.selectors ?? []) {
+        for (const element of root.querySelectorAll(selector)) this[kind].add(element);
+      }
+    }
+  }
+
+  /**
+   * @param {Element} element
+   * @param {"::before" | "::after"} part
+   * @returns {string} The text that the page draws there.
+   */
+  generatedText(element, part) {
+    if (!this.isIncomplete && !this.generated.has(element)) return "";
+    const style = getComputedStyle(element, part);
+    if (!style.content.includes('"') || style.display === "none") return "";
+    if (style.visibility !== "visible" || style.opacity === "0") return "";
+    const [drawn, alternative] = style.content
+      .replace(/url\(".*?"\)/g, "")
+      .split(/(?:^| )\/ (?=")/);
+    const text = stringsIn(alternative ?? "") || stringsIn(drawn);
+    if (!MEANINGFUL.test(tidy(text))) return "";
+    return style.display === "inline" && !isSpaced(style) ? text : ` ${text} `;
+  }
+}
+
+/** @type {(style: CSSStyleDeclaration) => boolean} Whether a margin or padding is beside it. */
+export function isSpaced({ marginLeft, marginRight, paddingLeft, paddingRight }) {
+  return [marginLeft, marginRight, paddingLeft, paddingRight].some((gap) => parseFloat(gap) >= 2);
+}
+
+/** @returns {string[]} The URLs of the document's sheets that only the host can read, once each. */
+export function unreadSheets() {
+  const urls = [];
+  for (const sheet of sheetsOf([...document.styleSheets])) {
+    if (!sheet.href || sheetCopies.has(sheet.href) || summaryOf(sheet)) continue;
+    sheetCopies.set(sheet.href, null);
+    urls.push(sheet.href);
+  }
+  return urls;
+}
+
+/** @type {(url: string, text: string) => void} */
+export function learnSheet(url, text) {
+  const copy = new CSSStyleSheet();
+  copy.replaceSync(text.replace(/@import\s+(url\([^)]*\)|"[^"]*"|'[^']*')[^;]*;/g, ""));
+  sheetCopies.set(url, copy);
+}
+
+/** @type {(sheets: CSSStyleSheet[]) => CSSStyleSheet[]} These sheets, and those that they import. */
+function sheetsOf(sheets) {
+  return sheets.flatMap((sheet) => {
+    if (sheet.disabled) return [];
+    const imported = summaryOf(sheet)?.imports.flatMap((rule) => rule.styleSheet ?? []) ?? [];
+    return [sheet, ...sheetsOf(imported)];
+  });
+}
+
+/** @type {(sheet: CSSStyleSheet) => SheetSummary | undefined} */
+function summaryOf(sheet) {
+  let rules;
+  try {
+    rules = (sheetCopies.get(sheet.href ?? "") ?? sheet).cssRules;
+  } catch {
+    // The sheet is from another origin.
+    return undefined;
+  }
+  let summary = summaries.get(sheet);
+  if (summary?.length !== rules.length) {
+    summary = { length: rules.length, imports: [], selectors: [] };
+    summarize(rules, "", summary);
+    summary.selectors = summary.selectors.filter(([, one]) => CSS.supports(`selector(${one})`));
+    summaries.set(sheet, summary);
+  }
+  return summary;
+}
+
+/** @type {(rules: CSSRuleList, outerSelector: string, summary: SheetSummary) => void} */
+function summarize(rules, outerSelector, summary) {
+  for (const rule of rules) {
+    if (rule instanceof CSSImportRule) summary.imports.push(rule);
+    if (rule instanceof CSSKeyframesRule) continue;
+    const selector =
+      rule instanceof CSSStyleRule
+        ? rule.selectorText.replace(/(?<!\\)&/g, () => `:is(${outerSelector || "*"})`)
+        : outerSelector;
+    if (selector && "style" in rule && rule.style instanceof CSSStyleDeclaration)
+      summary.selectors.push(...classify(selector, rule.style));
+    if ("cssRules" in rule && rule.cssRules instanceof CSSRuleList)
+      summarize(rule.cssRules, selector, summary);
+  }
+}
+
+/** @type {(selectorList: string, style: CSSStyleDeclaration) => [Kind, string][]} */
+function classify(selectorList, style) {
+  const content = BEFORE_OR_AFTER.test(selectorList) ? style.content : "";
+  const generates = !/^(none|normal|url\(.*)$/.test(content) && MEANINGFUL.test(content);
+  const points = style.cursor === "pointer";
+  const setsOnHover = (/** @type {string[]} */ names) =>
+    HOVER.test(selectorList) && names.some((name) => style.getPropertyValue(name));
+  const reveals = setsOnHover(REVEALING_PROPERTIES);
+  const animates = setsOnHover(ANIMATING_PROPERTIES);
+  if (!generates && !points && !reveals && !animates) return [];
+
+  const found = /** @type {[Kind, string][]} */ ([]);
+  for (const selector of selectorList.split(/,\s*(?![^([]*[)\]])/)) {
+    if (generates && BEFORE_OR_AFTER.test(selector))
+      found.push(["generated", selector.replace(BEFORE_OR_AFTER, ":where(*)")]);
+    if (selector.includes("::")) continue;
+    if (points && HOVER.test(selector))
+      found.push(["pointedOnHover", selector.replace(HOVER, ":where(*)")]);
+    else if (points) found.push(["pointed", selector]);
+    const trigger = (reveals || animates) && hoverTriggerIn(selector, reveals ? "" : " :is(a, li)");
+    if (trigger) found.push(["hoverTriggers", trigger]);
+  }
+  return found;
+}
+
+/**
+ * Turns `li:hover > ul` into `li:has(> ul)`. `inside` selects what the revealed box must contain.
+ * @type {(selector: string, inside: string) => string | undefined}
+ */
+function hoverTriggerIn(selector, inside) {
+  // Tailwind writes `.group:hover .menu` as `.menu:is(.group:hover *)`.
+  const [trigger, , rest] = selector.replace(/^(.*):is\((.*:hover) \*\)$/, "$2 $1").split(HOVER);
+  const [, sameCompound, revealed] = /^(\S*) (.+)$/.exec(rest ?? "") ?? [];
+  return revealed && `${trigger}${sameCompound}:has(${revealed}${inside})`;
+}
+
+/** @type {(content: string) => string} The quoted parts of a CSS value, joined. */
+function stringsIn(content) {
+  const strings = [...content.matchAll(/"((?:[^"\\]|\\.)*)"/g)].map(([, inside]) => inside);
+  return strings.join("").replace(/\\(?:([0-9a-f]{1,6}) ?|(.))/g, (_, hex, literal) => {
+    return literal ?? String.fromCodePoint(parseInt(hex, 16));
+  });
+}
