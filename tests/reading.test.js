@@ -111,3 +111,20 @@ test("a sign or an arrow from CSS is read, and a menu that fades or grows has a 
   assert.match(text, /Balance -50.*Age ?▼.*hoverable.*Boats.*hoverable.*Cars.*\[datetime]/s);
   assert.equal(await agent.evaluate("// Adds.\nfunction () { return 1 + 1 }"), 2);
 });
+
+test("a rare style is found wherever it comes from", async (t) => {
+  const agent = await start(t);
+  const text = await agent.show(`<style>
+      :root { --line: line-through }
+      .old { text-decoration: var(--line) }
+      .flat { transform: scaleY(0) }
+      .sprite { font: 0/0 a }
+      .sprite b { font-size: 12px }
+      @keyframes fold { to { transform: scaleY(0) } }
+      .folded { animation: fold 1ms forwards }
+    </style>
+    <p class="old">Was</p><p class="flat">Gone</p><p class="folded">Gone</p>
+    <p class="sprite">Gone<i>Gone</i><b>Shown</b></p><p style="content-visibility: hidden">Gone</p>`);
+  assert.match(text, /deletion "Was".*Shown/s);
+  assert.doesNotMatch(text, /Gone/);
+});

@@ -1,11 +1,11 @@
-// Finds the elements that a page's style sheets give text, a pointer or a menu that opens on hover.
+// Finds the elements that a page's style sheets give text, a pointer, a hover menu or a rare style.
 //
 // Computed styles cannot tell an element's own cursor from an inherited one, or say what would happen
 // on hover. Asking every element for its `::before` and `::after` would double the time of a snapshot.
 
-import { tidy } from "./dom.js";
+import { shadowRootOf, tidy } from "./dom.js";
 
-/** @typedef {"generated" | "pointed" | "pointedOnHover" | "hoverTriggers"} Kind */
+/** @typedef {"generated" | "pointed" | "pointedOnHover" | "hoverTriggers" | "unusual"} Kind */
 /** @typedef {{length: number, imports: CSSImportRule[], selectors: [Kind, string][]}} SheetSummary */
 
 /** Generated content without any of these characters is only decoration. */
@@ -16,6 +16,22 @@ const REVEALING_PROPERTIES = ["display", "visibility", "max-height", "left"];
 
 /** These properties more often animate a picture, so they count only for a box with links or items. */
 const ANIMATING_PROPERTIES = ["opacity", "height", "transform", "scale", "clip-path"];
+
+/** These values are rare, and slow to ask every element for. */
+const UNUSUAL_VALUES = Object.entries({
+  "text-decoration": /line-through|var\(/,
+  "text-decoration-line": /line-through|var\(/,
+  transform: /scale|matrix|var\(/,
+  "content-visibility": /./,
+  "font-size": /^0(?![.\d])|var\(/,
+  font: /var\(/,
+  "white-space": /pre|break|var\(/,
+  "white-space-collapse": /pre|break|var\(/,
+});
+
+/** These elements can have such a value without a rule of the page's. */
+const UNUSUAL_ELEMENTS =
+  "[style], [hidden], [font-size], [transform], s, strike, del, pre, xmp, listing, plaintext, textarea";
 
 const summaries = /** @type {WeakMap<CSSStyleSheet, SheetSummary>} */ (new WeakMap());
 
@@ -31,12 +47,21 @@ export class Styles {
   pointedOnHover = /** @type {Set<Element>} */ (new Set());
   /** Elements that reveal others while the pointer is on them. */
   hoverTriggers = /** @type {Set<Element>} */ (new Set());
+  /** Elements that may have one of `UNUSUAL_VALUES`. */
+  unusual = /** @type {Set<Element>} */ (new Set());
+  /** Rules can reach across a shadow root's edge, where no query finds their elements. */
+  #hasShadowRoots = false;
   /** If a sheet could not be read, any element may have generated text. */
   isIncomplete = false;
 
   /** @param {Document | ShadowRoot} root */
   add(root) {
     if (root instanceof ShadowRoot) this.generated.add(root.host);
+    this.#hasShadowRoots ||= root instanceof ShadowRoot;
+    for (const element of root.querySelectorAll(UNUSUAL_ELEMENTS)) this.unusual.add(element);
+    for (const { effect } of root instanceof Document ? root.getAnimations() : []) {
+      if (effect instanceof KeyframeEffect && effect.target) this.unusual.add(effect.target);
+    }
     for (const sheet of sheetsOf([...root.styleSheets, ...root.adoptedStyleSheets])) {
       const summary = summaryOf(sheet);
       this.isIncomplete ||= !summary;
@@ -44,6 +69,12 @@ export class Styles {
         for (const element of root.querySelectorAll(selector)) this[kind].add(element);
       }
     }
+  }
+
+  /** @type {(element: Element) => boolean} */
+  mayBeUnusual(element) {
+    if (this.isIncomplete || this.#hasShadowRoots) return true;
+    return this.unusual.has(element) || Boolean(shadowRootOf(element));
   }
 
   /**
@@ -110,10 +141,20 @@ function summaryOf(sheet) {
   if (summary?.length !== rules.length) {
     summary = { length: rules.length, imports: [], selectors: [] };
     summarize(rules, "", summary);
-    summary.selectors = summary.selectors.filter(([, one]) => CSS.supports(`selector(${one})`));
+    summary.selectors = joined(summary.selectors);
     summaries.set(sheet, summary);
   }
   return summary;
+}
+
+/**
+ * One query for each kind is much quicker than one for each selector.
+ * @type {(selectors: [Kind, string][]) => [Kind, string][]}
+ */
+function joined(selectors) {
+  const valid = selectors.filter(([, one]) => CSS.supports(`selector(${one})`));
+  const kinds = [...Map.groupBy(valid, ([kind]) => kind)];
+  return kinds.map(([kind, group]) => [kind, group.map(([, one]) => one).join()]);
 }
 
 /** @type {(rules: CSSRuleList, outerSelector: string, summary: SheetSummary) => void} */
@@ -141,13 +182,17 @@ function classify(selectorList, style) {
     HOVER.test(selectorList) && names.some((name) => style.getPropertyValue(name));
   const reveals = setsOnHover(REVEALING_PROPERTIES);
   const animates = setsOnHover(ANIMATING_PROPERTIES);
-  if (!generates && !points && !reveals && !animates) return [];
+  const isUnusual = UNUSUAL_VALUES.some(([name, value]) =>
+    value.test(style.getPropertyValue(name)),
+  );
+  if (!generates && !points && !reveals && !animates && !isUnusual) return [];
 
   const found = /** @type {[Kind, string][]} */ ([]);
   for (const selector of selectorList.split(/,\s*(?![^([]*[)\]])/)) {
     if (generates && BEFORE_OR_AFTER.test(selector))
       found.push(["generated", selector.replace(BEFORE_OR_AFTER, ":where(*)")]);
     if (selector.includes("::")) continue;
+    if (isUnusual) found.push(["unusual", selector]);
     if (points && HOVER.test(selector))
       found.push(["pointedOnHover", selector.replace(HOVER, ":where(*)")]);
     else if (points) found.push(["pointed", selector]);

@@ -102,7 +102,7 @@ function visit(element, flow, outer) {
   const role = outer.editors.has(element) ? "textbox" : roleOf(element, tag);
   // An editor's own field is part of the editor's line.
   if (outer.inEditor && role === "textbox" && tag !== "input") return;
-  const look = inspect({ element, tag, role, style }, outer);
+  const look = inspect({ element, tag, role, style, display }, outer);
   if (!look) return;
 
   const isInline = display.startsWith("inline") || display === "contents" || display === "ruby";
@@ -146,22 +146,24 @@ function visit(element, flow, outer) {
  */
 
 /**
- * @param {{element: Element, tag: string, role: string, style: CSSStyleDeclaration}} subject
+ * @param {{element: Element, tag: string, role: string, style: CSSStyleDeclaration, display: string}} subject
  * @param {Context} outer
  * @returns {Look | undefined} Nothing if it is concealed with all that is in it.
  */
-function inspect({ element, tag, role, style }, outer) {
-  const { display, cursor } = style;
+function inspect({ element, tag, role, style, display }, outer) {
+  const { cursor } = style;
+  const isUnusual = outer.styles.mayBeUnusual(element);
   const isBox = display !== "inline" && display !== "contents";
   const overflow = isBox ? style.overflow : "visible";
   const position = isBox ? style.position : "static";
   const isTransparent = isFaded(element, style);
-  if (isConcealed(element, style, position, isTransparent)) return undefined;
+  const mayBeCollapsed = isUnusual && display !== "inline";
+  if (isConcealed(element, style, { position, isTransparent, mayBeCollapsed })) return undefined;
   const clip = clipOf(element, position, overflow, outer.clip);
   const isPane = overflow !== "visible" && !outer.inEditor && scrolls(element, overflow, tag);
   if (isPane) role ||= "scrollable";
   if (role === "scrollable" || position === "absolute") Refs.scrollers.add(element);
-  const isStruck = style.textDecorationLine.includes("line-through");
+  const isStruck = isUnusual && style.textDecorationLine.includes("line-through");
   if (isStruck && (!role || role === "listitem")) role = "deletion";
 
   const isDrawn = style.visibility === "visible" && !clip;
@@ -175,15 +177,16 @@ function inspect({ element, tag, role, style }, outer) {
   }
   const faded = (outer.faded || isTransparent) && !CONTROLS.has(role) && !operated;
   const isVisible = isDrawn && !faded;
-  const mayBePreformatted = isBox || tag === "code" || attribute(element, "style") !== null;
+  const mayHaveNoFontSize = isUnusual || !outer.visible;
+  const mayBePreformatted = isUnusual || outer.preformatted;
   const context = {
     ...outer,
     cursor,
-    visible: isVisible && style.fontSize !== "0px",
+    visible: isVisible && !(mayHaveNoFontSize && style.fontSize === "0px"),
     clip,
     faded,
     delegated,
-    preformatted: mayBePreformatted ? style.whiteSpaceCollapse !== "collapse" : outer.preformatted,
+    preformatted: mayBePreformatted && style.whiteSpaceCollapse !== "collapse",
     inButton: outer.inButton || BUTTON_ROLES.test(operated || role),
     inClickable,
     inEditor: outer.inEditor || outer.editors.has(element),

@@ -12,17 +12,18 @@ export function isFaded(element, style) {
     .every(({ playState }) => playState !== "running");
 }
 
-/** @type {(element: Element, style: CSSStyleDeclaration, position: string, isTransparent: boolean) => boolean} */
-export function isConcealed(element, style, position, isTransparent) {
+/**
+ * @param {Element} element
+ * @param {CSSStyleDeclaration} style
+ * @param {{position: string, isTransparent: boolean, mayBeCollapsed: boolean}} known
+ * @returns {boolean}
+ */
+export function isConcealed(element, style, { position, isTransparent, mayBeCollapsed }) {
   // A transparent or tiny native control is the usual core of a styled one.
   if (element instanceof HTMLInputElement) return false;
   if (isTransparent && style.pointerEvents === "none") return true;
-  if (style.display === "inline") return false;
-  if (
-    style.contentVisibility === "hidden" ||
-    /^matrix\((0, 0, |[^,]*, [^,]*, 0, 0,)/.test(style.transform)
-  )
-    return true;
+  if (mayBeCollapsed && style.contentVisibility === "hidden") return true;
+  if (mayBeCollapsed && /^matrix\((0, 0, |[^,]*, [^,]*, 0, 0,)/.test(style.transform)) return true;
   if (position !== "fixed") return false;
   const { left, top, right, bottom, width, height } = boxOf(element);
   return (

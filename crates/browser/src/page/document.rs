@@ -287,13 +287,21 @@ impl PagesGuard<'_> {
         for url in list(&urls).iter().take(MAX_COPIED_SHEETS) {
             let params = json!({"frameId": document.frame, "url": url});
             // Without a copy, the reader examines every element instead.
-            if let Ok(sheet) = self.call(&document.session, "Page.getResourceContent", params).await
-                && sheet["base64Encoded"] == false
-            {
-                self.call_reader(document, "learnSheet", json!([url, sheet["content"]])).await?;
-            }
+            let content =
+                match self.call(&document.session, "Page.getResourceContent", params).await {
+                    Ok(mut sheet) if sheet["base64Encoded"] == false => sheet["content"].take(),
+                    Err(_) if self.has_failed_to_load(url) => json!(""),
+                    _ => continue,
+                };
+            self.call_reader(document, "learnSheet", json!([url, content])).await?;
         }
         Ok(())
+    }
+
+    fn has_failed_to_load(&self, url: &Value) -> bool {
+        let state = self.pages.state.borrow();
+        let latest = state.traffic.requests().rfind(|request| *url == request.summary.url);
+        latest.is_some_and(|request| request.summary.error.is_some())
     }
 
     /// Passes the reader those of `nodes` that it has not had yet.
