@@ -36,13 +36,16 @@ export function operation(element, tag, cursor, outer) {
   if (listened.has(element)) return boxUnderSkin(element) ? "" : "clickable";
   if (outer.inButton) return "";
 
-  const { pointed, pointedOnHover, hoverTriggers } = outer.styles;
-  if (cursor === "pointer" && (hasOwnCursor || pointed.has(element) || hasInlineCursor(element)))
+  const { styles } = outer;
+  if (
+    cursor === "pointer" &&
+    (hasOwnCursor || styles.hasPointerRule(element) || hasInlineCursor(element))
+  )
     return "clickable";
-  if (pointedOnHover.has(element) || (outer.inClickable && isChoice(element, tag, cursor)))
+  if (styles.pointedOnHover.has(element) || (outer.inClickable && isChoice(element, tag, cursor)))
     return "clickable";
   if (hasAttributes && isStatedTarget(element, tag)) return "clickable";
-  return hoverTriggers.has(element) ? "hoverable" : "";
+  return styles.hoverTriggers.has(element) ? "hoverable" : "";
 }
 
 /**

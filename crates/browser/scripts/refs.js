@@ -2,8 +2,7 @@
 // twice.
 
 import { attribute, boxOf, isConnected, lineage, parentOf, scrollTopOf } from "./dom.js";
-import { textOf } from "./names.js";
-import { hasTwin, isStatedRow } from "./rows.js";
+import { hasTwin, isStatedRow, wordsOfRow } from "./rows.js";
 
 /** @import { Identities } from "./identity.js" */
 /** @import { Item } from "./tree.js" */
@@ -163,7 +162,7 @@ export class Refs {
       near.find((outer) => isRepeatedRow(outer, outer === element));
     if (!row) return "";
     wereRows.add(row);
-    if (!this.#rows.has(row)) this.#rows.set(row, textOf(row));
+    if (!this.#rows.has(row)) this.#rows.set(row, wordsOfRow(row));
     return this.#rows.get(row) ?? "";
   }
 

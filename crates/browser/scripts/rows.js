@@ -1,6 +1,28 @@
 // Recognises the rows of lists and tables, including those that are only repeated elements.
 
-import { attribute, is, tagOf } from "./dom.js";
+import { attribute, childrenOf, is, tagOf, tidy } from "./dom.js";
+
+/** The first elements of a row say which item it has, so the rest are not read. */
+const MAX_ROW_ELEMENTS = 200;
+
+/** The text in these is not the item's: it is code, a choice, or what someone has typed. */
+const NOT_ITEM_TEXT = "script, style, select, textarea, [contenteditable=true]";
+
+/**
+ * Hidden text is included, because asking for each element's style would take most of the time.
+ * @type {(row: Element) => string} The text by which a row's item is recognised.
+ */
+export function wordsOfRow(row) {
+  let left = MAX_ROW_ELEMENTS;
+  /** @type {(node: Node) => string} */
+  const textIn = (node) => {
+    if (node instanceof Text) return node.data;
+    if (!(node instanceof Element) || left-- < 0 || is(node, NOT_ITEM_TEXT)) return "";
+    return attribute(node, "aria-label") || attribute(node, "alt") || textOfChildren(node);
+  };
+  const textOfChildren = (/** @type {Element} */ outer) => childrenOf(outer).map(textIn).join(" ");
+  return tidy(textOfChildren(row));
+}
 
 /** @type {(element: Element) => boolean} Whether its markup says that it is a row. */
 export function isStatedRow(element) {

@@ -3,7 +3,7 @@
 // Computed styles cannot tell an element's own cursor from an inherited one, or say what would happen
 // on hover. Asking every element for its `::before` and `::after` would double the time of a snapshot.
 
-import { shadowRootOf, tidy } from "./dom.js";
+import { is, rootOf, shadowRootOf, tidy } from "./dom.js";
 
 /** @typedef {"generated" | "pointed" | "pointedOnHover" | "hoverTriggers" | "unusual"} Kind */
 /** @typedef {{length: number, imports: CSSImportRule[], selectors: [Kind, string][]}} SheetSummary */
@@ -42,8 +42,8 @@ const sheetCopies = /** @type {Map<string, CSSStyleSheet | null>} */ (new Map())
 export class Styles {
   /** Elements that may have text in `::before` or `::after`. */
   generated = /** @type {Set<Element>} */ (new Set());
-  /** Elements that have a rule of their own for the pointer cursor. */
-  pointed = /** @type {Set<Element>} */ (new Set());
+  /** These selectors give the pointer cursor. Few elements are asked, so none is looked up early. */
+  #pointed = /** @type {Map<Document | ShadowRoot, string[]>} */ (new Map());
   pointedOnHover = /** @type {Set<Element>} */ (new Set());
   /** Elements that reveal others while the pointer is on them. */
   hoverTriggers = /** @type {Set<Element>} */ (new Set());
@@ -62,13 +62,21 @@ export class Styles {
     for (const { effect } of root instanceof Document ? root.getAnimations() : []) {
       if (effect instanceof KeyframeEffect && effect.target) this.unusual.add(effect.target);
     }
+    const pointed = /** @type {string[]} */ ([]);
+    this.#pointed.set(root, pointed);
     for (const sheet of sheetsOf([...root.styleSheets, ...root.adoptedStyleSheets])) {
       const summary = summaryOf(sheet);
       this.isIncomplete ||= !summary;
       for (const [kind, selector] of summary?.selectors ?? []) {
-        for (const element of root.querySelectorAll(selector)) this[kind].add(element);
+        if (kind === "pointed") pointed.push(selector);
+        else for (const element of root.querySelectorAll(selector)) this[kind].add(element);
       }
     }
+  }
+
+  /** @type {(element: Element) => boolean} */
+  hasPointerRule(element) {
+    return Boolean(this.#pointed.get(rootOf(element))?.some((selector) => is(element, selector)));
   }
 
   /** @type {(element: Element) => boolean} */
