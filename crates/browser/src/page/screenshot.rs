@@ -38,7 +38,7 @@ pub struct Screen {
     pub scale: f64,
     /// Where the pointer is in the viewport.
     pub pointer: Point,
-    /// Whether a dialog blocks the page.
+    /// This is set while a dialog blocks the page.
     pub has_dialog: bool,
 }
 

@@ -49,7 +49,7 @@ pub struct TabState {
     pub page_request: PageRequest,
     /// The latest HTTP login challenge since that request.
     pub challenge: Option<Challenge>,
-    /// Whether the tab has started a download.
+    /// This is set once the tab has started a download.
     pub has_downloaded: bool,
 }
 
@@ -68,7 +68,7 @@ pub struct Challenge {
     pub url: String,
     /// The value of the `WWW-Authenticate` header, unless the browser withholds that.
     pub demand: Option<String>,
-    /// Whether the request was for the tab's page, and not for a part of it.
+    /// This is set if the request was for the tab's page, and not for a part of it.
     pub is_for_page: bool,
 }
 

@@ -17,7 +17,7 @@ const FEW_LINES: usize = 40;
 /// How things stood before the actions.
 pub struct Beginning {
     pub tabs: Vec<String>,
-    /// Whether the answer lists the tabs even if they are the same.
+    /// With this set, the answer lists the tabs even if they are the same.
     pub lists_tabs: bool,
     /// The index of the latest request.
     pub requests: u64,
