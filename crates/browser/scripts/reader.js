@@ -25,8 +25,8 @@ import { drawLabels, joinParts, keepPart, reveal, showPart } from "./pictures.js
 import { Refs, knownRef } from "./refs.js";
 import { documentUrlOf, labelledControl, roleOf } from "./roles.js";
 import { scrolledDistance, watchScrolling, wheelPoint } from "./scrolling.js";
+import { learnSheet, unreadSheets } from "./sheets.js";
 import { isChecked, isDisabled, isSecret } from "./states.js";
-import { learnSheet, unreadSheets } from "./styles.js";
 
 /** @import { Point } from "./aim.js" */
 

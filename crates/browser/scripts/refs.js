@@ -2,7 +2,7 @@
 // twice.
 
 import { attribute, boxOf, isConnected, lineage, parentOf, scrollTopOf } from "./dom.js";
-import { hasTwin, isStatedRow, wordsOfRow } from "./rows.js";
+import { hasTwin, isStatedRow, textOfRow } from "./rows.js";
 
 /** @import { Identities } from "./identity.js" */
 /** @import { Item } from "./tree.js" */
@@ -120,18 +120,17 @@ export class Refs {
    * @param {Target[]} targets
    */
   #noteSubjects(targets) {
-    const rowsWith = countEach(
-      [...this.#rows.values()].flatMap((row) => [...new Set(wordsIn(row))]),
-    );
+    const uniqueWords = uniqueWordsByRow([...this.#rows.values()]);
     const namesakes = countEach(targets.map(({ item }) => `${item.role} ${item.name}`));
     for (const { item } of targets) {
       const mark = marks.get(item.element);
       if (!mark) continue;
+      mark.subject = [];
+      if (!mark.row || !item.operable) continue;
       const isRepeated = namesakes.get(`${item.role} ${item.name}`) !== 1;
-      const isInList = mark.row && (isRepeated || lineage(item.element).take(3).some(isStatedRow));
-      const own = isInList ? wordsIn(item.name) : [];
-      const words = isInList && item.operable ? wordsIn(mark.row) : [];
-      const distinct = words.filter((word) => rowsWith.get(word) === 1 && !own.includes(word));
+      if (!isRepeated && !lineage(item.element).take(3).some(isStatedRow)) continue;
+      const own = wordsIn(item.name);
+      const distinct = uniqueWords.get(mark.row)?.filter((word) => !own.includes(word)) ?? [];
       const name = distinct.find((word) => /\p{L}/u.test(word)) ?? distinct.at(0);
       // A short number is more often a quantity, which may change, than an id.
       const id = distinct.slice(0, 2).find((word) => /\d{4}/.test(word));
@@ -162,7 +161,7 @@ export class Refs {
       near.find((outer) => isRepeatedRow(outer, outer === element));
     if (!row) return "";
     wereRows.add(row);
-    if (!this.#rows.has(row)) this.#rows.set(row, wordsOfRow(row));
+    if (!this.#rows.has(row)) this.#rows.set(row, textOfRow(row));
     return this.#rows.get(row) ?? "";
   }
 
@@ -254,6 +253,14 @@ function isRepeatedRow(element, isControl) {
   // A row without a class must have more than the control in it, or any wrapper would be one.
   const hasContent = attribute(element, "class") || element.childNodes.length > 1;
   return Boolean(hasContent || Refs.scrollers.has(element)) && hasTwin(element);
+}
+
+/** @type {(rows: string[]) => Map<string, string[]>} Lists the words that only one row has. */
+function uniqueWordsByRow(rows) {
+  const words = rows.map(wordsIn);
+  const rowsWith = countEach(words.flatMap((inRow) => [...new Set(inRow)]));
+  const isUnique = (/** @type {string} */ word) => rowsWith.get(word) === 1;
+  return new Map(rows.map((row, index) => [row, words[index].filter(isUnique)]));
 }
 
 /** @type {(text: string) => string[]} */

@@ -36,6 +36,10 @@ const OTHERS = setOf(
   "alert blockquote cell columnheader gridcell heading img list listitem meter progressbar row rowheader status",
 );
 
+const ROLE_DEPENDS_ON_ATTRIBUTES = setOf("embed iframe input object select");
+
+const KNOWN_ROLES = new Set([...CONTROLS, ...REGIONS, ...NAMED_GROUPS, ...OTHERS]);
+
 /** @type {Record<string, string>} */
 const TAGS = Object.setPrototypeOf(
   {
@@ -103,11 +107,11 @@ const INPUTS = {
  * @returns {string} Its role, or "" for a mere wrapper.
  */
 export function roleOf(element, tag) {
-  const stated = attribute(element, "role")?.trim().toLowerCase().split(/\s+/)[0] ?? "";
-  if ([CONTROLS, REGIONS, NAMED_GROUPS, OTHERS].some((known) => known.has(stated))) {
-    if (stated !== "iframe" && TAGS[tag] !== "iframe")
-      return /cell|header/.test(stated) ? "cell" : stated;
-  }
+  const roles = attribute(element, "role");
+  if (roles === null) return nativeRole(element, tag);
+  const [stated] = roles.trim().toLowerCase().split(/\s+/);
+  if (KNOWN_ROLES.has(stated) && stated !== "iframe" && TAGS[tag] !== "iframe")
+    return /cell|header/.test(stated) ? "cell" : stated;
   const role = nativeRole(element, tag);
   const isDisowned = (stated === "none" || stated === "presentation") && role !== "iframe";
   return isDisowned && !CONTROLS.has(role) ? "" : role;
@@ -115,23 +119,30 @@ export function roleOf(element, tag) {
 
 /** @type {(element: Element, tag: string) => string} */
 function nativeRole(element, tag) {
-  if (tag === "details" && !element.querySelector(":scope > summary")) return "button";
-  if (/^(embed|iframe|object)$/.test(tag) && documentUrlOf(element)) return "document";
-  if (element instanceof HTMLObjectElement && element.contentWindow) return "iframe";
-  if (element instanceof HTMLEmbedElement && !/^(audio|image|video)\//.test(element.type))
-    return "iframe";
   if (tag === "a") return is(element, ":any-link") ? "link" : "";
-  if (element instanceof HTMLInputElement) return INPUTS[element.type] ?? "textbox";
-  if (element instanceof HTMLSelectElement)
-    return element.multiple || element.size > 1 ? "listbox" : "combobox";
-  if (/^(|true|plaintext-only)$/i.test(attribute(element, "contenteditable") ?? "false"))
-    return "textbox";
+  if (tag === "details" && !element.querySelector(":scope > summary")) return "button";
+  const special = ROLE_DEPENDS_ON_ATTRIBUTES.has(tag) && roleByAttributes(element);
+  if (special) return special;
+  const editable = attribute(element, "contenteditable");
+  if (editable !== null && /^(|true|plaintext-only)$/i.test(editable)) return "textbox";
   if ((tag === "body" && document.designMode === "on") || hasEditContext(element)) return "textbox";
   if (tag === "header" || tag === "footer") {
     const isOwn = is(element, ":is(article, aside, main, nav, section) *");
     return isOwn ? "" : tag === "header" ? "banner" : "contentinfo";
   }
   return TAGS[tag] ?? "";
+}
+
+/** @type {(element: Element) => string | undefined} */
+function roleByAttributes(element) {
+  if (element instanceof HTMLInputElement) return INPUTS[element.type] ?? "textbox";
+  if (element instanceof HTMLSelectElement)
+    return element.multiple || element.size > 1 ? "listbox" : "combobox";
+  if (documentUrlOf(element)) return "document";
+  if (element instanceof HTMLObjectElement && element.contentWindow) return "iframe";
+  if (element instanceof HTMLEmbedElement && !/^(audio|image|video)\//.test(element.type))
+    return "iframe";
+  return undefined;
 }
 
 /** @type {(element: Element) => string | undefined} The URL of the PDF or Office file that it shows. */

@@ -12,7 +12,7 @@ const NOT_ITEM_TEXT = "script, style, select, textarea, [contenteditable=true]";
  * Hidden text is included, because asking for each element's style would take most of the time.
  * @type {(row: Element) => string} The text by which a row's item is recognised.
  */
-export function wordsOfRow(row) {
+export function textOfRow(row) {
   let left = MAX_ROW_ELEMENTS;
   /** @type {(node: Node) => string} */
   const textIn = (node) => {

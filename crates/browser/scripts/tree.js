@@ -152,18 +152,18 @@ function visit(element, flow, outer) {
  */
 function inspect({ element, tag, role, style, display }, outer) {
   const { cursor } = style;
-  const isUnusual = outer.styles.mayBeUnusual(element);
+  const mayHaveRareStyle = outer.styles.mayHaveRareStyle(element);
   const isBox = display !== "inline" && display !== "contents";
   const overflow = isBox ? style.overflow : "visible";
   const position = isBox ? style.position : "static";
   const isTransparent = isFaded(element, style);
-  const mayBeCollapsed = isUnusual && display !== "inline";
+  const mayBeCollapsed = mayHaveRareStyle && display !== "inline";
   if (isConcealed(element, style, { position, isTransparent, mayBeCollapsed })) return undefined;
   const clip = clipOf(element, position, overflow, outer.clip);
   const isPane = overflow !== "visible" && !outer.inEditor && scrolls(element, overflow, tag);
   if (isPane) role ||= "scrollable";
   if (role === "scrollable" || position === "absolute") Refs.scrollers.add(element);
-  const isStruck = isUnusual && style.textDecorationLine.includes("line-through");
+  const isStruck = mayHaveRareStyle && style.textDecorationLine.includes("line-through");
   if (isStruck && (!role || role === "listitem")) role = "deletion";
 
   const isDrawn = style.visibility === "visible" && !clip;
@@ -177,8 +177,8 @@ function inspect({ element, tag, role, style, display }, outer) {
   }
   const faded = (outer.faded || isTransparent) && !CONTROLS.has(role) && !operated;
   const isVisible = isDrawn && !faded;
-  const mayHaveNoFontSize = isUnusual || !outer.visible;
-  const mayBePreformatted = isUnusual || outer.preformatted;
+  const mayHaveNoFontSize = mayHaveRareStyle || !outer.visible;
+  const mayBePreformatted = mayHaveRareStyle || outer.preformatted;
   const context = {
     ...outer,
     cursor,

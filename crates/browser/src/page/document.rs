@@ -18,6 +18,7 @@ use crate::scripts;
 /// The reader's modules, each after those that it needs.
 const MODULES: &[&str] = &[
     include_str!("../../scripts/dom.js"),
+    include_str!("../../scripts/sheets.js"),
     include_str!("../../scripts/styles.js"),
     include_str!("../../scripts/editors.js"),
     include_str!("../../scripts/roles.js"),
