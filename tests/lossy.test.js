@@ -66,16 +66,17 @@ describe("from another host", { skip }, () => {
     await person.seesColour(RED);
   });
 
-  test("a person whose network goes silent loses control, is told, and gets it back", async (t) => {
+  test("a person whose network goes silent loses control, and is told", async (t) => {
     const { agent, url } = await noisy(t);
     await agent.evaluate("clearInterval(noise)");
     const person = await Person.watch(t, browser, url);
     await person.take();
     far.drop("meta l4proto { tcp, udp }");
-    await person.sees("#curtain", "Reconnecting");
+    await person.sees("#status", "Reconnecting");
     await eventually(async () => !(await server.get(agent.route)).presence.human_in_control);
     far.drop();
-    await person.sees("#driver", "You have control");
+    await person.sees("#toast", "lost control");
+    await person.take();
   });
 
   test("5% loss is mended by retransmission, and the picture goes on", async (t) => {

@@ -11,7 +11,7 @@ import { Cdp } from "./support/cdp.js";
 import { overHttp } from "./support/mcp.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
-import { Person, personsBrowser, viewerSocket } from "./support/viewer.js";
+import { Person, becomes, personsBrowser, viewerSocket } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
 const site = await Site.start();
@@ -29,20 +29,12 @@ async function onForm(t, url = site.url("/form.html")) {
   const agent = await Agent.start(t, server, site);
   const tab = await (await Cdp.connect(agent.session.cdp_url)).newTab();
   await tab.goto(url);
-  const holds = (expression, expected) => {
-    let seen;
-    const matches = async () =>
-      JSON.stringify((seen = await tab.evaluate(expression))) === JSON.stringify(expected);
-    return eventually(matches, 10).catch(() => assert.deepEqual(seen, expected));
-  };
+  const holds = (expression, expected) => becomes(() => tab.evaluate(expression), expected);
   return { agent, tab, holds, session: agent.session };
 }
 
-async function inControl(t, session, options) {
-  const person = await Person.watch(t, browser, session.viewer_url, options);
-  await person.take();
-  return person;
-}
+const inControl = (t, session, options) =>
+  Person.inControl(t, browser, session.viewer_url, options);
 
 async function link({ id }, body) {
   const answer = await server.request("POST", `/v1/sessions/${id}/links`, { body });
@@ -256,7 +248,7 @@ test("the address bar, the history, pop-ups and tabs work", async (t) => {
   await page.getByText("Elsewhere").waitFor({ state: "detached" });
 });
 
-test("meanwhile the agent is refused, its CDP stays connected, and leaving gives control back", async (t) => {
+test("meanwhile the agent is refused, its CDP stays connected, and a person who has left can be relieved", async (t) => {
   const { agent, session, tab, holds } = await onForm(t);
   const waiting = agent.attempt([{ type: "scroll" }, { type: "wait", text: "never" }]);
   await eventually(async () =>
@@ -281,6 +273,10 @@ test("meanwhile the agent is refused, its CDP stays connected, and leaving gives
     assert.match((await second.next("error")).detail, /someone else has control/);
   }
   await person.page.close();
+  assert.equal((await second.next("room")).is_holder_away, true);
+  second.send({ type: "take" });
+  assert.equal((await second.next("room")).control, "you");
+  second.send({ type: "release" });
   assert.equal((await second.next("room")).control, "agent");
   assert.equal(await tab.goto(site.url()), undefined);
   assert.equal(await agent.evaluate("1"), 1);
@@ -398,12 +394,6 @@ test("request_human shows its reason, and waits for the hand-back", async (t) =>
     link: "main",
   });
   await person.page.locator("#request").waitFor({ state: "hidden" });
-
-  const abandoned = ask({ reason: "Once more" });
-  await person.sees("#request", "Once more");
-  await person.take();
-  await person.page.close();
-  assert.equal((await abandoned).body.outcome, "disconnected");
 });
 
 test("over MCP the model gets a link for its user, and then waits", async (t) => {

@@ -150,6 +150,9 @@ test("a thumbnail, and a viewer that comes and goes, leave a client's emulation 
   assert.deepEqual(await traits(), before);
   const person = await Person.watch(t, browser, agent.session.viewer_url);
   await person.take();
+  await person.press("Fit the page to this screen");
+  await page.waitForFunction(() => innerWidth > 1000);
+  await person.handBack();
   await person.page.close();
   await eventually(() => encoders() === 0);
   assert.deepEqual(await traits(), before);
@@ -168,8 +171,15 @@ test("the activity tells of code and of checkpoints", async (t) => {
   const { body } = await server.request("POST", `/v1/sessions/${session.id}/checkpoints`);
   await person.sees("#entries", body.id);
   const back = { body: { checkpoint_id: body.id } };
+  await person.page.evaluate(() => {
+    const title = document.querySelector("#curtain-title");
+    const titles = (window.titles = new Set());
+    new MutationObserver(() => titles.add(title.textContent)).observe(title, { childList: true });
+  });
   await server.request("POST", `/v1/sessions/${session.id}/rollback`, back);
   await person.sees("#entries", "Rolled back");
+  await person.seesNo("#curtain");
+  assert.deepEqual(await person.page.evaluate(() => [...window.titles]), ["Rolling back…", ""]);
 });
 
 test("a page's title, address and controls stay text, under a strict policy", async (t) => {

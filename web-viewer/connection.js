@@ -1,6 +1,6 @@
 // The viewer's WebSocket, which comes back by itself until the server says that it is over.
 
-const RETRY_MS = [300, 1000, 2000, 4000];
+const RETRY_MS = [100, 500, 1000, 1000, 1000, 2000, 2000, 4000];
 
 /** The server says something every five seconds, so this long without a word is a dead connection. */
 const SILENCE_MS = 15_000;
@@ -15,18 +15,27 @@ export class Connection {
   #events = new EventTarget();
   #failures = 0;
   #isOver = false;
+  /** @type {Messages["dropped"]["cause"]} */
+  #cause = "connection";
+  #hasOpened = false;
   #base;
   #token;
+  #viewerId;
 
-  /**
-   * @param {string} session
-   * @param {string} token
-   */
-  constructor(session, token) {
+  /** @param {{session: string, token: string, viewerId: string}} identity */
+  constructor({ session, token, viewerId }) {
     this.#base = new URL(`v1/sessions/${encodeURIComponent(session)}/viewer`, location.href).href;
     this.#token = token;
-    this.on("hello", () => (this.#failures = 0));
+    this.#viewerId = viewerId;
+    this.on("hello", () => {
+      this.#failures = 0;
+      this.#hasOpened = true;
+      this.#cause = "connection";
+    });
+    this.on("rolled_back", () => (this.#cause = "rollback"));
     this.on("closed", () => (this.#isOver = true));
+    // A socket that was opened on another network is dead, and may not notice for minutes.
+    addEventListener("online", () => this.reconnect());
   }
 
   /**
@@ -41,20 +50,16 @@ export class Connection {
   }
 
   open() {
+    this.#closeSocket();
     this.#isOver = false;
-    if (this.#socket) this.#socket.onclose = null;
-    const url = `${this.#base.replace("http", "ws")}?token=${encodeURIComponent(this.#token)}`;
-    const socket = (this.#socket = new WebSocket(url));
+    this.#hasOpened = false;
+    const query = new URLSearchParams({ token: this.#token, viewer_id: this.#viewerId });
+    const socket = new WebSocket(`${this.#base.replace("http", "ws")}?${query}`);
+    this.#socket = socket;
     socket.binaryType = "arraybuffer";
-    const abandon = () => {
-      clearTimeout(this.#watchdog);
-      socket.onmessage = socket.onclose = null;
-      socket.close();
-      if (!this.#isOver) this.#recover();
-    };
     const expectMore = () => {
       clearTimeout(this.#watchdog);
-      this.#watchdog = setTimeout(abandon, SILENCE_MS);
+      this.#watchdog = setTimeout(() => this.reconnect(), SILENCE_MS);
     };
     expectMore();
     socket.onmessage = ({ data }) => {
@@ -66,7 +71,17 @@ export class Connection {
       const bytes = new Uint8Array(data);
       this.#emit("frame", { isKey: bytes[0] === 1, data: bytes.subarray(1) });
     };
-    socket.onclose = abandon;
+    socket.onclose = () => this.reconnect();
+  }
+
+  /** Gives up on the socket, if there is one, and opens another. */
+  reconnect() {
+    if (!this.#socket) return;
+    this.#closeSocket();
+    if (this.#isOver) return;
+    this.#emit("dropped", { cause: this.#cause });
+    if (this.#hasOpened) this.#openLater();
+    else this.#findCause();
   }
 
   /**
@@ -99,6 +114,25 @@ export class Connection {
     if (!response.ok) throw new Error((await response.json()).detail);
   }
 
+  /** @type {(path: string) => string} Returns the URL of a download among the session's files. */
+  downloadUrl(path) {
+    const escaped = path.split("/").map(encodeURIComponent).join("/");
+    return `${this.#base}/downloads/${escaped}?token=${encodeURIComponent(this.#token)}`;
+  }
+
+  #closeSocket() {
+    clearTimeout(this.#watchdog);
+    if (!this.#socket) return;
+    this.#socket.onmessage = null;
+    this.#socket.onclose = null;
+    this.#socket.close();
+    this.#socket = undefined;
+  }
+
+  #openLater() {
+    setTimeout(() => this.open(), RETRY_MS[Math.min(this.#failures++, RETRY_MS.length - 1)]);
+  }
+
   #headers() {
     return { authorization: `Bearer ${this.#token}` };
   }
@@ -112,31 +146,33 @@ export class Connection {
   }
 
   /** Opens again once the session is no longer paused. */
-  async #await() {
+  async #awaitResumption() {
     await new Promise((resolve) => setTimeout(resolve, PAUSED_MS));
     const status = await fetch(this.#base, { headers: this.#headers() }).then(
       (response) => response.status,
       () => undefined,
     );
-    if (status === undefined || status === 409) this.#await();
+    if (status === undefined || status === 409) this.#awaitResumption();
     else this.open();
   }
 
   /** A page cannot read why its WebSocket was refused, but it can ask the same URL over HTTP. */
-  async #recover() {
-    this.#emit("dropped", {});
+  async #findCause() {
     try {
       const signal = AbortSignal.timeout(5000);
       const response = await fetch(this.#base, { headers: this.#headers(), signal });
       if (response.status < 500 && response.status !== 426) {
         const problem = await response.json();
-        if (problem.code === "session_paused") this.#await();
+        if (problem.code === "session_paused") this.#awaitResumption();
         const end_reason = problem.detail.match(/\((\w+)\)/)?.[1];
-        return this.#emit("closed", { ...problem, end_reason });
+        const isRateLimited = problem.code === "rate_limited";
+        if (!isRateLimited) return this.#emit("closed", { ...problem, end_reason });
       }
+      this.#cause = response.status < 500 ? "connection" : "server";
     } catch {
-      // The server is out of reach, which may pass.
+      this.#cause = "server";
     }
-    setTimeout(() => this.open(), RETRY_MS[Math.min(this.#failures++, RETRY_MS.length - 1)]);
+    this.#emit("dropped", { cause: this.#cause });
+    this.#openLater();
   }
 }

@@ -11,8 +11,10 @@ const WHEEL_UNITS = [1, 40, 600];
  * @param {() => boolean} hasControl
  */
 export function sendPointer(connection, hasControl) {
-  const [picture, keys] = [byId("picture"), byId("keys")];
+  const picture = byId("picture");
+  const keys = byId("keys");
   let isHeld = false;
+  let wasLastPressInPage = false;
 
   /** @param {MouseEvent} event */
   function place({ clientX, clientY }) {
@@ -44,11 +46,14 @@ export function sendPointer(connection, hasControl) {
   picture.addEventListener("mousedown", (event) => {
     if (!hasControl()) return;
     event.preventDefault();
+    // The first click of this double click has closed a dialog or a list, and was meant for that.
+    if (event.detail > 1 && !wasLastPressInPage) return;
     isHeld = true;
     moveCaret(event);
     keys.focus({ preventScroll: true });
     mouse("down", event);
   });
+  addEventListener("mousedown", () => (wasLastPressInPage = isHeld));
   addEventListener("mousemove", (event) => {
     if (hasControl() && (isHeld || event.composedPath().includes(picture))) mouse("move", event);
   });
@@ -66,7 +71,8 @@ export function sendPointer(connection, hasControl) {
   function wheel(event) {
     if (!hasControl()) return;
     event.preventDefault();
-    const [dx, dy] = [event.deltaX, event.deltaY].map((d) => d * WHEEL_UNITS[event.deltaMode]);
+    const dx = event.deltaX * WHEEL_UNITS[event.deltaMode];
+    const dy = event.deltaY * WHEEL_UNITS[event.deltaMode];
     connection.perform("wheel", { ...place(event), dx, dy, modifiers: modifiersOf(event) });
   }
   picture.addEventListener("wheel", wheel, { passive: false });

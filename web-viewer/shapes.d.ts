@@ -56,66 +56,6 @@ interface Listing<Item> {
   next_cursor: string | null;
 }
 
-interface Hello {
-  access: "view" | "control";
-  expires_at: string;
-  webrtc: boolean;
-  ice_server: RTCIceServer | null;
-}
-
-interface PageDialog {
-  kind: string;
-  message: string;
-  default_value: string;
-}
-
-interface PageView {
-  tabs: { id: string; title: string; url: string }[];
-  current: string;
-  is_loading: boolean;
-  has_crashed: boolean;
-  can_go_back: boolean;
-  can_go_forward: boolean;
-  dialog: PageDialog | null;
-}
-
-interface Room {
-  control: "agent" | "you" | "other";
-  reason: string | null;
-  viewers: number;
-}
-
-interface Choice {
-  label: string;
-  group: string;
-  disabled: boolean;
-  selected: boolean;
-}
-
-interface Refusal {
-  code: string;
-  detail: string;
-  end_reason?: string | null;
-}
-
-/** Each message of a viewer's socket by its type, and three that the connection itself adds. */
-interface Messages {
-  hello: Hello;
-  view: PageView;
-  room: Room;
-  events: { items: SessionEvent[] };
-  cursor: { shape: string };
-  answer: { sdp: string };
-  no_webrtc: { detail: string };
-  select: { options: Choice[]; left_out: number };
-  file_chooser: { multiple: boolean };
-  copied: { text: string; truncated: boolean };
-  error: { detail: string };
-  closed: Refusal;
-  frame: { isKey: boolean; data: Uint8Array<ArrayBuffer> };
-  dropped: object;
-}
-
 interface AuditRecord {
   type: string;
   time: string;

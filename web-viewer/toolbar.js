@@ -1,12 +1,16 @@
 // The remote browser's tabs, address bar and buttons.
 
 import { byId, icon, make, onSubmit } from "./dom.js";
+import { returnFocusToPage } from "./keyboard.js";
 
-/** @param {import("./connection.js").Connection} connection */
+/** @type {(connection: import("./connection.js").Connection) => (state: ViewerState) => void} */
 export function showToolbar(connection) {
-  const [strip, address] = [byId("tabs"), byId("address", HTMLInputElement)];
+  const strip = byId("tabs");
+  const address = byId("address", HTMLInputElement);
   const button = (/** @type {string} */ id) => byId(id, HTMLButtonElement);
-  let [url, shownTabs, isLoading] = ["", "", false];
+  let url = "";
+  let shownTabs = "";
+  let isLoading = false;
 
   button("back").onclick = () => connection.perform("back");
   button("forward").onclick = () => connection.perform("forward");
@@ -22,7 +26,8 @@ export function showToolbar(connection) {
   onSubmit("toolbar", () => {
     if (address.readOnly || !address.value.trim()) return;
     connection.perform("navigate", { url: address.value });
-    byId("keys").focus();
+    address.blur();
+    returnFocusToPage();
   });
 
   /**
@@ -30,11 +35,9 @@ export function showToolbar(connection) {
    * @param {PageView} view
    * @param {boolean} hasControl
    */
-  function tab({ id, title, url }, view, hasControl) {
-    const [name, isCurrent] = [
-      url === "about:blank" ? "New tab" : title || url,
-      id === view.current,
-    ];
+  function tab({ id, title, url, has_dialog }, view, hasControl) {
+    const name = url === "about:blank" ? "New tab" : title || url;
+    const isCurrent = id === view.current;
     const select = () => connection.perform("select_tab", { id });
     const close = () => connection.perform("close_tab", { id });
     const state = { disabled: !hasControl, ariaCurrent: isCurrent ? "page" : null };
@@ -45,17 +48,14 @@ export function showToolbar(connection) {
       make(
         "button",
         { id: `tab-${id}`, title: name, onclick: select, ...state },
+        has_dialog && !isCurrent && make("span", { role: "img", ariaLabel: "Has a dialog" }, "● "),
         make("bdi", {}, name),
       ),
       hasControl && view.tabs.length > 1 && make("button", closing, icon("close")),
     );
   }
 
-  /**
-   * @param {PageView | undefined} view
-   * @param {boolean} hasControl
-   */
-  return (view, hasControl) => {
+  return ({ view, hasControl }) => {
     button("back").disabled = !hasControl || !view?.can_go_back;
     button("forward").disabled = !hasControl || !view?.can_go_forward;
     button("reload").disabled = address.readOnly = !hasControl;
@@ -68,6 +68,7 @@ export function showToolbar(connection) {
     button("reload").ariaLabel = isLoading ? "Stop" : "Reload";
     const current = view.tabs.find(({ id }) => id === view.current);
     url = current?.url.replace(/^about:blank$/, "") ?? "";
+    byId("site").textContent = URL.parse(url)?.host || "Tabs";
     if (document.activeElement !== address || address.readOnly) address.value = url;
 
     const tabs = JSON.stringify([view.tabs, view.current, hasControl]);

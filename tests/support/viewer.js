@@ -40,7 +40,25 @@ export async function viewerSocket(t, server, { id }, token) {
 /** The token in a link to the viewer. */
 export const tokenOf = (url) => url.split("token=")[1];
 
+/** Playwright's options for a phone that is held upright. */
+export const PHONE = {
+  viewport: { width: 390, height: 844 },
+  deviceScaleFactor: 3,
+  isMobile: true,
+  hasTouch: true,
+};
+
+/** Waits until `read` gives `expected`. */
+export function becomes(read, expected) {
+  let seen;
+  const matches = async () => JSON.stringify((seen = await read())) === JSON.stringify(expected);
+  return eventually(matches, 15).catch(() => assert.deepEqual(seen, expected));
+}
+
 export class Person {
+  /** The width of the remote page, in CSS pixels. */
+  remoteWidth = 1280;
+
   /** Opens `url`, until the test `t` ends. A script error or a breach of CSP fails the test. */
   static async open(t, browser, url, { before, ...options } = {}) {
     const context = await browser.newContext({
@@ -81,6 +99,23 @@ export class Person {
     return person;
   }
 
+  /** Opens a viewer, and takes control. */
+  static async inControl(t, browser, url, options) {
+    const person = await Person.watch(t, browser, url, options);
+    await person.take();
+    return person;
+  }
+
+  /** Presses the viewer's button of this name. */
+  press(name) {
+    return this.page.getByRole("button", { name, exact: true }).click();
+  }
+
+  /** Waits until the element is no longer shown. */
+  seesNo(selector) {
+    return this.page.locator(selector).waitFor({ state: "hidden" });
+  }
+
   /** Waits until the element is shown with these words. */
   sees(selector, words) {
     return this.page.locator(selector).filter({ hasText: words }).first().waitFor();
@@ -96,10 +131,15 @@ export class Person {
     await this.sees("#driver", "The agent is driving");
   }
 
-  /** Where a point of the remote page, which is 1280 pixels wide, is on this screen. */
+  /** Where a point of the remote page is on this screen. */
   async point(x, y) {
     const box = await this.page.locator("#picture").boundingBox();
-    return [box.x + (x * box.width) / 1280, box.y + (y * box.width) / 1280];
+    const scale = box.width / this.remoteWidth;
+    return [box.x + x * scale, box.y + y * scale];
+  }
+
+  async tap(x, y) {
+    await this.page.touchscreen.tap(...(await this.point(x, y)));
   }
 
   async click(x, y, options) {

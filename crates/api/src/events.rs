@@ -58,6 +58,8 @@ pub enum EventKind {
     ControlTaken { link: String, request_id: String },
     /// A person handed control back, or lost it when their viewer closed.
     ControlReleased { link: String, handed_back: bool, request_id: String },
+    /// A person left a note for the agent, which had not asked for a person.
+    NoteLeft { link: String, note: String },
     /// Code ran on the session's files. `fell_back_from` is the isolation that its tier asked for,
     /// if the host lacks it.
     CodeRan {

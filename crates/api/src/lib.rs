@@ -37,5 +37,5 @@ pub use self::session::{RemoteSessionInfo, Session, SessionQuery, SessionSpec};
 pub use self::session_options::NewSession;
 pub use self::status::{Node, Status};
 pub use self::viewing::{
-    HandBack, HumanOutcome, HumanRequest, Link, LinkAccess, NewLink, Presence,
+    HandBack, HumanOutcome, HumanRequest, Link, LinkAccess, NewLink, Presence, ViewerQuery,
 };

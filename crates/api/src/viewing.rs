@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::{Error, check_range};
 
@@ -49,6 +49,27 @@ pub struct Link {
     pub made_by_token: bool,
 }
 
+/// The options of a viewer's WebSocket.
+#[derive(Debug, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct ViewerQuery {
+    /// A random secret that the viewer has made up. A viewer that reconnects with the same one keeps
+    /// control.
+    #[param(min_length = 16, max_length = 64)]
+    viewer_id: Option<String>,
+}
+
+impl ViewerQuery {
+    /// Checks the viewer's id, and returns it.
+    pub fn viewer_id(self) -> Result<Option<String>, Error> {
+        if let Some(id) = &self.viewer_id {
+            check_range("the length of viewer_id", id.len(), 16..=64)?;
+        }
+        Ok(self.viewer_id)
+    }
+}
+
 /// The people in a running session.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Presence {
@@ -87,7 +108,7 @@ impl HumanRequest {
 pub struct HandBack {
     /// How the request ended.
     pub outcome: HumanOutcome,
-    /// The note that the person wrote for the agent.
+    /// The notes that people have written for the agent since it last read any, one after another.
     pub note: Option<String>,
     /// The id of the link that the person used. It is null if nobody came.
     #[schema(required)]

@@ -4,6 +4,7 @@
 mod address;
 mod bounded;
 mod cdp;
+mod clipboard;
 pub mod computer;
 pub mod downloads;
 mod json;

@@ -6,11 +6,10 @@ use crate::routes::{Routes, ServedBy};
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use glovebox_api::FileEntry;
-use glovebox_api::RequestId;
+use glovebox_api::{FileEntry, RequestId, ViewerQuery};
 use glovebox_sessions::Outgoing;
 use tokio::sync::mpsc;
 use tokio::time::{interval, timeout};
@@ -19,7 +18,8 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::ForLink;
-use crate::files::{PathOfFile, content_of};
+use crate::files::{PathOfFile, attachment, content_of};
+use crate::input::Params;
 use crate::listener::LocalAddress;
 use crate::origin::RequestOrigin;
 use crate::problem::Problem;
@@ -38,16 +38,19 @@ pub fn routes() -> Routes {
     Routes::default()
         .documented(ServedBy::Owner, routes!(open_viewer))
         .documented(ServedBy::Owner, routes!(upload))
+        .documented(ServedBy::Owner, routes!(save_download))
 }
 
 /// Connect a viewer
 ///
 /// A WebSocket, for a link's token. `docs/viewer.md` lists its messages.
-#[utoipa::path(get, path = "/v1/sessions/{id}/viewer", tag = "viewer", params(("id" = String, Path)),
+#[utoipa::path(get, path = "/v1/sessions/{id}/viewer", tag = "viewer",
+    params(("id" = String, Path), ViewerQuery),
     responses((status = 101, description = "The WebSocket is open")))]
 async fn open_viewer(
     State(app): State<App>,
     ForLink(holder): ForLink,
+    Params(query): Params<ViewerQuery>,
     RequestOrigin(origin): RequestOrigin,
     Extension(LocalAddress(local)): Extension<LocalAddress>,
     Extension(request_id): Extension<RequestId>,
@@ -55,7 +58,7 @@ async fn open_viewer(
 ) -> Result<Response, Problem> {
     // A page cannot read why its WebSocket was refused, so it asks again without one.
     let reached = local.into_iter().chain(origin.address()).collect();
-    let viewer = app.service.viewing.watch(&holder, reached, request_id).await?;
+    let viewer = app.service.viewing.watch(&holder, query, reached, request_id).await?;
     Ok(upgrade?.serve(&app, MAX_MESSAGE, async move |socket| {
         let (mut sink, mut stream) = socket.split();
         let (received, inbox) = mpsc::channel(16);
@@ -94,6 +97,21 @@ async fn upload(
         StatusCode::CREATED,
         Json(app.service.viewing.upload(&holder, &name, size, content, request_id).await?),
     ))
+}
+
+/// Save a download
+///
+/// A link can read the files that the browser began to download while that link had control.
+#[utoipa::path(get, path = "/v1/sessions/{id}/viewer/downloads/{*path}", tag = "viewer",
+    params(("id" = String, Path), ("path" = String, Path)),
+    responses((status = 200, description = "The file's bytes", content_type = "application/octet-stream")))]
+async fn save_download(
+    State(app): State<App>,
+    ForLink(holder): ForLink,
+    Extension(request_id): Extension<RequestId>,
+    PathOfFile(path): PathOfFile,
+) -> Result<impl IntoResponse, Problem> {
+    Ok(attachment(app.service.viewing.download(&holder, &path, request_id).await?))
 }
 
 async fn upstream(

@@ -59,7 +59,7 @@ impl Browser {
         if session.spec.profile.is_some() {
             relay.manage_contexts();
         }
-        let control = Control::new(relay.clone(), Arc::clone(&session.events));
+        let control = Control::new(relay.clone(), Arc::clone(session));
         let controller = control.watch_controller();
         Arc::new(Self {
             session: Arc::clone(session),
@@ -72,6 +72,7 @@ impl Browser {
                 &sandbox,
                 download_watcher,
                 download_events,
+                control.subscribe(),
             ),
             video: Video::new(Arc::clone(session), relay.clone(), media, max_bitrate, controller),
             control,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use glovebox_api::page::{
-    ConsoleMessage, Exchange, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery,
+    ConsoleMessage, Exchange, NetworkRequest, ScreenshotQuery, Snapshot, SnapshotQuery, quote,
 };
 use glovebox_api::{Acted, Error, Log, RequestId, Steps};
 use glovebox_browser::page::{FittedPictures, Locator, Pages};
@@ -273,6 +273,8 @@ async fn perform(browser: &Browser, pages: &Pages, steps: Steps) -> Result<Acted
     }
     let wait = DOWNLOAD_WAIT * browser.session.slowness;
     let downloads = browser.transfers.downloads_after(earlier_downloads, wait).await;
+    let notes = browser.session.notes.take();
+    page.notes.extend(notes.iter().map(|note| format!("A person left a note: {}", quote(note))));
     Ok(Acted { page, denied, downloads })
 }
 

@@ -195,9 +195,8 @@ impl Checkpoints {
 pub async fn reopen_tabs(browser: &Browser, tabs: &[SavedTab]) -> Result<(), Error> {
     let (current, left_out) = browser.call(browser.storage.reopen_tabs(tabs)).await?;
     browser.session.events.record_left_out(left_out);
-    if tabs.len() > 1 {
-        let pages = browser.pages().await?;
-        browser.call(pages.arrange(&browser.storage.tab_ids(), current)).await?;
+    if let Some(current) = current.filter(|_| tabs.len() > 1) {
+        browser.call(browser.pages().await?.select_tab(&current)).await?;
     }
     Ok(())
 }

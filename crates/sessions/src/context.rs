@@ -11,6 +11,7 @@ use glovebox_sandbox::ResourceLimits;
 
 use crate::events::SessionEvents;
 use crate::links::Links;
+use crate::notes::Notes;
 
 /// The parts of a session that do not belong to one browser.
 pub struct SessionContext {
@@ -22,6 +23,7 @@ pub struct SessionContext {
     pub secrets: Arc<SandboxSecrets>,
     pub events: Arc<SessionEvents>,
     pub links: Links,
+    pub notes: Notes,
     /// How many times longer than usual things take in the session's sandbox.
     pub slowness: u32,
     /// How many connections the session would end with.

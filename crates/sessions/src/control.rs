@@ -4,33 +4,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use glovebox_api::{
-    Error, EventKind, HandBack, HumanOutcome, HumanRequest, Presence, RequestId, check_range, page,
+    Error, EventKind, HandBack, HumanOutcome, HumanRequest, Presence, RequestId, page,
 };
 use glovebox_browser::Relay;
 use glovebox_platform::clock;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use crate::events::SessionEvents;
+use crate::context::SessionContext;
+use crate::screencast::Screencast;
 
-const MAX_NOTE_CHARS: usize = 2000;
-
-/// A waiting agent gives a person whose connection has dropped this long to come back.
-const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A person whose viewer has closed or lost its connection keeps control for this long, so that the
+/// agent does not act in the middle of a login because of a reload.
+pub const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Control {
     state: watch::Sender<ControlState>,
     /// The number of the viewer that has control. The screencast watches only this.
     controller: watch::Sender<Option<u64>>,
     relay: Relay,
-    events: Arc<SessionEvents>,
+    session: Arc<SessionContext>,
 }
 
 /// Who is watching and who has control, which every viewer is told.
 pub struct ControlState {
-    pub holder: Option<Person>,
+    pub holder: Option<Holder>,
     request: Option<Request>,
-    pub viewers: usize,
+    /// The viewers that are connected.
+    viewers: Vec<Person>,
     admitted: u64,
     /// When the agent last stopped waiting.
     last_waited: Instant,
@@ -51,11 +52,23 @@ struct Request {
     answer: Option<HandBack>,
 }
 
-/// One viewer.
+/// The person who has control.
+pub struct Holder {
+    pub person: Person,
+    /// The person's dialogs and viewport last only as long as the screencast.
+    _screencast: Arc<Screencast>,
+}
+
+/// One connection of one viewer.
 #[derive(Clone)]
 pub struct Person {
+    /// The viewer's number, which it keeps when it reconnects while it has control.
     pub number: u64,
+    /// The connection's own number.
+    connection: u64,
     pub link: String,
+    /// The secret by which the viewer is recognised when it reconnects.
+    viewer_id: Option<String>,
     pub request_id: RequestId,
 }
 
@@ -85,11 +98,11 @@ impl Drop for WaitGuard<'_> {
 }
 
 impl Control {
-    pub fn new(relay: Relay, events: Arc<SessionEvents>) -> Self {
+    pub fn new(relay: Relay, session: Arc<SessionContext>) -> Self {
         let state = ControlState {
             holder: None,
             request: None,
-            viewers: 0,
+            viewers: Vec::new(),
             admitted: 0,
             last_waited: Instant::now(),
             is_takeover_blocked: false,
@@ -99,14 +112,14 @@ impl Control {
             state: watch::Sender::new(state),
             controller: watch::Sender::new(None),
             relay,
-            events,
+            session,
         }
     }
 
     pub fn presence(&self) -> Presence {
         let state = self.state.borrow();
         Presence {
-            viewers: state.viewers,
+            viewers: state.viewer_count(),
             human_in_control: state.holder.is_some(),
             human_requested: self.reason(&state).map(Into::into),
         }
@@ -147,11 +160,12 @@ impl Control {
     /// Why the agent wants a person, until one has handed back.
     pub fn reason<'a>(&self, state: &'a ControlState) -> Option<&'a str> {
         let request = state.request.as_ref().filter(|request| self.is_open(request))?;
-        (!request.answer.as_ref().is_some_and(is_final)).then_some(&request.reason)
+        let outcome = request.answer.as_ref().map(|answer| answer.outcome);
+        (outcome != Some(HumanOutcome::HandedBack)).then_some(&request.reason)
     }
 
     fn is_open(&self, request: &Request) -> bool {
-        request.is_awaited || request.actions == self.events.action_count()
+        request.is_awaited || request.actions == self.session.events.action_count()
     }
 
     /// Lets nobody take or release control any more, so that the session's last event is its end.
@@ -172,65 +186,121 @@ impl Control {
         (!state.is_agent_waiting()).then_some(state.last_waited)
     }
 
-    /// Whoever is admitted must [`leave`](Self::leave).
+    /// Admits a viewer, which must [`leave`](Self::leave). If it is known by its `viewer_id`, it takes
+    /// the place of its earlier connection, and has control if that had.
     pub fn admit(
         &self,
         link: &str,
+        viewer_id: Option<String>,
         max_viewers: usize,
         request_id: RequestId,
     ) -> Result<Person, Error> {
+        let is_same = |other: &Person| {
+            viewer_id.is_some() && other.viewer_id == viewer_id && other.link == link
+        };
         self.change(|state| {
-            if state.viewers >= max_viewers {
+            let holder = state.holder.as_mut().filter(|holder| is_same(&holder.person));
+            let others = state.viewers.iter().filter(|other| !is_same(other)).count();
+            if others >= max_viewers && holder.is_none() {
                 return Err(Error::TooManyViewers(max_viewers));
             }
-            state.viewers += 1;
             state.admitted += 1;
-            Ok(Person { number: state.admitted, link: link.into(), request_id })
+            let person = Person {
+                number: holder.as_ref().map_or(state.admitted, |holder| holder.person.number),
+                connection: state.admitted,
+                link: link.into(),
+                viewer_id: viewer_id.clone(),
+                request_id,
+            };
+            if let Some(holder) = holder {
+                holder.person = person.clone();
+            }
+            state.viewers.retain(|other| !is_same(other));
+            state.viewers.push(person.clone());
+            Ok(person)
         })
     }
 
-    pub fn leave(&self, person: &Person) {
+    /// Waits until the viewer has connected again, which makes this connection obsolete.
+    pub async fn replaced(&self, person: &Person) {
+        let _ = self.subscribe().wait_for(|state| !state.is_connected(person)).await;
+    }
+
+    /// Ends a connection, and returns whether it has control. If so, the caller must
+    /// [`give_up_on`](Self::give_up_on) it in time.
+    pub fn leave(&self, person: &Person) -> bool {
         self.state.send_modify(|state| {
-            state.viewers -= 1;
-            if self.is_held_by(person) {
-                self.give_back(state, person, HumanOutcome::Disconnected, None);
+            state.viewers.retain(|other| other.connection != person.connection);
+        });
+        self.state.borrow().is_held_on(person)
+    }
+
+    /// Returns control to the agent, unless someone has taken it or come back since `person` left.
+    pub fn give_up_on(&self, person: &Person) {
+        self.state.send_modify(|state| {
+            if state.is_held_on(person) {
+                self.give_back(state, person, HumanOutcome::Disconnected);
             }
         });
     }
 
-    pub fn take(&self, person: &Person) -> Result<(), Error> {
-        self.change(|state| match &state.holder {
-            Some(holder) if holder.number == person.number => Ok(()),
-            Some(_) => Err(Error::NoControl("someone else has control")),
-            None if state.is_closed => Err(Error::NoControl("the session is ending")),
-            None if state.is_takeover_blocked => {
-                Err(Error::NoControl("the session is being rolled back"))
+    /// Takes control from the agent, or from a person who has left.
+    pub fn take(&self, person: &Person, screencast: Arc<Screencast>) -> Result<(), Error> {
+        self.change(|state| {
+            match &state.holder {
+                Some(holder) if holder.person.number == person.number => return Ok(()),
+                Some(holder) if state.is_holder_away() => {
+                    self.record_release(&holder.person, false)
+                }
+                Some(_) => return Err(Error::NoControl("someone else has control")),
+                None if state.is_closed => return Err(Error::NoControl("the session is ending")),
+                None if state.is_takeover_blocked => {
+                    return Err(Error::NoControl("the session is being rolled back"));
+                }
+                None if self.relay.is_paused() => return Err(Error::SessionPaused),
+                None => {}
             }
-            None if self.relay.is_paused() => Err(Error::SessionPaused),
-            None => {
-                state.holder = Some(person.clone());
-                state.request.iter_mut().for_each(|request| request.answer = None);
-                self.relay.set_person_in_control(true);
-                self.controller.send_replace(Some(person.number));
-                let link = person.link.clone();
-                let request_id = person.request_id.to_string();
-                self.events.record(&EventKind::ControlTaken { link, request_id });
-                Ok(())
-            }
+            state.holder = Some(Holder { person: person.clone(), _screencast: screencast });
+            state.request.iter_mut().for_each(|request| request.answer = None);
+            self.relay.set_person_in_control(true);
+            self.controller.send_replace(Some(person.number));
+            let link = person.link.clone();
+            let request_id = person.request_id.to_string();
+            self.session.events.record(&EventKind::ControlTaken { link, request_id });
+            Ok(())
         })
     }
 
     /// Hands control back. While nobody has it, this just answers the agent's request.
-    pub fn release(&self, person: &Person, note: String) -> Result<(), Error> {
-        check_range("the note's length", note.chars().count(), 0..=MAX_NOTE_CHARS)?;
+    pub fn release(&self, person: &Person, note: &str) -> Result<(), Error> {
         self.change(|state| {
             if state.holder.is_some() && !self.is_held_by(person) {
                 return Err(Error::NoControl("someone else has control"));
             }
-            let note = Some(note).filter(|note| !note.trim().is_empty());
-            self.give_back(state, person, HumanOutcome::HandedBack, note);
+            self.add_note(state, person, note, None)?;
+            self.give_back(state, person, HumanOutcome::HandedBack);
             Ok(())
         })
+    }
+
+    /// Leaves a note for the agent. A second note with the same `id` is ignored.
+    pub fn leave_note(&self, person: &Person, note: &str, id: &str) -> Result<(), Error> {
+        self.add_note(&self.state.borrow(), person, note, Some(id))
+    }
+
+    fn add_note(
+        &self,
+        state: &ControlState,
+        person: &Person,
+        note: &str,
+        id: Option<&str>,
+    ) -> Result<(), Error> {
+        // An agent that has only CDP gets no answers that could carry the note.
+        if self.session.notes.add(note, id)? && self.reason(state).is_none() {
+            let event = EventKind::NoteLeft { link: person.link.clone(), note: note.into() };
+            self.session.events.record(&event);
+        }
+        Ok(())
     }
 
     /// Shows the agent's reason, and waits for a person to hand the browser back.
@@ -247,7 +317,7 @@ impl Control {
             }
             let earlier = state.request.take().filter(|earlier| self.is_open(earlier));
             let is_repeat = earlier.as_ref().is_some_and(|earlier| earlier.reason == reason);
-            let actions = self.events.action_count();
+            let actions = self.session.events.action_count();
             let answer = earlier.and_then(|earlier| earlier.answer);
             state.request =
                 Some(Request { reason: reason.clone(), is_awaited: true, actions, answer });
@@ -255,60 +325,49 @@ impl Control {
         })?;
         let mut waiting = WaitGuard { control: self, stays: false };
         if !is_repeat {
-            self.events
+            self.session
+                .events
                 .record(&EventKind::HumanRequested { reason, request_id: request_id.to_string() });
         }
 
         let answer = timeout(wait, self.answer()).await;
         waiting.stays = answer.is_err();
-        let link = self.state.borrow().holder.as_ref().map(|person| person.link.clone());
+        let link = self.state.borrow().holder.as_ref().map(|holder| holder.person.link.clone());
         let outcome = match link {
             Some(_) => HumanOutcome::InControl,
             None => HumanOutcome::Timeout,
         };
-        Ok(answer.ok().flatten().unwrap_or(HandBack { outcome, note: None, link }))
+        let answer = answer.ok().flatten().unwrap_or(HandBack { outcome, note: None, link });
+        let note = Some(self.session.notes.take().join("\n")).filter(|note| !note.is_empty());
+        Ok(HandBack { note, ..answer })
     }
 
     async fn answer(&self) -> Option<HandBack> {
-        let mut state = self.subscribe();
-        loop {
-            let answer =
-                state.wait_for(|state| state.answer().is_some()).await.ok()?.answer()?.clone();
-            let has_left =
-                |state: &ControlState| state.answer().is_some_and(|answer| !is_final(answer));
-            if is_final(&answer)
-                || timeout(RECONNECT_TIMEOUT, state.wait_for(|state| !has_left(state)))
-                    .await
-                    .is_err()
-            {
-                return Some(answer);
-            }
-        }
+        self.subscribe().wait_for(|state| state.answer().is_some()).await.ok()?.answer().cloned()
     }
 
     /// Gives control back to the agent if `person` has it, and answers the agent's request.
-    fn give_back(
-        &self,
-        state: &mut ControlState,
-        person: &Person,
-        outcome: HumanOutcome,
-        note: Option<String>,
-    ) {
+    fn give_back(&self, state: &mut ControlState, person: &Person, outcome: HumanOutcome) {
         let had_control = state.holder.take().is_some();
         if had_control {
             self.relay.set_person_in_control(false);
             self.controller.send_replace(None);
         }
         if had_control || self.reason(state).is_some() {
-            self.events.record(&EventKind::ControlReleased {
-                link: person.link.clone(),
-                handed_back: outcome == HumanOutcome::HandedBack,
-                request_id: person.request_id.to_string(),
-            });
+            self.record_release(person, outcome == HumanOutcome::HandedBack);
         }
         if let Some(request) = &mut state.request {
-            request.answer = Some(HandBack { outcome, note, link: Some(person.link.clone()) });
+            request.answer =
+                Some(HandBack { outcome, note: None, link: Some(person.link.clone()) });
         }
+    }
+
+    fn record_release(&self, person: &Person, handed_back: bool) {
+        self.session.events.record(&EventKind::ControlReleased {
+            link: person.link.clone(),
+            handed_back,
+            request_id: person.request_id.to_string(),
+        });
     }
 
     fn change<T>(
@@ -322,15 +381,34 @@ impl Control {
 }
 
 impl ControlState {
-    fn is_agent_waiting(&self) -> bool {
+    pub fn viewer_count(&self) -> usize {
+        self.viewers.len()
+    }
+
+    /// Returns the id of the link whose viewer has control.
+    pub fn controlling_link(&self) -> Option<&str> {
+        self.holder.as_ref().map(|holder| holder.person.link.as_str())
+    }
+
+    /// Returns whether a person has control, but no connection.
+    pub fn is_holder_away(&self) -> bool {
+        self.holder.as_ref().is_some_and(|holder| !self.is_connected(&holder.person))
+    }
+
+    pub fn is_agent_waiting(&self) -> bool {
         self.request.as_ref().is_some_and(|request| request.is_awaited)
+    }
+
+    fn is_connected(&self, person: &Person) -> bool {
+        self.viewers.iter().any(|other| other.connection == person.connection)
+    }
+
+    /// Returns whether control belongs to this very connection, and not to a later one of its viewer.
+    fn is_held_on(&self, person: &Person) -> bool {
+        self.holder.as_ref().is_some_and(|holder| holder.person.connection == person.connection)
     }
 
     fn answer(&self) -> Option<&HandBack> {
         self.request.as_ref()?.answer.as_ref()
     }
-}
-
-fn is_final(answer: &HandBack) -> bool {
-    answer.outcome == HumanOutcome::HandedBack
 }

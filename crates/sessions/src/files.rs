@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use glovebox_api::{EndReason, Error, FileEntry, FilePath, RequestId};
-use glovebox_platform::access::AuthorizedSession;
+use glovebox_platform::access::{AuthorizedSession, SessionCaller};
 use glovebox_platform::archive::{Archive, FileContent};
 use glovebox_platform::audit::Record;
 use glovebox_platform::cluster::Cluster;
@@ -44,6 +44,16 @@ impl SessionFiles {
         request_id: RequestId,
     ) -> Result<FileContent, Error> {
         self.catch_up(session).await?;
+        self.read_saved(session, path, request_id).await
+    }
+
+    /// Opens a file that is known to be saved. The caller must have checked who may read it.
+    pub(crate) async fn read_saved(
+        &self,
+        session: &SessionCaller,
+        path: &FilePath,
+        request_id: RequestId,
+    ) -> Result<FileContent, Error> {
         let content = self.archive.read(session.id(), path).await?;
         let record = session.audit().record(&request_id, Record::FileRead { size: content.size });
         record.with_path(path).write_or_refuse().await?;

@@ -17,6 +17,7 @@ mod events;
 mod files;
 mod handle;
 mod links;
+mod notes;
 mod pool;
 mod profiles;
 mod recorder;

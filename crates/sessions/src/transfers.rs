@@ -22,6 +22,7 @@ use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use crate::context::SessionContext;
+use crate::control::ControlState;
 
 /// How many downloads are remembered, running or not.
 const REMEMBERED: usize = 200;
@@ -37,6 +38,7 @@ pub struct Transfers {
     /// Clients may hold this long after the session has ended, and must not keep its sandbox alive.
     sandbox: Weak<dyn Sandbox>,
     watcher: DownloadWatcher,
+    control: watch::Receiver<ControlState>,
     downloads: watch::Sender<Downloads>,
     barriers: mpsc::Sender<oneshot::Sender<()>>,
     inbox: Mutex<Inbox>,
@@ -59,18 +61,31 @@ fn version(metadata: &Metadata) -> Version {
 }
 
 #[derive(Default)]
-struct Downloads {
+pub struct Downloads {
     /// How many downloads have begun.
     count: usize,
-    /// The latest downloads, each with the browser's id for it.
-    latest: VecDeque<(String, Download)>,
+    latest: VecDeque<KnownDownload>,
+}
+
+struct KnownDownload {
+    /// The browser's id for the download.
+    id: String,
+    /// The viewer link that had control when the download began.
+    link: Option<String>,
+    download: Download,
 }
 
 impl Downloads {
     /// The downloads after the first `count`.
     fn after(&self, count: usize) -> impl Iterator<Item = &Download> {
         let skipped = self.latest.len().saturating_sub(self.count - count);
-        self.latest.iter().skip(skipped).map(|(_, download)| download)
+        self.latest.iter().skip(skipped).map(|known| &known.download)
+    }
+
+    /// Returns the downloads that began while the viewer link `link` had control.
+    pub fn of_link(&self, link: &str) -> Vec<Download> {
+        let own = self.latest.iter().filter(|known| known.link.as_deref() == Some(link));
+        own.map(|known| known.download.clone()).collect()
     }
 }
 
@@ -81,6 +96,7 @@ impl Transfers {
         sandbox: &Arc<dyn Sandbox>,
         watcher: DownloadWatcher,
         events: mpsc::Receiver<DownloadEvent>,
+        control: watch::Receiver<ControlState>,
     ) -> Self {
         let (barriers, waiting) = mpsc::channel(1);
         Self {
@@ -88,6 +104,7 @@ impl Transfers {
             folder,
             sandbox: Arc::downgrade(sandbox),
             watcher,
+            control,
             downloads: watch::Sender::default(),
             barriers,
             inbox: Mutex::new(Inbox { events, barriers: waiting }),
@@ -124,6 +141,10 @@ impl Transfers {
     /// How many downloads have begun.
     pub fn download_count(&self) -> usize {
         self.downloads.borrow().count
+    }
+
+    pub fn watch_downloads(&self) -> watch::Receiver<Downloads> {
+        self.downloads.subscribe()
     }
 
     pub fn is_downloading(&self) -> bool {
@@ -193,18 +214,21 @@ impl Transfers {
     fn download_began(&self, id: String, name: String) {
         let state = DownloadState::Running;
         let download = Download { name, state, path: None, size: None, detail: None };
+        let link = self.control.borrow().controlling_link().map(String::from);
         self.downloads.send_modify(|all| {
             all.count += 1;
-            all.latest.push_back((id, download));
+            all.latest.push_back(KnownDownload { id, link, download });
             all.latest.drain(..all.latest.len().saturating_sub(REMEMBERED));
         });
     }
 
     async fn download_ended(&self, id: &str, is_complete: bool) {
-        let known = self.downloads.borrow().latest.iter().find(|(other, _)| other == id).cloned();
-        let name = match known {
-            Some((_, download)) if download.state != DownloadState::Running => return,
-            Some((_, download)) => download.name,
+        let find = |all: &Downloads| {
+            all.latest.iter().find(|known| known.id == id).map(|known| known.download.clone())
+        };
+        let name = match find(&self.downloads.borrow()) {
+            Some(download) if download.state != DownloadState::Running => return,
+            Some(download) => download.name,
             None => String::new(),
         };
         let download = if is_complete {
@@ -218,8 +242,8 @@ impl Transfers {
             self.record_failed(name, None, detail.into())
         };
         self.downloads.send_modify(|all| {
-            if let Some((_, entry)) = all.latest.iter_mut().find(|(other, _)| other == id) {
-                *entry = download;
+            if let Some(known) = all.latest.iter_mut().find(|known| known.id == id) {
+                known.download = download;
             }
         });
     }

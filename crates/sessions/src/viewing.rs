@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use glovebox_api::security::Credential;
 use glovebox_api::{
     Error, FileEntry, FilePath, HandBack, HumanRequest, Link, LinkAccess, NewLink, Presence,
-    RequestId, Session, StateName,
+    RequestId, Session, StateName, ViewerQuery,
 };
 use glovebox_platform::access::{
     AuthorizedRecording, AuthorizedSession, LinkHolder, Permission, Tokens,
 };
-use glovebox_platform::archive::MediaFile;
+use glovebox_platform::archive::{FileContent, MediaFile};
 use glovebox_platform::audit::Record;
 use glovebox_platform::files::Destination;
 use glovebox_platform::media::MediaStore;
@@ -128,12 +128,20 @@ impl Viewing {
     pub async fn watch(
         &self,
         holder: &LinkHolder,
+        query: ViewerQuery,
         reached: Vec<IpAddr>,
         request_id: RequestId,
     ) -> Result<Viewer, Error> {
+        let viewer_id = query.viewer_id()?;
         let browser = self.registry.running(holder.session()).await?;
-        let viewer =
-            Viewer::admit(browser, self.settings.clone(), holder, reached, request_id.clone())?;
+        let viewer = Viewer::admit(
+            browser,
+            self.settings.clone(),
+            holder,
+            viewer_id,
+            reached,
+            request_id.clone(),
+        )?;
         let record = Record::ViewerOpened { link: holder.link() };
         holder.session().audit().record(&request_id, record).write_or_refuse().await?;
         Ok(viewer)
@@ -150,7 +158,7 @@ impl Viewing {
     ) -> Result<FileEntry, Error> {
         let browser = self.registry.running(holder.session()).await?;
         let control = browser.control.subscribe();
-        if control.borrow().holder.as_ref().is_none_or(|person| person.link != holder.link()) {
+        if control.borrow().controlling_link() != Some(holder.link()) {
             return Err(Error::NoControl("take control first"));
         }
         browser.session.tenant.check_permits(Permission::Upload)?;
@@ -165,6 +173,23 @@ impl Viewing {
             .write()
             .await?;
         Ok(entry)
+    }
+
+    /// Opens a file that the browser began to download while this link had control.
+    pub async fn download(
+        &self,
+        holder: &LinkHolder,
+        path: &FilePath,
+        request_id: RequestId,
+    ) -> Result<FileContent, Error> {
+        let browser = self.registry.running(holder.session()).await?;
+        browser.session.links.get(holder.link())?;
+        browser.session.tenant.check_permits(Permission::Download)?;
+        let own = browser.transfers.watch_downloads().borrow().of_link(holder.link());
+        if !own.iter().any(|download| download.path == Some(path.to_string())) {
+            return Err(Error::NoSuchFile(path.to_string()));
+        }
+        self.files.read_saved(holder.session(), path, request_id).await
     }
 
     /// Shows the agent's reason to whoever watches, and waits for a person to hand the browser back.

@@ -570,6 +570,17 @@ class Node(TypedDict):
     value: NotRequired[str | None]
 
 
+class NoteLeftEvent(TypedDict):
+    link: str
+    note: str
+    type: Literal["note_left"]
+    time: str
+
+
+class OpenViewerQuery(TypedDict):
+    viewer_id: NotRequired[str]
+
+
 class PauseFailedEvent(TypedDict):
     detail: str
     request_id: str
@@ -1072,6 +1083,7 @@ Event: TypeAlias = (
     | HumanRequestedEvent
     | ControlTakenEvent
     | ControlReleasedEvent
+    | NoteLeftEvent
     | CodeRanEvent
     | SecretUsedEvent
     | ProfileSavedEvent

@@ -102,6 +102,7 @@ export type Event =
   | HumanRequestedEvent
   | ControlTakenEvent
   | ControlReleasedEvent
+  | NoteLeftEvent
   | CodeRanEvent
   | SecretUsedEvent
   | ProfileSavedEvent
@@ -224,6 +225,8 @@ export interface Models {
   NewSecret?: NewSecret;
   NewSession?: NewSession;
   Node?: Node;
+  NoteLeftEvent?: NoteLeftEvent;
+  OpenViewerQuery?: OpenViewerQuery;
   Outcome?: Outcome;
   PageSettings?: PageSettings;
   PauseFailedEvent?: PauseFailedEvent;
@@ -1255,6 +1258,14 @@ export interface HumanRequestedEvent {
   /** When the event happened. */
   time: string;
 }
+/** A person left a note for the agent, which had not asked for a person. */
+export interface NoteLeftEvent {
+  link: string;
+  note: string;
+  type: "note_left";
+  /** When the event happened. */
+  time: string;
+}
 /** A secret was sent to a host. `mode` says how it was delivered. */
 export interface SecretUsedEvent {
   host: string;
@@ -1522,7 +1533,7 @@ export interface FileList {
 export interface HandBack {
   /** The id of the link that the person used. It is null if nobody came. */
   link: string | null;
-  /** The note that the person wrote for the agent. */
+  /** The notes that people have written for the agent since it last read any, one after another. */
   note?: string | null;
   outcome: HumanOutcome;
 }
@@ -1796,6 +1807,13 @@ export interface Node {
   url?: string | null;
   /** The value of a form field. */
   value?: string | null;
+}
+export interface OpenViewerQuery {
+  /**
+   * A random secret that the viewer has made up. A viewer that reconnects with the same one keeps
+   * control.
+   */
+  viewer_id?: string;
 }
 /** The page after an action, once it has settled. */
 export interface Outcome {

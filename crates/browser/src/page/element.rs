@@ -69,7 +69,7 @@ impl PagesGuard<'_> {
             return Err(Error::StaleRef(element.describe_problem("is gone with its tab")));
         }
         if self.tab().await?.id != element.document.tab {
-            self.select_tab(element.document.tab.clone()).await?;
+            self.select_tab(&element.document.tab).await?;
         }
         Ok(element)
     }

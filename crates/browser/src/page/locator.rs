@@ -99,10 +99,8 @@ impl Pages {
                 let id = self.state.borrow().tabs.get(locator.tab).map(|tab| tab.id.clone());
                 let found = match id {
                     Some(id) => {
-                        let current = guard.agent.current.replace(id);
-                        let tab = guard.tab().await;
-                        guard.agent.current = current;
-                        find(&guard.capture(&tab?, false).await?.lines, locator)
+                        let tab = guard.attached_tab(id).await?;
+                        find(&guard.capture(&tab, false).await?.lines, locator)
                     }
                     None => Err("is in a tab that has not opened"),
                 };

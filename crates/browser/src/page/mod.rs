@@ -53,7 +53,7 @@ pub use self::secrets::TypedSecrets;
 use self::state::{State, TabState};
 use crate::Relay;
 use crate::cdp::CdpClient;
-use crate::relay::Role;
+use crate::relay::{Role, TabList};
 
 /// How long reading a page may take, and how long a call waits for the one before it.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -70,6 +70,7 @@ pub trait Uploads: Sync {
 pub struct Pages {
     relay: Relay,
     cdp: CdpClient,
+    tab_list: watch::Receiver<TabList>,
     typed_secrets: Arc<dyn TypedSecrets>,
     state: watch::Sender<State>,
     /// Calls run one at a time, since each depends on what the one before it saw.
@@ -81,8 +82,6 @@ pub struct Pages {
 /// What is remembered from one call to the next.
 #[derive(Default)]
 struct AgentState {
-    /// The tab that the agent has chosen or worked in.
-    current: Option<String>,
     /// The reader of each frame, by frame id.
     documents: HashMap<String, Arc<Document>>,
     refs: Refs,
@@ -121,12 +120,20 @@ impl Pages {
         let state = watch::Sender::new(State::default());
         let event_state = state.clone();
         let person = relay.person();
+        let tab_list = relay.tabs();
         let masker = Arc::clone(&typed_secrets);
         let on_event = move |mut event: crate::cdp::Event| {
             secrets::mask(&*masker, &mut event.params);
             // A chooser that a person opens is theirs to answer.
             if event.method != "Page.fileChooserOpened" || !*person.borrow() {
-                event_state.send_modify(|state| state.on_event(&event));
+                event_state.send_modify(|state| {
+                    state.on_event(&event);
+                    // The tabs that are already open are announced in no particular order.
+                    if event.method == "Target.targetCreated" {
+                        let order = tab_list.borrow();
+                        state.tabs.sort_by_cached_key(|tab| order.position(&tab.id));
+                    }
+                });
             }
         };
         let cdp = CdpClient::open(relay, Role::Service, on_event).await?;
@@ -137,6 +144,7 @@ impl Pages {
         Ok(Self {
             relay: relay.clone(),
             cdp,
+            tab_list: relay.tabs(),
             typed_secrets,
             state,
             agent: Mutex::default(),

@@ -11,6 +11,8 @@ use super::exchanges::{MAX_BODY, MAX_TAB_BODIES};
 use super::state::TabState;
 use super::traffic::MAX_KEPT_BODY;
 use crate::bounded::text;
+use crate::clipboard;
+use crate::relay::Role;
 
 const BLANK: &str = "about:blank";
 
@@ -25,17 +27,9 @@ pub struct AttachedTab {
 }
 
 impl super::Pages {
-    /// Sorts the tabs that are already open as in `order`, which the browser does not keep, and
-    /// sends snapshots and actions to the `current` one.
-    pub async fn arrange(&self, order: &[String], current: Option<String>) -> Result<(), Error> {
-        let mut guard = self.lock().await?;
-        let position =
-            |id: &String| order.iter().position(|known| known == id).unwrap_or(usize::MAX);
-        self.state.send_modify(|state| state.tabs.sort_by_key(|tab| position(&tab.id)));
-        match current {
-            Some(id) => guard.select_tab(id).await,
-            None => Ok(()),
-        }
+    /// Brings a tab to the front, and makes it the current one.
+    pub async fn select_tab(&self, id: &str) -> Result<(), Error> {
+        self.lock().await?.select_tab(id).await
     }
 }
 
@@ -47,22 +41,30 @@ impl PagesGuard<'_> {
             Some(id) => id,
             None => self.open_tab().await?,
         };
-        let known =
-            self.pages.state.borrow().tab(&id).map(|tab| (tab.session.clone(), tab.url != BLANK));
-        let (session, has_page) = known.ok_or(Error::TabClosed)?;
-        if has_page {
-            self.agent.current = Some(id.clone());
+        if self.pages.state.borrow().tab(&id).is_some_and(|tab| tab.url != BLANK) {
+            self.make_current(&id);
         }
-        let session = match session {
+        self.attached_tab(id).await
+    }
+
+    /// Returns any open tab, without making it the current one.
+    pub async fn attached_tab(&self, id: String) -> Result<AttachedTab, Error> {
+        let known = self.pages.state.borrow().tab(&id).map(|tab| tab.session.clone());
+        let session = match known.ok_or(Error::TabClosed)? {
             Some(session) => session,
             None => self.attach(&id, &id).await?,
         };
         Ok(AttachedTab { id, session })
     }
 
+    pub fn make_current(&self, id: &str) {
+        self.pages.relay.select_tab(id, Role::Service);
+    }
+
     fn current_id(&self) -> Option<String> {
+        let selected = self.pages.tab_list.borrow().selected().map(String::from);
         let state = self.pages.state.borrow();
-        let chosen = self.agent.current.as_deref().and_then(|id| state.tab(id));
+        let chosen = selected.and_then(|id| state.tab(&id));
         let newest = || state.tabs.iter().rfind(|tab| tab.url != BLANK).or(state.tabs.last());
         Some(chosen.or_else(newest)?.id.clone())
     }
@@ -74,7 +76,8 @@ impl PagesGuard<'_> {
             Some(tab) => tab.session = Some(session.clone()),
             None => drop(state.frame_sessions.insert(session.clone(), tab.into())),
         });
-        self.allow_copying(tab).await;
+        let context = self.pages.state.borrow().tab(tab).map(|tab| tab.context.clone());
+        clipboard::allow_copying(&self.pages.cdp, &context.unwrap_or_default()).await;
         let buffers = json!({
             "maxTotalBufferSize": MAX_TAB_BODIES,
             "maxResourceBufferSize": MAX_BODY,
@@ -97,16 +100,6 @@ impl PagesGuard<'_> {
         Ok(session)
     }
 
-    /// An ordinary browser lets a page's copy button write to the clipboard, and the headless shell
-    /// does not. The default context must be left unnamed, and cannot be told from the others.
-    async fn allow_copying(&self, tab: &str) {
-        let context = self.pages.state.borrow().tab(tab).map(|tab| tab.context.clone());
-        let mut params = json!({"permission": {"name": "clipboard-write"}, "setting": "granted"});
-        self.pages.cdp.notify("", "Browser.setPermission", params.clone()).await;
-        params["browserContextId"] = context.into();
-        self.pages.cdp.notify("", "Browser.setPermission", params).await;
-    }
-
     /// Closes the tabs that were not among `earlier`, and have opened only to download something.
     pub async fn close_download_tabs(&self, earlier: &[String]) -> Result<(), Error> {
         let is_new = |tab: &&TabState| !earlier.contains(&tab.id);
@@ -116,9 +109,10 @@ impl PagesGuard<'_> {
         let decided = changes.wait_for(|state| !state.tabs.iter().filter(is_new).any(is_undecided));
         let _ = timeout(NEW_TAB_TIMEOUT * self.pages.slowness, decided).await;
 
+        let selected = self.pages.tab_list.borrow().selected().map(String::from);
         let is_leftover = |tab: &&TabState| {
             let is_blank = tab.url.is_empty() || tab.url == BLANK;
-            is_blank && tab.has_downloaded && self.agent.current.as_ref() != Some(&tab.id)
+            is_blank && tab.has_downloaded && selected.as_ref() != Some(&tab.id)
         };
         let leftovers: Vec<_> = {
             let state = self.pages.state.borrow();
@@ -171,8 +165,8 @@ impl PagesGuard<'_> {
         let named = index.map(|index| ids.get(index).cloned().ok_or_else(no_such)).transpose()?;
         match action {
             TabAction::List => {}
-            TabAction::New => self.agent.current = Some(self.open_tab().await?),
-            TabAction::Select => self.select_tab(named.ok_or_else(no_such)?).await?,
+            TabAction::New => self.make_current(&self.open_tab().await?),
+            TabAction::Select => self.select_tab(&named.ok_or_else(no_such)?).await?,
             TabAction::Close => {
                 let id = named.or(self.current_id()).ok_or_else(no_such)?;
                 self.close_tab(&id).await?;
@@ -181,9 +175,9 @@ impl PagesGuard<'_> {
         Ok(())
     }
 
-    pub async fn select_tab(&mut self, id: String) -> Result<(), Error> {
+    pub async fn select_tab(&self, id: &str) -> Result<(), Error> {
         self.call("", "Target.activateTarget", json!({"targetId": id})).await?;
-        self.agent.current = Some(id);
+        self.make_current(id);
         Ok(())
     }
 

@@ -55,6 +55,8 @@ pub enum Kind {
     Drives,
     AcceptsDialog,
     DismissesDialog,
+    /// The command's session can no longer answer a dialog, and is not told when that closes.
+    DisablesPage,
     ClosesBrowser,
     /// The command lets its own session's paused target run.
     Resumes,
@@ -230,6 +232,7 @@ fn reply(id: Option<i32>, session: Option<CdpId>, key: &str, value: Value) -> By
 
 fn kind(method: &str, params: Option<&RawValue>) -> Kind {
     match method {
+        "Page.disable" => Kind::DisablesPage,
         "Browser.close" => Kind::ClosesBrowser,
         "Runtime.runIfWaitingForDebugger" => Kind::Resumes,
         "Target.sendMessageToTarget" => Kind::Wraps,

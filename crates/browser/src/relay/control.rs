@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::envelope::CdpId;
+use super::tab_list::TabList;
 use crate::bounded::shorten;
 
 pub const REFUSAL: &str =
@@ -39,7 +40,8 @@ pub enum Role {
     Service,
     /// The service itself, showing the browser to people and acting for them.
     Screen,
-    /// The service itself, reading and loading storage, which does not count as use of the browser.
+    /// The service itself, reading and writing storage or the clipboard in tabs that no client sees.
+    /// This does not count as use of the browser.
     Storage,
     /// The service itself, applying a session's settings to each new page.
     Settings,
@@ -69,7 +71,7 @@ pub struct Control {
     pub resume_requested: watch::Sender<bool>,
     /// This channel is marked as changed when a dialog opens or closes.
     pub dialogs: watch::Sender<()>,
-    target: watch::Sender<String>,
+    pub tabs: watch::Sender<TabList>,
     observer: Option<Box<dyn Fn(ActionRecord) + Send>>,
     last: Option<(ActionRecord, Instant)>,
 }
@@ -77,10 +79,6 @@ pub struct Control {
 impl Control {
     pub fn observe(&mut self, observer: Box<dyn Fn(ActionRecord) + Send>) {
         self.observer = Some(observer);
-    }
-
-    pub fn targets(&self) -> watch::Receiver<String> {
-        self.target.subscribe()
     }
 
     pub fn has_person(&self) -> bool {
@@ -101,9 +99,7 @@ impl Control {
             Role::Service => SERVICE_GRACE,
             Role::Client => GRACE,
         };
-        if *self.target.borrow() != target.as_str() {
-            self.target.send_replace(target.as_str().into());
-        }
+        self.tabs.send_if_modified(|tabs| tabs.activate(target));
         Some(grace)
     }
 

@@ -16,6 +16,7 @@ pub(crate) mod pipe;
 mod rejoin;
 mod router;
 mod shared;
+mod tab_list;
 #[cfg(test)]
 mod tests;
 
@@ -43,6 +44,7 @@ pub use self::outbox::Fragment;
 pub use self::router::{ContextRequest, Ticket};
 use self::router::{CookieObserver, FrameObserver};
 use self::shared::Shared;
+pub(crate) use self::tab_list::TabList;
 
 /// The largest message in either direction, in bytes. It is the limit of Chromium's pipe.
 pub const MAX_MESSAGE: usize = 100 << 20;
@@ -254,9 +256,19 @@ impl Relay {
         self.0.lock().control.report(record, Instant::now());
     }
 
-    /// Returns the id of the target that an agent has worked in last.
-    pub(crate) fn active_target(&self) -> watch::Receiver<String> {
-        self.0.lock().control.targets()
+    /// Returns the order of the tabs, and which one is current.
+    pub(crate) fn tabs(&self) -> watch::Receiver<TabList> {
+        self.0.lock().control.tabs.subscribe()
+    }
+
+    /// Makes `tab` the current tab, if `role` is the one that has control.
+    pub(crate) fn select_tab(&self, tab: &str, role: Role) {
+        let router = self.0.lock();
+        if let Some(tab) = CdpId::parse(tab.as_bytes())
+            && router.control.may_send_input(role)
+        {
+            router.control.tabs.send_if_modified(|tabs| tabs.select(tab));
+        }
     }
 
     pub(crate) async fn attach_as(&self, scope: Scope, role: Role) -> Result<Client, CallError> {

@@ -11,10 +11,11 @@ use std::time::Duration;
 use glovebox_api::page::CallError;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::watch;
 
 use crate::Relay;
 use crate::cdp::{CdpClient, Event};
-use crate::relay::Role;
+use crate::relay::{Role, TabList};
 
 /// How long the browser gets for a command that no page has a part in.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,7 +36,8 @@ pub enum SessionPurpose {
 /// The CDP client for one browser's screens. It costs nothing while no screen is open.
 pub struct ScreenClient {
     pub(super) relay: Relay,
-    cdp: CdpClient,
+    pub(super) tab_list: watch::Receiver<TabList>,
+    pub(super) cdp: CdpClient,
     timeout: Duration,
     shared: Arc<Mutex<Shared>>,
     /// The screen that listens holds this lock until it has undone its settings.
@@ -77,6 +79,7 @@ impl ScreenClient {
         let listener_lock = tokio::sync::Mutex::default();
         Ok(Self {
             relay: relay.clone(),
+            tab_list: relay.tabs(),
             cdp,
             timeout: COMMAND_TIMEOUT * slowness,
             shared,
@@ -120,7 +123,7 @@ impl ScreenClient {
         Ok(session)
     }
 
-    async fn in_time<T>(
+    pub(super) async fn in_time<T>(
         &self,
         call: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {

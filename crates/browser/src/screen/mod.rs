@@ -4,10 +4,13 @@
 //! The tab that is shown follows the agent, or the person while one has control.
 
 mod client;
+mod controlled_tab;
 mod events;
-mod input;
+mod gestures;
+mod login;
 pub mod model;
 mod screencast;
+mod takeover;
 mod task;
 
 use std::sync::Arc;
@@ -25,7 +28,7 @@ use self::model::{View, ViewerInput};
 use self::task::ScreenTask;
 
 /// More events or commands than this wait only while the browser is stuck, and are then dropped.
-const QUEUE: usize = 256;
+const QUEUE: usize = 1024;
 
 /// Receives a screencast's frames, to encode them.
 #[async_trait]
@@ -76,11 +79,10 @@ impl Screen {
         let (event_sender, events) = mpsc::channel(QUEUE);
         let mut parser = EventParser::new(Arc::clone(&sink));
         let on_event = move |event| {
-            // A frame that is dropped from the queue is never acknowledged, so frames have room
-            // reserved.
-            let fits = |event: &ScreenEvent| {
-                matches!(event, ScreenEvent::Frame { .. }) || event_sender.capacity() > QUEUE / 4
-            };
+            // An event that is dropped from the queue is never answered, so those that the browser
+            // waits for have room reserved.
+            let fits =
+                |event: &ScreenEvent| event.needs_answer() || event_sender.capacity() > QUEUE / 4;
             drop(parser.parse(event).filter(fits).map(|event| event_sender.try_send(event)));
         };
         let (commands, command_receiver) = mpsc::channel(QUEUE);
@@ -112,10 +114,9 @@ impl Screen {
 
 /// Captures one frame of the tab that a [`Screen`] would show, without starting one.
 pub async fn thumbnail(client: &ScreenClient, max_bytes: usize) -> Result<Vec<u8>, CallError> {
-    let tabs = task::tabs(client, &[]).await?;
-    let active_target = client.relay.active_target().borrow().clone();
-    let tab =
-        task::followed(&tabs, &active_target).ok_or(CallError::Refused("it has no tab".into()))?;
+    let tabs = task::tabs(client).await?;
+    let tab = task::current(&tabs, &client.tab_list.borrow());
+    let tab = tab.ok_or(CallError::Refused("it has no tab".into()))?;
     let session = client.session(&tab.id, SessionPurpose::Screencast).await?;
     // A clip or a scale would change the page's size for a moment.
     let params = json!({"format": "jpeg", "quality": 70});

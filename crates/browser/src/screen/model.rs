@@ -26,6 +26,7 @@ pub struct Tab {
     pub id: String,
     pub title: String,
     pub url: String,
+    pub has_dialog: bool,
     #[serde(skip)]
     pub(super) context: String,
     #[serde(skip)]
@@ -56,9 +57,20 @@ pub struct PageState {
     /// Whether the page is loading, which is known only while a person has control.
     pub is_loading: bool,
     pub has_crashed: bool,
+    pub has_failed_to_load: bool,
     pub can_go_back: bool,
     pub can_go_forward: bool,
     pub dialog: Option<Dialog>,
+    pub login: Option<LoginPrompt>,
+}
+
+/// A server's demand for an HTTP login, which is held only while a person has control.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct LoginPrompt {
+    /// The origin that asks, which may be that of a frame.
+    pub origin: String,
+    /// How many of the person's answers the server has refused.
+    pub refusals: u32,
 }
 
 /// What the page asks of the person who has control, or gives them.
@@ -68,8 +80,40 @@ pub struct ControllerView {
     pub turn: Option<u64>,
     /// The CSS name of the pointer's shape.
     pub cursor: String,
+    /// The text field that has the focus.
+    pub field: Option<Field>,
     /// The latest notice, and how many there have been.
     pub notice: Option<(u64, std::sync::Arc<Notice>)>,
+}
+
+/// A text field of the page.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    /// This number changes whenever another field gets the focus.
+    pub id: u32,
+    /// The kind of on-screen keyboard that suits the field, as in HTML's `inputmode`.
+    pub input_mode: String,
+    /// The options of the field's `<datalist>` that match its text, while that list is open.
+    pub suggestions: Vec<Suggestion>,
+}
+
+/// An option of a `<datalist>`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Suggestion {
+    pub value: String,
+    pub label: String,
+}
+
+/// The attributes of an `<input>` for a date, a time or a colour. `kind` is its `type`.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "HTML defines them")]
+pub struct Picker {
+    pub kind: String,
+    pub value: String,
+    pub min: String,
+    pub max: String,
+    pub step: String,
 }
 
 /// Something that the video cannot show.
@@ -79,9 +123,11 @@ pub struct ControllerView {
 pub enum Notice {
     /// A drop-down list has opened. `left_out` counts the options beyond the limit.
     Select { options: Vec<SelectOption>, left_out: u32 },
+    /// The picker of a date, a time or a colour has opened.
+    Picker(Picker),
     /// A file chooser has opened.
     FileChooser { multiple: bool },
-    /// The person has copied or cut this text, or the start of it.
+    /// The person, or a button that they have pressed, has copied this text or the start of it.
     Copied { text: String, truncated: bool },
     /// What the person asked for cannot be done.
     Error { detail: &'static str },
@@ -147,6 +193,37 @@ pub enum ViewerInput {
     Dialog { accept: bool, text: String },
     /// Picks an option of the open drop-down list.
     Choose { index: u32 },
+    /// Answers the open picker, or picks a suggestion of the focused field.
+    Pick { value: String },
+    /// Answers the HTTP login prompt.
+    Login { credentials: Credentials },
+    /// Dismisses the HTTP login prompt.
+    CancelLogin {},
+    /// Gives each tab that the person sees this viewport, or its own again, for as long as they have
+    /// control.
+    Fit { viewport: Option<FittedViewport> },
+}
+
+/// A person's answer to an HTTP login prompt.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct Credentials {
+    /// The origin that the person saw in the prompt. No other origin gets the password.
+    pub origin: String,
+    pub username: String,
+    pub password: String,
+}
+
+/// The size of a person's screen, in CSS pixels.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct FittedViewport {
+    pub width: u16,
+    pub height: u16,
+    /// How many of the screen's pixels make one CSS pixel.
+    pub scale: f32,
 }
 
 /// The phase of a pointer event.

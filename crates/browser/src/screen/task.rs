@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until};
 
-use super::events::{MAX_ID, ScreenEvent};
-use super::input::{self, InputSession};
-use super::model::{ControllerView, Notice, PageState, Phase, Tab, View, ViewerInput};
+use super::events::{MAX_ID, ScreenEvent, TabEvent};
+use super::model::{ControllerView, Notice, PageState, Tab, View, ViewerInput};
 use super::screencast::Screencast;
+use super::takeover::Takeover;
 use super::{FrameSink, ScreenClient, ScreenCommand};
 use crate::address::without_login;
 use crate::bounded::{shorten, text};
 use crate::page::complete_url;
+use crate::relay::{Role, TabList};
 
 const BLANK: &str = "about:blank";
 const MAX_TABS: usize = 100;
@@ -29,25 +30,18 @@ const TAB_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// An agent that works in two tabs at once is followed in each for at least this long.
 const MIN_TAB_TIME: Duration = Duration::from_millis(400);
 
-/// A pop-up that opens this soon after a click or Enter is what the person has asked for. Any other
-/// must not take their view, and with it what they are typing.
-const POP_UP_WINDOW: Duration = Duration::from_secs(3);
-
 pub struct ScreenTask {
     client: Arc<ScreenClient>,
     sink: Arc<dyn FrameSink>,
     shown: watch::Sender<View>,
     control: watch::Receiver<Option<u64>>,
-    active_target: watch::Receiver<String>,
     view: View,
     screencast: Option<Screencast>,
-    input: Option<InputSession>,
-    /// The tab that the agent or the person has chosen last.
-    wanted: String,
+    takeover: Option<Takeover>,
+    /// The tab that the person has last asked to close, until it asks them back.
+    closing: Option<String>,
     switched: Instant,
-    pressed: Option<Instant>,
     next_tab_refresh: Instant,
-    notices: u64,
 }
 
 impl ScreenTask {
@@ -55,26 +49,22 @@ impl ScreenTask {
         client: Arc<ScreenClient>,
         sink: Arc<dyn FrameSink>,
         shown: watch::Sender<View>,
-        control: watch::Receiver<Option<u64>>,
+        mut control: watch::Receiver<Option<u64>>,
     ) -> Self {
-        let active_target = client.relay.active_target();
         let now = Instant::now();
-        let wanted = active_target.borrow().clone();
-
+        // A person may already have control.
+        control.mark_changed();
         Self {
-            pressed: None,
             client,
             sink,
             shown,
             control,
-            active_target,
             view: View::default(),
             screencast: None,
-            input: None,
-            wanted,
+            takeover: None,
+            closing: None,
             switched: now,
             next_tab_refresh: now,
-            notices: 0,
         }
     }
 
@@ -87,6 +77,7 @@ impl ScreenTask {
         let discover = json!({"discover": true, "filter": [{"type": "page"}]});
         self.client.notify("", "Target.setDiscoverTargets", discover).await;
         let mut dialogs = self.client.relay.dialog_changes();
+        let mut tab_list = self.client.tab_list.clone();
         loop {
             let needs_acknowledgement =
                 self.screencast.as_ref().is_some_and(Screencast::needs_acknowledgement);
@@ -97,10 +88,7 @@ impl ScreenTask {
                 () = self.sink.closed() => break,
                 Ok(()) = self.control.changed() => self.update_control().await,
                 () = sleep_until(self.next_tab_refresh) => self.refresh_tabs().await,
-                Ok(()) = dialogs.changed() => {
-                    self.view.page.dialog = self.client.relay.dialog_in(&self.view.current);
-                    Ok(())
-                }
+                Ok(()) = dialogs.changed() => self.update_dialogs().await,
                 command = commands.recv() => match command {
                     Some(command) => self.execute(command).await,
                     None => break,
@@ -109,7 +97,7 @@ impl ScreenTask {
                     self.on_event(event).await;
                     Ok(())
                 }
-                Ok(()) = self.active_target.changed() => {
+                Ok(()) = tab_list.changed() => {
                     self.next_tab_refresh = self.next_tab_refresh.min(self.switched + MIN_TAB_TIME);
                     Ok(())
                 }
@@ -120,6 +108,9 @@ impl ScreenTask {
             if let Err(CallError::Gone) = outcome {
                 return;
             }
+            if let Some(takeover) = &self.takeover {
+                takeover.describe(&mut self.view);
+            }
             if *self.shown.borrow() != self.view {
                 self.shown.send_replace(self.view.clone());
             }
@@ -127,8 +118,8 @@ impl ScreenTask {
         if let Some(screencast) = self.screencast {
             screencast.stop(&self.client).await;
         }
-        if let Some(input) = self.input {
-            input.detach(&self.client).await;
+        if let Some(takeover) = self.takeover {
+            takeover.end().await;
         }
         self.client.notify("", "Target.setDiscoverTargets", json!({"discover": false})).await;
     }
@@ -142,30 +133,24 @@ impl ScreenTask {
         Ok(())
     }
 
-    fn has_person(&self) -> bool {
-        self.control.borrow().is_some()
-    }
-
     fn refresh_tabs_soon(&mut self) {
         self.next_tab_refresh = self.next_tab_refresh.min(Instant::now() + TAB_REFRESH_DELAY);
     }
 
-    /// Reads the tabs, and shows the right one.
+    /// Reads the tabs, and shows the current one.
     async fn refresh_tabs(&mut self) -> Result<(), CallError> {
         self.next_tab_refresh = Instant::now() + TAB_REFRESH_INTERVAL;
-        let tabs = tabs(&self.client, &self.view.tabs).await?;
-        let active_target = self.active_target.borrow().clone();
-        if self.has_person() && self.screencast.is_some() {
-            self.follow_person(&tabs);
-        } else if tabs.iter().any(|tab| tab.id == active_target) {
-            self.wanted = active_target;
-        }
-        let next = followed(&tabs, &self.wanted).map(|tab| tab.id.clone()).unwrap_or_default();
+        let tabs = tabs(&self.client).await?;
+        self.follow_person(&tabs);
+        let next = current(&tabs, &self.client.tab_list.borrow()).map(|tab| tab.id.clone());
+        let next = next.unwrap_or_default();
         self.view.tabs = tabs;
         if next != self.view.current || self.screencast.is_none() {
             self.show(next).await?;
         }
-        self.view.page.dialog = self.client.relay.dialog_in(&self.view.current);
+        let shown = &self.view.current;
+        self.view.page.dialog = self.client.relay.dialog_in(shown);
+        self.view.page.has_failed_to_load = self.client.tab_list.borrow().has_failed_to_load(shown);
         let [previous, next] = self.history().await?;
         self.view.page.can_go_back = previous.is_some();
         self.view.page.can_go_forward = next.is_some();
@@ -174,18 +159,19 @@ impl ScreenTask {
 
     /// Goes into a pop-up that the person has opened, and back when it closes.
     fn follow_person(&mut self, tabs: &[Tab]) {
+        let Some(takeover) = &mut self.takeover else { return };
+        takeover.forget_closed_tabs(tabs);
         let known = &self.view.tabs;
-        let current = &self.view.current;
+        let shown = &self.view.current;
         let is_among = |tabs: &[Tab], id: &str| tabs.iter().any(|tab| tab.id == id);
         let was_asked_for = |tab: &&Tab| {
-            tab.opener == *current
-                && !is_among(known, &tab.id)
-                && self.pressed.is_some_and(|at| at.elapsed() < POP_UP_WINDOW)
+            tab.opener == *shown && !is_among(known, &tab.id) && takeover.has_just_pressed()
         };
-        let closed = known.iter().find(|tab| tab.id == self.wanted && !is_among(tabs, &tab.id));
-        let next =
-            tabs.iter().rfind(was_asked_for).map(|tab| &tab.id).or(closed.map(|tab| &tab.opener));
-        self.wanted = next.unwrap_or(&self.wanted).clone();
+        let closed = known.iter().find(|tab| tab.id == *shown && !is_among(tabs, shown));
+        let pop_up = tabs.iter().rfind(was_asked_for).map(|tab| &tab.id);
+        if let Some(next) = pop_up.or(closed.map(|tab| &tab.opener)) {
+            self.client.relay.select_tab(next, Role::Screen);
+        }
     }
 
     async fn show(&mut self, tab: String) -> Result<(), CallError> {
@@ -197,22 +183,50 @@ impl ScreenTask {
         self.switched = Instant::now();
         let side = self.sink.max_side();
         self.screencast = Some(Screencast::start(&self.client, &self.view.current, side).await?);
-        self.update_control().await
+        self.control_shown_tab().await
+    }
+
+    /// Gives the person the tab that they see. The agent goes on there when they hand back.
+    async fn control_shown_tab(&mut self) -> Result<(), CallError> {
+        let shown = self.view.tabs.iter().find(|tab| tab.id == self.view.current);
+        let Some((takeover, tab)) = self.takeover.as_mut().zip(shown) else { return Ok(()) };
+        self.client.relay.select_tab(&tab.id, Role::Screen);
+        takeover.show(tab).await
     }
 
     async fn update_control(&mut self) -> Result<(), CallError> {
         let turn = *self.control.borrow_and_update();
-        self.view.controller = ControllerView { turn, ..ControllerView::default() };
-        self.view.page.is_loading = false;
-        if let Some(input) = self.input.take() {
-            input.detach(&self.client).await;
-        }
         self.refresh_tabs_soon();
-        if turn.is_some() {
-            self.wanted.clone_from(&self.view.current);
-            self.input = Some(InputSession::attach(&self.client, &self.view.current).await?);
+        let Some(turn) = turn else {
+            if let Some(takeover) = self.takeover.take() {
+                takeover.end().await;
+            }
+            self.view.controller = ControllerView::default();
+            self.view.page.is_loading = false;
+            self.view.page.login = None;
+            self.closing = None;
+            return Ok(());
+        };
+        let begin = || Takeover::new(Arc::clone(&self.client), self.sink.max_side());
+        self.takeover.get_or_insert_with(begin).begin_turn(turn);
+        self.control_shown_tab().await
+    }
+
+    async fn update_dialogs(&mut self) -> Result<(), CallError> {
+        let relay = &self.client.relay;
+        self.view.page.dialog = relay.dialog_in(&self.view.current);
+        match self.closing.take_if(|tab| relay.dialog_in(tab).is_some()) {
+            Some(asking) => self.select_tab(&asking).await,
+            None => {
+                self.refresh_tabs_soon();
+                Ok(())
+            }
         }
-        Ok(())
+    }
+
+    async fn select_tab(&mut self, id: &str) -> Result<(), CallError> {
+        self.client.relay.select_tab(id, Role::Screen);
+        self.refresh_tabs().await
     }
 
     /// Returns the ids of the history entries before and after the current one.
@@ -225,119 +239,91 @@ impl ScreenTask {
 
     /// Handles an event. Events of the tab that was shown before may still be in the queue.
     async fn on_event(&mut self, event: ScreenEvent) {
-        match (event, &mut self.screencast, &mut self.input) {
-            (ScreenEvent::Frame { session, run, page_size, is_new }, Some(screencast), _)
-                if session == screencast.session =>
-            {
-                screencast.on_frame(&self.client, run, page_size, is_new).await;
-            }
-            (ScreenEvent::TabsChanged, screencast, _) => {
-                screencast.iter_mut().for_each(Screencast::schedule_restart);
-                self.refresh_tabs_soon();
-            }
-            (ScreenEvent::Loading { frame, is_loading }, ..) if frame == self.view.current => {
-                self.view.page.is_loading = is_loading;
-                self.refresh_tabs_soon();
-            }
-            (ScreenEvent::Crashed { session, has_crashed }, Some(screencast), _)
-                if session == screencast.session =>
-            {
-                self.view.page.has_crashed = has_crashed
-            }
-
-            (ScreenEvent::FrameSession(session), _, Some(_)) => {
-                InputSession::prepare(&self.client, &session).await
-            }
-            (ScreenEvent::World(world), _, Some(input)) => input.add_world(world),
-            (ScreenEvent::Cursor(shape), _, Some(_)) => self.view.controller.cursor = shape,
-            (ScreenEvent::Notice(notice, remote), _, Some(input)) => {
-                match notice {
-                    Notice::Select { .. } => input.select = Some(remote),
-                    Notice::FileChooser { .. } => input.chooser = Some(remote),
-                    _ => {}
+        match event {
+            ScreenEvent::Frame { session, run, page_size, is_new } => {
+                if let Some(screencast) = &mut self.screencast
+                    && screencast.session == session
+                {
+                    screencast.on_frame(&self.client, run, page_size, is_new).await;
                 }
-                self.show_notice(notice);
             }
-            _ => {}
+            ScreenEvent::TabsChanged => {
+                self.screencast.iter_mut().for_each(Screencast::schedule_restart);
+                self.refresh_tabs_soon();
+            }
+            ScreenEvent::Crashed { session, has_crashed } => {
+                if self.screencast.as_ref().is_some_and(|shown| shown.session == session) {
+                    self.view.page.has_crashed = has_crashed;
+                }
+            }
+            ScreenEvent::Controlled { session, event } => {
+                if matches!(&event, TabEvent::Loading { frame, .. } if *frame == self.view.current)
+                {
+                    self.refresh_tabs_soon();
+                }
+                if let Some(takeover) = &mut self.takeover {
+                    takeover.on_event(session, event).await;
+                }
+            }
         }
-    }
-
-    fn show_notice(&mut self, notice: Notice) {
-        self.notices += 1;
-        self.view.controller.notice = Some((self.notices, Arc::new(notice)));
     }
 
     async fn execute(&mut self, command: ScreenCommand) -> Result<(), CallError> {
-        if matches!(command, ScreenCommand::ViewerInput(ViewerInput::NewTab {}))
-            && self.has_person()
-        {
-            return self.open_tab().await;
-        }
-        let (Some(screencast), Some(input)) = (&self.screencast, &mut self.input) else {
-            return Ok(());
-        };
-        let viewer_input = match command {
+        let Some(takeover) = &mut self.takeover else { return Ok(()) };
+        let input = match command {
             ScreenCommand::Files(paths) => {
-                input.give_files(&self.client, paths).await;
+                takeover.give_files(paths).await;
                 return Ok(());
             }
-            ScreenCommand::ViewerInput(viewer_input) => viewer_input,
+            ScreenCommand::ViewerInput(input) => input,
         };
-        match &viewer_input {
-            ViewerInput::Mouse { phase: Phase::Up, .. }
-            | ViewerInput::Touch { phase: Phase::Up, .. } => {
-                self.pressed = Some(Instant::now());
-            }
-            ViewerInput::Key { key, down: true, .. } => {
-                self.pressed = matches!(key.as_str(), "Enter" | " ").then(Instant::now);
-            }
-            _ => {}
-        }
-        if let Some((method, params)) = input::command(&viewer_input, screencast.page_size) {
-            // A blocked page would get all of it at once, later.
-            if self.view.page.dialog.is_none() {
-                self.client.notify(&input.session, method, params).await;
-            }
-            return Ok(());
-        }
-        let session = screencast.session.clone();
-        let (method, params) = match viewer_input {
-            ViewerInput::Choose { index } => {
-                input.choose(&self.client, index).await;
-                return Ok(());
-            }
+        match input {
+            ViewerInput::NewTab {} => self.open_tab().await?,
+            ViewerInput::SelectTab { id } => self.select_tab(&id).await?,
+            ViewerInput::CloseTab { id } => self.close_tab(id).await?,
             ViewerInput::Navigate { url } => match web_address(&url) {
-                Some(url) => ("Page.navigate", json!({"url": url})),
-                None => {
-                    self.show_notice(Notice::Error {
-                        detail: "Only http and https addresses can be opened.",
-                    });
-                    return Ok(());
-                }
+                Some(url) => self.send_to_page("Page.navigate", json!({"url": url})).await,
+                None => takeover.show_notice(Notice::Error {
+                    detail: "Only http and https addresses can be opened.",
+                }),
             },
             ViewerInput::Back {} | ViewerInput::Forward {} => {
-                let entry = self.history().await?
-                    [usize::from(matches!(viewer_input, ViewerInput::Forward {}))];
-                ("Page.navigateToHistoryEntry", json!({"entryId": entry}))
+                let [previous, next] = self.history().await?;
+                let entry = if matches!(input, ViewerInput::Back {}) { previous } else { next };
+                self.send_to_page("Page.navigateToHistoryEntry", json!({"entryId": entry})).await;
             }
-            ViewerInput::Reload {} => ("Page.reload", json!({})),
-            ViewerInput::Stop {} => ("Page.stopLoading", json!({})),
+            ViewerInput::Reload {} => self.send_to_page("Page.reload", json!({})).await,
+            ViewerInput::Stop {} => self.send_to_page("Page.stopLoading", json!({})).await,
             ViewerInput::Dialog { accept, text } => {
                 self.client.relay.answer_dialog(&self.view.current, accept, &text);
-                return Ok(());
             }
-            ViewerInput::SelectTab { id } => {
-                self.wanted = id;
-                return self.refresh_tabs().await;
+            input => {
+                let page_size = self.screencast.as_ref().map(|screencast| screencast.page_size);
+                let is_blocked = self.view.page.dialog.is_some();
+                takeover.perform(input, page_size.unwrap_or_default(), is_blocked).await;
             }
-            ViewerInput::CloseTab { id } if self.view.tabs.len() > 1 => {
-                self.client.notify("", "Target.closeTarget", json!({"targetId": id})).await;
-                return Ok(());
-            }
-            _ => return Ok(()),
-        };
-        self.client.notify(&session, method, params).await;
+        }
         Ok(())
+    }
+
+    async fn send_to_page(&self, method: &str, params: Value) {
+        if let Some(screencast) = &self.screencast {
+            self.client.notify(&screencast.session, method, params).await;
+        }
+    }
+
+    /// Closes any tab but the last. Its page may ask first, unless a dialog blocks it or it has
+    /// already ignored one request.
+    async fn close_tab(&mut self, id: String) -> Result<(), CallError> {
+        let tabs = &self.view.tabs;
+        let tab = tabs.iter().find(|tab| tab.id == id).filter(|_| tabs.len() > 1);
+        let Some((takeover, tab)) = self.takeover.as_mut().zip(tab) else { return Ok(()) };
+        if tab.has_dialog || self.closing.as_ref() == Some(&id) {
+            self.client.notify("", "Target.closeTarget", json!({"targetId": id})).await;
+            return Ok(());
+        }
+        self.closing = Some(id);
+        takeover.close_page(tab).await
     }
 
     /// Opens a tab that shares the cookies of the tab that is shown, which may be in a client's own
@@ -349,33 +335,36 @@ impl ScreenTask {
             Err(_) => self.client.call("", "Target.createTarget", json!({"url": BLANK})).await?,
             Ok(opened) => opened,
         };
-        self.wanted = text(&opened["targetId"], MAX_ID);
-        self.refresh_tabs().await
+        self.select_tab(&text(&opened["targetId"], MAX_ID)).await
     }
 }
 
-/// Returns the browser's tabs: those that are `known` in their old order, and then the rest.
-pub async fn tabs(client: &ScreenClient, known: &[Tab]) -> Result<Vec<Tab>, CallError> {
+/// Returns the browser's tabs, oldest first.
+pub async fn tabs(client: &ScreenClient) -> Result<Vec<Tab>, CallError> {
     let answer =
         client.call("", "Target.getTargets", json!({"filter": [{"type": "page"}]})).await?;
     let tab = |target: &Value| Tab {
         id: text(&target["targetId"], MAX_ID),
         title: text(&target["title"], 200),
         url: shorten(&without_login(target["url"].as_str().unwrap_or_default()), MAX_URL),
+        has_dialog: client.relay.dialog_in(&text(&target["targetId"], MAX_ID)).is_some(),
         context: text(&target["browserContextId"], MAX_ID),
         opener: text(&target["openerId"], MAX_ID),
     };
     let all = answer["targetInfos"].as_array().into_iter().flatten();
     let mut tabs: Vec<_> =
         all.filter(|target| target["subtype"].is_null()).take(MAX_TABS).map(tab).collect();
-    tabs.sort_by_key(|tab| known.iter().position(|old| old.id == tab.id).unwrap_or(usize::MAX));
+    let order = client.tab_list.borrow();
+    tabs.sort_by_cached_key(|tab| order.position(&tab.id));
     Ok(tabs)
 }
 
-/// Returns the tab `wanted`, or else the newest that has a page in it.
-pub fn followed<'a>(tabs: &'a [Tab], wanted: &str) -> Option<&'a Tab> {
+/// Returns the tab that was worked in last. If that has closed, it returns the one that actions go
+/// to, which is the selected tab or else the newest that has a page in it.
+pub fn current<'a>(tabs: &'a [Tab], list: &TabList) -> Option<&'a Tab> {
+    let find = |id: Option<&str>| tabs.iter().find(|tab| Some(tab.id.as_str()) == id);
     let newest = || tabs.iter().rfind(|tab| tab.url != BLANK).or(tabs.last());
-    tabs.iter().find(|tab| tab.id == wanted).or_else(newest)
+    find(list.active()).or_else(|| find(list.selected())).or_else(newest)
 }
 
 fn web_address(typed: &str) -> Option<String> {

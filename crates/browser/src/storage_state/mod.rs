@@ -32,8 +32,8 @@ use self::tracker::Tracker;
 use crate::Relay;
 use crate::bounded::text;
 use crate::cdp::{CdpClient, Event};
-use crate::relay::Role;
 pub use crate::relay::{ContextRequest, Ticket};
+use crate::relay::{Role, TabList};
 
 /// The largest storage state, in bytes of JSON. Escaped once more, it still fits in one CDP
 /// message.
@@ -88,8 +88,7 @@ impl From<Error> for glovebox_api::Error {
 pub struct StorageManager {
     cdp: Arc<CdpClient>,
     tracker: watch::Sender<Tracker>,
-    /// The tab that an agent has worked in last.
-    active_target: watch::Receiver<String>,
+    tab_list: watch::Receiver<TabList>,
     /// The queue for commands from code that cannot wait, such as event handlers and `Drop`.
     command_queue: mpsc::Sender<QueuedCommand>,
     /// The helper tab that [keeps the window open](Self::keep_window_open).
@@ -132,11 +131,10 @@ impl StorageManager {
                 task_cdp.notify(&session, method, params).await;
             }
         }));
-        let active_target = relay.active_target();
         let manager = Self {
             cdp,
             tracker,
-            active_target,
+            tab_list: relay.tabs(),
             command_queue,
             anchor: OnceLock::new(),
             slowness,

@@ -99,6 +99,7 @@ impl EventAuditor {
             EventKind::PauseFailed { .. }
             | EventKind::ClientDisconnected { .. }
             | EventKind::NetworkFailed { .. }
+            | EventKind::NoteLeft { .. }
             | EventKind::StateLeftOut { .. }
             | EventKind::RecordingStarted {}
             | EventKind::RecordingStopped { .. }

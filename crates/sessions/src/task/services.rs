@@ -23,6 +23,7 @@ use crate::checkpoints::Checkpoints;
 use crate::context::SessionContext;
 use crate::events::SessionEvents;
 use crate::links::Links;
+use crate::notes::Notes;
 use crate::pool::{BrowserPool, Launched};
 use crate::profiles::Profiles;
 use crate::records::SessionRecords;
@@ -85,6 +86,7 @@ impl TaskServices {
                 record_use,
             ),
             links: Links::new(spec.expires_at),
+            notes: Notes::default(),
             slowness: slowness(spec.emulated),
             owning_connections: AtomicUsize::new(0),
             last_ref: Arc::default(),

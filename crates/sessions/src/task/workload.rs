@@ -104,7 +104,7 @@ impl Workload for SessionWorkload {
             {
                 return;
             }
-            let _ = browser.control.subscribe().wait_for(|state| state.viewers == 0).await;
+            let _ = browser.control.subscribe().wait_for(|state| state.viewer_count() == 0).await;
             sleep(limit).await;
         }
     }
@@ -246,5 +246,5 @@ impl SessionWorkload {
 
 /// Whether nothing goes on in a browser but its pages.
 fn is_left_alone(browser: &Browser, control: &ControlState) -> bool {
-    control.viewers == 0 && !browser.transfers.is_downloading()
+    control.viewer_count() == 0 && !browser.transfers.is_downloading()
 }

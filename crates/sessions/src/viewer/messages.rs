@@ -1,8 +1,8 @@
 //! What a viewer and the server say to each other. `docs/viewer.md` lists it.
 
 use bytes::Bytes;
-use glovebox_api::{EndReason, Error, Event, EventKind, LinkAccess};
-use glovebox_browser::screen::model::{View, ViewerInput};
+use glovebox_api::{Download, EndReason, Error, Event, EventKind, LinkAccess};
+use glovebox_browser::screen::model::{Field, View, ViewerInput};
 use glovebox_stream::webrtc::IceServer;
 use glovebox_stream::{Codec, Frame};
 use jiff::Timestamp;
@@ -34,6 +34,11 @@ pub enum FromViewer {
         #[serde(default)]
         note: String,
     },
+    /// Leaves a note for the agent. The viewer sends it again until it gets `noted` with this id.
+    Note {
+        text: String,
+        id: String,
+    },
     Input {
         gesture: ViewerInput,
     },
@@ -55,9 +60,24 @@ pub enum ToViewer<'a> {
     View(&'a View),
     Room {
         control: Driver,
+        /// This is set while the person who has control is not connected.
+        is_holder_away: bool,
         reason: Option<&'a str>,
+        is_agent_waiting: bool,
         viewers: usize,
     },
+    Noted {
+        id: String,
+    },
+    /// These downloads began while this link had control.
+    Downloads {
+        items: Vec<Download>,
+    },
+    Field {
+        field: Option<&'a Field>,
+    },
+    /// The browser is being replaced. This is the last message, and the viewer should connect again.
+    RolledBack {},
     Events {
         items: Vec<&'a Event>,
     },
@@ -123,5 +143,6 @@ pub fn is_listed(event: &Event) -> bool {
             | ClientDisconnected { .. }
             | ClientDropped { .. }
             | EventsTruncated { .. }
+            | NoteLeft { .. }
     )
 }

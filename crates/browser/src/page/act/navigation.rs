@@ -30,7 +30,7 @@ impl PagesGuard<'_> {
         deadline: Instant,
     ) -> Result<(), Error> {
         let url = complete_url(url.trim());
-        self.agent.current = Some(tab.id.clone());
+        self.make_current(&tab.id);
         let Ok(answer) =
             timeout_at(deadline, self.call(&tab.session, "Page.navigate", json!({"url": url})))
                 .await

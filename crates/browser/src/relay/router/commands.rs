@@ -1,5 +1,7 @@
 //! Routes a command on its way to the browser.
 
+use std::collections::HashSet;
+
 use bytes::BytesMut;
 use serde_json::json;
 use tokio::sync::oneshot;
@@ -10,6 +12,7 @@ use crate::relay::command::{Command, CommandError, Kind, NO_SESSION, SERVER_ERRO
 use crate::relay::control::{REFUSAL, Role};
 use crate::relay::dialogs::HeldDismissal;
 use crate::relay::envelope::CdpId;
+use crate::relay::overrides::{OverrideKey, Setting};
 
 impl Router {
     /// Sends one of the service's commands. If it attaches a client, the reply names its session.
@@ -95,6 +98,10 @@ impl Router {
                 let below = self.routes.values_mut().filter(|route| route.parent == Some(session));
                 below.for_each(|route| route.paused_since = None);
             }
+            (Kind::DisablesPage, _) => {
+                self.routes.entry(session).and_modify(|route| route.dialog = None);
+                self.control.dialogs.send_replace(());
+            }
             (Kind::Acknowledged, _) => return self.acknowledge(client, &command, now),
             (Kind::Drives, Some(target)) => {
                 if let Some(grace) = self.control.set_driver(target, role) {
@@ -116,6 +123,15 @@ impl Router {
             }
             // A session in a shared browser has a relay of its own, which sees to the rest.
             _ if role == Role::SharedContext => {}
+            // A person's viewport is temporary, so the agent's returns when it is cleared.
+            (Kind::Overrides(setting @ Setting::Viewport), scope) if role == Role::Screen => {
+                let is_cleared = command.method() == "Emulation.clearDeviceMetricsOverride";
+                self.forward(client, session, command, now);
+                if is_cleared {
+                    self.restore_overrides(&HashSet::from([OverrideKey { setting, scope }]));
+                }
+                return;
+            }
             (Kind::Overrides(setting), _) => {
                 if let Err(message) = self.record_override(setting, session, &command) {
                     let pending = PendingCommand::new(client, command.id, session);

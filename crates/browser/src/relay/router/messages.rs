@@ -113,7 +113,14 @@ impl Router {
         }
         let mut gone = None;
         match method {
+            b"Target.targetCreated" => {
+                self.control.tabs.send_if_modified(|tabs| tabs.add(&message));
+            }
+            b"Target.targetDestroyed" => {
+                self.control.tabs.send_if_modified(|tabs| tabs.remove(&message));
+            }
             b"Page.frameNavigated" => {
+                self.control.tabs.send_if_modified(|tabs| tabs.navigate(&message));
                 if let Some(observer) = &self.frame_observer
                     && let Some(target) = &route.target
                 {

@@ -41,7 +41,12 @@ impl Router {
         for key in reset.iter().filter(|key| key.setting == Setting::Downloads) {
             self.allow_downloads(key.scope);
         }
-        for Override { key, session, method, params, .. } in self.overrides.restoring(&reset) {
+        self.restore_overrides(&reset);
+    }
+
+    /// Repeats the commands that have set `keys`, which Chromium has reset.
+    pub(super) fn restore_overrides(&mut self, keys: &HashSet<OverrideKey>) {
+        for Override { key, session, method, params, .. } in self.overrides.restoring(keys) {
             if let Some((method, params)) = key.setting.clearing_command() {
                 self.send_and_forget(Some(session), method, params);
             }

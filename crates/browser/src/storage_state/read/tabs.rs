@@ -29,12 +29,12 @@ impl OriginReader<'_> {
             self.left_out.push(format!("all tabs but the first {MAX_TABS}"));
             open.truncate(MAX_TABS);
         }
-        let active_target = self.manager.active_target.borrow().clone();
+        let active = self.manager.tab_list.borrow().active().map(String::from);
         let mut tabs = Vec::new();
         for target in open {
             let mut tab = SavedTab {
                 url: target.url.clone(),
-                is_current: target.id == active_target,
+                is_current: active.as_ref() == Some(&target.id),
                 session: empty_list(),
                 scroll: ScrollPosition::default(),
             };
