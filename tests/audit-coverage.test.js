@@ -89,6 +89,12 @@ test("every operation of the OpenAPI file that changes or exports is recorded", 
     (await server.get(`/v1/sessions/${session.id}`)).presence.human_in_control;
   await eventually(hasPerson);
   await attempt("upload", { id: session.id, name: "b.txt" }, { token, body: "text" });
+  site.routes["/codes"] = (_, __, response) =>
+    response.writeHead(200, { "content-disposition": "attachment" }).end("codes");
+  await viewer.next("view", ({ current }) => current);
+  viewer.send({ type: "input", gesture: { type: "navigate", url: site.url("/codes") } });
+  const { items } = await viewer.next("downloads", ({ items }) => items[0]?.path);
+  await attempt("save_download", { id: session.id, path: items[0].path }, { token });
   await attempt("revoke_link", { id: session.id, link: link.id });
   await eventually(async () => !(await hasPerson()));
 

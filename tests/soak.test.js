@@ -32,7 +32,9 @@ test("a fault accounts for one failure, in whatever order they are noticed", () 
   );
 });
 
-describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, () => {
+const skip = !process.env.TEST_FULL && "it is slow; pass --full";
+
+describe(`a soak of ${SECONDS} s, with the seed ${SEED}`, { skip }, () => {
   let soak, baseline;
   before(async () => {
     soak = await Soak.start(SEED, { max: HELD, queue: QUEUE, queue_wait_s: QUEUE_WAIT_S });

@@ -273,11 +273,11 @@ test("meanwhile the agent is refused, its CDP stays connected, and a person who 
     assert.match((await second.next("error")).detail, /someone else has control/);
   }
   await person.page.close();
-  assert.equal((await second.next("room")).is_holder_away, true);
+  await second.next("room", (room) => room.is_holder_away);
   second.send({ type: "take" });
-  assert.equal((await second.next("room")).control, "you");
+  await second.next("room", (room) => room.control === "you");
   second.send({ type: "release" });
-  assert.equal((await second.next("room")).control, "agent");
+  await second.next("room", (room) => room.control === "agent");
   assert.equal(await tab.goto(site.url()), undefined);
   assert.equal(await agent.evaluate("1"), 1);
 });

@@ -29,9 +29,9 @@ export async function viewerSocket(t, server, { id }, token) {
   t.after(() => socket.terminate());
   await once(socket, "open");
   const send = (message) => socket.send(JSON.stringify(message));
-  const next = (type) =>
+  const next = (type, matches = () => true) =>
     eventually(() => {
-      const at = heard.findIndex((message) => message.type === type);
+      const at = heard.findIndex((message) => message.type === type && matches(message));
       return at >= 0 && heard.splice(0, at + 1).at(-1);
     });
   return { socket, send, next };

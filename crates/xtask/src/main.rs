@@ -163,6 +163,7 @@ fn run_task(task: Task) -> anyhow::Result<()> {
             run::node()
                 .args(["--test-reporter=spec", "soak.test.js"])
                 .envs(settings.map(|(name, value)| (format!("SOAK_{name}"), value.to_string())))
+                .env("TEST_FULL", "1")
                 .env("TEST_BINARY", build::server("release")?)
                 .run()
         }
