@@ -52,7 +52,7 @@ impl Pattern {
     }
 
     /// Returns whether this matches a destination as it is spelled, with no look-up.
-    pub(crate) fn matches(&self, to: &Destination) -> bool {
+    pub fn matches(&self, to: &Destination) -> bool {
         match to.host() {
             Host::Name(name) => self.matches_name(name, to.port()),
             Host::Address(ip) => self.matches_address(*ip, to.port()),

@@ -100,6 +100,26 @@ pub enum Rule {
     SecretUnavailable,
     /// A message that would carry a secret, or might bring one back, cannot be read.
     SecretMessage,
+    /// No rule of the scope matches the request.
+    ScopeNoMatch,
+    /// A rule of the scope denies the request.
+    ScopeDeny,
+    /// A rule of the scope asks for approval of the request.
+    ScopeAsk,
+    /// The request's readings lead to different rules.
+    ScopeAmbiguous,
+    /// The sandbox may have private data, and the destination may not see it.
+    ScopePrivate,
+    /// A connection whose requests must be read carries something else, or names another host.
+    ScopeProtocol,
+    /// A host whose requests must be read has no certificate that verifies.
+    ScopeCertificate,
+    /// A person has refused the request.
+    ApprovalRefused,
+    /// Nobody has answered in time.
+    ApprovalTimeout,
+    /// The request cannot be put before a person.
+    ApprovalUnavailable,
 }
 
 impl Rule {
@@ -122,6 +142,16 @@ impl Rule {
             Self::SecretCertificate => "secret.certificate",
             Self::SecretUnavailable => "secret.unavailable",
             Self::SecretMessage => "secret.message",
+            Self::ScopeNoMatch => "scope.no_match",
+            Self::ScopeDeny => "scope.deny",
+            Self::ScopeAsk => "scope.ask",
+            Self::ScopeAmbiguous => "scope.ambiguous",
+            Self::ScopePrivate => "scope.private",
+            Self::ScopeProtocol => "scope.protocol",
+            Self::ScopeCertificate => "scope.certificate",
+            Self::ApprovalRefused => "approval.refused",
+            Self::ApprovalTimeout => "approval.timeout",
+            Self::ApprovalUnavailable => "approval.unavailable",
         }
     }
 
@@ -143,6 +173,16 @@ impl Rule {
             Self::SecretCertificate => "the certificate of a secret's host does not verify",
             Self::SecretUnavailable => "a secret cannot be used now",
             Self::SecretMessage => "a message with a secret cannot be read",
+            Self::ScopeNoMatch => "no rule of the scope allows the request",
+            Self::ScopeDeny => "a rule of the scope denies the request",
+            Self::ScopeAsk => "a rule of the scope asks for approval",
+            Self::ScopeAmbiguous => "a server could read the request in two ways",
+            Self::ScopePrivate => "private data has been read, which this host may not see",
+            Self::ScopeProtocol => "the connection does not carry HTTP for its own host",
+            Self::ScopeCertificate => "the host's certificate does not verify",
+            Self::ApprovalRefused => "a person has refused the request",
+            Self::ApprovalTimeout => "nobody has approved the request in time",
+            Self::ApprovalUnavailable => "the request cannot be put up for approval",
         }
     }
 }

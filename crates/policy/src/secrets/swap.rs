@@ -74,7 +74,7 @@ fn in_form(body: &[u8], name: &str, placeholder: &str) -> Option<Range<usize>> {
 }
 
 /// Servers differ over repeated, escaped and unknown parameters, so only the plain form will do.
-fn boundary_in(parameters: &str) -> Option<&str> {
+pub(crate) fn boundary_in(parameters: &str) -> Option<&str> {
     let all = parameters.split(';').map(|parameter| parameter.trim().split_once('='));
     let all: Vec<_> = all.filter(|pair| pair.is_none_or(|(name, _)| name != "charset")).collect();
     let [Some(("boundary", value))] = all[..] else { return None };

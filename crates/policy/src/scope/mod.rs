@@ -1,0 +1,51 @@
+//! Decides which requests a task may send.
+//!
+//! A [`Scope`] is a list of rules. A sandbox has a stack of them, its [`Scopes`], and the strictest
+//! answer holds, so adding one can only narrow.
+//!
+//! The proxy cannot know how a server parses a request. Each condition therefore answers yes, no or
+//! maybe, and a request whose readings lead to different answers is refused.
+
+mod body;
+mod definition;
+mod fields;
+mod graphql;
+mod json;
+mod layers;
+mod multipart;
+mod path;
+mod request;
+mod rule;
+mod suggest;
+
+pub use self::body::{Body, FormField};
+pub use self::definition::Scope;
+pub use self::layers::{Decision, Layer, Reach, Scopes, Verdict};
+pub use self::request::Request;
+pub use self::rule::{Action, Method, ScopeRule};
+pub use self::suggest::{UsedRoute, suggest};
+
+/// Says whether a request meets a condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Match {
+    No,
+    /// Servers differ over it, for this reason.
+    Maybe(&'static str),
+    Yes,
+}
+
+impl Match {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::No, _) | (_, Self::No) => Self::No,
+            (Self::Yes, other) => other,
+            (maybe, _) => maybe,
+        }
+    }
+}
+
+impl From<bool> for Match {
+    fn from(is_met: bool) -> Self {
+        if is_met { Self::Yes } else { Self::No }
+    }
+}

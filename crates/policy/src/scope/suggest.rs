@@ -1,0 +1,88 @@
+//! Writes the narrowest scope that lets a session's requests through.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::definition::Scope;
+use super::path;
+use super::request::{Reading, Request};
+use super::rule::{Action, Method, ScopeRule};
+use crate::network::{Destination, Pattern};
+
+/// A longer path is recorded by its beginning.
+const MAX_PATH_BYTES: usize = 1000;
+
+/// A kind of request that a session has sent.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+pub struct UsedRoute {
+    /// The host and its port.
+    pub host: String,
+    /// The method, as a rule names it. It is null for a connection that the proxy did not read.
+    #[schema(value_type = Option<String>, required)]
+    pub method: Option<Method>,
+    /// The path of a write, as a rule names it.
+    #[schema(required)]
+    pub path: Option<String>,
+}
+
+impl UsedRoute {
+    /// Describes a connection whose requests are unknown.
+    pub fn unread(to: &Destination) -> Self {
+        Self { host: to.to_string(), method: None, path: None }
+    }
+
+    /// Describes a request, once for each method that a server could take it to have.
+    pub fn of(request: Request, body: Option<&super::Body>) -> Vec<Self> {
+        let describe = |method: Method| {
+            let host = request.to.to_string();
+            if method.is_read() {
+                return Self { host, method: Some(Method::Read), path: None };
+            }
+            let method = Method::try_from(method.to_string()).unwrap_or(Method::Write);
+            Self { host, method: Some(method), path: path_pattern(request) }
+        };
+        let reading = Reading::new(request, body.or(Some(&super::Body::Empty)));
+        reading.methods().into_iter().map(describe).collect()
+    }
+}
+
+/// Returns the narrowest path of a rule that is certain to match the request, if there is one.
+fn path_pattern(request: Request) -> Option<String> {
+    let sent = request.path();
+    let pattern = match sent.get(..MAX_PATH_BYTES).and_then(|start| start.rsplit_once('/')) {
+        Some((folder, _)) => format!("{}/*", folder.replace('*', "%2A")),
+        None => sent.replace('*', "%2A"),
+    };
+    let is_certain = Reading::new(request, None).path.matches(&pattern) == super::Match::Yes;
+    (is_certain && path::check(&pattern).is_ok()).then_some(pattern)
+}
+
+/// Returns a scope that allows reading the hosts that were read, and does `on_write` with the writes
+/// that were sent.
+pub fn suggest(routes: &[UsedRoute], on_write: Action) -> Scope {
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Target<'a> {
+        host: &'a str,
+        is_write: bool,
+        path: &'a Option<String>,
+    }
+    let mut by_target = BTreeMap::<_, BTreeSet<_>>::new();
+    for UsedRoute { host, method, path } in routes {
+        let is_write = method.as_ref().is_some_and(|method| !method.is_read());
+        by_target.entry(Target { host, is_write, path }).or_default().insert(method.clone());
+    }
+    let mut rules = Vec::new();
+    for (target, methods) in by_target {
+        let Ok(host) = target.host.parse::<Pattern>() else { continue };
+        let then = if target.is_write { on_write } else { Action::Allow };
+        rules.push(ScopeRule {
+            // One connection that was not read makes this `None`, which allows all methods.
+            methods: methods.into_iter().collect(),
+            path: target.path.clone(),
+            ..ScopeRule::new(host, Vec::new(), then)
+        });
+    }
+    Scope { rules: Some(rules), ..Scope::default() }
+}
