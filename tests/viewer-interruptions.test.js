@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
+import { Cdp } from "./support/cdp.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { UnreliableLink } from "./support/unreliable-link.js";
@@ -172,4 +173,32 @@ test("the viewer says when the agent has stopped waiting, and why a page has not
   await person.sees("#curtain", /could not be loaded\s+This session may not reach denied.test/);
   await agent.show("<title>Fine</title>");
   await person.seesNo("#curtain");
+});
+
+test("a dialog names its own frame's site, and goes when its document does", async (t) => {
+  const agent = await Agent.start(t, server, site);
+  const asking = `<body style="height: 100vh" onclick="prompt('Password?')">`;
+  const frame = `<iframe src="${site.page(asking, "ads.localhost")}" width="600" height="400"></iframe>`;
+  const url = site.page(`<title>Top</title>${asking}${frame}`);
+  await agent.act({ type: "navigate", url });
+  const tab = await (await Cdp.connect(agent.session.cdp_url)).firstTab();
+  const person = await Person.inControl(t, browser, agent.session.viewer_url);
+  await person.click(200, 200);
+  await person.sees("#dialog", `ads.localhost:${site.port} says`);
+  await tab.evaluate(`document.querySelector("iframe").remove()`);
+  await person.seesNo("#dialog");
+
+  const elsewhere = site.page(`<title>Elsewhere</title>${asking}`, "other.localhost");
+  for (const address of [url, elsewhere]) {
+    await eventually(async () => {
+      await person.click(900, 600);
+      return person.page.isVisible("#dialog");
+    });
+    await person.page.fill("#address", address);
+    await person.page.keyboard.press("Enter");
+    await person.seesNo("#dialog");
+  }
+  await person.sees("#tabs", "Elsewhere");
+  await person.handBack();
+  assert.equal(await agent.evaluate("document.title"), "Elsewhere");
 });

@@ -68,11 +68,7 @@ for (const kind of ["headless", "full"]) {
       await page.getByLabel("Password").fill(password);
       await page.keyboard.press("Enter");
     };
-    await person.click(600, 600);
-    await person.press("Open a tab");
-    await person.sees("#tabs .current", "New tab");
-    await page.fill("#address", site.url("/private"));
-    await page.keyboard.press("Enter");
+    await person.click(...row(0));
     await person.sees("#login", `Sign in to ${site.url("")}`);
     await person.press("Cancel");
     await person.sees("#tabs .current", "Refused");
@@ -192,6 +188,13 @@ test("a note that was not asked for comes with the agent's next action, once", a
   assert.equal(await notes(), undefined);
   const [{ note, link }] = await server.events(agent.session, "note_left");
   assert.deepEqual({ note, link }, { note: 'Use the "blue" plan', link: "main" });
+
+  const body = { reason: "What is the code?" };
+  const asked = server.request("POST", `${agent.route}/request_human`, { body });
+  await person.sees("#request", "What is the code?");
+  await person.press("Leave a note");
+  await person.page.keyboard.type("1234\n");
+  assert.deepEqual((await asked).body, { outcome: "handed_back", note: "1234", link: "main" });
 });
 
 test("on a phone the page gets the screen, a tap opens the keyboard, and letters stay in their field", async (t) => {
@@ -233,6 +236,12 @@ test("on a phone the page gets the screen, a tap opens the keyboard, and letters
     await composeLetter(letter);
     await holds(`boxes[${at}].value`, letter);
   }
+  await tab.evaluate(`boxes.forEach((box) => (box.value = "")); boxes[0].focus()`);
+  await page.keyboard.insertText("482913");
+  await holds("code()", "4,8,2,9,1,3");
+  await tab.evaluate(`second.type = "password"`);
+  await person.tap(...row(2));
+  await becomes(() => page.getAttribute("#keys", "type"), "password");
 
   await person.tap(...row(3));
   await person.sees("#picker", "Choose a date");

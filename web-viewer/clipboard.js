@@ -14,11 +14,22 @@ export function shareClipboard(connection) {
   let askedAt = -Infinity;
   let usedShortcut = false;
 
-  keys.addEventListener("paste", (event) => {
-    event.preventDefault();
-    const text = event.clipboardData?.getData("text/plain") ?? "";
+  /** @param {string} text */
+  function paste(text) {
     if (text.length > MAX_PASTE) toast("At most 200,000 characters can be pasted at once.");
     else if (text) connection.perform("text", { text, pasted: true });
+  }
+
+  keys.addEventListener("paste", (event) => {
+    event.preventDefault();
+    paste(event.clipboardData?.getData("text/plain") ?? "");
+  });
+  byId("paste").onclick = () => {
+    const refused = () => toast("This browser did not let the viewer read the clipboard.");
+    navigator.clipboard.readText().then(paste, refused);
+  };
+  connection.on("room", ({ control }) => {
+    byId("paste").hidden = control !== "you" || !navigator.clipboard;
   });
 
   keys.addEventListener("keydown", ({ key, keyCode, ctrlKey, metaKey }) => {

@@ -48,7 +48,8 @@ export function showControl(connection, memory) {
     setTimeout(() => (button.ariaDisabled = null), DOUBLE_CLICK_MS);
   }
 
-  const answersRequest = () => state.hasControl && Boolean(state.room?.reason);
+  // An agent that is waiting would never read a note that did not end its wait.
+  const answersRequest = () => Boolean(state.room?.reason) && state.room?.control !== "other";
 
   /** @param {ViewerState} current */
   function show(current) {
@@ -58,7 +59,7 @@ export function showControl(connection, memory) {
     button.hidden = !mayControl;
     button.disabled = !room || isPaused || (room.control === "other" && !room.is_holder_away);
     button.textContent = (room ? hasControl : memory.hadControl) ? "Hand back" : "Take control";
-    byId("keys", HTMLTextAreaElement).disabled = !hasControl;
+    byId("keys", HTMLInputElement).disabled = !hasControl;
 
     // The request stays in view while the viewer reconnects.
     if (room || phase === "closed") {
@@ -66,8 +67,9 @@ export function showControl(connection, memory) {
       byId("ask-title").textContent =
         `The agent ${room?.is_agent_waiting ? "asks" : "asked"} for help`;
       byId("reason").textContent = room?.reason ?? "";
-      byId("reply").hidden = !answersRequest() && !isWritingNote && !memory.note;
-      byId("send").textContent = answersRequest() ? "Done" : "Send";
+      const isAtWork = hasControl && answersRequest();
+      byId("reply").hidden = !isAtWork && !isWritingNote && !memory.note;
+      byId("send").textContent = isAtWork ? "Done" : "Send";
     }
     byId("request").hidden = byId("ask").hidden && byId("reply").hidden;
     byId("write-note").hidden = !mayControl;

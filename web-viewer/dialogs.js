@@ -32,11 +32,9 @@ export function showDialogs(connection) {
     hadControl = hasControl;
     box.hidden = !dialog;
     if (!dialog) return;
-    const host = URL.parse(view.tabs.find(({ id }) => id === view.current)?.url ?? "")?.host;
+    const host = URL.parse(dialog.origin)?.host;
     const isLeaving = dialog.kind === "beforeunload";
-    byId("dialog-title").textContent = isLeaving
-      ? "Leave this page?"
-      : `${host || "The page"} says`;
+    byId("dialog-title").textContent = isLeaving ? "Leave this page?" : `${host || "A page"} says`;
     byId("dialog-message").textContent = isLeaving ? "Changes may not be saved." : dialog.message;
     byId("dialog-ok").textContent = isLeaving ? "Leave" : "OK";
     if (isNew) answer.value = dialog.default_value;

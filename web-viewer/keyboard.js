@@ -39,7 +39,7 @@ function describe(event) {
 
 /** @param {import("./connection.js").Connection} connection */
 export function sendKeys(connection) {
-  const keys = byId("keys", HTMLTextAreaElement);
+  const keys = byId("keys", HTMLInputElement);
   /** @type {Map<string, object>} */
   const held = new Map();
 

@@ -163,6 +163,7 @@ export function showSuggestions(connection) {
     event.preventDefault();
     event.stopImmediatePropagation();
   });
+  keys.addEventListener("blur", () => toggle(false));
   list.addEventListener("mousedown", (event) => event.preventDefault());
   connection.on("field", ({ field }) => show(field?.suggestions ?? []));
   connection.on("room", ({ control }) => control === "you" || show([]));

@@ -11,6 +11,7 @@ interface PageDialog {
   kind: string;
   message: string;
   default_value: string;
+  origin: string;
 }
 
 interface PageView {

@@ -15,7 +15,7 @@ const graphemes = new Intl.Segmenter();
 
 /** @param {import("./connection.js").Connection} connection */
 export function sendText(connection) {
-  const keys = byId("keys", HTMLTextAreaElement);
+  const keys = byId("keys", HTMLInputElement);
   const isTouchScreen = () => matchMedia("(pointer: coarse)").matches;
   /** @type {string | undefined} The text of the composition in progress, as the page has it. */
   let composed;
@@ -31,11 +31,12 @@ export function sendText(connection) {
     connection.perform("key", { ...event, down: false, text: "" });
   }
 
-  /** @param {string} text Pages that move on after each digit of a code listen for its key. */
+  /** @param {string} text Pages that move on after each digit of a code need it key by key. */
   function type(text) {
-    const key_code = text.toUpperCase().charCodeAt(0);
-    if (/^[a-z\d]$/i.test(text)) press({ key: text, code: "", key_code, text });
-    else if (text) connection.perform("text", { text });
+    if (/^[a-z\d]{1,16}$/i.test(text)) {
+      for (const key of text)
+        press({ key, code: "", key_code: key.toUpperCase().charCodeAt(0), text: key });
+    } else if (text) connection.perform("text", { text });
   }
 
   /**
@@ -92,7 +93,11 @@ export function sendText(connection) {
     fieldId = field?.id;
     abandonComposition();
     clearTimeout(blurTimer);
-    if (field) keys.inputMode = field.input_mode === "none" ? "text" : field.input_mode;
+    if (field) {
+      // A phone's keyboard shows and learns what is typed, except into a password field.
+      keys.type = field.input_mode === "password" && isTouchScreen() ? "password" : "text";
+      keys.inputMode = /^(none|password)$/.test(field.input_mode) ? "text" : field.input_mode;
+    }
     const wasTapped = performance.now() - tappedAt < TAP_WINDOW_MS;
     if (!wasTapped) return;
     if (field && field.input_mode !== "none") keys.focus({ preventScroll: true });

@@ -39,7 +39,9 @@ export function showToolbar(connection) {
     const name = url === "about:blank" ? "New tab" : title || url;
     const isCurrent = id === view.current;
     const select = () => connection.perform("select_tab", { id });
-    const close = () => connection.perform("close_tab", { id });
+    const close = (/** @type {MouseEvent} */ { detail: clickCount }) => {
+      if (clickCount < 2) connection.perform("close_tab", { id });
+    };
     const state = { disabled: !hasControl, ariaCurrent: isCurrent ? "page" : null };
     const closing = { className: "plain", onclick: close, ariaLabel: `Close ${name}` };
     return make(

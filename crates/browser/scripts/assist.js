@@ -19,7 +19,7 @@ export default function (report) {
   const INPUT_MODES = new Map([
     ["email", "email"],
     ["number", "decimal"],
-    ["password", "text"],
+    ["password", "password"],
     ["search", "search"],
     ["tel", "tel"],
     ["text", "text"],
@@ -140,7 +140,8 @@ export default function (report) {
       focused = { element: target, id: crypto.getRandomValues(new Uint32Array(1))[0] };
     const suggestions = isInput && suggests ? suggestionsFor(target) : [];
     if (isInput && suggestions.length > 0) prompting = target;
-    send({ field: { id: focused.id, input_mode: target.inputMode || usualMode, suggestions } });
+    const input_mode = usualMode === "password" ? usualMode : target.inputMode || usualMode;
+    send({ field: { id: focused.id, input_mode, suggestions } });
   }
 
   function reportBlur() {
@@ -199,6 +200,9 @@ export default function (report) {
     if (shape !== cursor || !event.relatedTarget) send({ cursor: (cursor = shape).slice(0, 20) });
   });
 
+  const [load] = performance.getEntriesByType("navigation");
+  if (self === top && load instanceof PerformanceNavigationTiming && load.responseStatus === 401)
+    send({ unauthorized: { is_error_page: location.protocol === "chrome-error:" } });
   if (document.hasFocus()) reportField(document.activeElement, false);
 
   return {

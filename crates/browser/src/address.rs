@@ -117,6 +117,13 @@ fn is_credential(name: &str) -> bool {
         || CREDENTIAL_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
+/// Returns the origin of an address on the web.
+pub fn origin_of(address: &str) -> Option<String> {
+    let url =
+        url::Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
+    Some(url.origin().ascii_serialization()).filter(|origin| origin.len() <= 300)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

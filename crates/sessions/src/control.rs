@@ -250,7 +250,7 @@ impl Control {
             match &state.holder {
                 Some(holder) if holder.person.number == person.number => return Ok(()),
                 Some(holder) if state.is_holder_away() => {
-                    self.record_release(&holder.person, false)
+                    self.record_release(&holder.person, HumanOutcome::Disconnected)
                 }
                 Some(_) => return Err(Error::NoControl("someone else has control")),
                 None if state.is_closed => return Err(Error::NoControl("the session is ending")),
@@ -354,7 +354,7 @@ impl Control {
             self.controller.send_replace(None);
         }
         if had_control || self.reason(state).is_some() {
-            self.record_release(person, outcome == HumanOutcome::HandedBack);
+            self.record_release(person, outcome);
         }
         if let Some(request) = &mut state.request {
             request.answer =
@@ -362,10 +362,10 @@ impl Control {
         }
     }
 
-    fn record_release(&self, person: &Person, handed_back: bool) {
+    fn record_release(&self, person: &Person, outcome: HumanOutcome) {
         self.session.events.record(&EventKind::ControlReleased {
             link: person.link.clone(),
-            handed_back,
+            handed_back: outcome == HumanOutcome::HandedBack,
             request_id: person.request_id.to_string(),
         });
     }

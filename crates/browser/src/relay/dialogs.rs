@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::ClientId;
 use super::command::Command;
 use super::envelope::CdpId;
+use crate::address::origin_of;
 use crate::bounded::text;
 
 /// A dialog that a session has been told of. Only such a session can answer it.
@@ -23,6 +24,10 @@ pub struct Dialog {
     pub message: String,
     /// The default text of a prompt.
     pub default_value: String,
+    /// The origin of the frame that has opened the dialog, which is empty if it has none.
+    pub origin: String,
+    #[serde(skip)]
+    pub(super) frame: Option<CdpId>,
 }
 
 impl Dialog {
@@ -38,6 +43,9 @@ impl Dialog {
             kind: field("type", 20),
             message: field("message", 1000),
             default_value: field("defaultPrompt", 500),
+            origin: origin_of(event["params"]["url"].as_str().unwrap_or_default())
+                .unwrap_or_default(),
+            frame: CdpId::parse(field("frameId", 32).as_bytes()),
         }
     }
 }

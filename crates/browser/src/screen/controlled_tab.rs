@@ -49,6 +49,8 @@ pub struct ControlledTab {
     field_world: Option<RemoteRef>,
     pub login: Login,
     pub is_loading: bool,
+    /// This is set if the person's own click has opened the tab.
+    pub is_pop_up: bool,
     viewport: Option<FittedViewport>,
 }
 

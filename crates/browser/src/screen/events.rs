@@ -84,6 +84,10 @@ pub enum Report {
     Field(Option<Field>),
     Copied(String),
     ClipboardChanged,
+    /// The tab's page has the status 401. With `is_error_page`, it is Chromium's own.
+    Unauthorized {
+        is_error_page: bool,
+    },
     Cursor(String),
 }
 
@@ -210,7 +214,7 @@ fn bounded(mut report: Report) -> Report {
         }
         Report::Copied(text) => cut(text, MAX_COPIED + 1),
         Report::Cursor(shape) => cut(shape, 20),
-        Report::Field(None) | Report::ClipboardChanged => {}
+        Report::Field(None) | Report::ClipboardChanged | Report::Unauthorized { .. } => {}
     }
     report
 }

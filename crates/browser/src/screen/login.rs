@@ -18,6 +18,8 @@ pub struct Login {
     open: Option<Challenge>,
     /// The challenge that was answered last. If its request is challenged again, the answer was wrong.
     answered: Option<Challenge>,
+    /// This is set once a challenge has come, or has been asked for.
+    has_begun: bool,
 }
 
 struct Challenge {
@@ -30,9 +32,15 @@ impl Login {
         self.open.as_ref().map(|challenge| challenge.prompt.clone())
     }
 
+    /// Returns whether to load a refused page again, because its challenge came before anyone listened.
+    pub fn should_provoke(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_begun, true)
+    }
+
     /// Opens a prompt. A further challenge is cancelled, so that it cannot take the place of the one
     /// whose password the person is typing.
     pub async fn challenge(&mut self, client: &ScreenClient, request: HeldRequest, origin: String) {
+        self.has_begun = true;
         if self.open.is_some() {
             return respond(client, &request, cancellation()).await;
         }

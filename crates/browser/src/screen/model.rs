@@ -91,7 +91,7 @@ pub struct ControllerView {
 pub struct Field {
     /// This number changes whenever another field gets the focus.
     pub id: u32,
-    /// The kind of on-screen keyboard that suits the field, as in HTML's `inputmode`.
+    /// The kind of on-screen keyboard that suits the field, as in HTML's `inputmode`, or `password`.
     pub input_mode: String,
     /// The options of the field's `<datalist>` that match its text, while that list is open.
     pub suggestions: Vec<Suggestion>,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use glovebox_api::page::CallError;
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::controlled_tab::{ControlledTab, RemoteRef};
 use super::events::{self, MAX_COPIED, Report, TabEvent};
@@ -22,6 +22,9 @@ use crate::clipboard::{self, Clipboard};
 /// A pop-up or a copy that comes this soon after a click or Enter is what the person has asked for.
 /// Any other must not take their view or their clipboard.
 const ACTIVATION_WINDOW: Duration = Duration::from_secs(3);
+
+/// How long other input waits for a page to take a paste.
+const PASTE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The smallest side of a fitted viewport, in CSS pixels.
 const MIN_SIDE: u16 = 100;
@@ -76,7 +79,9 @@ impl Takeover {
     async fn attach(&mut self, tab: &Tab) -> Result<&str, CallError> {
         if !self.tabs.contains_key(&tab.id) {
             clipboard::allow_copying(&self.client.cdp, &tab.context).await;
-            self.tabs.insert(tab.id.clone(), ControlledTab::attach(&self.client, &tab.id).await?);
+            let mut controlled = ControlledTab::attach(&self.client, &tab.id).await?;
+            controlled.is_pop_up = self.has_just_pressed() && self.tabs.contains_key(&tab.opener);
+            self.tabs.insert(tab.id.clone(), controlled);
         }
         Ok(&self.tabs[&tab.id].session)
     }
@@ -179,10 +184,15 @@ impl Takeover {
         let client = Arc::clone(&self.client);
         client.in_time(self.clipboard().await?.write(&text)).await?;
         self.known_text = text;
-        for key in gestures::paste_keys() {
-            client.notify(session, "Input.dispatchKeyEvent", key).await;
+        let [down, up] = gestures::paste_keys();
+        let pasted =
+            timeout(PASTE_TIMEOUT, client.call(session, "Input.dispatchKeyEvent", down)).await;
+        client.notify(session, "Input.dispatchKeyEvent", up).await;
+        // In fast mode other sessions share the clipboard. A busy page has yet to read it, though.
+        match pasted {
+            Ok(_) => client.in_time(self.clipboard().await?.write("")).await,
+            Err(_) => Ok(()),
         }
-        Ok(())
     }
 
     async fn read_clipboard(&mut self) -> Result<String, CallError> {
@@ -190,10 +200,12 @@ impl Takeover {
         client.in_time(self.clipboard().await?.read(MAX_COPIED + 1)).await
     }
 
-    fn offer_copied(&mut self, text: String) {
+    async fn offer_copied(&mut self, text: String) {
         if !text.is_empty() && text != self.known_text {
             self.show_notice(events::copied(&text));
             self.known_text = text;
+            // Opening the clipboard now has it emptied when the turn ends.
+            let _ = self.clipboard().await;
         }
     }
 
@@ -254,13 +266,19 @@ impl Takeover {
             }
             Report::Copied(text) => {
                 self.known_text.clear();
-                self.offer_copied(text);
+                self.offer_copied(text).await;
             }
             Report::ClipboardChanged if has_just_pressed => {
                 let text = self.read_clipboard().await.unwrap_or_default();
-                self.offer_copied(text);
+                self.offer_copied(text).await;
             }
-            Report::ClipboardChanged | Report::Field(_) => {}
+            // Any other page with this status may be a login form that the agent has filled in.
+            Report::Unauthorized { is_error_page } if is_error_page || tab.is_pop_up => {
+                if tab.login.should_provoke() {
+                    self.client.notify(&tab.session, "Page.reload", json!({})).await;
+                }
+            }
+            Report::ClipboardChanged | Report::Field(_) | Report::Unauthorized { .. } => {}
         }
     }
 

@@ -30,6 +30,9 @@ const TAB_REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// An agent that works in two tabs at once is followed in each for at least this long.
 const MIN_TAB_TIME: Duration = Duration::from_millis(400);
 
+/// A page that has neither closed nor asked back after this long is hung.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub struct ScreenTask {
     client: Arc<ScreenClient>,
     sink: Arc<dyn FrameSink>,
@@ -38,8 +41,8 @@ pub struct ScreenTask {
     view: View,
     screencast: Option<Screencast>,
     takeover: Option<Takeover>,
-    /// The tab that the person has last asked to close, until it asks them back.
-    closing: Option<String>,
+    /// The tab that the person has last asked to close, and when, until it asks them back.
+    closing: Option<(String, Instant)>,
     switched: Instant,
     next_tab_refresh: Instant,
 }
@@ -215,8 +218,8 @@ impl ScreenTask {
     async fn update_dialogs(&mut self) -> Result<(), CallError> {
         let relay = &self.client.relay;
         self.view.page.dialog = relay.dialog_in(&self.view.current);
-        match self.closing.take_if(|tab| relay.dialog_in(tab).is_some()) {
-            Some(asking) => self.select_tab(&asking).await,
+        match self.closing.take_if(|(tab, _)| relay.dialog_in(tab).is_some()) {
+            Some((asking, _)) => self.select_tab(&asking).await,
             None => {
                 self.refresh_tabs_soon();
                 Ok(())
@@ -318,11 +321,17 @@ impl ScreenTask {
         let tabs = &self.view.tabs;
         let tab = tabs.iter().find(|tab| tab.id == id).filter(|_| tabs.len() > 1);
         let Some((takeover, tab)) = self.takeover.as_mut().zip(tab) else { return Ok(()) };
-        if tab.has_dialog || self.closing.as_ref() == Some(&id) {
+        let asked_at = self.closing.as_ref().filter(|(other, _)| *other == id).map(|(_, at)| *at);
+        let is_leaving =
+            self.client.relay.dialog_in(&id).map(|dialog| dialog.kind == "beforeunload");
+        if is_leaving == Some(true) || asked_at.is_some_and(|at| at.elapsed() < CLOSE_TIMEOUT) {
+            return Ok(());
+        }
+        if is_leaving.is_some() || asked_at.is_some() {
             self.client.notify("", "Target.closeTarget", json!({"targetId": id})).await;
             return Ok(());
         }
-        self.closing = Some(id);
+        self.closing = Some((id, Instant::now()));
         takeover.close_page(tab).await
     }
 

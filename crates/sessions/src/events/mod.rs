@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use glovebox_api::{Denial, Event, EventKind, RequestId};
 use glovebox_browser::ActionRecord;
+use glovebox_egress::Refusal;
 use glovebox_platform::audit::AuditContext;
 use glovebox_platform::metrics::Metrics;
 use jiff::Timestamp;
@@ -165,7 +166,7 @@ impl glovebox_egress::Observer for SessionEvents {
         self.metrics.network_requests.inc();
     }
 
-    fn denied(&self, host: &str, port: u16, rule: &'static str, detail: &str) -> String {
+    fn denied(&self, Refusal { host, port, rule, detail, .. }: Refusal) -> String {
         let request_id = RequestId::random().to_string();
         tracing::info!(session = self.session_id, host, port, rule, request_id, "denied");
         self.metrics.denied(rule);

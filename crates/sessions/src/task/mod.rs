@@ -56,6 +56,7 @@ impl SessionTask {
             operator: session.tenant.network.subscribe(),
             rules: session.spec.network.clone(),
             secrets: session.secrets.for_proxy(),
+            scope: glovebox_egress::ScopeConfig::default(),
         };
         let proxy = workload.services.egress.proxy(config, session.events.clone());
         Self { lifecycle, workload, proxy }

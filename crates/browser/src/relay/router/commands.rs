@@ -84,7 +84,16 @@ impl Router {
             self.control.report(*record, now);
         }
         let is_managed = self.contexts.is_managed && role == Role::Client;
-        match (command.kind, route.target) {
+        let navigates = matches!(
+            command.method(),
+            "Page.navigate" | "Page.reload" | "Page.navigateToHistoryEntry"
+        );
+        let target = route.target;
+        let has_dialog = route.dialog.is_some();
+        if let Some(target) = target.filter(|_| navigates) {
+            self.dismiss_dialog(target);
+        }
+        match (command.kind, target) {
             (Kind::ClosesBrowser, _) => {
                 self.control.closing.send_replace(true);
                 return self.acknowledge(client, &command, now);
@@ -112,11 +121,8 @@ impl Router {
                 if role == Role::Client && self.dialogs.is_bystander(target, client) =>
             {
                 let held = HeldDismissal { client, session, command, since: now };
-                let obsolete = if route.dialog.is_some() {
-                    self.dialogs.hold(target, held)
-                } else {
-                    Some(held)
-                };
+                let obsolete =
+                    if has_dialog { self.dialogs.hold(target, held) } else { Some(held) };
                 return obsolete
                     .iter()
                     .for_each(|held| self.acknowledge(client, &held.command, now));
@@ -172,6 +178,10 @@ impl Router {
         if self.pending.len() >= MAX_ENTRIES {
             let message = "Over 65,536 commands are waiting for an answer";
             return self.fail(&pending, SERVER_ERROR, message, now);
+        }
+        let is_answer = matches!(command.kind, Kind::AcceptsDialog | Kind::DismissesDialog);
+        if is_answer && self.routes.get(&session).is_some_and(|route| route.has_orphaned_dialog) {
+            return self.fail(&pending, SERVER_ERROR, "No dialog is showing", now);
         }
         let attached = self.clients.get(&client).filter(|state| state.root.is_some());
         let Some(role) = attached.map(|state| state.role) else { return };

@@ -83,10 +83,7 @@ impl Router {
     fn attached(&mut self, client: ClientId, session: CdpId) {
         let Some(state) = self.clients.get_mut(&client) else { return self.detach(session) };
         state.root = Some(session);
-        self.routes.insert(
-            session,
-            Route { client, parent: None, target: None, dialog: None, paused_since: None },
-        );
+        self.routes.insert(session, Route::new(client, None, None));
     }
 
     fn event(&mut self, mut message: BytesMut, now: Instant) -> bool {
@@ -126,6 +123,11 @@ impl Router {
                 {
                     observer(target.as_str(), &message);
                 }
+                self.orphan_dialogs(CdpId::after("\"frame\":{\"id\":\"", &message), now);
+            }
+            // A frame that moves to another process is detached too, with the reason `swap`.
+            b"Page.frameDetached" if memchr::memmem::find(&message, b"\"remove\"").is_some() => {
+                self.orphan_dialogs(CdpId::after("\"frameId\":\"", &message), now);
             }
             b"Target.attachedToTarget" => {
                 self.child_attached(client, session, subject(), &message, now)
@@ -133,6 +135,7 @@ impl Router {
             b"Target.detachedFromTarget" => gone = subject(),
             b"Page.javascriptDialogOpening" => {
                 route.dialog = Some(Box::new(Dialog::of_event(&message)));
+                route.has_orphaned_dialog = false;
                 self.control.dialogs.send_replace(());
             }
             b"Page.javascriptDialogClosed" => {
@@ -176,7 +179,7 @@ impl Router {
         let target = CdpId::after("\"targetId\":\"", event);
         let paused_since =
             memchr::memmem::rfind(event, b"\"waitingForDebugger\":true").map(|_| now);
-        let route = Route { client, parent: Some(parent), target, dialog: None, paused_since };
+        let route = Route { paused_since, ..Route::new(client, Some(parent), target) };
         self.routes.extend(child.map(|child| (child, route)));
     }
 

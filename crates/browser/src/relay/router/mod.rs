@@ -3,6 +3,7 @@
 mod commands;
 mod contexts;
 mod deadlines;
+mod dialogs;
 mod messages;
 mod sessions;
 
@@ -81,8 +82,23 @@ struct Route {
     parent: Option<CdpId>,
     target: Option<CdpId>,
     dialog: Option<Box<Dialog>>,
+    /// This is set if the document of the session's last dialog has gone.
+    has_orphaned_dialog: bool,
     /// Since when its target has been waiting for this session to resume it.
     paused_since: Option<Instant>,
+}
+
+impl Route {
+    fn new(client: ClientId, parent: Option<CdpId>, target: Option<CdpId>) -> Self {
+        Self {
+            client,
+            parent,
+            target,
+            dialog: None,
+            has_orphaned_dialog: false,
+            paused_since: None,
+        }
+    }
 }
 
 /// A client's unanswered command.
