@@ -23,11 +23,17 @@ pub(crate) const MAX_SESSION_LOOKUPS: usize = 16;
 const MAX_LOOKUPS: usize = 128;
 
 /// Where a connection leads.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Route {
     pub destination: Destination,
-    /// The address that was dialled, or `None` if an upstream has resolved the name.
+    /// The address that was dialled, or `None` if the proxy has not resolved the name.
     address: Option<IpAddr>,
+}
+
+impl Route {
+    pub fn unresolved(destination: &Destination) -> Self {
+        Self { destination: destination.clone(), address: None }
+    }
 }
 
 pub(crate) struct Connector {

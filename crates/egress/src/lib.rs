@@ -2,30 +2,43 @@
 //!
 //! An [`Egress`] holds the operator's settings and makes one [`Proxy`] for each session. A proxy
 //! speaks HTTP/1.1 to a client that it does not trust: absolute-form requests for `http://`, and
-//! `CONNECT` for everything else. A tunnel is intercepted only toward a host that one of the
-//! session's [`Secrets`] is bound to.
+//! `CONNECT` for everything else. A tunnel is intercepted only toward a host that has one of the
+//! session's [`Secrets`], whose cookies are [sealed](SealedCookies), or about which a [scope](LiveScope)
+//! needs more than its name. There the proxy also speaks HTTP/2.
 
+mod approval;
+mod authorize;
 mod connection;
 mod connector;
+mod dialing;
 mod error;
-mod forward;
 mod happy_eyeballs;
+mod headers;
 mod intercept;
 mod network;
+mod origins;
 mod proxy;
+mod requests;
 mod responses;
+mod scope;
+mod scrubbing;
+mod sealed;
 mod secrets;
 mod session;
 mod settings;
+mod tasks;
 mod throttle;
 mod tls;
 mod tunnel;
 mod upstream;
 
+pub use approval::{Approver, HeldRequest};
 pub use network::{Dialer, Resolver, Stream, SystemNetwork};
 pub use proxy::{Egress, Proxy, ProxyConfig};
+pub use scope::{LiveScope, ScopeConfig};
+pub use sealed::{CookieIdentity, SealedCookie, SealedCookies};
 pub use secrets::{Grant, Secrets};
-pub use session::Observer;
+pub use session::{Observer, Refusal};
 pub use settings::Settings;
 pub use tls::{Authority, AuthorityError};
 pub use upstream::{InvalidUpstream, Upstream};

@@ -9,11 +9,14 @@ use tokio::{
 };
 
 use crate::{
-    connection::{self, Admission},
+    authorize::MAX_BUFFERED_BYTES,
+    connection,
     connector::{Connector, MAX_SESSION_LOOKUPS},
     network::{Dialer, Resolver, SystemNetwork},
+    requests::Admission,
+    scope::ScopeConfig,
     secrets::Secrets,
-    session::{Interceptor, Observer, Session},
+    session::{Observer, Session},
     settings::Settings,
     throttle::Throttle,
     tls::Authority,
@@ -30,6 +33,8 @@ pub struct ProxyConfig {
     pub rules: SessionRules,
     /// The session's secrets, if it has any.
     pub secrets: Option<Arc<dyn Secrets>>,
+    /// The session's scopes.
+    pub scope: ScopeConfig,
 }
 
 /// The service's way out, shared by all sessions.
@@ -65,17 +70,19 @@ impl Egress {
 
     /// Makes the proxy of one session.
     pub fn proxy(&self, config: ProxyConfig, observer: Arc<dyn Observer>) -> Proxy {
-        let ProxyConfig { operator, rules, secrets } = config;
-        let interceptor = secrets.zip(self.authority.clone());
+        let ProxyConfig { operator, rules, secrets, scope } = config;
         let policy = Policy::new(Arc::clone(&operator.borrow()), &self.own_listeners, rules);
         Proxy(Arc::new(Session {
             initial_policy: policy,
             operator,
-            interceptor: interceptor.map(|(secrets, authority)| Interceptor { secrets, authority }),
+            secrets: secrets.filter(|_| self.authority.is_some()),
+            scope,
+            buffered_bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
+            authority: self.authority.clone(),
             connector: Arc::clone(&self.connector),
             lookups: Arc::new(Semaphore::new(MAX_SESSION_LOOKUPS)),
             throttle: Throttle::new(),
-            connections: Semaphore::new(self.max_connections),
+            connections: Arc::new(Semaphore::new(self.max_connections)),
             excess_connections: Semaphore::new(MAX_EXCESS_CONNECTIONS),
             observer,
         }))
@@ -95,12 +102,14 @@ impl Proxy {
         let session = Arc::clone(&self.0);
         async move {
             if let Ok(_slot) = session.connections.try_acquire() {
-                connection::serve(&session, Box::new(stream), Admission::Admitted).await;
+                connection::serve(Arc::clone(&session), Box::new(stream), Admission::Admitted)
+                    .await;
             } else if let Ok(_slot) = session.excess_connections.try_acquire() {
-                connection::serve(&session, Box::new(stream), Admission::OverLimit).await;
+                connection::serve(Arc::clone(&session), Box::new(stream), Admission::OverLimit)
+                    .await;
             } else if session.throttle.has_room() {
                 session.observer.requested();
-                session.denied(None, &Rule::Connections.into());
+                session.denied(None, &Rule::Connections.into(), None);
             }
         }
     }

@@ -3,25 +3,24 @@
 use bytes::Bytes;
 use glovebox_policy::network::{Denial, Destination, Rule};
 use http::{HeaderValue, Response, StatusCode, header};
-use http_body_util::{BodyExt, Either, Full, combinators::UnsyncBoxBody};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 
-/// An origin's streamed body, or one of ours.
-pub(crate) type Body = Either<Incoming, UnsyncBoxBody<Bytes, hyper::Error>>;
+/// The body of a request or a response, whether streamed or whole.
+pub(crate) type BoxedBody = UnsyncBoxBody<Bytes, hyper::Error>;
 
-fn whole(bytes: Bytes) -> Body {
-    Either::Right(Full::new(bytes).map_err(|never| match never {}).boxed_unsync())
+pub(crate) fn whole(bytes: Bytes) -> BoxedBody {
+    Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
 }
 
-pub(crate) fn tunnel_open() -> Response<Body> {
+pub(crate) fn tunnel_open() -> Response<BoxedBody> {
     Response::new(whole(Bytes::new()))
 }
 
-pub(crate) fn bad_gateway() -> Response<Body> {
+pub(crate) fn bad_gateway() -> Response<BoxedBody> {
     closing(StatusCode::BAD_GATEWAY, "The destination could not be reached.\n")
 }
 
-pub(crate) fn bad_request(problem: &'static str) -> Response<Body> {
+pub(crate) fn bad_request(problem: &'static str) -> Response<BoxedBody> {
     closing(StatusCode::BAD_REQUEST, problem)
 }
 
@@ -29,7 +28,7 @@ pub(crate) fn denied(
     destination: &Destination,
     denial: &Denial,
     request_id: &str,
-) -> Response<Body> {
+) -> Response<BoxedBody> {
     let page = format!(
         include_str!("denied.html"),
         destination = escape(&destination.to_string()),
@@ -62,7 +61,21 @@ fn advice(rule: Rule, destination: &Destination) -> String {
         Rule::SessionDeny => "Create a session that does not have it in network.deny.".into(),
         Rule::SessionAllow => format!("Create a session that has {destination} in network.allow."),
         Rule::SecretHost => "Send each request to the host that it names.".into(),
-        Rule::SecretCertificate => "The operator can add its authority to network.ca_certs.".into(),
+        Rule::ScopeNoMatch | Rule::ScopeDeny | Rule::ScopeAsk | Rule::ScopePrivate => {
+            "The task's scope does not permit this. If the task needs it, tell your user.".into()
+        }
+        Rule::ScopeAmbiguous => {
+            "Send the request in its plainest form, or ask for a rule without that condition."
+                .into()
+        }
+        Rule::ScopeProtocol => "Send HTTP, and send each request to the host that it names.".into(),
+        Rule::ApprovalRefused => "Do not send it again unless your user says so.".into(),
+        Rule::ApprovalTimeout | Rule::ApprovalUnavailable => {
+            "The request has not been sent. Tell your user before you try again.".into()
+        }
+        Rule::SecretCertificate | Rule::ScopeCertificate => {
+            "The operator can add its authority to network.ca_certs.".into()
+        }
         Rule::SecretUnavailable => "The server's log has the cause.".into(),
         Rule::SecretMessage => {
             "Send this request from a sandbox that does not list the secret.".into()
@@ -73,13 +86,13 @@ fn advice(rule: Rule, destination: &Destination) -> String {
     }
 }
 
-fn closing(status: StatusCode, text: &'static str) -> Response<Body> {
+fn closing(status: StatusCode, text: &'static str) -> Response<BoxedBody> {
     let mut response = own(status, "text/plain; charset=utf-8", text.into());
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     response
 }
 
-fn own(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Body> {
+fn own(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<BoxedBody> {
     let mut response = Response::new(whole(body));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));

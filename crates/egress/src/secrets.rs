@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::stream;
 use glovebox_policy::{
     network::{Destination, Rule},
-    secrets::{Binding, Field, Scrubber, Secret, placeholder, swap},
+    secrets::{Binding, Field, Scrubber, Secret, UseLimits, placeholder, swap},
 };
-use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
-use http_body_util::{BodyExt, Either, Full, Limited, StreamBody};
-use hyper::body::{Body as _, Frame, Incoming};
+use http::{HeaderValue, Response, header, request::Parts};
+use http_body_util::{BodyExt, Limited};
 
-use crate::{error::ProxyError, forward::Outgoing, responses::Body};
+use crate::{
+    error::ProxyError,
+    headers::HeadView,
+    responses::{self, BoxedBody},
+    scrubbing,
+};
 
 /// The longest body of a request to a bound route.
 const MAX_BODY: usize = 1 << 20;
@@ -61,16 +64,22 @@ impl<'a> Exchange<'a> {
         (!grants.is_empty()).then_some(Self { secrets, to, grants, has_sent_one: false })
     }
 
-    pub async fn request(&mut self, request: Request<Incoming>) -> Result<Outgoing, ProxyError> {
-        let (mut head, body) = request.into_parts();
-        // A compressed reply could not be scrubbed.
-        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        // The whole purpose of `TRACE` is to send the request back.
-        if head.method.as_str().eq_ignore_ascii_case(Method::TRACE.as_str()) {
-            return Ok(Request::from_parts(head, Either::Left(body)));
+    /// Puts the secrets into a request, and returns its body.
+    pub async fn request(
+        &mut self,
+        head: &mut Parts,
+        body: BoxedBody,
+    ) -> Result<BoxedBody, ProxyError> {
+        scrubbing::ask_for_plain_reply(head);
+        if scrubbing::is_echo(head) {
+            return Ok(body);
         }
+        let view = HeadView::new(head, self.to, false);
         for grant in self.grants.clone() {
-            self.swap_header(&grant, &mut head).await?;
+            let UseLimits { methods, paths, .. } = &grant.binding.limits;
+            if view.with(|request| request.is_within(methods, paths)) {
+                self.swap_header(&grant, head).await?;
+            }
         }
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let on_route = |grant: &Arc<Grant>| {
@@ -79,7 +88,7 @@ impl<'a> Exchange<'a> {
         };
         let fields: Vec<_> = self.grants.iter().filter_map(on_route).collect();
         if fields.is_empty() {
-            return Ok(Request::from_parts(head, Either::Left(body)));
+            return Ok(body);
         }
 
         let whole = Limited::new(body, MAX_BODY).collect().await;
@@ -94,9 +103,8 @@ impl<'a> Exchange<'a> {
                 body = self.apply(&grant, swap).await?.map_or(body, Bytes::from);
             }
         }
-        head.headers.remove(header::TRANSFER_ENCODING);
         head.headers.insert(header::CONTENT_LENGTH, body.len().into());
-        Ok(Request::from_parts(head, Either::Right(Full::new(body))))
+        Ok(responses::whole(body))
     }
 
     async fn swap_header(&mut self, grant: &Grant, head: &mut Parts) -> Result<(), ProxyError> {
@@ -128,44 +136,13 @@ impl<'a> Exchange<'a> {
         Ok(Some(new))
     }
 
-    pub fn reply(self, response: Response<Incoming>) -> Result<Response<Body>, ProxyError> {
+    pub fn reply(self, response: Response<BoxedBody>) -> Result<Response<BoxedBody>, ProxyError> {
         let values = self.grants.iter().filter_map(|g| Some((&*g.name, g.value.as_ref().ok()?)));
-        let (mut head, body) = response.into_parts();
-        let Some(scrubber) = Scrubber::new(values) else {
-            return Ok(Response::from_parts(head, Either::Left(body)));
-        };
-        // The host's own words for its status are dropped unread.
-        head.extensions.remove::<hyper::ext::ReasonPhrase>();
-        for value in head.headers.values_mut() {
-            if let Some(clean) = scrubber.scrub(value.as_bytes()) {
-                *value = HeaderValue::try_from(clean).unwrap_or(HeaderValue::from_static(""));
-            }
-        }
-        let is_encoded =
-            head.headers.get_all(header::CONTENT_ENCODING).iter().any(|how| how != "identity");
-        let is_empty = body.is_end_stream() || head.status == StatusCode::SWITCHING_PROTOCOLS;
-        if is_encoded && !is_empty && self.has_sent_one {
+        let Some(scrubber) = Scrubber::new(values) else { return Ok(response) };
+        if self.has_sent_one && scrubbing::is_compressed(&response) {
             let why = "the reply is compressed, although that was not asked for";
             return Err(Rule::SecretMessage.because(why).into());
         }
-        if is_encoded || is_empty {
-            return Ok(Response::from_parts(head, Either::Left(body)));
-        }
-        head.headers.remove(header::CONTENT_LENGTH);
-        Ok(Response::from_parts(head, scrubbed(body, scrubber)))
+        Ok(scrubbing::scrub(response, Arc::new(scrubber)))
     }
-}
-
-/// Returns the body with its secrets scrubbed. Trailers are left out.
-fn scrubbed(body: Incoming, scrubber: Scrubber) -> Body {
-    let chunks = stream::try_unfold(Some((body, scrubber, Vec::new())), async |state| {
-        let Some((mut body, scrubber, mut held)) = state else { return Ok(None) };
-        let Some(frame) = body.frame().await.transpose()? else {
-            return Ok(Some((Frame::data(scrubber.scrub_remainder(&held).into()), None)));
-        };
-        held.extend(frame.into_data().unwrap_or_default());
-        let clean = Bytes::from(scrubber.scrub_chunk(&mut held));
-        Ok(Some((Frame::data(clean), Some((body, scrubber, held)))))
-    });
-    Either::Right(StreamBody::new(chunks).boxed_unsync())
 }

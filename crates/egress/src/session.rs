@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use glovebox_policy::network::{Denial, Destination, OperatorRules, Policy};
+use glovebox_policy::network::{Denial, Destination, OperatorRules, Policy, Rule};
+use glovebox_policy::scope::UsedRoute;
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
-    connector::Connector, error::ProxyError, secrets::Secrets, throttle::Throttle, tls::Authority,
+    connector::Connector, error::ProxyError, scope::ScopeConfig, secrets::Secrets,
+    throttle::Throttle, tls::Authority,
 };
 
 /// Observes a session's requests, and those that did not get through. Its methods must not block.
@@ -14,30 +16,50 @@ pub trait Observer: Send + Sync {
     /// A request has come.
     fn requested(&self) {}
 
+    /// A connection to a permitted destination has been made.
+    fn reached(&self, _host: &str, _port: u16) {}
+
+    /// A request of this kind has been let through.
+    fn used(&self, _route: UsedRoute) {}
+
     /// A rule refused a request. Returns the request id to show to the client.
-    ///
-    /// `host` is empty and `port` is 0 for a connection that was closed before it named a destination.
-    fn denied(&self, host: &str, port: u16, rule: &'static str, detail: &str) -> String;
+    fn denied(&self, refusal: Refusal) -> String;
+
+    /// A scope that only watches would have refused a request, or held it for approval.
+    fn would_stop(&self, _refusal: Refusal) {}
 
     /// A permitted destination could not be reached.
     fn failed(&self, host: &str, port: u16, detail: &str);
 }
 
-/// What the proxy needs to intercept a session's tunnels and swap its secrets in.
-pub(crate) struct Interceptor {
-    pub secrets: Arc<dyn Secrets>,
-    pub authority: Arc<Authority>,
+/// A request that a rule has refused.
+#[derive(Clone, Copy)]
+pub struct Refusal<'a> {
+    /// The destination's host, which is empty if the connection was closed before it named one.
+    pub host: &'a str,
+    /// The destination's port, or 0.
+    pub port: u16,
+    /// The rule's name.
+    pub rule: &'static str,
+    /// The rule's reason, which has none of the sandbox's own words.
+    pub detail: &'a str,
+    /// The request's method and path, if the proxy has read them.
+    pub request: Option<&'a str>,
 }
 
 pub(crate) struct Session {
     /// The rules as they were at the session's start.
     pub initial_policy: Policy,
     pub operator: watch::Receiver<Arc<OperatorRules>>,
-    pub interceptor: Option<Interceptor>,
+    pub secrets: Option<Arc<dyn Secrets>>,
+    pub scope: ScopeConfig,
+    /// This has a permit for each byte of a body that may be held in memory.
+    pub buffered_bytes: Arc<Semaphore>,
+    pub authority: Option<Arc<Authority>>,
     pub connector: Arc<Connector>,
     pub lookups: Arc<Semaphore>,
     pub throttle: Throttle,
-    pub connections: Semaphore,
+    pub connections: Arc<Semaphore>,
     pub excess_connections: Semaphore,
     pub observer: Arc<dyn Observer>,
 }
@@ -51,17 +73,42 @@ impl Session {
     /// Reports a refusal that no response can tell of.
     pub fn report(&self, destination: &Destination, error: &ProxyError) {
         match error {
-            ProxyError::Denied(denial) => drop(self.denied(Some(destination), denial)),
+            ProxyError::Denied(denial) => drop(self.denied(Some(destination), denial, None)),
             ProxyError::Failed(detail) => self.failed(destination, detail),
         }
     }
 
+    pub fn has_secret_for(&self, to: &Destination) -> bool {
+        self.secrets.as_ref().is_some_and(|secrets| secrets.covers(to))
+    }
+
+    /// Returns the rule that refuses an intercepted tunnel to `to`, in which another host is named.
+    pub fn wrong_host_rule(&self, to: &Destination) -> Rule {
+        if self.has_secret_for(to) { Rule::SecretHost } else { Rule::ScopeProtocol }
+    }
+
     /// Reports a denial and returns its request id.
-    pub fn denied(&self, destination: Option<&Destination>, denial: &Denial) -> String {
+    pub fn denied(
+        &self,
+        to: Option<&Destination>,
+        denial: &Denial,
+        request: Option<&str>,
+    ) -> String {
         self.throttle.spend();
-        let (host, port) =
-            destination.map(|to| (to.host().to_string(), to.port())).unwrap_or_default();
-        self.observer.denied(&host, port, denial.rule.as_str(), &denial.detail)
+        let host = &to.map(|to| to.host().to_string()).unwrap_or_default();
+        let port = to.map_or(0, Destination::port);
+        let Denial { rule, detail } = denial;
+        self.observer.denied(Refusal { host, port, rule: rule.as_str(), detail, request })
+    }
+
+    pub fn would_stop(&self, to: &Destination, Denial { rule, detail }: &Denial, request: &str) {
+        self.observer.would_stop(Refusal {
+            host: &to.host().to_string(),
+            port: to.port(),
+            rule: rule.as_str(),
+            detail,
+            request: Some(request),
+        });
     }
 
     pub fn failed(&self, destination: &Destination, detail: &str) {

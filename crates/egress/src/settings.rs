@@ -7,7 +7,7 @@ use crate::{tls::Authority, upstream::Upstream};
 /// What the operator configures.
 #[derive(Clone)]
 pub struct Settings {
-    /// The certificate authority that sandboxes trust. Without it, no secret is swapped in.
+    /// The certificate authority that sandboxes trust. Without it, no TLS is intercepted.
     pub authority: Option<Arc<Authority>>,
     /// The addresses that the service listens on, with their real ports. No session can reach them.
     pub own_listeners: Vec<SocketAddr>,

@@ -1,4 +1,4 @@
-//! Runs the proxy's own certificate authority, and TLS on both sides of a secret's host.
+//! Runs the proxy's own certificate authority, and TLS on both sides of an intercepted tunnel.
 
 use std::{
     collections::HashMap,
@@ -22,6 +22,10 @@ use tokio_rustls::TlsConnector;
 
 use crate::{error::ProxyError, network::Stream};
 
+/// These are the names of the protocols in a TLS handshake.
+pub(crate) const HTTP2: &[u8] = b"h2";
+const HTTP1: &[u8] = b"http/1.1";
+
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// Longer than any server runs. The key is only in memory, so it ends with the server.
@@ -35,11 +39,19 @@ const MAX_HOSTS: usize = 1024;
 #[error("the proxy's certificate could not be made: {0}")]
 pub struct AuthorityError(Box<dyn std::error::Error + Send + Sync>);
 
-/// Vouches to sandboxes for the hosts of their secrets, and checks those hosts on their behalf.
+/// Vouches to sandboxes for the hosts whose requests the proxy reads, and checks those hosts on their behalf.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     issued: Mutex<HashMap<Host, Arc<ServerConfig>>>,
-    client: TlsConnector,
+    http1_client: TlsConnector,
+    /// This client offers both HTTP/2 and HTTP/1.1.
+    http2_client: TlsConnector,
+}
+
+/// A connection to an origin.
+pub(crate) struct Secured {
+    pub stream: Box<dyn Stream>,
+    pub is_http2: bool,
 }
 
 impl Authority {
@@ -56,10 +68,19 @@ impl Authority {
             let builder = ClientConfig::builder_with_provider(provider());
             let builder = builder.with_safe_default_protocol_versions()?;
             let mut client = builder.with_root_certificates(trusted).with_no_client_auth();
-            client.alpn_protocols = vec![b"http/1.1".into()];
             // A resumed session would tell a host that two tenants share a server.
             client.resumption = rustls::client::Resumption::disabled();
-            Ok(Self { issuer, issued: Mutex::default(), client: Arc::new(client).into() })
+            let offering = |protocols: &[&[u8]]| {
+                let mut client = client.clone();
+                client.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
+                TlsConnector::from(Arc::new(client))
+            };
+            Ok(Self {
+                issuer,
+                issued: Mutex::default(),
+                http1_client: offering(&[HTTP1]),
+                http2_client: offering(&[HTTP2, HTTP1]),
+            })
         };
         make().map_err(AuthorityError)
     }
@@ -86,7 +107,7 @@ impl Authority {
             let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
             let key = PrivatePkcs8KeyDer::from(key.serialize_der());
             let mut config = builder.with_single_cert(chain, key.into())?;
-            config.alpn_protocols = vec![b"http/1.1".into()];
+            config.alpn_protocols = vec![HTTP2.into(), HTTP1.into()];
             Ok(Arc::new(config))
         };
         let config = make().map_err(AuthorityError)?;
@@ -97,21 +118,24 @@ impl Authority {
         Ok(config)
     }
 
-    /// Starts TLS with the real host, and verifies its certificate.
+    /// Starts TLS with the real host. A certificate that does not verify is denied by `rule`.
     pub(crate) async fn secure(
         &self,
         to: &Destination,
         stream: Box<dyn Stream>,
-    ) -> Result<Box<dyn Stream>, ProxyError> {
+        offers_http2: bool,
+        rule: Rule,
+    ) -> Result<Secured, ProxyError> {
         let classify = |error: io::Error| match error.get_ref().and_then(|e| e.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(why)) => {
-                Rule::SecretCertificate.because(why).into()
-            }
+            Some(rustls::Error::InvalidCertificate(why)) => rule.because(why).into(),
             _ => ProxyError::failed("could not start TLS", error),
         };
         let name = ServerName::try_from(server_name_of(to.host()));
-        let name = name.map_err(|error| Rule::SecretCertificate.because(error))?;
-        Ok(Box::new(self.client.connect(name, stream).await.map_err(classify)?))
+        let name = name.map_err(|error| rule.because(error))?;
+        let client = if offers_http2 { &self.http2_client } else { &self.http1_client };
+        let stream = client.connect(name, stream).await.map_err(classify)?;
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
+        Ok(Secured { stream: Box::new(stream), is_http2 })
     }
 }
 

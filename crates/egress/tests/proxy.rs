@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use glovebox_egress::{
-    Dialer, Egress, Observer, Proxy, ProxyConfig, Resolver, Settings, Stream, Upstream,
+    Dialer, Egress, Observer, Proxy, ProxyConfig, Refusal, Resolver, ScopeConfig, Settings, Stream,
+    Upstream,
 };
 use glovebox_policy::network::{PermittedAddr, PermittedName, SessionRules};
 use parking_lot::Mutex;
@@ -72,7 +73,7 @@ impl Dialer for FakeNetwork {
 }
 
 impl Observer for FakeNetwork {
-    fn denied(&self, host: &str, _: u16, rule: &'static str, _: &str) -> String {
+    fn denied(&self, Refusal { host, rule, .. }: Refusal) -> String {
         self.note(format!("denied {host} {rule}"));
         "req_<1>".into()
     }
@@ -88,7 +89,8 @@ fn start(settings: Settings, deny: &[&str]) -> (Arc<FakeNetwork>, Proxy) {
     let egress = Egress::with_network(settings, network.clone(), network.clone());
     let operator = watch::channel(Arc::default()).1;
     let rules = SessionRules { allow: Vec::new(), deny };
-    (network.clone(), egress.proxy(ProxyConfig { operator, rules, secrets: None }, network))
+    let config = ProxyConfig { operator, rules, secrets: None, scope: ScopeConfig::default() };
+    (network.clone(), egress.proxy(config, network))
 }
 
 fn connect(proxy: &Proxy) -> DuplexStream {

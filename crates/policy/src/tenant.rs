@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::network::OperatorRules;
 use crate::review::ReviewAction;
+use crate::scope::Scope;
 use crate::secrets::{Binding, Source};
 use crate::tiers::{Level, Tier};
 
@@ -34,6 +35,23 @@ pub struct Rules {
     pub permit: Permissions,
     /// The tenant's secrets that are kept elsewhere, by name.
     pub secrets: BTreeMap<String, (Binding, Source)>,
+    /// The scopes that requests can name.
+    pub named_scopes: BTreeMap<String, Scope>,
+    /// The scopes that every session and run has.
+    pub scopes: Vec<Scope>,
+    /// How many seconds a request waits for approval.
+    pub approval_timeout_s: u32,
+    /// Where the tenant's events are posted.
+    pub webhook: Option<Webhook>,
+}
+
+/// An endpoint that receives signed events.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Webhook {
+    /// The URL that events are posted to.
+    pub url: url::Url,
+    /// Where the key that signs them is kept.
+    pub key: Source,
 }
 
 /// The resources of each of a tenant's browsers, and the tenant's share of the server.
@@ -93,6 +111,10 @@ impl Rules {
             review: ReviewAction::Note,
             permit: Permissions::all(true),
             secrets: BTreeMap::new(),
+            named_scopes: BTreeMap::new(),
+            scopes: Vec::new(),
+            approval_timeout_s: 300,
+            webhook: None,
         }
     }
 

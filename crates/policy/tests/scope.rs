@@ -77,7 +77,8 @@ fn the_first_matching_rule_decides_and_no_match_denies() {
     assert_all(&bank, "allow", &["GET /", "HEAD /x?y", "POST /search?q=1", "PUT /users/7/a1.png"]);
     assert_all(&bank, "ask", &["POST /pay/1", "POST /pay/1/now"]);
     assert_all(&bank, "scope.deny", &["GET /logout"]);
-    let unmatched = ["POST /delete", "POST /search2", "PUT /users/7/8/a.png", "GET /\nupgrade: websocket"];
+    let unmatched =
+        ["POST /delete", "POST /search2", "PUT /users/7/8/a.png", "GET /\nupgrade: websocket"];
     assert_all(&bank, "scope.no_match", &unmatched);
     assert_eq!(decide_for(&bank, "b.test", "GET /"), "scope.no_match");
 }
@@ -101,11 +102,24 @@ fn only_a_host_whose_rules_need_more_than_its_name_is_read() {
 #[test]
 fn a_path_with_two_readings_is_refused_only_where_that_matters() {
     let paths = [
-        "/x/../admin/a", "/x/%2e%2e/admin/a", "/x/..;/admin/a", "//admin/a", "/admin%2Fa", "/ADMIN/a",
-        "/%61dmin/a", "/%2561dmin/a", "/x\\..\\admin/a", "/admin", "/admin%00/a", "/x/%c0%ae/a", "/%u0061",
+        "/x/../admin/a",
+        "/x/%2e%2e/admin/a",
+        "/x/..;/admin/a",
+        "//admin/a",
+        "/admin%2Fa",
+        "/ADMIN/a",
+        "/%61dmin/a",
+        "/%2561dmin/a",
+        "/x\\..\\admin/a",
+        "/admin",
+        "/admin%00/a",
+        "/x/%c0%ae/a",
+        "/%u0061",
     ];
     let guarded = rules(json!([{"path": "/admin/*", "then": "deny"}, {"then": "allow"}]));
-    let open = rules(json!([{"path": "/admin/*", "then": "allow"}, {"methods": ["read"], "then": "allow"}]));
+    let open = rules(
+        json!([{"path": "/admin/*", "then": "allow"}, {"methods": ["read"], "then": "allow"}]),
+    );
     for path in paths {
         assert_all(&guarded, "scope.ambiguous", &[&format!("GET {path}")]);
         assert_all(&open, "allow", &[&format!("GET {path}")]);
@@ -118,34 +132,56 @@ fn a_path_with_two_readings_is_refused_only_where_that_matters() {
 fn a_second_method_must_be_allowed_too() {
     let posting = rules(json!([{"methods": ["read", "POST"], "then": "allow"}]));
     let multipart = "content-type: multipart/form-data; boundary=b\n\n--b\r\nContent-Disposition: form-data; name=";
-    assert_all(&posting, "scope.ambiguous", &[
-        "GET /?_method=DELETE",
-        "GET /?a=1;_method=delete",
-        "GET /\nx-http-method-override: DELETE",
-        "POST /\nx_http_method_override: GET, DELETE",
-        &format!("POST /\n{FORM}\n\n%5Fmethod=put"),
-        &format!("POST /\n{JSON}\n\n{{\"_method\":\"PUT\"}}"),
-        &format!("POST /\n{multipart}\"_method\"\r\n\r\nPUT\r\n--b--"),
-        &format!("POST /\n{multipart}_method\r\n\r\nPUT\r\n--b--"),
-        "POST /\n\n_method=PUT",
-    ]);
-    assert_all(&posting, "allow", &[
-        &format!("POST /\n{FORM}\n\nmethod=card"),
-        &format!("POST /\n{multipart}\"f\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\n_method\r\n--b--\r\n"),
-        "POST /\ncontent-type: video/mp4\n\n_method=PUT",
-    ]);
+    assert_all(
+        &posting,
+        "scope.ambiguous",
+        &[
+            "GET /?_method=DELETE",
+            "GET /?a=1;_method=delete",
+            "GET /\nx-http-method-override: DELETE",
+            "POST /\nx_http_method_override: GET, DELETE",
+            &format!("POST /\n{FORM}\n\n%5Fmethod=put"),
+            &format!("POST /\n{JSON}\n\n{{\"_method\":\"PUT\"}}"),
+            &format!("POST /\n{multipart}\"_method\"\r\n\r\nPUT\r\n--b--"),
+            &format!("POST /\n{multipart}_method\r\n\r\nPUT\r\n--b--"),
+            "POST /\n\n_method=PUT",
+            &format!("POST /\n{FORM}\n\n{{\"\\u005fmethod\": \"PUT\"}}"),
+        ],
+    );
+    assert_all(
+        &posting,
+        "allow",
+        &[
+            &format!("POST /\n{FORM}\n\nmethod=card"),
+            &format!(
+                "POST /\n{multipart}\"f\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\n_method\r\n--b--\r\n"
+            ),
+            "POST /\ncontent-type: video/mp4\n\n_method=PUT",
+            "POST /\n\nbytes without a type",
+            &format!("POST /\n{FORM}\n\n{{\"json\": 1}}"),
+        ],
+    );
     let reading = rules(json!([{"methods": ["read"], "then": "allow"}]));
     assert_all(&reading, "scope.ambiguous", &["GET /\n\nbody", "get /"]);
-    assert_all(&rules(json!([{"methods": ["write"], "then": "allow"}])), "allow", &["POST /?_method=PUT"]);
+    assert_all(
+        &rules(json!([{"methods": ["write"], "then": "allow"}])),
+        "allow",
+        &["POST /?_method=PUT"],
+    );
 }
 
 #[test]
 fn a_body_is_read_only_if_it_can_change_the_decision() {
     let needs_body = |scopes: Scopes, text: &str| {
-        with_request("a.test", text, |request, _| scopes.evaluate(request, None) == Verdict::NeedsBody)
+        with_request("a.test", text, |request, _| {
+            scopes.evaluate(request, None) == Verdict::NeedsBody
+        })
     };
     let form = format!("POST /\n{FORM}\n\na=1");
-    assert!(!needs_body(rules(json!([{"methods": ["write"], "path": "/", "then": "allow"}])), &form));
+    assert!(!needs_body(
+        rules(json!([{"methods": ["write"], "path": "/", "then": "allow"}])),
+        &form
+    ));
     assert!(!needs_body(rules(json!([{"methods": ["read"], "then": "allow"}])), &form));
     assert!(needs_body(rules(json!([{"form": {"a": 1}, "then": "allow"}])), &form));
 }
@@ -154,24 +190,36 @@ fn a_body_is_read_only_if_it_can_change_the_decision() {
 fn a_field_has_a_value_only_if_every_reading_agrees() {
     let form = rules(json!([{"form": {"to": ["ann", "bob"], "sum": 10}, "then": "allow"}]));
     let post = |target: &str, body: &str| format!("POST {target}\n{FORM}\n\n{body}");
-    assert_all(&form, "allow", &[&post("/", "to=%62ob&sum=10&memo=x"), &post("/?to=ann", "to=ann&sum=10")]);
+    assert_all(
+        &form,
+        "allow",
+        &[&post("/", "to=%62ob&sum=10&memo=x"), &post("/?to=ann", "to=ann&sum=10")],
+    );
     assert_all(&form, "scope.no_match", &[&post("/", "to=eve&sum=10"), &post("/", "sum=10")]);
-    for extra in ["to=eve", "TO=eve", "to[]=eve", "to[0]=eve", "+to=eve", "x=1;to=eve", "x={\"to\":1}"] {
+    for extra in
+        ["to=eve", "TO=eve", "to[]=eve", "to[0]=eve", "+to=eve", "x=1;to=eve", "x={\"to\":1}"]
+    {
         assert_all(&form, "scope.ambiguous", &[&post("/", &format!("to=ann&sum=10&{extra}"))]);
     }
     let crowded = format!("{}to=ann&sum=10", "x=&".repeat(1000));
-    assert_all(&form, "scope.ambiguous", &[
-        &post("/?to=eve", "to=ann&sum=10"),
-        &post("/", &crowded),
-        &format!("POST /\n{FORM}; charset=utf-16\n\nto=ann&sum=10"),
-        &format!("POST /\n{FORM}\ncontent-encoding: gzip\n\nto=ann&sum=10"),
-        &format!("POST /\n{FORM}\n{JSON}\n\nto=ann&sum=10"),
-    ]);
+    assert_all(
+        &form,
+        "scope.ambiguous",
+        &[
+            &post("/?to=eve", "to=ann&sum=10"),
+            &post("/", &crowded),
+            &format!("POST /\n{FORM}; charset=utf-16\n\nto=ann&sum=10"),
+            &format!("POST /\n{FORM}\ncontent-encoding: gzip\n\nto=ann&sum=10"),
+            &format!("POST /\n{FORM}\n{JSON}\n\nto=ann&sum=10"),
+        ],
+    );
 
     let nested = rules(json!([{"json": {"pay.to": "ann", "sum": 10}, "then": "allow"}]));
     let post = |body: &str| format!("POST /\n{JSON}\n\n{body}");
     assert_all(&nested, "allow", &[&post(r#"{"pay":{"to":["ann"]},"sum":10.0}"#)]);
-    for rest in [r#""pay":{"to":"eve"}"#, r#""Pay":{"TO":"eve"}"#, r#""pay":{}"#, r#""ſum":99"#, "} {"] {
+    for rest in
+        [r#""pay":{"to":"eve"}"#, r#""Pay":{"TO":"eve"}"#, r#""pay":{}"#, r#""ſum":99"#, "} {"]
+    {
         let body = format!(r#"{{"pay":{{"to":"ann"}},"sum":10,{rest}}}"#);
         assert_all(&nested, "scope.ambiguous", &[&post(&body)]);
     }
@@ -186,23 +234,33 @@ fn a_graphql_mutation_cannot_pass_for_a_query() {
     let queries = rules(json!([{"graphql": "query", "then": "allow"}]));
     let post = |body: Value| format!("POST /\n{JSON}\n\n{body}");
     let document = |text: &str| post(json!({"query": text}));
-    assert_all(&queries, "allow", &[
-        &document("{ subscription { mutation } }"),
-        &document("# mutation\nquery mutation($a: A = {b: \"} mutation {\"}) { ...F } fragment F on Q { a }"),
-        &post(json!([{"query": "{a}"}, {"query": "query{b}", "extensions": {"client": "x"}}])),
-        "GET /?query=%7Ba%7D",
-    ]);
+    assert_all(
+        &queries,
+        "allow",
+        &[
+            &document("{ subscription { mutation } }"),
+            &document(
+                "# mutation\nquery mutation($a: A = {b: \"} mutation {\"}) { ...F } fragment F on Q { a }",
+            ),
+            &post(json!([{"query": "{a}"}, {"query": "query{b}", "extensions": {"client": "x"}}])),
+            "GET /?query=%7Ba%7D",
+        ],
+    );
     assert_all(&queries, "scope.no_match", &[&document(",\u{feff}mutation{a}"), "GET /"]);
-    assert_all(&queries, "scope.ambiguous", &[
-        &document("query A {a} mutation B {b}"),
-        &document("{a} #\rmutation {b}"),
-        &document("{a(b: \"\"\" x \")} mutation {b} #\"\"\")}"),
-        &document("{a"),
-        &post(json!([{"query": "{a}"}, {"query": "mutation{b}"}])),
-        &post(json!({"query": "{a}", "extensions": {"persistedQuery": {"sha256Hash": "0"}}})),
-        &post(json!({"query": "{a}", "doc_id": "7"})),
-        &format!("POST /?query=mutation%7Bb%7D\n{JSON}\n\n{{\"query\":\"{{a}}\"}}"),
-    ]);
+    assert_all(
+        &queries,
+        "scope.ambiguous",
+        &[
+            &document("query A {a} mutation B {b}"),
+            &document("{a} #\rmutation {b}"),
+            &document("{a(b: \"\"\" x \")} mutation {b} #\"\"\")}"),
+            &document("{a"),
+            &post(json!([{"query": "{a}"}, {"query": "mutation{b}"}])),
+            &post(json!({"query": "{a}", "extensions": {"persistedQuery": {"sha256Hash": "0"}}})),
+            &post(json!({"query": "{a}", "doc_id": "7"})),
+            &format!("POST /?query=mutation%7Bb%7D\n{JSON}\n\n{{\"query\":\"{{a}}\"}}"),
+        ],
+    );
 }
 
 #[test]

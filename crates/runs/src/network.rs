@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use glovebox_api::{Denial, RequestId};
-use glovebox_egress::{Observer, Proxy, ProxyConfig};
+use glovebox_egress::{Observer, Proxy, ProxyConfig, Refusal, ScopeConfig};
 use glovebox_exec::StopReason;
 use glovebox_platform::audit::{AuditContext, AuditThrottle, Meter, Record};
 use glovebox_platform::egress::{self, MalformedReply};
@@ -53,6 +53,7 @@ impl Network {
             operator: tenant.network.subscribe(),
             rules: spec.network.clone().unwrap_or_else(deny_all),
             secrets: secrets.for_proxy(),
+            scope: ScopeConfig::default(),
         };
         let denials = Arc::new(DenialLog {
             has_network: spec.network.is_some(),
@@ -109,7 +110,7 @@ impl Observer for DenialLog {
         self.metrics.network_requests.inc();
     }
 
-    fn denied(&self, host: &str, port: u16, rule: &'static str, _: &str) -> String {
+    fn denied(&self, Refusal { host, port, rule, .. }: Refusal) -> String {
         let rule = if self.has_network { rule } else { "exec.network" };
         let request_id = RequestId::random();
         tracing::info!(host, port, rule, %request_id, "denied");

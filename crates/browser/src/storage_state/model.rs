@@ -6,6 +6,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub use super::json_list::JsonList;
+pub use crate::address::origin_of;
 
 /// Cookies, and what each origin has stored.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -85,13 +86,6 @@ fn never() -> f64 {
 
 pub(super) fn empty_list() -> Box<RawValue> {
     RawValue::from_string("[]".into()).expect("it is JSON")
-}
-
-/// Returns the origin of an address that can have storage.
-pub fn origin_of(address: &str) -> Option<String> {
-    let url =
-        url::Url::parse(address).ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
-    Some(url.origin().ascii_serialization()).filter(|origin| origin.len() <= 300)
 }
 
 impl Storage {

@@ -182,6 +182,7 @@ impl PolicySection {
                 cdp: permit.cdp.unwrap_or(allowed.cdp),
             },
             secrets: secrets.into_iter().map(secret).collect::<anyhow::Result<_>>()?,
+            ..below
         })
     }
 }

@@ -100,6 +100,17 @@ impl Destination {
         }
     }
 
+    /// Returns whether a browser sends the cookies of `domain` here. A leading dot includes the hosts
+    /// below the domain.
+    pub fn receives_cookies_of(&self, domain: &str) -> bool {
+        match (&self.host, Host::parse(domain.trim_start_matches('.'))) {
+            (Host::Name(name), Some(Host::Name(own))) => {
+                *name == own || (domain.starts_with('.') && is_below(name, &own))
+            }
+            (host, own) => own.as_ref() == Some(host),
+        }
+    }
+
     /// Returns the port.
     pub fn port(&self) -> u16 {
         self.port

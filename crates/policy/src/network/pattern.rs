@@ -59,6 +59,23 @@ impl Pattern {
         }
     }
 
+    /// Returns whether a cookie of `domain` would be sent to any host that this matches. A leading dot
+    /// includes the hosts below the domain.
+    pub fn receives_cookies_of(&self, domain: &str) -> bool {
+        let Some(host) = Host::parse(domain.trim_start_matches('.')) else { return false };
+        let covers =
+            |name: &str, own: &str| name == own || (domain.starts_with('.') && is_below(name, own));
+        match (&self.hosts, &host) {
+            (Hosts::Any, _) => true,
+            (Hosts::Name(name), Host::Name(own)) => covers(name, own),
+            (Hosts::Below(name), Host::Name(own)) => {
+                is_below(own, name) || (domain.starts_with('.') && covers(name, own))
+            }
+            (Hosts::Range(range), Host::Address(ip)) => range.contains(ip),
+            _ => false,
+        }
+    }
+
     pub(crate) fn is_one_host(&self) -> bool {
         match &self.hosts {
             Hosts::Any | Hosts::Below(_) => false,

@@ -2,17 +2,21 @@
 
 use std::borrow::Cow;
 
+use memchr::memmem;
 use url::form_urlencoded;
 
 use super::json::Json;
 use super::multipart;
-use super::request::Request;
+use super::request::{Request, is_method_field};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
 /// A body with more fields than this is not read. Servers drop the fields beyond their own limits,
 /// which start here.
 pub(super) const MAX_FIELDS: usize = 1000;
+
+/// A parsed body takes many times its size in memory, so a longer one is not parsed.
+const MAX_TEXT_BYTES: usize = 4 << 20;
 
 /// What a request's body holds.
 #[derive(Debug)]
@@ -25,8 +29,13 @@ pub enum Body {
     Json(Json),
     /// The body is the text of a GraphQL document.
     GraphQl(String),
-    /// The body's fields cannot be known, for this reason.
-    Unreadable(&'static str),
+    /// The body's fields cannot be known.
+    Unreadable {
+        /// This says what is wrong with the body.
+        why: &'static str,
+        /// This is false if no reading of the body has a field that overrides the request's method.
+        may_name_method: bool,
+    },
 }
 
 /// A field of a form or of a query.
@@ -43,20 +52,30 @@ pub struct FormField {
 
 impl Body {
     /// Stands for a body that is too long to be read.
-    pub const TOO_LONG: Self = Self::Unreadable("its body is too long to read");
+    pub const TOO_LONG: Self = Self::opaque("its body is too long to read");
 
     /// Parses the body of `request`.
     pub fn parse(request: Request, bytes: &[u8]) -> Self {
         if bytes.is_empty() {
             return Self::Empty;
         }
-        match parse_nonempty(request, bytes) {
-            Ok(Self::Form(fields)) if fields.len() > MAX_FIELDS => {
-                Self::Unreadable("its form has over 1,000 fields")
-            }
-            Ok(body) => body,
-            Err(why) => Self::Unreadable(why),
+        let ContentType { kind, parameters } = match ContentType::of(request) {
+            Ok(content_type) => content_type,
+            Err(why) => return Self::opaque(why),
+        };
+        if kind == "multipart/form-data" {
+            return multipart::parse(parameters, bytes).map_or_else(Self::opaque, Self::Form);
         }
+        let parameters = parameters.trim().to_ascii_lowercase().replace('"', "");
+        if kind.contains("multipart") || !matches!(parameters.as_str(), "" | "charset=utf-8") {
+            return Self::opaque("its content type is not a plain one in UTF-8");
+        }
+        parse_text(&kind, bytes)
+            .unwrap_or_else(|why| Self::Unreadable { why, may_name_method: may_name_method(bytes) })
+    }
+
+    const fn opaque(why: &'static str) -> Self {
+        Self::Unreadable { why, may_name_method: true }
     }
 
     /// Returns a form's fields, or those of a JSON object that are text.
@@ -80,26 +99,35 @@ pub(super) fn may_have_fields(request: Request) -> bool {
     request.has_body && (types.peek().is_none() || !types.all(is_opaque))
 }
 
-fn parse_nonempty(request: Request, bytes: &[u8]) -> Result<Body, &'static str> {
-    if request.header("content-encoding").any(|coding| coding != b"identity") {
-        return Err("its body is compressed");
+struct ContentType<'a> {
+    /// The media type in lower case, which is empty if the request names none.
+    kind: String,
+    parameters: &'a str,
+}
+
+impl<'a> ContentType<'a> {
+    fn of(request: Request<'a>) -> Result<Self, &'static str> {
+        if request.header("content-encoding").any(|coding| coding != b"identity") {
+            return Err("its body is compressed");
+        }
+        let mut all = request.header("content-type");
+        let text =
+            str::from_utf8(all.next().unwrap_or_default()).ok().filter(|_| all.next().is_none());
+        let text = text.ok_or("it has no single content type")?;
+        let (kind, parameters) = text.split_once(';').unwrap_or((text, ""));
+        Ok(Self { kind: kind.trim().to_ascii_lowercase(), parameters })
     }
-    let types: Vec<_> = request.header("content-type").collect();
-    let [content_type] = types[..] else { return Err("it has no single content type") };
-    let content_type = str::from_utf8(content_type).map_err(|_| "its content type is not text")?;
-    let (kind, parameters) = content_type.split_once(';').unwrap_or((content_type, ""));
-    let kind = kind.trim().to_ascii_lowercase();
-    if kind == "multipart/form-data" {
-        return multipart::parse(parameters, bytes).map(Body::Form);
-    }
-    let parameters = parameters.trim().to_ascii_lowercase().replace('"', "");
-    if !matches!(parameters.as_str(), "" | "charset=utf-8") {
-        return Err("its content type has a parameter other than charset=utf-8");
-    }
-    match kind.as_str() {
+}
+
+fn parse_text(kind: &str, bytes: &[u8]) -> Result<Body, &'static str> {
+    match kind {
+        _ if bytes.len() > MAX_TEXT_BYTES => Err("its body is over 4 MiB"),
         // Some servers read JSON whatever the content type says.
         FORM if bytes.contains(&b'{') && bytes.contains(&b'"') => Err("its form could be JSON"),
-        FORM => Ok(Body::Form(parse_form(bytes))),
+        FORM => match parse_form(bytes) {
+            fields if fields.len() > MAX_FIELDS => Err("its form has over 1,000 fields"),
+            fields => Ok(Body::Form(fields)),
+        },
         "application/graphql" => {
             String::from_utf8(bytes.into()).map(Body::GraphQl).map_err(|_| "its body is not text")
         }
@@ -108,6 +136,17 @@ fn parse_nonempty(request: Request, bytes: &[u8]) -> Result<Body, &'static str> 
         }
         _ => Err("its body is not a form or JSON"),
     }
+}
+
+/// Returns whether these bytes, read as a form or as JSON, could have a field that overrides the method.
+fn may_name_method(bytes: &[u8]) -> bool {
+    let pairs = bytes.split(|byte| matches!(byte, b'&' | b';'));
+    let mut names = pairs.filter_map(|pair| Some(&pair[..memchr::memchr(b'=', pair)?]));
+    let is_method = |name| form_urlencoded::parse(name).any(|(name, _)| is_method_field(&name));
+    // The last four begin the JSON escapes of letters, which no encoder needs.
+    let in_json = ["\"_method\"", r"\u004", r"\u005", r"\u006", r"\u007"];
+    names.any(is_method)
+        || in_json.iter().any(|text| memmem::find(bytes, text.as_bytes()).is_some())
 }
 
 /// Parses a query or a URL-encoded form. It stops just past the limit of fields.

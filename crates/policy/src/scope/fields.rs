@@ -80,7 +80,7 @@ pub(super) fn matches(reading: &Reading, place: Place, name: &str, wanted: &Valu
         }
         Some(Body::Empty | Body::GraphQl(_)) => {}
         _ if place == Place::Query && !body::may_have_fields(reading.request) => {}
-        Some(Body::Unreadable(why)) => return Match::Maybe(why),
+        Some(Body::Unreadable { why, .. }) => return Match::Maybe(why),
         None => return Match::Maybe("its body has not been read"),
     }
     match findings {

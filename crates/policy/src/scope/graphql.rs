@@ -13,7 +13,8 @@ const UNREADABLE: &str = "its GraphQL document cannot be read";
 const STORED: &str = "it names a GraphQL operation that only the server knows";
 
 /// These fields make a server run a stored or a wrapped operation, instead of the one in `query`.
-const INDIRECT_FIELDS: [&str; 6] = ["id", "documentId", "docId", "queryId", "operationId", "operations"];
+const INDIRECT_FIELDS: [&str; 6] =
+    ["id", "documentId", "docId", "queryId", "operationId", "operations"];
 
 /// The kind of a GraphQL operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -48,7 +49,7 @@ fn operations_of(reading: &Reading) -> Result<Vec<Operation>, &'static str> {
         Body::Form(fields) => documents.extend(documents_in_form(fields)?),
         Body::Json(json) => documents.extend(documents_in_json(json)?),
         Body::GraphQl(document) => documents.push(document),
-        Body::Unreadable(why) => return Err(why),
+        Body::Unreadable { why, .. } => return Err(why),
     }
     let mut operations = Vec::new();
     for document in documents {
@@ -62,9 +63,8 @@ fn is_indirect(name: &str) -> bool {
 }
 
 fn documents_in_form(fields: &[FormField]) -> Result<Vec<&str>, &'static str> {
-    let is_stored = |field: &FormField| {
-        is_indirect(&field.name) || could_pass_for(&field.name, "extensions")
-    };
+    let is_stored =
+        |field: &FormField| is_indirect(&field.name) || could_pass_for(&field.name, "extensions");
     if fields.iter().any(is_stored) {
         return Err(STORED);
     }

@@ -114,6 +114,21 @@ impl Scopes {
         Ok(())
     }
 
+    /// Returns whether one of the scopes is `scope`.
+    pub fn contains(&self, scope: &Scope) -> bool {
+        self.0.iter().any(|layer| layer.scope == *scope)
+    }
+
+    /// Returns whether these scopes may deny a request to `to` that the `earlier` ones allowed.
+    pub fn tighten(&self, earlier: &Self, to: &Destination) -> bool {
+        let tightens = |(index, layer): (usize, &Layer)| match earlier.0.get(index) {
+            _ if layer.scope.watch_only => false,
+            Some(before) => layer.must_keep_data_from(to) && !before.must_keep_data_from(to),
+            None => layer.reach(to) != Reach::Open,
+        };
+        self.0.iter().enumerate().any(tightens)
+    }
+
     /// Notes that a request is about to go to `to`. Returns whether that closes other hosts.
     pub fn note_request(&mut self, to: &Destination) -> bool {
         let mut has_changed = false;
@@ -164,8 +179,11 @@ impl Scopes {
         let methods = reading.methods();
         for layer in &self.0 {
             let decision = layer.decide(&reading, &methods);
-            let is_open = matches!(&decision, Decision::Deny(why) if why.rule == Rule::ScopeAmbiguous);
-            if is_open && reading.body.is_none() {
+            let is_open =
+                matches!(&decision, Decision::Deny(why) if why.rule == Rule::ScopeAmbiguous);
+            // A scope that is written from watched requests must know each method that they name.
+            let is_watched_form = layer.scope.watch_only && reading.may_hide_method();
+            if (is_open || is_watched_form) && reading.body.is_none() {
                 needs_body = true;
             } else if layer.scope.watch_only {
                 watched = watched.stricter(decision);
@@ -266,7 +284,7 @@ fn decide_by(rules: &[ScopeRule], reading: &Reading, methods: &[Method]) -> Deci
     let agreed = own_decision.filter(|own| actions.iter().all(|action| *action == own.action()));
     agreed.unwrap_or_else(|| {
         let about_method = match reading.body {
-            Some(Body::Unreadable(why)) if reading.may_hide_method() => why,
+            Some(Body::Unreadable { why, .. }) if reading.may_hide_method() => why,
             _ => "a header, a field or its body gives it a second method",
         };
         Decision::Deny(Rule::ScopeAmbiguous.because(doubt.unwrap_or(about_method)))

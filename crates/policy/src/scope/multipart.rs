@@ -12,7 +12,10 @@ const UNUSUAL: &str = "its multipart form is not written in the usual way";
 /// `parameters` are those of the content type.
 pub fn parse(parameters: &str, body: &[u8]) -> Result<Vec<FormField>, &'static str> {
     let delimiter = format!("--{}", boundary_in(parameters).ok_or(UNUSUAL)?);
-    let positions: Vec<_> = memmem::find_iter(body, &delimiter).take(MAX_FIELDS + 3).collect();
+    let positions: Vec<_> = memmem::find_iter(body, &delimiter).take(MAX_FIELDS + 2).collect();
+    if positions.len() > MAX_FIELDS + 1 {
+        return Err("its form has over 1,000 fields");
+    }
     let after_last = positions.last().map(|last| &body[last + delimiter.len()..]);
     if positions.first() != Some(&0) || !matches!(after_last, Some(b"--" | b"--\r\n")) {
         return Err(UNUSUAL);
@@ -43,7 +46,8 @@ fn parse_part(part: &[u8]) -> Option<FormField> {
         let value = String::from_utf8_lossy(content).into();
         return Some(FormField { name: name.into(), value, is_certain: true });
     }
-    let (file_name, _) = quoted(rest.strip_prefix("; filename=")?).filter(|(_, rest)| rest.is_empty())?;
+    let (file_name, _) =
+        quoted(rest.strip_prefix("; filename=")?).filter(|(_, rest)| rest.is_empty())?;
     let value = match file_name {
         // Some servers take a file without a name for an ordinary field.
         "" => String::from_utf8_lossy(content).into(),

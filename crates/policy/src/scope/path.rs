@@ -67,7 +67,9 @@ pub fn check(pattern: &str) -> Result<(), &'static str> {
     }
     match is_normal(pattern, &decode(pattern)) {
         true => Ok(()),
-        false => Err("servers differ over ;, //, dot segments and escaped slashes, so leave them out"),
+        false => {
+            Err("servers differ over ;, //, dot segments and escaped slashes, so leave them out")
+        }
     }
 }
 
@@ -78,7 +80,8 @@ fn decode(text: &str) -> String {
 /// Yields the byte of each escape, or `None` for a percent sign that begins none.
 fn escaped_bytes(text: &str) -> impl Iterator<Item = Option<u8>> {
     text.split('%').skip(1).map(|rest| {
-        let digits = rest.get(..2).filter(|two| two.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+        let digits =
+            rest.get(..2).filter(|two| two.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
         u8::from_str_radix(digits, 16).ok()
     })
 }

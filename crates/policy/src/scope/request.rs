@@ -1,5 +1,6 @@
 //! Describes a request to a scope, and finds the ways in which a server could read it.
 
+use super::Match;
 use super::body::{self, Body, FormField};
 use super::path::Path;
 use super::rule::Method;
@@ -48,6 +49,16 @@ impl<'a> Request<'a> {
             Some(_) => Method::WebSocket,
             None => Method::Named(self.method.into()),
         }
+    }
+
+    /// Returns whether the request's head has one of these methods and one of these paths, however a
+    /// server reads it. An empty list does not restrict.
+    pub fn is_within(self, methods: &[Method], paths: &[String]) -> bool {
+        let reading = Reading::new(Self { has_body: false, ..self }, None);
+        let is_listed = |sent: &Method| methods.iter().any(|method| method.covers(sent));
+        (methods.is_empty() || reading.methods().iter().all(is_listed))
+            && (paths.is_empty()
+                || paths.iter().any(|path| reading.path.matches(path) == Match::Yes))
     }
 
     /// Returns the path, without the query.
@@ -117,12 +128,13 @@ impl<'a> Reading<'a> {
     pub fn may_hide_method(&self) -> bool {
         self.request.method == "POST"
             && body::may_have_fields(self.request)
-            && matches!(self.body, None | Some(Body::Unreadable(_)))
+            && matches!(self.body, None | Some(Body::Unreadable { may_name_method: true, .. }))
     }
 }
 
 /// PHP reads a dot, a space or a bracket in a name as `_`.
-fn is_method_field(name: &str) -> bool {
+pub(super) fn is_method_field(name: &str) -> bool {
+    let name = name.split('\0').next().unwrap_or_default();
     let name = name.trim_start().trim_end_matches(['[', ']']).replace(['.', ' ', '['], "_");
     name.eq_ignore_ascii_case(METHOD_FIELD)
 }

@@ -154,7 +154,9 @@ impl ScopeRule {
 
     pub(super) fn check(&self) -> Result<(), String> {
         if self.methods.as_ref().is_some_and(|all| !(1..=MAX_METHODS).contains(&all.len())) {
-            return Err(format!("methods: list 1 to {MAX_METHODS} methods, or leave the field out"));
+            return Err(format!(
+                "methods: list 1 to {MAX_METHODS} methods, or leave the field out"
+            ));
         }
         if let Some(pattern) = &self.path {
             path::check(pattern).map_err(|problem| format!("path: {problem}"))?;
@@ -164,7 +166,8 @@ impl ScopeRule {
                 return Err(format!("{place}: a rule can require at most {MAX_FIELDS} fields"));
             }
             for (name, values) in wanted {
-                fields::check(values).map_err(|problem| format!("{place}.{name:.64}: {problem}"))?;
+                fields::check(values)
+                    .map_err(|problem| format!("{place}.{name:.64}: {problem}"))?;
             }
         }
         match serde_json::to_vec(self).is_ok_and(|json| json.len() <= MAX_RULE_BYTES) {

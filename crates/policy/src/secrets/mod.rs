@@ -13,9 +13,11 @@ use zeroize::Zeroizing;
 
 pub use self::scrub::Scrubber;
 use crate::network::{Destination, Pattern};
+use crate::scope::{Method, check_path};
 
 const MAX_NAME: usize = 64;
 const MAX_HOSTS: usize = 32;
+const MAX_ROUTES: usize = 64;
 const MAX_VALUE: usize = 16 << 10;
 const MAX_FIELD_BYTES: usize = 1024;
 
@@ -95,6 +97,28 @@ pub struct Binding {
     pub header: Option<String>,
     /// The body field in which the proxy inserts the secret, instead of a header.
     pub field: Option<Field>,
+    /// The further limits on the secret's use.
+    #[serde(flatten)]
+    pub limits: UseLimits,
+}
+
+/// These narrow a secret's use within its hosts. A stored value is tied to its binding's JSON, so
+/// defaults are not written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+#[schema(as = SecretUseLimits)]
+pub struct UseLimits {
+    /// The methods of the requests that get a header secret, as in a scope's rules. The default is all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<String>)]
+    pub methods: Vec<Method>,
+    /// The paths of the requests that get a header secret, as in a scope's rules. The default is all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    /// With `true`, a typed secret is also typed into sessions whose agent can run scripts, and so can
+    /// read it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_scripts: bool,
 }
 
 /// How a secret is delivered to its host.
@@ -160,7 +184,28 @@ impl Binding {
             (_, None, None) => (None, None),
             _ => return Err("a secret that is typed takes no header and no field".into()),
         };
-        Ok(Self { hosts, mode, header, field })
+        Ok(Self { hosts, mode, header, field, limits: UseLimits::default() })
+    }
+
+    /// Checks further limits, and adds them. The error says what is wrong with them.
+    pub fn with_limits(self, limits: UseLimits) -> Result<Self, String> {
+        let route_count = limits.methods.len().max(limits.paths.len());
+        if route_count > 0 && self.header.is_none() {
+            return Err("methods and paths are for a secret in a header".into());
+        }
+        if route_count > MAX_ROUTES || limits.paths.iter().any(|path| path.len() > MAX_FIELD_BYTES)
+        {
+            return Err(format!(
+                "give at most {MAX_ROUTES} methods, and as many paths of 1,024 bytes"
+            ));
+        }
+        if limits.allow_scripts && self.mode == Mode::Proxy {
+            return Err("allow_scripts is for a secret that is typed".into());
+        }
+        for path in &limits.paths {
+            check_path(path).map_err(|problem| format!("paths: {problem}"))?;
+        }
+        Ok(Self { limits, ..self })
     }
 
     /// Returns whether `to` is one of the secret's hosts.

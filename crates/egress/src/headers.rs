@@ -1,0 +1,174 @@
+//! Rewrites the heads of messages on their way through the proxy.
+
+use std::collections::HashSet;
+
+use glovebox_policy::network::Destination;
+use glovebox_policy::scope::Request;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Version, header};
+
+const HOP_BY_HOP: [&str; 6] =
+    ["connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
+
+/// The most characters of a path in an event.
+const MAX_SUMMARY_CHARS: usize = 200;
+
+/// Returns the port that a `Host` header leaves out.
+pub(crate) fn default_port(is_tls: bool) -> u16 {
+    if is_tls { 443 } else { 80 }
+}
+
+fn authority_of(to: &Destination, is_tls: bool) -> String {
+    if to.port() == default_port(is_tls) { to.host().to_string() } else { to.to_string() }
+}
+
+/// Returns a request's path and query.
+fn target_of(head: &Parts) -> String {
+    match head.uri.query() {
+        Some(query) => format!("{}?{query}", head.uri.path()),
+        None => head.uri.path().into(),
+    }
+}
+
+pub(crate) fn url_of(head: &Parts, to: &Destination, is_tls: bool) -> String {
+    let scheme = if is_tls { "https" } else { "http" };
+    format!("{scheme}://{}{}", authority_of(to, is_tls), target_of(head))
+}
+
+/// Describes a request by its method and its path. A query often has credentials in it.
+pub(crate) fn summary(head: &Parts) -> String {
+    format!("{:.32} {:.MAX_SUMMARY_CHARS$}", head.method.as_str(), head.uri.path())
+}
+
+/// Leaves a request only the headers that will be sent on, and its `Upgrade`, so that a scope judges
+/// what the origin gets. The client's `Host` is discarded: it could name a denied site that shares an
+/// address with an allowed one.
+pub(crate) fn keep_forwarded(head: &mut Parts) {
+    let mut headers = HeaderMap::with_capacity(head.headers.len());
+    copy_end_to_end(&head.headers, &mut headers, |name| name == "host");
+    if let Some(protocol) = head.headers.get(header::UPGRADE) {
+        headers.insert(header::UPGRADE, protocol.clone());
+    }
+    // HTTP/2 sends each cookie as a header of its own, which HTTP/1.1 does not allow.
+    let cookies: Vec<_> =
+        headers.get_all(header::COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if cookies.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&cookies.join(b"; ".as_slice()))
+    {
+        headers.insert(header::COOKIE, joined);
+    }
+    head.headers = headers;
+}
+
+/// How a request is sent on.
+pub(crate) struct Hop<'a> {
+    pub to: &'a Destination,
+    pub is_tls: bool,
+    pub is_http2: bool,
+    /// Whether the body's length is unknown.
+    pub is_chunked: bool,
+    pub is_websocket: bool,
+}
+
+pub(crate) fn address_to_origin(head: &mut Parts, hop: &Hop) -> Result<(), http::Error> {
+    let mut headers = HeaderMap::with_capacity(head.headers.len() + 2);
+    if hop.is_http2 {
+        head.uri = url_of(head, hop.to, hop.is_tls).parse()?;
+        head.version = Version::HTTP_2;
+    } else {
+        head.uri = target_of(head).parse()?;
+        head.version = Version::HTTP_11;
+        headers.insert(header::HOST, authority_of(hop.to, hop.is_tls).try_into()?);
+        headers.insert(header::CONNECTION, HeaderValue::from_static("keep-alive"));
+    }
+    copy_end_to_end(&head.headers, &mut headers, |_| false);
+    if hop.is_chunked && !hop.is_http2 {
+        headers.insert(header::TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    // gRPC servers insist on this header.
+    let content_type = headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
+    if hop.is_http2 && content_type.is_some_and(|kind| kind.starts_with(b"application/grpc")) {
+        headers.insert(header::TE, HeaderValue::from_static("trailers"));
+    }
+    if hop.is_websocket {
+        switch_to_websocket(&mut headers);
+    }
+    head.headers = headers;
+    Ok(())
+}
+
+pub(crate) fn address_to_client(head: &mut http::response::Parts, is_switch: bool) {
+    let mut headers = HeaderMap::with_capacity(head.headers.len());
+    copy_end_to_end(&head.headers, &mut headers, |name| name.starts_with("glovebox-"));
+    if is_switch {
+        switch_to_websocket(&mut headers);
+    }
+    head.headers = headers;
+    head.version = Version::HTTP_11;
+}
+
+fn switch_to_websocket(headers: &mut HeaderMap) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+}
+
+/// Copies rather than removes, because removing from a `HeaderMap` reorders it and sites look at the order.
+fn copy_end_to_end(from: &HeaderMap, to: &mut HeaderMap, also_drop: impl Fn(&str) -> bool) {
+    let nominated: HashSet<String> = from
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|value| value.split(','))
+        .map(|name| name.trim().to_ascii_lowercase())
+        .collect();
+    let length_is_overridden = from.contains_key(header::TRANSFER_ENCODING);
+    for (name, value) in from {
+        let text = name.as_str();
+        let dropped = HOP_BY_HOP.contains(&text)
+            || text.starts_with("proxy-")
+            || nominated.contains(text)
+            || (length_is_overridden && name == header::CONTENT_LENGTH)
+            || also_drop(text);
+        if !dropped {
+            to.append(name, value.clone());
+        }
+    }
+}
+
+/// A copy of a request's head, from which the policy's view of it is made.
+pub(crate) struct HeadView {
+    to: Destination,
+    method: http::Method,
+    target: String,
+    headers: HeaderMap,
+    has_body: bool,
+}
+
+impl HeadView {
+    pub fn new(head: &Parts, to: &Destination, has_body: bool) -> Self {
+        Self {
+            to: to.clone(),
+            method: head.method.clone(),
+            target: target_of(head),
+            headers: head.headers.clone(),
+            has_body,
+        }
+    }
+
+    pub fn with<T>(&self, work: impl FnOnce(Request) -> T) -> T {
+        let headers: Vec<_> =
+            self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+        work(Request {
+            to: &self.to,
+            method: self.method.as_str(),
+            target: &self.target,
+            headers: &headers,
+            has_body: self.has_body,
+        })
+    }
+
+    pub fn headers_as_text(&self) -> Vec<(String, String)> {
+        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+        self.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
+    }
+}

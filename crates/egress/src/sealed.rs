@@ -1,0 +1,283 @@
+//! Keeps the values of sealed hosts' HttpOnly cookies, and gives the browser placeholders for them.
+//!
+//! A placeholder is random, and means something only to the proxy of the session that it was made for.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use glovebox_policy::network::{Destination, Pattern};
+use glovebox_policy::secrets::{Scrubber, Secret};
+use http::request::Parts;
+use http::{HeaderValue, Response, header};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::responses::BoxedBody;
+use crate::scrubbing;
+
+const PREFIX: &str = "sealed-";
+
+/// The most values that are kept. A browser has room for fewer cookies.
+const MAX_VALUES: usize = 4096;
+
+/// A browser ignores a cookie whose name and value are longer.
+const MAX_COOKIE_BYTES: usize = 4096;
+
+/// A shorter value is no credential, and may be an ordinary word of a page.
+const MIN_SCRUBBED_BYTES: usize = 16;
+
+/// The most values that are scrubbed from one response, the latest used first.
+const MAX_SCRUBBED: usize = 64;
+
+/// The sealed cookies of one sandbox.
+pub struct SealedCookies {
+    hosts: Vec<Pattern>,
+    state: Mutex<State>,
+}
+
+/// What a value is tied to. Its placeholder is worthless in any other cookie.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CookieIdentity {
+    /// The cookie's name.
+    pub name: String,
+    /// The cookie's domain. A leading dot includes the hosts below it.
+    pub domain: String,
+    /// Whether the cookie goes only over TLS.
+    pub is_secure: bool,
+}
+
+/// One value, and its placeholder.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SealedCookie {
+    /// The cookie that the value belongs to.
+    pub identity: CookieIdentity,
+    /// The value that the host has set.
+    pub value: Vec<u8>,
+    placeholder: String,
+    /// The time of the value's last use, by the state's own clock.
+    #[serde(skip)]
+    used_at: u64,
+}
+
+#[derive(Default)]
+struct State {
+    by_placeholder: HashMap<String, SealedCookie>,
+    clock: u64,
+    /// The last scrubber, and the placeholders of its values. Building one takes longer than a request.
+    scrubber: Option<(Vec<String>, Option<Arc<Scrubber>>)>,
+}
+
+/// One request to a sealed host, and its reply.
+pub(crate) struct Exchange<'a> {
+    cookies: &'a SealedCookies,
+    to: &'a Destination,
+}
+
+impl SealedCookies {
+    /// Seals the cookies of `hosts`. Returns `None` if there are no such hosts.
+    pub fn new(hosts: Vec<Pattern>) -> Option<Arc<Self>> {
+        (!hosts.is_empty()).then(|| Arc::new(Self { hosts, state: Mutex::default() }))
+    }
+
+    /// Returns every value, to store while the sandbox is paused on disk.
+    pub fn export(&self) -> Vec<SealedCookie> {
+        self.state.lock().by_placeholder.values().cloned().collect()
+    }
+
+    /// Takes back what [`export`](Self::export) returned.
+    pub fn import(&self, cookies: Vec<SealedCookie>) {
+        let entries = cookies.into_iter().map(|cookie| (cookie.placeholder.clone(), cookie));
+        self.state.lock().by_placeholder.extend(entries);
+    }
+
+    /// Returns the placeholder of a stored HttpOnly cookie that is about to be given to the browser, or
+    /// `None` if no sealed host gets that cookie.
+    pub fn seal(&self, identity: CookieIdentity, value: &[u8]) -> Option<String> {
+        let is_sealed = self.hosts.iter().any(|host| host.receives_cookies_of(&identity.domain));
+        is_sealed.then(|| self.state.lock().insert(identity, value))
+    }
+
+    /// Returns what a cookie of the browser's stands for, if its value is its own placeholder.
+    pub fn unseal(&self, name: &str, domain: &str, placeholder: &str) -> Option<SealedCookie> {
+        let state = self.state.lock();
+        let cookie = state.by_placeholder.get(placeholder)?;
+        let own_domain = cookie.identity.domain.trim_start_matches('.');
+        let is_own = cookie.identity.name == name
+            && own_domain.eq_ignore_ascii_case(domain.trim_start_matches('.'));
+        is_own.then(|| cookie.clone())
+    }
+
+    pub(crate) fn covers(&self, to: &Destination) -> bool {
+        self.hosts.iter().any(|host| host.matches(to))
+    }
+
+    /// Puts the values into a request to a sealed host.
+    pub(crate) fn begin<'a>(
+        &'a self,
+        head: &mut Parts,
+        to: &'a Destination,
+        is_tls: bool,
+    ) -> Exchange<'a> {
+        scrubbing::ask_for_plain_reply(head);
+        if !scrubbing::is_echo(head)
+            && let Some(header) = head.headers.get_mut(header::COOKIE)
+        {
+            let mut state = self.state.lock();
+            let pairs = header.as_bytes().split(|byte| *byte == b';');
+            let pairs: Vec<_> = pairs.map(|pair| state.swap_in(pair, to, is_tls)).collect();
+            if let Ok(swapped) = HeaderValue::from_bytes(&pairs.join(&b';')) {
+                *header = swapped;
+            }
+        }
+        Exchange { cookies: self, to }
+    }
+}
+
+impl Exchange<'_> {
+    /// Takes the values out of the host's response.
+    pub fn reply(self, mut response: Response<BoxedBody>) -> Response<BoxedBody> {
+        let mut state = self.cookies.state.lock();
+        if let header::Entry::Occupied(mut headers) =
+            response.headers_mut().entry(header::SET_COOKIE)
+        {
+            for header in headers.iter_mut() {
+                if let Some(sealed) = state.swap_out(header.as_bytes(), self.to) {
+                    *header = HeaderValue::try_from(sealed).unwrap_or(HeaderValue::from_static(""));
+                }
+            }
+        }
+        match state.scrubber_for(self.to) {
+            Some(scrubber) => scrubbing::scrub(response, scrubber),
+            None => response,
+        }
+    }
+}
+
+impl State {
+    fn tick(&mut self) -> u64 {
+        self.clock += 1;
+        self.clock
+    }
+
+    /// Returns the placeholder of a value, which stays the same for as long as the value does.
+    fn insert(&mut self, identity: CookieIdentity, value: &[u8]) -> String {
+        let used_at = self.tick();
+        let is_same =
+            |known: &&mut SealedCookie| known.identity == identity && known.value == value;
+        if let Some(known) = self.by_placeholder.values_mut().find(is_same) {
+            known.used_at = used_at;
+            return known.placeholder.clone();
+        }
+        if self.by_placeholder.len() >= MAX_VALUES {
+            self.evict();
+        }
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).expect("the system has randomness");
+        let placeholder = format!("{PREFIX}{}", hex::encode(random));
+        let cookie = SealedCookie {
+            identity,
+            value: value.into(),
+            placeholder: placeholder.clone(),
+            used_at,
+        };
+        self.by_placeholder.insert(placeholder.clone(), cookie);
+        placeholder
+    }
+
+    /// Drops the oldest value of the cookie that has most, so that one which changes with every response
+    /// does not push out a login.
+    fn evict(&mut self) {
+        let mut counts = HashMap::<_, usize>::new();
+        for cookie in self.by_placeholder.values() {
+            *counts.entry(&cookie.identity).or_default() += 1;
+        }
+        let rank = |cookie: &&SealedCookie| (counts[&cookie.identity], u64::MAX - cookie.used_at);
+        let oldest = self.by_placeholder.values().max_by_key(rank);
+        if let Some(placeholder) = oldest.map(|cookie| cookie.placeholder.clone()) {
+            self.by_placeholder.remove(&placeholder);
+        }
+    }
+
+    /// Returns one pair of a `Cookie` header, with its value in place of a placeholder that belongs there.
+    fn swap_in(&mut self, pair: &[u8], to: &Destination, is_tls: bool) -> Vec<u8> {
+        let used_at = self.tick();
+        let (name, value) = split_pair(pair);
+        let belongs = |cookie: &&mut SealedCookie| {
+            let CookieIdentity { name: own_name, domain, is_secure } = &cookie.identity;
+            *own_name == String::from_utf8_lossy(name)
+                && to.receives_cookies_of(domain)
+                && (is_tls || !is_secure || to.is_loopback())
+        };
+        let known = str::from_utf8(value).ok().and_then(|value| self.by_placeholder.get_mut(value));
+        let Some(cookie) = known.filter(belongs) else { return pair.into() };
+        cookie.used_at = used_at;
+        let pair = pair.trim_ascii_end();
+        [&pair[..pair.len() - value.len()], &cookie.value].concat()
+    }
+
+    /// Returns a `Set-Cookie` header with a placeholder in place of its value, if it is HttpOnly.
+    fn swap_out(&mut self, header: &[u8], from: &Destination) -> Option<Vec<u8>> {
+        let mut parts = header.split(|byte| *byte == b';');
+        let pair = parts.next()?;
+        let (name, value) = split_pair(pair);
+        let mut identity = CookieIdentity {
+            name: String::from_utf8_lossy(name).into(),
+            domain: from.host().to_string(),
+            is_secure: false,
+        };
+        let mut is_http_only = false;
+        for attribute in parts {
+            let attribute = String::from_utf8_lossy(attribute).to_ascii_lowercase();
+            let (key, argument) = attribute.split_once('=').unwrap_or((&attribute, ""));
+            let domain = format!(".{}", argument.trim().trim_start_matches('.'));
+            match key.trim() {
+                "httponly" => is_http_only = true,
+                "secure" => identity.is_secure = true,
+                "domain" if from.receives_cookies_of(&domain) => identity.domain = domain,
+                _ => {}
+            }
+        }
+        if !is_http_only || value.is_empty() {
+            return None;
+        }
+        // A placeholder would make the browser take a cookie that it must ignore.
+        if name.len() + value.len() > MAX_COOKIE_BYTES {
+            return Some(Vec::new());
+        }
+        let before = &pair[..pair.trim_ascii_end().len() - value.len()];
+        Some([before, self.insert(identity, value).as_bytes(), &header[pair.len()..]].concat())
+    }
+
+    fn scrubber_for(&mut self, to: &Destination) -> Option<Arc<Scrubber>> {
+        // Pages must repeat a token against forgery, which is no login by itself.
+        let is_credential = |cookie: &&SealedCookie| {
+            let name = cookie.identity.name.to_ascii_lowercase();
+            cookie.value.len() >= MIN_SCRUBBED_BYTES
+                && !["csrf", "xsrf"].iter().any(|word| name.contains(word))
+                && to.receives_cookies_of(&cookie.identity.domain)
+        };
+        let mut cookies: Vec<_> = self.by_placeholder.values().filter(is_credential).collect();
+        cookies.sort_by_key(|cookie| std::cmp::Reverse(cookie.used_at));
+        cookies.truncate(MAX_SCRUBBED);
+        let mut placeholders: Vec<_> =
+            cookies.iter().map(|cookie| cookie.placeholder.clone()).collect();
+        placeholders.sort();
+        if self.scrubber.as_ref().is_none_or(|(known, _)| *known != placeholders) {
+            let text = |cookie: &&SealedCookie| {
+                Secret::new(String::from_utf8_lossy(&cookie.value).trim_matches('"').into()).ok()
+            };
+            let values: Vec<_> = cookies.iter().filter_map(text).collect();
+            let scrubber = Scrubber::new(values.iter().map(|value| ("cookie", value)));
+            self.scrubber = Some((placeholders, scrubber.map(Arc::new)));
+        }
+        self.scrubber.as_ref()?.1.clone()
+    }
+}
+
+/// Splits `name=value`. Without an equals sign, all of it is the value of a cookie that has no name.
+fn split_pair(pair: &[u8]) -> (&[u8], &[u8]) {
+    match pair.iter().position(|byte| *byte == b'=') {
+        Some(at) => (pair[..at].trim_ascii(), pair[at + 1..].trim_ascii()),
+        None => (&[], pair.trim_ascii()),
+    }
+}
