@@ -8,6 +8,8 @@ import { after, test } from "node:test";
 import { Cdp } from "./support/cdp.js";
 import { Server, cli } from "./support/server.js";
 import { certificates } from "./support/site.js";
+import { UpdateSocket } from "./support/updates.js";
+import { eventually } from "./support/wait.js";
 
 const server = await Server.start({ key: "a+key/with=odd&signs" });
 after(() => server.stop());
@@ -50,6 +52,30 @@ test("lists come in pages", async () => {
     cursor = page.next_cursor;
   }
   assert.deepEqual(walked, (await server.get("/v1/sessions")).items);
+});
+
+test("a search that is too long, or has a bad filter, says what is wrong", async () => {
+  for (const [query, fault] of [
+    [`q=${"x".repeat(201)}`, /length of q must be from 0 to 200/],
+    [`q=${"x+".repeat(11)}`, /words in q must be from 0 to 10/],
+    ["end_reason=bored", /end_reason: unknown variant/],
+    ["since=yesterday", /since:/],
+  ]) {
+    const { status, body } = await server.request("GET", `/v1/sessions?${query}`);
+    assert.equal(status, 400, query);
+    assert.match(body.detail, fault);
+  }
+});
+
+test("a tenant has at most 64 sockets for updates, and no sessions without the scope", async (t) => {
+  const auditor = await server.newKey({ scopes: ["audit"] });
+  const sockets = await Promise.all(
+    Array.from({ length: 64 }, () => UpdateSocket.open(t, auditor)),
+  );
+  assert.equal((await sockets[0].next()).sessions, null);
+  await assert.rejects(UpdateSocket.open(t, server), /429/);
+  sockets[0].socket.close();
+  await eventually(async () => (await server.request("GET", "/v1/updates")).status === 426);
 });
 
 test("bad input is a problem document that names the fault", async () => {

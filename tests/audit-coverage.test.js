@@ -19,10 +19,11 @@ import { tokenOf, viewerSocket } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
 /** These only list or describe things. None changes anything, or answers with a session's content. */
-const DESCRIBING = `describe health list_checkpoints list_events list_files list_kernel_files
+const DESCRIBING =
+  `describe health list_checkpoints list_events list_files list_hosts list_kernel_files
   list_kernels list_keys list_nodes list_profile_versions list_profiles list_run_files list_secrets
   list_sessions list_targets list_tools metrics protocol search_audit show_kernel show_secret
-  show_session show_tool status version`.split(/\s+/);
+  show_session show_tool show_usage status version watch_updates whoami`.split(/\s+/);
 
 test("every operation of the OpenAPI file that changes or exports is recorded", async (t) => {
   const site = await Site.start();
@@ -143,6 +144,7 @@ test("every operation of the OpenAPI file that changes or exports is recorded", 
   assert.equal((await attempt("read_payload", written)).path, "from-viewer/b.txt");
   await attempt("erase_payloads", {}, { query });
   await attempt("export_audit");
+  await attempt("verify_audit");
 
   assert.deepEqual(unrecorded, []);
   const isCovered = ({ id, method }) =>

@@ -146,6 +146,52 @@ test("pages and the export have every record once", async () => {
   assert.match((await verify(lines.slice(0, -1), "--head", ofExport.hash)).stderr, /has been cut/);
 });
 
+test("a list of types finds each, and a bad list is refused", async () => {
+  const { keyId } = await server.newKey();
+  await server.request("DELETE", `/v1/keys/${keyId}`);
+  const records = await server.audit({ type: "key_created,key_revoked", limit: 2 });
+  assert.deepEqual(
+    records.map(({ type }) => type),
+    ["key_revoked", "key_created"],
+  );
+  for (const query of ["type=a&type=b", "type=a+b", "type=a,", `type=${"a,".repeat(64)}a`]) {
+    assert.equal((await server.request("GET", `/v1/audit?${query}`)).status, 400, query);
+  }
+});
+
+test("verifying says where a chain breaks, and only to those who may read it", async (t) => {
+  const own = await Server.during(t, { args: ["--pool", "0"], policy: "[tenants.a]\n[tenants.b]" });
+  const auditorOf = (tenant) => own.newKey({ tenant, scopes: ["audit"] });
+  const verify = async (client, body) =>
+    (await client.request("POST", "/v1/audit/verify", { body })).body;
+  const tamper = (statement) => execFileSync("sqlite3", [...sqlite(own), statement]);
+  const ofA = await auditorOf("a");
+  const ofB = await auditorOf("b");
+  await auditorOf("a");
+  const [{ hash, node }] = await ofA.audit();
+  const chains = [{ tenant: "a", node, first: 1, last: 2, head: hash }];
+  assert.deepEqual(await verify(ofA), { ok: true, records: 2, chains, broken: null });
+  assert.equal((await verify(ofA, { heads: [hash] })).ok, true);
+  assert.match((await verify(ofB, { heads: [hash] })).broken.detail, /no record has the hash/);
+  assert.equal((await verify(ofA, { heads: ["short"] })).status, 400);
+  assert.equal((await verify(ofB, { tenant: "a" })).status, 403);
+  assert.equal((await verify(await own.newKey())).rule, "access.scope");
+
+  tamper("DELETE FROM audit WHERE tenant = 'a' AND seq = 3");
+  assertHas((await verify(ofA)).broken, { tenant: "a", node, seq: 4 });
+  tamper(
+    "UPDATE audit SET record = json_set(record, '$.name', 'x') WHERE tenant = 'a' AND seq = 2",
+  );
+  const changed = await verify(own);
+  assert.equal(changed.ok, false);
+  assertHas(changed.broken, { tenant: "a", seq: 2, hash });
+  assert.match(changed.broken.detail, /has been changed/);
+  assert.equal((await verify(ofB)).ok, true);
+  assert.equal((await verify(own, { tenant: "b" })).ok, true);
+  tamper("UPDATE audit SET record = '{}' WHERE tenant = 'a' AND seq = 2");
+  assert.match((await verify(own)).broken.detail, /not a record/);
+});
+
 test("what was acknowledged survives kill -9, and a change in the database is found", async (t) => {
   const first = await Server.start(options);
   const [agent, acknowledged] = [await Agent.start({ after() {} }, first, site), []];

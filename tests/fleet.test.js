@@ -15,6 +15,7 @@ import { Fleet, NO_S3, Postgres, S3, hasS3, via } from "./support/fleet.js";
 import { overHttp } from "./support/mcp.js";
 import { cli } from "./support/server.js";
 import { Site } from "./support/site.js";
+import { UpdateSocket } from "./support/updates.js";
 import { Person, personsBrowser } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
@@ -77,6 +78,22 @@ describe("two nodes", () => {
     assert.equal((await b.get("/v1/sessions?state=running")).items[0].presence.viewers, 1);
     await browser.close();
     assert.equal(b.sandboxes().length, 0);
+  });
+
+  test("push each other's requests for a person, and serve each other's hosts", async (t) => {
+    const updates = await UpdateSocket.open(t, b);
+    const stranger = await UpdateSocket.open(t, b.as((await a.newKey({ tenant: "small" })).key));
+    const session = await during(t, a, { metadata: { name: "Afar" } });
+    await act(a, session, ...script("1"));
+    await post(a, `/v1/sessions/${session.id}/request_human`, { reason: "Help", timeout_s: 0 });
+    await eventually(() => updates.sessions.get(session.id)?.presence.human_requested === "Help");
+    assert.equal(stranger.sessions.size, 0);
+    await a.end(session);
+    await eventually(() => !updates.sessions.has(session.id));
+    assert.equal((await b.get("/v1/sessions?q=afar")).items[0].id, session.id);
+    assert.equal((await b.get(`/v1/sessions/${session.id}/hosts`)).items[0].port, site.port);
+    assert.ok((await b.get(`/v1/sessions/${session.id}/usage`)).t_ms.length > 0);
+    assert.equal((await post(b, "/v1/audit/verify")).body.ok, true);
   });
 
   test("give a forwarded request one id, and check its key", async (t) => {
@@ -322,14 +339,17 @@ describe("a node that goes", () => {
     await b.end(others);
   });
 
-  test("by dying has its sessions ended, and its checkpoints open elsewhere", async () => {
+  test("by dying has its sessions ended, and its checkpoints open elsewhere", async (t) => {
     const a = await fleet.start("a");
     const { key } = await a.newKey({ tenant: "small" });
     const [first, second] = [await a.as(key).create(), await a.as(key).create()];
     const { body: checkpoint } = await checkpointWithFile(b.as(key), first);
     const cdp = await Cdp.connect(via(b, second.cdp_url));
     const { address } = (await b.get("/v1/nodes")).items[0];
+    const updates = await UpdateSocket.open(t, b.as(key));
+    await eventually(() => updates.sessions.size === 2);
     await a.crash({ launcherToo: false });
+    await updates.next(({ sessions }) => sessions.silent_nodes.includes("a"));
     assert.match((await cdp.closed).reason, /^node_lost/);
     assert.equal((await b.as(key).request("GET", file(first))).body.code, "node_unavailable");
     const heir = await fleet.start("heir", { config: { fleet: { listen: address } } });
@@ -347,6 +367,7 @@ describe("a node that goes", () => {
     assert.equal(await b.as(key).get(file(fork)), "kept");
     await b.as(key).end(fork);
 
+    await eventually(() => updates.sessions.size === 0);
     assert.match((await b.as(key).request("GET", file(first))).body.detail, /node was lost/);
     const back = await a.again();
     assert.equal(await b.as(key).get(file(first)), "kept");

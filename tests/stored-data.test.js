@@ -48,6 +48,15 @@ async function checkIsWhole(server, fixture) {
   }
   assert.ok((await server.get("/v1/audit/export")).startsWith(expected.auditLog));
 
+  const { items } = await server.get("/v1/sessions");
+  const idsOf = (sessions) => sessions.map(({ id }) => id);
+  const withPurpose = idsOf(items.filter(({ metadata }) => metadata.purpose === "fixture"));
+  assert.ok(withPurpose.length > 0);
+  assert.deepEqual(idsOf((await server.get("/v1/sessions?q=purpose=Fixture")).items), withPurpose);
+  assert.ok((await server.get(`/v1/sessions/${withPurpose[0]}/usage`)).t_ms.length > 0);
+  assert.ok((await server.audit({ secret: "token" })).length > 0);
+  assert.equal((await server.request("POST", "/v1/audit/verify")).body.ok, true);
+
   const post = (path, body) => server.as(expected.key).request("POST", path, { body });
   assert.equal((await post("/v1/tools/double/calls", { arguments: { n: 21 } })).body.result, 42);
   assert.equal((await server.as(expected.revokedKey).request("GET", "/v1/sessions")).status, 401);

@@ -6,6 +6,7 @@ import { after, test } from "node:test";
 import { Cdp } from "./support/cdp.js";
 import { assertHas, coder, tiers } from "./support/code.js";
 import { Server } from "./support/server.js";
+import { UpdateSocket } from "./support/updates.js";
 import { eventually } from "./support/wait.js";
 
 const policy = {
@@ -88,7 +89,7 @@ test("no route gives anything without a key, to another tenant, or to another se
   };
   // These are about the caller's own tenant, or about nobody's.
   const own =
-    /^GET \/(v1\/(sessions|kernels|tools|secrets|profiles|checkpoints|audit|audit\/export|status)|openapi.json|json\/protocol)$|^DELETE \/v1\/(tools|secrets|profiles|checkpoints|audit)\//;
+    /^GET \/(v1\/(sessions|kernels|tools|secrets|profiles|checkpoints|audit|audit\/export|status|whoami)|openapi.json|json\/protocol)$|^POST \/v1\/audit\/verify$|^DELETE \/v1\/(tools|secrets|profiles|checkpoints|audit)\//;
 
   const { paths } = await server.get("/openapi.json");
   const operations = Object.entries(paths).flatMap(([route, methods]) =>
@@ -115,6 +116,9 @@ test("no route gives anything without a key, to another tenant, or to another se
       const others = route.includes("audit") ? [] : [session.id];
       for (const mark of ["acme", run.id, kernel.id, ...others])
         assert.ok(!JSON.stringify(answer).includes(mark), `${name} shows ${mark}`);
+    } else if (route === "/v1/updates") {
+      const updates = await UpdateSocket.open(t, rival);
+      assert.deepEqual((await updates.next()).sessions.changed, []);
     } else if (status === 426) {
       if (route !== "/")
         await assert.rejects(

@@ -57,6 +57,7 @@ export function drawIcons() {
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
  * @param {(Node | string | false | null | undefined)[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 export function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -74,6 +75,17 @@ export function byId(id, kind) {
   const element = document.getElementById(id);
   if (!(element instanceof (kind ?? HTMLElement))) throw new Error(`the page has no #${id}`);
   return /** @type {Kind} */ (element);
+}
+
+/**
+ * Leaves an element alone if it has this text already, so that a selection in it survives and a
+ * screen reader does not repeat it.
+ *
+ * @param {HTMLElement} element
+ * @param {string} text
+ */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }
 
 /**
@@ -100,6 +112,11 @@ export function toast(text) {
   element.togglePopover(true);
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => element.togglePopover(false), 4000);
+}
+
+export function hideToast() {
+  byId("toast").togglePopover(false);
+  byId("toast").textContent = "";
 }
 
 /**

@@ -1,4 +1,4 @@
-// Puts a session's events into words, for the viewer's list and the recording's timeline.
+// Puts a session's events into words, for the viewer's list and the console's timeline.
 
 import { icon, make } from "./dom.js";
 
@@ -44,6 +44,8 @@ const ENDINGS = {
   timeout: "It reached its time limit.",
 };
 
+export const END_REASONS = Object.keys(ENDINGS);
+
 /** @param {string | null | undefined} reason */
 export const whyEnded = (reason) => ENDINGS[reason ?? ""] ?? "";
 
@@ -72,6 +74,14 @@ function words(event) {
       return ["warn", "warning", "Code failed", rule ?? undefined];
     case "secret_used":
       return ["", "check", "Used a secret", `${event.name} · ${host}:${port}`];
+    case "profile_saved":
+      return ["quiet", "check", "Profile saved", `${event.name} · version ${event.version}`];
+    case "profile_not_saved":
+      return ["warn", "warning", "Profile not saved", detail];
+    case "state_left_out":
+      return ["warn", "warning", "State left out", detail];
+    case "client_dropped":
+      return ["warn", "warning", "Client cut off", `${detail} · ${rule}`];
     case "checkpoint_created":
       return ["quiet", "copy", "Checkpoint saved", event.checkpoint_id];
     case "rolled_back":
@@ -85,6 +95,8 @@ function words(event) {
       return ["warn", "warning", "Video stopped", detail];
     case "human_requested":
       return ["person", "person", "Help requested", event.reason];
+    case "note_left":
+      return ["person", "note", "Note left", event.note];
     case "control_taken":
       return ["person", "person", "A person took control"];
     case "control_released":

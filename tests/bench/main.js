@@ -6,7 +6,8 @@ import { backend } from "../support/backend.js";
 import { median, percentile } from "./measure.js";
 
 // The local peer is the host's own Chromium, which only a jail also runs.
-const BESIDE_PEERS = "starts traffic density agent stream code audit saved shared fleet".split(" ");
+const BESIDE_PEERS =
+  "starts traffic density agent stream code audit search saved shared fleet".split(" ");
 const all = {};
 for (const file of [...(backend === "jail" ? BESIDE_PEERS : []), "sandbox"])
   Object.assign(all, await import(`./${file}.js`));

@@ -90,7 +90,7 @@ pub enum EventKind {
     StreamFailed { rule: String, detail: String, request_id: String },
     /// A limit was enforced `count` times since the last such event.
     ResourceLimit { rule: String, detail: String, count: u64, request_id: String },
-    /// The session has had too many actions, or too many other events, to store more of them.
+    /// The session has had too many actions, other events or hosts to store more of them.
     EventsTruncated { rule: String, detail: String, request_id: String },
 }
 

@@ -22,6 +22,7 @@ mod session;
 pub mod session_options;
 mod status;
 pub mod tools;
+pub mod updates;
 mod viewing;
 
 pub use self::actions::{Acted, Download, DownloadState, Log, Steps};
@@ -33,7 +34,9 @@ pub use self::events::{Event, EventKind, EventQuery};
 pub use self::file_path::FilePath;
 pub use self::ids::RequestId;
 pub use self::origin::{InvalidOrigin, Origin};
-pub use self::session::{RemoteSessionInfo, Session, SessionQuery, SessionSpec};
+pub use self::session::{
+    ReachedHost, RemoteSessionInfo, Session, SessionQuery, SessionSpec, UsageSamples,
+};
 pub use self::session_options::NewSession;
 pub use self::status::{Node, Status};
 pub use self::viewing::{

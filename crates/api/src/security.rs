@@ -35,6 +35,22 @@ pub enum KeyScope {
     Metrics,
 }
 
+impl KeyScope {
+    /// Every scope.
+    pub const ALL: [Self; 10] = [
+        Self::Sessions,
+        Self::Cdp,
+        Self::Exec,
+        Self::Tools,
+        Self::Secrets,
+        Self::Profiles,
+        Self::Audit,
+        Self::AuditPayloads,
+        Self::AuditErase,
+        Self::Metrics,
+    ];
+}
+
 impl fmt::Display for KeyScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -91,6 +107,28 @@ pub struct ApiKey {
     /// When the key was revoked.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub revoked_at: Option<Timestamp>,
+}
+
+/// Whose an API key is, and what it may do.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Identity {
+    /// The key's id, which is `admin` for the administrator's key.
+    pub id: String,
+    /// The key's tenant.
+    pub tenant: String,
+    /// The key's label.
+    pub name: String,
+    /// The key's permissions. The administrator's key has all of them.
+    pub scopes: BTreeSet<KeyScope>,
+    /// When the key expires.
+    #[schema(value_type = Option<String>, format = DateTime, required)]
+    pub expires_at: Option<Timestamp>,
+    /// Whether this is the administrator's key.
+    pub is_admin: bool,
+    /// Whether both the key's scopes and the policy allow raw CDP.
+    pub may_use_cdp: bool,
+    /// The tenants that the key can make keys for, by name. Only the administrator's key has any.
+    pub managed_tenants: Vec<String>,
 }
 
 /// An API key that has just been created.
@@ -153,8 +191,12 @@ pub struct AuditQuery {
     pub request_id: Option<String>,
     /// Matches the record that has this hash.
     pub hash: Option<String>,
-    /// Matches the records of this type.
+    /// Matches the records of this type, or of any of up to 64 types that are separated by commas.
     pub r#type: Option<String>,
+    /// Matches the denials of connections to this host, and the uses of secrets there.
+    pub host: Option<String>,
+    /// Matches the records of storing, using and deleting the secret that has this name.
+    pub secret: Option<String>,
     /// Matches the records of the API key that has this id.
     pub actor: Option<String>,
     /// Matches the records from this time on.
@@ -177,6 +219,68 @@ pub struct AuditQuery {
 #[derive(Debug, Serialize, ToSchema)]
 #[schema(value_type = Object)]
 pub struct AuditRecord(pub serde_json::Value);
+
+/// A request to verify the audit log. Every field is optional.
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewVerification {
+    /// The tenant whose chains to verify. It is for the administrator, who otherwise verifies those of
+    /// all tenants.
+    pub tenant: Option<String>,
+    /// Hashes that were noted earlier, and must still be in the log. Without one, records that were
+    /// cut from the end of a chain are not noticed.
+    #[serde(default)]
+    #[schema(max_items = 1000)]
+    pub heads: Vec<String>,
+}
+
+/// The result of verifying the audit log.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Verification {
+    /// Whether every chain is whole.
+    pub ok: bool,
+    /// The number of records that passed, up to the first that did not.
+    pub records: u64,
+    /// The chains that were verified. The list is empty unless `ok` is true.
+    pub chains: Vec<AuditChain>,
+    /// Where the log first breaks, or null if `ok` is true.
+    #[schema(required)]
+    pub broken: Option<ChainBreak>,
+}
+
+/// One tenant's hash chain on one node.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct AuditChain {
+    /// The chain's tenant.
+    pub tenant: String,
+    /// The chain's node.
+    pub node: String,
+    /// The `seq` of the chain's oldest record.
+    pub first: u64,
+    /// The `seq` of the chain's newest record.
+    pub last: u64,
+    /// The hash of the chain's newest record.
+    pub head: String,
+}
+
+/// Where the audit log breaks. A field is null if the fault does not show it.
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct ChainBreak {
+    /// The broken chain's tenant.
+    #[schema(required)]
+    pub tenant: Option<String>,
+    /// The broken chain's node.
+    #[schema(required)]
+    pub node: Option<String>,
+    /// The `seq` of the first record that does not verify.
+    #[schema(required)]
+    pub seq: Option<u64>,
+    /// The hash that that record claims, by which a search finds it.
+    #[schema(required)]
+    pub hash: Option<String>,
+    /// What is wrong.
+    pub detail: String,
+}
 
 /// The result of erasing audit payloads.
 #[derive(Debug, Serialize, ToSchema)]

@@ -119,11 +119,51 @@ pub struct SessionSpec {
     pub metadata: Map<String, Value>,
 }
 
+/// A destination that a session has connected to.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ReachedHost {
+    /// The destination's name or address.
+    pub host: String,
+    /// The destination's port.
+    pub port: u16,
+    /// When the session first connected to the destination.
+    #[schema(value_type = String, format = DateTime)]
+    pub first_reached_at: Timestamp,
+}
+
+/// Up to 64 samples of the host's counters for a session, as columns of equal length.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct UsageSamples {
+    /// The milliseconds from the start of the measuring to each sample.
+    pub t_ms: Vec<u64>,
+    /// The CPU time that had been used, in milliseconds. It is null without cgroups.
+    pub cpu_ms: Vec<Option<u64>>,
+    /// The memory that was in use, in KiB. It is null without cgroups.
+    pub memory_kb: Vec<Option<u64>>,
+    /// The bytes that had been sent to the proxy.
+    pub sent_bytes: Vec<u64>,
+    /// The bytes that had been received from the proxy.
+    pub received_bytes: Vec<u64>,
+}
+
 /// The filter and paging options for a list of sessions.
-#[derive(Debug, Default, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct SessionQuery {
+    /// Lists only the sessions whose id or metadata contains each of these words, in either case. An
+    /// entry of the metadata is searched as `KEY=VALUE`. There can be up to 10 words.
+    #[param(max_length = 200)]
+    pub q: Option<String>,
+    /// Lists only the sessions that ended for this reason.
+    #[param(inline)]
+    pub end_reason: Option<EndReason>,
+    /// Lists only the sessions that were created at this time or later.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub since: Option<Timestamp>,
+    /// Lists only the sessions that were created before this time.
+    #[param(value_type = Option<String>, format = DateTime)]
+    pub until: Option<Timestamp>,
     /// Lists only the sessions in this state.
     #[param(inline)]
     pub state: Option<StateName>,

@@ -71,7 +71,7 @@ impl ViewerQuery {
 }
 
 /// The people in a running session.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Presence {
     /// How many viewers are open.
     pub viewers: usize,
@@ -86,7 +86,7 @@ pub struct Presence {
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HumanRequest {
-    /// What the person should do. The viewer and the dashboard show this text.
+    /// What the person should do. The viewer and the console show this text.
     #[schema(min_length = 1, max_length = 1000)]
     pub reason: String,
     /// How many seconds to wait for the person. The default is 300.

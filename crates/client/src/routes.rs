@@ -37,7 +37,11 @@ impl Client {
     pub fn list_sessions(&self, query: &SessionQuery) -> Result<Answer<Page<Session>>> {
         let query = [
             ("limit", text(query.limit)),
+            ("q", query.q.clone()),
             ("state", text(query.state)),
+            ("end_reason", text(query.end_reason)),
+            ("since", text(query.since)),
+            ("until", text(query.until)),
             ("cursor", query.cursor.clone()),
         ];
         self.get(&with_query("/v1/sessions", &query)).map(Into::into)

@@ -7,7 +7,9 @@ use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use glovebox_api::Page;
 use glovebox_api::RequestId;
-use glovebox_api::security::{AuditQuery, AuditRecord, Erased, NewReplay, Replay};
+use glovebox_api::security::{
+    AuditQuery, AuditRecord, Erased, NewReplay, NewVerification, Replay, Verification,
+};
 use utoipa_axum::routes;
 
 use crate::App;
@@ -19,6 +21,7 @@ pub fn routes() -> Routes {
     Routes::default()
         .documented(ServedBy::AnyNode, routes!(search_audit))
         .documented(ServedBy::AnyNode, routes!(export_audit))
+        .documented(ServedBy::AnyNode, routes!(verify_audit))
         .documented(ServedBy::AnyNode, routes!(read_payload))
         .documented(ServedBy::AnyNode, routes!(erase_payloads))
         .documented(ServedBy::OwnerNamedInBody, routes!(replay))
@@ -48,6 +51,20 @@ async fn export_audit(
 ) -> Result<impl IntoResponse, Problem> {
     let lines = app.service.audit.export(&caller, query, request_id).await?;
     Ok(([(header::CONTENT_TYPE, "application/jsonl")], axum::body::Body::from_stream(lines)))
+}
+
+/// Verify the audit log
+///
+/// It reads every record that the key may read. A log that is broken is still answered with 200.
+#[utoipa::path(post, path = "/v1/audit/verify", tag = "audit", request_body = Option<NewVerification>,
+    responses((status = 200, description = "Whether every chain is whole, or where one breaks", body = Verification)))]
+async fn verify_audit(
+    State(app): State<App>,
+    Key(caller): Key,
+    Extension(request_id): Extension<RequestId>,
+    Body(request): Body<NewVerification>,
+) -> Result<Json<Verification>, Problem> {
+    Ok(Json(app.service.audit.verify(&caller, request, request_id).await?))
 }
 
 /// Read a record's payload

@@ -6,6 +6,8 @@ use std::sync::{Arc, OnceLock};
 use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::header;
 use axum::http::request::Parts;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use glovebox_api::Error;
 use glovebox_platform::access::AuthorizedRecording;
 use glovebox_platform::access::AuthorizedSession;
@@ -56,7 +58,8 @@ impl FromRequestParts<App> for Anyone {
 pub fn credential(parts: &Parts) -> Option<Cow<'_, str>> {
     // A plus sign stays one: it can be part of a key, and a space cannot.
     let in_query = || Some(percent_decode_str(split_query(parts).0?).decode_utf8_lossy());
-    bearer(parts).map(Into::into).or_else(in_query)
+    let in_protocol = || key_in_protocol(parts).map(Into::into);
+    bearer(parts).map(Into::into).or_else(in_query).or_else(in_protocol)
 }
 
 /// The session that a request's token claims to be for. Only that session's node may be able to check it.
@@ -135,4 +138,16 @@ fn bearer(parts: &Parts) -> Option<&str> {
     let (scheme, credential) =
         parts.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| credential.trim())
+}
+
+/// The subprotocols that a WebSocket's client offers.
+pub fn offered_protocols(parts: &Parts) -> impl Iterator<Item = &str> {
+    let lists = parts.headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).into_iter();
+    lists.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim)
+}
+
+/// A web page can set no other header of a WebSocket, and a key in the URL would be in proxies' logs.
+fn key_in_protocol(parts: &Parts) -> Option<String> {
+    let encoded = offered_protocols(parts).find_map(|name| name.strip_prefix("glovebox.key."))?;
+    String::from_utf8(URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
 }

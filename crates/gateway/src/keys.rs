@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use glovebox_api::Page;
 use glovebox_api::RequestId;
-use glovebox_api::security::{ApiKey, IssuedKey, NewKey};
+use glovebox_api::security::{ApiKey, Identity, IssuedKey, NewKey};
 use utoipa_axum::routes;
 
 use crate::App;
@@ -18,6 +18,16 @@ pub fn routes() -> Routes {
     Routes::default()
         .documented(ServedBy::AnyNode, routes!(create_key, list_keys))
         .documented(ServedBy::AnyNode, routes!(revoke_key))
+        .documented(ServedBy::AnyNode, routes!(whoami))
+}
+
+/// Show whose a key is
+///
+/// Any valid key may ask, whatever its scopes.
+#[utoipa::path(get, path = "/v1/whoami", tag = "keys",
+    responses((status = 200, description = "The request's key, and what it may do", body = Identity)))]
+async fn whoami(State(app): State<App>, Key(caller): Key) -> Json<Identity> {
+    Json(app.service.access.identity(&caller))
 }
 
 /// Make a key

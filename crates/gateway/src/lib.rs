@@ -35,6 +35,7 @@ mod strict;
 mod system;
 mod tools;
 mod trace;
+mod updates;
 mod upgrade;
 mod url_options;
 mod urls;
@@ -95,6 +96,10 @@ struct App {
     connections: TaskTracker,
     /// The requests that each key and token has under way.
     requests: Quota,
+    /// The sockets for updates that each tenant has open.
+    update_sockets: Quota,
+    /// Cancelled when the server stops serving.
+    stop: CancellationToken,
 }
 
 /// Serves clients, and the other nodes on `link`, until `stop` is cancelled.
@@ -110,6 +115,8 @@ pub async fn serve(
         settings: Arc::new(settings),
         connections: TaskTracker::new(),
         requests: Quota::default(),
+        update_sockets: Quota::default(),
+        stop: stop.clone(),
     };
     let routes = documented_routes()
         .merge(discovery::aliases())
@@ -130,7 +137,7 @@ pub async fn serve(
         .layer(from_fn_with_state(app.clone(), fleet::receive_from_peer))
         .layer(Extension(app.clone()))
         .layer(from_fn_with_state(app.clone(), intake::intake))
-        .layer(from_fn(pages::dashboard))
+        .layer(from_fn(pages::console))
         .layer(from_fn_with_state(app.clone(), trace::trace))
         .with_state(app.clone());
     let peers = async {
@@ -174,4 +181,5 @@ fn documented_routes() -> Routes {
         .merge(cdp::routes())
         .merge(discovery::routes())
         .merge(system::routes())
+        .merge(updates::routes())
 }

@@ -77,7 +77,7 @@ async fn revoke_link(
 
 /// Ask for a person
 ///
-/// The viewer and the dashboard show the reason until a person hands the browser back.
+/// The viewer and the console show the reason until a person hands the browser back.
 #[utoipa::path(post, path = "/v1/sessions/{id}/request_human", tag = "viewer", params(("id" = String, Path)),
     request_body = HumanRequest, responses((status = 200, description = "The wait is over", body = HandBack)))]
 async fn request_human(

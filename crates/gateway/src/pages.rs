@@ -1,4 +1,4 @@
-//! The viewer's and the dashboard's own files, from `web-viewer/`. They hold no data, and need no key.
+//! The viewer's and the console's own files, from `web-viewer/`. They hold no data, and need no key.
 
 use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode, header};
@@ -16,8 +16,8 @@ static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../web-viewer");
 
 /// Nothing inline, nothing from elsewhere, and no way to turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
-    img-src 'self' blob:; media-src 'self'; connect-src 'self'; base-uri 'none'; \
-    form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+    img-src 'self' blob:; media-src 'self'; connect-src 'self'; frame-src 'self'; \
+    base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
 
 /// An origin that may show the viewer in a frame, such as `https://app.example` or
 /// `https://*.example`.
@@ -43,19 +43,19 @@ impl TryFrom<String> for Embedder {
 pub fn routes() -> Routes {
     Routes::default().undocumented(ServedBy::AnyNode, "/view", get(viewer)).undocumented(
         ServedBy::AnyNode,
-        "/assets/{name}",
+        "/assets/{*path}",
         get(asset),
     )
 }
 
-/// `/` is also where CDP clients connect, so it is the dashboard only for a request for a page.
-pub async fn dashboard(request: Request, next: Next) -> Response {
+/// `/` is also where CDP clients connect, so it is the console only for a request for a page.
+pub async fn console(request: Request, next: Next) -> Response {
     let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
     let is_for_page = matches!(*request.method(), Method::GET | Method::HEAD)
         && request.uri().path() == "/"
         && !request.headers().contains_key(header::UPGRADE)
         && accepted.is_some_and(|types| types.contains("text/html"));
-    if is_for_page { file("dashboard.html", "'none'") } else { next.run(request).await }
+    if is_for_page { file("console/index.html", "'none'") } else { next.run(request).await }
 }
 
 async fn viewer(State(app): State<App>) -> Response {

@@ -76,7 +76,7 @@ async fn remove_recording(
 
 /// Read a thumbnail
 ///
-/// An ended session has one if it was watched, recorded or shown in the dashboard.
+/// An ended session has one if it was watched, recorded or shown in the console.
 #[utoipa::path(get, path = "/v1/sessions/{id}/thumbnail", tag = "viewer", params(("id" = String, Path)),
     responses((status = 200, description = "At most 640 pixels wide", content_type = "image/jpeg")))]
 async fn thumbnail(

@@ -8,9 +8,11 @@ use glovebox_api::Event;
 use glovebox_api::EventQuery;
 use glovebox_api::NewSession;
 use glovebox_api::Page;
+use glovebox_api::ReachedHost;
 use glovebox_api::RequestId;
 use glovebox_api::Session;
 use glovebox_api::SessionQuery;
+use glovebox_api::UsageSamples;
 use utoipa_axum::routes;
 
 use crate::App;
@@ -26,6 +28,8 @@ pub fn routes() -> Routes {
         .documented(ServedBy::OwnerOrDatabase, routes!(show_session))
         .documented(ServedBy::Owner, routes!(end_session))
         .documented(ServedBy::OwnerOrDatabase, routes!(list_events))
+        .documented(ServedBy::OwnerOrDatabase, routes!(list_hosts))
+        .documented(ServedBy::OwnerOrDatabase, routes!(show_usage))
 }
 
 /// Create a session
@@ -98,4 +102,28 @@ async fn list_events(
     Params(query): Params<EventQuery>,
 ) -> Result<Json<Page<serde_json::Value>>, Problem> {
     Ok(Json(app.service.records.events(&session, query).await?))
+}
+
+/// List the hosts that a session has reached
+///
+/// The first 1,000 are stored. Those that it was denied are in its events.
+#[utoipa::path(get, path = "/v1/sessions/{id}/hosts", tag = "sessions", params(("id" = String, Path)),
+    responses((status = 200, description = "In the order that they were first reached", body = Page<ReachedHost>)))]
+async fn list_hosts(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+) -> Result<Json<Page<ReachedHost>>, Problem> {
+    Ok(Json(Page { items: app.service.records.reached_hosts(&session).await?, next_cursor: None }))
+}
+
+/// Show a session's use of CPU, memory and the network
+///
+/// There are no samples of a session whose server died while it ran.
+#[utoipa::path(get, path = "/v1/sessions/{id}/usage", tag = "sessions", params(("id" = String, Path)),
+    responses((status = 200, description = "The samples so far, oldest first", body = UsageSamples)))]
+async fn show_usage(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+) -> Result<Json<UsageSamples>, Problem> {
+    Ok(Json(app.service.sessions.usage(&session).await?))
 }

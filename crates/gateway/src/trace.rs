@@ -50,7 +50,7 @@ pub async fn trace(State(app): State<App>, mut request: Request, next: Next) -> 
     let took_ms = started.elapsed().as_millis() as u64;
     // These routes are polled, or fetched by the dozen.
     let is_routine =
-        matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{name}" | PEER_REQUESTS)
+        matches!(route, "/healthz" | "/metrics" | "/v1/status" | "/assets/{*path}" | PEER_REQUESTS)
             || route.ends_with("/thumbnail");
     if !is_routine || status == 401 {
         span.in_scope(

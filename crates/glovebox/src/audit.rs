@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use glovebox_api::Origin;
 use glovebox_store::audit::Search;
@@ -51,7 +51,7 @@ pub fn run(Flags { command, url }: Flags, config: &Config) -> anyhow::Result<()>
     };
     let mut verifier = Verifier::default();
     let mut check = |record: &str| {
-        let hash = verifier.check(record).map_err(|fault| anyhow!(fault))?;
+        let hash = verifier.check(record)?;
         head.retain(|wanted| !wanted.eq_ignore_ascii_case(&hash));
         Ok(())
     };
@@ -60,7 +60,7 @@ pub fn run(Flags { command, url }: Flags, config: &Config) -> anyhow::Result<()>
             .with_context(|| path.display().to_string())?,
         None => each_record(url, config, &mut check)?,
     }
-    let chains = verifier.finish().map_err(|fault| anyhow!(fault))?;
+    let chains = verifier.finish()?;
     ensure!(
         head.is_empty(),
         "no record has the hash {}; the log has been cut or rewritten, or that record has expired",

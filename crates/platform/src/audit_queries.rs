@@ -1,30 +1,36 @@
-//! Searches and exports the audit log, and reads and erases its payloads.
+//! Searches, exports and verifies the audit log, and reads and erases its payloads.
 
 use futures_util::{Stream, stream};
-use glovebox_api::security::{AuditQuery, AuditRecord, Erased, KeyScope};
-use glovebox_api::{Error, Page, RequestId};
+use glovebox_api::security::{
+    AuditQuery, AuditRecord, Erased, KeyScope, NewVerification, Verification,
+};
+use glovebox_api::{Error, Page, RequestId, check_range};
 use glovebox_store::audit::{RecordRow, Search};
 use glovebox_store::{Keyring, Store};
 use serde_json::Value;
 
 use crate::access::KeyHolder;
-use crate::audit::{Record, format_time};
+use crate::audit::{LogVerifier, Record, format_time};
 use crate::{paging, stored};
 
 /// How many records are read at a time, where all are wanted.
 const BATCH: u32 = 1000;
+
+const MAX_TYPES: usize = 64;
+const MAX_HEADS: usize = 1000;
 
 /// Reads the audit log on behalf of key holders.
 #[derive(Clone)]
 pub struct AuditQueries {
     store: Store,
     keyring: Keyring,
+    verifier: LogVerifier,
 }
 
 impl AuditQueries {
     /// Reads the log that is in `store`.
     pub fn new(store: Store, keyring: Keyring) -> Self {
-        Self { store, keyring }
+        Self { verifier: LogVerifier::new(store.clone()), store, keyring }
     }
 
     /// Lists the records that match, newest first.
@@ -61,6 +67,30 @@ impl AuditQueries {
                 |rows: Vec<RecordRow>| rows.iter().flat_map(|row| [&row.record, "\n"]).collect();
             Ok(export.next().await?.map(|rows| (lines(rows), export)))
         }))
+    }
+
+    /// Checks the hash chains that the caller may read, and records the result.
+    pub async fn verify(
+        &self,
+        caller: &KeyHolder,
+        NewVerification { tenant, heads }: NewVerification,
+        request_id: RequestId,
+    ) -> Result<Verification, Error> {
+        let query = AuditQuery { tenant, ..AuditQuery::default() };
+        let search = self.search(caller, KeyScope::Audit, query).await?;
+        check_range("the number of heads", heads.len(), 0..=MAX_HEADS)?;
+        let is_hash = |text: &String| text.len() == 64 && hex::decode(text).is_ok();
+        if !heads.iter().all(is_hash) {
+            return Err(Error::Invalid("heads: a hash has 64 hexadecimal digits".into()));
+        }
+        let verification = self.verifier.verify(&search, &heads).await?;
+        let record = Record::AuditVerified {
+            of_tenant: search.tenant.as_deref(),
+            ok: verification.ok,
+            count: verification.records,
+        };
+        caller.audit().record(&request_id, record).write_or_enqueue().await;
+        Ok(verification)
     }
 
     /// Returns the payload of the record with this hash, as JSON. Reading it is recorded.
@@ -149,7 +179,7 @@ impl AuditQueries {
             return Err(Error::Invalid("this route takes no limit and no cursor".into()));
         }
         caller.audit().log().flush().await;
-        let lower = |hash: Option<String>| hash.map(|hash| hash.to_ascii_lowercase());
+        let lower = |text: Option<String>| text.map(|text| text.to_ascii_lowercase());
         Ok(Search {
             tenant: if caller.key().is_admin() { query.tenant } else { Some(own.into()) },
             hash: lower(query.hash),
@@ -158,11 +188,23 @@ impl AuditQueries {
             run_id: query.run_id,
             kernel_id: query.kernel_id,
             request_id: query.request_id,
-            kind: query.r#type,
+            kinds: query.r#type.as_deref().map(split_types).transpose()?.unwrap_or_default(),
+            host: lower(query.host),
+            secret: query.secret,
             actor: query.actor,
             since: query.since.map(format_time),
             until: query.until.map(format_time),
             is_oldest_first: false,
         })
     }
+}
+
+fn split_types(list: &str) -> Result<Vec<String>, Error> {
+    let types: Vec<String> = list.split(',').map(|name| name.trim().into()).collect();
+    check_range("the number of types", types.len(), 1..=MAX_TYPES)?;
+    if types.iter().any(|name| name.is_empty() || name.contains(char::is_whitespace)) {
+        let advice = "type must be one or more types of record, separated by commas";
+        return Err(Error::Invalid(advice.into()));
+    }
+    Ok(types)
 }

@@ -9,7 +9,7 @@ use glovebox_platform::access::Access;
 use glovebox_platform::cluster::{Fleet, PeerRequest, PeerSessionInfo};
 use glovebox_platform::secrets::SecretStore;
 use glovebox_runs::{Kernels, Tools};
-use glovebox_sessions::{Profiles, Sessions, Viewing};
+use glovebox_sessions::{LiveSessions, Profiles, Sessions, Viewing};
 use glovebox_store::fleet::Revisions;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -21,6 +21,7 @@ pub struct Peers {
     pub fleet: Arc<Fleet>,
     pub(crate) access: Access,
     pub(crate) kernels: Kernels,
+    pub(crate) live: LiveSessions,
     pub(crate) profiles: Profiles,
     pub(crate) secrets: SecretStore,
     pub(crate) sessions: Sessions,
@@ -45,6 +46,9 @@ impl Peers {
             PeerRequest::Contact => return Ok(self.fleet.reaches_database().into()),
             PeerRequest::SessionInfo { key, sessions } => {
                 return Ok(json!(self.session_info(&key, sessions)?));
+            }
+            PeerRequest::LiveSessions { tenant, known_digest } => {
+                return Ok(json!(self.live.answer_peer(&tenant, &known_digest).await));
             }
             PeerRequest::Kernels { key } => {
                 return Ok(json!(

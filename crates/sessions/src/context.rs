@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use glovebox_api::SessionSpec;
 use glovebox_platform::access::Tenant;
-use glovebox_platform::audit::AuditContext;
+use glovebox_platform::audit::{AuditContext, UsageCurve};
+use glovebox_platform::clock;
 use glovebox_platform::secrets::SandboxSecrets;
 use glovebox_sandbox::ResourceLimits;
+use jiff::Timestamp;
 
 use crate::events::SessionEvents;
 use crate::links::Links;
@@ -24,6 +26,8 @@ pub struct SessionContext {
     pub events: Arc<SessionEvents>,
     pub links: Links,
     pub notes: Notes,
+    /// What the session has used since this server began to run it.
+    pub usage: UsageCurve,
     /// How many times longer than usual things take in the session's sandbox.
     pub slowness: u32,
     /// How many connections the session would end with.
@@ -35,6 +39,11 @@ pub struct SessionContext {
 }
 
 impl SessionContext {
+    /// When the session was created, which is one lifetime before it expires.
+    pub fn created_at(&self) -> Timestamp {
+        self.spec.expires_at - clock::seconds(self.spec.timeout_s)
+    }
+
     /// Makes audit records in the name of the key that created the session.
     pub fn audit(&self) -> &AuditContext {
         &self.events.auditor.context

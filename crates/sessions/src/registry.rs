@@ -10,7 +10,7 @@ use glovebox_platform::cluster::Cluster;
 use glovebox_platform::lifecycle::{State, Unavailable};
 use glovebox_platform::shutdown::Shutdown;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use crate::browser::Browser;
 use crate::handle::{Job, Reply, SessionHandle};
@@ -20,6 +20,8 @@ use crate::records::SessionRecords;
 #[derive(Clone)]
 pub struct Registry {
     sessions: Arc<Mutex<HashMap<String, SessionHandle>>>,
+    /// How many sessions of each tenant have been removed. An insertion wakes its watchers too.
+    ended_counts: watch::Sender<HashMap<String, u64>>,
     records: SessionRecords,
     cluster: Cluster,
     shutdown: Shutdown,
@@ -28,7 +30,13 @@ pub struct Registry {
 impl Registry {
     /// The other components say why a session is not in the registry.
     pub fn new(records: SessionRecords, cluster: Cluster, shutdown: Shutdown) -> Self {
-        Self { sessions: Arc::default(), records, cluster, shutdown }
+        Self {
+            sessions: Arc::default(),
+            ended_counts: watch::Sender::default(),
+            records,
+            cluster,
+            shutdown,
+        }
     }
 
     /// How many sessions are in `state`: those of one tenant, or those of all.
@@ -54,10 +62,24 @@ impl Registry {
 
     pub(crate) fn insert(&self, session: SessionHandle) {
         self.sessions.lock().insert(session.context.id.clone(), session);
+        self.ended_counts.send_modify(|_| {});
     }
 
     pub(crate) fn remove(&self, id: &str) {
-        self.sessions.lock().remove(id);
+        let Some(session) = self.sessions.lock().remove(id) else { return };
+        let tenant = session.context.tenant.name.clone();
+        self.ended_counts.send_modify(|counts| *counts.entry(tenant).or_default() += 1);
+    }
+
+    /// Watches how many sessions of each tenant have ended. It also wakes when one starts.
+    pub(crate) fn watch_ended_counts(&self) -> watch::Receiver<HashMap<String, u64>> {
+        self.ended_counts.subscribe()
+    }
+
+    /// The sessions of one tenant.
+    pub(crate) fn of_tenant(&self, tenant: &str) -> Vec<SessionHandle> {
+        let sessions = self.sessions.lock();
+        sessions.values().filter(|session| session.context.tenant.name == tenant).cloned().collect()
     }
 
     /// The sessions that have this profile.

@@ -1,10 +1,11 @@
 -- The conditions and the order are added to this.
+-- A record that has been tampered with may lack any field, and must still be read to be found out.
 SELECT
     audit.id,
-    audit.tenant,
-    audit.node,
-    audit.hash,
     audit.record,
+    coalesce(audit.tenant, '') AS tenant,
+    coalesce(audit.node, '') AS node,
+    coalesce(audit.hash, '') AS hash, -- noqa: L029
     payloads.id IS NOT NULL AS has_payload
 FROM audit
 LEFT JOIN payloads ON audit.id = payloads.id

@@ -1,3 +1,4 @@
+-- The conditions and the order are added to this.
 SELECT
     seq,
     id,
@@ -12,10 +13,3 @@ SELECT
         WHERE blobs.owner_id = sessions.id AND blobs.kind = 'recording'
     ) AS has_recording
 FROM sessions
-WHERE
-    tenant = $1
-    AND seq < $2
-    AND ($3 IS NULL OR (ended_at IS NOT NULL) = $3)
-    AND ($5 IS NULL OR is_paused = $5)
-ORDER BY seq DESC
-LIMIT $4;

@@ -5,13 +5,17 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::rows::from_row;
-use crate::sql::{Sql, sql};
+use crate::sql::{Dialect, Sql, sql};
 use crate::{Error, Keyring, NewSessionRow, Store, chain};
 
 /// How many payloads are deleted in one transaction, so that new records are not kept waiting.
 const BATCH: usize = 100;
 
 const EXPORT_BATCH: u32 = 1000;
+
+/// The conditions of two partial indexes, which a statement must repeat for them to be used.
+const HAS_HOST: &str = "kind IN ('network_denied', 'secret_used')";
+const HAS_SECRET: &str = "kind IN ('secret_deleted', 'secret_stored', 'secret_used')";
 
 /// A record to store.
 pub struct NewRecord {
@@ -57,7 +61,12 @@ pub struct Search {
     pub run_id: Option<String>,
     pub kernel_id: Option<String>,
     pub request_id: Option<String>,
-    pub kind: Option<String>,
+    /// The types, of which a record must have one. Without any, every type matches.
+    pub kinds: Vec<String>,
+    /// The destination of a denial, or of a secret's use.
+    pub host: Option<String>,
+    /// The name of a secret that was stored, used or deleted.
+    pub secret: Option<String>,
     pub actor: Option<String>,
     /// The first time, and the time after the last, as records write them.
     pub since: Option<String>,
@@ -83,29 +92,47 @@ impl Search {
         self.keys().iter().any(|(_, value)| value.is_some())
     }
 
-    fn query(&self, past: Option<i64>, limit: u32, is_sqlite: bool) -> Sql<'_> {
-        let (beyond, start, order) = match self.is_oldest_first {
-            true => (">", 0, "ASC"),
-            false => ("<", i64::MAX, "DESC"),
-        };
-        let Sql { text, mut values } = sql!("audit_search", past.unwrap_or(start), limit);
-        let mut text = format!("{text} WHERE audit.id {beyond} $1");
+    fn query(&self, past: Option<i64>, limit: u32, dialect: Dialect) -> Sql<'_> {
+        let mut select = sql!("audit_search");
+        match self.is_oldest_first {
+            true => select.push_value("WHERE audit.id > ", past.unwrap_or(0)),
+            false => select.push_value("WHERE audit.id < ", past.unwrap_or(i64::MAX)),
+        }
         // A plus keeps SQLite from taking that column's index over a better one.
-        let is_marked = is_sqlite && self.is_narrow();
+        let has_better_index = self.is_narrow() || self.host.is_some() || self.secret.is_some();
+        let plus = if dialect == Dialect::Sqlite && has_better_index { "+" } else { "" };
+        let tenant = format!("{plus}tenant = ");
+        let host = format!("{HAS_HOST} AND {} = ", field("host", dialect));
+        let secret = format!("{HAS_SECRET} AND {} = ", field("name", dialect));
         let others = [
-            (if is_marked { "+tenant = " } else { "tenant = " }, &self.tenant),
-            (if is_marked { "+kind = " } else { "kind = " }, &self.kind),
+            (tenant.as_str(), &self.tenant),
+            (host.as_str(), &self.host),
+            (secret.as_str(), &self.secret),
             ("actor = ", &self.actor),
             ("happened_at >= ", &self.since),
             ("happened_at < ", &self.until),
         ];
         for (test, value) in self.keys().into_iter().chain(others) {
             if let Some(value) = value {
-                values.push(value.into());
-                text += &format!(" AND {test}${}", values.len());
+                select.push_value(&format!(" AND {test}"), value);
             }
         }
-        Sql { text: format!("{text} ORDER BY audit.id {order} LIMIT $2").into(), values }
+        if let Some((first, rest)) = self.kinds.split_first() {
+            select.push_value(&format!(" AND {plus}kind IN ("), first);
+            rest.iter().for_each(|kind| select.push_value(", ", kind));
+            select.push(")");
+        }
+        let order = if self.is_oldest_first { "ASC" } else { "DESC" };
+        select.push_value(&format!(" ORDER BY audit.id {order} LIMIT "), limit);
+        select
+    }
+}
+
+/// The expression that reads a record's field, as the indexes write it.
+fn field(name: &'static str, dialect: Dialect) -> String {
+    match dialect {
+        Dialect::Sqlite => format!("json_extract(record, '$.{name}')"),
+        Dialect::Postgres => format!("field_of(record, '{name}')"),
     }
 }
 
@@ -189,7 +216,7 @@ impl Store {
         past: Option<i64>,
         limit: u32,
     ) -> Result<Vec<RecordRow>, Error> {
-        self.searchers.all(search.query(past, limit, self.lease.is_none())).await
+        self.searchers.all(search.query(past, limit, self.dialect())).await
     }
 
     /// Returns the payload of a record, if it has one.

@@ -4,6 +4,7 @@
 //! space. The record holds its position as `seq`, and the hash of the one before it as `previous`.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
@@ -37,7 +38,38 @@ pub struct Chain {
     pub head: String,
 }
 
-/// Checks records, oldest first. Its errors say what is wrong, and where.
+/// What is wrong with a chain, and where.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct Fault {
+    /// The first record that cannot be trusted, unless it is too damaged to say which it is.
+    pub position: Option<Position>,
+    /// The fault in words.
+    pub detail: String,
+}
+
+/// Where a record is in the log.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The chain's tenant.
+    pub tenant: String,
+    /// The chain's node.
+    pub node: String,
+    /// The record's sequence number.
+    pub seq: u64,
+}
+
+impl Fault {
+    fn not_a_record(why: impl Display) -> Self {
+        Self { position: None, detail: format!("it is not a record: {why}") }
+    }
+
+    fn at(tenant: &str, node: &str, seq: u64, detail: String) -> Self {
+        Self { position: Some(Position { tenant: tenant.into(), node: node.into(), seq }), detail }
+    }
+}
+
+/// Checks records, oldest first.
 #[derive(Default)]
 pub struct Verifier {
     /// Both maps are keyed by tenant and node.
@@ -47,9 +79,8 @@ pub struct Verifier {
 
 impl Verifier {
     /// Checks the next record, and returns its hash.
-    pub fn check(&mut self, json: &str) -> Result<String, String> {
-        let mut fields: Map<_, _> =
-            serde_json::from_str(json).map_err(|error| format!("it is not a record: {error}"))?;
+    pub fn check(&mut self, json: &str) -> Result<String, Fault> {
+        let mut fields: Map<_, _> = serde_json::from_str(json).map_err(Fault::not_a_record)?;
         // A repeated key would be read one way here, and another by the database's indexes.
         let has_extra = serde_json::json!(fields).to_string().len() != json.len();
         let claimed = fields.remove("hash");
@@ -59,25 +90,26 @@ impl Verifier {
         let (Some(tenant), Some(node), Some(seq)) =
             (text("tenant"), text("node"), record["seq"].as_u64())
         else {
-            return Err("it is not a record: it has no tenant, node or seq".into());
+            return Err(Fault::not_a_record("it has no tenant, node or seq"));
         };
         let label = format!("record {seq} of {tenant:?} on {node:?}");
+        let fault = |detail| Err(Fault::at(&tenant, &node, seq, detail));
         if has_extra || claimed.is_none_or(|claimed| claimed != hash) {
-            return Err(format!("{label} has been changed"));
+            return fault(format!("{label} has been changed"));
         }
         if let (Some(of_node), Some(through)) = (text("of_node"), record["through"].as_u64())
             && record["type"] == EXPIRED
         {
             self.expired.insert((tenant.clone(), of_node), through);
         }
-        let name = (tenant, node);
+        let name = (tenant.clone(), node.clone());
         let first = match self.chains.get(&name) {
             None => seq,
             Some(Chain { last, .. }) if seq.checked_sub(1) != Some(*last) => {
-                return Err(format!("{label} follows record {last}; some are missing or moved"));
+                return fault(format!("{label} follows record {last}; some are missing or moved"));
             }
             Some(Chain { head, .. }) if record["previous"] != *head => {
-                return Err(format!("the record before {label} has been replaced"));
+                return fault(format!("the record before {label} has been replaced"));
             }
             Some(chain) => chain.first,
         };
@@ -86,12 +118,13 @@ impl Verifier {
     }
 
     /// Returns the chains by tenant and node, if each begins where it should.
-    pub fn finish(self) -> Result<BTreeMap<(String, String), Chain>, String> {
+    pub fn finish(self) -> Result<BTreeMap<(String, String), Chain>, Fault> {
         for (name @ (tenant, node), Chain { first, .. }) in &self.chains {
             if first.saturating_sub(1) > self.expired.get(name).copied().unwrap_or(0) {
-                return Err(format!(
+                let detail = format!(
                     "the records of {tenant:?} on {node:?} before {first} are missing, and did not expire"
-                ));
+                );
+                return Err(Fault::at(tenant, node, *first, detail));
             }
         }
         Ok(self.chains)
@@ -117,7 +150,7 @@ mod tests {
         records.iter().enumerate().map(add).collect()
     }
 
-    fn verify(lines: &[&String]) -> Result<(u64, u64), String> {
+    fn verify(lines: &[&String]) -> Result<(u64, u64), Fault> {
         let mut verifier = Verifier::default();
         lines.iter().try_for_each(|line| verifier.check(line).map(drop))?;
         Ok(verifier.finish()?.into_values().map(|chain| (chain.first, chain.last)).next().unwrap())
@@ -139,7 +172,7 @@ mod tests {
             (&[a, c, b], "missing or moved"),
             (&[b, c], "did not expire"),
         ] {
-            assert!(verify(lines).unwrap_err().contains(fault), "{fault}");
+            assert!(verify(lines).unwrap_err().detail.contains(fault), "{fault}");
         }
     }
 

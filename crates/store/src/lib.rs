@@ -13,6 +13,7 @@ mod paused;
 mod rows;
 pub mod saved;
 mod secrets;
+mod session_filter;
 mod sessions;
 mod sql;
 mod tls;
@@ -25,10 +26,11 @@ pub use self::keyring::{Keyring, MasterKeys};
 pub use self::open::{Client, DatabaseUrl};
 pub use self::paused::PausedRecord;
 pub use self::secrets::SealedSecret;
+pub use self::session_filter::SessionFilter;
 pub use self::sessions::{
-    EventRow, NewEnd, NewEvent, NewSessionRow, SessionFilter, SessionRow, SessionUpdate,
+    EventRow, NewEnd, NewEvent, NewSessionRow, ReachedHostRow, SessionRow, SessionUpdate,
 };
-use self::sql::{Pool, Sql};
+use self::sql::{Dialect, Pool, Sql};
 
 /// Why the store failed.
 #[derive(Debug, thiserror::Error)]
@@ -123,7 +125,7 @@ pub struct Store {
     /// the others poll.
     writer: Pool,
     readers: Pool,
-    /// The pool for the audit log, where a search may take seconds.
+    /// The pool for searches of the audit log and of sessions, which may be slow.
     searchers: Pool,
     /// The PostgreSQL pool for the lease, which no other work can hold up, and this process's id.
     lease: Option<(Pool, String)>,
@@ -140,6 +142,10 @@ impl Store {
     /// to its server, under any name.
     fn own_only(&self) -> Option<&str> {
         self.lease.is_some().then_some(&self.node)
+    }
+
+    fn dialect(&self) -> Dialect {
+        if self.lease.is_some() { Dialect::Postgres } else { Dialect::Sqlite }
     }
 
     /// Removes deleted data from SQLite's write-ahead log too.

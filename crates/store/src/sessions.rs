@@ -2,7 +2,7 @@
 
 use crate::rows::from_row;
 use crate::sql::sql;
-use crate::{Error, Store};
+use crate::{Error, SessionFilter, Store};
 
 /// A stored session.
 #[derive(Debug)]
@@ -63,6 +63,19 @@ pub struct EventRow {
 
 from_row!(EventRow { seq, happened_at, body });
 
+/// A destination that a session has connected to.
+#[derive(Debug)]
+pub struct ReachedHostRow {
+    /// The destination's name or address.
+    pub host: String,
+    /// The destination's port.
+    pub port: u16,
+    /// When the session first connected to it.
+    pub first_reached_at: i64,
+}
+
+from_row!(ReachedHostRow { host, port as i64, first_reached_at });
+
 /// A session's end to store.
 #[derive(Clone, Debug)]
 pub struct NewEnd {
@@ -81,6 +94,13 @@ pub struct NewEnd {
 pub enum SessionUpdate {
     /// Adds an event.
     Event(NewEvent),
+    /// Adds a destination, unless the session has reached it before.
+    Reached {
+        /// The session's id.
+        session_id: String,
+        /// The destination.
+        destination: ReachedHostRow,
+    },
     /// Records that the session is paused, or runs again.
     Paused {
         /// The session's id.
@@ -90,15 +110,6 @@ pub enum SessionUpdate {
     },
     /// Records the session's end. Only the first end of a session is kept.
     End(NewEnd),
-}
-
-/// Which sessions to list. A field that is `None` matches every session.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct SessionFilter {
-    /// Whether the session has ended.
-    pub has_ended: Option<bool>,
-    /// Whether the session is paused.
-    pub is_paused: Option<bool>,
 }
 
 /// A session to store.
@@ -146,12 +157,16 @@ impl Store {
     pub async fn sessions(
         &self,
         tenant: &str,
-        filter: SessionFilter,
+        filter: &SessionFilter,
         before: i64,
         limit: u32,
     ) -> Result<Vec<SessionRow>, Error> {
-        let SessionFilter { has_ended, is_paused } = filter;
-        self.readers.all(sql!("sessions", tenant, before, has_ended, limit, is_paused)).await
+        let patterns = filter.patterns(self.dialect());
+        let mut select = filter.select(tenant, &patterns);
+        select.push_value(" AND seq < ", before);
+        select.push_value(" ORDER BY seq DESC LIMIT ", limit);
+        let pool = if filter.is_search() { &self.searchers } else { &self.readers };
+        pool.all(select).await
     }
 
     /// Stores updates in order, all or none.
@@ -161,6 +176,16 @@ impl Store {
             let statement = match update {
                 SessionUpdate::Event(NewEvent { session_id, happened_at, body }) => {
                     sql!("insert_event", session_id, *happened_at, body)
+                }
+                SessionUpdate::Reached { session_id, destination } => {
+                    let ReachedHostRow { host, port, first_reached_at } = destination;
+                    sql!(
+                        "insert_reached_host",
+                        session_id,
+                        host,
+                        u32::from(*port),
+                        *first_reached_at
+                    )
                 }
                 SessionUpdate::Paused { session_id, is_paused } => {
                     sql!("pause_session", session_id, *is_paused)
@@ -179,7 +204,12 @@ impl Store {
         self.readers.all(sql!("events", id, after, limit)).await
     }
 
-    /// Deletes the sessions that ended before `time`, with their events.
+    /// Returns the destinations that a session has connected to, in the order that it first did.
+    pub async fn reached_hosts(&self, id: &str) -> Result<Vec<ReachedHostRow>, Error> {
+        self.readers.all(sql!("reached_hosts", id)).await
+    }
+
+    /// Deletes the sessions that ended before `time`, with their events and hosts.
     pub async fn prune(&self, time: i64) -> Result<(), Error> {
         // Sessions are deleted in small batches, so that new sessions are not kept waiting.
         while self.writer.run(sql!("prune", time)).await? > 0 {}

@@ -35,6 +35,13 @@ pub(crate) struct Sql<'a> {
     pub values: Vec<Value<'a>>,
 }
 
+/// Which database a statement is written for, where the two differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
 pub(crate) enum Value<'a> {
     Integer(Option<i64>),
     Flag(Option<bool>),
@@ -65,7 +72,18 @@ values! {
     &'a Vec<u8> => |bytes| Self::Bytes(bytes);
 }
 
-impl Sql<'_> {
+impl<'a> Sql<'a> {
+    /// Adds words to the statement.
+    pub fn push(&mut self, words: &str) {
+        self.text.to_mut().push_str(words);
+    }
+
+    /// Adds words to the statement, and then the placeholder of a value.
+    pub fn push_value(&mut self, words: &str, value: impl Into<Value<'a>>) {
+        self.values.push(value.into());
+        self.push(&format!("{words}${}", self.values.len()));
+    }
+
     fn split<DB: Database>(self) -> Result<(AssertSqlSafe<Cow<'static, str>>, DB::Arguments), Error>
     where
         for<'v> Option<i64>: Encode<'v, DB> + Type<DB>,

@@ -47,7 +47,7 @@ fn lint_all_but_rust() -> anyhow::Result<()> {
         .run()?;
     lint_sdks()?;
     lint_deploy()?;
-    node_tool("stylelint --config tests/stylelint.config.js web-viewer/*.css").run()?;
+    node_tool("stylelint --config tests/stylelint.config.js web-viewer/**/*.css").run()?;
     node_tool("tsc --project web-viewer").run()?;
     node_tool("tsc --project crates/browser/scripts").run()?;
     node_tool("html-validate --config tests/.htmlvalidate.json tests/site crates web-viewer")

@@ -97,7 +97,7 @@ pub fn node_tool(line: &str) -> Command {
 
 pub fn prettier(mode: &str) -> Command {
     node_tool(&format!(
-        "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples,sdk}}/**/*.{{js,cjs,mjs,mts}} web-viewer/*.{{js,css,html}}"
+        "prettier --log-level warn --print-width 100 {mode} {{tests,crates,examples,sdk}}/**/*.{{js,cjs,mjs,mts}} web-viewer/**/*.{{js,css,html}}"
     ))
 }
 

@@ -17,6 +17,14 @@ class ActionEvent(TypedDict):
 Audit: TypeAlias = Literal["metadata", "arguments"]
 
 
+class AuditChain(TypedDict):
+    first: int
+    head: str
+    last: int
+    node: str
+    tenant: str
+
+
 AuditRecord: TypeAlias = dict[str, Any]
 
 
@@ -37,6 +45,14 @@ Browser: TypeAlias = Literal["headless", "full"]
 
 
 Button: TypeAlias = Literal["left", "right", "middle"]
+
+
+class ChainBreak(TypedDict):
+    detail: str
+    hash: str | None
+    node: str | None
+    seq: int | None
+    tenant: str | None
 
 
 class CheckStep(TypedDict):
@@ -240,6 +256,8 @@ class ErasePayloadsQuery(TypedDict):
     request_id: NotRequired[str]
     hash: NotRequired[str]
     type: NotRequired[str]
+    host: NotRequired[str]
+    secret: NotRequired[str]
     actor: NotRequired[str]
     since: NotRequired[str]
     until: NotRequired[str]
@@ -287,6 +305,8 @@ class ExportAuditQuery(TypedDict):
     request_id: NotRequired[str]
     hash: NotRequired[str]
     type: NotRequired[str]
+    host: NotRequired[str]
+    secret: NotRequired[str]
     actor: NotRequired[str]
     since: NotRequired[str]
     until: NotRequired[str]
@@ -425,6 +445,27 @@ class ListEventsQuery(TypedDict):
 
 
 class ListSessionsQuery(TypedDict):
+    q: NotRequired[str]
+    end_reason: NotRequired[
+        Literal[
+            "deleted",
+            "timeout",
+            "idle_timeout",
+            "disconnected",
+            "browser_closed",
+            "browser_crashed",
+            "browser_unresponsive",
+            "out_of_memory",
+            "protocol_violation",
+            "sandbox_failed",
+            "server_shutdown",
+            "rolled_back",
+            "server_crashed",
+            "node_lost",
+        ]
+    ]
+    since: NotRequired[str]
+    until: NotRequired[str]
     state: NotRequired[Literal["running", "paused", "ended"]]
     limit: NotRequired[int]
     cursor: NotRequired[str]
@@ -558,6 +599,11 @@ class NewRun(TypedDict):
     wait_s: NotRequired[int | None]
 
 
+class NewVerification(TypedDict):
+    heads: NotRequired[list[str]]
+    tenant: NotRequired[str | None]
+
+
 class Node(TypedDict):
     box: NotRequired[Bounds | None]
     depth: int
@@ -638,6 +684,12 @@ class ProfileSavedEvent(TypedDict):
     type: Literal["profile_saved"]
     version: int
     time: str
+
+
+class ReachedHost(TypedDict):
+    first_reached_at: str
+    host: str
+    port: int
 
 
 class RecordingStartedEvent(TypedDict):
@@ -758,6 +810,8 @@ class SearchAuditQuery(TypedDict):
     request_id: NotRequired[str]
     hash: NotRequired[str]
     type: NotRequired[str]
+    host: NotRequired[str]
+    secret: NotRequired[str]
     actor: NotRequired[str]
     since: NotRequired[str]
     until: NotRequired[str]
@@ -956,6 +1010,21 @@ class UploadStep(TypedDict):
     timeout_ms: NotRequired[int | None]
 
 
+class UsageSamples(TypedDict):
+    cpu_ms: list[int | None]
+    memory_kb: list[int | None]
+    received_bytes: list[int]
+    sent_bytes: list[int]
+    t_ms: list[int]
+
+
+class Verification(TypedDict):
+    broken: ChainBreak | None
+    chains: list[AuditChain]
+    ok: bool
+    records: int
+
+
 Version = TypedDict(
     "Version",
     {
@@ -1119,6 +1188,17 @@ class HandBack(TypedDict):
 class Handler(TypedDict):
     code: str
     language: Language
+
+
+class Identity(TypedDict):
+    expires_at: str | None
+    id: str
+    is_admin: bool
+    managed_tenants: list[str]
+    may_use_cdp: bool
+    name: str
+    scopes: list[KeyScope]
+    tenant: str
 
 
 class IssuedKey(TypedDict):

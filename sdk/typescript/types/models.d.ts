@@ -128,6 +128,7 @@ export interface Models {
   Actions?: Actions;
   ApiKey?: ApiKey;
   Audit?: Audit;
+  AuditChain?: AuditChain;
   AuditRecord?: AuditRecord;
   BackStep?: BackStep;
   Binding?: Binding;
@@ -135,6 +136,7 @@ export interface Models {
   Browser?: Browser;
   Button?: Button;
   Called?: Called;
+  ChainBreak?: ChainBreak;
   CheckStep?: CheckStep;
   Checkpoint?: Checkpoint;
   CheckpointCreatedEvent?: CheckpointCreatedEvent;
@@ -192,6 +194,7 @@ export interface Models {
   HumanOutcome?: HumanOutcome;
   HumanRequest?: HumanRequest;
   HumanRequestedEvent?: HumanRequestedEvent;
+  Identity?: Identity;
   Isolation?: Isolation;
   IssuedKey?: IssuedKey;
   Kernel?: Kernel;
@@ -224,6 +227,7 @@ export interface Models {
   NewRun?: NewRun;
   NewSecret?: NewSecret;
   NewSession?: NewSession;
+  NewVerification?: NewVerification;
   Node?: Node;
   NoteLeftEvent?: NoteLeftEvent;
   OpenViewerQuery?: OpenViewerQuery;
@@ -236,6 +240,7 @@ export interface Models {
   Profile?: Profile;
   ProfileNotSavedEvent?: ProfileNotSavedEvent;
   ProfileSavedEvent?: ProfileSavedEvent;
+  ReachedHost?: ReachedHost;
   RecordingStartedEvent?: RecordingStartedEvent;
   RecordingStoppedEvent?: RecordingStoppedEvent;
   ReloadStep?: ReloadStep;
@@ -279,6 +284,8 @@ export interface Models {
   ToolOptions?: ToolOptions;
   TypeStep?: TypeStep;
   UploadStep?: UploadStep;
+  UsageSamples?: UsageSamples;
+  Verification?: Verification;
   Version?: Version;
   Viewport?: Viewport;
   WaitStep?: WaitStep;
@@ -755,6 +762,19 @@ export interface ApiKey {
   /** The key's tenant. */
   tenant: string;
 }
+/** One tenant's hash chain on one node. */
+export interface AuditChain {
+  /** The `seq` of the chain's oldest record. */
+  first: number;
+  /** The hash of the chain's newest record. */
+  head: string;
+  /** The `seq` of the chain's newest record. */
+  last: number;
+  /** The chain's node. */
+  node: string;
+  /** The chain's tenant. */
+  tenant: string;
+}
 /** One audit record. `docs/audit.md` lists each type's further fields. */
 export interface AuditRecord {
   [k: string]: unknown;
@@ -890,6 +910,19 @@ export interface Finding {
   line: number;
   /** The kind of risk, such as `review.process`. */
   rule: string;
+}
+/** Where the audit log breaks. A field is null if the fault does not show it. */
+export interface ChainBreak {
+  /** What is wrong. */
+  detail: string;
+  /** The hash that that record claims, by which a search finds it. */
+  hash: string | null;
+  /** The broken chain's node. */
+  node: string | null;
+  /** The `seq` of the first record that does not verify. */
+  seq: number | null;
+  /** The broken chain's tenant. */
+  tenant: string | null;
 }
 /** A checkpoint, without its content. */
 export interface Checkpoint {
@@ -1164,8 +1197,12 @@ export interface ErasePayloadsQuery {
   request_id?: string;
   /** Matches the record that has this hash. */
   hash?: string;
-  /** Matches the records of this type. */
+  /** Matches the records of this type, or of any of up to 64 types that are separated by commas. */
   type?: string;
+  /** Matches the denials of connections to this host, and the uses of secrets there. */
+  host?: string;
+  /** Matches the records of storing, using and deleting the secret that has this name. */
+  secret?: string;
   /** Matches the records of the API key that has this id. */
   actor?: string;
   /** Matches the records from this time on. */
@@ -1348,7 +1385,7 @@ export interface ResourceLimitEvent {
   /** When the event happened. */
   time: string;
 }
-/** The session has had too many actions, or too many other events, to store more of them. */
+/** The session has had too many actions, other events or hosts to store more of them. */
 export interface EventsTruncatedEvent {
   detail: string;
   request_id: string;
@@ -1401,8 +1438,12 @@ export interface ExportAuditQuery {
   request_id?: string;
   /** Matches the record that has this hash. */
   hash?: string;
-  /** Matches the records of this type. */
+  /** Matches the records of this type, or of any of up to 64 types that are separated by commas. */
   type?: string;
+  /** Matches the denials of connections to this host, and the uses of secrets there. */
+  host?: string;
+  /** Matches the records of storing, using and deleting the secret that has this name. */
+  secret?: string;
   /** Matches the records of the API key that has this id. */
   actor?: string;
   /** Matches the records from this time on. */
@@ -1539,10 +1580,29 @@ export interface HandBack {
 }
 /** Asks a person to take over. */
 export interface HumanRequest {
-  /** What the person should do. The viewer and the dashboard show this text. */
+  /** What the person should do. The viewer and the console show this text. */
   reason: string;
   /** How many seconds to wait for the person. The default is 300. */
   timeout_s?: number | null;
+}
+/** Whose an API key is, and what it may do. */
+export interface Identity {
+  /** When the key expires. */
+  expires_at: string | null;
+  /** The key's id, which is `admin` for the administrator's key. */
+  id: string;
+  /** Whether this is the administrator's key. */
+  is_admin: boolean;
+  /** The tenants that the key can make keys for, by name. Only the administrator's key has any. */
+  managed_tenants: string[];
+  /** Whether both the key's scopes and the policy allow raw CDP. */
+  may_use_cdp: boolean;
+  /** The key's label. */
+  name: string;
+  /** The key's permissions. The administrator's key has all of them. */
+  scopes: KeyScope[];
+  /** The key's tenant. */
+  tenant: string;
 }
 /** An API key that has just been created. */
 export interface IssuedKey {
@@ -1609,6 +1669,31 @@ export interface ListEventsQuery {
   cursor?: string;
 }
 export interface ListSessionsQuery {
+  /**
+   * Lists only the sessions whose id or metadata contains each of these words, in either case. An
+   * entry of the metadata is searched as `KEY=VALUE`. There can be up to 10 words.
+   */
+  q?: string;
+  /** Lists only the sessions that ended for this reason. */
+  end_reason?:
+    | "deleted"
+    | "timeout"
+    | "idle_timeout"
+    | "disconnected"
+    | "browser_closed"
+    | "browser_crashed"
+    | "browser_unresponsive"
+    | "out_of_memory"
+    | "protocol_violation"
+    | "sandbox_failed"
+    | "server_shutdown"
+    | "rolled_back"
+    | "server_crashed"
+    | "node_lost";
+  /** Lists only the sessions that were created at this time or later. */
+  since?: string;
+  /** Lists only the sessions that were created before this time. */
+  until?: string;
   /** Lists only the sessions in this state. */
   state?: "running" | "paused" | "ended";
   /** The maximum number of entries to return. The default is 100. */
@@ -1788,6 +1873,21 @@ export interface NewSession {
   timeout_s?: number | null;
   viewport?: Viewport | null;
 }
+/** A request to verify the audit log. Every field is optional. */
+export interface NewVerification {
+  /**
+   * Hashes that were noted earlier, and must still be in the log. Without one, records that were
+   * cut from the end of a chain are not noticed.
+   *
+   * @maxItems 1000
+   */
+  heads?: string[];
+  /**
+   * The tenant whose chains to verify. It is for the administrator, who otherwise verifies those of
+   * all tenants.
+   */
+  tenant?: string | null;
+}
 /** One line of a snapshot. */
 export interface Node {
   box?: Bounds | null;
@@ -1880,6 +1980,15 @@ export interface Profile {
   size: number;
   /** The version number, counted from 1. */
   version: number;
+}
+/** A destination that a session has connected to. */
+export interface ReachedHost {
+  /** When the session first connected to the destination. */
+  first_reached_at: string;
+  /** The destination's name or address. */
+  host: string;
+  /** The destination's port. */
+  port: number;
 }
 /** The result of a replay. */
 export interface Replay {
@@ -2059,8 +2168,12 @@ export interface SearchAuditQuery {
   request_id?: string;
   /** Matches the record that has this hash. */
   hash?: string;
-  /** Matches the records of this type. */
+  /** Matches the records of this type, or of any of up to 64 types that are separated by commas. */
   type?: string;
+  /** Matches the denials of connections to this host, and the uses of secrets there. */
+  host?: string;
+  /** Matches the records of storing, using and deleting the secret that has this name. */
+  secret?: string;
   /** Matches the records of the API key that has this id. */
   actor?: string;
   /** Matches the records from this time on. */
@@ -2277,6 +2390,29 @@ export interface ToolOptions {
   tier?: Level | null;
   /** The time limit of a call in seconds. The default is the tier's. */
   timeout_s?: number | null;
+}
+/** Up to 64 samples of the host's counters for a session, as columns of equal length. */
+export interface UsageSamples {
+  /** The CPU time that had been used, in milliseconds. It is null without cgroups. */
+  cpu_ms: (number | null)[];
+  /** The memory that was in use, in KiB. It is null without cgroups. */
+  memory_kb: (number | null)[];
+  /** The bytes that had been received from the proxy. */
+  received_bytes: number[];
+  /** The bytes that had been sent to the proxy. */
+  sent_bytes: number[];
+  /** The milliseconds from the start of the measuring to each sample. */
+  t_ms: number[];
+}
+/** The result of verifying the audit log. */
+export interface Verification {
+  broken: ChainBreak | null;
+  /** The chains that were verified. The list is empty unless `ok` is true. */
+  chains: AuditChain[];
+  /** Whether every chain is whole. */
+  ok: boolean;
+  /** The number of records that passed, up to the first that did not. */
+  records: number;
 }
 /** A browser, as Chrome describes itself. */
 export interface Version {

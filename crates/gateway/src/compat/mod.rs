@@ -95,26 +95,22 @@ impl App {
         &self,
         caller: &KeyHolder,
         origin: &Origin,
-        SessionQuery { state, includes_paused, limit, mut cursor }: SessionQuery,
+        mut query: SessionQuery,
         wanted: impl Fn(&Session) -> bool,
     ) -> Result<Vec<Session>, Problem> {
         let mut found = Vec::new();
-        let limit = limit.unwrap_or(PAGE);
+        let limit = query.limit.replace(PAGE).unwrap_or(PAGE);
         if !(1..=PAGE).contains(&limit) {
             return Err(Problem::invalid(format!("limit must be from 1 to {PAGE}")));
         }
         for _ in 0..MAX_PAGES {
-            let page = self
-                .service
-                .sessions
-                .list(caller, SessionQuery { state, includes_paused, limit: Some(PAGE), cursor })
-                .await?;
+            let page = self.service.sessions.list(caller, query.clone()).await?;
             for session in page.items.into_iter().filter(&wanted).take(limit as usize - found.len())
             {
                 found.push(self.with_urls(origin, &caller.session(&session.id)?, session));
             }
-            cursor = page.next_cursor;
-            if cursor.is_none() || found.len() == limit as usize {
+            query.cursor = page.next_cursor;
+            if query.cursor.is_none() || found.len() == limit as usize {
                 break;
             }
         }

@@ -162,8 +162,13 @@ async fn list(
 ) -> Result<Json<Value>, Problem> {
     let state = (which.status == Some(Status::Live)).then_some(glovebox_api::StateName::Running);
     let limit = which.limit.unwrap_or(100);
-    let query =
-        SessionQuery { state, includes_paused: true, limit: Some(limit), cursor: which.cursor_id };
+    let query = SessionQuery {
+        state,
+        includes_paused: true,
+        limit: Some(limit),
+        cursor: which.cursor_id,
+        ..SessionQuery::default()
+    };
     let wanted = |session: &Session| which.status.is_none_or(|wanted| wanted == status(session));
     let found = app.list_matching(&caller, &origin, query, wanted).await?;
     let next = found.get(limit as usize - 1).map(|last| &last.id);

@@ -26,6 +26,6 @@ pub fn banner(origin: &Origin, key: KeySource, data: &DataDir) -> String {
         "\nGlovebox is listening on {origin}\n\n  \
          Playwright  chromium.connectOverCDP(\"{url}\")\n  \
          Puppeteer   puppeteer.connect({{ browserWSEndpoint: \"{url}\" }})\n  \
-         Dashboard   {origin}/\n\n{note}\n"
+         Console     {origin}/\n\n{note}\n"
     )
 }

@@ -52,7 +52,7 @@ pub struct Key {
     pub audit: AuditContext,
     /// Limits the rate of records about requests that the key is refused.
     pub refusals: Mutex<AuditThrottle>,
-    /// The sessions whose thumbnails the key has lately read, as the dashboard does every few seconds.
+    /// The sessions whose thumbnails the key has lately read, as the console does for busy ones.
     pub thumbnail_reads: Mutex<Repeats>,
     pub(super) hash: KeyHash,
     description: ApiKey,

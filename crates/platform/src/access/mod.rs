@@ -9,7 +9,7 @@ mod tokens;
 use std::sync::Arc;
 
 use glovebox_api::ids::{is_session_id, new_id, new_key};
-use glovebox_api::security::{ApiKey, IssuedKey, KeyScope, NewKey};
+use glovebox_api::security::{ApiKey, Identity, IssuedKey, KeyScope, NewKey};
 use glovebox_api::{Error, RequestId, check_range};
 use glovebox_policy::tenant::DEFAULT;
 
@@ -61,6 +61,23 @@ impl Access {
     /// Reads the keys of a tenant that another node has created or revoked.
     pub async fn reload(&self, tenant: &str) -> Result<(), Error> {
         self.keys.load(Some(tenant)).await
+    }
+
+    /// Says whose the caller's key is, and what it may do now.
+    pub fn identity(&self, caller: &KeyHolder) -> Identity {
+        let key = caller.key();
+        let ApiKey { id, tenant, name, expires_at, .. } = key.describe();
+        let scopes = KeyScope::ALL.into_iter().filter(|&scope| key.check_scope(scope).is_ok());
+        Identity {
+            id,
+            tenant,
+            name,
+            scopes: scopes.collect(),
+            expires_at,
+            is_admin: key.is_admin(),
+            may_use_cdp: key.check_cdp().is_ok(),
+            managed_tenants: if key.is_admin() { self.keys.tenants.declared() } else { Vec::new() },
+        }
     }
 
     /// Makes a key.

@@ -24,6 +24,15 @@ impl Tenants {
         self.0.lock().get(name).is_some_and(|tenant| tenant.is_declared())
     }
 
+    /// The names of the tenants that the policy has, in order.
+    pub(super) fn declared(&self) -> Vec<String> {
+        let tenants = self.0.lock();
+        let declared = tenants.values().filter(|tenant| tenant.is_declared());
+        let mut names: Vec<_> = declared.map(|tenant| tenant.name.clone()).collect();
+        names.sort();
+        names
+    }
+
     /// Puts a policy in force, also for sandboxes and connections that are open.
     pub fn apply(&self, mut policy: TenantPolicies) {
         for name in policy.keys() {

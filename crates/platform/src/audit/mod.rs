@@ -5,6 +5,7 @@ mod record;
 mod retention;
 mod throttle;
 mod usage;
+mod verification;
 mod writer;
 
 use sha2::{Digest, Sha256};
@@ -16,7 +17,8 @@ pub use self::record::{
 };
 pub use self::retention::expire;
 pub use self::throttle::{AuditThrottle, Repeats};
-pub use self::usage::Meter;
+pub use self::usage::{Meter, UsageCurve};
+pub(crate) use self::verification::LogVerifier;
 pub use self::writer::{Audit, AuditSettings};
 
 /// The SHA-256 of `bytes`, in hexadecimal.

@@ -218,6 +218,11 @@ pub enum Record<'a> {
     AuditExported {
         of_tenant: Option<&'a str>,
     },
+    AuditVerified {
+        of_tenant: Option<&'a str>,
+        ok: bool,
+        count: u64,
+    },
     AuditInterrupted {
         detail: String,
     },

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use glovebox_api::UsageSamples;
 use glovebox_sandbox::{Sandbox, Stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -14,7 +15,37 @@ use tokio_util::io::{InspectReader, InspectWriter};
 /// With this many points, every other one is dropped and readings come half as often.
 const MAX_POINTS: usize = 64;
 
-const COLUMNS: [&str; 5] = ["t_ms", "cpu_ms", "memory_kb", "sent_bytes", "received_bytes"];
+#[derive(Clone, Copy)]
+struct Point {
+    t_ms: u64,
+    cpu_ms: Option<u64>,
+    memory_kb: Option<u64>,
+    sent_bytes: u64,
+    received_bytes: u64,
+}
+
+/// The points that a [`Meter`] has read. Clones share them, so that other tasks can read them too.
+#[derive(Clone, Default)]
+pub struct UsageCurve(Arc<Mutex<Vec<Point>>>);
+
+impl UsageCurve {
+    /// The points so far.
+    pub fn samples(&self) -> UsageSamples {
+        let points = self.0.lock();
+        UsageSamples {
+            t_ms: points.iter().map(|point| point.t_ms).collect(),
+            cpu_ms: points.iter().map(|point| point.cpu_ms).collect(),
+            memory_kb: points.iter().map(|point| point.memory_kb).collect(),
+            sent_bytes: points.iter().map(|point| point.sent_bytes).collect(),
+            received_bytes: points.iter().map(|point| point.received_bytes).collect(),
+        }
+    }
+
+    /// The `t_ms` of the latest point.
+    pub fn latest_ms(&self) -> Option<u64> {
+        self.0.lock().last().map(|point| point.t_ms)
+    }
+}
 
 /// Measures one session's or run's use from the moment that it is made.
 pub struct Meter {
@@ -24,24 +55,29 @@ pub struct Meter {
     cpu_earlier: u64,
     /// What the sandbox has sent to the proxy, and received from it.
     traffic: Arc<[AtomicU64; 2]>,
-    points: Mutex<Vec<[Option<u64>; COLUMNS.len()]>>,
+    curve: UsageCurve,
 }
 
 impl Meter {
     /// Starts measuring `sandbox`.
     pub fn new(sandbox: &dyn Sandbox) -> Self {
+        Self::with_curve(sandbox, UsageCurve::default())
+    }
+
+    /// Starts measuring `sandbox`, and adds the points to `curve`.
+    pub fn with_curve(sandbox: &dyn Sandbox, curve: UsageCurve) -> Self {
         Self {
             started: Instant::now(),
             cpu_before: sandbox.usage().cpu_ms.unwrap_or(0),
             cpu_earlier: 0,
             traffic: Arc::default(),
-            points: Mutex::default(),
+            curve,
         }
     }
 
     /// Continues the same curve in another sandbox.
     pub fn move_to(&mut self, sandbox: &dyn Sandbox) {
-        self.cpu_earlier = self.points.lock().last().and_then(|[_, cpu, ..]| *cpu).unwrap_or(0);
+        self.cpu_earlier = self.curve.0.lock().last().and_then(|point| point.cpu_ms).unwrap_or(0);
         self.cpu_before = sandbox.usage().cpu_ms.unwrap_or(0);
     }
 
@@ -66,7 +102,7 @@ impl Meter {
         loop {
             sleep(every).await;
             self.read(sandbox);
-            let mut points = self.points.lock();
+            let mut points = self.curve.0.lock();
             if points.len() >= MAX_POINTS {
                 *points = points.iter().copied().skip(1).step_by(2).collect();
                 every *= 2;
@@ -78,20 +114,18 @@ impl Meter {
     pub fn read(&self, sandbox: &dyn Sandbox) {
         let usage = sandbox.usage();
         let [sent, received] = &*self.traffic;
-        self.points.lock().push([
-            Some(self.started.elapsed().as_millis() as u64),
-            usage.cpu_ms.map(|total| self.cpu_earlier + total.saturating_sub(self.cpu_before)),
-            usage.memory_bytes.map(|bytes| bytes >> 10),
-            Some(sent.load(Relaxed)),
-            Some(received.load(Relaxed)),
-        ]);
+        let used = |total: u64| self.cpu_earlier + total.saturating_sub(self.cpu_before);
+        self.curve.0.lock().push(Point {
+            t_ms: self.started.elapsed().as_millis() as u64,
+            cpu_ms: usage.cpu_ms.map(used),
+            memory_kb: usage.memory_bytes.map(|bytes| bytes >> 10),
+            sent_bytes: sent.load(Relaxed),
+            received_bytes: received.load(Relaxed),
+        });
     }
 
     /// The points so far, as the `usage` of an audit record.
     pub fn curve(&self) -> Value {
-        let points = self.points.lock();
-        let column =
-            |index: usize| json!(points.iter().map(|point| point[index]).collect::<Vec<_>>());
-        COLUMNS.into_iter().enumerate().map(|(index, name)| (name, column(index))).collect()
+        json!(self.curve.samples())
     }
 }

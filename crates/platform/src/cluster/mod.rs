@@ -8,8 +8,8 @@ use glovebox_api::Error;
 use glovebox_api::ids::new_id;
 
 pub use self::fleet::{
-    Candidate, Fleet, FleetSettings, FleetSlot, LeaseTask, NodeOffer, PEER_REQUESTS, Peer,
-    PeerRequest, PeerSessionInfo,
+    Candidate, Fleet, FleetSettings, FleetSlot, LONGEST_WAIT_FOR_CHANGE, LeaseTask, NodeOffer,
+    PEER_REQUESTS, Peer, PeerRequest, PeerSessionInfo,
 };
 
 /// The servers that share this one's store.

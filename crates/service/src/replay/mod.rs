@@ -73,7 +73,7 @@ impl Replays {
 impl Replayer<'_> {
     /// The tenant's records of one kind that match `search`, oldest first.
     async fn records(&self, kind: &str, search: Search) -> Result<Vec<Recorded>, Error> {
-        let search = Search { kind: Some(kind.into()), ..search };
+        let search = Search { kinds: vec![kind.into()], ..search };
         let rows = self.services.audit.history(self.caller, search, MAX_STEPS + 1).await?;
         if rows.len() > MAX_STEPS as usize {
             return Err(Error::NotReplayable(format!("it has over {MAX_STEPS} steps")));

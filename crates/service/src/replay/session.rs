@@ -37,7 +37,7 @@ impl Replayer<'_> {
         let steps = self.read_steps(id).await?;
         self.record_replay(self.caller.audit().about_session(id)).await?;
         for (kind, note) in NOT_REPLAYED {
-            let search = Search { kind: Some(kind.into()), ..of_session(id) };
+            let search = Search { kinds: vec![kind.into()], ..of_session(id) };
             if !self.services.audit.history(self.caller, search, 1).await?.is_empty() {
                 self.report.note(note);
             }

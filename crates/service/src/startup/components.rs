@@ -5,7 +5,7 @@ use std::sync::Arc;
 use glovebox_api::Error;
 use glovebox_runs::{InterpreterPool, Kernels, RunRegistry, RunServices, Runs, Tools};
 use glovebox_sessions::{
-    BrowserPool, Browsing, Checkpoints, Profiles, Registry, SavedQuota, SessionFiles,
+    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, Registry, SavedQuota, SessionFiles,
     SessionRecords, Sessions, TaskServices, Viewing,
 };
 use tokio::sync::Semaphore;
@@ -22,6 +22,7 @@ pub struct SessionComponents {
     pub browsing: Browsing,
     pub checkpoints: Checkpoints,
     pub files: SessionFiles,
+    pub live: LiveSessions,
     pub profiles: Profiles,
     pub records: SessionRecords,
     pub registry: Registry,
@@ -96,7 +97,8 @@ impl SessionComponents {
         };
         let sessions = Sessions::new(settings.defaults, services, platform.audit.clone());
         let browsing = Browsing { registry: registry.clone() };
-        Self { browsing, checkpoints, files, profiles, records, registry, sessions, viewing }
+        let live = LiveSessions::new(registry.clone(), cluster.clone());
+        Self { browsing, checkpoints, files, live, profiles, records, registry, sessions, viewing }
     }
 }
 

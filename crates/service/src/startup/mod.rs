@@ -16,7 +16,8 @@ use glovebox_policy::tenant::DEFAULT;
 use glovebox_runs::{InterpreterPool, KERNEL_PREFIX, Kernels, Runs, Tools};
 use glovebox_sandbox::Backend;
 use glovebox_sessions::{
-    BrowserPool, Browsing, Checkpoints, Profiles, SessionFiles, SessionRecords, Sessions, Viewing,
+    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, SessionFiles, SessionRecords,
+    Sessions, Viewing,
 };
 use glovebox_store::blobs::Blobs;
 use glovebox_store::{Keyring, Store};
@@ -64,6 +65,7 @@ pub struct Service {
     pub files: SessionFiles,
     pub health: Health,
     pub kernels: Kernels,
+    pub live: LiveSessions,
     /// The work for other nodes, if the server is a node of a fleet.
     pub peers: Option<Arc<Peers>>,
     pub policy: PolicyUpdates,
@@ -137,6 +139,7 @@ impl Service {
             browsing,
             checkpoints,
             files,
+            live,
             profiles,
             records,
             registry,
@@ -190,6 +193,7 @@ impl Service {
             cluster,
             files,
             kernels,
+            live,
             peers,
             profiles,
             records,
@@ -214,6 +218,7 @@ fn watch_peers(
         fleet: Arc::clone(fleet),
         access: platform.access.clone(),
         kernels: runs.kernels.clone(),
+        live: sessions.live.clone(),
         profiles: sessions.profiles.clone(),
         secrets: platform.secrets.clone(),
         sessions: sessions.sessions.clone(),

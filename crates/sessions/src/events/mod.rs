@@ -1,6 +1,7 @@
 //! One session's events, which go to its viewers, to the store and in part to the audit log.
 
 mod audit;
+mod hosts;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -15,6 +16,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::audit::EventAuditor;
+use self::hosts::MAX_HOSTS;
+pub use self::hosts::ReachedHosts;
 
 /// The most actions that are stored for one session, and the most other events besides its end.
 const MAX_EVENTS: usize = 10_000;
@@ -29,6 +32,7 @@ const REMEMBERED_DENIALS: usize = 5;
 pub struct SessionEvents {
     session_id: String,
     store: Box<dyn Fn(&EventKind) + Send + Sync>,
+    pub hosts: ReachedHosts,
     metrics: Metrics,
     pub auditor: EventAuditor,
     /// How many events other than actions there have been.
@@ -52,6 +56,8 @@ pub struct Position(usize);
 pub struct Recent {
     /// How many events there have been in all.
     pub count: usize,
+    /// When the agent last asked for a person.
+    pub human_requested_at: Option<Timestamp>,
     events: VecDeque<Event>,
 }
 
@@ -67,12 +73,14 @@ impl SessionEvents {
     pub fn new(
         session_id: String,
         store: impl Fn(&EventKind) + Send + Sync + 'static,
+        hosts: ReachedHosts,
         metrics: Metrics,
         audit: AuditContext,
     ) -> Self {
         Self {
             session_id,
             store: Box::new(store),
+            hosts,
             metrics,
             auditor: EventAuditor::new(audit),
             count: AtomicUsize::new(0),
@@ -85,9 +93,13 @@ impl SessionEvents {
 
     pub fn record(&self, event: &EventKind) {
         self.auditor.audit(event);
-        self.recent.send_modify(|Recent { count, events }| {
+        self.recent.send_modify(|Recent { count, human_requested_at, events }| {
+            let time = Timestamp::now();
             *count += 1;
-            events.push_back(Event { time: Timestamp::now(), kind: event.clone() });
+            if matches!(event, EventKind::HumanRequested { .. }) {
+                *human_requested_at = Some(time);
+            }
+            events.push_back(Event { time, kind: event.clone() });
             events.drain(..events.len().saturating_sub(RECENT));
         });
         let (count, what) = match event {
@@ -166,6 +178,17 @@ impl glovebox_egress::Observer for SessionEvents {
         self.metrics.network_requests.inc();
     }
 
+    fn reached(&self, host: &str, port: u16) {
+        let is_first_left_out = self.hosts.add(host, port);
+        if is_first_left_out {
+            self.record(&EventKind::EventsTruncated {
+                rule: "limits.hosts".into(),
+                detail: format!("only the first {MAX_HOSTS} hosts that are reached are stored"),
+                request_id: RequestId::random().to_string(),
+            });
+        }
+    }
+
     fn denied(&self, Refusal { host, port, rule, detail, .. }: Refusal) -> String {
         let request_id = RequestId::random().to_string();
         tracing::info!(session = self.session_id, host, port, rule, request_id, "denied");
@@ -191,6 +214,7 @@ impl glovebox_egress::Observer for SessionEvents {
 mod tests {
     use std::sync::mpsc;
 
+    use glovebox_egress::Observer;
     use glovebox_platform::audit::Audit;
 
     use super::*;
@@ -200,12 +224,30 @@ mod tests {
         let (sender, stored) = mpsc::channel();
         let store = move |event: &EventKind| sender.send(event.clone()).unwrap();
         let audit = Audit::disconnected().for_server("tenant");
-        let events = SessionEvents::new("ses_a".into(), store, Metrics::default(), audit);
+        let hosts = ReachedHosts::new(|_, _| {});
+        let events = SessionEvents::new("ses_a".into(), store, hosts, Metrics::default(), audit);
         for _ in 0..MAX_EVENTS + 5 {
             events.record(&EventKind::ClientConnected { request_id: String::new() });
         }
         let stored: Vec<_> = stored.try_iter().collect();
         assert_eq!(stored.len(), MAX_EVENTS + 1);
         assert!(matches!(stored[MAX_EVENTS], EventKind::EventsTruncated { .. }));
+    }
+
+    #[test]
+    fn each_host_is_stored_once_and_a_flood_of_them_is_cut_and_says_so() {
+        let (event_sender, stored_events) = mpsc::channel();
+        let (port_sender, stored_ports) = mpsc::channel();
+        let store = move |event: &EventKind| event_sender.send(event.clone()).unwrap();
+        let hosts = ReachedHosts::new(move |_, port| port_sender.send(port).unwrap());
+        let audit = Audit::disconnected().for_server("tenant");
+        let events = SessionEvents::new("ses_a".into(), store, hosts, Metrics::default(), audit);
+        for port in 0..MAX_HOSTS as u16 + 5 {
+            events.reached("a.test", port);
+            events.reached("a.test", port);
+        }
+        assert!(stored_ports.try_iter().eq(0..MAX_HOSTS as u16));
+        let stored: Vec<_> = stored_events.try_iter().collect();
+        assert!(matches!(stored[..], [EventKind::EventsTruncated { .. }]));
     }
 }

@@ -6,18 +6,25 @@ use std::collections::HashMap;
 
 use glovebox_api::security::KeyScope;
 use glovebox_api::{
-    Error, EventKind, EventQuery, Page, RemoteSessionInfo, Session, SessionQuery, SessionSpec,
-    StateName,
+    Error, EventKind, EventQuery, Page, ReachedHost, RemoteSessionInfo, Session, SessionQuery,
+    SessionSpec, StateName, UsageSamples, check_range,
 };
 use glovebox_platform::access::{AuthorizedSession, KeyHolder, SessionCaller};
 use glovebox_platform::{clock, paging, stored};
-use glovebox_store::{EventRow, NewEnd, NewEvent, SessionFilter, SessionRow, SessionUpdate, Store};
+use glovebox_store::audit::Search;
+use glovebox_store::{
+    EventRow, NewEnd, NewEvent, ReachedHostRow, SessionFilter, SessionRow, SessionUpdate, Store,
+};
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::writer::{Unstored, Writer};
 use crate::end::End;
 use crate::stored::StoredSpec;
+
+const MAX_SEARCH_CHARS: usize = 200;
+const MAX_SEARCH_WORDS: usize = 10;
 
 /// Reads and writes the records. What it answers includes changes that are still waiting for the
 /// database.
@@ -72,9 +79,13 @@ impl SessionRecords {
             is_paused: open_state
                 .filter(|_| !query.includes_paused)
                 .map(|state| state == StateName::Paused),
+            end_reason: query.end_reason.map(|reason| reason.to_string()),
+            since: query.since.map(|time| time.as_millisecond()),
+            until: query.until.map(|time| time.as_millisecond()),
+            words: search_words(&query.q.unwrap_or_default())?,
         };
         let unstored = self.writer.unstored();
-        let rows = self.store.sessions(tenant, filter, before, limit + 1).await?;
+        let rows = self.store.sessions(tenant, &filter, before, limit + 1).await?;
         let mut page = paging::page(rows, limit, |row| row.seq, |row| describe(row, &unstored))?;
         page.items.retain(|session| match open_state {
             Some(_) if query.includes_paused => session.state != StateName::Ended,
@@ -108,6 +119,48 @@ impl SessionRecords {
         )
     }
 
+    /// Lists the destinations that a session has connected to, in the order that it first did.
+    pub async fn reached_hosts(
+        &self,
+        session: &AuthorizedSession,
+    ) -> Result<Vec<ReachedHost>, Error> {
+        self.get(session).await?;
+        self.flush().await;
+        let to_api = |ReachedHostRow { host, port, first_reached_at }| {
+            Ok(ReachedHost {
+                host,
+                port,
+                first_reached_at: clock::from_milliseconds(first_reached_at)?,
+            })
+        };
+        self.store.reached_hosts(session.id()).await?.into_iter().map(to_api).collect()
+    }
+
+    /// The usage in the audit record of a session's end, or else of its last pause on disk.
+    pub(crate) async fn stored_usage(
+        &self,
+        session: &SessionCaller,
+    ) -> Result<UsageSamples, Error> {
+        #[derive(Deserialize)]
+        struct WithUsage {
+            usage: Option<UsageSamples>,
+        }
+        self.get(session).await?;
+        let search = Search {
+            tenant: Some(session.tenant().into()),
+            session_id: Some(session.id().into()),
+            kinds: vec!["session_ended".into(), "session_paused".into()],
+            ..Search::default()
+        };
+        // A session that ends while it is on disk has its usage in the record before its last.
+        for row in self.store.records(&search, None, 2).await? {
+            if let Some(usage) = stored::parse::<WithUsage>(&row.record)?.usage {
+                return Ok(usage);
+            }
+        }
+        Ok(UsageSamples::default())
+    }
+
     /// The id and the tenant of each of this node's sessions that has no end.
     pub(crate) async fn unended(&self) -> Result<Vec<(String, String)>, Error> {
         Ok(self.store.open_sessions().await?)
@@ -119,6 +172,12 @@ impl SessionRecords {
             happened_at: Timestamp::now().as_millisecond(),
             body: json!(event).to_string(),
         }));
+    }
+
+    pub(crate) fn add_reached_host(&self, id: &str, host: &str, port: u16) {
+        let first_reached_at = Timestamp::now().as_millisecond();
+        let destination = ReachedHostRow { host: host.into(), port, first_reached_at };
+        self.writer.send(SessionUpdate::Reached { session_id: id.into(), destination });
     }
 
     pub(crate) async fn set_paused(&self, id: &str, is_paused: bool) {
@@ -141,6 +200,13 @@ impl SessionRecords {
         }));
         self.flush().await;
     }
+}
+
+fn search_words(text: &str) -> Result<Vec<String>, Error> {
+    check_range("the length of q", text.chars().count(), 0..=MAX_SEARCH_CHARS)?;
+    let words: Vec<_> = text.split_whitespace().map(String::from).collect();
+    check_range("the number of words in q", words.len(), 0..=MAX_SEARCH_WORDS)?;
+    Ok(words)
 }
 
 /// A running session as the API shows it, without the URLs that the gateway adds.

@@ -114,7 +114,7 @@ impl Sessions {
         let workload = SessionWorkload {
             services: Arc::clone(services),
             handle: handle.clone(),
-            meter: Meter::new(&*sandbox),
+            meter: Meter::with_curve(&*sandbox, context.usage.clone()),
             sandbox,
             saver: loaded.profile.map(|profile| services.profiles.saver(&context, profile)),
             detached: Mutex::default(),

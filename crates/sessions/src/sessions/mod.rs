@@ -6,7 +6,9 @@ mod recovery;
 
 use std::sync::Arc;
 
-use glovebox_api::{EndReason, Error, NewSession, Page, RequestId, Session, SessionQuery};
+use glovebox_api::{
+    EndReason, Error, NewSession, Page, RequestId, Session, SessionQuery, UsageSamples,
+};
 use glovebox_browser::{Scope, render};
 use glovebox_platform::access::{AuthorizedSession, KeyHolder};
 use glovebox_platform::admission::ExpectedClient;
@@ -132,6 +134,16 @@ impl Sessions {
     /// Describes one session, whether or not it has ended.
     pub async fn get(&self, session: &AuthorizedSession) -> Result<Session, Error> {
         self.services.records.get(session).await
+    }
+
+    /// The samples of a session's processor, memory and network use.
+    pub async fn usage(&self, session: &AuthorizedSession) -> Result<UsageSamples, Error> {
+        let measured =
+            self.services.registry.get(session).map(|handle| handle.context.usage.samples());
+        match measured.filter(|samples| !samples.t_ms.is_empty()) {
+            Some(samples) => Ok(samples),
+            None => self.services.records.stored_usage(session).await,
+        }
     }
 
     /// Lists the caller's sessions, newest first.

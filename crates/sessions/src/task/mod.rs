@@ -136,7 +136,10 @@ impl SessionTask {
             match exit {
                 Exit::EndRequested => return,
                 Exit::LeftOnDisk => return handle.lifecycle.request_end(left_on_disk()),
-                Exit::Reattached => self.workload.meter = Meter::new(&*self.workload.sandbox),
+                Exit::Reattached => {
+                    let curve = handle.context.usage.clone();
+                    self.workload.meter = Meter::with_curve(&*self.workload.sandbox, curve);
+                }
                 Exit::Job(RolledBack { replacement, reply }) => {
                     let tabs = self.replace_browser(*replacement).await;
                     first_job = Some(Job::ReopenTabs { tabs, reply });

@@ -90,8 +90,8 @@ fn detached_task(
     let context = services.new_context(id.into(), tenant, audit, spec, resources);
     let workload = SessionWorkload {
         services: Arc::clone(services),
+        meter: Meter::with_curve(&*sandbox, context.usage.clone()),
         handle: SessionHandle { context, lifecycle: handle },
-        meter: Meter::new(&*sandbox),
         sandbox,
         saver: None,
         detached: Mutex::default(),

@@ -7,7 +7,7 @@ use glovebox_api::{EventKind, SessionSpec};
 use glovebox_egress::Egress;
 use glovebox_platform::access::Tenant;
 use glovebox_platform::archive::Archive;
-use glovebox_platform::audit::AuditContext;
+use glovebox_platform::audit::{AuditContext, UsageCurve};
 use glovebox_platform::clock::slowness;
 use glovebox_platform::cluster::Cluster;
 use glovebox_platform::files::{Files, Folder};
@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 use crate::browser::Browser;
 use crate::checkpoints::Checkpoints;
 use crate::context::SessionContext;
-use crate::events::SessionEvents;
+use crate::events::{ReachedHosts, SessionEvents};
 use crate::links::Links;
 use crate::notes::Notes;
 use crate::pool::{BrowserPool, Launched};
@@ -66,9 +66,15 @@ impl TaskServices {
             let id = id.clone();
             move |event: &EventKind| records.add_event(&id, event)
         };
+        let store_host = {
+            let records = self.records.clone();
+            let id = id.clone();
+            move |host: &str, port| records.add_reached_host(&id, host, port)
+        };
         let events = Arc::new(SessionEvents::new(
             id.clone(),
             store_event,
+            ReachedHosts::new(store_host),
             self.metrics.clone(),
             audit.clone(),
         ));
@@ -87,6 +93,7 @@ impl TaskServices {
             ),
             links: Links::new(spec.expires_at),
             notes: Notes::default(),
+            usage: UsageCurve::default(),
             slowness: slowness(spec.emulated),
             owning_connections: AtomicUsize::new(0),
             last_ref: Arc::default(),

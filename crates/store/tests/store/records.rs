@@ -4,7 +4,8 @@ use glovebox_store::audit::{NewRecord, Search};
 use glovebox_store::chain::Verifier;
 use glovebox_store::saved::{CheckpointRow, NewProfileVersion, ProfileRow, SavingSession};
 use glovebox_store::{
-    Error, Keyring, NewEnd, NewEvent, SealedSecret, SessionFilter, SessionUpdate, Store,
+    Error, Keyring, NewEnd, NewEvent, ReachedHostRow, SealedSecret, SessionFilter, SessionUpdate,
+    Store,
 };
 use serde_json::{Value, json};
 
@@ -13,6 +14,10 @@ use crate::servers::{Database, masters, on_both};
 on_both!(
     the_first_end_stands_and_survives_a_restart,
     lists_page_and_filter_within_one_tenant,
+    a_search_finds_words_in_either_case_and_has_no_wildcards,
+    sessions_are_filtered_by_time_and_end_reason,
+    a_host_is_stored_once_and_goes_with_its_session,
+    audit_records_are_found_by_types_host_and_secret,
     pruning_takes_old_sessions_with_their_events_and_no_running_one,
     a_newer_database_is_refused,
     keys_tools_and_paused_records_are_replaced_by_name,
@@ -44,7 +49,7 @@ async fn pause(store: &Store, id: &str) {
 }
 
 async fn list(store: &Store, filter: SessionFilter, before: i64, limit: u32) -> Vec<String> {
-    let rows = store.sessions("tenant", filter, before, limit).await.unwrap();
+    let rows = store.sessions("tenant", &filter, before, limit).await.unwrap();
     rows.into_iter().map(|row| row.id).collect()
 }
 
@@ -98,18 +103,114 @@ async fn lists_page_and_filter_within_one_tenant(database: Database) {
     let second = store.session("tenant", "b").await.unwrap().unwrap().seq;
     assert_eq!(list(&store, SessionFilter::default(), second, 2).await, ["a"]);
     assert_eq!(
-        list(&store, SessionFilter { has_ended: Some(false), is_paused: None }, i64::MAX, 9).await,
+        list(
+            &store,
+            SessionFilter { has_ended: Some(false), ..SessionFilter::default() },
+            i64::MAX,
+            9
+        )
+        .await,
         ["c", "a"]
     );
     assert_eq!(
-        list(&store, SessionFilter { has_ended: Some(false), is_paused: Some(true) }, i64::MAX, 9)
-            .await,
+        list(
+            &store,
+            SessionFilter {
+                has_ended: Some(false),
+                is_paused: Some(true),
+                ..SessionFilter::default()
+            },
+            i64::MAX,
+            9
+        )
+        .await,
         ["c"]
     );
     assert!(
-        store.sessions("other", SessionFilter::default(), i64::MAX, 9).await.unwrap().is_empty()
+        store.sessions("other", &SessionFilter::default(), i64::MAX, 9).await.unwrap().is_empty()
     );
     assert!(store.session("other", "a").await.unwrap().is_none());
+}
+
+async fn a_search_finds_words_in_either_case_and_has_no_wildcards(database: Database) {
+    let (store, _) = database.open().await;
+    let sessions = [
+        ("ses_1", json!({"name": "Über Checkout", "team": "billing"})),
+        ("ses_2", json!({"name": "100% \"a_b\" c\\d [e]* ü.?"})),
+        ("ses_3", json!({"nul": "a\0z", "urgent": true, "order": {"id": 4711}, "none": null})),
+        ("ses_4", json!({})),
+    ];
+    for (id, metadata) in sessions {
+        let spec = json!({"backend": "jail", "metadata": metadata}).to_string();
+        store.insert_session("tenant", id, 1, &spec).await.unwrap();
+        store.insert_session("other", &format!("{id}0"), 1, &spec).await.unwrap();
+    }
+    let cases: &[(&str, &[&str])] = &[
+        ("SES_4", &["ses_4"]),
+        ("üBER check", &["ses_1"]),
+        ("Ü", &["ses_2", "ses_1"]),
+        ("team=billing", &["ses_1"]),
+        ("checkout 100", &[]),
+        (r#"0% "a_b" c\d [e]* Ü.?"#, &["ses_2"]),
+        ("a\0z urgent=true 4711 none=null", &["ses_3"]),
+        ("jail", &[]),
+    ];
+    let wildcards = ["c%t", "che_kout", "c*t", "che?kout", "[cx]heckout", "ü.er", "ü|1", "'"];
+    for (text, expected) in cases.iter().copied().chain(wildcards.map(|text| (text, &[][..]))) {
+        let words = text.split(' ').map(String::from).collect();
+        let filter = SessionFilter { words, ..SessionFilter::default() };
+        assert_eq!(list(&store, filter, i64::MAX, 9).await, expected, "{text}");
+    }
+}
+
+async fn sessions_are_filtered_by_time_and_end_reason(database: Database) {
+    let (store, _) = database.open().await;
+    for (id, created_at) in [("a", 1), ("b", 2), ("c", 3)] {
+        store.insert_session("tenant", id, created_at, "{}").await.unwrap();
+    }
+    end(&store, "a", 4, "timeout").await;
+    end(&store, "c", 4, "deleted").await;
+    let period = SessionFilter { since: Some(2), until: Some(3), ..SessionFilter::default() };
+    assert_eq!(list(&store, period, i64::MAX, 9).await, ["b"]);
+    let reason = SessionFilter { end_reason: Some("timeout".into()), ..SessionFilter::default() };
+    assert_eq!(list(&store, reason, i64::MAX, 9).await, ["a"]);
+}
+
+async fn a_host_is_stored_once_and_goes_with_its_session(database: Database) {
+    let store = with_sessions(&database, &["a"]).await;
+    let reached = |id: &str, first_reached_at| SessionUpdate::Reached {
+        session_id: id.into(),
+        destination: ReachedHostRow { host: "a.test".into(), port: 443, first_reached_at },
+    };
+    store.update_sessions(&[reached("a", 1), reached("a", 2), reached("gone", 3)]).await.unwrap();
+    let hosts = store.reached_hosts("a").await.unwrap();
+    assert!(matches!(hosts[..], [ReachedHostRow { port: 443, first_reached_at: 1, .. }]));
+    end(&store, "a", 2, "deleted").await;
+    store.prune(3).await.unwrap();
+    assert!(store.reached_hosts("a").await.unwrap().is_empty());
+}
+
+async fn audit_records_are_found_by_types_host_and_secret(database: Database) {
+    let (store, keyring) = database.open().await;
+    let records = [
+        json!({"type": "network_denied", "host": "a.test"}),
+        json!({"type": "secret_used", "host": "a.test", "name": "shop"}),
+        json!({"type": "secret_used", "host": "b.test", "name": "bank"}),
+        json!({"type": "secret_stored", "name": "shop"}),
+        json!({"type": "profile_saved", "name": "shop"}),
+    ];
+    append(&store, &keyring, "t", &records).await;
+    append(&store, &keyring, "other", &records).await;
+    let all = || Search { tenant: Some("t".into()), ..Search::default() };
+    let kinds = vec!["network_denied".into(), "profile_saved".into()];
+    for (search, expected) in [
+        (Search { kinds, ..all() }, [5, 1]),
+        (Search { host: Some("a.test".into()), ..all() }, [2, 1]),
+        (Search { secret: Some("shop".into()), ..all() }, [4, 2]),
+    ] {
+        let found = store.records(&search, None, 9).await.unwrap();
+        assert_eq!(found.iter().map(|row| row.id).collect::<Vec<_>>(), expected, "{search:?}");
+    }
 }
 
 async fn pruning_takes_old_sessions_with_their_events_and_no_running_one(database: Database) {
@@ -307,7 +408,13 @@ async fn a_copy_has_every_record_and_goes_on_where_they_end() {
     assert_eq!(*target.secrets(None).await.unwrap()[0].open(&keyring).unwrap(), b"value");
     target.insert_session("tenant", "c", 1, "{}").await.unwrap();
     assert_eq!(
-        list(&target, SessionFilter { has_ended: None, is_paused: Some(false) }, i64::MAX, 9).await,
+        list(
+            &target,
+            SessionFilter { is_paused: Some(false), ..SessionFilter::default() },
+            i64::MAX,
+            9
+        )
+        .await,
         ["c", "a"]
     );
     append(&target, &keyring, "t", &[json!({})]).await;

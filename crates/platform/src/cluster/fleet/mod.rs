@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::lease::{Contact, LeaseCommand};
 pub use self::lease::{FleetSlot, LeaseTask};
-pub use self::requests::{PEER_REQUESTS, PeerRequest, PeerSessionInfo};
+pub use self::requests::{LONGEST_WAIT_FOR_CHANGE, PEER_REQUESTS, PeerRequest, PeerSessionInfo};
 pub use self::roster::Peer;
 use self::roster::Roster;
 use crate::audit::sha256;
@@ -206,6 +206,11 @@ impl Fleet {
     /// The other node that has made `id`, while that node has a lease.
     pub fn owner(&self, id: &str) -> Option<Arc<Peer>> {
         self.roster.by_tag(id.get(id.len().checked_sub(NODE_TAG_DIGITS)?..)?)
+    }
+
+    /// Every other node that has a lease, in no order.
+    pub fn peers(&self) -> Vec<Arc<Peer>> {
+        self.roster.all()
     }
 
     /// A few other nodes that take work, the emptiest first. With `other_isolation`, only those whose

@@ -26,6 +26,9 @@ const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// The deadline of a request that waits for a session to end.
 const LONG_TIMEOUT: Duration = Duration::from_secs(90);
 
+/// How long a node holds back its answer to [`PeerRequest::LiveSessions`] while nothing changes.
+pub const LONGEST_WAIT_FOR_CHANGE: Duration = Duration::from_secs(5);
+
 const MAX_ANSWER: usize = 16 << 20;
 
 /// A request from another node. Old and new versions meet in an upgrade, so no variant or field is
@@ -51,6 +54,8 @@ pub enum PeerRequest {
     /// Asks what only their own node knows of these sessions, for the key with this id.
     #[serde(rename = "glance")]
     SessionInfo { key: String, sessions: Vec<String> },
+    /// Asks for a tenant's running and paused sessions, once their digest is not `known_digest`.
+    LiveSessions { tenant: String, known_digest: String },
     /// Asks for the kernels that the key with this id may see.
     Kernels { key: String },
     /// Asks to end this session in the name of the key with this id.
@@ -78,6 +83,7 @@ impl Fleet {
         let deadline = match request {
             PeerRequest::Contact => self.settings.renewal_interval(),
             PeerRequest::AwaitSaves { .. } | PeerRequest::End { .. } => LONG_TIMEOUT,
+            PeerRequest::LiveSessions { .. } => LONGEST_WAIT_FOR_CHANGE + SHORT_TIMEOUT,
             _ => SHORT_TIMEOUT,
         };
         let sending = peer.gone.run_until_cancelled(timeout(deadline, self.send(peer, request)));
