@@ -5,6 +5,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::Denial;
+use crate::approvals::ApprovalStatus;
 use crate::page::{Action, Outcome, Step};
 
 /// The actions of one request.
@@ -53,10 +54,15 @@ pub struct Acted {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     pub downloads: Vec<Download>,
-    /// The latest connections that a network rule denied while the action ran.
+    /// The latest requests that a network rule or a scope denied while the action ran.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     pub denied: Vec<Denial>,
+    /// The requests that wait for a person's approval, and those that have stopped waiting since the
+    /// last action.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub approvals: Vec<ApprovalStatus>,
 }
 
 /// A file that the browser downloads.

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 
 use glovebox_policy::Isolation;
-use glovebox_policy::network::SessionRules;
+use glovebox_policy::network::{Pattern, SessionRules};
 use glovebox_policy::review::{Finding, Language};
+use glovebox_policy::scope::Scopes;
 use glovebox_policy::tiers::Level;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::approvals::ApprovalStatus;
 use crate::common::{IsolationName, NetworkRules};
+use crate::scopes::ScopeChoice;
 use crate::{Denial, FileEntry, MissingLayer, Start, StateName};
 
 /// A request to run code.
@@ -38,6 +41,15 @@ pub struct NewRun {
     /// The hosts that the code may reach through the proxy. If `allow` is empty, it may reach none.
     #[schema(value_type = Option<NetworkRules>)]
     pub network: Option<SessionRules>,
+    /// The limits of what the code may send. They add to the policy's, and to those of its session.
+    /// Without `network`, the code may reach the hosts that the scope's rules permit.
+    pub scope: Option<ScopeChoice>,
+    /// The hosts that the code may read. It may write nothing, and reach nothing else.
+    #[schema(value_type = Option<Vec<String>>, max_items = 1024)]
+    pub read_only: Option<Vec<Pattern>>,
+    /// The scopes that a replay takes over from its original.
+    #[serde(skip)]
+    pub inherited_scopes: Scopes,
     /// The names of the secrets whose placeholders the code may use. Without `network`, the code
     /// may reach those secrets' hosts.
     #[serde(default)]
@@ -104,6 +116,10 @@ pub struct Run {
     pub environment: RunEnvironment,
     /// The risky calls that a static review found in the code. The review is only advice.
     pub review: Vec<Finding>,
+    /// The run's latest requests that have needed approval.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub approvals: Vec<ApprovalStatus>,
     /// How the run ended.
     #[serde(flatten)]
     pub outcome: RunOutcome,

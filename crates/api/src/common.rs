@@ -61,13 +61,17 @@ pub enum Start {
     Cold,
 }
 
-/// A connection that a rule refused.
+/// A connection or a request that a rule refused. `request` has its method and path, if the proxy has
+/// read them.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[expect(missing_docs, reason = "the fields are those of the event")]
 pub struct Denial {
     pub host: String,
     pub port: u16,
     pub rule: &'static str,
+    pub detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
     pub request_id: String,
 }
 

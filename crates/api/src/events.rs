@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::EndReason;
+use crate::approvals::ApprovalState;
 
 /// Something that happened in a session.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -41,8 +42,32 @@ pub enum EventKind {
     ClientDisconnected { request_id: String },
     /// The client that connected under this request id was cut off.
     ClientDropped { rule: String, detail: String, request_id: String },
-    /// A rule refused a connection.
-    NetworkDenied { host: String, port: u16, rule: String, detail: String, request_id: String },
+    /// A rule refused a connection or a request. `request` has its method and path, if the proxy has
+    /// read them.
+    NetworkDenied {
+        host: String,
+        port: u16,
+        rule: String,
+        detail: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        request: Option<String>,
+        request_id: String,
+    },
+    /// A scope that only watches would have denied a request, or held it for approval.
+    ScopeWouldStop {
+        host: String,
+        port: u16,
+        rule: String,
+        detail: String,
+        request: String,
+        request_id: String,
+    },
+    /// A scope was added to the session's.
+    ScopeNarrowed { request_id: String },
+    /// A request began to wait for approval. Its URL's query is left out.
+    ApprovalRequested { approval_id: String, method: String, url: String, rule: String },
+    /// A request stopped waiting for approval.
+    ApprovalEnded { approval_id: String, state: ApprovalState },
     /// A permitted destination could not be reached.
     NetworkFailed { host: String, port: u16, detail: String },
     /// A download was saved among the session's files.
@@ -90,7 +115,7 @@ pub enum EventKind {
     StreamFailed { rule: String, detail: String, request_id: String },
     /// A limit was enforced `count` times since the last such event.
     ResourceLimit { rule: String, detail: String, count: u64, request_id: String },
-    /// The session has had too many actions, other events or hosts to store more of them.
+    /// The session has had too many actions, other events, hosts or routes to store more of them.
     EventsTruncated { rule: String, detail: String, request_id: String },
 }
 

@@ -3,6 +3,7 @@
 //! The comments on these types and their fields are the descriptions in the OpenAPI file.
 
 mod actions;
+pub mod approvals;
 pub mod code;
 mod common;
 pub mod computer;
@@ -17,6 +18,7 @@ pub mod page;
 pub mod page_settings;
 pub mod plain_text;
 pub mod saved;
+pub mod scopes;
 pub mod security;
 mod session;
 pub mod session_options;

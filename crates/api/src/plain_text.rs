@@ -43,10 +43,8 @@ pub fn outcome(answer: &Value) -> String {
             ),
         },
     ));
-    let denied = |denial: &Value| {
-        format!("Denied by {}: {}", quoted(&denial["rule"]), quoted(&denial["host"]))
-    };
-    lines.extend(list(&answer["denied"]).iter().map(denied));
+    lines.extend(list(&answer["denied"]).iter().map(denial));
+    lines.extend(list(&answer["approvals"]).iter().map(approval));
     lines.extend(list(&answer["notes"]).iter().filter_map(Value::as_str).map(String::from));
     if answer["file_chooser"] == true {
         lines.push("A file chooser is open; upload to it.".into());
@@ -62,6 +60,25 @@ pub fn outcome(answer: &Value) -> String {
         (None, changes) => changes.into(),
     });
     lines.join("\n")
+}
+
+fn denial(denial: &Value) -> String {
+    let line = format!("Denied by {}: {}", quoted(&denial["rule"]), quoted(&denial["host"]));
+    match denial.get("request") {
+        Some(request) => format!("{line} {}", quoted(request)),
+        None => line,
+    }
+}
+
+fn approval(approval: &Value) -> String {
+    let state = match approval["state"].as_str() {
+        Some("waiting") => "Waiting for a person's approval, and not sent yet",
+        Some("approved") => "Approved by a person, and sent",
+        Some("refused") => "Refused by a person, and not sent",
+        Some("expired") => "Not approved in time, and not sent",
+        _ => "Withdrawn, and not sent",
+    };
+    format!("{state}: {} {}", quoted(&approval["method"]), quoted(&approval["url"]))
 }
 
 fn heading(answer: &Value) -> String {

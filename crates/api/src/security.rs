@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use glovebox_policy::network::Pattern;
+use glovebox_policy::scope::Method;
 use glovebox_policy::secrets::{Binding, Field, Mode, Secret};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ pub enum KeyScope {
     Cdp,
     /// Run code, use kernels and call tools.
     Exec,
+    /// See the requests that wait for approval, and answer them. No agent may have this.
+    Approve,
     /// Declare and delete tools.
     Tools,
     /// Store and delete secrets.
@@ -37,10 +40,11 @@ pub enum KeyScope {
 
 impl KeyScope {
     /// Every scope.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Sessions,
         Self::Cdp,
         Self::Exec,
+        Self::Approve,
         Self::Tools,
         Self::Secrets,
         Self::Profiles,
@@ -158,6 +162,18 @@ pub struct NewSecret {
     pub header: Option<String>,
     /// The body field in which the proxy inserts the secret, instead of a header.
     pub field: Option<Field>,
+    /// The methods of the requests that get a header secret, as in a scope's rules. The default is all.
+    #[serde(default)]
+    #[schema(value_type = Vec<String>, max_items = 64)]
+    pub methods: Vec<Method>,
+    /// The paths of the requests that get a header secret, as in a scope's rules. The default is all.
+    #[serde(default)]
+    #[schema(max_items = 64)]
+    pub paths: Vec<String>,
+    /// With `true`, a typed secret is also typed into sessions whose agent can run scripts, and so can
+    /// read it.
+    #[serde(default)]
+    pub allow_scripts: bool,
 }
 
 /// A secret, without its value.

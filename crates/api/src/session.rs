@@ -2,6 +2,7 @@
 
 use glovebox_policy::Isolation;
 use glovebox_policy::network::SessionRules;
+use glovebox_policy::scope::Scopes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -19,7 +20,7 @@ pub struct Session {
     /// Whether the session is running, paused or ended.
     pub state: StateName,
     /// The URL of the browser-level CDP WebSocket, with a token for this session alone. It is null
-    /// once the session has ended, and for a key that may not use CDP.
+    /// once the session has ended, and if the key or a scope does not permit CDP.
     #[schema(required)]
     pub cdp_url: Option<String>,
     /// The URL at which a person can watch and take control. It is null once the session has ended
@@ -96,6 +97,9 @@ pub struct SessionSpec {
     /// The session's own network rules.
     #[schema(value_type = NetworkRules)]
     pub network: SessionRules,
+    /// The session's scopes, oldest first. Unlike its other properties, they can narrow later.
+    #[serde(default)]
+    pub scopes: Scopes,
     /// The settings of the session's pages. The values of headers are left empty.
     #[serde(default)]
     pub settings: PageSettings,

@@ -7,7 +7,8 @@
 //! in [`SessionSpec`](crate::SessionSpec), and the compiler then asks for one in `StoredSpec`.
 
 use glovebox_policy::Isolation;
-use glovebox_policy::network::SessionRules;
+use glovebox_policy::network::{Pattern, SessionRules};
+use glovebox_policy::scope::Scopes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
@@ -15,6 +16,7 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 
 use crate::common::{IsolationName, NetworkRules};
 use crate::page_settings::PageSettings;
+use crate::scopes::ScopeChoice;
 use crate::{BrowserKind, Error, Viewport};
 
 /// The options of a new session. Every field is optional.
@@ -44,6 +46,15 @@ pub struct NewSession {
     /// Network rules that further restrict what the operator lets sessions reach.
     #[schema(value_type = Option<NetworkRules>)]
     pub network: Option<SessionRules>,
+    /// The limits of what the session's task may do. They add to the policy's, and to those of a
+    /// checkpoint.
+    pub scope: Option<ScopeChoice>,
+    /// The hosts that the session may read. It may write nothing, and reach nothing else.
+    #[schema(value_type = Option<Vec<String>>, max_items = 1024)]
+    pub read_only: Option<Vec<Pattern>>,
+    /// The scopes that a fork or a replay takes over from its original.
+    #[serde(skip)]
+    pub inherited_scopes: Scopes,
     /// The names of the secrets whose placeholders the session may use.
     #[schema(max_items = 64)]
     pub secrets: Option<Vec<String>>,
@@ -56,7 +67,7 @@ pub struct NewSession {
     /// With `false`, the profile is loaded but not saved.
     pub save_profile: Option<bool>,
     /// The checkpoint to start from. The checkpoint's viewport, browser, settings, network and
-    /// secrets become the defaults.
+    /// secrets become the defaults, and its scopes always apply.
     pub from_checkpoint: Option<String>,
     /// Whether to record a video of the session.
     pub record: Option<bool>,
@@ -98,6 +109,8 @@ pub enum OptionKind {
     List,
     /// Names separated by commas. Empty text is an empty list.
     Names,
+    /// A scope as JSON, or the name of one.
+    Scope,
 }
 
 /// Every option that a URL or a flag can give.
@@ -113,6 +126,8 @@ pub const URL_OPTIONS: &[UrlOption] = {
         option("viewport", Size, "WIDTHxHEIGHT", "The size of pages, as `WIDTHxHEIGHT`."),
         option("allow", List, "PATTERN", "Network patterns to allow, separated by commas. Everything else is denied.").inside("network"),
         option("deny", List, "PATTERN", "Network patterns to deny, separated by commas.").inside("network"),
+        option("read_only", List, "HOST", "The hosts that may be read, separated by commas. Every write and every other host is denied."),
+        option("scope", Scope, "SCOPE", "The limits of what the task may do: a scope as JSON, or the name of one in the policy."),
         option("secrets", Names, "NAME", "The names of the secrets that the session may use, separated by commas."),
         option("profile", Text, "NAME", "The profile to load or start. Every context starts from it."),
         option("save_profile", Boolean, "BOOL", "With `false`, the profile is loaded but not saved."),
@@ -157,6 +172,7 @@ impl UrlOption {
             }
             OptionKind::List => text.split(',').collect(),
             OptionKind::Names => text.split_terminator(',').collect(),
+            OptionKind::Scope => ScopeChoice::text_as_json(text).map_err(|error| named(&error))?,
         })
     }
 }

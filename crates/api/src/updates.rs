@@ -37,6 +37,9 @@ pub struct NodeSessions {
     pub sessions: Vec<LiveSession>,
     /// How many sessions have ended since the node started.
     pub ended_count: u64,
+    /// The ids of the requests that wait for approval, oldest first.
+    #[serde(default)]
+    pub approval_ids: Vec<String>,
     /// A hash of the other fields, with which a node asks to be told of the next change.
     pub digest: String,
 }

@@ -2,7 +2,9 @@
 
 use std::io::BufRead;
 
+use glovebox_api::approvals::Approval;
 use glovebox_api::code::{Kernel, RunQuery};
+use glovebox_api::scopes::ScopeSuggestion;
 use glovebox_api::security::ApiKey;
 use glovebox_api::{Event, EventQuery, NewSession, Page, Session, SessionQuery};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -56,6 +58,38 @@ impl Client {
     pub fn session_events(&self, id: &str, query: &EventQuery) -> Result<Answer<Page<Event>>> {
         let query = [("limit", text(query.limit)), ("cursor", query.cursor.clone())];
         self.get(&with_query(&format!("/v1/sessions/{id}/events"), &query)).map(Into::into)
+    }
+
+    /// Returns the narrowest scope that would have let a session's requests through. With
+    /// `asks_for_writes`, its writes need approval.
+    pub fn suggest_scope(
+        &self,
+        id: &str,
+        asks_for_writes: bool,
+    ) -> Result<Answer<ScopeSuggestion>> {
+        let query = [("writes", asks_for_writes.then(|| "ask".into()))];
+        self.get(&with_query(&format!("/v1/sessions/{id}/scope/suggestion"), &query))
+            .map(Into::into)
+    }
+
+    /// Returns a session's present scopes.
+    pub fn session_scopes(&self, id: &str) -> Result<Value> {
+        self.get(&format!("/v1/sessions/{id}/scope"))
+    }
+
+    /// Adds a scope to those of a session, and returns them all.
+    pub fn narrow_session(&self, id: &str, scope: &Value) -> Result<Value> {
+        self.post(&format!("/v1/sessions/{id}/scope"), &json!({"scope": scope}))
+    }
+
+    /// Lists the requests that wait for approval.
+    pub fn list_approvals(&self) -> Result<Answer<Page<Approval>>> {
+        self.get("/v1/approvals").map(Into::into)
+    }
+
+    /// Approves a request that waits, or refuses it.
+    pub fn answer_approval(&self, id: &str, approve: bool) -> Result<()> {
+        self.post(&format!("/v1/approvals/{id}"), &json!({"approve": approve})).map(drop)
     }
 
     /// Pauses a session.

@@ -68,6 +68,22 @@ impl LiveScope {
         outcome
     }
 
+    /// Adds scopes that were stored, in the state that they had.
+    pub fn restore(&self, stored: &Scopes) -> Result<(), String> {
+        self.change(|scopes| scopes.extend(stored))
+    }
+
+    /// Takes on the limits on private data of a sandbox that shares files or memory with this one.
+    pub fn share_privacy(&self, other: &Scopes) -> Result<(), String> {
+        self.change(|scopes| scopes.share_privacy(other))
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Scopes) -> Result<(), String>) -> Result<(), String> {
+        let mut outcome = Ok(());
+        self.0.send_modify(|state| outcome = change(Arc::make_mut(&mut state.scopes)));
+        outcome
+    }
+
     /// Waits until the scopes meet `condition`.
     pub async fn wait_for(&self, condition: impl Fn(&Scopes) -> bool) {
         let _ = self.0.subscribe().wait_for(|state| condition(&state.scopes)).await;

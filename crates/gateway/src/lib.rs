@@ -1,6 +1,7 @@
 //! The HTTP and WebSocket face of the service. It authenticates, parses and answers, and holds no
 //! logic of its own.
 
+mod approvals;
 mod audit;
 mod auth;
 mod browsing;
@@ -29,6 +30,7 @@ mod recordings;
 mod routes;
 mod runs;
 mod saved;
+mod scopes;
 mod secrets;
 mod sessions;
 mod strict;
@@ -166,6 +168,8 @@ fn documented_routes() -> Routes {
     Routes::default()
         .merge(sessions::routes())
         .merge(browsing::routes())
+        .merge(scopes::routes())
+        .merge(approvals::routes())
         .merge(files::routes())
         .merge(links::routes())
         .merge(viewer::routes())

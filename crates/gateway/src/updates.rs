@@ -1,4 +1,5 @@
-//! The WebSocket that pushes a key's identity, the server's status and its tenant's open sessions.
+//! The WebSocket that pushes a key's identity, the server's status, and its tenant's open sessions
+//! and approvals.
 
 use std::future::pending;
 use std::time::Duration;
@@ -67,7 +68,9 @@ async fn watch_updates(
         let accepted = HeaderValue::from_static(PROTOCOL);
         upgrade.response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, accepted);
     }
-    let sessions = match caller.key().check_scope(KeyScope::Sessions) {
+    let key = caller.key();
+    let sessions = match key.check_scope(KeyScope::Sessions).or(key.check_scope(KeyScope::Approve))
+    {
         Ok(()) => Some(app.service.live.subscribe(&caller).await?),
         Err(_) => None,
     };
@@ -118,7 +121,8 @@ async fn push_updates(
         let update = json!({
             "identity": app.service.access.identity(caller),
             "status": app.service.health.status(caller),
-            "sessions": sessions.as_mut().map(Subscription::take_changes),
+            "sessions": sessions.as_mut().and_then(Subscription::take_changes),
+            "approval_ids": sessions.as_ref().and_then(Subscription::approval_ids),
         });
         let is_heartbeat_due = Instant::now() >= next_heartbeat;
         if is_heartbeat_due {

@@ -19,7 +19,9 @@ impl App {
         session: Session,
     ) -> Session {
         let viewing = &self.service.viewing;
-        let has_cdp = session.state != StateName::Ended && proof.key().check_cdp().is_ok();
+        let has_cdp = session.state != StateName::Ended
+            && session.spec.scopes.permit_cdp()
+            && proof.key().check_cdp().is_ok();
         let viewer_token = viewing.main_link_token(proof).or(session.remote.viewer_token.clone());
         let recording_url =
             |token| format!("{origin}/v1/sessions/{}/recording?token={token}", proof.id());

@@ -34,6 +34,10 @@ pub enum Command {
     Selftest(crate::selftest::Flags),
     /// Create, inspect, pause, checkpoint and end the sessions of a running server
     Sessions(crate::sessions::Flags),
+    /// Suggest a scope from what a session has done, and show or narrow a session's own
+    Scope(crate::scopes::Flags),
+    /// List the requests that wait for a person's approval, and answer them
+    Approvals(crate::approvals::Flags),
     /// Run a script in a sandbox of a running server, and exit as it does
     Run(crate::run::Flags),
     /// Build and show the image that microVMs boot
@@ -45,7 +49,7 @@ pub enum Command {
     Keys(crate::keys::Flags),
     /// Store, list and delete secrets, and change the key that encrypts them
     Secrets(crate::secrets::Flags),
-    /// Check the policy file, and ask what it says of a URL
+    /// Check the policy file, and ask what it says of a request
     Policy(crate::policy::Flags),
     /// Export and verify the audit log
     Audit(crate::audit::Flags),

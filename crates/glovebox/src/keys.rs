@@ -26,8 +26,8 @@ enum Command {
         /// A name for people to know the key by
         #[arg(long)]
         name: Option<String>,
-        /// Of sessions, cdp, exec, tools, secrets, profiles, audit, audit_payloads, audit_erase and
-        /// metrics [default: sessions,cdp,exec]
+        /// Of sessions, cdp, exec, approve, tools, secrets, profiles, audit, audit_payloads,
+        /// audit_erase and metrics [default: sessions,cdp,exec]
         #[arg(long, value_delimiter = ',')]
         scopes: Option<Vec<String>>,
         /// The key's lifetime [default: unlimited]

@@ -1,5 +1,6 @@
 //! The `glovebox` executable: the command line, and the helper processes that it starts from itself.
 
+mod approvals;
 mod audit;
 mod cli;
 mod config;
@@ -18,6 +19,7 @@ mod profiles;
 mod remote;
 mod replay;
 mod run;
+mod scopes;
 mod secrets;
 mod selftest;
 mod serve;
@@ -28,6 +30,7 @@ mod text;
 mod tls;
 mod traces;
 mod verbs;
+mod webhooks;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -87,11 +90,13 @@ fn run_command(cli: Cli) -> anyhow::Result<()> {
             selftest::run(&flags, &cli.global.resolve()?, cli.global.config.as_deref())
         }
         Command::Sessions(command) => sessions::run(command, &cli.global.resolve()?),
+        Command::Scope(flags) => scopes::run(flags, &cli.global.resolve()?),
+        Command::Approvals(flags) => approvals::run(flags, &cli.global.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.global.resolve()?),
         Command::Profiles(flags) => profiles::run(flags, &cli.global.resolve()?),
         Command::Keys(flags) => keys::run(flags, &cli.global.resolve()?),
         Command::Secrets(flags) => secrets::run(flags, &cli.global.resolve()?),
-        Command::Policy(flags) => std::process::exit(policy::run(flags, &cli.global)?),
+        Command::Policy(flags) => std::process::exit(policy::run(flags, &cli.global)),
         Command::Audit(flags) => audit::run(flags, &cli.global.resolve()?),
         Command::Migrate => migrate::run(&cli.global.resolve()?),
         Command::Replay(flags) => std::process::exit(replay::run(flags, &cli.global.resolve()?)?),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, bail};
 use clap::Args;
 use glovebox_api::Origin;
+use glovebox_api::scopes::ScopeChoice;
 use glovebox_client::RunEvent;
 use glovebox_policy::network::Pattern;
 use serde_json::{Value, json};
@@ -37,6 +38,12 @@ pub struct Flags {
     /// Let the script reach this; may be repeated
     #[arg(long, value_name = "PATTERN")]
     allow: Vec<Pattern>,
+    /// Let the script read this host, and write nothing; may be repeated
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    read_only: Option<Vec<Pattern>>,
+    /// The limits of what the script may send: a scope as JSON, or the name of one in the policy
+    #[arg(long, value_parser = ScopeChoice::text_as_json)]
+    scope: Option<Value>,
     /// Let the script use this secret; may be repeated
     #[arg(long, value_name = "NAME")]
     secret: Vec<String>,
@@ -71,6 +78,9 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<i32> {
     if flags.stdin {
         io::stdin().take(MAX_STDIN).read_to_string(&mut stdin).context("standard input")?;
     }
+    let has_scope = flags.scope.is_some() || flags.read_only.is_some();
+    // Without a network of its own, the script may reach what its scope permits.
+    let network = (!has_scope || !flags.allow.is_empty()).then(|| json!({"allow": flags.allow}));
     let request = json!({
         "language": language,
         "code": text::read(&flags.file)?,
@@ -78,7 +88,9 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<i32> {
         "timeout_s": flags.timeout_s,
         "tier": flags.tier,
         "secrets": flags.secret,
-        "network": {"allow": flags.allow},
+        "network": network,
+        "scope": flags.scope,
+        "read_only": flags.read_only,
         "session_id": flags.session,
         "tools": flags.tool,
     });

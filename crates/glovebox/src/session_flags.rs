@@ -56,7 +56,7 @@ fn flag(option: &UrlOption) -> Arg {
 fn parser(option: &UrlOption) -> ValueParser {
     match (option.name, option.kind) {
         ("min_isolation", _) => value_parser!(Isolation).into(),
-        ("deny", _) => value_parser!(Pattern).into(),
+        ("deny" | "read_only", _) => value_parser!(Pattern).into(),
         ("profile", _) | (_, OptionKind::Names) => crate::secrets::name.into(),
         (_, OptionKind::Integer) => value_parser!(u32).into(),
         (_, OptionKind::Number) => value_parser!(f64).into(),

@@ -3,6 +3,7 @@
 
 pub mod access;
 pub mod admission;
+pub mod approvals;
 pub mod archive;
 pub mod audit;
 pub mod audit_queries;
@@ -18,3 +19,4 @@ pub mod paused;
 pub mod secrets;
 pub mod shutdown;
 pub mod stored;
+pub mod webhooks;

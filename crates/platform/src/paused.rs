@@ -35,9 +35,14 @@ pub struct PausedRecord {
 
 impl PausedRecord {
     /// Describes a sandbox that has just been written to `snapshot`.
-    pub fn new(snapshot: SnapshotRef, subject: Subject, host_state: &impl Serialize) -> Self {
+    pub fn new(
+        format: Format,
+        snapshot: SnapshotRef,
+        subject: Subject,
+        host_state: &impl Serialize,
+    ) -> Self {
         let host_state = serde_json::value::to_raw_value(host_state).unwrap_or_default();
-        Self { format: Format::V1, snapshot, subject, host_state }
+        Self { format, snapshot, subject, host_state }
     }
 
     /// Reads what the host knew of the workload. The error quotes nothing, as the record has secrets.

@@ -5,6 +5,7 @@
 
 use glovebox_api::Error;
 use glovebox_policy::network::{Pattern, SessionRules};
+use glovebox_policy::scope::Scopes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,15 @@ pub enum Format {
     /// The first version.
     #[default]
     V1,
+    /// The record has scopes, or sealed cookies.
+    V2,
+}
+
+impl Format {
+    /// Returns the lowest version whose servers enforce a sandbox's `scopes`.
+    pub fn for_scopes(scopes: &Scopes) -> Self {
+        if scopes.is_empty() { Self::V1 } else { Self::V2 }
+    }
 }
 
 impl TryFrom<u32> for Format {
@@ -24,14 +34,18 @@ impl TryFrom<u32> for Format {
     fn try_from(version: u32) -> Result<Self, String> {
         match version {
             1 => Ok(Self::V1),
+            2 => Ok(Self::V2),
             _ => Err(format!("a newer Glovebox has written it, in format {version}")),
         }
     }
 }
 
 impl From<Format> for u32 {
-    fn from(Format::V1: Format) -> Self {
-        1
+    fn from(format: Format) -> Self {
+        match format {
+            Format::V1 => 1,
+            Format::V2 => 2,
+        }
     }
 }
 

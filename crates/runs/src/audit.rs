@@ -52,6 +52,7 @@ pub async fn start_record(
         "stdin": spec.stdin,
         "timeout_s": spec.timeout.as_secs(),
         "network": spec.network,
+        "scopes": spec.scopes.current(),
         "tools": spec.granted_tools,
         "files": files,
     }))

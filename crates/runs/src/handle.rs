@@ -7,6 +7,7 @@ use std::time::Duration;
 use glovebox_api::code::{Run, RunEnvironment, RunOutcome, Truncation};
 use glovebox_api::{Error, StateName, check_range};
 use glovebox_exec::{Output, StopReason};
+use glovebox_platform::approvals::SandboxApprovals;
 use glovebox_platform::clock;
 use glovebox_platform::files::Folder;
 use glovebox_policy::review::Finding;
@@ -29,6 +30,7 @@ pub struct RunState {
     pub review: Vec<Finding>,
     /// The run's own folder, which is not pruned while it is open here.
     pub folder: Folder,
+    pub approvals: Arc<SandboxApprovals>,
     pub output: watch::Sender<Output>,
     pub stop_requests: mpsc::Sender<StopReason>,
     pub outcome: SetOnce<RunOutcome>,
@@ -62,6 +64,7 @@ impl RunState {
             cut: output.cut(),
             environment: self.environment.clone(),
             review: self.review.clone(),
+            approvals: self.approvals.watch().borrow().clone(),
             outcome: outcome.unwrap_or_default(),
         }
     }

@@ -6,7 +6,6 @@ use async_trait::async_trait;
 use glovebox_api::code::ToolResult;
 use glovebox_api::{EndReason, Error, RequestId};
 use glovebox_exec::host_api::{Host, HostCallError};
-use glovebox_platform::access::KeyHolder;
 use glovebox_platform::audit::{AuditContext, Record};
 use glovebox_platform::files::Folder;
 use serde_json::{Value, json};
@@ -24,12 +23,8 @@ const MAX_CALLS: u32 = 10_000;
 /// Calls a tool for code, which starts another run.
 #[async_trait]
 pub trait ToolCaller: Send + Sync {
-    async fn call(
-        &self,
-        caller: &KeyHolder,
-        name: &str,
-        arguments: Value,
-    ) -> Result<ToolResult, Error>;
+    async fn call(&self, from: &RunSpec, name: &str, arguments: Value)
+    -> Result<ToolResult, Error>;
 }
 
 /// The host, as one run's code sees it.
@@ -93,7 +88,7 @@ impl Host for HostCalls<'_> {
         if is_for_browser {
             return self.use_browser(name, arguments).await.map_err(explain);
         }
-        let called = self.tools.call(&self.spec.caller, name, arguments).await.map_err(explain)?;
+        let called = self.tools.call(self.spec, name, arguments).await.map_err(explain)?;
         match called.failure() {
             None => Ok(called.result),
             Some(detail) => Err(HostCallError { code: "tool_failed", detail }),

@@ -16,6 +16,7 @@ mod network;
 mod outcome;
 mod pool;
 mod runs;
+mod scopes;
 mod services;
 mod spec;
 mod stored;

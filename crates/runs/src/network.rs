@@ -3,42 +3,53 @@
 use std::sync::Arc;
 
 use glovebox_api::{Denial, RequestId};
-use glovebox_egress::{Observer, Proxy, ProxyConfig, Refusal, ScopeConfig};
+use glovebox_egress::{Observer, Proxy, ProxyConfig, Refusal, ScopeConfig, SealedCookies};
 use glovebox_exec::StopReason;
+use glovebox_platform::access::AuthorizedSession;
+use glovebox_platform::approvals::SandboxApprovals;
 use glovebox_platform::audit::{AuditContext, AuditThrottle, Meter, Record};
 use glovebox_platform::egress::{self, MalformedReply};
 use glovebox_platform::metrics::Metrics;
 use glovebox_platform::secrets::SandboxSecrets;
 use glovebox_policy::network::SessionRules;
+use glovebox_policy::scope::UsedRoute;
 use glovebox_sandbox::Sandbox;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::services::RunServices;
+use crate::services::{RunServices, SessionAccess};
 use crate::spec::RunSpec;
 
-/// How many denied hosts a result names.
+/// How many denials a result names.
 const MAX_DENIALS: usize = 20;
 
 /// One run's proxy. The run's grants of secrets end when this is dropped.
 pub struct Network {
     proxy: Proxy,
     budget_bytes: u64,
-    denials: Arc<DenialLog>,
+    denials: Arc<TrafficLog>,
 }
 
-/// Records what the proxy refuses.
-struct DenialLog {
+/// Records what the proxy refuses, and adds what it lets through to the routes of the run's session.
+struct TrafficLog {
     has_network: bool,
     first_denials: Mutex<Vec<Denial>>,
     audit: AuditContext,
     throttle: Mutex<AuditThrottle>,
     metrics: Metrics,
+    session: Option<AuthorizedSession>,
+    sessions: Arc<dyn SessionAccess>,
 }
 
 impl Network {
-    pub fn new(services: &RunServices, spec: &RunSpec, audit: &AuditContext) -> Self {
+    pub fn new(
+        services: &RunServices,
+        spec: &RunSpec,
+        audit: &AuditContext,
+        approvals: &Arc<SandboxApprovals>,
+    ) -> Self {
         let tenant = &spec.caller.key().tenant;
         let secrets = SandboxSecrets::new(
             services.secrets.clone(),
@@ -53,14 +64,20 @@ impl Network {
             operator: tenant.network.subscribe(),
             rules: spec.network.clone().unwrap_or_else(deny_all),
             secrets: secrets.for_proxy(),
-            scope: ScopeConfig::default(),
+            scope: ScopeConfig {
+                scopes: spec.scopes.for_proxy(),
+                sealed: SealedCookies::new(spec.scopes.current().sealed()),
+                approver: Some(approvals.clone()),
+            },
         };
-        let denials = Arc::new(DenialLog {
+        let denials = Arc::new(TrafficLog {
             has_network: spec.network.is_some(),
             first_denials: Mutex::default(),
             audit: audit.clone(),
             throttle: Mutex::default(),
             metrics: services.metrics.clone(),
+            session: spec.session.clone(),
+            sessions: Arc::clone(&services.sessions),
         });
         let budget_bytes = match spec.network {
             Some(_) => u64::from(spec.environment.factory.tier.network_mb) << 20,
@@ -105,30 +122,60 @@ impl Network {
     }
 }
 
-impl Observer for DenialLog {
+impl TrafficLog {
+    /// The request's path is a payload, because the code has chosen its words.
+    fn audit(&self, request_id: &RequestId, record: Record, request: Option<&str>) {
+        self.throttle.lock().enqueue(|| {
+            let record = self.audit.record(request_id, record);
+            match request {
+                Some(request) => record.with_payload(json!({"request": request})),
+                None => record,
+            }
+        });
+    }
+}
+
+impl Observer for TrafficLog {
     fn requested(&self) {
         self.metrics.network_requests.inc();
     }
 
-    fn denied(&self, Refusal { host, port, rule, .. }: Refusal) -> String {
-        let rule = if self.has_network { rule } else { "exec.network" };
+    fn used(&self, route: UsedRoute) {
+        if let Some(session) = &self.session {
+            self.sessions.record_route(session, route);
+        }
+    }
+
+    fn denied(&self, Refusal { host, port, rule, detail, request }: Refusal) -> String {
+        let (rule, detail) = match self.has_network {
+            true => (rule, detail),
+            false => ("exec.network", "the run has no network"),
+        };
         let request_id = RequestId::random();
         tracing::info!(host, port, rule, %request_id, "denied");
         self.metrics.denied(rule);
-        let record = Record::NetworkDenied { host, port, rule, detail: None };
-        self.throttle.lock().enqueue(|| self.audit.record(&request_id, record));
+        let record = Record::NetworkDenied { host, port, rule, detail: Some(detail) };
+        self.audit(&request_id, record, request);
         let mut denials = self.first_denials.lock();
-        if denials.len() < MAX_DENIALS
-            && !denials.iter().any(|known| known.host == host && known.port == port)
-        {
+        let is_same = |known: &Denial| {
+            known.host == host && known.port == port && known.request.as_deref() == request
+        };
+        if denials.len() < MAX_DENIALS && !denials.iter().any(is_same) {
             denials.push(Denial {
                 host: host.into(),
                 port,
                 rule,
+                detail: detail.into(),
+                request: request.map(Into::into),
                 request_id: request_id.to_string(),
             });
         }
         request_id.to_string()
+    }
+
+    fn would_stop(&self, Refusal { host, port, rule, detail, request }: Refusal) {
+        let record = Record::ScopeWouldStop { host, port, rule, detail };
+        self.audit(&RequestId::random(), record, request);
     }
 
     fn failed(&self, host: &str, port: u16, detail: &str) {

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use glovebox_api::page::{Snapshot, SnapshotQuery, Step};
 use glovebox_api::{Acted, Error, EventKind};
-use glovebox_egress::Egress;
+use glovebox_egress::{Egress, LiveScope};
 use glovebox_platform::access::{AdmissionMode, AuthorizedSession, KeyHolder};
 use glovebox_platform::admission::Slots;
+use glovebox_platform::approvals::Approvals;
 use glovebox_platform::archive::Archive;
 use glovebox_platform::cluster::Cluster;
 use glovebox_platform::files::Files;
 use glovebox_platform::lifecycle::LifecycleServices;
 use glovebox_platform::metrics::Metrics;
 use glovebox_platform::secrets::SecretStore;
+use glovebox_policy::scope::UsedRoute;
 use tracing::Instrument;
 
 use crate::environment::Environment;
@@ -30,6 +32,9 @@ pub trait SessionAccess: Send + Sync {
     /// Checks that the session exists, and waits until its finished downloads are among its files.
     async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error>;
 
+    /// Returns the scopes that code has while it shares the session's files.
+    async fn scopes(&self, session: &AuthorizedSession) -> Result<Arc<LiveScope>, Error>;
+
     /// Describes the session's current tab.
     async fn snapshot(
         &self,
@@ -42,11 +47,15 @@ pub trait SessionAccess: Send + Sync {
 
     /// Adds an event to the session, unless that has ended.
     fn record_event(&self, session: &AuthorizedSession, event: &EventKind);
+
+    /// Adds a kind of request that code has sent to the session's own, unless that has ended.
+    fn record_route(&self, session: &AuthorizedSession, route: UsedRoute);
 }
 
 /// What starting a run or a kernel and running its task needs.
 #[expect(missing_docs, reason = "each component's type describes it")]
 pub struct RunServices {
+    pub approvals: Approvals,
     pub archive: Archive,
     pub cluster: Cluster,
     pub egress: Egress,

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::environment::Environment;
 use crate::kernels::KernelHandle;
+use crate::scopes::RunScopes;
 
 /// Everything that is fixed when a run starts.
 pub struct RunSpec {
@@ -26,6 +27,7 @@ pub struct RunSpec {
     pub timeout: Duration,
     /// The run's network rules, or `None` if it has no network.
     pub network: Option<SessionRules>,
+    pub scopes: RunScopes,
     pub review: Vec<Finding>,
     pub kernel: Option<Arc<KernelHandle>>,
     pub session: Option<AuthorizedSession>,

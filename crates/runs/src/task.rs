@@ -8,6 +8,7 @@ use glovebox_api::code::{ErrorType, RunEnvironment, RunOutcome};
 use glovebox_api::{Error, EventKind, FileEntry, Start};
 use glovebox_exec::{Output, RunRequest, StopReason, host_api};
 use glovebox_platform::access::AdmissionMode;
+use glovebox_platform::approvals::{ApprovalOwner, SandboxApprovals};
 use glovebox_platform::audit::{Meter, SandboxDetails};
 use glovebox_platform::files::{Destination, Folder};
 use glovebox_platform::lifecycle::catch_panic;
@@ -79,6 +80,7 @@ pub async fn start(
     spec.caller.admission_mode = AdmissionMode::Continuation;
 
     let active = guard.as_ref().ok_or(Error::KernelEnded)?;
+    spec.scopes.share_privacy(spec.kernel.as_ref().map(|kernel| &*kernel.privacy))?;
     let task = RunTask::new(services, spec, active.description.clone());
     task.prepare(active, asked_at).await?;
     let handle = task.register();
@@ -118,6 +120,23 @@ pub async fn refuse(services: &Arc<RunServices>, spec: RunSpec) -> Result<RunHan
     Ok(RunHandle::new(task.state, task.spec.wait))
 }
 
+fn approvals_of(services: &RunServices, spec: &RunSpec, run_id: &str) -> Arc<SandboxApprovals> {
+    let sessions = Arc::clone(&services.sessions);
+    let session = spec.session.clone();
+    let record_event = move |event: &EventKind| {
+        if let Some(session) = &session {
+            sessions.record_event(session, event);
+        }
+    };
+    let owner = ApprovalOwner {
+        tenant: Arc::clone(&spec.caller.key().tenant),
+        audit: spec.audit(run_id),
+        secrets: None,
+        record_event: Box::new(record_event),
+    };
+    SandboxApprovals::new(services.approvals.clone(), owner)
+}
+
 impl RunTask {
     fn new(services: &Arc<RunServices>, spec: RunSpec, environment: RunEnvironment) -> Self {
         let id = services.cluster.new_id(RUN_PREFIX);
@@ -129,6 +148,7 @@ impl RunTask {
         };
         let (stop_sender, stop_requests) = mpsc::channel(1);
         let state = Arc::new(RunState {
+            approvals: approvals_of(services, &spec, &id),
             id,
             tenant: spec.caller.key().tenant.name.clone(),
             environment,
@@ -173,7 +193,10 @@ impl RunTask {
     async fn run(mut self, mut guard: InterpreterGuard, tools: Arc<dyn ToolCaller>) {
         let Some(active) = &mut *guard else { return };
         let executed = catch_panic(self.execute(active, &*tools)).await;
-        let ended = guard.take_if(|active| executed.is_none() || !active.interpreter.is_alive());
+        let kernel = self.spec.kernel.as_ref();
+        let is_restricted = kernel.is_none_or(|kernel| self.spec.scopes.leave_in(&kernel.privacy));
+        let may_go_on = executed.is_some() && is_restricted;
+        let ended = guard.take_if(|active| !may_go_on || !active.interpreter.is_alive());
         let ended_kernel = self.spec.kernel.as_ref().filter(|_| ended.is_some());
         if let Some(kernel) = ended_kernel {
             kernel.request_end();
@@ -205,7 +228,7 @@ impl RunTask {
         let key = interpreter.key.clone();
         let audit = spec.audit(&state.id);
         let meter = Meter::new(&*sandbox);
-        let network = Network::new(services, spec, &audit);
+        let network = Network::new(services, spec, &audit, &state.approvals);
         let sessions = &*services.sessions;
         let host = HostCalls {
             spec,

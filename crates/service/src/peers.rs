@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use glovebox_api::{Error, RequestId};
 use glovebox_platform::access::Access;
+use glovebox_platform::approvals::Approvals;
 use glovebox_platform::cluster::{Fleet, PeerRequest, PeerSessionInfo};
 use glovebox_platform::secrets::SecretStore;
 use glovebox_runs::{Kernels, Tools};
@@ -20,6 +21,7 @@ pub struct Peers {
     /// This node's membership of the fleet.
     pub fleet: Arc<Fleet>,
     pub(crate) access: Access,
+    pub(crate) approvals: Approvals,
     pub(crate) kernels: Kernels,
     pub(crate) live: LiveSessions,
     pub(crate) profiles: Profiles,
@@ -54,6 +56,10 @@ impl Peers {
                 return Ok(json!(
                     self.kernels.list_local(&self.access.key_holder_from_peer(&key)?)?
                 ));
+            }
+            PeerRequest::Approvals { key } => {
+                let caller = self.access.key_holder_from_peer(&key)?;
+                return Ok(json!(self.approvals.list_local(&caller)?));
             }
             PeerRequest::Roster => self.fleet.read_roster().await?,
             PeerRequest::Leaving { boot } => self.fleet.forget_peer(&boot),

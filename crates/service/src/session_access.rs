@@ -1,16 +1,21 @@
 //! Gives code its session's browser. The `runs` crate does not depend on `sessions`, and sees only this.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use glovebox_api::page::{Snapshot, SnapshotQuery, Step};
 use glovebox_api::{Acted, Error, EventKind, RequestId, Steps};
+use glovebox_egress::LiveScope;
 use glovebox_platform::access::AuthorizedSession;
+use glovebox_policy::scope::UsedRoute;
 use glovebox_runs::SessionAccess;
-use glovebox_sessions::{Browsing, SessionFiles};
+use glovebox_sessions::{Browsing, Scoping, SessionFiles};
 
 /// This server's sessions, as code sees them.
 pub struct LocalSessions {
     pub browsing: Browsing,
     pub files: SessionFiles,
+    pub scoping: Scoping,
 }
 
 #[async_trait]
@@ -21,6 +26,10 @@ impl SessionAccess for LocalSessions {
 
     async fn catch_up(&self, session: &AuthorizedSession) -> Result<(), Error> {
         self.files.catch_up(session).await
+    }
+
+    async fn scopes(&self, session: &AuthorizedSession) -> Result<Arc<LiveScope>, Error> {
+        self.scoping.for_code(session).await
     }
 
     async fn snapshot(
@@ -37,5 +46,9 @@ impl SessionAccess for LocalSessions {
 
     fn record_event(&self, session: &AuthorizedSession, event: &EventKind) {
         self.browsing.registry.record_event(session, event);
+    }
+
+    fn record_route(&self, session: &AuthorizedSession, route: UsedRoute) {
+        self.scoping.record_route(session, route);
     }
 }

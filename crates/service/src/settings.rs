@@ -9,6 +9,7 @@ use glovebox_platform::cluster::FleetSettings;
 use glovebox_platform::files::FileSettings;
 use glovebox_platform::media::MediaSettings;
 use glovebox_platform::secrets::SecretSettings;
+use glovebox_platform::webhooks::WebhookSettings;
 use glovebox_policy::tenant::TenantPolicies;
 use glovebox_runs::CodeSettings;
 use glovebox_sandbox::vm::SnapshotStore;
@@ -47,4 +48,6 @@ pub struct Settings {
     pub snapshots: SnapshotStore,
     /// How people watch sessions.
     pub viewer: ViewerSettings,
+    /// How events are posted to tenants' endpoints.
+    pub webhooks: WebhookSettings,
 }

@@ -1,10 +1,12 @@
 //! A session's present browser. A rollback replaces it, and every use of the old one then fails.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use glovebox_api::Error;
+use glovebox_api::approvals::ApprovalState;
 use glovebox_api::page::{self, CallError, LoadFailure};
 use glovebox_browser::page::{Pages, TypedSecrets};
 use glovebox_browser::settings::Applied;
@@ -12,8 +14,8 @@ use glovebox_browser::storage_state::{self, StorageManager};
 use glovebox_browser::{Relay, tabs};
 use glovebox_platform::files::Folder;
 use glovebox_platform::media::MediaStore;
-use glovebox_platform::secrets::SandboxSecrets;
 use tokio::sync::{OnceCell, Semaphore, SetOnce};
+use tokio::time::sleep;
 
 use crate::context::SessionContext;
 use crate::control::Control;
@@ -123,7 +125,7 @@ impl Browser {
         let was_unreachable = self.add_proxy_failure(failure, &mut detail, position);
         match self.session.events.denials_since(position).pop() {
             Some(denial) if !was_unreachable && failure == LoadFailure::TunnelFailed => {
-                Err(Error::Denied(denial))
+                Err(Error::Denied(denial.into()))
             }
             _ => Err(page::Error::Navigation { failure, detail }.into()),
         }
@@ -147,23 +149,42 @@ impl Browser {
     /// The reader of snapshots and the performer of actions.
     pub async fn pages(&self) -> Result<&Pages, Error> {
         let open = async || {
-            let secrets = Arc::new(SessionSecrets(Arc::clone(&self.session.secrets)));
+            let secrets = Arc::new(SessionSecrets(Arc::clone(&self.session)));
             let pages = Pages::open(&self.relay, secrets, self.session.slowness).await?;
             Ok::<_, page::Error>(pages.counting_refs_in(Arc::clone(&self.session.last_ref)))
         };
         self.call(self.pages.get_or_try_init(open)).await
     }
 
-    /// Waits until no client has used the browser, and its agent has not waited for a person, for `limit`.
+    /// Keeps snapshots and actions told of the requests that wait for approval.
+    pub async fn follow_approvals(&self) -> Infallible {
+        let mut statuses = self.session.approvals.watch();
+        while statuses.changed().await.is_ok() {
+            if let Some(pages) = self.pages.get() {
+                let statuses = statuses.borrow_and_update();
+                let waiting = statuses.iter().filter(|one| one.state == ApprovalState::Waiting);
+                pages.set_held_urls(waiting.map(|one| one.url.clone()).collect());
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Waits until no client has used the browser, and its agent has not waited for a person or for an
+    /// approval, for `limit`.
     pub async fn idle(&self, limit: Duration) {
         loop {
+            let mut approvals = self.session.approvals.watch();
             let since = self.relay.idle_since().zip(self.control.not_waiting_since());
             let idle_for =
                 since.map_or(Duration::ZERO, |(used, waited)| used.max(waited).elapsed());
-            if idle_for >= limit {
+            if idle_for < limit {
+                sleep(limit - idle_for).await;
+            } else if approvals.borrow().iter().any(|one| one.state == ApprovalState::Waiting) {
+                let _ = approvals.changed().await;
+                sleep(limit).await;
+            } else {
                 return;
             }
-            tokio::time::sleep(limit - idle_for).await;
         }
     }
 
@@ -211,23 +232,25 @@ impl BrowserError for storage_state::Error {
 }
 
 /// A session's secrets, as actions type them.
-struct SessionSecrets(Arc<SandboxSecrets>);
+struct SessionSecrets(Arc<SessionContext>);
 
 #[async_trait]
 impl TypedSecrets for SessionSecrets {
     fn is_placeholder(&self, text: &str) -> bool {
-        self.0.is_placeholder(text)
+        self.0.secrets.is_placeholder(text)
     }
 
     async fn reveal(&self, text: &str, origin: &str) -> Result<String, page::Error> {
-        self.0.reveal(text, origin).await
+        // A scope that came later does not count, because a script may be waiting in the page by then.
+        let has_scripts = self.0.spec.scopes.permit_evaluate();
+        self.0.secrets.reveal(text, origin, has_scripts).await
     }
 
     fn has_revealed(&self) -> bool {
-        self.0.has_revealed()
+        self.0.secrets.has_revealed()
     }
 
     fn mask(&self, text: &mut String) {
-        self.0.mask(text);
+        self.0.secrets.mask(text);
     }
 }

@@ -174,6 +174,7 @@ impl Browsing {
         let audit = session.audit();
         audit.log().check()?;
         browser.control.check_agent_drives()?;
+        steps.actions().try_for_each(|action| browser.session.check_action(action))?;
         let locators = browser.call(pages.locators(steps.actions())).await?;
         let mut in_progress = ActionsInProgress {
             audit,
@@ -275,7 +276,7 @@ async fn perform(browser: &Browser, pages: &Pages, steps: Steps) -> Result<Acted
     let downloads = browser.transfers.downloads_after(earlier_downloads, wait).await;
     let notes = browser.session.notes.take();
     page.notes.extend(notes.iter().map(|note| format!("A person left a note: {}", quote(note))));
-    Ok(Acted { page, denied, downloads })
+    Ok(Acted { page, denied, downloads, approvals: browser.session.approvals.take_statuses() })
 }
 
 /// What the audit log keeps of an answer, and a replay compares.

@@ -151,8 +151,9 @@ impl Checkpoints {
         let BrowserState { storage, tabs, left_out } = browser.call(browser.storage.read()).await?;
         let id = new_id(CHECKPOINT_PREFIX);
         let spec = session.spec.clone().into();
-        let content = StoredCheckpoint { format: Format::V1, id: id.clone(), spec, storage, tabs };
-        let content = serde_json::to_vec(&content).map_err(Error::internal)?;
+        let mut stored =
+            StoredCheckpoint { format: Format::V1, id: id.clone(), spec, storage, tabs };
+        let mut content = serde_json::to_vec(&stored).map_err(Error::internal)?;
         browser.transfers.catch_up().await;
         let files = browser.transfers.folder.list().await?;
         let size = content.len() as u64 + files.iter().map(|file| file.size).sum::<u64>();
@@ -164,6 +165,13 @@ impl Checkpoints {
         let _files = self.quota.files.open(&id);
         let created_at = clock::now().as_millisecond();
         self.archive.save_checkpoint(&id, &browser.transfers.folder).await?;
+        // The scopes are read last, so that they cover whatever has come into the files meanwhile.
+        let spec = session.current_spec();
+        if !spec.scopes.is_empty() {
+            stored.format = Format::for_scopes(&spec.scopes);
+            stored.spec = spec.into();
+            content = serde_json::to_vec(&stored).map_err(Error::internal)?;
+        }
         let row = CheckpointRow {
             id,
             name,

@@ -40,6 +40,7 @@ impl Connection {
         guard: Option<EndOnDrop>,
         request_id: RequestId,
     ) -> Result<Self, Error> {
+        browser.session.check_cdp()?;
         let permit = Arc::clone(&browser.client_permits).try_acquire_owned();
         let permit = permit.map_err(|_| Error::TooManyClients(MAX_CLIENTS))?;
         let record = key
@@ -63,9 +64,12 @@ impl Connection {
         })
     }
 
-    /// Waits until the connection's key may no longer speak CDP, and says why.
+    /// Waits until the connection's key or its session may no longer speak CDP, and says why.
     pub async fn revoked(&self) -> Error {
-        let why = self.key.lost_cdp().await;
+        let why = tokio::select! {
+            why = self.key.lost_cdp() => why,
+            why = self.browser.session.lost_cdp() => why,
+        };
         self.browser.session.events.record(&EventKind::ClientDropped {
             rule: why.rule().unwrap_or_default().into(),
             detail: why.to_string(),
@@ -81,7 +85,10 @@ impl Connection {
 
     /// Passes on one message from the client.
     pub async fn send(&self, message: Bytes) {
-        self.client.send(message).await;
+        // The connection closes a moment after a scope has turned off CDP, and passes nothing meanwhile.
+        if self.browser.session.check_cdp().is_ok() {
+            self.client.send(message).await;
+        }
     }
 
     /// Waits for the next piece of a message. What is already queued comes before any error.

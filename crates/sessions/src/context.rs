@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use glovebox_api::SessionSpec;
+use glovebox_egress::{LiveScope, SealedCookies};
 use glovebox_platform::access::Tenant;
+use glovebox_platform::approvals::SandboxApprovals;
 use glovebox_platform::audit::{AuditContext, UsageCurve};
 use glovebox_platform::clock;
 use glovebox_platform::secrets::SandboxSecrets;
+use glovebox_platform::webhooks::Webhooks;
 use glovebox_sandbox::ResourceLimits;
 use jiff::Timestamp;
 
@@ -19,7 +22,13 @@ use crate::notes::Notes;
 pub struct SessionContext {
     pub id: String,
     pub tenant: Arc<Tenant>,
+    /// The session's options, with the scopes that it started with.
     pub spec: SessionSpec,
+    /// The session's present scopes.
+    pub scope: Arc<LiveScope>,
+    pub sealed: Option<Arc<SealedCookies>>,
+    pub approvals: Arc<SandboxApprovals>,
+    pub webhooks: Webhooks,
     /// The resources of the session's sandbox.
     pub resources: ResourceLimits,
     pub secrets: Arc<SandboxSecrets>,

@@ -8,6 +8,7 @@ use glovebox_api::{
 };
 use glovebox_browser::Relay;
 use glovebox_platform::clock;
+use glovebox_platform::webhooks::WebhookEvent;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
@@ -325,6 +326,9 @@ impl Control {
         })?;
         let mut waiting = WaitGuard { control: self, stays: false };
         if !is_repeat {
+            let event =
+                WebhookEvent::HumanRequested { session_id: &self.session.id, reason: &reason };
+            self.session.webhooks.post(&self.session.tenant, &event);
             self.session
                 .events
                 .record(&EventKind::HumanRequested { reason, request_id: request_id.to_string() });

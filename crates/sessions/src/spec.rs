@@ -3,12 +3,13 @@
 use std::ops::RangeInclusive;
 
 use glovebox_api::page_settings::PageSettings;
+use glovebox_api::scopes::{self, ScopeRequest};
 use glovebox_api::{BrowserKind, Error, NewSession, SessionSpec, Start, Viewport, check_range};
 use glovebox_browser::settings::switches;
 use glovebox_platform::clock;
 use glovebox_policy::Isolation;
 use glovebox_policy::secrets::check_name;
-use glovebox_policy::tenant::Limits;
+use glovebox_policy::tenant::Rules;
 use serde_json::{Map, Value};
 
 use crate::pool::BrowserPool;
@@ -31,9 +32,10 @@ pub struct SessionDefaults {
 pub fn resolve(
     request: NewSession,
     defaults: SessionDefaults,
-    limits: Limits,
+    rules: &Rules,
     pool: &BrowserPool,
 ) -> Result<SessionSpec, Error> {
+    let limits = rules.limits;
     let backend = pool.backend().describe();
     if let Some(wanted) = request.min_isolation.filter(|&wanted| wanted > backend.isolation) {
         return Err(Error::IsolationUnavailable { wanted, have: backend.isolation });
@@ -69,6 +71,8 @@ pub fn resolve(
         return Err(Error::Invalid("profile_version and save_profile need a profile".into()));
     }
 
+    let own_scopes = ScopeRequest { scope: request.scope, read_only: request.read_only };
+    let scopes = scopes::stack(request.inherited_scopes, rules, own_scopes.resolve(rules)?)?;
     let secrets = request.secrets.unwrap_or_default();
     // What a shared browser cannot give, or cannot keep to one session, takes stronger isolation.
     let is_shared = request.min_isolation == Some(Isolation::Shared)
@@ -76,6 +80,7 @@ pub fn resolve(
         && browser == BrowserKind::Headless
         && switches(&settings).is_empty()
         && secrets.is_empty()
+        && scopes.is_empty()
         && request.pause_after_s.is_none();
     Ok(SessionSpec {
         isolation: if is_shared { Isolation::Shared } else { backend.isolation },
@@ -87,6 +92,7 @@ pub fn resolve(
         pause_after_s: request.pause_after_s,
         viewport,
         network: request.network.unwrap_or_default(),
+        scopes,
         settings,
         secrets,
         save_profile: request.save_profile.unwrap_or(request.profile.is_some()),

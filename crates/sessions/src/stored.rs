@@ -11,6 +11,7 @@ use glovebox_api::{BrowserKind, MissingLayer, SessionSpec, Start, Viewport};
 use glovebox_platform::stored::{Format, StoredNetwork};
 use glovebox_platform::stored_form;
 use glovebox_policy::Isolation;
+use glovebox_policy::scope::Scopes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -32,6 +33,9 @@ stored_form! {
         pause_after_s: Option<u32>,
         viewport: StoredViewport,
         network: StoredNetwork,
+        /// A scope refuses fields that it does not know, as each may be a restriction.
+        #[serde(default, skip_serializing_if = "Scopes::is_empty")]
+        scopes: Scopes,
         #[serde(default)]
         settings: StoredSettings,
         #[serde(default)]
@@ -109,7 +113,7 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused() {
         let mut record = from_a_newer_server();
-        record["format"] = 2.into();
+        record["format"] = 3.into();
         assert!(StoredSpec::deserialize(record).is_err());
     }
 }

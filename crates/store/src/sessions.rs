@@ -101,6 +101,20 @@ pub enum SessionUpdate {
         /// The destination.
         destination: ReachedHostRow,
     },
+    /// Adds a kind of request, unless the session has sent it before.
+    Route {
+        /// The session's id.
+        session_id: String,
+        /// The route, as JSON.
+        route: String,
+    },
+    /// Replaces the session's options, because its scopes have narrowed.
+    Spec {
+        /// The session's id.
+        session_id: String,
+        /// The options, as JSON.
+        spec: String,
+    },
     /// Records that the session is paused, or runs again.
     Paused {
         /// The session's id.
@@ -187,6 +201,10 @@ impl Store {
                         *first_reached_at
                     )
                 }
+                SessionUpdate::Route { session_id, route } => {
+                    sql!("insert_used_route", session_id, route)
+                }
+                SessionUpdate::Spec { session_id, spec } => sql!("replace_spec", session_id, spec),
                 SessionUpdate::Paused { session_id, is_paused } => {
                     sql!("pause_session", session_id, *is_paused)
                 }
@@ -209,7 +227,13 @@ impl Store {
         self.readers.all(sql!("reached_hosts", id)).await
     }
 
-    /// Deletes the sessions that ended before `time`, with their events and hosts.
+    /// Returns the kinds of request that a session has sent, each as JSON.
+    pub async fn used_routes(&self, id: &str) -> Result<Vec<String>, Error> {
+        let rows = self.readers.all::<(String,)>(sql!("used_routes", id)).await?;
+        Ok(rows.into_iter().map(|(route,)| route).collect())
+    }
+
+    /// Deletes the sessions that ended before `time`, with their events, hosts and routes.
     pub async fn prune(&self, time: i64) -> Result<(), Error> {
         // Sessions are deleted in small batches, so that new sessions are not kept waiting.
         while self.writer.run(sql!("prune", time)).await? > 0 {}

@@ -14,6 +14,31 @@ class ActionEvent(TypedDict):
     time: str
 
 
+class ApprovalAnswer(TypedDict):
+    approve: bool
+
+
+class ApprovalRequestedEvent(TypedDict):
+    approval_id: str
+    method: str
+    rule: str
+    type: Literal["approval_requested"]
+    url: str
+    time: str
+
+
+ApprovalState: TypeAlias = Literal[
+    "waiting", "approved", "refused", "expired", "withdrawn"
+]
+
+
+class ApprovalStatus(TypedDict):
+    id: str
+    method: str
+    state: ApprovalState
+    url: str
+
+
 Audit: TypeAlias = Literal["metadata", "arguments"]
 
 
@@ -148,8 +173,10 @@ class Cut(TypedDict):
 
 
 class Denial(TypedDict):
+    detail: str
     host: str
     port: int
+    request: NotRequired[str | None]
     request_id: str
     rule: str
 
@@ -358,6 +385,9 @@ class Geolocation(TypedDict):
     longitude: float
 
 
+GraphQlOperation: TypeAlias = Literal["query", "mutation", "subscription"]
+
+
 class HoverStep(TypedDict):
     ref: NotRequired[str | None]
     type: Literal["hover"]
@@ -409,6 +439,7 @@ KeyScope: TypeAlias = Literal[
     "sessions",
     "cdp",
     "exec",
+    "approve",
     "tools",
     "secrets",
     "profiles",
@@ -507,6 +538,11 @@ class MouseUpStep(TypedDict):
     timeout_ms: NotRequired[int | None]
 
 
+class NamedValue(TypedDict):
+    name: str
+    value: str
+
+
 class NavigateStep(TypedDict):
     type: Literal["navigate"]
     url: str
@@ -518,6 +554,7 @@ class NetworkDeniedEvent(TypedDict):
     detail: str
     host: str
     port: int
+    request: NotRequired[str | None]
     request_id: str
     rule: str
     type: Literal["network_denied"]
@@ -579,24 +616,6 @@ class NewLink(TypedDict):
 class NewReplay(TypedDict):
     force: NotRequired[bool]
     id: str
-
-
-class NewRun(TypedDict):
-    code: str
-    files: NotRequired[dict[str, str]]
-    kernel_id: NotRequired[str | None]
-    language: NotRequired[Language | None]
-    memory_mb: NotRequired[int | None]
-    min_isolation: NotRequired[Isolation | None]
-    network: NotRequired[NetworkRules | None]
-    secrets: NotRequired[list[str]]
-    session_id: NotRequired[str | None]
-    stdin: NotRequired[str | None]
-    stream: NotRequired[bool]
-    tier: NotRequired[Level | None]
-    timeout_s: NotRequired[int | None]
-    tools: NotRequired[list[str]]
-    wait_s: NotRequired[int | None]
 
 
 class NewVerification(TypedDict):
@@ -749,22 +768,6 @@ class RolledBackEvent(TypedDict):
     time: str
 
 
-class RunOptions(TypedDict):
-    files: NotRequired[dict[str, str]]
-    kernel_id: NotRequired[str | None]
-    language: NotRequired[Language | None]
-    memory_mb: NotRequired[int | None]
-    min_isolation: NotRequired[Isolation | None]
-    network: NotRequired[NetworkRules | None]
-    secrets: NotRequired[list[str]]
-    session_id: NotRequired[str | None]
-    stdin: NotRequired[str | None]
-    tier: NotRequired[Level | None]
-    timeout_s: NotRequired[int | None]
-    tools: NotRequired[list[str]]
-    wait_s: NotRequired[int | None]
-
-
 class RunOutcome(TypedDict):
     cpu_time_ms: int
     denied: list[Denial]
@@ -781,6 +784,37 @@ class RunOutcome(TypedDict):
     rule: NotRequired[str | None]
     success: bool
     syscalls: NotRequired[dict[str, int]]
+
+
+ScopeAction: TypeAlias = Literal["allow", "ask", "deny"]
+
+
+class ScopeNarrowedEvent(TypedDict):
+    request_id: str
+    type: Literal["scope_narrowed"]
+    time: str
+
+
+class ScopeRule(TypedDict):
+    form: NotRequired[dict[str, Any]]
+    graphql: NotRequired[GraphQlOperation | None]
+    host: str
+    json: NotRequired[dict[str, Any]]
+    methods: NotRequired[list[str] | None]
+    path: NotRequired[str | None]
+    query: NotRequired[dict[str, Any]]
+    then: ScopeAction
+
+
+class ScopeWouldStopEvent(TypedDict):
+    detail: str
+    host: str
+    port: int
+    request: str
+    request_id: str
+    rule: str
+    type: Literal["scope_would_stop"]
+    time: str
 
 
 class ScreenshotQuery(TypedDict):
@@ -830,6 +864,9 @@ SecretMode: TypeAlias = Literal["proxy", "type", "totp"]
 
 
 class SecretSummary(TypedDict):
+    allow_scripts: NotRequired[bool]
+    methods: NotRequired[list[str]]
+    paths: NotRequired[list[str]]
     field: NotRequired[SecretField | None]
     header: NotRequired[str | None]
     hosts: list[str]
@@ -837,6 +874,12 @@ class SecretSummary(TypedDict):
     name: str
     placeholder: str
     source: str
+
+
+class SecretUseLimits(TypedDict):
+    allow_scripts: NotRequired[bool]
+    methods: NotRequired[list[str]]
+    paths: NotRequired[list[str]]
 
 
 class SecretUsedEvent(TypedDict):
@@ -953,6 +996,10 @@ class StreamFailedEvent(TypedDict):
     time: str
 
 
+class SuggestScopeQuery(TypedDict):
+    writes: NotRequired[Literal["allow", "ask", "deny"]]
+
+
 class Tab(TypedDict):
     current: bool
     index: int
@@ -1063,7 +1110,34 @@ class ApiKey(TypedDict):
     tenant: str
 
 
+class Approval(TypedDict):
+    body: str
+    body_base64: NotRequired[str | None]
+    created_at: str
+    detail: str
+    expires_at: str
+    form: list[NamedValue]
+    headers: list[NamedValue]
+    id: str
+    method: str
+    query: list[NamedValue]
+    rule: str
+    run_id: str | None
+    session_id: str | None
+    url: str
+
+
+class ApprovalEndedEvent(TypedDict):
+    approval_id: str
+    state: ApprovalState
+    type: Literal["approval_ended"]
+    time: str
+
+
 class Binding(TypedDict):
+    allow_scripts: NotRequired[bool]
+    methods: NotRequired[list[str]]
+    paths: NotRequired[list[str]]
     field: NotRequired[SecretField | None]
     header: NotRequired[str | None]
     hosts: list[str]
@@ -1092,6 +1166,7 @@ class Called(TypedDict):
     rule: NotRequired[str | None]
     success: bool
     syscalls: NotRequired[dict[str, int]]
+    approvals: NotRequired[list[ApprovalStatus]]
     cut: Cut
     error: NotRequired[Exception | None]
     id: str
@@ -1145,6 +1220,10 @@ Event: TypeAlias = (
     | ClientDisconnectedEvent
     | ClientDroppedEvent
     | NetworkDeniedEvent
+    | ScopeWouldStopEvent
+    | ScopeNarrowedEvent
+    | ApprovalRequestedEvent
+    | ApprovalEndedEvent
     | NetworkFailedEvent
     | DownloadSavedEvent
     | DownloadFailedEvent
@@ -1237,10 +1316,13 @@ class Link(TypedDict):
 
 
 class NewSecret(TypedDict):
+    allow_scripts: NotRequired[bool]
     field: NotRequired[SecretField | None]
     header: NotRequired[str | None]
     hosts: list[str]
+    methods: NotRequired[list[str]]
     mode: NotRequired[SecretMode]
+    paths: NotRequired[list[str]]
     value: str
 
 
@@ -1291,6 +1373,7 @@ class Run(TypedDict):
     rule: NotRequired[str | None]
     success: bool
     syscalls: NotRequired[dict[str, int]]
+    approvals: NotRequired[list[ApprovalStatus]]
     cut: Cut
     error: NotRequired[Exception | None]
     id: str
@@ -1304,39 +1387,22 @@ class Run(TypedDict):
     truncated: bool
 
 
-class Session(TypedDict):
-    backend: str
-    browser: Browser
-    browser_version: str
-    emulated: bool
-    expires_at: str
-    from_checkpoint: NotRequired[str | None]
-    idle_timeout_s: int
-    image: NotRequired[str | None]
-    isolation: Isolation
-    metadata: dict[str, Any]
-    missing_layers: list[MissingLayer]
-    network: NetworkRules
-    pause_after_s: NotRequired[int | None]
-    profile: NotRequired[str | None]
-    profile_version: NotRequired[int | None]
-    record: NotRequired[bool]
-    save_profile: NotRequired[bool]
-    secrets: NotRequired[list[str]]
-    settings: NotRequired[PageSettings]
-    start: Start
-    timeout_s: int
-    viewport: Viewport
-    cdp_url: str | None
-    created_at: str
-    end_detail: NotRequired[str | None]
-    end_reason: NotRequired[EndReason | None]
-    ended_at: NotRequired[str | None]
-    id: str
-    presence: Presence | None
-    recording_url: str | None
-    state: State
-    viewer_url: str | None
+class Scope(TypedDict):
+    cdp: NotRequired[bool]
+    evaluate: NotRequired[bool]
+    private: NotRequired[list[str]]
+    rules: NotRequired[list[ScopeRule] | None]
+    sealed: NotRequired[list[str]]
+    watch_only: NotRequired[bool]
+
+
+ScopeChoice: TypeAlias = str | Scope
+
+
+class ScopeSuggestion(TypedDict):
+    is_complete: bool
+    scope: Scope
+    unread_hosts: list[str]
 
 
 class Setting(TypedDict):
@@ -1388,11 +1454,17 @@ class Acted(TypedDict):
     tabs: NotRequired[list[Tab] | None]
     title: str
     url: str
+    approvals: NotRequired[list[ApprovalStatus]]
     denied: NotRequired[list[Denial]]
     downloads: NotRequired[list[Download]]
 
 
 Actions: TypeAlias = Step | list[Step]
+
+
+class AppliedScope(TypedDict):
+    has_private_data: bool
+    scope: Scope
 
 
 class ComputerResult(TypedDict):
@@ -1407,6 +1479,7 @@ class ComputerResult(TypedDict):
     tabs: NotRequired[list[Tab] | None]
     title: str
     url: str
+    approvals: NotRequired[list[ApprovalStatus]]
     denied: NotRequired[list[Denial]]
     downloads: NotRequired[list[Download]]
     cursor: list[int]
@@ -1427,6 +1500,111 @@ class Declaration(TypedDict):
     timeout_s: NotRequired[int | None]
 
 
+class NewRun(TypedDict):
+    code: str
+    files: NotRequired[dict[str, str]]
+    kernel_id: NotRequired[str | None]
+    language: NotRequired[Language | None]
+    memory_mb: NotRequired[int | None]
+    min_isolation: NotRequired[Isolation | None]
+    network: NotRequired[NetworkRules | None]
+    read_only: NotRequired[list[str] | None]
+    scope: NotRequired[ScopeChoice | None]
+    secrets: NotRequired[list[str]]
+    session_id: NotRequired[str | None]
+    stdin: NotRequired[str | None]
+    stream: NotRequired[bool]
+    tier: NotRequired[Level | None]
+    timeout_s: NotRequired[int | None]
+    tools: NotRequired[list[str]]
+    wait_s: NotRequired[int | None]
+
+
+class NewScope(TypedDict):
+    scope: ScopeChoice
+
+
+class NewSession(TypedDict):
+    browser: NotRequired[Browser | None]
+    from_checkpoint: NotRequired[str | None]
+    idle_timeout_s: NotRequired[int | None]
+    metadata: NotRequired[dict[str, Any] | None]
+    min_isolation: NotRequired[Isolation | None]
+    network: NotRequired[NetworkRules | None]
+    pause_after_s: NotRequired[int | None]
+    profile: NotRequired[str | None]
+    profile_version: NotRequired[int | None]
+    read_only: NotRequired[list[str] | None]
+    record: NotRequired[bool | None]
+    save_profile: NotRequired[bool | None]
+    scope: NotRequired[ScopeChoice | None]
+    secrets: NotRequired[list[str] | None]
+    settings: NotRequired[PageSettings | None]
+    timeout_s: NotRequired[int | None]
+    viewport: NotRequired[Viewport | None]
+
+
+class RunOptions(TypedDict):
+    files: NotRequired[dict[str, str]]
+    kernel_id: NotRequired[str | None]
+    language: NotRequired[Language | None]
+    memory_mb: NotRequired[int | None]
+    min_isolation: NotRequired[Isolation | None]
+    network: NotRequired[NetworkRules | None]
+    read_only: NotRequired[list[str] | None]
+    scope: NotRequired[ScopeChoice | None]
+    secrets: NotRequired[list[str]]
+    session_id: NotRequired[str | None]
+    stdin: NotRequired[str | None]
+    tier: NotRequired[Level | None]
+    timeout_s: NotRequired[int | None]
+    tools: NotRequired[list[str]]
+    wait_s: NotRequired[int | None]
+
+
+Scopes: TypeAlias = list[AppliedScope]
+
+
+class Session(TypedDict):
+    backend: str
+    browser: Browser
+    browser_version: str
+    emulated: bool
+    expires_at: str
+    from_checkpoint: NotRequired[str | None]
+    idle_timeout_s: int
+    image: NotRequired[str | None]
+    isolation: Isolation
+    metadata: dict[str, Any]
+    missing_layers: list[MissingLayer]
+    network: NetworkRules
+    pause_after_s: NotRequired[int | None]
+    profile: NotRequired[str | None]
+    profile_version: NotRequired[int | None]
+    record: NotRequired[bool]
+    save_profile: NotRequired[bool]
+    scopes: NotRequired[Scopes]
+    secrets: NotRequired[list[str]]
+    settings: NotRequired[PageSettings]
+    start: Start
+    timeout_s: int
+    viewport: Viewport
+    cdp_url: str | None
+    created_at: str
+    end_detail: NotRequired[str | None]
+    end_reason: NotRequired[EndReason | None]
+    ended_at: NotRequired[str | None]
+    id: str
+    presence: Presence | None
+    recording_url: str | None
+    state: State
+    viewer_url: str | None
+
+
+class SessionScopes(TypedDict):
+    scopes: Scopes
+
+
 class Facts(TypedDict):
     backend: str
     browser: Browser
@@ -1445,26 +1623,9 @@ class Facts(TypedDict):
     profile_version: NotRequired[int | None]
     record: NotRequired[bool]
     save_profile: NotRequired[bool]
+    scopes: NotRequired[Scopes]
     secrets: NotRequired[list[str]]
     settings: NotRequired[PageSettings]
     start: Start
     timeout_s: int
     viewport: Viewport
-
-
-class NewSession(TypedDict):
-    browser: NotRequired[Browser | None]
-    from_checkpoint: NotRequired[str | None]
-    idle_timeout_s: NotRequired[int | None]
-    metadata: NotRequired[dict[str, Any] | None]
-    min_isolation: NotRequired[Isolation | None]
-    network: NotRequired[NetworkRules | None]
-    pause_after_s: NotRequired[int | None]
-    profile: NotRequired[str | None]
-    profile_version: NotRequired[int | None]
-    record: NotRequired[bool | None]
-    save_profile: NotRequired[bool | None]
-    secrets: NotRequired[list[str] | None]
-    settings: NotRequired[PageSettings | None]
-    timeout_s: NotRequired[int | None]
-    viewport: NotRequired[Viewport | None]

@@ -1,5 +1,7 @@
 // Generated from docs/openapi.json by `cargo xtask openapi`. Do not edit.
 
+/** What has become of a request that needs approval. */
+export type ApprovalState = "waiting" | "approved" | "refused" | "expired" | "withdrawn";
 /** The progress of the download. */
 export type DownloadState = "running" | "saved" | "failed";
 /** One action, or a list that stops at the first failure. */
@@ -41,6 +43,7 @@ export type KeyScope =
   | "sessions"
   | "cdp"
   | "exec"
+  | "approve"
   | "tools"
   | "secrets"
   | "profiles"
@@ -48,6 +51,10 @@ export type KeyScope =
   | "audit_payloads"
   | "audit_erase"
   | "metrics";
+/** The kind of a GraphQL operation. */
+export type GraphQlOperation = "query" | "mutation" | "subscription";
+/** What a scope does with a request. Each action is stricter than the one before. */
+export type ScopeAction = "allow" | "ask" | "deny";
 /** What the audit log keeps of a call. */
 export type Audit = "metadata" | "arguments";
 /** How a secret is delivered to its host. */
@@ -95,6 +102,10 @@ export type Event =
   | ClientDisconnectedEvent
   | ClientDroppedEvent
   | NetworkDeniedEvent
+  | ScopeWouldStopEvent
+  | ScopeNarrowedEvent
+  | ApprovalRequestedEvent
+  | ApprovalEndedEvent
   | NetworkFailedEvent
   | DownloadSavedEvent
   | DownloadFailedEvent
@@ -115,18 +126,29 @@ export type Event =
   | StreamFailedEvent
   | ResourceLimitEvent
   | EventsTruncatedEvent;
+/** The scopes of one sandbox, oldest first. A request must pass all of them. */
+export type Scopes = AppliedScope[];
 /** The type of resource that a request loads. */
 export type ResourceType = "image" | "media" | "font" | "stylesheet" | "script";
 /** What became of a request for a person. */
 export type HumanOutcome = "handed_back" | "disconnected" | "in_control" | "timeout";
 /** What a link lets a person do. */
 export type LinkAccess = "view" | "control";
+/** A scope, or the name of one in the policy. */
+export type ScopeChoice = string | Scope;
 
 export interface Models {
   Acted?: Acted;
   ActionEvent?: ActionEvent;
   Actions?: Actions;
   ApiKey?: ApiKey;
+  AppliedScope?: AppliedScope;
+  Approval?: Approval;
+  ApprovalAnswer?: ApprovalAnswer;
+  ApprovalEndedEvent?: ApprovalEndedEvent;
+  ApprovalRequestedEvent?: ApprovalRequestedEvent;
+  ApprovalState?: ApprovalState;
+  ApprovalStatus?: ApprovalStatus;
   Audit?: Audit;
   AuditChain?: AuditChain;
   AuditRecord?: AuditRecord;
@@ -186,6 +208,7 @@ export interface Models {
   Finding?: Finding;
   ForwardStep?: ForwardStep;
   Geolocation?: Geolocation;
+  GraphQlOperation?: GraphQlOperation;
   HandBack?: HandBack;
   Handler?: Handler;
   HoverStep?: HoverStep;
@@ -213,6 +236,7 @@ export interface Models {
   Modifier?: Modifier;
   MouseDownStep?: MouseDownStep;
   MouseUpStep?: MouseUpStep;
+  NamedValue?: NamedValue;
   NavigateStep?: NavigateStep;
   NetworkDeniedEvent?: NetworkDeniedEvent;
   NetworkFailedEvent?: NetworkFailedEvent;
@@ -225,6 +249,7 @@ export interface Models {
   NewLink?: NewLink;
   NewReplay?: NewReplay;
   NewRun?: NewRun;
+  NewScope?: NewScope;
   NewSecret?: NewSecret;
   NewSession?: NewSession;
   NewVerification?: NewVerification;
@@ -253,18 +278,28 @@ export interface Models {
   Run?: Run;
   RunOptions?: RunOptions;
   RunOutcome?: RunOutcome;
+  Scope?: Scope;
+  ScopeAction?: ScopeAction;
+  ScopeChoice?: ScopeChoice;
+  ScopeNarrowedEvent?: ScopeNarrowedEvent;
+  ScopeRule?: ScopeRule;
+  ScopeSuggestion?: ScopeSuggestion;
+  ScopeWouldStopEvent?: ScopeWouldStopEvent;
+  Scopes?: Scopes;
   ScreenshotQuery?: ScreenshotQuery;
   ScrollStep?: ScrollStep;
   SearchAuditQuery?: SearchAuditQuery;
   SecretField?: SecretField;
   SecretMode?: SecretMode;
   SecretSummary?: SecretSummary;
+  SecretUseLimits?: SecretUseLimits;
   SecretUsedEvent?: SecretUsedEvent;
   SelectStep?: SelectStep;
   Session?: Session;
   SessionEndedEvent?: SessionEndedEvent;
   SessionPausedEvent?: SessionPausedEvent;
   SessionResumedEvent?: SessionResumedEvent;
+  SessionScopes?: SessionScopes;
   SessionStartedEvent?: SessionStartedEvent;
   Setting?: Setting;
   ShowRunQuery?: ShowRunQuery;
@@ -277,6 +312,7 @@ export interface Models {
   Step?: Step;
   StepResult?: StepResult;
   StreamFailedEvent?: StreamFailedEvent;
+  SuggestScopeQuery?: SuggestScopeQuery;
   Tab?: Tab;
   TabAction?: TabAction;
   TabsStep?: TabsStep;
@@ -316,7 +352,12 @@ export interface Acted {
   title: string;
   /** The page's URL. */
   url: string;
-  /** The latest connections that a network rule denied while the action ran. */
+  /**
+   * The requests that wait for a person's approval, and those that have stopped waiting since the
+   * last action.
+   */
+  approvals?: ApprovalStatus[];
+  /** The latest requests that a network rule or a scope denied while the action ran. */
   denied?: Denial[];
   /** The downloads that the action started. */
   downloads?: Download[];
@@ -354,10 +395,25 @@ export interface Tab {
   /** The tab's URL. */
   url: string;
 }
-/** A connection that a rule refused. */
+/** What an agent is told about one of its requests that needs approval. */
+export interface ApprovalStatus {
+  /** The approval's id. */
+  id: string;
+  /** The request's method. */
+  method: string;
+  state: ApprovalState;
+  /** The request's URL, without its query. */
+  url: string;
+}
+/**
+ * A connection or a request that a rule refused. `request` has its method and path, if the proxy has
+ * read them.
+ */
 export interface Denial {
+  detail: string;
   host: string;
   port: number;
+  request?: string | null;
   request_id: string;
   rule: string;
 }
@@ -762,6 +818,137 @@ export interface ApiKey {
   /** The key's tenant. */
   tenant: string;
 }
+/** One scope of a sandbox, and its state. */
+export interface AppliedScope {
+  /** Whether a request has gone to one of the scope's `private` hosts. */
+  has_private_data: boolean;
+  scope: Scope;
+}
+/** The limits of what one task may do. The proxy enforces them, whatever the agent or a page does. */
+export interface Scope {
+  /** With `false`, no client can connect to the session over CDP. */
+  cdp?: boolean;
+  /** With `false`, the agent cannot run scripts in pages. That turns off `cdp` too. */
+  evaluate?: boolean;
+  /**
+   * The hosts that may see private data. After the first request to one of them, requests to all
+   * other hosts are denied, and a navigation there needs approval.
+   *
+   * @maxItems 64
+   */
+  private?: string[];
+  /**
+   * The first rule that matches a request decides, and a request that matches none is denied.
+   * Without this list, the scope does not restrict requests.
+   *
+   * @maxItems 1024
+   */
+  rules?: ScopeRule[] | null;
+  /**
+   * The hosts whose HttpOnly cookies stay in the proxy. The browser gets placeholders.
+   *
+   * @maxItems 64
+   */
+  sealed?: string[];
+  /**
+   * With `true`, `rules` and `private` stop nothing, and what they would have stopped is recorded.
+   * Without `rules`, every request is read, so that a scope can be suggested.
+   */
+  watch_only?: boolean;
+}
+/** A rule of a scope. A request matches it if it meets all of its conditions. */
+export interface ScopeRule {
+  /** The values that the fields of a form must have, as in `query`. */
+  form?: {
+    [k: string]: unknown;
+  };
+  graphql?: GraphQlOperation | null;
+  /** The request's host, as a network pattern such as `example.com` or `*.example.com:443`. */
+  host: string;
+  /**
+   * The values that the fields of a JSON body must have, as in `query`. `to.name` is `name` inside
+   * `to`.
+   */
+  json?: {
+    [k: string]: unknown;
+  };
+  /**
+   * The methods, each `read`, `write`, `websocket` or a name such as `POST`. `read` is GET, HEAD
+   * and OPTIONS with no upgrade, and `write` is the rest. The default is all methods.
+   */
+  methods?: string[] | null;
+  /**
+   * The path, without its query. A `*` at the end stands for any text, and elsewhere for any text
+   * without a slash.
+   */
+  path?: string | null;
+  /** The value that each of these query parameters must have, or a list of permitted values. */
+  query?: {
+    [k: string]: unknown;
+  };
+  then: ScopeAction;
+}
+/** A request that waits at the proxy until a person approves it. Its sender has chosen every word. */
+export interface Approval {
+  /** The request's whole body, as text. */
+  body: string;
+  /** The bytes of `body` in base64, present only if they are not valid UTF-8. */
+  body_base64?: string | null;
+  /** When the request began to wait. */
+  created_at: string;
+  /** Why the request needs approval. */
+  detail: string;
+  /** When the request is denied, unless it has been answered. */
+  expires_at: string;
+  /** The fields of the body, decoded, if it is a form. */
+  form: NamedValue[];
+  /** The request's headers. */
+  headers: NamedValue[];
+  /** The approval's id. */
+  id: string;
+  /** The request's method. */
+  method: string;
+  /** The parameters of the URL's query, decoded. */
+  query: NamedValue[];
+  /** The rule that asks: `scope.ask` or `scope.private`. */
+  rule: string;
+  /** The run that sent the request, if code did. */
+  run_id: string | null;
+  /** The session that sent the request, or whose files its run shares. */
+  session_id: string | null;
+  /** The request's URL, as it will be sent. */
+  url: string;
+}
+/** A header, a parameter or a field of a request. */
+export interface NamedValue {
+  /** The name, which other entries may have too. */
+  name: string;
+  /** The value. */
+  value: string;
+}
+/** A person's answer to a request that waits. */
+export interface ApprovalAnswer {
+  /** With `true`, the request is sent once. With `false`, it is denied. */
+  approve: boolean;
+}
+/** A request stopped waiting for approval. */
+export interface ApprovalEndedEvent {
+  approval_id: string;
+  state: ApprovalState;
+  type: "approval_ended";
+  /** When the event happened. */
+  time: string;
+}
+/** A request began to wait for approval. Its URL's query is left out. */
+export interface ApprovalRequestedEvent {
+  approval_id: string;
+  method: string;
+  rule: string;
+  type: "approval_requested";
+  url: string;
+  /** When the event happened. */
+  time: string;
+}
 /** One tenant's hash chain on one node. */
 export interface AuditChain {
   /** The `seq` of the chain's oldest record. */
@@ -781,6 +968,15 @@ export interface AuditRecord {
 }
 /** Where and how a secret may be sent. */
 export interface Binding {
+  /**
+   * With `true`, a typed secret is also typed into sessions whose agent can run scripts, and so can
+   * read it.
+   */
+  allow_scripts?: boolean;
+  /** The methods of the requests that get a header secret, as in a scope's rules. The default is all. */
+  methods?: string[];
+  /** The paths of the requests that get a header secret, as in a scope's rules. The default is all. */
+  paths?: string[];
   field?: SecretField | null;
   /** The header in which the proxy inserts the secret. */
   header?: string | null;
@@ -846,6 +1042,8 @@ export interface Called {
   syscalls?: {
     [k: string]: number;
   };
+  /** The run's latest requests that have needed approval. */
+  approvals?: ApprovalStatus[];
   cut: Cut;
   error?: Exception | null;
   /** The run's id. */
@@ -1033,7 +1231,12 @@ export interface ComputerResult {
   title: string;
   /** The page's URL. */
   url: string;
-  /** The latest connections that a network rule denied while the action ran. */
+  /**
+   * The requests that wait for a person's approval, and those that have stopped waiting since the
+   * last action.
+   */
+  approvals?: ApprovalStatus[];
+  /** The latest requests that a network rule or a scope denied while the action ran. */
   denied?: Denial[];
   /** The downloads that the action started. */
   downloads?: Download[];
@@ -1267,14 +1470,37 @@ export interface PauseFailedEvent {
   /** When the event happened. */
   time: string;
 }
-/** A rule refused a connection. */
+/**
+ * A rule refused a connection or a request. `request` has its method and path, if the proxy has
+ * read them.
+ */
 export interface NetworkDeniedEvent {
   detail: string;
   host: string;
   port: number;
+  request?: string | null;
   request_id: string;
   rule: string;
   type: "network_denied";
+  /** When the event happened. */
+  time: string;
+}
+/** A scope that only watches would have denied a request, or held it for approval. */
+export interface ScopeWouldStopEvent {
+  detail: string;
+  host: string;
+  port: number;
+  request: string;
+  request_id: string;
+  rule: string;
+  type: "scope_would_stop";
+  /** When the event happened. */
+  time: string;
+}
+/** A scope was added to the session's. */
+export interface ScopeNarrowedEvent {
+  request_id: string;
+  type: "scope_narrowed";
   /** When the event happened. */
   time: string;
 }
@@ -1385,7 +1611,7 @@ export interface ResourceLimitEvent {
   /** When the event happened. */
   time: string;
 }
-/** The session has had too many actions, other events or hosts to store more of them. */
+/** The session has had too many actions, other events, hosts or routes to store more of them. */
 export interface EventsTruncatedEvent {
   detail: string;
   request_id: string;
@@ -1499,6 +1725,7 @@ export interface Facts {
   record?: boolean;
   /** Whether the session saves changes to its profile. */
   save_profile?: boolean;
+  scopes?: Scopes;
   /** The names of the secrets that the session may use. */
   secrets?: string[];
   settings?: PageSettings;
@@ -1788,6 +2015,13 @@ export interface NewRun {
   min_isolation?: Isolation | null;
   network?: NetworkRules | null;
   /**
+   * The hosts that the code may read. It may write nothing, and reach nothing else.
+   *
+   * @maxItems 1024
+   */
+  read_only?: string[] | null;
+  scope?: ScopeChoice | null;
+  /**
    * The names of the secrets whose placeholders the code may use. Without `network`, the code
    * may reach those secrets' hosts.
    *
@@ -1814,8 +2048,17 @@ export interface NewRun {
   /** How many seconds to wait for the run to end before responding with 202. The default is 60. */
   wait_s?: number | null;
 }
+/** A scope to add to those of a session. The body may also be the scope alone. */
+export interface NewScope {
+  scope: ScopeChoice;
+}
 /** A secret to store, with the hosts that it may be sent to. */
 export interface NewSecret {
+  /**
+   * With `true`, a typed secret is also typed into sessions whose agent can run scripts, and so can
+   * read it.
+   */
+  allow_scripts?: boolean;
   field?: SecretField | null;
   /** The header in which the proxy inserts the secret. The default is `Authorization`. */
   header?: string | null;
@@ -1826,7 +2069,19 @@ export interface NewSecret {
    * @maxItems 32
    */
   hosts: string[];
+  /**
+   * The methods of the requests that get a header secret, as in a scope's rules. The default is all.
+   *
+   * @maxItems 64
+   */
+  methods?: string[];
   mode?: SecretMode;
+  /**
+   * The paths of the requests that get a header secret, as in a scope's rules. The default is all.
+   *
+   * @maxItems 64
+   */
+  paths?: string[];
   /** The secret's value, which no route returns. */
   value: string;
 }
@@ -1835,7 +2090,7 @@ export interface NewSession {
   browser?: Browser | null;
   /**
    * The checkpoint to start from. The checkpoint's viewport, browser, settings, network and
-   * secrets become the defaults.
+   * secrets become the defaults, and its scopes always apply.
    */
   from_checkpoint?: string | null;
   /** How many seconds the session may go without a command before it ends. */
@@ -1858,10 +2113,17 @@ export interface NewSession {
   profile?: string | null;
   /** An earlier version of the profile to load instead of the latest. */
   profile_version?: number | null;
+  /**
+   * The hosts that the session may read. It may write nothing, and reach nothing else.
+   *
+   * @maxItems 1024
+   */
+  read_only?: string[] | null;
   /** Whether to record a video of the session. */
   record?: boolean | null;
   /** With `false`, the profile is loaded but not saved. */
   save_profile?: boolean | null;
+  scope?: ScopeChoice | null;
   /**
    * The names of the secrets whose placeholders the session may use.
    *
@@ -2051,6 +2313,8 @@ export interface Run {
   syscalls?: {
     [k: string]: number;
   };
+  /** The run's latest requests that have needed approval. */
+  approvals?: ApprovalStatus[];
   cut: Cut;
   error?: Exception | null;
   /** The run's id. */
@@ -2085,6 +2349,13 @@ export interface RunOptions {
   memory_mb?: number | null;
   min_isolation?: Isolation | null;
   network?: NetworkRules | null;
+  /**
+   * The hosts that the code may read. It may write nothing, and reach nothing else.
+   *
+   * @maxItems 1024
+   */
+  read_only?: string[] | null;
+  scope?: ScopeChoice | null;
   /**
    * The names of the secrets whose placeholders the code may use. Without `network`, the code
    * may reach those secrets' hosts.
@@ -2143,6 +2414,14 @@ export interface RunOutcome {
     [k: string]: number;
   };
 }
+/** The narrowest rules that would have let a session's requests through. */
+export interface ScopeSuggestion {
+  /** Whether every route of the session is known. Only its first 1,000 are stored. */
+  is_complete: boolean;
+  scope: Scope;
+  /** The hosts whose requests the proxy did not read, so that the scope allows all requests to them. */
+  unread_hosts: string[];
+}
 export interface ScreenshotQuery {
   /** Captures this element instead of the viewport. */
   ref?: string;
@@ -2192,6 +2471,15 @@ export interface SearchAuditQuery {
 }
 /** A secret, without its value. */
 export interface SecretSummary {
+  /**
+   * With `true`, a typed secret is also typed into sessions whose agent can run scripts, and so can
+   * read it.
+   */
+  allow_scripts?: boolean;
+  /** The methods of the requests that get a header secret, as in a scope's rules. The default is all. */
+  methods?: string[];
+  /** The paths of the requests that get a header secret, as in a scope's rules. The default is all. */
+  paths?: string[];
   field?: SecretField | null;
   /** The header in which the proxy inserts the secret. */
   header?: string | null;
@@ -2204,6 +2492,21 @@ export interface SecretSummary {
   placeholder: string;
   /** Where the value is kept: `stored`, `file` or `vault`. */
   source: string;
+}
+/**
+ * These narrow a secret's use within its hosts. A stored value is tied to its binding's JSON, so
+ * defaults are not written.
+ */
+export interface SecretUseLimits {
+  /**
+   * With `true`, a typed secret is also typed into sessions whose agent can run scripts, and so can
+   * read it.
+   */
+  allow_scripts?: boolean;
+  /** The methods of the requests that get a header secret, as in a scope's rules. The default is all. */
+  methods?: string[];
+  /** The paths of the requests that get a header secret, as in a scope's rules. The default is all. */
+  paths?: string[];
 }
 /** A browser session. */
 export interface Session {
@@ -2240,6 +2543,7 @@ export interface Session {
   record?: boolean;
   /** Whether the session saves changes to its profile. */
   save_profile?: boolean;
+  scopes?: Scopes;
   /** The names of the secrets that the session may use. */
   secrets?: string[];
   settings?: PageSettings;
@@ -2249,7 +2553,7 @@ export interface Session {
   viewport: Viewport;
   /**
    * The URL of the browser-level CDP WebSocket, with a token for this session alone. It is null
-   * once the session has ended, and for a key that may not use CDP.
+   * once the session has ended, and if the key or a scope does not permit CDP.
    */
   cdp_url: string | null;
   /** When the session was created. */
@@ -2273,6 +2577,10 @@ export interface Session {
    * or the link `main` is revoked, and for the session's own token.
    */
   viewer_url: string | null;
+}
+/** The present scopes of a session. */
+export interface SessionScopes {
+  scopes: Scopes;
 }
 /** The environment that code runs in. */
 export interface Setting {
@@ -2358,6 +2666,10 @@ export interface Status {
   sessions_running: number;
   /** Glovebox's version. */
   version: string;
+}
+export interface SuggestScopeQuery {
+  /** What the scope does with the writes that the session has sent. The default is `allow`. */
+  writes?: "allow" | "ask" | "deny";
 }
 /** A page, frame or worker, as Chrome lists it. */
 export interface Target {

@@ -181,7 +181,7 @@ pub enum Error {
     Page(#[from] page::Error),
     /// A network rule refused the page that an action asked for.
     #[error("{}:{} is denied by the rule {} ({})", .0.host, .0.port, .0.rule, .0.request_id)]
-    Denied(Denial),
+    Denied(Box<Denial>),
     /// The session has no such file.
     #[error("the session has no file {0:?}; put it there first, or list its files")]
     NoSuchFile(String),

@@ -104,6 +104,7 @@ fn page_class(error: &page::Error) -> ErrorClass {
     match error {
         Invalid(_) => class(400, "invalid_request"),
         Forbidden { rule, .. } => class(403, "forbidden").by(rule),
+        AwaitingApproval(_) => class(409, "awaiting_approval"),
         AwaitingServer(_) => class(409, "awaiting_server"),
         Busy => class(409, "session_busy"),
         Crashed => class(409, "page_crashed"),

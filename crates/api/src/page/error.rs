@@ -85,6 +85,11 @@ pub enum Error {
         "the server has not answered {0} yet. The request has been sent and may still take effect, so do not repeat it or reload; use the wait action"
     )]
     AwaitingServer(String),
+    /// The page waits for a person to approve this request.
+    #[error(
+        "{0} needs a person's approval, and has not been sent. Tell your user, and use the wait action. Loading another page withdraws it"
+    )]
+    AwaitingApproval(String),
     /// A rule of the host's forbids the action.
     #[error("{detail}")]
     Forbidden {

@@ -38,7 +38,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::timeout;
 
-pub(crate) use self::act::complete_url;
+pub use self::act::complete_url;
 use self::capture::{Capture, Refs};
 use self::document::Document;
 pub use self::element::Point;
@@ -156,6 +156,11 @@ impl Pages {
     pub fn counting_refs_in(mut self, used: Arc<AtomicU64>) -> Self {
         self.agent.get_mut().refs.used = used;
         self
+    }
+
+    /// Notes which requests the proxy holds for approval, so that no call waits for them in silence.
+    pub fn set_held_urls(&self, urls: Vec<String>) {
+        self.state.send_modify(|state| state.held_urls = urls);
     }
 
     /// Returns what pages have logged, oldest first, and how many older messages were let go.

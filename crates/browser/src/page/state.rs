@@ -26,6 +26,8 @@ pub struct State {
     pub frame_sessions: HashMap<String, String>,
     pub console: Console,
     pub traffic: Traffic,
+    /// The URLs of the requests that the proxy holds for approval. Each may be cut, and has no query.
+    pub held_urls: Vec<String>,
 }
 
 #[derive(Default)]
@@ -103,8 +105,16 @@ impl State {
         match self.tab(id) {
             None => Some(Error::TabClosed),
             Some(tab) if tab.has_crashed => Some(Error::Crashed),
-            Some(tab) => tab.dialog.clone().map(Error::DialogOpen),
+            Some(tab) => tab.dialog.clone().map(Error::DialogOpen).or_else(|| {
+                self.held_page(id).map(|request| Error::AwaitingApproval(request.label()))
+            }),
         }
+    }
+
+    /// Returns the request for the tab's next page, while that waits for approval.
+    pub fn held_page(&self, id: &str) -> Option<&LoggedRequest> {
+        let awaited = self.awaited_page(id)?;
+        self.held_urls.iter().any(|url| awaited.summary.url.starts_with(url)).then_some(awaited)
     }
 
     /// Returns the request for the tab's next page, while that has no response.

@@ -90,7 +90,11 @@ impl StorageManager {
     }
 
     async fn load_cookies(&self, context: &str, given: Vec<Cookie>) -> Result<Vec<String>, Error> {
-        self.set_cookies(context, &given).await?;
+        let mut for_browser = given.clone();
+        if let Some(seal) = self.seal.get() {
+            for_browser = for_browser.into_iter().map(|cookie| seal.seal(cookie)).collect();
+        }
+        self.set_cookies(context, &for_browser).await?;
         let taken = self.cookies(context).await?.intact;
         self.with_context(context, |state| state.cookies.start(given, taken, seconds_since_epoch()))
     }

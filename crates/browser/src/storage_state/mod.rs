@@ -83,6 +83,15 @@ impl From<Error> for glovebox_api::Error {
     }
 }
 
+/// Stands between stored cookies and the browser, which must not see the values of some.
+pub trait CookieSeal: Send + Sync {
+    /// Returns a stored cookie as the browser gets it.
+    fn seal(&self, cookie: Cookie) -> Cookie;
+
+    /// Returns one of the browser's cookies as it is stored.
+    fn unseal(&self, cookie: Cookie) -> Cookie;
+}
+
 /// Reads and loads one browser's storage. It must be opened before any page is, so that it sees
 /// every origin.
 pub struct StorageManager {
@@ -93,6 +102,7 @@ pub struct StorageManager {
     command_queue: mpsc::Sender<QueuedCommand>,
     /// The helper tab that [keeps the window open](Self::keep_window_open).
     anchor: OnceLock<AttachedTarget>,
+    seal: OnceLock<Box<dyn CookieSeal>>,
     slowness: u32,
     _sender_task: AbortOnDropHandle<()>,
 }
@@ -137,6 +147,7 @@ impl StorageManager {
             tab_list: relay.tabs(),
             command_queue,
             anchor: OnceLock::new(),
+            seal: OnceLock::new(),
             slowness,
             _sender_task,
         };
@@ -166,6 +177,11 @@ impl StorageManager {
         let filter = ["page", "iframe", "tab", "other"].map(|kind| json!({"type": kind}));
         let discover = json!({"discover": true, "filter": filter});
         self.cdp.call("", "Target.setDiscoverTargets", discover).await.map(drop)
+    }
+
+    /// Passes every cookie through `seal`. This must come before anything is loaded or read.
+    pub fn seal_cookies(&self, seal: Box<dyn CookieSeal>) {
+        let _ = self.seal.set(seal);
     }
 
     /// Returns the ids of the open tabs, oldest first.

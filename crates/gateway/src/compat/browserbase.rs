@@ -121,7 +121,8 @@ impl App {
         session: &Session,
     ) -> Value {
         let mut described = describe(session);
-        if session.end_reason.is_none() && proof.key().check_cdp().is_ok() {
+        let has_cdp = session.spec.scopes.permit_cdp() && proof.key().check_cdp().is_ok();
+        if session.end_reason.is_none() && has_cdp {
             let path =
                 format!("/compat/browserbase?token={}", self.service.tokens.for_session(proof));
             described["connectUrl"] = origin.websocket(&path).into();

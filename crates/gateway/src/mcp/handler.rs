@@ -15,6 +15,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
+use super::approvals::Elicitor;
 use super::arguments::{self, Call};
 use super::browser::{Choice, Chosen};
 use super::{McpClient, SESSION_ID, SESSION_META, code, human, message, tools};
@@ -161,6 +162,13 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let service = &self.app.service;
         let client = self.client(&context)?;
+        let elicitor = client.key().ok().and_then(|key| Elicitor::new(service, key, &context));
+        if let Some(state) = &request.request_state {
+            let unasked = || ErrorData::invalid_params("this client was asked nothing", None);
+            let responses = request.input_responses.unwrap_or_default();
+            let resumed = elicitor.ok_or_else(unasked)?.resume(state, responses).await;
+            return Ok(resumed.unwrap_or_else(|error| failure(&error).into()));
+        }
         let request_id = RequestId::random();
         let name = request.name;
         let given = request.arguments.unwrap_or_default();
@@ -182,11 +190,8 @@ impl ServerHandler for Handler {
             let request = CallContext { client, request_id, context: &context };
             Box::pin(self.call_own_tool(tool, given, &request, &mut used_session)).await
         };
-        let outcome = context
-            .ct
-            .run_until_cancelled(outcome)
-            .await
-            .unwrap_or(Err(Error::Invalid("it was cancelled".into())));
+        let outcome =
+            context.ct.run_until_cancelled(outcome).await.unwrap_or_else(|| Err(cancelled()));
         let code = outcome.as_ref().err().map(Error::code);
         if let Some(rule) = outcome.as_ref().err().and_then(Error::rule) {
             client.caller.record_refusal(rule, &format!("MCP {name}"), None, &request_id);
@@ -198,15 +203,21 @@ impl ServerHandler for Handler {
                 if let Error::Internal(cause) = &error {
                     tracing::error!(%request_id, %cause, "a request failed");
                 }
-                CallToolResult::error(vec![ContentBlock::text(format!(
-                    "{}: {error}",
-                    error.code()
-                ))])
+                failure(&error)
             }
         };
-        if let Some(id) = used_session {
-            result.meta.get_or_insert_default().insert(SESSION_META.into(), id.into());
-        }
-        Ok(result.into())
+        let Some(id) = used_session else { return Ok(result.into()) };
+        result.meta.get_or_insert_default().insert(SESSION_META.into(), id.clone().into());
+        let Some(elicitor) = elicitor else { return Ok(result.into()) };
+        let asked = context.ct.run_until_cancelled(elicitor.ask(id, result)).await;
+        Ok(asked.unwrap_or_else(|| Err(cancelled())).unwrap_or_else(|error| failure(&error).into()))
     }
+}
+
+fn failure(error: &Error) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(format!("{}: {error}", error.code()))])
+}
+
+fn cancelled() -> Error {
+    Error::Invalid("it was cancelled".into())
 }

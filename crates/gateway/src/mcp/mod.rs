@@ -1,5 +1,6 @@
 //! MCP at `/mcp`: over streamable HTTP, or over a WebSocket, which is what `glovebox mcp` uses.
 
+mod approvals;
 mod arguments;
 mod browser;
 mod code;

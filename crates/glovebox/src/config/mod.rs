@@ -22,6 +22,7 @@ use self::code::{Exec, Tiers};
 pub use self::fleet::{Fleet, Store};
 pub use self::global_flags::GlobalFlags;
 pub use self::load::{load, table};
+pub use self::policy::is_confidential;
 pub use self::security::{Audit, Saved, Secrets, Vault};
 pub use self::values::{DebianName, listen_address};
 use self::values::{Within, address, parsed, patterns, switches};

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use glovebox_api::scopes::ScopeChoice;
 use glovebox_policy::network::{MAX_RULES, OperatorRules, Pattern};
 use glovebox_policy::review::ReviewAction;
-use glovebox_policy::secrets::{Binding, Field, Mode, Source, check_name};
+use glovebox_policy::scope::{Method, Scope};
+use glovebox_policy::secrets::{Binding, Field, Mode, Source, UseLimits, check_name};
 use glovebox_policy::tenant::{self, DEFAULT, Rules, TenantPolicies};
 use glovebox_policy::tiers::Level;
 use serde::Deserialize;
@@ -26,6 +28,10 @@ struct PolicySection {
     tiers: Tiers,
     permit: Permissions,
     secrets: BTreeMap<String, Secret>,
+    scope: Option<ScopeChoice>,
+    scopes: BTreeMap<String, Scope>,
+    approvals: Approvals,
+    webhook: Option<Webhook>,
     tenants: BTreeMap<String, PolicySection>,
 }
 
@@ -76,6 +82,27 @@ struct Secret {
     mode: Mode,
     header: Option<String>,
     field: Option<Field>,
+    #[serde(default)]
+    methods: Vec<Method>,
+    #[serde(default)]
+    paths: Vec<String>,
+    #[serde(default)]
+    allow_scripts: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Approvals {
+    timeout_s: Option<Within<1, 3600>>,
+}
+
+/// The key is in `file` or in `vault`, as a secret's value is.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Webhook {
+    url: url::Url,
+    file: Option<PathBuf>,
+    vault: Option<InVault>,
 }
 
 #[derive(Deserialize)]
@@ -137,9 +164,21 @@ impl Config {
 }
 
 impl PolicySection {
-    /// Every key replaces what is below it, but for `deny`, which only grows.
+    /// Every key replaces what is below it, but for `deny` and `scope`, which only narrow.
     fn over(self, below: Rules, config: &Config) -> anyhow::Result<Rules> {
-        let Self { network, limits, exec, tiers, permit, secrets, tenants } = self;
+        let Self {
+            network,
+            limits,
+            exec,
+            tiers,
+            permit,
+            secrets,
+            scope,
+            scopes,
+            approvals,
+            webhook,
+            tenants,
+        } = self;
         ensure!(tenants.is_empty(), "a tenant has no tenants of its own");
         let network = OperatorRules {
             public: network.public.unwrap_or(below.network.public),
@@ -156,9 +195,15 @@ impl PolicySection {
                 secret.checked(&name, config).with_context(|| format!("secrets.{name}"))?,
             ))
         };
+        for (name, scope) in &scopes {
+            check_name(name).map_err(|problem| anyhow!("scopes.{name}: {problem}"))?;
+            scope.check().map_err(|problem| anyhow!("scopes.{name}.{problem}"))?;
+        }
+        let webhook =
+            webhook.map(|webhook| webhook.checked(config)).transpose().context("webhook")?;
         let inherited = below.limits;
         let allowed = below.permit;
-        Ok(Rules {
+        let mut rules = Rules {
             network: Arc::new(network),
             limits: tenant::Limits {
                 memory_mb: limits.memory_mb.map_or(inherited.memory_mb, |set| set.0),
@@ -182,24 +227,53 @@ impl PolicySection {
                 cdp: permit.cdp.unwrap_or(allowed.cdp),
             },
             secrets: secrets.into_iter().map(secret).collect::<anyhow::Result<_>>()?,
-            ..below
-        })
+            named_scopes: below.named_scopes.into_iter().chain(scopes).collect(),
+            scopes: below.scopes,
+            approval_timeout_s: approvals.timeout_s.map_or(below.approval_timeout_s, |set| set.0),
+            webhook: webhook.or(below.webhook),
+        };
+        let scope = scope.map(|choice| choice.resolve(&rules)).transpose()?;
+        rules.scopes.extend(scope);
+        Ok(rules)
     }
 }
 
 impl Secret {
     fn checked(self, name: &str, config: &Config) -> anyhow::Result<(Binding, Source)> {
         check_name(name).map_err(|problem| anyhow!(problem))?;
-        let source = match (self.file, self.vault) {
-            (Some(file), None) => Source::File(file),
-            (None, Some(_)) if config.vault.url.is_none() => {
-                bail!("set vault.url in the settings first")
-            }
-            (None, Some(InVault { path, key })) => Source::Vault { path, key },
-            _ => bail!("give either file or vault"),
-        };
-        let binding = Binding::new(self.hosts, self.mode, self.header, self.field);
+        let source = source_of(self.file, self.vault, config)?;
+        let Self { methods, paths, allow_scripts, .. } = self;
+        let binding = Binding::new(self.hosts, self.mode, self.header, self.field)
+            .and_then(|binding| binding.with_limits(UseLimits { methods, paths, allow_scripts }));
         Ok((binding.map_err(|problem| anyhow!(problem))?, source))
+    }
+}
+
+impl Webhook {
+    fn checked(self, config: &Config) -> anyhow::Result<tenant::Webhook> {
+        ensure!(is_confidential(&self.url), "url must be https://, or http:// on loopback");
+        Ok(tenant::Webhook { url: self.url, key: source_of(self.file, self.vault, config)? })
+    }
+}
+
+/// Returns whether what is sent to `url` cannot be read on its way.
+pub fn is_confidential(url: &url::Url) -> bool {
+    let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    url.scheme() == "https" || (url.scheme() == "http" && is_local)
+}
+
+fn source_of(
+    file: Option<PathBuf>,
+    vault: Option<InVault>,
+    config: &Config,
+) -> anyhow::Result<Source> {
+    match (file, vault) {
+        (Some(file), None) => Ok(Source::File(file)),
+        (None, Some(_)) if config.vault.url.is_none() => {
+            bail!("set vault.url in the settings first")
+        }
+        (None, Some(InVault { path, key })) => Ok(Source::Vault { path, key }),
+        _ => bail!("give either file or vault"),
     }
 }
 
@@ -241,6 +315,12 @@ mod tests {
                 "p.toml: tenants.t: secrets.s: give either",
             ),
             ("[secrets.s]\nhosts = []", "p.toml: secrets: each belongs"),
+            ("scope = 'missing'", "p.toml: scope: the policy has no scope"),
+            (
+                "[scopes.s]\nrules = [{host = 'a.test', path = 'x', then = 'allow'}]",
+                "p.toml: scopes.s.rules[0].path: ",
+            ),
+            ("webhook = {url = 'http://a.test', file = 'k'}", "p.toml: webhook: url must be https"),
             ("tiers.high.timeout_s = 61", "p.toml: tiers.high.timeout_s is above"),
         ] {
             let said = read(source).unwrap_err();

@@ -39,6 +39,15 @@ enum Command {
         /// Or the field of a form or JSON body
         #[arg(long, num_args = 3, value_names = ["METHOD", "PATH", "NAME"], action = clap::ArgAction::Set)]
         field: Option<Vec<String>>,
+        /// Put the header only into requests with this method; may be repeated
+        #[arg(long)]
+        method: Vec<String>,
+        /// Put the header only into requests for this path, such as /v1/*; may be repeated
+        #[arg(long)]
+        path: Vec<String>,
+        /// Also type the secret into sessions whose agent can run scripts, and so can read it
+        #[arg(long)]
+        allow_scripts: bool,
         /// How the secret gets there
         #[arg(long, default_value = "proxy", value_parser = ["proxy", "type", "totp"])]
         mode: String,
@@ -64,12 +73,21 @@ pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<
         Command::RotateKey => return rotate(config),
         Command::Delete { name } => return Ok(client()?.delete_secret(&name)?),
         Command::List => client()?.list_secrets()?,
-        Command::Put { name, host, header, field, mode } => {
+        Command::Put { name, host, header, field, method, path, allow_scripts, mode } => {
             ensure!(!stdin().is_terminal(), "pipe the value in, as a terminal would show it");
             let field =
                 field.map(|parts| json!({"method": parts[0], "path": parts[1], "name": parts[2]}));
             let value = sources::value_in(&text::read_from(stdin())?).to_owned();
-            let body = json!({"value": value, "hosts": host, "header": header, "field": field, "mode": mode});
+            let body = json!({
+                "value": value,
+                "hosts": host,
+                "header": header,
+                "field": field,
+                "methods": method,
+                "paths": path,
+                "allow_scripts": allow_scripts,
+                "mode": mode,
+            });
             json!({"items": [client()?.put_secret(&name, &body)?]})
         }
     };

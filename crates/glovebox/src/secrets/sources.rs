@@ -12,7 +12,7 @@ use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use url::Url;
 
-use crate::config::Config;
+use crate::config::{Config, is_confidential};
 use crate::policy::Folder;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,11 +44,7 @@ impl Sources {
         roots: &[CertificateDer],
     ) -> anyhow::Result<Self> {
         let Some(url) = config.vault.url.clone() else { return Ok(Self { folder, vault: None }) };
-        let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        ensure!(
-            url.scheme() == "https" || (url.scheme() == "http" && is_local),
-            "vault.url must be https://, or http:// on loopback"
-        );
+        ensure!(is_confidential(&url), "vault.url must be https://, or http:// on loopback");
         let token = match &config.vault.token_file {
             Some(path) => {
                 Token::File(Folder::of(path)?, path.file_name().unwrap_or_default().into())

@@ -15,6 +15,7 @@ use glovebox_platform::cluster::FleetSettings;
 use glovebox_platform::files::FileSettings;
 use glovebox_platform::media::MediaSettings;
 use glovebox_platform::secrets::SecretSettings;
+use glovebox_platform::webhooks::WebhookSettings;
 use glovebox_policy::Isolation;
 use glovebox_policy::tenant::TenantPolicies;
 use glovebox_sandbox::Backend;
@@ -29,6 +30,7 @@ use crate::host::Host;
 use crate::host::advice::Unavailable;
 use crate::secrets::Sources;
 use crate::storage;
+use crate::webhooks::HttpSender;
 
 /// What is read before privileges are dropped.
 pub struct StartupInputs {
@@ -84,6 +86,7 @@ pub async fn start_service(
             }
         });
     }
+    let sources = Arc::new(sources);
     let has_browsers = backend.describe().isolation > Isolation::Process;
     let settings = glovebox_service::Settings {
         admission: AdmissionSettings {
@@ -109,7 +112,7 @@ pub async fn start_service(
             payload_bytes: config.audit.payloads_mb.mebibytes(),
         },
         secrets: SecretSettings {
-            reader: Arc::new(sources),
+            reader: sources.clone(),
             grant: config.secrets.grant_s.seconds(),
             distrust: host.trust.distrust.clone(),
         },
@@ -132,6 +135,11 @@ pub async fn start_service(
             total_bytes: config.recordings.total_mb.mebibytes(),
             disk_reserve: config.store.disk_reserve(),
             retention: config.recordings.retention_s.seconds(),
+        },
+        webhooks: WebhookSettings {
+            sender: Arc::new(HttpSender::new(&host.trust.roots)),
+            reader: sources,
+            public_url: config.public_url.clone(),
         },
         fleet,
     };

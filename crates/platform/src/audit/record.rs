@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use glovebox_api::approvals::ApprovalState;
 use glovebox_api::code::ErrorType;
 use glovebox_api::security::{Credential, KeyScope};
 use glovebox_api::{EndReason, Link, LinkAccess, RequestId, Start};
@@ -44,6 +45,7 @@ pub enum Record<'a> {
         end_reason: EndReason,
         usage: Option<Value>,
         left_out: Option<u64>,
+        hosts: Vec<String>,
     },
     ClientConnected,
     ClientDropped {
@@ -116,6 +118,28 @@ pub enum Record<'a> {
     ThumbnailRead,
     RecordingRead,
     RecordingDeleted,
+
+    // Scopes and approvals.
+    ScopeNarrowed,
+    ScopeWouldStop {
+        host: &'a str,
+        port: u16,
+        rule: &'a str,
+        detail: &'a str,
+    },
+    ApprovalRequested {
+        approval_id: &'a str,
+        rule: &'a str,
+    },
+    ApprovalEnded {
+        approval_id: &'a str,
+        state: ApprovalState,
+    },
+    WebhookFailed {
+        event: &'a str,
+        webhook_id: &'a str,
+        detail: &'a str,
+    },
 
     // Profiles and checkpoints.
     ProfileSaved {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use glovebox_api::security::{KeyScope, NewSecret, SecretSummary};
 use glovebox_api::{Error, RequestId};
 use glovebox_policy::network::Pattern;
-use glovebox_policy::secrets::{self, Binding, Mode, Secret, Source};
+use glovebox_policy::secrets::{self, Binding, Mode, Secret, Source, UseLimits};
 use glovebox_store::{Keyring, SealedSecret, Store};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -146,6 +146,11 @@ impl SecretStore {
         })
     }
 
+    /// Returns why browsers do not trust the proxy's certificates, if they do not.
+    pub fn distrust(&self) -> Option<&str> {
+        self.settings.distrust.as_deref()
+    }
+
     /// Checks that a sandbox can have these secrets, and returns their hosts.
     pub fn check(
         &self,
@@ -184,8 +189,10 @@ impl SecretStore {
         request_id: RequestId,
     ) -> Result<SecretSummary, Error> {
         let tenant = check_may_change(caller, name)?;
-        let NewSecret { value, hosts, mode, header, field } = secret;
-        let binding = Binding::new(hosts, mode, header, field).map_err(Error::Invalid)?;
+        let NewSecret { value, hosts, mode, header, field, methods, paths, allow_scripts } = secret;
+        let binding = Binding::new(hosts, mode, header, field)
+            .and_then(|binding| binding.with_limits(UseLimits { methods, paths, allow_scripts }))
+            .map_err(Error::Invalid)?;
         let text = value.expose();
         if mode == Mode::Totp && totp::code(text, 0).is_none() {
             return Err(Error::Invalid(totp::NOT_A_SEED.into()));

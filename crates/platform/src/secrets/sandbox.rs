@@ -191,8 +191,14 @@ impl SandboxSecrets {
         self.typed_for(text).is_some()
     }
 
-    /// The value to type for a placeholder, if it may go into a document of `origin`.
-    pub async fn reveal(&self, text: &str, origin: &str) -> Result<String, page::Error> {
+    /// The value to type for a placeholder, if it may go into a document of `origin`. With
+    /// `has_scripts`, the sandbox's agent could read it there.
+    pub async fn reveal(
+        &self,
+        text: &str,
+        origin: &str,
+        has_scripts: bool,
+    ) -> Result<String, page::Error> {
         let unavailable = |why: &str| page::Error::Forbidden {
             rule: "secret.unavailable",
             detail: format!("{text} cannot be used now: {why}"),
@@ -206,6 +212,12 @@ impl SandboxSecrets {
                 page::quote(origin)
             ),
         })?;
+        if has_scripts && !entry.binding.limits.allow_scripts {
+            let detail = format!(
+                "a script could read {text}; create the session with the scope {{\"evaluate\": false}}, or store the secret with allow_scripts"
+            );
+            return Err(page::Error::Forbidden { rule: "secret.scripts", detail });
+        }
         let grant = self.grant(name, entry).await;
         let mut value = grant.value.clone().map_err(|why| unavailable(&why))?;
         if grant.binding.mode == Mode::Totp {

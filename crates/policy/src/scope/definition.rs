@@ -9,6 +9,9 @@ use crate::network::{MAX_RULES, Pattern};
 /// The most hosts in `private`, and in `sealed`.
 const MAX_HOSTS: usize = 64;
 
+/// The most bytes of a scope as JSON. A session's record holds each of its scopes.
+const MAX_BYTES: usize = 256 << 10;
+
 /// The limits of what one task may do. The proxy enforces them, whatever the agent or a page does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +37,7 @@ pub struct Scope {
     #[serde(skip_serializing_if = "is_true")]
     pub evaluate: bool,
     /// With `true`, `rules` and `private` stop nothing, and what they would have stopped is recorded.
+    /// Without `rules`, every request is read, so that a scope can be suggested.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub watch_only: bool,
 }
@@ -62,6 +66,12 @@ impl Scope {
         Self { rules: Some(hosts.into_iter().map(rule).collect()), ..Self::default() }
     }
 
+    /// Returns the hosts that a rule lets some request go to.
+    pub fn permitted_hosts(&self) -> impl Iterator<Item = &Pattern> {
+        let rules = self.rules.iter().flatten();
+        rules.filter(|rule| rule.then != Action::Deny).map(|rule| &rule.host)
+    }
+
     /// Checks what the types do not. The error begins with the name of the field at fault.
     pub fn check(&self) -> Result<(), String> {
         let rules = self.rules.as_deref().unwrap_or_default();
@@ -76,6 +86,9 @@ impl Scope {
         for (index, rule) in rules.iter().enumerate() {
             rule.check().map_err(|problem| format!("rules[{index}].{problem}"))?;
         }
-        Ok(())
+        match serde_json::to_vec(self).is_ok_and(|json| json.len() <= MAX_BYTES) {
+            true => Ok(()),
+            false => Err("rules: the scope is longer than 256 KiB".into()),
+        }
     }
 }

@@ -167,7 +167,64 @@ impl Scopes {
 
     /// Returns whether a scope that only watches needs to see the requests to `to`.
     pub fn watch(&self, to: &Destination) -> bool {
-        self.0.iter().any(|layer| layer.scope.watch_only && layer.reach(to) != Reach::Open)
+        // Without rules, it watches in order to learn them.
+        let needs_requests =
+            |layer: &Layer| layer.scope.rules.is_none() || layer.reach(to) != Reach::Open;
+        self.0.iter().any(|layer| layer.scope.watch_only && needs_requests(layer))
+    }
+
+    /// Returns whether the proxy may have to open TLS for these scopes.
+    pub fn may_intercept(&self) -> bool {
+        let may_intercept = |Layer { scope, .. }: &Layer| {
+            let needs_request =
+                |rule: &ScopeRule| !rule.is_unconditional() || rule.then == Action::Ask;
+            scope.rules.iter().flatten().any(needs_request)
+                || !scope.private.is_empty()
+                || !scope.sealed.is_empty()
+                || scope.watch_only
+        };
+        self.0.iter().any(may_intercept)
+    }
+
+    /// Adds all of `other`, in the state that it has.
+    pub fn extend(&mut self, other: &Self) -> Result<(), String> {
+        other.0.iter().try_for_each(|layer| self.narrow(layer.clone()))
+    }
+
+    /// Returns only the limits on private data.
+    fn privacy(&self) -> Self {
+        let enforced = self.0.iter().filter(|layer| !layer.scope.watch_only);
+        let privacy = |layer: &Layer| Layer {
+            scope: Scope { private: layer.scope.private.clone(), ..Scope::default() },
+            has_private_data: layer.has_private_data,
+        };
+        Self(enforced.filter(|layer| !layer.scope.private.is_empty()).map(privacy).collect())
+    }
+
+    /// Takes on the limits on private data of `other`, with which the sandbox shares files or memory.
+    pub fn share_privacy(&mut self, other: &Self) -> Result<(), String> {
+        for shared in other.privacy().0 {
+            let is_same = |own: &&mut Layer| {
+                !own.scope.watch_only && own.scope.private == shared.scope.private
+            };
+            match self.0.iter_mut().find(is_same) {
+                Some(own) => own.has_private_data |= shared.has_private_data,
+                None => self.narrow(shared)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the scopes whose private hosts have had a request.
+    pub fn with_private_data(&self) -> Self {
+        Self(self.0.iter().filter(|layer| layer.has_private_data).cloned().collect())
+    }
+
+    /// Assumes that every private host has had a request, for a sandbox whose history is not known.
+    pub fn assume_private_data(&mut self) {
+        for layer in &mut self.0 {
+            layer.has_private_data = !layer.scope.private.is_empty();
+        }
     }
 
     /// Decides about a request. `body` is `None` until a verdict has asked for it.
@@ -195,6 +252,12 @@ impl Scopes {
             true => Verdict::NeedsBody,
             false => Verdict::Decided { enforced, watched },
         }
+    }
+}
+
+impl FromIterator<Layer> for Scopes {
+    fn from_iter<I: IntoIterator<Item = Layer>>(layers: I) -> Self {
+        Self(layers.into_iter().collect())
     }
 }
 

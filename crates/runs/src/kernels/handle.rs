@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use glovebox_api::code::Kernel;
 use glovebox_api::{Error, StateName};
+use glovebox_egress::LiveScope;
 use glovebox_platform::files::Folder;
 use glovebox_platform::lifecycle::{Handle, Unavailable};
 use glovebox_policy::tiers::Level;
@@ -35,6 +36,8 @@ pub struct KernelHandle {
     pub environment: Environment,
     /// The kernel's own folder, which is not pruned while it is open here.
     pub folder: Folder,
+    /// The limits on the private data that earlier runs may have left in the kernel.
+    pub privacy: Arc<LiveScope>,
     pub(super) description: Kernel,
     /// A kernel has no jobs. Each run takes `interpreter` for its turn instead.
     pub(super) lifecycle: Handle<(), KernelEnd, Infallible>,

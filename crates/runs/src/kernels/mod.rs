@@ -10,6 +10,7 @@ use std::time::Duration;
 use glovebox_api::code::{Kernel, NewKernel};
 use glovebox_api::security::KeyScope;
 use glovebox_api::{Error, RequestId, StateName, check_range};
+use glovebox_egress::LiveScope;
 use glovebox_platform::access::{KeyHolder, Tenant};
 use glovebox_platform::admission::Slots;
 use glovebox_platform::audit::{Audit, AuditContext, Record};
@@ -17,6 +18,7 @@ use glovebox_platform::clock;
 use glovebox_platform::files::Folder;
 use glovebox_platform::lifecycle::Lifecycle;
 use glovebox_platform::paused::Found;
+use glovebox_policy::scope::Scopes;
 use glovebox_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -65,6 +67,7 @@ struct NewTask {
     slots: Slots,
     sandbox: Arc<dyn Sandbox>,
     audit: AuditContext,
+    privacy: Scopes,
     interpreter: Option<ActiveInterpreter>,
     detached: Option<DetachedInterpreter>,
 }
@@ -132,6 +135,7 @@ impl Kernels {
                 sandbox: Arc::clone(&active.interpreter.sandbox),
                 interpreter: Some(active),
                 detached: None,
+                privacy: Scopes::default(),
                 environment,
                 slots,
                 audit,
@@ -155,7 +159,7 @@ impl Kernels {
                 return Ok(());
             }
         };
-        let StoredHostState::Kernel { description, detached } = state;
+        let StoredHostState::Kernel { description, privacy, detached } = state;
         let description = Kernel::from(description);
         let audit = audit.context(&tenant.name, subject);
         let wanted = EnvironmentRequest {
@@ -177,6 +181,7 @@ impl Kernels {
                         slots,
                         sandbox,
                         audit,
+                        privacy,
                         interpreter: None,
                         detached,
                     },
@@ -308,8 +313,16 @@ impl Kernels {
     }
 
     fn spawn(&self, tenant: &str, task: NewTask) {
-        let NewTask { description, environment, slots, sandbox, audit, interpreter, detached } =
-            task;
+        let NewTask {
+            description,
+            environment,
+            slots,
+            sandbox,
+            audit,
+            privacy,
+            interpreter,
+            detached,
+        } = task;
         let services = self.services.lifecycle.clone();
         let shutdown = services.shutdown.clone();
         let instance = interpreter.as_ref().map(drop);
@@ -319,6 +332,7 @@ impl Kernels {
         let kernel = Arc::new(KernelHandle {
             tenant: tenant.into(),
             folder: self.services.files.open(&description.id),
+            privacy: LiveScope::new(privacy),
             lifecycle: handle,
             interpreter: Arc::new(interpreter.into()),
             latest_run: Mutex::default(),

@@ -13,6 +13,8 @@ use glovebox_platform::clock;
 use glovebox_platform::lifecycle::{Announcement, Exit, Lifecycle, Workload, catch_panic};
 use glovebox_platform::paused::PausedRecord;
 use glovebox_platform::shutdown::Shutdown;
+use glovebox_platform::stored::Format;
+use glovebox_policy::scope::Scopes;
 use glovebox_sandbox::Sandbox;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,8 @@ pub enum StoredHostState {
     Kernel {
         #[serde(rename = "shown")]
         description: StoredKernel,
+        #[serde(default)]
+        privacy: Scopes,
         #[serde(flatten)]
         detached: DetachedInterpreter,
     },
@@ -181,11 +185,14 @@ impl Workload for KernelWorkload {
             interpreter: interpreter.save(),
             files: folder_sync.get_mut().save(),
         };
+        let privacy = Scopes::clone(&self.kernel.privacy.current());
+        let format = Format::for_scopes(&privacy);
         let state = StoredHostState::Kernel {
             description: self.kernel.description.clone().into(),
+            privacy,
             detached,
         };
-        Ok(Some(PausedRecord::new(snapshot, self.audit.subject(), &state)))
+        Ok(Some(PausedRecord::new(format, snapshot, self.audit.subject(), &state)))
     }
 
     fn unpause(&self, _: &()) {

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::Runs;
 use crate::environment::EnvironmentRequest;
+use crate::scopes::RunScopes;
 use crate::spec::{RunSpec, ToolCall};
 
 /// The reader is a tool's handler, and the audit log knows it by this name.
@@ -62,6 +63,7 @@ impl Runs {
             tool: Some(ToolCall { name: TOOL.into(), keeps_payloads: false }),
             min_isolation: wanted.min_isolation,
             network: None,
+            scopes: RunScopes::default(),
             review: Vec::new(),
             kernel: None,
             session: None,

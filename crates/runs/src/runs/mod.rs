@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use glovebox_api::code::{NewRun, Run};
+use glovebox_api::scopes::{self, ScopeRequest};
 use glovebox_api::security::KeyScope;
 use glovebox_api::{Error, FilePath, RequestId, SessionSpec};
 use glovebox_platform::access::{AuthorizedSession, KeyHolder};
@@ -15,8 +16,9 @@ use glovebox_platform::audit::Record;
 use glovebox_platform::clock;
 use glovebox_platform::secrets::SecretUser;
 use glovebox_policy::Isolation;
-use glovebox_policy::network::SessionRules;
+use glovebox_policy::network::{Pattern, SessionRules};
 use glovebox_policy::review::ReviewAction;
+use glovebox_policy::scope::Scope;
 use glovebox_policy::tiers::Level;
 
 use self::review::{find_risks, normalize};
@@ -25,6 +27,7 @@ use crate::files::RunFiles;
 use crate::handle::{RunHandle, RunState, check_wait};
 use crate::host_calls::BROWSER;
 use crate::kernels::Kernels;
+use crate::scopes::RunScopes;
 use crate::services::RunServices;
 use crate::spec::{Original, RunSpec, ToolCall};
 use crate::task;
@@ -188,8 +191,13 @@ impl Runs {
             None => self.services.pool.resolve(&caller.rules(), language, &wanted)?,
         };
         let timeout = environment.timeout(request.timeout_s)?;
+        let own_scopes = ScopeRequest { scope: request.scope, read_only: request.read_only };
+        let own_scopes = own_scopes.resolve(&caller.rules())?;
+        let in_scope = own_scopes.iter().flat_map(Scope::permitted_hosts).cloned().collect();
         let network =
-            self.network_rules(caller, &environment, request.network, &request.secrets)?;
+            self.network_rules(caller, &environment, request.network, &request.secrets, in_scope)?;
+        let mut scopes =
+            RunScopes::new(scopes::stack(request.inherited_scopes, &caller.rules(), own_scopes)?);
 
         let session = request.session_id.map(|id| caller.session(&id)).transpose()?;
         if let Some(session) = &session {
@@ -198,6 +206,7 @@ impl Runs {
                 return Err(Error::Invalid(advice.into()));
             }
             self.services.sessions.catch_up(session).await?;
+            scopes.add(self.services.sessions.scopes(session).await?);
         }
         for name in &request.tools {
             let problem = match name.as_str() {
@@ -226,6 +235,7 @@ impl Runs {
             code,
             timeout,
             network,
+            scopes,
             review,
             kernel,
             session,
@@ -268,15 +278,18 @@ impl Runs {
         task::start(&self.services, Arc::new(self.clone()), spec).await
     }
 
-    /// Code that lists secrets and no network may reach their hosts.
+    /// Code that names no network may reach the hosts of its secrets, and those `in_scope`.
     fn network_rules(
         &self,
         caller: &KeyHolder,
         environment: &Environment,
         asked: Option<SessionRules>,
         secrets: &[String],
+        in_scope: Vec<Pattern>,
     ) -> Result<Option<SessionRules>, Error> {
-        let allow = self.services.secrets.check(&caller.key().tenant, secrets, SecretUser::Code)?;
+        let mut allow =
+            self.services.secrets.check(&caller.key().tenant, secrets, SecretUser::Code)?;
+        allow.extend(in_scope);
         environment.network(asked.unwrap_or(SessionRules { allow, deny: Vec::new() }))
     }
 }

@@ -6,11 +6,12 @@ use async_trait::async_trait;
 use glovebox_api::code::{ErrorType, ToolResult};
 use glovebox_api::security::KeyScope;
 use glovebox_api::tools::{Declaration, ToolAudit};
-use glovebox_api::{Error, RequestId, numbers};
+use glovebox_api::{Error, RequestId, numbers, scopes};
 use glovebox_exec::tools::Tool;
 use glovebox_platform::access::KeyHolder;
 use glovebox_platform::audit::{Record, sha256};
 use glovebox_policy::review::{Language, ReviewAction};
+use glovebox_policy::scope::Scopes;
 use glovebox_policy::tiers::Level;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -19,6 +20,7 @@ use super::Runs;
 use super::review::{find_risks, normalize};
 use crate::environment::EnvironmentRequest;
 use crate::host_calls::ToolCaller;
+use crate::scopes::RunScopes;
 use crate::spec::{RunSpec, ToolCall};
 
 impl Runs {
@@ -59,8 +61,20 @@ impl Runs {
         arguments: Value,
         request_id: RequestId,
     ) -> Result<ToolResult, Error> {
+        self.call_within(&RunScopes::default(), caller, name, arguments, request_id).await
+    }
+
+    /// The handler also has `scopes`, because the arguments can carry whatever their sender has seen.
+    async fn call_within(
+        &self,
+        scopes: &RunScopes,
+        caller: &KeyHolder,
+        name: &str,
+        arguments: Value,
+        request_id: RequestId,
+    ) -> Result<ToolResult, Error> {
         let tool = self.tools.find(caller.tenant_for(KeyScope::Exec)?, name)?;
-        let spec = self
+        let mut spec = self
             .resolve_tool(
                 caller,
                 &tool.declaration,
@@ -68,6 +82,7 @@ impl Runs {
                 request_id.clone(),
             )
             .await?;
+        spec.scopes.extend(scopes);
         let language = tool.declaration.handler.language;
         let check = move || tool.check(&arguments).map(|()| arguments.to_string());
         let stdin =
@@ -124,7 +139,9 @@ impl Runs {
                 &environment,
                 tool.network.clone(),
                 &tool.secrets,
+                Vec::new(),
             )?,
+            scopes: RunScopes::new(scopes::stack(Scopes::default(), &caller.rules(), Vec::new())?),
             secrets: tool.secrets.clone(),
             tool: Some(ToolCall {
                 name: tool.name.clone(),
@@ -150,10 +167,10 @@ impl Runs {
 impl ToolCaller for Runs {
     async fn call(
         &self,
-        caller: &KeyHolder,
+        from: &RunSpec,
         name: &str,
         arguments: Value,
     ) -> Result<ToolResult, Error> {
-        self.call_tool(caller, name, arguments, RequestId::random()).await
+        self.call_within(&from.scopes, &from.caller, name, arguments, RequestId::random()).await
     }
 }

@@ -12,7 +12,7 @@ use glovebox_platform::audit::{AuditContext, Record};
 use glovebox_platform::audit_queries::AuditQueries;
 use glovebox_platform::stored;
 use glovebox_runs::{Kernels, Runs};
-use glovebox_sessions::{Browsing, Profiles, SessionFiles, Sessions};
+use glovebox_sessions::{Browsing, Profiles, Scoping, SessionFiles, Sessions};
 use glovebox_store::audit::{RecordRow, Search};
 use serde_json::Value;
 
@@ -29,6 +29,7 @@ pub struct Replays {
     pub(crate) kernels: Kernels,
     pub(crate) profiles: Profiles,
     pub(crate) runs: Runs,
+    pub(crate) scoping: Scoping,
     pub(crate) sessions: Sessions,
 }
 

@@ -126,6 +126,7 @@ impl Replayer<'_> {
             stdin: field(&payload["stdin"])?,
             timeout_s: field(&payload["timeout_s"])?,
             network: field(&payload["network"])?,
+            inherited_scopes: field::<Option<_>>(&payload["scopes"])?.unwrap_or_default(),
             kernel_id,
             tools,
             ..NewRun::default()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use glovebox_api::page::{Action, quote};
+use glovebox_api::scopes::NewScope;
 use glovebox_api::{Error, FilePath, NewSession, SessionSpec, Steps};
 use glovebox_browser::page::Locator;
 use glovebox_platform::access::AuthorizedSession;
@@ -54,6 +55,11 @@ impl Replayer<'_> {
         let mut last_time: Timestamp = field(&started.fields["time"])?;
         for step in &steps {
             let payload = self.payload(step).await?;
+            if step.fields["type"] == "scope_narrowed" {
+                let request = NewScope { scope: field(&payload["scope"])? };
+                self.services.scoping.narrow(&session, request, self.request_id.clone()).await?;
+                continue;
+            }
             let time = field(&step.fields["time"])?;
             let waited =
                 std::mem::replace(&mut last_time, time).duration_until(time).unsigned_abs();
@@ -70,7 +76,7 @@ impl Replayer<'_> {
         self.services.sessions.end(&session, self.request_id.clone()).await
     }
 
-    /// The records of a session's actions and snapshots, oldest first.
+    /// The records of a session's actions, snapshots and added scopes, oldest first.
     async fn read_steps(&self, id: &str) -> Result<Vec<Recorded>, Error> {
         let mut steps = self.records("action", of_session(id)).await?;
         if steps.is_empty() {
@@ -81,6 +87,11 @@ impl Replayer<'_> {
         if steps.iter().any(|action| !action.row.has_payload) {
             return Err(Error::NotReplayable("the payload of an action has been erased".into()));
         }
+        let narrowings = self.records("scope_narrowed", of_session(id)).await?;
+        if narrowings.iter().any(|narrowing| !narrowing.row.has_payload) {
+            return Err(Error::NotReplayable("the payload of a scope has been erased".into()));
+        }
+        steps.extend(narrowings);
         let snapshots = self.records("snapshot", of_session(id)).await?;
         steps.extend(snapshots.into_iter().filter(|snapshot| snapshot.row.has_payload));
         steps.sort_by_key(|step| step.row.id);
@@ -108,6 +119,7 @@ impl Replayer<'_> {
             browser: Some(spec.browser),
             settings: Some(spec.settings),
             network: Some(spec.network),
+            inherited_scopes: spec.scopes,
             secrets: Some(spec.secrets),
             save_profile: profile.as_ref().map(|_| false),
             profile,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use glovebox_api::Error;
 use glovebox_runs::{InterpreterPool, Kernels, RunRegistry, RunServices, Runs, Tools};
 use glovebox_sessions::{
-    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, Registry, SavedQuota, SessionFiles,
-    SessionRecords, Sessions, TaskServices, Viewing,
+    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, Registry, SavedQuota, Scoping,
+    SessionFiles, SessionRecords, Sessions, TaskServices, Viewing,
 };
 use tokio::sync::Semaphore;
 
@@ -26,6 +26,7 @@ pub struct SessionComponents {
     pub profiles: Profiles,
     pub records: SessionRecords,
     pub registry: Registry,
+    pub scoping: Scoping,
     pub sessions: Sessions,
     pub viewing: Viewing,
 }
@@ -79,6 +80,7 @@ impl SessionComponents {
             tokens: platform.tokens.clone(),
         };
         let services = TaskServices {
+            approvals: platform.approvals.clone(),
             archive: archive.clone(),
             checkpoints: checkpoints.clone(),
             cluster: cluster.clone(),
@@ -92,13 +94,31 @@ impl SessionComponents {
             records: records.clone(),
             registry: registry.clone(),
             secrets: platform.secrets.clone(),
+            tenants: platform.tenants.clone(),
+            webhooks: platform.webhooks.clone(),
             max_bitrate: settings.viewer.max_bitrate,
             final_resumes: Semaphore::new(MAX_FINAL_RESUMES),
         };
         let sessions = Sessions::new(settings.defaults, services, platform.audit.clone());
         let browsing = Browsing { registry: registry.clone() };
-        let live = LiveSessions::new(registry.clone(), cluster.clone());
-        Self { browsing, checkpoints, files, live, profiles, records, registry, sessions, viewing }
+        let live = LiveSessions::new(registry.clone(), platform.approvals.clone(), cluster.clone());
+        let scoping = Scoping {
+            registry: registry.clone(),
+            records: records.clone(),
+            secrets: platform.secrets.clone(),
+        };
+        Self {
+            browsing,
+            checkpoints,
+            files,
+            live,
+            profiles,
+            records,
+            registry,
+            scoping,
+            sessions,
+            viewing,
+        }
     }
 }
 
@@ -111,6 +131,7 @@ impl RunComponents {
         pool: Arc<InterpreterPool>,
     ) -> Result<Self, Error> {
         let services = Arc::new(RunServices {
+            approvals: platform.approvals.clone(),
             archive: platform.archive.clone(),
             cluster: platform.cluster.clone(),
             egress: dependencies.egress.clone(),
@@ -123,6 +144,7 @@ impl RunComponents {
             sessions: Arc::new(LocalSessions {
                 browsing: sessions.browsing.clone(),
                 files: sessions.files.clone(),
+                scoping: sessions.scoping.clone(),
             }),
         });
         let tools =

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use glovebox_api::Error;
 use glovebox_egress::Egress;
 use glovebox_platform::access::{Access, KeyHash, Tenants, Tokens};
+use glovebox_platform::approvals::Approvals;
 use glovebox_platform::audit_queries::AuditQueries;
 use glovebox_platform::cluster::Cluster;
 use glovebox_platform::secrets::SecretStore;
@@ -16,8 +17,8 @@ use glovebox_policy::tenant::DEFAULT;
 use glovebox_runs::{InterpreterPool, KERNEL_PREFIX, Kernels, Runs, Tools};
 use glovebox_sandbox::Backend;
 use glovebox_sessions::{
-    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, SessionFiles, SessionRecords,
-    Sessions, Viewing,
+    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, Scoping, SessionFiles,
+    SessionRecords, Sessions, Viewing,
 };
 use glovebox_store::blobs::Blobs;
 use glovebox_store::{Keyring, Store};
@@ -56,6 +57,7 @@ pub struct Dependencies {
 #[expect(missing_docs, reason = "each component's type describes it")]
 pub struct Service {
     pub access: Access,
+    pub approvals: Approvals,
     pub audit: AuditQueries,
     pub browsers: Arc<BrowserPool>,
     pub browsing: Browsing,
@@ -73,6 +75,7 @@ pub struct Service {
     pub records: SessionRecords,
     pub replays: Replays,
     pub runs: Runs,
+    pub scoping: Scoping,
     pub secrets: SecretStore,
     pub sessions: Sessions,
     pub stopper: Stopper,
@@ -125,6 +128,7 @@ impl Service {
 
         let Platform {
             access,
+            approvals,
             archive,
             audit,
             cluster,
@@ -143,6 +147,7 @@ impl Service {
             profiles,
             records,
             registry,
+            scoping,
             sessions,
             viewing,
         } = sessions;
@@ -174,6 +179,7 @@ impl Service {
                 kernels: kernels.clone(),
                 profiles: profiles.clone(),
                 runs: runs.clone(),
+                scoping: scoping.clone(),
                 sessions: sessions.clone(),
             },
             policy: PolicyUpdates { tenants, audit: audit.for_server(DEFAULT), metrics },
@@ -187,6 +193,7 @@ impl Service {
             },
             audit: audit_queries,
             access,
+            approvals,
             browsers,
             browsing,
             checkpoints,
@@ -198,6 +205,7 @@ impl Service {
             profiles,
             records,
             runs,
+            scoping,
             secrets,
             sessions,
             tokens,
@@ -217,6 +225,7 @@ fn watch_peers(
     let peers = Arc::new(Peers {
         fleet: Arc::clone(fleet),
         access: platform.access.clone(),
+        approvals: platform.approvals.clone(),
         kernels: runs.kernels.clone(),
         live: sessions.live.clone(),
         profiles: sessions.profiles.clone(),
@@ -244,7 +253,7 @@ async fn recover(
     let kernels: Vec<_> =
         paused.extract_if(.., |found| found.id.starts_with(KERNEL_PREFIX)).collect();
     let last_alive = heartbeat::last_alive(&settings.heartbeat_file);
-    sessions.sessions.recover(paused, &platform.tenants, last_alive).await?;
+    sessions.sessions.recover(paused, last_alive).await?;
     for kernel in kernels {
         let tenant = platform.tenants.get(&kernel.tenant);
         runs.kernels.restore(kernel, &tenant, &platform.audit).await?;

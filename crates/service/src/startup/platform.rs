@@ -5,6 +5,7 @@ use std::sync::Arc;
 use glovebox_api::Error;
 use glovebox_platform::access::{Access, Keys, Tenants, Tokens};
 use glovebox_platform::admission::Admission;
+use glovebox_platform::approvals::Approvals;
 use glovebox_platform::archive::Archive;
 use glovebox_platform::audit::Audit;
 use glovebox_platform::cluster::{Cluster, Fleet, NodeOffer};
@@ -15,6 +16,7 @@ use glovebox_platform::metrics::Metrics;
 use glovebox_platform::paused::PausedStore;
 use glovebox_platform::secrets::SecretStore;
 use glovebox_platform::shutdown::Shutdown;
+use glovebox_platform::webhooks::Webhooks;
 
 use super::Dependencies;
 use crate::settings::Settings;
@@ -22,6 +24,7 @@ use crate::settings::Settings;
 /// The shared components, while the rest are put together.
 pub struct Platform {
     pub access: Access,
+    pub approvals: Approvals,
     pub archive: Archive,
     pub audit: Audit,
     pub cluster: Cluster,
@@ -32,6 +35,7 @@ pub struct Platform {
     pub secrets: SecretStore,
     pub tenants: Tenants,
     pub tokens: Tokens,
+    pub webhooks: Webhooks,
 }
 
 impl Platform {
@@ -87,8 +91,10 @@ impl Platform {
             cluster.clone(),
             metrics.clone(),
         );
+        let webhooks = Webhooks::new(settings.webhooks.clone(), audit.clone(), shutdown.clone());
         Ok(Self {
             access: Access::new(keys, tokens.clone(), cluster.clone()),
+            approvals: Approvals::new(cluster.clone(), webhooks.clone()),
             archive: Archive::new(files.clone(), media.clone(), blobs.clone()),
             lifecycle: LifecycleServices {
                 admission,
@@ -103,6 +109,7 @@ impl Platform {
             metrics,
             tenants,
             tokens,
+            webhooks,
         })
     }
 }

@@ -15,6 +15,7 @@ use glovebox_platform::audit::AuditSettings;
 use glovebox_platform::files::FileSettings;
 use glovebox_platform::media::MediaSettings;
 use glovebox_platform::secrets::{SecretReader, SecretSettings};
+use glovebox_platform::webhooks::{WebhookSender, WebhookSettings};
 use glovebox_policy::network::OperatorRules;
 use glovebox_policy::review::Language;
 use glovebox_policy::secrets::{Secret, Source};
@@ -228,7 +229,7 @@ impl Server {
     pub async fn watch(&self, session: &AuthorizedSession) -> Viewer {
         let token = self.service.viewing.main_link_token(session).unwrap();
         let holder = self.service.access.identify(&token).unwrap().link(session.id()).unwrap();
-        self.service.viewing.watch(&holder, Vec::new(), new_id()).await.unwrap()
+        self.service.viewing.watch(&holder, Default::default(), Vec::new(), new_id()).await.unwrap()
     }
 
     pub async fn used_slots(&self) -> usize {
@@ -248,6 +249,14 @@ struct NoSecrets;
 impl SecretReader for NoSecrets {
     fn read(&self, _: &Source) -> Result<Secret, String> {
         Err("these tests have no secrets".into())
+    }
+}
+
+struct NoWebhooks;
+
+impl WebhookSender for NoWebhooks {
+    fn send(&self, _: &str, _: &[(&str, &str)], _: &str) -> Result<(), String> {
+        Err("these tests have no webhooks".into())
     }
 }
 
@@ -313,6 +322,11 @@ fn settings(folder: &Path, backend: &Arc<FakeBackend>) -> Settings {
             ice_servers: Default::default(),
             max_bitrate: 1 << 20,
             max_viewers: 2,
+        },
+        webhooks: WebhookSettings {
+            sender: Arc::new(NoWebhooks),
+            reader: Arc::new(NoSecrets),
+            public_url: None,
         },
     }
 }

@@ -12,17 +12,24 @@ pub struct EventAuditor {
     denials: Mutex<AuditThrottle>,
     /// Limits the records of CDP commands apart, so that a flood of them does not crowd out denials.
     commands: Mutex<AuditThrottle>,
+    /// Limits the records of what a scope would have stopped, for the same reason.
+    watched: Mutex<AuditThrottle>,
 }
 
 impl EventAuditor {
     pub fn new(context: AuditContext) -> Self {
-        Self { context, denials: Mutex::default(), commands: Mutex::default() }
+        Self {
+            context,
+            denials: Mutex::default(),
+            commands: Mutex::default(),
+            watched: Mutex::default(),
+        }
     }
 
     /// How many records were left out and have not been counted in a later one.
     pub fn take_left_out(&self) -> Option<u64> {
-        let counts =
-            [&self.denials, &self.commands].map(|throttle| throttle.lock().take_left_out());
+        let counts = [&self.denials, &self.commands, &self.watched]
+            .map(|throttle| throttle.lock().take_left_out());
         counts.into_iter().flatten().reduce(|a, b| a + b)
     }
 
@@ -50,10 +57,17 @@ impl EventAuditor {
                 let record = Record::ProfileNotSaved { name, rule: rule.as_deref(), detail };
                 self.record(request_id, record, None).enqueue();
             }
-            EventKind::NetworkDenied { host, port, rule, detail, request_id } => {
+            EventKind::NetworkDenied { host, port, rule, detail, request, request_id } => {
                 let record =
                     Record::NetworkDenied { host, port: *port, rule, detail: Some(detail) };
-                self.throttled(request_id, record, None);
+                let payload = request.as_ref().map(|request| json!({"request": request}));
+                self.throttled(request_id, record, payload);
+            }
+            EventKind::ScopeWouldStop { host, port, rule, detail, request, request_id } => {
+                let record = Record::ScopeWouldStop { host, port: *port, rule, detail };
+                let with_request =
+                    || self.record(request_id, record, Some(json!({"request": request})));
+                self.watched.lock().enqueue(with_request);
             }
             EventKind::ResourceLimit { rule, detail, count, request_id } => {
                 self.throttled(
@@ -93,6 +107,9 @@ impl EventAuditor {
             | EventKind::ClientConnected { .. }
             | EventKind::CodeRan { .. }
             | EventKind::SecretUsed { .. }
+            | EventKind::ScopeNarrowed { .. }
+            | EventKind::ApprovalRequested { .. }
+            | EventKind::ApprovalEnded { .. }
             | EventKind::CheckpointCreated { .. }
             | EventKind::RolledBack { .. } => {}
             // These are of no concern to an auditor.

@@ -1,7 +1,7 @@
 //! One session's events, which go to its viewers, to the store and in part to the audit log.
 
 mod audit;
-mod hosts;
+mod distinct;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,13 +11,14 @@ use glovebox_browser::ActionRecord;
 use glovebox_egress::Refusal;
 use glovebox_platform::audit::AuditContext;
 use glovebox_platform::metrics::Metrics;
+use glovebox_policy::scope::UsedRoute;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::audit::EventAuditor;
-use self::hosts::MAX_HOSTS;
-pub use self::hosts::ReachedHosts;
+use self::distinct::Distinct;
+pub use self::distinct::Store;
 
 /// The most actions that are stored for one session, and the most other events besides its end.
 const MAX_EVENTS: usize = 10_000;
@@ -25,14 +26,33 @@ const MAX_EVENTS: usize = 10_000;
 /// How many of the latest events a viewer is shown when it opens, or when it has fallen behind.
 const RECENT: usize = 100;
 
-/// How many denied hosts an action's answer names.
+/// The most destinations that are stored for one session, and the most kinds of request.
+const MAX_HOSTS: usize = 1000;
+pub const MAX_ROUTES: usize = 1000;
+
+/// How many denials an action's answer names.
 const REMEMBERED_DENIALS: usize = 5;
+
+/// A destination that a session has connected to.
+#[derive(PartialEq, Eq, Hash)]
+pub struct HostAndPort {
+    pub host: String,
+    pub port: u16,
+}
+
+/// Where a session's events, hosts and routes are stored.
+pub struct EventStores {
+    pub event: Store<EventKind>,
+    pub host: Store<HostAndPort>,
+    pub route: Store<UsedRoute>,
+}
 
 /// Records the events of one session.
 pub struct SessionEvents {
     session_id: String,
-    store: Box<dyn Fn(&EventKind) + Send + Sync>,
-    pub hosts: ReachedHosts,
+    store: Store<EventKind>,
+    pub hosts: Distinct<HostAndPort>,
+    routes: Distinct<UsedRoute>,
     metrics: Metrics,
     pub auditor: EventAuditor,
     /// How many events other than actions there have been.
@@ -40,7 +60,7 @@ pub struct SessionEvents {
     /// Actions are counted apart, so that a busy agent does not crowd out its own denials.
     action_count: AtomicUsize,
     recent: watch::Sender<Recent>,
-    /// The latest denial of each of a few hosts.
+    /// The latest few denials, each of another host or request.
     denials: Mutex<Vec<(Position, Denial)>>,
     /// The latest destination that could not be reached, and why. A later denial clears it, because a
     /// page load fails with whichever came last.
@@ -72,15 +92,15 @@ impl SessionEvents {
     /// `audit` writes in the name of the key that created the session.
     pub fn new(
         session_id: String,
-        store: impl Fn(&EventKind) + Send + Sync + 'static,
-        hosts: ReachedHosts,
+        stores: EventStores,
         metrics: Metrics,
         audit: AuditContext,
     ) -> Self {
         Self {
             session_id,
-            store: Box::new(store),
-            hosts,
+            store: stores.event,
+            hosts: Distinct::new(MAX_HOSTS, stores.host),
+            routes: Distinct::new(MAX_ROUTES, stores.route),
             metrics,
             auditor: EventAuditor::new(audit),
             count: AtomicUsize::new(0),
@@ -163,10 +183,23 @@ impl SessionEvents {
         self.failure.lock().clone().filter(|(at, _)| *at >= position).map(|(_, failure)| failure)
     }
 
+    /// Returns the destinations that the session has connected to, in order, each as `HOST:PORT`.
+    pub fn reached_hosts(&self) -> Vec<String> {
+        let name = |HostAndPort { host, port }: &HostAndPort| format!("{host}:{port}");
+        let mut hosts: Vec<_> = self.hosts.watch().borrow().iter().map(name).collect();
+        hosts.sort();
+        hosts
+    }
+
+    fn record_truncation(&self, rule: &str, detail: String) {
+        let request_id = RequestId::random().to_string();
+        self.record(&EventKind::EventsTruncated { rule: rule.into(), detail, request_id });
+    }
+
     fn remember(&self, denial: Denial) {
         self.failure.lock().take();
         let mut denials = self.denials.lock();
-        denials.retain(|(_, other)| other.host != denial.host);
+        denials.retain(|(_, other)| other.host != denial.host || other.request != denial.request);
         denials.push((self.position(), denial));
         let excess = denials.len().saturating_sub(REMEMBERED_DENIALS);
         denials.drain(..excess);
@@ -179,29 +212,53 @@ impl glovebox_egress::Observer for SessionEvents {
     }
 
     fn reached(&self, host: &str, port: u16) {
-        let is_first_left_out = self.hosts.add(host, port);
+        let is_first_left_out = self.hosts.add(HostAndPort { host: host.into(), port });
         if is_first_left_out {
-            self.record(&EventKind::EventsTruncated {
-                rule: "limits.hosts".into(),
-                detail: format!("only the first {MAX_HOSTS} hosts that are reached are stored"),
-                request_id: RequestId::random().to_string(),
-            });
+            let detail = format!("only the first {MAX_HOSTS} hosts that are reached are stored");
+            self.record_truncation("limits.hosts", detail);
         }
     }
 
-    fn denied(&self, Refusal { host, port, rule, detail, .. }: Refusal) -> String {
+    fn used(&self, route: UsedRoute) {
+        let is_first_left_out = self.routes.add(route);
+        if is_first_left_out {
+            let detail = format!("only the first {MAX_ROUTES} kinds of request are stored");
+            self.record_truncation("limits.routes", detail);
+        }
+    }
+
+    fn denied(&self, Refusal { host, port, rule, detail, request }: Refusal) -> String {
         let request_id = RequestId::random().to_string();
         tracing::info!(session = self.session_id, host, port, rule, request_id, "denied");
         self.metrics.denied(rule);
-        self.remember(Denial { host: host.into(), port, rule, request_id: request_id.clone() });
+        self.remember(Denial {
+            host: host.into(),
+            port,
+            rule,
+            detail: detail.into(),
+            request: request.map(Into::into),
+            request_id: request_id.clone(),
+        });
         self.record(&EventKind::NetworkDenied {
             host: host.into(),
             port,
             rule: rule.into(),
             detail: detail.into(),
+            request: request.map(Into::into),
             request_id: request_id.clone(),
         });
         request_id
+    }
+
+    fn would_stop(&self, Refusal { host, port, rule, detail, request }: Refusal) {
+        self.record(&EventKind::ScopeWouldStop {
+            host: host.into(),
+            port,
+            rule: rule.into(),
+            detail: detail.into(),
+            request: request.unwrap_or_default().into(),
+            request_id: RequestId::random().to_string(),
+        });
     }
 
     fn failed(&self, host: &str, port: u16, detail: &str) {
@@ -219,13 +276,17 @@ mod tests {
 
     use super::*;
 
+    fn events_with(event: Store<EventKind>, host: Store<HostAndPort>) -> SessionEvents {
+        let stores = EventStores { event, host, route: Box::new(|_| {}) };
+        let audit = Audit::disconnected().for_server("tenant");
+        SessionEvents::new("ses_a".into(), stores, Metrics::default(), audit)
+    }
+
     #[test]
     fn a_flood_of_events_is_cut_once_and_says_so() {
         let (sender, stored) = mpsc::channel();
         let store = move |event: &EventKind| sender.send(event.clone()).unwrap();
-        let audit = Audit::disconnected().for_server("tenant");
-        let hosts = ReachedHosts::new(|_, _| {});
-        let events = SessionEvents::new("ses_a".into(), store, hosts, Metrics::default(), audit);
+        let events = events_with(Box::new(store), Box::new(|_| {}));
         for _ in 0..MAX_EVENTS + 5 {
             events.record(&EventKind::ClientConnected { request_id: String::new() });
         }
@@ -239,9 +300,8 @@ mod tests {
         let (event_sender, stored_events) = mpsc::channel();
         let (port_sender, stored_ports) = mpsc::channel();
         let store = move |event: &EventKind| event_sender.send(event.clone()).unwrap();
-        let hosts = ReachedHosts::new(move |_, port| port_sender.send(port).unwrap());
-        let audit = Audit::disconnected().for_server("tenant");
-        let events = SessionEvents::new("ses_a".into(), store, hosts, Metrics::default(), audit);
+        let store_host = move |reached: &HostAndPort| port_sender.send(reached.port).unwrap();
+        let events = events_with(Box::new(store), Box::new(store_host));
         for port in 0..MAX_HOSTS as u16 + 5 {
             events.reached("a.test", port);
             events.reached("a.test", port);

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, select_all};
 use glovebox_api::StateName;
 use glovebox_api::updates::{LiveSession, NodeSessions};
+use glovebox_platform::approvals::Approvals;
 use glovebox_platform::audit::sha256;
 use glovebox_platform::cluster::LONGEST_WAIT_FOR_CHANGE;
 use serde_json::{Value, json};
@@ -20,18 +21,25 @@ const MAX_NAME_CHARS: usize = 200;
 /// The changes within this time of each other are reported together.
 const BATCH_DELAY: Duration = Duration::from_millis(200);
 
+/// The components that know what a tenant has on this node.
+#[derive(Clone)]
+pub struct Sources {
+    pub registry: Registry,
+    pub approvals: Approvals,
+}
+
 /// Futures that each finish when something that has been read changes.
 type Changes = Vec<BoxFuture<'static, ()>>;
 
 /// Returns the tenant's sessions once their digest is not `known_digest`, or when the wait has run out.
-pub async fn next_change(registry: &Registry, tenant: &str, known_digest: &str) -> NodeSessions {
+pub async fn next_change(sources: &Sources, tenant: &str, known_digest: &str) -> NodeSessions {
     let deadline = Instant::now() + LONGEST_WAIT_FOR_CHANGE;
     if !known_digest.is_empty() {
         sleep(BATCH_DELAY).await;
     }
     loop {
         let mut changes = Changes::new();
-        let sessions = describe_all(registry, tenant, &mut changes);
+        let sessions = describe_all(sources, tenant, &mut changes);
         if sessions.digest != known_digest || Instant::now() >= deadline {
             return sessions;
         }
@@ -40,15 +48,18 @@ pub async fn next_change(registry: &Registry, tenant: &str, known_digest: &str) 
     }
 }
 
-fn describe_all(registry: &Registry, tenant: &str, changes: &mut Changes) -> NodeSessions {
+fn describe_all(sources: &Sources, tenant: &str, changes: &mut Changes) -> NodeSessions {
+    let Sources { registry, approvals } = sources;
+    let (approval_ids, approvals_changed) = approvals.watch_ids(tenant);
+    changes.push(approvals_changed.boxed());
     let counts = watched(registry.watch_ended_counts(), changes);
     let ended_count = counts.borrow().get(tenant).copied().unwrap_or(0);
     let handles = registry.of_tenant(tenant);
     let mut sessions: Vec<_> =
         handles.iter().filter_map(|handle| describe(handle, changes)).collect();
     sessions.sort_by(|a, b| a.id.cmp(&b.id));
-    let digest = sha256(json!([sessions, ended_count]).to_string());
-    NodeSessions { sessions, ended_count, digest }
+    let digest = sha256(json!([sessions, ended_count, approval_ids]).to_string());
+    NodeSessions { sessions, ended_count, approval_ids, digest }
 }
 
 /// A pause, a resume and a rollback each have an event, so the state needs no watch of its own.

@@ -13,12 +13,14 @@ use glovebox_api::Error;
 use glovebox_api::security::KeyScope;
 use glovebox_api::updates::{LiveSession, NodeSessions, SessionChanges};
 use glovebox_platform::access::KeyHolder;
+use glovebox_platform::approvals::Approvals;
 use glovebox_platform::cluster::{Cluster, Fleet, Peer, PeerRequest};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use self::local::Sources;
 use crate::registry::Registry;
 
 /// How soon a node that has joined is followed, and a silent one is asked again.
@@ -31,7 +33,7 @@ const REMOVAL_DELAY: Duration = Duration::from_secs(2);
 /// Hands out subscriptions to tenants' sessions.
 #[derive(Clone)]
 pub struct LiveSessions {
-    registry: Registry,
+    sources: Sources,
     cluster: Cluster,
     feeds: Arc<Mutex<HashMap<String, Weak<Feed>>>>,
 }
@@ -61,27 +63,37 @@ struct PeerState {
 pub struct Subscription {
     _feed: Arc<Feed>,
     nodes: watch::Receiver<Nodes>,
+    rights: Rights,
     /// The sessions as the client has last been told of them, by id.
     reported: HashMap<String, LiveSession>,
 }
 
+/// What a subscriber's key may see.
+struct Rights {
+    sessions: bool,
+    approvals: bool,
+}
+
 impl LiveSessions {
-    /// Finds this node's sessions in `registry`, and the other nodes in `cluster`.
-    pub fn new(registry: Registry, cluster: Cluster) -> Self {
-        Self { registry, cluster, feeds: Arc::default() }
+    /// Finds this node's sessions in `registry` and its `approvals`, and the other nodes in `cluster`.
+    pub fn new(registry: Registry, approvals: Approvals, cluster: Cluster) -> Self {
+        Self { sources: Sources { registry, approvals }, cluster, feeds: Arc::default() }
     }
 
-    /// Starts following the sessions of the caller's tenant.
+    /// Starts following the sessions and the approvals of the caller's tenant.
     pub async fn subscribe(&self, caller: &KeyHolder) -> Result<Subscription, Error> {
-        let feed = self.feed(caller.tenant_for(KeyScope::Sessions)?);
+        let sees_sessions = caller.tenant_for(KeyScope::Sessions);
+        let sees_approvals = caller.tenant_for(KeyScope::Approve);
+        let rights = Rights { sessions: sees_sessions.is_ok(), approvals: sees_approvals.is_ok() };
+        let feed = self.feed(sees_approvals.or(sees_sessions)?);
         let mut nodes = feed.nodes.clone();
         nodes.wait_for(|nodes| !nodes.own.digest.is_empty()).await.map_err(Error::internal)?;
-        Ok(Subscription { _feed: feed, nodes, reported: HashMap::new() })
+        Ok(Subscription { _feed: feed, nodes, rights, reported: HashMap::new() })
     }
 
     /// Answers another node with a tenant's sessions on this one, once they have changed.
     pub async fn answer_peer(&self, tenant: &str, known_digest: &str) -> NodeSessions {
-        local::next_change(&self.registry, tenant, known_digest).await
+        local::next_change(&self.sources, tenant, known_digest).await
     }
 
     fn feed(&self, tenant: &str) -> Arc<Feed> {
@@ -91,7 +103,7 @@ impl LiveSessions {
         }
         let (sender, nodes) = watch::channel(Nodes::default());
         let mut tasks = JoinSet::new();
-        tasks.spawn(follow_own(self.registry.clone(), tenant.into(), sender.clone()));
+        tasks.spawn(follow_own(self.sources.clone(), tenant.into(), sender.clone()));
         if let Cluster::Fleet(fleet) = &self.cluster {
             tasks.spawn(follow_peers(Arc::clone(fleet), tenant.into(), sender));
         }
@@ -109,9 +121,20 @@ impl Subscription {
         }
     }
 
-    /// What has changed since the last call. The first call returns every session.
-    pub fn take_changes(&mut self) -> SessionChanges {
+    /// The ids of the requests that wait for approval, if the subscriber may answer them.
+    pub fn approval_ids(&self) -> Option<Vec<String>> {
+        let nodes = self.nodes.borrow();
+        let all = nodes.peers.values().map(|peer| &peer.answer).chain([&nodes.own]);
+        self.rights.approvals.then(|| all.flat_map(|node| node.approval_ids.clone()).collect())
+    }
+
+    /// What has changed since the last call, if the subscriber may see sessions. The first call returns
+    /// every session.
+    pub fn take_changes(&mut self) -> Option<SessionChanges> {
         let nodes = self.nodes.borrow_and_update();
+        if !self.rights.sessions {
+            return None;
+        }
         let mut changes = SessionChanges::default();
         let mut earlier = std::mem::take(&mut self.reported);
         for node in nodes.peers.values().map(|peer| &peer.answer).chain([&nodes.own]) {
@@ -126,14 +149,14 @@ impl Subscription {
         changes.removed = earlier.into_keys().collect();
         let silent = nodes.peers.values().filter(|peer| peer.is_silent);
         changes.silent_nodes = silent.map(|peer| peer.name.clone()).collect();
-        changes
+        Some(changes)
     }
 }
 
-async fn follow_own(registry: Registry, tenant: String, nodes: watch::Sender<Nodes>) {
+async fn follow_own(sources: Sources, tenant: String, nodes: watch::Sender<Nodes>) {
     loop {
         let known_digest = nodes.borrow().own.digest.clone();
-        let own = local::next_change(&registry, &tenant, &known_digest).await;
+        let own = local::next_change(&sources, &tenant, &known_digest).await;
         nodes.send_modify(|nodes| nodes.own = own);
     }
 }

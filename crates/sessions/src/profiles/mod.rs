@@ -1,6 +1,7 @@
 //! Profiles: the cookies and storage that outlast sessions.
 
 mod autosave;
+mod content;
 mod import;
 mod merge;
 mod session_profile;
@@ -16,9 +17,10 @@ use glovebox_api::{Error, RequestId};
 use glovebox_browser::storage_state::Storage;
 use glovebox_platform::access::KeyHolder;
 use glovebox_platform::audit::Record;
+use glovebox_platform::clock;
 use glovebox_platform::cluster::{Cluster, PeerRequest};
 use glovebox_platform::shutdown::Shutdown;
-use glovebox_platform::{clock, stored};
+use glovebox_policy::network::Pattern;
 use glovebox_policy::secrets::check_name;
 use glovebox_store::saved::ProfileRow;
 use glovebox_store::{Keyring, Store};
@@ -26,8 +28,9 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 pub(crate) use self::autosave::ProfileSaver;
+use self::content::ProfileContent;
 pub(crate) use self::session_profile::{ProfileProgress, SessionProfile};
-use self::versions::{Versions, encode};
+use self::versions::Versions;
 use crate::context::SessionContext;
 use crate::registry::Registry;
 use crate::saved_quota::SavedQuota;
@@ -51,6 +54,8 @@ pub(crate) struct LoadedProfile {
     /// When the version was last written. A running session replaces its own version's content.
     pub saved_at: Option<i64>,
     pub storage: Storage,
+    /// The hosts that a session must seal to open the profile.
+    pub sealed: Vec<Pattern>,
 }
 
 impl Profiles {
@@ -95,6 +100,10 @@ impl Profiles {
         self.wait_for_saves(tenant, name).await?;
         let found = self.store.profile(&self.keyring, tenant, name, version).await?;
         let (version, content) = found.ok_or(Error::Unknown("profile, or version of it"))?;
+        if !self.versions.sealed_hosts(tenant, name).await?.is_empty() {
+            let detail = "the profile is sealed, so its logins cannot be taken out".into();
+            return Err(Error::Refused { rule: "profile.sealed", detail });
+        }
         let record = Record::ProfileExported { name, version };
         caller.audit().record(&request_id, record).write_or_refuse().await?;
         Ok(content)
@@ -111,13 +120,13 @@ impl Profiles {
         let tenant = caller.tenant_for(KeyScope::Profiles)?;
         check_name(name).map_err(|problem| Error::Invalid(problem.into()))?;
         let storage = spawn_blocking(move || import::read(&file)).await.map_err(Error::internal)?;
-        let content = encode(&storage.map_err(Error::Invalid)?)?;
+        let storage = storage.map_err(Error::Invalid)?;
         caller
             .audit()
             .record(&request_id, Record::ProfileImported { name })
             .write_or_refuse()
             .await?;
-        describe(self.versions.add_import(tenant, name, &content).await?)
+        describe(self.versions.add_import(tenant, name, &storage).await?)
     }
 
     /// Deletes every version of a profile, if it has any.
@@ -190,9 +199,14 @@ impl Profiles {
     ) -> Result<Option<LoadedProfile>, Error> {
         let rows = self.store.profile_versions(tenant, name).await?;
         let found = self.store.profile(&self.keyring, tenant, name, version).await?;
+        let is_latest = version.is_none();
         let Some((version, content)) = found else { return Ok(None) };
+        let ProfileContent { mut sealed, storage } = ProfileContent::parse(&content)?;
+        if !is_latest {
+            sealed = self.versions.sealed_hosts(tenant, name).await?;
+        }
         let saved_at = rows.iter().find(|row| row.version == version).map(|row| row.saved_at);
-        Ok(Some(LoadedProfile { version, saved_at, storage: stored::parse(content)? }))
+        Ok(Some(LoadedProfile { version, saved_at, storage, sealed }))
     }
 
     /// The profile of a session that an earlier server has paused on disk.

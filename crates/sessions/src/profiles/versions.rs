@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use glovebox_api::{Error, EventKind, RequestId};
-use glovebox_browser::storage_state::{self, Storage};
+use glovebox_browser::storage_state::Storage;
 use glovebox_platform::shutdown::Shutdown;
-use glovebox_platform::stored;
+use glovebox_policy::network::Pattern;
 use glovebox_store::Keyring;
 use glovebox_store::saved::{NewProfileVersion, ProfileRow, SavingSession};
 use jiff::Timestamp;
@@ -17,6 +17,7 @@ use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
+use super::content::{ProfileContent, encode, sealed_hosts};
 use super::merge::{changed_sites, replace_sites};
 use super::session_profile::Changes;
 use crate::context::SessionContext;
@@ -59,16 +60,6 @@ enum Attempt {
     Overtaken,
 }
 
-/// A profile's content as it is stored.
-pub fn encode(storage: &Storage) -> Result<Vec<u8>, Error> {
-    let content = serde_json::to_vec(storage).map_err(Error::internal)?;
-    if content.len() > storage_state::MAX_BYTES {
-        Err(storage_state::Error::TooLarge.into())
-    } else {
-        Ok(content)
-    }
-}
-
 impl Versions {
     pub fn new(quota: SavedQuota, keyring: Keyring, shutdown: Shutdown) -> Self {
         let deferred_permits = Arc::new(Semaphore::new(MAX_DEFERRED));
@@ -92,18 +83,26 @@ impl Versions {
         lock.lock_owned().await
     }
 
-    /// Stores `content` whole, as a profile's next version.
+    /// Returns the hosts that a profile is sealed for. Those of its latest version hold for all of
+    /// them, because an earlier one may have the same login.
+    pub async fn sealed_hosts(&self, tenant: &str, name: &str) -> Result<Vec<Pattern>, Error> {
+        let latest = self.quota.store.profile(&self.keyring, tenant, name, None).await?;
+        latest.map_or(Ok(Vec::new()), |(_, content)| sealed_hosts(&content))
+    }
+
+    /// Stores `storage` whole, as a profile's next version.
     pub async fn add_import(
         &self,
         tenant: &str,
         name: &str,
-        content: &[u8],
+        storage: &Storage,
     ) -> Result<ProfileRow, Error> {
         let mut deferred = self.lock(tenant, name).await;
         self.write_deferred(&mut deferred).await?;
         for _ in 0..MAX_ATTEMPTS {
-            self.quota.check_profile(tenant, content.len() as u64).await?;
             let versions = self.quota.store.profile_versions(tenant, name).await?;
+            let content = &encode(storage, self.sealed_hosts(tenant, name).await?)?;
+            self.quota.check_profile(tenant, content.len() as u64).await?;
             let saved_at = Timestamp::now().as_millisecond();
             let follows = versions.first();
             let new = NewProfileVersion { tenant, name, follows, session: None, saved_at, content };
@@ -204,9 +203,10 @@ impl Versions {
         let follows_import =
             changes.has_saved_before && since_own.any(|row| row.session_id.is_none());
         let shared = Arc::clone(changes);
+        let sealed = session.spec.scopes.sealed();
         let merging = spawn_blocking(move || {
             let sites = if follows_import { &shared.unsaved_sites } else { &shared.sites };
-            merge(latest.map(|(_, content)| content), &shared, sites)
+            merge(latest.map(|(_, content)| content), &shared, sites, sealed)
         });
         let Some(content) = merging.await.map_err(Error::internal)?? else {
             if changes.is_last && changes.has_saved_before {
@@ -229,23 +229,28 @@ impl Versions {
     }
 }
 
-/// The `latest` content with `sites` taken from `changes`, or `None` if there is nothing to write.
+/// The `latest` content with `sites` taken from `changes` and with `sealed` added, or `None` if there
+/// is nothing to write.
 fn merge(
     latest: Option<Vec<u8>>,
     changes: &Changes,
     sites: &BTreeSet<String>,
+    mut sealed: Vec<Pattern>,
 ) -> Result<Option<Vec<u8>>, Error> {
-    let Some(latest) = latest else { return encode(&changes.storage).map(Some) };
-    if sites.is_empty() {
+    let Some(latest) = latest else { return encode(&changes.storage, sealed).map(Some) };
+    if sites.is_empty() && sealed.is_empty() {
         return Ok(None);
     }
-    let latest: Storage = stored::parse(latest)?;
-    let merged = replace_sites(&latest, &changes.storage, sites);
+    let latest = ProfileContent::parse(&latest)?;
+    sealed.retain(|host| !latest.sealed.contains(host));
+    let merged = replace_sites(&latest.storage, &changes.storage, sites);
     let time_s = Timestamp::now().as_second() as f64;
-    if changes.has_saved_before && changed_sites(&latest, &merged, time_s).is_empty() {
+    let is_unchanged = sites.is_empty()
+        || (changes.has_saved_before && changed_sites(&latest.storage, &merged, time_s).is_empty());
+    if is_unchanged && sealed.is_empty() {
         return Ok(None);
     }
-    encode(&merged).map(Some)
+    encode(&merged, [latest.sealed, sealed].concat()).map(Some)
 }
 
 fn always_overtaken() -> Error {

@@ -11,6 +11,7 @@ use glovebox_api::{
 };
 use glovebox_platform::access::{AuthorizedSession, KeyHolder, SessionCaller};
 use glovebox_platform::{clock, paging, stored};
+use glovebox_policy::scope::UsedRoute;
 use glovebox_store::audit::Search;
 use glovebox_store::{
     EventRow, NewEnd, NewEvent, ReachedHostRow, SessionFilter, SessionRow, SessionUpdate, Store,
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 
 use self::writer::{Unstored, Writer};
 use crate::end::End;
+use crate::events::HostAndPort;
 use crate::stored::StoredSpec;
 
 const MAX_SEARCH_CHARS: usize = 200;
@@ -126,6 +128,10 @@ impl SessionRecords {
     ) -> Result<Vec<ReachedHost>, Error> {
         self.get(session).await?;
         self.flush().await;
+        self.stored_hosts(session.id()).await
+    }
+
+    pub(crate) async fn stored_hosts(&self, id: &str) -> Result<Vec<ReachedHost>, Error> {
         let to_api = |ReachedHostRow { host, port, first_reached_at }| {
             Ok(ReachedHost {
                 host,
@@ -133,7 +139,17 @@ impl SessionRecords {
                 first_reached_at: clock::from_milliseconds(first_reached_at)?,
             })
         };
-        self.store.reached_hosts(session.id()).await?.into_iter().map(to_api).collect()
+        self.store.reached_hosts(id).await?.into_iter().map(to_api).collect()
+    }
+
+    /// Lists the kinds of request that a session has sent.
+    pub(crate) async fn used_routes(
+        &self,
+        session: &AuthorizedSession,
+    ) -> Result<Vec<UsedRoute>, Error> {
+        self.get(session).await?;
+        self.flush().await;
+        self.store.used_routes(session.id()).await?.into_iter().map(stored::parse).collect()
     }
 
     /// The usage in the audit record of a session's end, or else of its last pause on disk.
@@ -174,10 +190,20 @@ impl SessionRecords {
         }));
     }
 
-    pub(crate) fn add_reached_host(&self, id: &str, host: &str, port: u16) {
+    pub(crate) fn add_reached_host(&self, id: &str, HostAndPort { host, port }: &HostAndPort) {
         let first_reached_at = Timestamp::now().as_millisecond();
-        let destination = ReachedHostRow { host: host.into(), port, first_reached_at };
+        let destination = ReachedHostRow { host: host.clone(), port: *port, first_reached_at };
         self.writer.send(SessionUpdate::Reached { session_id: id.into(), destination });
+    }
+
+    pub(crate) fn add_used_route(&self, id: &str, route: &UsedRoute) {
+        let route = json!(route).to_string();
+        self.writer.send(SessionUpdate::Route { session_id: id.into(), route });
+    }
+
+    pub(crate) fn replace_spec(&self, id: &str, spec: SessionSpec) {
+        let spec = json!(StoredSpec::from(without_credentials(spec))).to_string();
+        self.writer.send(SessionUpdate::Spec { session_id: id.into(), spec });
     }
 
     pub(crate) async fn set_paused(&self, id: &str, is_paused: bool) {
@@ -207,6 +233,12 @@ fn search_words(text: &str) -> Result<Vec<String>, Error> {
     let words: Vec<_> = text.split_whitespace().map(String::from).collect();
     check_range("the number of words in q", words.len(), 0..=MAX_SEARCH_WORDS)?;
     Ok(words)
+}
+
+/// Empties the values of headers, which may be credentials. A session's record is not encrypted.
+pub fn without_credentials(mut spec: SessionSpec) -> SessionSpec {
+    spec.settings.headers.values_mut().for_each(String::clear);
+    spec
 }
 
 /// A running session as the API shows it, without the URLs that the gateway adds.

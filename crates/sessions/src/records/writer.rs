@@ -57,7 +57,7 @@ impl Writer {
             match &update {
                 SessionUpdate::Paused { is_paused, .. } => waiting.is_paused = Some(*is_paused),
                 SessionUpdate::End(end) => _ = waiting.end.get_or_insert_with(|| end.clone()),
-                SessionUpdate::Event(_) | SessionUpdate::Reached { .. } => {}
+                _ => {}
             }
         }
         let _ = self.messages.send(Message::Update(update));
@@ -80,7 +80,10 @@ fn session_of_state_change(update: &SessionUpdate) -> Option<&str> {
     match update {
         SessionUpdate::Paused { session_id, .. }
         | SessionUpdate::End(NewEnd { session_id, .. }) => Some(session_id),
-        SessionUpdate::Event(_) | SessionUpdate::Reached { .. } => None,
+        SessionUpdate::Event(_)
+        | SessionUpdate::Reached { .. }
+        | SessionUpdate::Route { .. }
+        | SessionUpdate::Spec { .. } => None,
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use glovebox_api::ids::SESSION_PREFIX;
 use glovebox_api::security::KeyScope;
 use glovebox_api::{EndReason, Error, EventKind, NewSession, RequestId, Session, SessionSpec};
+use glovebox_egress::SealedCookies;
 use glovebox_platform::access::KeyHolder;
 use glovebox_platform::admission::Slots;
 use glovebox_platform::audit::{Basis, Meter, PendingRecord, Record, SessionStarted};
@@ -27,10 +28,11 @@ use crate::context::SessionContext;
 use crate::end::End;
 use crate::handle::{EndOnDrop, Job, SessionHandle};
 use crate::pool::Launched;
-use crate::records::new_session;
-use crate::spec;
+use crate::records::{new_session, without_credentials};
+use crate::scopes::check_enforceable;
 use crate::stored::StoredSpec;
-use crate::task::{SessionTask, SessionWorkload, TaskServices};
+use crate::task::{NewContext, SessionTask, SessionWorkload, TaskServices};
+use crate::{sealing, spec};
 
 /// A session that has just been created.
 pub struct Created {
@@ -46,6 +48,7 @@ struct Prepared {
     launched: Launched,
     spec: SessionSpec,
     resources: ResourceLimits,
+    sealed: Option<Arc<SealedCookies>>,
     loaded: Loaded,
     profile_saved_at: Option<i64>,
     /// The files of the session's checkpoint.
@@ -60,8 +63,8 @@ impl Sessions {
         request: NewSession,
     ) -> Result<SessionSpec, Error> {
         caller.key().check_scope(KeyScope::Sessions)?;
-        let spec =
-            spec::resolve(request, self.defaults, caller.rules().limits, &self.services.pool)?;
+        let spec = spec::resolve(request, self.defaults, &caller.rules(), &self.services.pool)?;
+        check_enforceable(&spec.scopes, &self.services.secrets)?;
         self.services.pool.check_installed(spec.browser)?;
         self.services.secrets.check(&caller.key().tenant, &spec.secrets, SecretUser::Browser)?;
         Ok(spec)
@@ -82,23 +85,33 @@ impl Sessions {
         let prepare = prepare.instrument(tracing::info_span!(target: "step", "acquire"));
         let prepared =
             shutdown.draining.run_until_cancelled(prepare).await.unwrap_or(Err(Error::Draining));
-        let Prepared { slots, launched, mut spec, resources, loaded, profile_saved_at, files } =
-            prepared
-                .inspect_err(|error| services.lifecycle.admission.count_refusal(caller, error))?;
+        let Prepared {
+            slots,
+            launched,
+            mut spec,
+            resources,
+            sealed,
+            loaded,
+            profile_saved_at,
+            files,
+        } = prepared
+            .inspect_err(|error| services.lifecycle.admission.count_refusal(caller, error))?;
 
         let id = services.cluster.new_id(SESSION_PREFIX);
         let created_at = clock::now();
         spec.expires_at = created_at + clock::seconds(spec.timeout_s);
-        let mut session = new_session(id.clone(), created_at, spec.clone());
-        // The values of headers may be credentials, and a session's record is not encrypted.
-        session.spec.settings.headers.values_mut().for_each(String::clear);
+        let session = new_session(id.clone(), created_at, without_credentials(spec.clone()));
         let folder = match files {
             Some(files) => services.files.replace(&id, files)?,
             None => services.files.open(&id),
         };
         let audit = caller.audit().about_session(&id);
+        let tenant = Arc::clone(&caller.key().tenant);
         let context =
-            services.new_context(id, Arc::clone(&caller.key().tenant), audit, spec, resources);
+            services.new_context(NewContext { id, tenant, audit, spec, resources, sealed });
+        if context.spec.from_checkpoint.is_some() {
+            context.scope.forget_history();
+        }
         let sandbox = Arc::clone(&launched.sandbox);
         let browser = services.new_browser(&context, launched, folder);
         let (lifecycle, handle) = Lifecycle::new(
@@ -157,6 +170,7 @@ impl Sessions {
         let tenant = caller.tenant_for(KeyScope::Sessions)?;
         let initial_state = InitialState::read(services, tenant, &mut request).await?;
         let mut spec = self.resolve(caller, request)?;
+        initial_state.check_sealed(&spec)?;
         let slots = services.lifecycle.admission.admit(caller).await?;
         let files = match &spec.from_checkpoint {
             Some(checkpoint) => Some(services.archive.stage_checkpoint(checkpoint).await?),
@@ -165,6 +179,8 @@ impl Sessions {
         let resources = services.pool.resources_for(caller.rules().limits);
         let (launched, start) = services.pool.take(&spec, resources, &caller.key().tenant).await?;
         let profile_saved_at = initial_state.profile_saved_at();
+        let sealed = SealedCookies::new(spec.scopes.sealed());
+        sealing::apply(sealed.as_ref(), &launched.storage);
         let loaded = initial_state.load_into(&launched.storage).await?;
         launched.keep_session_cookies(spec.browser).await?;
         spec.start = start;
@@ -176,7 +192,7 @@ impl Sessions {
             .map(glovebox_sandbox::report_missing_layer)
             .collect();
         spec.browser_version = launched.version.product.chars().take(100).collect();
-        Ok(Prepared { slots, launched, spec, resources, loaded, profile_saved_at, files })
+        Ok(Prepared { slots, launched, spec, resources, sealed, loaded, profile_saved_at, files })
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a new session starts with: nothing, a profile or a checkpoint.
 
-use glovebox_api::{Error, NewSession};
+use glovebox_api::scopes::invalid_scope;
+use glovebox_api::{Error, NewSession, SessionSpec};
 use glovebox_browser::storage_state::{DEFAULT_CONTEXT, SavedTab, Storage, StorageManager};
 
 use crate::checkpoints::LoadedCheckpoint;
@@ -53,10 +54,23 @@ impl InitialState {
                 request.settings.get_or_insert_with(|| spec.settings.clone());
                 request.network.get_or_insert_with(|| spec.network.clone());
                 request.secrets.get_or_insert_with(|| spec.secrets.clone());
+                request.inherited_scopes.extend(&spec.scopes).map_err(invalid_scope)?;
                 Ok(Self::Checkpoint(checkpoint.into()))
             }
             _ => Ok(Self::Empty),
         }
+    }
+
+    /// Fails if the profile is sealed for a host that the session does not seal.
+    pub fn check_sealed(&self, spec: &SessionSpec) -> Result<(), Error> {
+        let Self::Profile { loaded: Some(profile), .. } = self else { return Ok(()) };
+        let sealed = spec.scopes.sealed();
+        if profile.sealed.iter().all(|host| sealed.contains(host)) {
+            return Ok(());
+        }
+        let scope = serde_json::json!({"sealed": profile.sealed});
+        let detail = format!("the profile is sealed, and opens only under the scope {scope}");
+        Err(Error::Refused { rule: "profile.sealed", detail })
     }
 
     /// When the profile's version was last written, by which a replay tells whether it is still the same.

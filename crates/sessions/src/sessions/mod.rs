@@ -90,6 +90,7 @@ impl Sessions {
         caller.key().check_cdp()?;
         let request = self.without_idle_limit(caller, request);
         let created = self.start(caller, request, request_id).await?;
+        created.browser.session.check_cdp()?;
         created.browser.load(render::render(&created.browser.relay, job)).await
     }
 
@@ -120,6 +121,8 @@ impl Sessions {
     ) -> Result<Connection, Error> {
         session.key().check_cdp()?;
         let browser = self.services.registry.running(session).await?;
+        // A refusal must come before the guard, which would end the session.
+        browser.session.check_cdp()?;
         let guard = EndOnDrop::new(&self.services.registry.open(session).await?);
         Connection::open(session.key(), browser, Scope::Browser, Some(guard), request_id).await
     }
@@ -128,7 +131,9 @@ impl Sessions {
     pub async fn tabs(&self, session: &AuthorizedSession) -> Result<Tabs, Error> {
         session.key().check_cdp()?;
         self.audit.check()?;
-        Ok(Tabs { browser: self.services.registry.running(session).await?, audit: session.audit() })
+        let browser = self.services.registry.running(session).await?;
+        browser.session.check_cdp()?;
+        Ok(Tabs { browser, audit: session.audit() })
     }
 
     /// Describes one session, whether or not it has ended.

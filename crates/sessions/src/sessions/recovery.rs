@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use glovebox_api::{EndReason, Error, Session};
-use glovebox_platform::access::{AuthorizedSession, Tenants};
+use glovebox_platform::access::AuthorizedSession;
 use glovebox_platform::audit::Record;
 use glovebox_platform::clock;
 use glovebox_platform::cluster::{Fleet, PeerRequest};
 use glovebox_platform::paused::Found;
+use glovebox_platform::webhooks::WebhookEvent;
 use jiff::Timestamp;
 
 use super::Sessions;
@@ -17,12 +18,7 @@ use crate::task::restore_session;
 impl Sessions {
     /// Takes on the sessions that an earlier server has `paused` on disk, and ends all others that it
     /// has left open. Those end at `last_alive`, the last time that that server is known to have run.
-    pub async fn recover(
-        &self,
-        paused: Vec<Found>,
-        tenants: &Tenants,
-        last_alive: Timestamp,
-    ) -> Result<(), Error> {
+    pub async fn recover(&self, paused: Vec<Found>, last_alive: Timestamp) -> Result<(), Error> {
         let mut unended: HashMap<_, _> =
             self.services.records.unended().await?.into_iter().collect();
         for Found { id, tenant, record, sandbox } in paused {
@@ -33,7 +29,7 @@ impl Sessions {
                         &self.services,
                         &self.audit,
                         &id,
-                        tenants.get(&tenant),
+                        self.services.tenants.get(&tenant),
                         record,
                         sandbox,
                     )
@@ -106,13 +102,22 @@ impl Sessions {
         ended_at: Timestamp,
     ) -> Result<(), Error> {
         let audit = self.audit.for_server(tenant).about_session(id).by(end.by.as_deref());
-        let record = Record::SessionEnded { end_reason: end.reason, usage: None, left_out: None };
+        let hosts = self.services.records.stored_hosts(id).await?;
+        let hosts = hosts.into_iter().map(|reached| format!("{}:{}", reached.host, reached.port));
+        let record = Record::SessionEnded {
+            end_reason: end.reason,
+            usage: None,
+            left_out: None,
+            hosts: hosts.collect(),
+        };
         audit.record(&end.request_id, record).write_or_refuse().await?;
         let session = self.services.records.find(tenant, id).await.ok().flatten();
         let ended_at = ended_at.min(clock::now());
         let within_lifetime =
             |session: Session| ended_at.min(session.spec.expires_at).max(session.created_at);
         self.services.records.end(id, end, session.map_or(ended_at, within_lifetime)).await;
+        let event = WebhookEvent::SessionEnded { session_id: id, end_reason: end.reason };
+        self.services.webhooks.post(&self.services.tenants.get(tenant), &event);
         Ok(())
     }
 }

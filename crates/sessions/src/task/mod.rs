@@ -24,19 +24,21 @@ use glovebox_platform::audit::{Meter, Record};
 use glovebox_platform::clock;
 use glovebox_platform::lifecycle::State;
 use glovebox_platform::lifecycle::{Exit, Lifecycle, Workload, catch_panic};
+use glovebox_platform::webhooks::WebhookEvent;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 pub use self::restore::restore_session;
 use self::rollback::Replacement;
+pub(crate) use self::services::NewContext;
 pub use self::services::TaskServices;
 use self::workload::RolledBack;
 pub use self::workload::SessionWorkload;
 use crate::browser::Browser;
 use crate::end::End;
 use crate::handle::Job;
-use crate::recorder;
+use crate::{recorder, scopes};
 
 /// How long an ending session waits for a finished download to be copied out.
 const LAST_DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -56,7 +58,11 @@ impl SessionTask {
             operator: session.tenant.network.subscribe(),
             rules: session.spec.network.clone(),
             secrets: session.secrets.for_proxy(),
-            scope: glovebox_egress::ScopeConfig::default(),
+            scope: glovebox_egress::ScopeConfig {
+                scopes: vec![Arc::clone(&session.scope)],
+                sealed: session.sealed.clone(),
+                approver: Some(session.approvals.clone()),
+            },
         };
         let proxy = workload.services.egress.proxy(config, session.events.clone());
         Self { lifecycle, workload, proxy }
@@ -84,7 +90,11 @@ impl SessionTask {
     async fn run(mut self, first_job: Option<Job>) {
         let handle = self.workload.handle.clone();
         let services = self.workload.services.clone();
-        if catch_panic(self.serve(first_job)).await.is_none() {
+        let served = tokio::select! {
+            served = catch_panic(self.serve(first_job)) => served,
+            never = scopes::keep_stored(&handle.context, &services.records) => match never {},
+        };
+        if served.is_none() {
             let detail = "the server had an internal fault in this session; its log has the cause";
             handle.lifecycle.request_end(End::new(EndReason::ServerCrashed, detail));
         }
@@ -246,6 +256,7 @@ impl SessionTask {
             end_reason: end.reason,
             usage: has_run_here.then(|| self.workload.meter.curve()),
             left_out: session.events.auditor.take_left_out(),
+            hosts: session.events.reached_hosts(),
         };
         session
             .audit()
@@ -257,6 +268,8 @@ impl SessionTask {
         let ended_at =
             if has_run_here { clock::now() } else { clock::now().min(session.spec.expires_at) };
         services.records.end(&session.id, end, ended_at).await;
+        let event = WebhookEvent::SessionEnded { session_id: &session.id, end_reason: end.reason };
+        services.webhooks.post(&session.tenant, &event);
     }
 }
 

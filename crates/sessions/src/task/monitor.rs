@@ -69,6 +69,7 @@ impl<'a> Monitor<'a> {
             biased;
             end = watched.reason_to_end() => end,
             never = report_limits => never,
+            never = watched.browser.follow_approvals() => match never {},
             never = meter.follow(&**sandbox, POLL_INTERVAL) => match never {},
             MalformedReply = egress::serve(&**sandbox, serve, connections) => {
                 End::new(EndReason::ProtocolViolation, MalformedReply::DETAIL)

@@ -4,16 +4,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use glovebox_api::{Error, SessionSpec};
+use glovebox_egress::{Observer, SealedCookie, SealedCookies};
 use glovebox_platform::access::Tenant;
 use glovebox_platform::audit::{Audit, AuditContext, Meter};
 use glovebox_platform::lifecycle::Lifecycle;
 use glovebox_platform::paused::{PausedRecord, Unresumable};
+use glovebox_policy::scope::Scopes;
 use glovebox_sandbox::{ResourceLimits, Sandbox};
 use parking_lot::Mutex;
 
 use super::SessionTask;
-use super::services::TaskServices;
+use super::services::{NewContext, TaskServices};
 use super::workload::{DetachedBrowser, SessionWorkload, StoredHostState};
+use crate::context::SessionContext;
 use crate::end::End;
 use crate::handle::SessionHandle;
 
@@ -57,6 +60,8 @@ pub async fn restore_session(
         cdp_sessions,
         last_ref,
         typed_secrets,
+        scopes,
+        sealed_cookies,
         ends_with_connection,
     } = state;
     let audit = audit.context(&tenant.name, subject);
@@ -64,6 +69,7 @@ pub async fn restore_session(
     let session = Arc::clone(&task.workload.handle.context);
     session.last_ref.store(last_ref, Relaxed);
     session.secrets.add_typed_values(typed_secrets);
+    restore_network(services, &session, &scopes, sealed_cookies).await?;
     let profile = services.profiles.restore(&session, profile, baseline).await;
     task.workload.saver = profile.map(|profile| services.profiles.saver(&session, profile));
     *task.workload.detached.get_mut() = Some(DetachedBrowser { cdp_sessions, storage });
@@ -71,6 +77,27 @@ pub async fn restore_session(
         task.workload.handle.lifecycle.request_end(End::client_left());
     }
     start(task).await;
+    Ok(())
+}
+
+/// Gives a session back its scopes, its sealed cookies and the hosts that it has reached.
+async fn restore_network(
+    services: &TaskServices,
+    session: &SessionContext,
+    scopes: &Scopes,
+    sealed_cookies: Vec<SealedCookie>,
+) -> Result<(), Error> {
+    session.scope.restore(scopes).map_err(Error::internal)?;
+    // The session's row also has what was narrowed while it was paused.
+    if let Some(row) = services.records.find(&session.tenant.name, &session.id).await? {
+        session.scope.restore(&row.spec.scopes).map_err(Error::internal)?;
+    }
+    if let Some(sealed) = &session.sealed {
+        sealed.import(sealed_cookies);
+    }
+    for reached in services.records.stored_hosts(&session.id).await? {
+        session.events.reached(&reached.host, reached.port);
+    }
     Ok(())
 }
 
@@ -87,7 +114,10 @@ fn detached_task(
     let resumes_on_use = spec.pause_after_s.is_some();
     let (lifecycle, handle) =
         Lifecycle::new(services.lifecycle.clone(), id, &tenant.name, slots, None, resumes_on_use);
-    let context = services.new_context(id.into(), tenant, audit, spec, resources);
+    let sealed = SealedCookies::new(spec.scopes.sealed());
+    let id = id.into();
+    let context = services.new_context(NewContext { id, tenant, audit, spec, resources, sealed });
+    context.scope.forget_history();
     let workload = SessionWorkload {
         services: Arc::clone(services),
         meter: Meter::with_curve(&*sandbox, context.usage.clone()),

@@ -12,6 +12,7 @@ use super::services::TaskServices;
 use crate::browser::Browser;
 use crate::handle::JobOrigin;
 use crate::pool::Launched;
+use crate::sealing;
 
 /// A rollback that can no longer fail, which the task now finishes.
 pub struct Replacement {
@@ -46,6 +47,7 @@ pub async fn prepare_rollback(
     let files = services.archive.stage_checkpoint(checkpoint_id).await?;
     let (launched, _) =
         services.pool.take(&session.spec, session.resources, &session.tenant).await?;
+    sealing::apply(session.sealed.as_ref(), &launched.storage);
     let left_out = launched.storage.load(checkpoint.storage, &checkpoint.tabs).await?;
     launched.keep_session_cookies(session.spec.browser).await?;
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use glovebox_api::{EventKind, SessionSpec};
-use glovebox_egress::Egress;
-use glovebox_platform::access::Tenant;
+use glovebox_egress::{Egress, LiveScope, SealedCookies};
+use glovebox_platform::access::{Tenant, Tenants};
+use glovebox_platform::approvals::{ApprovalOwner, Approvals, SandboxApprovals};
 use glovebox_platform::archive::Archive;
 use glovebox_platform::audit::{AuditContext, UsageCurve};
 use glovebox_platform::clock::slowness;
@@ -15,13 +16,14 @@ use glovebox_platform::lifecycle::LifecycleServices;
 use glovebox_platform::media::MediaStore;
 use glovebox_platform::metrics::Metrics;
 use glovebox_platform::secrets::{SandboxSecrets, SecretStore};
+use glovebox_platform::webhooks::Webhooks;
 use glovebox_sandbox::ResourceLimits;
 use tokio::sync::Semaphore;
 
 use crate::browser::Browser;
 use crate::checkpoints::Checkpoints;
 use crate::context::SessionContext;
-use crate::events::{ReachedHosts, SessionEvents};
+use crate::events::{EventStores, SessionEvents, Store};
 use crate::links::Links;
 use crate::notes::Notes;
 use crate::pool::{BrowserPool, Launched};
@@ -32,6 +34,7 @@ use crate::registry::Registry;
 /// What creating a session and running its task needs.
 #[expect(missing_docs, reason = "each component's type describes it")]
 pub struct TaskServices {
+    pub approvals: Approvals,
     pub archive: Archive,
     pub checkpoints: Checkpoints,
     pub cluster: Cluster,
@@ -45,52 +48,56 @@ pub struct TaskServices {
     pub records: SessionRecords,
     pub registry: Registry,
     pub secrets: SecretStore,
+    pub tenants: Tenants,
+    pub webhooks: Webhooks,
     /// The most bits a second of one session's video.
     pub max_bitrate: u32,
     /// Bounds the machines that come back from disk only to save their profiles.
     pub final_resumes: Semaphore,
 }
 
+/// What a session's context is made from.
+pub(crate) struct NewContext {
+    pub id: String,
+    pub tenant: Arc<Tenant>,
+    pub audit: AuditContext,
+    pub spec: SessionSpec,
+    pub resources: ResourceLimits,
+    pub sealed: Option<Arc<SealedCookies>>,
+}
+
 impl TaskServices {
     /// Makes what a session has for its whole life.
-    pub(crate) fn new_context(
-        &self,
-        id: String,
-        tenant: Arc<Tenant>,
-        audit: AuditContext,
-        spec: SessionSpec,
-        resources: ResourceLimits,
-    ) -> Arc<SessionContext> {
-        let store_event = {
-            let records = self.records.clone();
-            let id = id.clone();
-            move |event: &EventKind| records.add_event(&id, event)
-        };
-        let store_host = {
-            let records = self.records.clone();
-            let id = id.clone();
-            move |host: &str, port| records.add_reached_host(&id, host, port)
-        };
-        let events = Arc::new(SessionEvents::new(
-            id.clone(),
-            store_event,
-            ReachedHosts::new(store_host),
-            self.metrics.clone(),
-            audit.clone(),
-        ));
+    pub(crate) fn new_context(&self, new: NewContext) -> Arc<SessionContext> {
+        let NewContext { id, tenant, audit, spec, resources, sealed } = new;
+        let stores = self.event_stores(&id);
+        let events =
+            Arc::new(SessionEvents::new(id.clone(), stores, self.metrics.clone(), audit.clone()));
         let record_use = {
             let events = Arc::clone(&events);
             move |event| events.record(&event)
         };
-        let names = spec.secrets.clone();
+        let record_approval = {
+            let events = Arc::clone(&events);
+            move |event: &EventKind| events.record(event)
+        };
+        let secrets = SandboxSecrets::new(
+            self.secrets.clone(),
+            Arc::clone(&tenant),
+            spec.secrets.clone(),
+            audit.clone(),
+            record_use,
+        );
+        let owner = ApprovalOwner {
+            tenant: Arc::clone(&tenant),
+            audit,
+            secrets: Some(Arc::clone(&secrets)),
+            record_event: Box::new(record_approval),
+        };
         Arc::new(SessionContext {
-            secrets: SandboxSecrets::new(
-                self.secrets.clone(),
-                Arc::clone(&tenant),
-                names,
-                audit,
-                record_use,
-            ),
+            scope: LiveScope::new(spec.scopes.clone()),
+            approvals: SandboxApprovals::new(self.approvals.clone(), owner),
+            webhooks: self.webhooks.clone(),
             links: Links::new(spec.expires_at),
             notes: Notes::default(),
             usage: UsageCurve::default(),
@@ -102,8 +109,24 @@ impl TaskServices {
             tenant,
             spec,
             resources,
+            sealed,
+            secrets,
             events,
         })
+    }
+
+    fn event_stores(&self, id: &str) -> EventStores {
+        EventStores {
+            event: self.store_with(id, SessionRecords::add_event),
+            host: self.store_with(id, SessionRecords::add_reached_host),
+            route: self.store_with(id, SessionRecords::add_used_route),
+        }
+    }
+
+    fn store_with<T: 'static>(&self, id: &str, add: fn(&SessionRecords, &str, &T)) -> Store<T> {
+        let records = self.records.clone();
+        let id = id.to_owned();
+        Box::new(move |item| add(&records, &id, item))
     }
 
     pub(crate) fn new_browser(

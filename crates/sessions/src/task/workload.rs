@@ -8,10 +8,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use glovebox_api::{EndReason, Error, EventKind, RequestId};
 use glovebox_browser::storage_state::{ResumeState, Storage};
+use glovebox_egress::SealedCookie;
 use glovebox_platform::audit::{Meter, Record};
 use glovebox_platform::clock;
 use glovebox_platform::lifecycle::{Announcement, Workload};
 use glovebox_platform::paused::PausedRecord;
+use glovebox_platform::stored::Format;
+use glovebox_policy::scope::Scopes;
 use glovebox_sandbox::{ResourceLimits, Sandbox};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -26,6 +29,7 @@ use crate::control::ControlState;
 use crate::end::End;
 use crate::handle::{Job, Reply, SessionHandle};
 use crate::profiles::{ProfileProgress, ProfileSaver};
+use crate::sealing;
 use crate::stored::StoredSpec;
 
 /// A session's sandbox, and what goes with it from one browser to the next.
@@ -67,6 +71,11 @@ pub enum StoredHostState {
         #[serde(rename = "refs")]
         last_ref: u64,
         typed_secrets: Vec<(String, String)>,
+        /// The scopes as they were at the pause. `spec` has those of the session's start.
+        #[serde(default)]
+        scopes: Scopes,
+        #[serde(default)]
+        sealed_cookies: Vec<SealedCookie>,
         #[serde(rename = "is_leashed")]
         ends_with_connection: bool,
     },
@@ -149,6 +158,8 @@ impl Workload for SessionWorkload {
         let Some(snapshot) = self.sandbox.pause().await? else { return Ok(None) };
         let session = &browser.session;
         let profile = self.saver.as_ref().map(|saver| &saver.profile);
+        let scopes = Scopes::clone(&session.scope.current());
+        let format = Format::for_scopes(&scopes);
         let state = StoredHostState::Session {
             spec: session.spec.clone().into(),
             resources: session.resources,
@@ -158,9 +169,11 @@ impl Workload for SessionWorkload {
             cdp_sessions: guard.cdp_sessions.drain(..).chain(browser.relay.sessions()).collect(),
             last_ref: session.last_ref.load(Relaxed),
             typed_secrets: session.secrets.typed_values(),
+            scopes,
+            sealed_cookies: session.sealed.iter().flat_map(|sealed| sealed.export()).collect(),
             ends_with_connection: session.owning_connections.load(Relaxed) > 0,
         };
-        Ok(Some(PausedRecord::new(snapshot, session.audit().subject(), &state)))
+        Ok(Some(PausedRecord::new(format, snapshot, session.audit().subject(), &state)))
     }
 
     fn unpause(&self, browser: &Arc<Browser>) {
@@ -239,6 +252,7 @@ impl SessionWorkload {
             .pool
             .reconnect(&self.sandbox, &session.spec, &detached.cdp_sessions)
             .await?;
+        sealing::apply(session.sealed.as_ref(), &launched.storage);
         launched.storage.restore(detached.storage).await?;
         Ok(self.services.new_browser(session, launched, self.services.files.open(&session.id)))
     }

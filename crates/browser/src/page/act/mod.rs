@@ -215,9 +215,15 @@ impl PagesGuard<'_> {
                 self.change_tabs(*action, *index).await?;
                 let Some(url) = url else { return Ok(None) };
                 tab = self.tab().await?;
-                return self.navigate(&tab, url, deadline).await.map(|()| None);
+                let navigation = self.navigate(&tab, url, deadline);
+                return tokio::select! {
+                    outcome = navigation => outcome.map(|()| None),
+                    () = pages.until_held(&tab.id, true) => Ok(None),
+                };
             }
             Action::Navigate { .. } | Action::Reload {} => self.recover(&tab).await?,
+            // If the time runs out, the error below says what is still waited for.
+            Action::Wait { .. } => _ = timeout_at(deadline, pages.until_held(&tab.id, false)).await,
             _ => {}
         }
         if let Some(name) = subject(action) {
@@ -231,7 +237,7 @@ impl PagesGuard<'_> {
             .unless_blocked(&tab.id, Box::pin(self.perform(&tab, action, deadline, uploads)))
             .await
         {
-            Err(Error::DialogOpen(_) | Error::TabClosed)
+            Err(Error::DialogOpen(_) | Error::TabClosed | Error::AwaitingApproval(_))
                 if self.agent.has_acted && !self.agent.has_more =>
             {
                 Ok(None)

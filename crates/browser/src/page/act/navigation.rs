@@ -10,7 +10,7 @@ use crate::bounded::{shorten, text};
 use crate::page::capture::describe_load_error;
 use crate::page::state::Loading;
 use crate::page::tabs::AttachedTab;
-use crate::page::{PagesGuard, view};
+use crate::page::{Pages, PagesGuard, view};
 
 /// The pause between two readings of a page that is waited on.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -75,11 +75,16 @@ impl PagesGuard<'_> {
         self.call(&tab.session, "Page.reload", json!({})).await.map(drop)
     }
 
-    /// Frees a tab that has crashed, or is stuck in a script, so that it can load a page again.
+    /// Frees a tab that has crashed, is stuck in a script or waits for approval, so that it can load a
+    /// page again.
     pub(super) async fn recover(&self, tab: &AttachedTab) -> Result<(), Error> {
         let blocking_error = self.pages.state.borrow().blocking_error(&tab.id);
         match blocking_error {
             Some(Error::Crashed) => self.pages.update_tab(&tab.id, |tab| tab.has_crashed = false),
+            Some(Error::AwaitingApproval(_)) => {
+                self.call(&tab.session, "Page.stopLoading", json!({})).await?;
+                self.pages.update_tab(&tab.id, |tab| tab.page_request.is_unanswered = false);
+            }
             Some(_) => {}
             None => {
                 let ping = self.call(&tab.session, "Runtime.getIsolateId", json!({}));
@@ -134,6 +139,14 @@ impl PagesGuard<'_> {
     /// These commands answer before the browser reports that loading has begun.
     fn expect_document(&self, tab: &AttachedTab) {
         self.pages.update_tab(&tab.id, |tab| tab.loading = Loading::Document);
+    }
+}
+
+impl Pages {
+    /// Waits until a tab's next page is held for approval, or until it is not.
+    pub(super) async fn until_held(&self, tab: &str, is_held: bool) {
+        let mut changes = self.state.subscribe();
+        let _ = changes.wait_for(|state| state.held_page(tab).is_some() == is_held).await;
     }
 }
 

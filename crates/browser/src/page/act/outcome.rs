@@ -46,6 +46,7 @@ impl PagesGuard<'_> {
             }
             Err(Error::DialogOpen(dialog)) => outcome.dialog = Some(dialog),
             Err(error @ Error::Browser(CallError::Gone)) => return Err(error),
+            Err(error @ Error::AwaitingApproval(_)) => self.agent.notes.push(format!("{error}.")),
             // The action itself has happened, and must not be tried again.
             Err(error) => outcome.changes = format!("- [{error}]"),
         }

@@ -110,7 +110,12 @@ impl StorageManager {
         let mut answer = self.cdp.call("", "Storage.getCookies", params).await?;
         let all = answer.get_mut("cookies").and_then(Value::as_array_mut).map(std::mem::take);
         let (damaged, intact) = all.into_iter().flatten().partition(Cookie::is_damaged);
-        let parse = |list: Vec<Value>| list.into_iter().filter_map(Cookie::from_cdp).collect();
+        let unseal = |cookie| match self.seal.get() {
+            Some(seal) => seal.unseal(cookie),
+            None => cookie,
+        };
+        let parse =
+            |list: Vec<Value>| list.into_iter().filter_map(Cookie::from_cdp).map(unseal).collect();
         Ok(CookieReading { intact: parse(intact), damaged: parse(damaged) })
     }
 

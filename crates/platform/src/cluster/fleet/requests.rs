@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use glovebox_api::approvals::Approval;
 use glovebox_api::code::Kernel;
 use glovebox_api::{Error, Presence, Session, StateName};
 use http_body_util::{BodyExt, Full, Limited};
@@ -58,6 +59,8 @@ pub enum PeerRequest {
     LiveSessions { tenant: String, known_digest: String },
     /// Asks for the kernels that the key with this id may see.
     Kernels { key: String },
+    /// Asks for the requests that the key with this id may approve.
+    Approvals { key: String },
     /// Asks to end this session in the name of the key with this id.
     End { key: String, session: String, request_id: String },
 }
@@ -162,9 +165,17 @@ impl Fleet {
 
     /// The kernels that a key may see on the other nodes that answer.
     pub async fn kernels(&self, key_id: &str) -> Vec<Kernel> {
+        self.gather(&PeerRequest::Kernels { key: key_id.into() }).await
+    }
+
+    /// The requests that a key may approve on the other nodes that answer.
+    pub async fn approvals(&self, key_id: &str) -> Vec<Approval> {
+        self.gather(&PeerRequest::Approvals { key: key_id.into() }).await
+    }
+
+    async fn gather<T: DeserializeOwned>(&self, request: &PeerRequest) -> Vec<T> {
         let peers = self.roster.all();
-        let request = PeerRequest::Kernels { key: key_id.into() };
-        let questions = peers.iter().map(|peer| self.ask::<Vec<Kernel>>(peer, &request));
+        let questions = peers.iter().map(|peer| self.ask::<Vec<T>>(peer, request));
         join_all(questions).await.into_iter().flatten().flatten().collect()
     }
 }

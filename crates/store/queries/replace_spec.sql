@@ -1,0 +1,3 @@
+UPDATE sessions
+SET facts = $2
+WHERE id = $1;

@@ -1,0 +1,2 @@
+SELECT route FROM used_routes
+WHERE session_id = $1;
