@@ -271,10 +271,11 @@ test("a running session follows a change of the value or its file, and its delet
 });
 
 test("a typed secret and a TOTP code go to the bound origin only, and are masked", async (t) => {
-  const value = await put("typed", { hosts: [bank.host], mode: "type" });
+  const value = await put("typed", { hosts: [bank.host], mode: "type", allow_scripts: true });
   await put("code", {
     hosts: [bank.host],
     mode: "totp",
+    allow_scripts: true,
     value: "GEZD GNBV GY3T QOJQ GEZD GNBV GY3T QOJQ",
   });
   const agent = await Agent.start(t, server, bank, { secrets: ["typed", "code"] });
@@ -314,7 +315,7 @@ test("a typed secret and a TOTP code go to the bound origin only, and are masked
 });
 
 test("a page around the bound one cannot take a typed secret, and a short one is hidden", async (t) => {
-  await put("pin", { hosts: [bank.host], mode: "type", value: "4821" });
+  await put("pin", { hosts: [bank.host], mode: "type", allow_scripts: true, value: "4821" });
   const agent = await Agent.start(t, server, other, { secrets: ["pin"] });
   const framed = bank.page(
     `<label>PIN <input oninput="navigator.sendBeacon('/api', value)"></label>`,
@@ -340,7 +341,7 @@ test("a page around the bound one cannot take a typed secret, and a short one is
 
 test("no piece of a typed secret shows where a text is shortened", async (t) => {
   const value = `${randomBytes(70).toString("hex")}  ${randomBytes(8).toString("hex")}`;
-  await put("long", { hosts: [bank.host], mode: "type", value });
+  await put("long", { hosts: [bank.host], mode: "type", allow_scripts: true, value });
   const agent = await Agent.start(t, server, bank, { secrets: ["long"] });
   await agent.show(`<input id="f" aria-label="Key"><div id="mirrors"></div><textarea id="t"></textarea><script>
     f.oninput = ({ target: { value } }) => {

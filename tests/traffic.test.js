@@ -19,7 +19,7 @@ after(() => server.stop());
 const PASSWORD = "correct-horse-battery";
 const BASIC = `Basic ${btoa(`ada:${PASSWORD}`)}`;
 const stored = await server.request("PUT", "/v1/secrets/pass", {
-  body: { value: PASSWORD, mode: "type", hosts: [site.host] },
+  body: { value: PASSWORD, mode: "type", allow_scripts: true, hosts: [site.host] },
 });
 const { placeholder } = stored.body;
 

@@ -7,13 +7,14 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 export const overStdio = (command, args, env, options) =>
   connect(new StdioClientTransport({ command, args, env, ...options }));
 
-export function overHttp({ url, key }, query = "") {
+export function overHttp({ url, key }, query = "", capabilities = {}) {
   const requestInit = { headers: { authorization: `Bearer ${key}` } };
-  return connect(new StreamableHTTPClientTransport(new URL(`${url}/mcp${query}`), { requestInit }));
+  const address = new URL(`${url}/mcp${query}`);
+  return connect(new StreamableHTTPClientTransport(address, { requestInit }), capabilities);
 }
 
-async function connect(transport) {
-  const client = new Client({ name: "test", version: "1" });
+async function connect(transport, capabilities = {}) {
+  const client = new Client({ name: "test", version: "1" }, { capabilities });
   await client.connect(transport);
   /** Calls a tool and returns its text, or throws its error. */
   const call = async (verb, args = {}) => {
