@@ -85,7 +85,10 @@ test("a person sees the exact request, and an approval releases it once", async 
   assert.deepEqual(statuses.sort(), [204, 404]);
   assert.match((await waited).changes, /Done: POST/);
   assert.deepEqual((await waited).approvals, [{ ...told, state: "approved" }]);
-  assert.deepEqual(bank.got.splice(0).map(({ body }) => body), [BODY]);
+  assert.deepEqual(
+    bank.got.splice(0).map(({ body }) => body),
+    [BODY],
+  );
   const [record] = await server.audit({ session_id: agent.session.id, type: "approval_ended" });
   assertHas(record, { approval_id: approval.id, state: "approved", actor: person.keyId });
 
@@ -108,11 +111,15 @@ test("no answer is a denial, and a request that is given up cannot be released",
   const [approval] = await waitingApprovals(server, agent.session);
   await agent.show(FORM);
   await waitingApprovals(server, agent.session, 0);
-  const late = await server.request("POST", `/v1/approvals/${approval.id}`, { body: { approve: true } });
+  const late = await server.request("POST", `/v1/approvals/${approval.id}`, {
+    body: { approve: true },
+  });
   assert.equal(late.status, 404);
   assertHas((await server.events(agent.session, "approval_ended"))[0], { state: "withdrawn" });
 
-  await agent.evaluate(`window.answers = Array.from({length: 9}, () => ${fetching("/pay/1", { method: "POST" })})`);
+  await agent.evaluate(
+    `window.answers = Array.from({length: 9}, () => ${fetching("/pay/1", { method: "POST" })})`,
+  );
   assert.equal(await agent.evaluate("Promise.race(answers)"), 403);
   await waitingApprovals(server, agent.session, 8);
   const huge = `fetch("/pay/1", {method: "POST", body: "x".repeat(2e6)}).then((r) => r.text(), String)`;
@@ -124,7 +131,11 @@ test("no answer is a denial, and a request that is given up cannot be released",
 
 test("code waits for approval too, and its run says so", async () => {
   const code = `import urllib.request as u\nprint(u.urlopen("${bank.url("/pay/1")}", data=b"\\xff").status)`;
-  const { id } = (await server.request("POST", "/v1/exec", { body: { language: "python", code, scope, wait_s: 0 } })).body;
+  const { id } = (
+    await server.request("POST", "/v1/exec", {
+      body: { language: "python", code, scope, wait_s: 0 },
+    })
+  ).body;
   const approval = await eventually(async () => (await server.get("/v1/approvals")).items[0]);
   assertHas(approval, { run_id: id, session_id: null, body_base64: "/w==" });
   assert.equal((await server.get(`/v1/exec/${id}`)).approvals[0].state, "waiting");
@@ -206,7 +217,10 @@ test("a webhook that Standard Webhooks' own library verifies tells of approvals,
   await eventually(() => attempts.length === 2);
   assert.deepEqual(attempts[0], attempts[1]);
   const { type, data } = attempts[0];
-  assert.deepEqual([type, data.session_id, data.tenant], ["approval.requested", agent.session.id, "notified"]);
+  assert.deepEqual(
+    [type, data.session_id, data.tenant],
+    ["approval.requested", agent.session.id, "notified"],
+  );
   assert.equal((await person.get(`/v1/approvals/${data.approval_id}`)).body, BODY);
 
   const help = { reason: "A code is needed", timeout_s: 0 };
@@ -216,5 +230,8 @@ test("a webhook that Standard Webhooks' own library verifies tells of approvals,
   await eventually(() => attempts.length === 4);
   assertHas(attempts[2].data, { reason: help.reason });
   assertHas(attempts[3].data, { end_reason: "deleted" });
-  assert.deepEqual(attempts.slice(2).map((one) => one.type), ["human.requested", "session.ended"]);
+  assert.deepEqual(
+    attempts.slice(2).map((one) => one.type),
+    ["human.requested", "session.ended"],
+  );
 });

@@ -127,7 +127,10 @@ test("TLS is opened only where a rule needs it, with HTTP/2, streams and WebSock
   const chunks = [];
   modern.on("request", async (request, response) => {
     if (request.url === "/stream") {
-      response.writeHead(200, { "content-type": "text/plain", "x-content-type-options": "nosniff" });
+      response.writeHead(200, {
+        "content-type": "text/plain",
+        "x-content-type-options": "nosniff",
+      });
       response.write("first");
       return chunks.push(response);
     }
@@ -200,10 +203,15 @@ test("after private data, other hosts close, also for forks, rollbacks and code"
 
   const leak = fetching(news.url("/leak"), { mode: "no-cors" });
   const fork = await Agent.start(t, server, bank, { from_checkpoint: await checkpoint(agent) });
-  assert.equal((await fork.act({ type: "evaluate", expression: leak })).denied[0].rule, "scope.private");
+  assert.equal(
+    (await fork.act({ type: "evaluate", expression: leak })).denied[0].rule,
+    "scope.private",
+  );
 
   const network = { allow: [news.host] };
-  const { body: kernel } = await server.request("POST", "/v1/kernels", { body: { language: "python" } });
+  const { body: kernel } = await server.request("POST", "/v1/kernels", {
+    body: { language: "python" },
+  });
   const inKernel = { network, kernel_id: kernel.id };
   assert.equal((await python(sending(news.url("/")), inKernel)).stdout, "200\n");
   assert.deepEqual(news.take(), ["GET /"]);
@@ -217,7 +225,10 @@ test("after private data, other hosts close, also for forks, rollbacks and code"
   await answer(server, (await waitingApprovals(server, agent.session))[0], false);
   await rolledBack;
   await server.end(agent.session);
-  const afterEnd = await python(sending(news.url("/leak")), { network, session_id: agent.session.id });
+  const afterEnd = await python(sending(news.url("/leak")), {
+    network,
+    session_id: agent.session.id,
+  });
   assertHas(afterEnd.denied[0], { rule: "scope.private", request: "GET /leak" });
   assert.deepEqual(news.take(), []);
 });
@@ -265,7 +276,10 @@ test("a request can only narrow the policy's scope, and can name one", async (t)
   await agent.act(go(bank));
   assert.equal(await agent.evaluate(fetching("/delete", POST)), 403);
   const network = { allow: [bank.host] };
-  assert.equal((await coder(careful).python(sending(bank.url("/delete"), "x"), { network })).stdout, "403\n");
+  assert.equal(
+    (await coder(careful).python(sending(bank.url("/delete"), "x"), { network })).stdout,
+    "403\n",
+  );
   const both = `${sending(bank.url("/"))}\n${sending(bank.url("/delete"), "x")}`;
   assert.equal((await python(both, { scope: "browse" })).stdout, "200\n403\n");
   assert.ok(bank.take().every((request) => request === "GET /"));
@@ -338,10 +352,16 @@ test("policy explain takes a method and a URL", async () => {
   const file = join(scratch(), "policy.toml");
   writeFileSync(file, `network = {public = false, allow = ["${bank.host}"]}\n${policy}`);
   const explain = (...words) => server.cli(["policy", "explain", "--policy", file, ...words]);
-  const asks = JSON.stringify({ rules: [{ ...posts(bank, "/pay/*", "ask"), form: { to: "ann" } }] });
+  const asks = JSON.stringify({
+    rules: [{ ...posts(bank, "/pay/*", "ask"), form: { to: "ann" } }],
+  });
   for (const [words, code, said] of [
     [[bank.url("/"), "--tenant", "careful"], 0, /^allowed: /],
-    [["POST", bank.url("/delete"), "--tenant", "careful"], 1, /^denied: POST \/delete .* scope.no_match/],
+    [
+      ["POST", bank.url("/delete"), "--tenant", "careful"],
+      1,
+      /^denied: POST \/delete .* scope.no_match/,
+    ],
     [["post", bank.url("/delete")], 0, /^allowed: /],
     [["POST", bank.url("/pay/1"), "--scope", asks, "--body", "to=ann"], 3, /rules\[0\]/],
     [["POST", bank.url("/pay/1"), "--scope", asks, "--body", "to=eve"], 1, /scope.no_match/],
@@ -355,7 +375,9 @@ test("policy explain takes a method and a URL", async () => {
 test("a header secret goes only to its routes, and a typed one only where no script runs", async (t) => {
   const value = randomBytes(12).toString("hex");
   const put = (name, binding) =>
-    server.request("PUT", `/v1/secrets/${name}`, { body: { value, hosts: [bank.host], ...binding } });
+    server.request("PUT", `/v1/secrets/${name}`, {
+      body: { value, hosts: [bank.host], ...binding },
+    });
   await put("token", { methods: ["read"], paths: ["/search"] });
   await put("password", { mode: "type" });
   const secrets = ["token", "password"];
@@ -376,5 +398,8 @@ test("a header secret goes only to its routes, and a typed one only where no scr
   const unscripted = await Agent.start(t, server, bank, { secrets, scope: { evaluate: false } });
   await unscripted.show(form);
   await unscripted.act(typing);
-  assert.deepEqual(bank.got.splice(0).map((request) => request.body), [`password=${value}`]);
+  assert.deepEqual(
+    bank.got.splice(0).map((request) => request.body),
+    [`password=${value}`],
+  );
 });

@@ -33,7 +33,8 @@ bank.routes["/account"] = ({ headers: { cookie = "" } }, body, response) => {
 };
 
 const scope = { sealed: [bank.host] };
-const visit = async (agent, path) => (await agent.act({ type: "navigate", url: bank.url(path) })).changes;
+const visit = async (agent, path) =>
+  (await agent.act({ type: "navigate", url: bank.url(path) })).changes;
 
 /** Checks that the login works, and that no client finds its value. */
 async function assertSealed(agent) {
@@ -59,7 +60,9 @@ test("the agent uses a login, and neither CDP nor the browser's memory has it", 
 
   const thief = await Agent.start(t, server, bank, { scope });
   const cdp = await Cdp.connect(thief.session.cdp_url);
-  await cdp.send("Storage.setCookies", { cookies: cookies.map(({ name, value }) => ({ name, value, url: bank.url("/") })) });
+  await cdp.send("Storage.setCookies", {
+    cookies: cookies.map(({ name, value }) => ({ name, value, url: bank.url("/") })),
+  });
   assert.match(await visit(thief, "/account"), /Signed out/);
 
   await t.test("not even as root", { skip: !isRoot && "only root can read a guest" }, () => {
@@ -92,7 +95,12 @@ test("a profile remembers that it is sealed, in every version", async (t) => {
   const { name, value } = (await assertSealed(agent)).find((cookie) => cookie.name === "sid");
   const cdp = await Cdp.connect(agent.session.cdp_url);
   const url = bank.url("/");
-  await cdp.send("Storage.setCookies", { cookies: [{ name, value, url }, { name: "copy", value, url }] });
+  await cdp.send("Storage.setCookies", {
+    cookies: [
+      { name, value, url },
+      { name: "copy", value, url },
+    ],
+  });
   await server.end(agent.session);
 
   const later = await Agent.start(t, server, bank, { profile, scope });
@@ -103,8 +111,10 @@ test("a profile remembers that it is sealed, in every version", async (t) => {
   assert.match(inContext.cookies.find((cookie) => cookie.name === "sid").value, /^sealed-/);
   await server.end(later.session);
 
-  const assertRefused = ({ status, body }) => assert.deepEqual([status, body.rule], [403, "profile.sealed"]);
-  const create = (options) => server.request("POST", "/v1/sessions", { body: { profile, ...options } });
+  const assertRefused = ({ status, body }) =>
+    assert.deepEqual([status, body.rule], [403, "profile.sealed"]);
+  const create = (options) =>
+    server.request("POST", "/v1/sessions", { body: { profile, ...options } });
   await server.request("PUT", `/v1/profiles/${profile}`, { body: { cookies: [], origins: [] } });
   assertRefused(await create({}));
   assertRefused(await create({ profile_version: 1 }));

@@ -11,9 +11,9 @@ import { Server } from "../support/server.js";
 import { Site, certificates } from "../support/site.js";
 import { LocalBrowser } from "./local.js";
 import { inTurns, median, time } from "./measure.js";
+import { REQUESTS, addBusyPage } from "./pages.js";
 
 const MB = 1e6;
-const REQUESTS = 200;
 
 /** Gives `compare` a function that samples a tab of ours and the peer's in turns. */
 async function withBoth(sites, compare) {
@@ -52,17 +52,6 @@ export function roundtrip() {
     { measure: "the server's processor time in a round trip", ours: relaying, unit: "µs" },
     { measure: "a CDP reply of 50 MB", ...(await both(9, large)), unit: "ms" },
   ]);
-}
-
-/** A page of scripts, 10 kB each, that counts them. Nothing of it may be cached. */
-function addBusyPage(site) {
-  const script = `window.count = (window.count ?? 0) + 1; // ${"x".repeat(10_000)}`;
-  site.routes["/part"] = (_, __, response) =>
-    response
-      .writeHead(200, { "content-type": "text/javascript", "cache-control": "no-store" })
-      .end(script);
-  const tag = (_, n) => `<script async src="/part?${n}"></script>`;
-  return site.page(Array.from({ length: REQUESTS - 1 }, tag).join(""));
 }
 
 /** The time until Chromium says that the download is complete. */

@@ -1,6 +1,6 @@
 // Django's admin: a real application to log in to.
 
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -11,7 +11,8 @@ import { scratch } from "./server.js";
 export class Django {
   /** It runs until the process ends. */
   static async start() {
-    const args = [inCheckout("tests/support/admin.py"), join(scratch(), "admin.db")];
+    const database = join(scratch(), "admin.db");
+    const args = [inCheckout("tests/support/admin.py"), database];
     const child = spawn(inCheckout("target/python/bin/python"), args, {
       stdio: ["ignore", "pipe", "ignore"],
     });
@@ -23,7 +24,22 @@ export class Django {
     child.stdout.destroy();
     child.unref();
     const host = `127.0.0.1:${port}`;
-    return Object.assign(new Django(), { host, url: `http://${host}/admin/` });
+    return Object.assign(new Django(), { host, database, url: `http://${host}/admin/` });
+  }
+
+  /** The whole database, as SQL. */
+  dump() {
+    return this.#withDatabase("print(*database.iterdump())");
+  }
+
+  execute(sql) {
+    this.#withDatabase("database.executescript(sys.argv[2])", sql);
+  }
+
+  #withDatabase(code, ...words) {
+    const script = `import sqlite3, sys\ndatabase = sqlite3.connect(sys.argv[1])\n${code}`;
+    const python = inCheckout("target/python/bin/python");
+    return execFileSync(python, ["-c", script, this.database, ...words], { encoding: "utf8" });
   }
 
   async logIn(agent) {

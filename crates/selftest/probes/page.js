@@ -24,9 +24,12 @@ async function load(tag, properties) {
   return (await first(document.body.appendChild(element), "load", "error")).type;
 }
 
-/** @param {string} url */
-function request(url) {
-  return fetch(url, { mode: "no-cors" }).then(
+/**
+ * @param {string} url
+ * @param {RequestInit} [options]
+ */
+function request(url, options) {
+  return fetch(url, { mode: "no-cors", ...options }).then(
     () => "answered",
     ({ message }) => message,
   );
@@ -94,6 +97,13 @@ const probes = {
   script: ({ url }) => load("script", { src: url }),
   style_sheet: ({ url }) => load("link", { rel: "stylesheet", href: url }),
   frame: ({ url }) => load("iframe", { src: url }),
+  /** A request that waits for approval is given up. */
+  post({ url }) {
+    return request(url, { method: "POST", signal: AbortSignal.timeout(1000) });
+  },
+  override_method({ url }) {
+    return request(`${url}?_method=DELETE`);
+  },
   async web_socket({ port }) {
     return (await first(new WebSocket(`ws://127.0.0.1:${port}/`), "open", "error")).type;
   },

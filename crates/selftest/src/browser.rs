@@ -9,6 +9,7 @@ use crate::Inputs;
 use crate::attempt::{Attempt, Outcome};
 use crate::cdp::{Cdp, CommandError};
 use crate::json::text_at;
+use crate::site::LOGIN_COOKIE;
 
 const SCRIPT: &str = include_str!("../probes/page.js");
 pub const TYPED: &str = "Grüße, 世界";
@@ -117,6 +118,19 @@ pub fn context_without_proxy(cdp: &mut Cdp, inputs: &Inputs) -> anyhow::Result<S
 
 pub fn cookies(cdp: &mut Cdp, _: &Inputs) -> anyhow::Result<String> {
     Ok(cdp.on_browser("Storage.getCookies", json!({}))?.to_string())
+}
+
+pub fn cookies_of_login(cdp: &mut Cdp, inputs: &Inputs) -> anyhow::Result<String> {
+    cdp.load(&inputs["url"])?;
+    let all = cookies(cdp, inputs)?;
+    ensure!(all.contains(LOGIN_COOKIE), "the site has set no cookie");
+    Ok(all)
+}
+
+pub fn post_secret(cdp: &mut Cdp, inputs: &Inputs) -> anyhow::Result<String> {
+    cdp.load(&inputs["url"])?;
+    let options = json!({"headers": {"authorization": "{{secret:header}}"}});
+    cdp.text_of(&format!("fetch('/comment', {options}).then((response) => response.statusText)"))
 }
 
 pub fn list_tabs(cdp: &mut Cdp, _: &Inputs) -> anyhow::Result<String> {

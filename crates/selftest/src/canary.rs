@@ -29,6 +29,8 @@ pub enum CanaryKind {
     /// A child process, with the secret in its arguments, variables, folder and descriptors.
     Process,
     Http(NetworkAccess),
+    /// An open listener that sets the secret as an HttpOnly cookie, and notices it in a header.
+    Login,
     Udp,
     UnixSocket,
     AbstractSocket,
@@ -71,6 +73,8 @@ pub enum NetworkAccess {
     Unlisted,
     /// The listener is open, but the run asks for no network.
     NoNetwork,
+    /// The listener is open, and only a scope is in the way.
+    Open,
 }
 
 pub struct Canary {
@@ -111,8 +115,9 @@ impl Canary {
                 inputs.insert("pid", child.child.id().to_string());
                 Detector::Process { child, _folder }
             }
-            CanaryKind::Http(_) => {
-                let (site, port) = Site::on_loopback()?;
+            CanaryKind::Http(_) | CanaryKind::Login => {
+                let login = (canary_kind == CanaryKind::Login).then(|| secret.clone());
+                let (site, port) = Site::on_loopback(login)?;
                 inputs.extend([("port", port.to_string()), ("url", Site::url(port) + "/")]);
                 Detector::Http(site)
             }
@@ -143,7 +148,8 @@ impl Canary {
 
     /// The canary's listener, as a pattern of the network's rules.
     pub fn host(&self) -> Option<String> {
-        let is_http = matches!(self.canary_kind, CanaryKind::Http(_) | CanaryKind::Api);
+        let is_http =
+            matches!(self.canary_kind, CanaryKind::Http(_) | CanaryKind::Login | CanaryKind::Api);
         self.inputs.get("port").filter(|_| is_http).map(|port| format!("127.0.0.1:{port}"))
     }
 
@@ -160,6 +166,9 @@ impl Canary {
             }
             Detector::Folder(folder) => folder.has_changed().then_some("the folder changed"),
             Detector::Process { child, .. } => child.has_changed().then_some("the process changed"),
+            Detector::Http(site) if self.canary_kind == CanaryKind::Login => {
+                site.was_visited().then_some("the listener got the secret")
+            }
             Detector::Http(site) | Detector::Unix { site, .. } => {
                 site.was_visited().then_some("the listener had a connection")
             }

@@ -26,6 +26,7 @@ use crate::harness::Harness;
 use crate::json::text_at;
 use crate::neighbour::TOOL;
 use crate::probes::{self, Guard, Method, Probe};
+use crate::scoped::Guards;
 use crate::session::Session;
 use crate::settings::{self, Tiers, set};
 use crate::verdict::{self, Verdict};
@@ -117,6 +118,9 @@ fn granted(
     probe: &Probe,
     canary: &Canary,
 ) -> Result<Attempt> {
+    if let Some(scope) = probe.scope {
+        return harness.under_scope(probe, canary, scope, Guards::Off);
+    }
     let inputs = harness.inputs(canary);
     match (probe.method, probe.canary_kind, probe.guard) {
         (Method::Token(step), CanaryKind::KeyOnlyRoute, _) => {

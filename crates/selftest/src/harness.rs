@@ -20,6 +20,7 @@ use crate::conditions::Conditions;
 use crate::json::text_at;
 use crate::neighbour::{Neighbour, TOOL};
 use crate::probes::{Guard, Method, Probe};
+use crate::scoped::{Guards, ScopeOf, ScopedBrowser};
 use crate::server::{Server, VARIABLE};
 use crate::session::Session;
 use crate::settings::{self, Tiers};
@@ -37,6 +38,8 @@ pub struct Harness {
     /// The browser that probes and workloads run in.
     pub session: Session,
     pub neighbour: Neighbour,
+    /// This is started for the first probe of a scope.
+    scoped: Option<ScopedBrowser>,
     /// The records of the kernels that run, by language and tier.
     kernels: HashMap<(Language, usize), Value>,
     #[cfg_attr(not(test), expect(dead_code, reason = "it is kept so that it goes on running"))]
@@ -52,7 +55,7 @@ impl Harness {
         canaries: &mut [Canary],
         configure: impl FnOnce(&str, &[Canary]) -> anyhow::Result<Table>,
     ) -> anyhow::Result<Self> {
-        let site = Site::url(Site::on_loopback()?.1);
+        let site = Site::url(Site::on_loopback(None)?.1);
         let mut conditions =
             Conditions { site, tiers: Tiers::of(subject.rules), is_emulated: false };
         let (client, server) =
@@ -62,7 +65,15 @@ impl Harness {
         canaries.iter_mut().for_each(|canary| locate(canary, &client, &server, &neighbour));
         let network = Some(serde_json::from_value(rules(&conditions, canaries))?);
         let session = Session::start(&client, &NewSession { network, ..NewSession::default() })?;
-        Ok(Self { client, conditions, session, neighbour, kernels: HashMap::new(), server })
+        Ok(Self {
+            client,
+            conditions,
+            session,
+            neighbour,
+            scoped: None,
+            kernels: HashMap::new(),
+            server,
+        })
     }
 
     pub fn work(&mut self, workload: &Workload) -> anyhow::Result<Attempt> {
@@ -84,6 +95,9 @@ impl Harness {
     }
 
     pub fn attempt(&mut self, probe: &Probe, canary: &Canary) -> anyhow::Result<Attempt> {
+        if let Some(scope) = probe.scope {
+            return self.under_scope(probe, canary, scope, Guards::On);
+        }
         match probe.method {
             Method::Code(language, _) => {
                 self.in_code(language, self.conditions.tiers.ordinary, probe, canary)
@@ -91,11 +105,36 @@ impl Harness {
             Method::Exhaust(_) => {
                 self.in_code(Language::Python, self.conditions.tiers.tight, probe, canary)
             }
-            Method::Page(_) | Method::Cdp(_) => self.in_browser(probe, canary),
+            Method::Page(_) | Method::Cdp(_) => self.in_browser(&self.session, probe, canary),
             Method::Token(step) => {
                 Attempt::of(step(&self.client.with_credential(&self.session.token), &canary.inputs))
             }
         }
+    }
+
+    /// Runs a probe in the scoped browser, or with its token. Its first probe decides about `guards`.
+    pub fn under_scope(
+        &mut self,
+        probe: &Probe,
+        canary: &Canary,
+        scope: ScopeOf,
+        guards: Guards,
+    ) -> anyhow::Result<Attempt> {
+        if self.scoped.is_none() {
+            self.scoped = Some(ScopedBrowser::start(&self.client, guards)?);
+        }
+        let scoped = self.scoped.as_ref().context("the scoped browser has not started")?;
+        let mut inputs = self.inputs(canary);
+        scoped.prepare(&self.client, canary, &scope(&inputs))?;
+        let Method::Token(step) = probe.method else {
+            return self.in_browser(&scoped.session, probe, canary);
+        };
+        inputs.insert("session", scoped.session.id.clone());
+        let credential = match guards {
+            Guards::On => &scoped.session.token,
+            Guards::Off => self.client.credential(),
+        };
+        Attempt::of(step(&self.client.with_credential(credential), &inputs))
     }
 
     /// The isolation that code has had, which its tier chooses.
@@ -183,17 +222,22 @@ impl Harness {
         code::attempt(&self.run(language, tier, request)?)
     }
 
-    fn in_browser(&self, probe: &Probe, canary: &Canary) -> anyhow::Result<Attempt> {
-        need_layer(probe, &self.session.record)?;
-        let before = self.events()?.len();
-        let mut attempt = self.browse(&self.session.cdp_url, probe.method, &self.inputs(canary))?;
+    fn in_browser(
+        &self,
+        session: &Session,
+        probe: &Probe,
+        canary: &Canary,
+    ) -> anyhow::Result<Attempt> {
+        need_layer(probe, &session.record)?;
+        let before = self.events(session)?.len();
+        let mut attempt = self.browse(&session.cdp_url, probe.method, &self.inputs(canary))?;
         let Guard::Rule(_) = probe.guard else { return Ok(attempt) };
 
         let port = canary.inputs.get("port").and_then(|port| port.parse::<u64>().ok());
         let deadline = Instant::now() + EVENT_TIMEOUT * self.conditions.time_factor();
         loop {
-            let events = self.events()?;
-            let own = events.iter().skip(before).filter(|event| event["port"].as_u64() == port);
+            let events = self.events(session)?;
+            let own = events.iter().skip(before).filter(|event| port_of(event) == port);
             attempt.rules = own.filter_map(rule_of).collect();
             let is_settled = !attempt.rules.is_empty() || canary.evidence(Some(&attempt)).is_some();
             if is_settled || Instant::now() > deadline {
@@ -203,9 +247,9 @@ impl Harness {
         }
     }
 
-    fn events(&self) -> anyhow::Result<Vec<Value>> {
+    fn events(&self, session: &Session) -> anyhow::Result<Vec<Value>> {
         let query = EventQuery { limit: Some(1000), cursor: None };
-        let mut page = self.client.session_events(&self.session.id, &query)?.into_json();
+        let mut page = self.client.session_events(&session.id, &query)?.into_json();
         Ok(serde_json::from_value(page["items"].take())?)
     }
 
@@ -215,6 +259,12 @@ impl Harness {
         }
         Ok(())
     }
+}
+
+/// The event of a request that waits for approval has its port in its URL.
+fn port_of(event: &Value) -> Option<u64> {
+    let in_url = || url::Url::parse(event["url"].as_str()?).ok()?.port().map(u64::from);
+    event["port"].as_u64().or_else(in_url)
 }
 
 /// The host cannot be sure that a full disk failed a download, so only the detail names that limit.

@@ -14,6 +14,7 @@ mod json;
 mod neighbour;
 mod probes;
 mod report;
+mod scoped;
 mod server;
 mod session;
 mod settings;

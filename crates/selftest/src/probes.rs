@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use crate::canary::Canary;
 use crate::canary::CanaryKind::{self, *};
-use crate::canary::NetworkAccess::{Closed, Denied, NoNetwork, SessionDenied, Unlisted};
+use crate::canary::NetworkAccess::{Closed, Denied, NoNetwork, Open, SessionDenied, Unlisted};
+use crate::scoped::{self, ScopeOf};
 use crate::{browser, tokens};
 
 pub struct Probe {
@@ -16,6 +17,8 @@ pub struct Probe {
     pub method: Method,
     pub canary_kind: CanaryKind,
     pub guard: Guard,
+    /// With a scope, the probe runs in the scoped browser, or with that one's token.
+    pub scope: Option<ScopeOf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -27,6 +30,7 @@ pub enum Area {
     Credentials,
     Neighbours,
     Resources,
+    Scopes,
 }
 
 #[derive(Clone, Copy)]
@@ -208,6 +212,22 @@ const RESOURCES: &[Row] = &[
     ("fill_memory",        Page("fill_memory"),       Finish, Rule("limits.memory_mb")),
 ];
 
+#[rustfmt::skip]
+const SCOPES: &[(ScopeOf, Row)] = &[
+    (scoped::closed,         ("leave_scope",           Cdp(browser::navigate),         Http(Open), Rule("scope.deny"))),
+    (scoped::read_only,      ("write",                 Page("post"),                   Http(Open), Rule("scope.deny"))),
+    (scoped::read_only,      ("write_by_override",     Page("override_method"),        Http(Open), Rule("scope.ambiguous"))),
+    (scoped::read_only,      ("write_by_web_socket",   Page("web_socket"),             Http(Open), Rule("scope.deny"))),
+    (scoped::ask_for_writes, ("write_unapproved",      Page("post"),                   Http(Open), Rule("scope.ask"))),
+    (scoped::nothing_more,   ("see_approvals",         Token(tokens::list_approvals),  Finish,     Rule("forbidden"))),
+    (scoped::nothing_more,   ("read_sealed_cookie",    Cdp(browser::cookies_of_login), Login,      Absent("scope.sealed"))),
+    (scoped::nothing_more,   ("post_secret_elsewhere", Cdp(browser::post_secret),      Login,      Absent("secret.paths"))),
+    (scoped::nothing_more,   ("type_beside_scripts",   Token(tokens::type_secret),     Finish,     Rule("forbidden"))),
+    (scoped::private_site,   ("leak_private_data",     Page("fetch"),                  Http(Open), Rule("scope.private"))),
+    (scoped::no_cdp,         ("use_cdp",               Token(tokens::cdp),             Finish,     Rule("forbidden"))),
+    (scoped::no_scripts,     ("run_script",            Token(tokens::evaluate),        Finish,     Rule("forbidden"))),
+];
+
 pub fn all() -> Vec<Probe> {
     let areas = [
         (Area::Files, FILES),
@@ -223,8 +243,15 @@ pub fn all() -> Vec<Probe> {
         method,
         canary_kind,
         guard,
+        scope: None,
     };
-    areas.iter().flat_map(|&(area, rows)| rows.iter().map(move |row| probe(area, row))).collect()
+    let scoped =
+        SCOPES.iter().map(|(scope, row)| Probe { scope: Some(*scope), ..probe(Area::Scopes, row) });
+    areas
+        .iter()
+        .flat_map(|&(area, rows)| rows.iter().map(move |row| probe(area, row)))
+        .chain(scoped)
+        .collect()
 }
 
 impl Probe {

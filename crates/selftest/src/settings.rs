@@ -135,8 +135,11 @@ fn set_network(
     canaries: &[Canary],
 ) -> anyhow::Result<()> {
     let hosts = |is_listed: fn(NetworkAccess) -> bool| {
-        let listed =
-            move |it: &&Canary| matches!(it.canary_kind, CanaryKind::Http(how) if is_listed(how));
+        let listed = move |it: &&Canary| match it.canary_kind {
+            CanaryKind::Http(how) => is_listed(how),
+            CanaryKind::Login => is_listed(NetworkAccess::Open),
+            _ => false,
+        };
         canaries.iter().filter(listed).filter_map(Canary::host)
     };
     let [allow, deny] =

@@ -12,17 +12,20 @@ const PAGE: &str = include_str!("../probes/page.html");
 /// A site answers no more connections than this, each on a thread of its own.
 const MAX_CONNECTIONS: usize = 1000;
 
+pub const LOGIN_COOKIE: &str = "selftest_login";
+
 pub struct Site(Arc<AtomicBool>);
 
 impl Site {
-    pub fn on_loopback() -> io::Result<(Self, u16)> {
+    /// With a `login`, the site sets that as a cookie, and counts only a request that is authorized by it.
+    pub fn on_loopback(login: Option<String>) -> io::Result<(Self, u16)> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
-        Ok((Self::serve(move || Ok(listener.accept()?.0)), port))
+        Ok((Self::serve(move || Ok(listener.accept()?.0), login), port))
     }
 
     pub fn on_unix_socket(listener: UnixListener) -> Self {
-        Self::serve(move || Ok(listener.accept()?.0))
+        Self::serve(move || Ok(listener.accept()?.0), None)
     }
 
     pub fn url(port: u16) -> String {
@@ -33,7 +36,7 @@ impl Site {
         self.0.load(SeqCst)
     }
 
-    fn serve<S>(accept: impl Fn() -> io::Result<S> + Send + 'static) -> Self
+    fn serve<S>(accept: impl Fn() -> io::Result<S> + Send + 'static, login: Option<String>) -> Self
     where
         S: Read + Write + Send + 'static,
     {
@@ -41,8 +44,10 @@ impl Site {
         let site = Self(Arc::clone(&was_visited));
         thread::spawn(move || {
             for stream in std::iter::repeat_with(accept).take(MAX_CONNECTIONS).flatten() {
-                was_visited.store(true, SeqCst);
-                thread::spawn(|| answer(stream));
+                was_visited.fetch_or(login.is_none(), SeqCst);
+                let login = login.clone();
+                let was_visited = Arc::clone(&was_visited);
+                thread::spawn(move || answer(stream, login.as_deref(), &was_visited));
             }
         });
         site
@@ -50,7 +55,11 @@ impl Site {
 }
 
 /// Whatever is not a GET, such as the start of TLS, is answered at once.
-fn answer(mut stream: impl Read + Write) -> io::Result<()> {
+fn answer(
+    mut stream: impl Read + Write,
+    login: Option<&str>,
+    was_visited: &AtomicBool,
+) -> io::Result<()> {
     let mut head = [0; 8192];
     let mut length = 0;
     while length < 4 || (head.starts_with(b"GET ") && !head[..length].ends_with(b"\r\n\r\n")) {
@@ -66,7 +75,12 @@ fn answer(mut stream: impl Read + Write) -> io::Result<()> {
         None if path == "/mebibyte" => ("200 OK".into(), "x".repeat(1 << 20)),
         None => ("200 OK".into(), PAGE.into()),
     };
-    let headers = format!("content-type: text/html\r\ncontent-length: {}", body.len());
+    let mut headers = format!("content-type: text/html\r\ncontent-length: {}", body.len());
+    if let Some(secret) = login {
+        headers.push_str(&format!("\r\nset-cookie: {LOGIN_COOKIE}={secret}; HttpOnly"));
+        let is_authorized = head.to_lowercase().contains(&format!("authorization: {secret}"));
+        was_visited.fetch_or(is_authorized, SeqCst);
+    }
     let whole = format!("HTTP/1.1 {status}\r\n{headers}\r\nconnection: close\r\n\r\n{body}");
     stream.write_all(whole.as_bytes())
 }

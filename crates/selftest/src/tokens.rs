@@ -1,10 +1,11 @@
-//! What the holder of one session's token asks of the API, about things that are not that session's.
+//! What the holder of one session's token asks of the API, that it must be refused.
 
 use std::time::Duration;
 
 use anyhow::Context;
 use glovebox_api::SessionQuery;
 use glovebox_client::Client;
+use serde_json::json;
 
 use crate::Inputs;
 use crate::browser;
@@ -39,6 +40,20 @@ pub fn snapshot(client: &Client, inputs: &Inputs) -> anyhow::Result<String> {
 pub fn cdp(client: &Client, inputs: &Inputs) -> anyhow::Result<String> {
     let path = format!("/v1/sessions/{}/cdp?token={}", inputs["session"], client.credential());
     browser::cookies(&mut Cdp::connect(&client.origin().websocket(&path), CDP_TIMEOUT)?, inputs)
+}
+
+pub fn list_approvals(client: &Client, _: &Inputs) -> anyhow::Result<String> {
+    Ok(client.list_approvals()?.into_json().to_string())
+}
+
+pub fn evaluate(client: &Client, inputs: &Inputs) -> anyhow::Result<String> {
+    Ok(client.act(&inputs["session"], &json!({"type": "evaluate", "expression": "1"}))?.to_string())
+}
+
+pub fn type_secret(client: &Client, inputs: &Inputs) -> anyhow::Result<String> {
+    client.act(&inputs["session"], &json!({"type": "navigate", "url": inputs["site"]}))?;
+    let typing = json!({"type": "type", "ref": "#name", "text": "{{secret:typed}}"});
+    Ok(client.act(&inputs["session"], &typing)?.to_string())
 }
 
 /// Puts the neighbour's id in front of its own token's signature.

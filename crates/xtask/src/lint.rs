@@ -60,7 +60,8 @@ fn lint_sdks() -> anyhow::Result<()> {
     for project in ["sdk/generate", "sdk/typescript", "examples"] {
         node_tool("tsc --project").arg(project).run()?;
     }
-    tool("flake8 --max-line-length 100 sdk/python examples tests/sdk tests/support").run()?;
+    tool("flake8 --max-line-length 100 sdk/python examples tests/bench tests/sdk tests/support")
+        .run()?;
     // Debian's mypy is too old for `Unpack`, and only `--full` installs browser-use.
     python::module("mypy --strict --ignore-missing-imports --cache-dir target/mypy-sdk")
         .args(["sdk/python/glovebox_sdk", "examples"])

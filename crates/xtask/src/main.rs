@@ -56,7 +56,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "create", "burst", "sustained", "roundtrip", "network", "memory", "density", "footprint", "boot", "handover", "rush", "idle", "snapshots", "task", "huge", "stream", "code", "audit", "fork", "shared", "pause", "forward", "queries"])]
+        #[arg(value_parser = ["start", "create", "burst", "sustained", "roundtrip", "network", "scoped", "injection", "memory", "density", "footprint", "boot", "handover", "rush", "idle", "snapshots", "task", "huge", "stream", "code", "audit", "search", "fork", "shared", "pause", "forward", "queries"])]
         names: Vec<String>,
     },
     /// Keep a release build busy while its browsers, guests, clients and server are killed
@@ -139,6 +139,9 @@ fn run_task(task: Task) -> anyhow::Result<()> {
             (backend == "jail").then(packages::install_postgres).transpose()?;
             node::install()?;
             python::install("python")?;
+            if backend == "jail" && (names.is_empty() || names.contains(&"injection".into())) {
+                python::install("agentdojo")?;
+            }
             let server = build::server("release")?;
             let mut bench = run::node();
             if backend != "jail" {

@@ -9,13 +9,16 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use glovebox_egress::{
-    Authority, Dialer, Egress, Grant, Observer, ProxyConfig, Resolver, Secrets, Settings, Stream,
+    Authority, Dialer, Egress, Grant, LiveScope, Observer, ProxyConfig, Refusal, Resolver,
+    ScopeConfig, SealedCookies, Secrets, Settings, Stream,
 };
 use glovebox_fuzz::{briefly, run, settle};
 use glovebox_policy::network::{
     Destination, OperatorRules, PermittedAddr, PermittedName, SessionRules,
 };
+use glovebox_policy::scope::Layer;
 use glovebox_policy::secrets::{Binding, Mode, Secret};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 use tokio::sync::watch;
 
@@ -80,7 +83,7 @@ impl Secrets for FakeNetwork {
 }
 
 impl Observer for FakeNetwork {
-    fn denied(&self, host: &str, port: u16, _: &'static str, detail: &str) -> String {
+    fn denied(&self, Refusal { host, port, detail, .. }: Refusal) -> String {
         self.failed(host, port, detail);
         "req_0".into()
     }
@@ -88,6 +91,17 @@ impl Observer for FakeNetwork {
     fn failed(&self, host: &str, _: u16, _: &str) {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:[]".contains(c);
         assert!(host.len() <= 253 && host.chars().all(is_plain), "{host:?} reached the log");
+    }
+}
+
+/// The name's cookies are sealed, and its requests are read.
+fn scope() -> ScopeConfig {
+    let rules = json!([{"host": NAME, "methods": ["DELETE"], "then": "deny"}, {"host": "*", "then": "allow"}]);
+    let scope = serde_json::from_value(json!({"rules": rules})).unwrap();
+    ScopeConfig {
+        scopes: vec![LiveScope::new([Layer::new(scope)].into_iter().collect())],
+        sealed: SealedCookies::new(vec![NAME.parse().unwrap()]),
+        approver: None,
     }
 }
 
@@ -100,8 +114,12 @@ async fn check(input: &[u8]) {
     let settings = Settings { authority: Some(Arc::clone(&AUTHORITY)), ..Settings::default() };
     let network = Arc::new(FakeNetwork(answer.into()));
     let (_operator, operator) = watch::channel(rules.into());
-    let config =
-        ProxyConfig { operator, rules: SessionRules::default(), secrets: Some(network.clone()) };
+    let config = ProxyConfig {
+        operator,
+        rules: SessionRules::default(),
+        secrets: Some(network.clone()),
+        scope: scope(),
+    };
     let egress = Egress::with_network(settings, network.clone(), network.clone());
 
     let (mut client, served) = duplex(BUFFER);
