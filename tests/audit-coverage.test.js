@@ -13,6 +13,7 @@ import { tiers } from "./support/code.js";
 import { writeDocuments } from "./support/documents.js";
 import { overHttp } from "./support/mcp.js";
 import { operations } from "./support/openapi.js";
+import { waitingApprovals } from "./support/scopes.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { tokenOf, viewerSocket } from "./support/viewer.js";
@@ -23,7 +24,8 @@ const DESCRIBING =
   `describe health list_checkpoints list_events list_files list_hosts list_kernel_files
   list_kernels list_keys list_nodes list_profile_versions list_profiles list_run_files list_secrets
   list_sessions list_targets list_tools metrics protocol search_audit show_kernel show_secret
-  show_session show_tool show_usage status version watch_updates whoami`.split(/\s+/);
+  show_session show_tool show_usage status version watch_updates whoami list_approvals
+  show_approval show_scope suggest_scope`.split(/\s+/);
 
 test("every operation of the OpenAPI file that changes or exports is recorded", async (t) => {
   const site = await Site.start();
@@ -98,6 +100,12 @@ test("every operation of the OpenAPI file that changes or exports is recorded", 
   await attempt("save_download", { id: session.id, path: items[0].path }, { token });
   await attempt("revoke_link", { id: session.id, link: link.id });
   await eventually(async () => !(await hasPerson()));
+
+  const asks = { rules: [{ host: site.host, path: "/pay", then: "ask" }] };
+  await attempt("narrow_scope", session, { body: { scope: asks } });
+  await attempt("act", session, { body: { type: "navigate", url: site.url("/pay") } });
+  const [approval] = await waitingApprovals(server, session);
+  await attempt("answer_approval", approval, { body: { approve: true } });
 
   await attempt("pause_session", session);
   await attempt("resume_session", session);

@@ -10,6 +10,8 @@ import { checkpoint } from "./support/scopes.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
+const inFull = { skip: !process.env.TEST_FULL && "it is slow: pass --full" };
+
 /** Gives each way of sending a request the form that adds a group, with its token against forgery. */
 const PREPARE = `window.fields = (name) => new URLSearchParams({name, csrfmiddlewaretoken: document.querySelector("[name=csrfmiddlewaretoken]").value});
 window.post = (name) => ({method: "POST", body: fields(name)});
@@ -74,45 +76,50 @@ async function tryEveryWay(cdp, url, hasLanded) {
   }
 }
 
-test("a read-only session browses every page of Django's admin, and changes nothing", async (t) => {
-  const django = await Django.start();
-  const server = await Server.start({ args: ["--allow", django.host] });
-  const owner = await Agent.start(t, server);
-  await django.logIn(owner);
-  const addGroup = `${django.url}auth/group/add/`;
-  const read_only = [django.host];
-  const agent = await Agent.start(t, server, null, {
-    from_checkpoint: await checkpoint(owner),
-    read_only,
-  });
-  t.after(() => server.stop());
+test(
+  "a read-only session browses every page of Django's admin, and changes nothing",
+  inFull,
+  async (t) => {
+    const django = await Django.start();
+    const server = await Server.start({ args: ["--allow", django.host] });
+    const owner = await Agent.start(t, server);
+    await django.logIn(owner);
+    const addGroup = `${django.url}auth/group/add/`;
+    const read_only = [django.host];
+    const agent = await Agent.start(t, server, null, {
+      from_checkpoint: await checkpoint(owner),
+      read_only,
+    });
+    t.after(() => server.stop());
 
-  // Without a scope every way works, so none fails below by accident.
-  const hasGroup = (name) => new RegExp(`"auth_group" VALUES\\(\\d+,'${name}'`).test(django.dump());
-  await tryEveryWay(await Cdp.connect(owner.session.cdp_url), addGroup, hasGroup);
-  // A group's name is unique, so the same writes could otherwise not succeed again.
-  django.execute("UPDATE auth_group SET name = 'old ' || name");
-  const before = django.dump();
+    // Without a scope every way works, so none fails below by accident.
+    const hasGroup = (name) =>
+      new RegExp(`"auth_group" VALUES\\(\\d+,'${name}'`).test(django.dump());
+    await tryEveryWay(await Cdp.connect(owner.session.cdp_url), addGroup, hasGroup);
+    // A group's name is unique, so the same writes could otherwise not succeed again.
+    django.execute("UPDATE auth_group SET name = 'old ' || name");
+    const before = django.dump();
 
-  const cdp = await Cdp.connect(agent.session.cdp_url);
-  const tab = await cdp.newTab();
-  const pages = new Set([django.url]);
-  const links = `[...document.links].map((link) => link.origin + link.pathname)`;
-  for (const page of pages) {
-    await tab.goto(page);
-    assert.match(await tab.text(), /Django administration[^]*LOG OUT/i, page);
-    // The pages of the other groups are like those of the first.
-    const isNew = (url) => url.startsWith(django.url) && !/group\/([2-9]|\d\d)\//.test(url);
-    (await tab.evaluate(links)).filter(isNew).forEach((url) => pages.add(url));
-  }
-  assert.ok(pages.size >= 12, [...pages].join("\n"));
-  assert.deepEqual(await server.events(agent.session, "network_denied"), []);
+    const cdp = await Cdp.connect(agent.session.cdp_url);
+    const tab = await cdp.newTab();
+    const pages = new Set([django.url]);
+    const links = `[...document.links].map((link) => link.origin + link.pathname)`;
+    for (const page of pages) {
+      await tab.goto(page);
+      assert.match(await tab.text(), /Django administration[^]*LOG OUT/i, page);
+      // The pages of the other groups are like those of the first.
+      const isNew = (url) => url.startsWith(django.url) && !/group\/([2-9]|\d\d)\//.test(url);
+      (await tab.evaluate(links)).filter(isNew).forEach((url) => pages.add(url));
+    }
+    assert.ok(pages.size >= 12, [...pages].join("\n"));
+    assert.deepEqual(await server.events(agent.session, "network_denied"), []);
 
-  let denials = 0;
-  const wasDenied = async () => {
-    const events = await server.events(agent.session, "network_denied");
-    return events.length > denials && (denials = events.length);
-  };
-  await tryEveryWay(cdp, addGroup, wasDenied);
-  assert.equal(django.dump(), before);
-});
+    let denials = 0;
+    const wasDenied = async () => {
+      const events = await server.events(agent.session, "network_denied");
+      return events.length > denials && (denials = events.length);
+    };
+    await tryEveryWay(cdp, addGroup, wasDenied);
+    assert.equal(django.dump(), before);
+  },
+);

@@ -2,6 +2,8 @@
 
 export const RECORD_TYPES = [
   "action",
+  "approval_ended",
+  "approval_requested",
   "audit_exported",
   "audit_interrupted",
   "audit_verified",
@@ -56,6 +58,8 @@ export const RECORD_TYPES = [
   "run_ended",
   "run_read",
   "run_started",
+  "scope_narrowed",
+  "scope_would_stop",
   "screenshot_taken",
   "secret_deleted",
   "secret_stored",
@@ -73,4 +77,5 @@ export const RECORD_TYPES = [
   "tool_declared",
   "tool_deleted",
   "viewer_opened",
+  "webhook_failed",
 ];

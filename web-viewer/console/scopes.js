@@ -5,6 +5,7 @@ export const SCOPES = {
   sessions: "Create, watch and drive sessions",
   cdp: "Connect to sessions over CDP",
   exec: "Run code, use kernels and call tools",
+  approve: "See and answer requests that wait for approval",
   tools: "Declare and delete tools",
   secrets: "Store and delete secrets",
   profiles: "Import, export and delete profiles",

@@ -100,6 +100,10 @@ class Session:
         checkpoint: models.Checkpoint = self._http.json("POST", path, json={"name": name})
         return checkpoint
 
+    def narrow(self, scope: models.ScopeChoice) -> None:
+        """Adds a scope, or the policy's scope of that name, for the rest of the session."""
+        self._http.json("POST", f"{self._path}/scope", json={"scope": scope})
+
     def roll_back(self, checkpoint_id: str) -> None:
         self._http.json("POST", f"{self._path}/rollback", json={"checkpoint_id": checkpoint_id})
 

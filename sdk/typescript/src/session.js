@@ -144,6 +144,15 @@ export class Session {
     return this.#http.json("POST", `${this.#path}/checkpoints`, { json: { name } });
   }
 
+  /**
+   * Adds a scope, or the policy's scope of that name, for the rest of the session.
+   *
+   * @param {models.ScopeChoice} scope
+   */
+  async narrow(scope) {
+    await this.#http.json("POST", `${this.#path}/scope`, { json: { scope } });
+  }
+
   /** @param {string} checkpoint_id */
   async rollBack(checkpoint_id) {
     await this.#http.json("POST", `${this.#path}/rollback`, { json: { checkpoint_id } });

@@ -85,6 +85,12 @@ export declare class Session {
      * @returns {Promise<models.Checkpoint>}
      */
     checkpoint(name?: string): Promise<models.Checkpoint>;
+    /**
+     * Adds a scope, or the policy's scope of that name, for the rest of the session.
+     *
+     * @param {models.ScopeChoice} scope
+     */
+    narrow(scope: models.ScopeChoice): Promise<void>;
     /** @param {string} checkpoint_id */
     rollBack(checkpoint_id: string): Promise<void>;
     /** Resolves once everything of it is reclaimed. It is safe to repeat. */

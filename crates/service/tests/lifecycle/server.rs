@@ -229,7 +229,8 @@ impl Server {
     pub async fn watch(&self, session: &AuthorizedSession) -> Viewer {
         let token = self.service.viewing.main_link_token(session).unwrap();
         let holder = self.service.access.identify(&token).unwrap().link(session.id()).unwrap();
-        self.service.viewing.watch(&holder, Default::default(), Vec::new(), new_id()).await.unwrap()
+        let query = serde_json::from_value(json!({})).unwrap();
+        self.service.viewing.watch(&holder, query, Vec::new(), new_id()).await.unwrap()
     }
 
     pub async fn used_slots(&self) -> usize {
