@@ -13,6 +13,7 @@ import { hasImage, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { Fleet, NO_S3, Postgres, S3, hasS3, via } from "./support/fleet.js";
 import { overHttp } from "./support/mcp.js";
+import { answer, reads, waitingApprovals } from "./support/scopes.js";
 import { cli } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { UpdateSocket } from "./support/updates.js";
@@ -94,6 +95,18 @@ describe("two nodes", () => {
     assert.equal((await b.get(`/v1/sessions/${session.id}/hosts`)).items[0].port, site.port);
     assert.ok((await b.get(`/v1/sessions/${session.id}/usage`)).t_ms.length > 0);
     assert.equal((await post(b, "/v1/audit/verify")).body.ok, true);
+  });
+
+  test("list and answer each other's approvals, and narrow each other's sessions", async (t) => {
+    const session = await during(t, a);
+    const scope = { rules: [{ host: site.host, then: "ask" }] };
+    assert.equal((await post(b, `/v1/sessions/${session.id}/scope`, { scope })).status, 200);
+    await act(a, session, { type: "navigate", url: site.url("/hello.html?approved") });
+    await answer(b, (await waitingApprovals(b, session))[0], true);
+    await act(a, session, { type: "wait", time_ms: 0 });
+    await a.end(session);
+    const suggestion = await b.get(`/v1/sessions/${session.id}/scope/suggestion`);
+    assert.deepEqual(suggestion.scope, { rules: [reads(site)] });
   });
 
   test("give a forwarded request one id, and check its key", async (t) => {

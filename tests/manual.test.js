@@ -283,6 +283,34 @@ describe("the command line", () => {
     assert.match(await sh(local(example("policy", "policy check"))), /^allowed: /m);
   });
 
+  test("gives a session a scope, and writes one", async () => {
+    const local = (words) => manual.example("scopes", words).replaceAll("bank.example", site.host);
+    const { scope } = JSON.parse(local('"rules"'));
+    const session = await server.create({ scope });
+    assert.deepEqual(session.scopes[0].scope, scope);
+    await server.end(session);
+
+    const ids = [(await sh(local("--read-only"))).match(/ses_\w+/)[0]];
+    const [create, ...rest] = local("scope suggest").split("\n");
+    ids.push((await sh(create)).match(/ses_\w+/)[0]);
+    const paying = `fetch("/pay/1", {method: "POST"}).then((response) => response.text())`;
+    await server.request("POST", `/v1/sessions/${ids[1]}/actions`, {
+      body: [
+        { type: "navigate", url: site.url("/") },
+        { type: "evaluate", expression: paying },
+      ],
+    });
+    const network = { GLOVEBOX_NETWORK_ALLOW: site.host };
+    const explained = await sh(rest.join("\n").replace("SESSION", ids[1]), network);
+    assert.match(explained, /every scope allows POST \/pay\/1/);
+    for (const id of ids) await server.end({ id });
+
+    const policy = local("webhook");
+    write("policy.toml", policy);
+    const checked = await sh(`${policy.split("# ")[1]}glovebox policy check policy.toml 2>&1`);
+    assert.match(checked, /^policy.toml is valid/);
+  });
+
   test("backs up a folder", async () => {
     await sh(example("operations", "sqlite3").replaceAll("/var/lib/glovebox", server.dataDir));
     assert.match(written("backup/state/glovebox.db"), /^SQLite format 3/);

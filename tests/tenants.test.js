@@ -5,12 +5,15 @@ import { after, test } from "node:test";
 
 import { Cdp } from "./support/cdp.js";
 import { assertHas, coder, tiers } from "./support/code.js";
+import { waitingApprovals } from "./support/scopes.js";
 import { Server } from "./support/server.js";
+import { Site } from "./support/site.js";
 import { UpdateSocket } from "./support/updates.js";
 import { eventually } from "./support/wait.js";
 
+const site = await Site.start();
 const policy = {
-  "tenants.acme": {},
+  "tenants.acme.network": { allow: [site.host] },
   "tenants.rival": {},
   "tenants.small.limits": { sessions: 1, memory_mb: 700, max_timeout_s: 100 },
   "tenants.slow.limits": { requests_per_s: 2 },
@@ -22,6 +25,7 @@ const SCOPES = [
   "sessions",
   "cdp",
   "exec",
+  "approve",
   "tools",
   "secrets",
   "profiles",
@@ -64,11 +68,15 @@ async function belongings(t) {
   const run = await coder(acme).bash("echo acme-only | tee acme-only");
   const [record] = await acme.audit({ run_id: run.id });
   const [target] = await acme.get(`/json/list?session_id=${session.id}`);
-  return { session, kernel, link, run, record, target, checkpoint };
+  const url = site.url("/acme-only");
+  await post(acme, `/v1/sessions/${session.id}/scope`, { rules: [{ host: "*", then: "ask" }] });
+  await post(acme, `/v1/sessions/${session.id}/actions`, { type: "tabs", action: "new", url });
+  const [approval] = await waitingApprovals(acme, session);
+  return { session, kernel, link, run, record, target, checkpoint, approval };
 }
 
 test("no route gives anything without a key, to another tenant, or to another session's token", async (t) => {
-  const { session, kernel, link, run, record, target, checkpoint } = await belongings(t);
+  const { session, kernel, link, run, record, target, checkpoint, approval } = await belongings(t);
   const sibling = await acme.create();
   t.after(() => acme.end(sibling));
   const ids = {
@@ -77,19 +85,22 @@ test("no route gives anything without a key, to another tenant, or to another se
     exec: run.id,
     keys: acme.keyId,
     checkpoints: checkpoint.id,
+    approvals: approval.id,
   };
   const values = { link: link.id, hash: record.hash, target: target.id, index: 1 };
   const bodies = {
     "/v1/sessions/{id}/actions": { type: "reload" },
     "/v1/sessions/{id}/request_human": { reason: "x", timeout_s: 0 },
     "/v1/sessions/{id}/rollback": { checkpoint_id: checkpoint.id },
+    "/v1/sessions/{id}/scope": { scope: { cdp: false } },
+    "/v1/approvals/{id}": { approve: true },
     "/v1/sessions": { secrets: ["acme-only"] },
     "/v1/exec": { language: "bash", code: "cat *", session_id: session.id },
     "/v1/replays": { id: run.id },
   };
   // These are about the caller's own tenant, or about nobody's.
   const own =
-    /^GET \/(v1\/(sessions|kernels|tools|secrets|profiles|checkpoints|audit|audit\/export|status|whoami)|openapi.json|json\/protocol)$|^POST \/v1\/audit\/verify$|^DELETE \/v1\/(tools|secrets|profiles|checkpoints|audit)\//;
+    /^GET \/(v1\/(sessions|approvals|kernels|tools|secrets|profiles|checkpoints|audit|audit\/export|status|whoami)|openapi.json|json\/protocol)$|^POST \/v1\/audit\/verify$|^DELETE \/v1\/(tools|secrets|profiles|checkpoints|audit)\//;
 
   const { paths } = await server.get("/openapi.json");
   const operations = Object.entries(paths).flatMap(([route, methods]) =>

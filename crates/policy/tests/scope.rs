@@ -324,3 +324,23 @@ proptest! {
         prop_assert_ne!(decide_for(&suggested, "a.test", "PATCH /a"), "allow");
     }
 }
+
+#[test]
+fn only_the_limits_on_private_data_pass_to_a_sandbox_that_shares_files() {
+    let mut session = scopes(&[json!({"private": ["a.test"], "rules": [], "cdp": false})]);
+    let mut code = Scopes::default();
+    code.share_privacy(&session).unwrap();
+    assert!(code.permit_cdp());
+    assert_eq!(decide_for(&code, "b.test", "GET /"), "allow");
+
+    session.note_request(&host("a.test"));
+    code.share_privacy(&session).unwrap();
+    assert_eq!(code.layers().len(), 1);
+    assert_eq!(decide_for(&code, "a.test", "POST /"), "allow");
+    assert_eq!(decide_for(&code, "b.test", "GET /"), "scope.private");
+
+    let mut watched = scopes(&[json!({"private": ["c.test"], "watch_only": true})]);
+    watched.assume_private_data();
+    code.share_privacy(&watched).unwrap();
+    assert_eq!(code.layers().len(), 1);
+}

@@ -7,7 +7,7 @@ use glovebox_api::{Error, StateName};
 use serde_json::{Value, json};
 use tokio::time::advance;
 
-use crate::server::{Server, eventually, new_id};
+use crate::server::{Host, Server, eventually, new_id};
 
 #[tokio::test(start_paused = true)]
 async fn a_paused_session_refuses_work_until_it_is_resumed() {
@@ -66,10 +66,45 @@ async fn sessions_and_kernels_that_are_on_disk_outlast_their_server() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn scopes_and_sealed_cookies_outlast_the_server_of_a_session_that_is_on_disk() {
+    let server = Server::start().await;
+    server.backend().faults().pauses_to_disk.store(true, SeqCst);
+    let cookie = json!({"name": "sid", "value": "the login", "domain": "a.test", "httpOnly": true});
+    let file = json!({"cookies": [cookie]}).to_string().into();
+    server.service.profiles.import(&server.caller, "bank", file, new_id()).await.unwrap();
+    let options = json!({"profile": "bank", "scope": {"sealed": ["a.test"]}});
+    let session = server.try_create(options).await.unwrap();
+    server.set_paused(&session, true).await.unwrap();
+    let no_cdp = serde_json::from_value(json!({"scope": {"cdp": false}})).unwrap();
+    server.service.scoping.narrow(&session, no_cdp, new_id()).await.unwrap();
+    let host = server.stop().await;
+    let first = only_pause_record(&host).await;
+    assert_eq!(first["format"], 2, "a server that knows no scopes would resume it");
+    let sealed = &first["note"]["session"]["sealed_cookies"];
+    assert_eq!(sealed[0]["value"], json!(b"the login"));
+
+    let server = Server::start_on(host).await;
+    server.backend().faults().pauses_to_disk.store(true, SeqCst);
+    let session = server.caller.session(session.id()).unwrap();
+    server.set_paused(&session, false).await.unwrap();
+    assert!(matches!(server.service.sessions.tabs(&session).await, Err(Error::Refused { .. })));
+    server.set_paused(&session, true).await.unwrap();
+    let second = only_pause_record(&*server.stop().await).await;
+    assert_eq!(&second["note"]["session"]["sealed_cookies"], sealed);
+}
+
+async fn only_pause_record(host: &Host) -> Value {
+    let (store, keyring) = host.open_store().await;
+    let records = store.paused_records(&keyring).await.unwrap();
+    assert_eq!(records.len(), 1);
+    serde_json::from_slice(records[0].content.as_ref().unwrap()).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pause_record_that_cannot_be_read_keeps_its_machine_for_a_server_that_can() {
     let spoilers: [fn(&mut Value); 3] = [
         |record| *record = "not a record".into(),
-        |record| record["format"] = 2.into(),
+        |record| record["format"] = 3.into(),
         |record| record["note"] = json!({"something_new": {}}),
     ];
     for spoil in spoilers {

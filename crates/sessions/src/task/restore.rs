@@ -9,7 +9,7 @@ use glovebox_platform::access::Tenant;
 use glovebox_platform::audit::{Audit, AuditContext, Meter};
 use glovebox_platform::lifecycle::Lifecycle;
 use glovebox_platform::paused::{PausedRecord, Unresumable};
-use glovebox_policy::scope::Scopes;
+use glovebox_policy::scope::{Layer, Scope, Scopes};
 use glovebox_sandbox::{ResourceLimits, Sandbox};
 use parking_lot::Mutex;
 
@@ -89,9 +89,13 @@ async fn restore_network(
 ) -> Result<(), Error> {
     session.scope.restore(scopes).map_err(Error::internal)?;
     // The session's row also has what was narrowed while it was paused.
-    if let Some(row) = services.records.find(&session.tenant.name, &session.id).await? {
-        session.scope.restore(&row.spec.scopes).map_err(Error::internal)?;
-    }
+    let narrowed = match services.records.find(&session.tenant.name, &session.id).await {
+        Ok(row) => row.map(|row| row.spec.scopes).unwrap_or_default(),
+        Err(Error::DatabaseUnavailable) => return Err(Error::DatabaseUnavailable),
+        // A newer server has written scopes that this one cannot read, so no request is allowed.
+        Err(_) => Scopes::from_iter([Layer::new(Scope::read_only(Vec::new()))]),
+    };
+    session.scope.restore(&narrowed).map_err(Error::internal)?;
     if let Some(sealed) = &session.sealed {
         sealed.import(sealed_cookies);
     }
