@@ -60,7 +60,8 @@ pub async fn console(request: Request, next: Next) -> Response {
 
 async fn viewer(State(app): State<App>) -> Response {
     let others = app.settings.embedders.iter().map(|Embedder(origin)| origin.as_str());
-    file("viewer.html", &["'self'"].into_iter().chain(others).collect::<Vec<_>>().join(" "))
+    let ancestors: Vec<_> = ["'self'"].into_iter().chain(others).collect();
+    file("viewer/index.html", &ancestors.join(" "))
 }
 
 async fn asset(name: Result<Path<String>, axum::extract::rejection::PathRejection>) -> Response {

@@ -6,7 +6,7 @@ import { Connection } from "./connection.js";
 import { showControl } from "./control.js";
 import { showCurtain } from "./curtain.js";
 import { showDialogs, showLogins } from "./dialogs.js";
-import { byId, drawIcons, toast } from "./dom.js";
+import { byId, drawIcons, toast } from "../dom.js";
 import { showDownloads, showFileChoosers } from "./files.js";
 import { sendKeys } from "./keyboard.js";
 import { showLayout } from "./layout.js";

@@ -1,7 +1,7 @@
 // Lists the session's events beside the picture.
 
-import { byId, make } from "./dom.js";
-import { entry } from "./timeline.js";
+import { byId, make } from "../dom.js";
+import { entry } from "../timeline.js";
 
 const MAX_ENTRIES = 300;
 

@@ -1,11 +1,11 @@
 // Covers the picture with an explanation whenever it does not show a working page.
 
-import { byId, icon, make } from "./dom.js";
-import { whyEnded } from "./timeline.js";
+import { byId, icon, make } from "../dom.js";
+import { whyEnded } from "../timeline.js";
 
 /**
  * @typedef {object} Explanation
- * @property {import("./dom.js").Icon} [shape] Without an icon, a spinner is shown.
+ * @property {import("../dom.js").Icon} [shape] Without an icon, a spinner is shown.
  * @property {string} title
  * @property {string} [detail]
  * @property {"retry" | "reload-page"} [button]

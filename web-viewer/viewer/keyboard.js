@@ -1,6 +1,6 @@
 // Sends keys to the page, by way of an unseen text field.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 
 const ALT = 1;
 const CONTROL = 2;

@@ -1,6 +1,6 @@
 // Says in the viewer's bar and title what state the session is in, and who has control.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 
 /** @param {ViewerState} state */
 export function showStatus(state) {

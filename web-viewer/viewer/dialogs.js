@@ -1,6 +1,6 @@
 // Draws the page's dialogs and HTTP login prompts, which the video does not show.
 
-import { byId, onSubmit } from "./dom.js";
+import { byId, onSubmit } from "../dom.js";
 import { returnFocusToPage } from "./keyboard.js";
 
 /** @import { Connection } from "./connection.js" */

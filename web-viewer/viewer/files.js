@@ -1,6 +1,6 @@
 // Carries files between the person's own disk and the page.
 
-import { byId, icon, make, toast } from "./dom.js";
+import { byId, icon, make, toast } from "../dom.js";
 
 /** @import { Connection } from "./connection.js" */
 

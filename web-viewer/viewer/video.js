@@ -1,6 +1,6 @@
 // The picture: over WebRTC where that works, and otherwise over the WebSocket.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 
 /** WebRTC has this long to itself. After that the WebSocket shows the page while it goes on trying. */
 const HEAD_START_MS = 1500;

@@ -1,6 +1,6 @@
 // The remote browser's tabs, address bar and buttons.
 
-import { byId, icon, make, onSubmit } from "./dom.js";
+import { byId, icon, make, onSubmit } from "../dom.js";
 import { returnFocusToPage } from "./keyboard.js";
 
 /** @type {(connection: import("./connection.js").Connection) => (state: ViewerState) => void} */

@@ -1,6 +1,6 @@
 // Takes and hands back control, and shows the agent's request and the person's note.
 
-import { byId, onSubmit, toast } from "./dom.js";
+import { byId, onSubmit, toast } from "../dom.js";
 import { returnFocusToPage } from "./keyboard.js";
 import { randomId } from "./memory.js";
 

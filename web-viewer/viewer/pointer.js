@@ -1,6 +1,6 @@
 // Sends the mouse, the wheel and one finger to the page. Two fingers zoom the viewer itself.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 import { modifiersOf } from "./keyboard.js";
 
 /** Pixels for each unit of a wheel's `deltaMode`. */

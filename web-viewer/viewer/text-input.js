@@ -1,6 +1,6 @@
 // Sends the text that arrives without keys: that of input methods and on-screen keyboards.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 
 /** A field that gets the focus this soon after a tap is the one that was tapped. */
 const TAP_WINDOW_MS = 2000;

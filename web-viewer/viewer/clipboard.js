@@ -1,6 +1,6 @@
 // Shares plain text between the person's clipboard and the page's.
 
-import { byId, copyText, toast } from "./dom.js";
+import { byId, copyText, toast } from "../dom.js";
 
 const MAX_PASTE = 200_000;
 

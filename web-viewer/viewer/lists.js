@@ -1,6 +1,6 @@
 // Draws the page's drop-down lists, pickers and suggestions, which the video does not show.
 
-import { byId, make, onSubmit } from "./dom.js";
+import { byId, make, onSubmit } from "../dom.js";
 
 /** @import { Connection } from "./connection.js" */
 

@@ -1,6 +1,6 @@
 // Gives the page as much of a small screen as it can, and fits the remote viewport to it.
 
-import { byId } from "./dom.js";
+import { byId } from "../dom.js";
 
 /** `viewer.css` folds the tabs and the toolbar away at the same sizes. */
 const SMALL_SCREEN = "(width < 760px), (height < 500px)";
