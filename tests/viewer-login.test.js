@@ -188,6 +188,7 @@ test("a note that was not asked for comes with the agent's next action, once", a
   assert.equal(await notes(), undefined);
   const [{ note, link }] = await server.events(agent.session, "note_left");
   assert.deepEqual({ note, link }, { note: 'Use the "blue" plan', link: "main" });
+  await person.sees("#entries", /Note left.*Use the "blue" plan/);
 
   const body = { reason: "What is the code?" };
   const asked = server.request("POST", `${agent.route}/request_human`, { body });
