@@ -37,6 +37,12 @@ pub struct ForLink(pub LinkHolder);
 /// Someone who may read that session's recording.
 pub struct ForRecording(pub AuthorizedRecording);
 
+/// Anyone with a valid credential, who has yet to prove anything about the session in the path.
+pub struct AboutSession {
+    pub caller: Caller,
+    pub id: String,
+}
+
 /// Who has sent a request, and about which session, for the record of a refusal.
 pub struct Sender {
     pub caller: Caller,
@@ -123,15 +129,25 @@ impl FromRequestParts<App> for ForRecording {
     }
 }
 
+impl FromRequestParts<App> for AboutSession {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> Result<Self, Problem> {
+        let params = RawPathParams::from_request_parts(parts, app).await.ok();
+        let id = params.iter().flatten().find(|(name, _)| *name == "id").map(|(_, id)| id);
+        let caller = authenticate(parts, app, id)?;
+        Ok(Self { caller, id: id.ok_or(Error::NotFound)?.into() })
+    }
+}
+
 /// Asks the caller for a proof about the session in the path.
 async fn prove<T>(
     parts: &mut Parts,
     app: &App,
     proof: fn(&Caller, &str) -> Result<T, Error>,
 ) -> Result<T, Problem> {
-    let params = RawPathParams::from_request_parts(parts, app).await.ok();
-    let id = params.iter().flatten().find(|(name, _)| *name == "id").map(|(_, id)| id);
-    Ok(proof(&authenticate(parts, app, id)?, id.ok_or(Error::NotFound)?)?)
+    let AboutSession { caller, id } = AboutSession::from_request_parts(parts, app).await?;
+    Ok(proof(&caller, &id)?)
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {

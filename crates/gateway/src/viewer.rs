@@ -17,7 +17,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 use utoipa_axum::routes;
 
 use crate::App;
-use crate::auth::ForLink;
+use crate::auth::{AboutSession, ForLink};
 use crate::files::{PathOfFile, attachment, content_of};
 use crate::input::Params;
 use crate::listener::LocalAddress;
@@ -49,13 +49,15 @@ pub fn routes() -> Routes {
     responses((status = 101, description = "The WebSocket is open")))]
 async fn open_viewer(
     State(app): State<App>,
-    ForLink(holder): ForLink,
+    AboutSession { caller, id }: AboutSession,
     Params(query): Params<ViewerQuery>,
     RequestOrigin(origin): RequestOrigin,
     Extension(LocalAddress(local)): Extension<LocalAddress>,
     Extension(request_id): Extension<RequestId>,
     upgrade: Result<Upgrade, Problem>,
 ) -> Result<Response, Problem> {
+    // As on other routes, a wrong query is reported before a credential of the wrong kind.
+    let holder = caller.link(&id)?;
     // A page cannot read why its WebSocket was refused, so it asks again without one.
     let reached = local.into_iter().chain(origin.address()).collect();
     let viewer = app.service.viewing.watch(&holder, query, reached, request_id).await?;
