@@ -7,7 +7,7 @@ use glovebox_api::security::{
 use glovebox_api::{Error, Page, RequestId, check_range};
 use glovebox_store::audit::{RecordRow, Search};
 use glovebox_store::{Keyring, Store};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::access::KeyHolder;
 use crate::audit::{LogVerifier, Record, format_time};
@@ -46,6 +46,10 @@ impl AuditQueries {
         let rows = self.store.records(&search, paging::cursor(cursor)?, limit + 1).await?;
         let to_record = |row: RecordRow| {
             let mut record: Value = stored::parse(&row.record)?;
+            // A record that has been tampered with may be any JSON, and the others must still be listed.
+            if !record.is_object() {
+                record = json!({ "unreadable": record });
+            }
             record["has_payload"] = row.has_payload.into();
             Ok(AuditRecord(record))
         };
