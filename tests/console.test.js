@@ -47,6 +47,8 @@ let recorded;
 async function recordedSession() {
   if (recorded) return recorded;
   const session = await server.create({ record: true, metadata: { name: "Recorded" } });
+  // On a busy machine, the red page could come and go before the first frame.
+  await eventually(async () => (await server.events(session, "recording_started")).length > 0);
   const html = `<body style="background: red"><button onclick="document.body.style.background = 'blue'">Pay</button>`;
   const wait = { type: "wait", time_ms: 700 };
   const click = { type: "click", ref: "button" };
@@ -241,6 +243,10 @@ test("a session without a recording has a page that follows it, and outlasts it"
   await operator.sees("#timeline", "Downloaded");
   await operator.seesIn("Usage", /CPU [\d.]+ s in all.*Memory peak [\d.]+ MiB/);
 
+  await server.request("PUT", `/v1/sessions/${session.id}/files/z.txt`, { body: "uploaded" });
+  await operator.press("Refresh the files");
+  await operator.seesIn("Files", "z.txt");
+
   await operator.press("End the session");
   await operator.press("End session");
   await operator.seesIn("Why it ended", /ended on request.*it was deleted/);
@@ -248,7 +254,8 @@ test("a session without a recording has a page that follows it, and outlasts it"
   await operator.seesIn("Usage", /CPU [\d.]+ s in all.*Memory peak [\d.]+ MiB/);
   await operator.seesIn("Hosts", /Denied.*Reached/);
   await operator.seesIn("Audit records", /session_ended.*network_denied/);
-  const [{ path }] = (await server.get(`/v1/sessions/${session.id}/files`)).items;
+  const { items } = await server.get(`/v1/sessions/${session.id}/files`);
+  const { path } = items.find(({ path }) => path !== "z.txt");
   assert.equal(String((await operator.download(`Download ${path}`)).bytes), "saved");
 });
 
@@ -345,6 +352,10 @@ test("an auditor filters and exports the log, and the console is refused nothing
   await seesTypes("secret_used", "secret_stored");
   await search("Host", "DENIED.localhost");
   await seesTypes("network_denied");
+  await search("Host", `denied.localhost:${forbidden.port}`);
+  await seesTypes("network_denied");
+  await search("Host", site.url().replace("127.0.0.1", "reached.localhost"));
+  await operator.sees("#view", /No record matches.*only the hosts that were denied/);
   await search("Other id or hash", createHash("sha256").update(code).digest("hex"));
   await seesTypes("run_started");
   await search("Other id or hash", "two words");
@@ -363,11 +374,11 @@ test("an auditor filters and exports the log, and the console is refused nothing
   await operator.choose("Type", "session_ended");
   await page.reload();
   await seesTypes("session_ended", "session_started");
-  const exported = String((await operator.download("Export")).bytes)
-    .trim()
-    .split("\n");
-  const types = exported.map((line) => JSON.parse(line).type);
-  assert.deepEqual(types, ["session_started", "session_ended"]);
+  const exportTypes = async () => {
+    const lines = String((await operator.download("Export")).bytes).match(/.+/g);
+    return lines.map((line) => JSON.parse(line).type);
+  };
+  assert.deepEqual(await exportTypes(), ["session_started", "session_ended"]);
 
   const inTokyo = (time) => new Date(time + 9 * 3_600_000).toISOString().slice(0, 16);
   await page.getByLabel("From").fill(inTokyo(Date.now() - 600_000));
@@ -376,6 +387,13 @@ test("an auditor filters and exports the log, and the console is refused nothing
   await page.getByLabel("Before").fill(inTokyo(Date.now() - 300_000));
   await operator.press("Search");
   await operator.sees("#view", "No record matches");
+
+  await page.goto(`${server.url}/#/audit?type=secret_stored&type=secret_used`);
+  await seesTypes("secret_used", "secret_stored", "secret_stored");
+  // The export follows the form, even if Search has not been pressed.
+  await operator.fill("Secret", "second");
+  assert.deepEqual(await exportTypes(), ["secret_stored"]);
+  await seesTypes("secret_stored");
 
   assert.deepEqual(
     operator.answers.filter(({ status }) => status >= 400),
@@ -533,4 +551,18 @@ test("a log that has been tampered with says so, and shows where", async (t) => 
   await operator.sees("#verification", new RegExp(`Record ${record.seq} of "other".*been changed`));
   await operator.follow("Show the record");
   await operator.seesAll(".records summary strong", ["key_created"]);
+});
+
+test("records that have been made unreadable are still listed, and open", async (t) => {
+  await server.newKey({ tenant: "other" });
+  await server.audit();
+  const last = "(SELECT max(id) FROM audit)";
+  runSql(server, `UPDATE audit SET record = json_set(record, '$.usage', 7) WHERE id = ${last} - 1`);
+  runSql(server, `UPDATE audit SET record = '["junk"]' WHERE id = ${last}`);
+  const operator = await signedIn(t, server, { address: "#/audit" });
+  const junk = operator.page.locator(".records li", { hasText: "No type" });
+  await junk.click();
+  await operator.sees(".records pre", "junk");
+  await junk.locator("+ li").click();
+  await operator.sees(".records pre", '"usage": 7');
 });

@@ -50,11 +50,19 @@ export const END_REASONS = Object.keys(ENDINGS);
 export const whyEnded = (reason) => ENDINGS[reason ?? ""] ?? "";
 
 /**
+ * A connection that was closed before it named its destination has no host.
+ *
+ * @param {{ host?: string, port?: number }} target
+ */
+export const destinationOf = ({ host, port }) =>
+  host ? `${host}:${port}` : "No destination named";
+
+/**
  * @param {SessionEvent} event
  * @returns {[tone: string, icon: Icon, title: string, detail?: string] | undefined}
  */
 function words(event) {
-  const { action = "", detail, host, port, rule } = event;
+  const { action = "", detail, rule } = event;
   switch (event.type) {
     case "action": {
       const [shape, title] = ACTIONS[action] ?? ["dot", action];
@@ -62,9 +70,9 @@ function words(event) {
       return ["warn", "warning", `${title} failed`, event.error.replaceAll("_", " ")];
     }
     case "network_denied":
-      return ["bad", "blocked", "Denied", `${host}:${port} · ${rule}`];
+      return ["bad", "blocked", "Denied", `${destinationOf(event)} · ${rule}`];
     case "network_failed":
-      return ["warn", "warning", "Unreachable", `${host}:${port}`];
+      return ["warn", "warning", "Unreachable", destinationOf(event)];
     case "download_saved":
       return ["", "download", "Downloaded", event.path];
     case "download_failed":
@@ -73,7 +81,7 @@ function words(event) {
       if (event.success) return ["", "play", "Ran code"];
       return ["warn", "warning", "Code failed", rule ?? undefined];
     case "secret_used":
-      return ["", "check", "Used a secret", `${event.name} · ${host}:${port}`];
+      return ["", "check", "Used a secret", `${event.name} · ${destinationOf(event)}`];
     case "profile_saved":
       return ["quiet", "check", "Profile saved", `${event.name} · version ${event.version}`];
     case "profile_not_saved":

@@ -10,6 +10,8 @@ const TIMES = ["since", "until"];
 export class AuditFilters {
   /** @type {string[]} The chosen types, of which a record must have one. */
   #types = [];
+  /** Whether the form has changes that the address lacks. */
+  #isEdited = false;
   #chips = make("div", { className: "pills chips" });
   #addType = select("type", [["", "Any"], ...asOptions(RECORD_TYPES)]);
 
@@ -28,6 +30,13 @@ export class AuditFilters {
     ];
     this.element = filterForm("audit", fields, (query) => this.#toAddress(query));
     this.element.append(this.#chips);
+    this.element.oninput = () => (this.#isEdited = true);
+    this.element.onreset = () => (this.#isEdited = false);
+  }
+
+  /** Searches for what has been typed, if that has not been done yet. */
+  applyEdits() {
+    if (this.#isEdited) this.element.requestSubmit();
   }
 
   /** @param {URLSearchParams} address */
@@ -37,6 +46,7 @@ export class AuditFilters {
     values.delete("type");
     for (const name of TIMES) values.set(name, toLocalTime(address.get(name) ?? ""));
     fillForm(this.element, values);
+    this.#isEdited = false;
     this.#addType.options[0].text = this.#types.length > 0 ? "Add another…" : "Any";
     this.#chips.replaceChildren(...this.#types.map((type) => this.#chip(type)));
   }
@@ -59,6 +69,7 @@ export class AuditFilters {
   #toAddress(query) {
     const types = new Set([...this.#types, this.#addType.value].filter(Boolean));
     query.set("type", [...types].join(","));
+    query.set("host", hostIn(query.get("host") ?? ""));
     for (const name of TIMES) {
       const local = query.get(name);
       // A year that is too large stays as it was typed, for the server to refuse.
@@ -72,6 +83,16 @@ export class AuditFilters {
  * @returns {[string, string][]}
  */
 const asOptions = (names) => names.map((name) => [name, name]);
+
+/**
+ * People paste a URL, or the `host:port` of a session's page, and a record has only the host.
+ *
+ * @param {string} text
+ */
+function hostIn(text) {
+  const url = text.includes("://") ? text : `http://${text}`;
+  return URL.canParse(url) ? new URL(url).hostname : text;
+}
 
 /**
  * An instant as the value of a `datetime-local` field.

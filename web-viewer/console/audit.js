@@ -4,6 +4,7 @@ import { make } from "../dom.js";
 import { AuditFilters } from "./audit-filters.js";
 import { PAGE_SIZE, pageLinks, queryForServer } from "./filters.js";
 import { recordList } from "./records.js";
+import { currentAddress } from "./router.js";
 import { verificationNotice } from "./verification.js";
 import { Loaded, button, emptyNote, pageHeading } from "./widgets.js";
 
@@ -17,6 +18,9 @@ const ID_FIELDS = [
   [/^[0-9a-f]{64}$/i, ["hash", "payload_sha256"]],
 ];
 
+const HOSTS_IN_LOG =
+  "The log has only the hosts that were denied or were sent a secret. Each session's page lists those that it reached.";
+
 /**
  * @param {ViewContext} context
  * @returns {View}
@@ -28,7 +32,8 @@ export function auditView(context) {
   let address = new URLSearchParams();
 
   const exportRecords = async () => {
-    const query = await toServerQuery(api, address);
+    filters.applyEdits();
+    const query = await toServerQuery(api, currentAddress().query);
     query.delete("cursor");
     await api.download(`audit/export?${query}`, "audit.jsonl");
   };
@@ -55,8 +60,9 @@ export function auditView(context) {
     showQuery(query) {
       address = query;
       filters.show(query);
-      results.load(read, ({ items, next_cursor }) => [
-        items.length > 0 ? recordList(context, items) : emptyNote("No record matches."),
+      const none = `No record matches.${query.has("host") ? ` ${HOSTS_IN_LOG}` : ""}`;
+      return results.load(read, ({ items, next_cursor }) => [
+        items.length > 0 ? recordList(context, items) : emptyNote(none),
         pageLinks("audit", query, next_cursor),
       ]);
     },
@@ -73,6 +79,8 @@ async function toServerQuery(api, address) {
   const query = queryForServer(address);
   const ids = query.getAll("id");
   query.delete("id");
+  // A link may repeat `type`, which the server takes only as one list.
+  if (query.has("type")) query.set("type", query.getAll("type").join(","));
   for (const id of ids) query.append(await fieldOf(api, id), id);
   return query;
 }

@@ -1,6 +1,6 @@
 // Dialogs. Each is part of the view, and so goes when the person leaves that or signs out.
 
-import { byId, make } from "../dom.js";
+import { byId, make, toast } from "../dom.js";
 import { explain } from "./api.js";
 import { button } from "./widgets.js";
 
@@ -32,12 +32,16 @@ export function showDialog({ title, content, submitLabel, isDestructive, submit 
     if (confirm.ariaDisabled) return;
     confirm.ariaDisabled = "true";
     problem.textContent = "";
+    // A request that has been sent, or waits for a rate limit, cannot be taken back.
+    cancel?.replaceChildren("Close");
     try {
       await submit?.(new FormData(form));
       dialog.close();
     } catch (error) {
-      problem.textContent = explain(error);
+      if (dialog.open && dialog.isConnected) problem.textContent = explain(error);
+      else toast(`“${submitLabel}” failed. ${explain(error)}`);
     }
+    cancel?.replaceChildren("Cancel");
     confirm.ariaDisabled = null;
   };
   dialog.onclose = () => dialog.remove();

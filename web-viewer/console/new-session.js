@@ -19,7 +19,7 @@ export const newSessionButton = ({ api }) =>
 export async function openFirstPage(api, id, url) {
   await api
     .post(`sessions/${id}/actions`, { type: "navigate", url })
-    .catch((error) => toast(`The page did not load. ${explain(error)}`));
+    .catch((error) => toast(`The session has started without its page. ${explain(error)}`));
 }
 
 /** @param {import("./api.js").Api} api */

@@ -44,6 +44,8 @@ export class Recording {
   #eventCount = 0;
   /** The time that the timeline counts from. */
   #start = "";
+  /** Whether the timeline has passed the point at which the recording stopped. */
+  #isPastRecording = false;
 
   /**
    * @param {ViewContext} context
@@ -62,7 +64,6 @@ export class Recording {
     if (url && !this.#playing) this.#openPlayer(url);
     if (!url && this.#playing) this.#closePlayer();
     if (!url) this.#thumbnail.refresh(session);
-    setText(this.#caption, url ? "Choose an event to go to it." : whyNoRecording(session));
   }
 
   /**
@@ -74,6 +75,7 @@ export class Recording {
     const start = started?.time ?? session.created_at;
     if (start !== this.#start) this.#clearTimeline();
     this.#start = start;
+    setText(this.#caption, this.#playing ? howToPlay(events) : whyNoRecording(session, started));
     const list = this.#timeline;
     const isAtEnd = list.scrollTop + list.clientHeight >= list.scrollHeight - 1;
     events.slice(this.#eventCount).forEach((event) => this.#addRow(event));
@@ -86,20 +88,23 @@ export class Recording {
     const seconds = Math.max(0, (Date.parse(event.time) - Date.parse(this.#start)) / 1000);
     const content = entry(event, clock(seconds));
     if (!content) return;
-    const player = this.#playing?.player;
+    // The video has no frame for a later event, and its last frame must not pass for one.
+    const player = this.#isPastRecording ? undefined : this.#playing?.player;
+    this.#isPastRecording ||= event.type === "recording_stopped";
     const onclick = () => player?.seek(Math.max(0, seconds - LEAD_S));
     const row = make(
       "li",
       { title: dateTime(event.time) },
       player ? make("button", { onclick }, content) : content,
     );
-    this.#moments.push({ seconds, row });
+    if (player) this.#moments.push({ seconds, row });
     this.#timeline.append(row);
   }
 
   #clearTimeline() {
     this.#moments = [];
     this.#eventCount = 0;
+    this.#isPastRecording = false;
     this.#timeline.replaceChildren();
   }
 
@@ -173,9 +178,20 @@ export class Recording {
   }
 }
 
-/** @param {Session} session */
-function whyNoRecording({ state, record }) {
+/** @param {SessionEvent[]} events */
+function howToPlay(events) {
+  const hasStopped = events.some(({ type }) => type === "recording_stopped");
+  if (!hasStopped) return "Choose an event to go to it.";
+  return "The recording stopped early. Choose an event before that to go to it.";
+}
+
+/**
+ * @param {Session} session
+ * @param {SessionEvent | undefined} started the event of the recording's first frame
+ */
+function whyNoRecording({ state, record }, started) {
   if (!record) return "This session was not created with a recording.";
   if (state !== "ended") return "Its recording can be played here once the session has ended.";
+  if (!started) return "The session ended before anything was recorded.";
   return "Its recording has been deleted, or has expired.";
 }

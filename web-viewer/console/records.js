@@ -39,7 +39,7 @@ function row(context, record) {
     "summary",
     {},
     make("time", {}, dateTime(record.time)),
-    make("strong", { className: isRefusal ? "problem" : "" }, `${record.type}`),
+    make("strong", { className: isRefusal ? "problem" : "" }, `${record.type ?? "No type"}`),
     make(
       "bdi",
       {},
@@ -48,7 +48,7 @@ function row(context, record) {
         .join(" · "),
     ),
     make("code", {}, `${record.run_id ?? record.session_id ?? ""}`),
-    make("span", {}, `${record.tenant} · ${record.actor}`),
+    make("span", {}, [record.tenant, record.actor].filter(Boolean).join(" · ")),
   );
   const details = make("details", {}, summary);
   details.addEventListener("toggle", () => details.append(whole(context, record)), { once: true });
@@ -67,12 +67,22 @@ function whole(context, { usage, has_payload, ...fields }) {
   return make(
     "div",
     { className: "stack" },
-    usage && usageCharts(usage),
+    usage && chartsOrJson(usage),
     jsonBlock(fields),
     has_payload && payloadButton(context, fields.hash),
     other &&
       make("p", {}, make("a", { href: addressOf(`sessions/${other}`) }, "Go to the session")),
   );
+}
+
+/** @param {UsageSamples} usage */
+function chartsOrJson(usage) {
+  try {
+    return usageCharts(usage);
+  } catch {
+    // A record that has been tampered with may have anything here, and must still open.
+    return jsonBlock({ usage });
+  }
 }
 
 /**

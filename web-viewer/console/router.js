@@ -25,7 +25,25 @@ export function go(address) {
 /** Marks the present address as shown. One from before a sign-out gives way to the first page. */
 export function checkAddress() {
   const isForgotten = history.state !== null && history.state.signOuts !== signOuts();
-  history.replaceState({ signOuts: signOuts() }, "", isForgotten ? location.pathname : null);
+  if (isForgotten) history.replaceState(null, "", location.pathname);
+  history.replaceState({ ...history.state, signOuts: signOuts() }, "");
+}
+
+/** A browser restores the position on Back before a list has loaded, when the page is too short. */
+export function rememberScroll() {
+  history.replaceState({ ...history.state, scrollY }, "");
+}
+
+/**
+ * Scrolls to where the person was when they left the present address, once its view has loaded.
+ *
+ * @param {Promise<void> | undefined} loading
+ */
+export async function restoreScroll(loading) {
+  const address = location.hash;
+  const top = history.state?.scrollY;
+  await loading;
+  if (top !== undefined && address === location.hash) scrollTo(0, top);
 }
 
 export function currentAddress() {

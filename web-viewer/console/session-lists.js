@@ -1,6 +1,7 @@
 // The tables of a session's hosts and of its files.
 
 import { make } from "../dom.js";
+import { destinationOf } from "../timeline.js";
 import { bytes, counted } from "./format.js";
 import { button, emptyNote, pill, table } from "./widgets.js";
 
@@ -12,9 +13,6 @@ import { button, emptyNote, pill, table } from "./widgets.js";
  * @property {string} [why]
  * @property {number} [count]
  */
-
-/** @param {{ host?: string, port?: number }} target */
-const destinationOf = ({ host, port }) => (host ? `${host}:${port}` : "No destination named");
 
 /**
  * Denials come first, and then failures, because those are what an operator looks for.

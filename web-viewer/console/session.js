@@ -126,6 +126,12 @@ class SessionPage {
     const mayAudit = identity.scopes.includes("audit");
     const allRecords = make("a", { href: addressOf("audit", { session_id: id }) }, "All records");
     const noAudit = emptyNote("Reading the audit log needs a key with the scope audit.");
+    // An upload has no event, so the page cannot know of it.
+    const refreshFiles = button("Refresh", () => this.#loadFiles(this.#session ?? session), {
+      className: "plain",
+      icon: "reload",
+      ariaLabel: "Refresh the files",
+    });
     /** @param {HTMLElement[]} sections */
     const column = (...sections) => make("div", { className: "stack" }, ...sections);
     this.element.append(
@@ -134,7 +140,10 @@ class SessionPage {
       make(
         "div",
         { className: "columns" },
-        column(section("Hosts", this.#hosts.element), section("Files", this.#files.element)),
+        column(
+          section("Hosts", this.#hosts.element),
+          section("Files", this.#files.element, refreshFiles),
+        ),
         column(
           section("Metadata", metadataFacts(session)),
           section("Options", optionFacts(session)),

@@ -67,7 +67,7 @@ export function sessionsView(context) {
     showQuery(shown) {
       query = shown;
       fillForm(form, query);
-      load();
+      return load();
     },
   };
 }

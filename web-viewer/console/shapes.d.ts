@@ -170,6 +170,6 @@ interface ViewContext {
 
 interface View {
   element: HTMLElement;
-  /** Called with the address's query at first, and whenever only that changes. */
-  showQuery?(query: URLSearchParams): void;
+  /** Loads the results for the address's query, at first and whenever only that changes. */
+  showQuery?(query: URLSearchParams): Promise<void>;
 }

@@ -4,7 +4,7 @@ import { make, setText } from "../dom.js";
 import { explain } from "./api.js";
 import { dateTime } from "./format.js";
 import { Inbox } from "./inbox.js";
-import { addressOf, currentAddress } from "./router.js";
+import { addressOf, currentAddress, rememberScroll, restoreScroll } from "./router.js";
 import { findRoute, tabsFor } from "./views.js";
 import { button } from "./widgets.js";
 
@@ -26,6 +26,8 @@ export class Shell {
   #title = "";
   /** @type {{ path: string, identity: string, view: View, left: AbortController } | undefined} */
   #shown;
+  /** @type {Promise<void> | undefined} The loading of the results for the address's query. */
+  #loading;
   /** @type {Set<import("./api.js").Refused>} The refusals of requests that wait to be sent again. */
   #rateLimits = new Set();
 
@@ -49,8 +51,11 @@ export class Shell {
     );
     root.replaceChildren(header, make("main", {}, this.#warning, this.#inbox.element, this.#view));
 
-    const onNavigate = () => this.#showAddress() && this.#moveToView();
-    addEventListener("hashchange", onNavigate, { signal });
+    /** @param {MouseEvent} event */
+    const onClick = ({ target }) =>
+      target instanceof Element && target.closest("a") && rememberScroll();
+    root.addEventListener("click", onClick, { signal, capture: true });
+    addEventListener("hashchange", (event) => this.#navigate(event), { signal });
     signal.addEventListener("abort", () => this.#shown?.left.abort());
     updates.follow(signal, () => this.#update());
   }
@@ -76,13 +81,19 @@ export class Shell {
     this.#showTitle();
   }
 
+  /** @param {HashChangeEvent} event */
+  #navigate({ oldURL, newURL }) {
+    if (this.#showAddress()) this.#moveToView();
+    if (oldURL !== newURL) restoreScroll(this.#loading);
+  }
+
   /** Returns whether it has replaced the view, and not only changed its query. */
   #showAddress() {
     const { api, updates } = this.#signIn;
     const { path, query } = currentAddress();
     const identity = JSON.stringify(updates.identity);
     if (this.#shown?.path === path && this.#shown.identity === identity) {
-      this.#shown.view.showQuery?.(query);
+      this.#loading = this.#shown.view.showQuery?.(query);
       return false;
     }
     this.#shown?.left.abort();
@@ -104,7 +115,7 @@ export class Shell {
     });
     this.#shown = { path, identity, view, left };
     this.#view.replaceChildren(view.element);
-    view.showQuery?.(query);
+    this.#loading = view.showQuery?.(query);
     this.#showTabs(route.parent ?? route.path);
     this.#inbox.showWhenEmpty(route.path === "" && updates.identity.scopes.includes("sessions"));
     return true;
