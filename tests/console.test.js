@@ -230,6 +230,9 @@ test("a session without a recording has a page that follows it, and outlasts it"
   const [viewer] = await Promise.all([context.waitForEvent("page"), operator.press("Open viewer")]);
   await viewer.waitForURL(session.viewer_url);
   assert.equal(await viewer.evaluate(() => sessionStorage.getItem("glovebox-key")), null);
+  await viewer.getByRole("button", { name: "Leave a note" }).click();
+  await viewer.keyboard.type("Use the blue plan\n");
+  await operator.sees("#timeline", /Note left.*Use the blue plan/);
   await viewer.close();
 
   const html = `<img src="${forbidden.url()}"><a download="a #1%.txt" href="data:,saved">Save</a>`;

@@ -59,7 +59,7 @@ site.routes["/codes"] = (_, __, response) => {
 
 for (const kind of ["headless", "full"]) {
   test(`in the ${kind} browser, a person answers an HTTP login and "Leave this page?"`, async (t) => {
-    const unsaved = `<title>Draft</title><a href="/private" target="_blank">Staff</a>
+    const unsaved = `<a href="/private" target="_blank">Staff</a><title>Draft</title>
       <script>onbeforeunload = (event) => event.preventDefault()</script>`;
     const { agent, person } = await onPage(t, unsaved, { kind });
     const { page } = person;
@@ -69,6 +69,17 @@ for (const kind of ["headless", "full"]) {
       await page.keyboard.press("Enter");
     };
     await person.click(...row(0));
+    await person.sees("#login", `Sign in to ${site.url("")}`);
+    await signIn("wrong");
+    await person.sees("#login-refused", "refused");
+    await person.press("Cancel");
+    await person.seesNo("#login");
+
+    // Full Chromium has had its own prompt in the pop-up, and never shows the site's refusal there.
+    await person.press("Open a tab");
+    await person.sees("#tabs .current", "New tab");
+    await page.fill("#address", site.url("/private"));
+    await page.keyboard.press("Enter");
     await person.sees("#login", `Sign in to ${site.url("")}`);
     await person.press("Cancel");
     await person.sees("#tabs .current", "Refused");
@@ -188,7 +199,6 @@ test("a note that was not asked for comes with the agent's next action, once", a
   assert.equal(await notes(), undefined);
   const [{ note, link }] = await server.events(agent.session, "note_left");
   assert.deepEqual({ note, link }, { note: 'Use the "blue" plan', link: "main" });
-  await person.sees("#entries", /Note left.*Use the "blue" plan/);
 
   const body = { reason: "What is the code?" };
   const asked = server.request("POST", `${agent.route}/request_human`, { body });
