@@ -83,7 +83,9 @@ impl Screen {
             // waits for have room reserved.
             let fits =
                 |event: &ScreenEvent| event.needs_answer() || event_sender.capacity() > QUEUE / 4;
-            drop(parser.parse(event).filter(fits).map(|event| event_sender.try_send(event)));
+            if let Some(event) = parser.parse(event).filter(fits) {
+                let _ = event_sender.try_send(event);
+            }
         };
         let (commands, command_receiver) = mpsc::channel(QUEUE);
         let (shown, view) = watch::channel(View::default());
