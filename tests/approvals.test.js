@@ -9,6 +9,7 @@ import { Webhook } from "standardwebhooks";
 
 import { Agent } from "./support/agent.js";
 import { assertHas, tiers } from "./support/code.js";
+import { Operator } from "./support/console.js";
 import { overHttp } from "./support/mcp.js";
 import {
   answer,
@@ -20,6 +21,7 @@ import {
 } from "./support/scopes.js";
 import { Server } from "./support/server.js";
 import { Site, certificates } from "./support/site.js";
+import { personsBrowser } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
 const issued = certificates();
@@ -100,6 +102,28 @@ test("a person sees the exact request, and an approval releases it once", async 
   assert.equal(refused.approvals[0].state, "refused");
   assert.match(refused.changes, /approval\.refused/);
   assert.deepEqual(bank.got, []);
+});
+
+test("the console's inbox shows the request as text, beside the live page", async (t) => {
+  const browser = await personsBrowser();
+  const person = await server.newKey({ scopes: ["sessions", "approve"] });
+  const operator = await Operator.signedIn(t, browser, person);
+  t.after(() => browser.close());
+  const agent = await Agent.start(t, server, bank, { scope });
+  const red = `<body style="background: rgb(200, 30, 40)">`;
+  await agent.show(red + FORM.replace("Ann", "Ann&#x202e;&#xe0041;"));
+  await agent.click("Pay");
+  await operator.sees("#inbox", `POST ${bank.url("/pay/1")}`);
+  assert.match(await operator.page.title(), /^\(1\)/);
+  await operator.press("Review");
+  await operator.seesIn("Form", "Zoë & <b>Ann\\u{202e}\\u{e0041}</b>");
+  const frame = await (await operator.page.waitForSelector("#approval iframe")).contentFrame();
+  await Object.assign(new Operator(), { page: frame }).seesColour("video", [200, 30, 40]);
+  assert.deepEqual(bank.got, []);
+  await operator.press("Approve and send");
+  await operator.sees("#view", "it has been released");
+  assert.match((await agent.act(WAIT)).changes, /Done: POST/);
+  assert.equal(bank.take().length, 1);
 });
 
 test("no answer is a denial, and a request that is given up cannot be released", async (t) => {

@@ -7,6 +7,7 @@ import { test } from "node:test";
 
 import { assertAccessible } from "./support/accessibility.js";
 import { Operator, runSql, storeSessions } from "./support/console.js";
+import { posts, reads } from "./support/scopes.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { personsBrowser } from "./support/viewer.js";
@@ -50,6 +51,7 @@ for (const [device, deviceOptions] of Object.entries(DEVICES)) {
     await showEmptyViews(tour);
     await showSessions(tour);
     await showProfilesAndKeys(tour);
+    await showApproval(tour);
     await showAudit(tour);
     await showRefusals(tour);
     assert.deepEqual(faults, []);
@@ -175,6 +177,26 @@ async function showProfilesAndKeys({ operator, page, site, check }) {
   await operator.press("Revoke key");
   await operator.seesIn("Keys", "Revoked");
   await check("keys");
+}
+
+async function showApproval({ operator, server, site, check }) {
+  const scope = { rules: [reads(site), posts(site, "/pay", "ask")] };
+  const session = await server.create({ scope });
+  const form = `<h1>Pay a bill</h1><form method="post" action="/pay?from=savings">
+    <input name="to" value="${LONG_NAME}"><input name="amount" value="120.00"><button>Pay</button></form>`;
+  await server.request("POST", `/v1/sessions/${session.id}/actions`, {
+    body: [
+      { type: "navigate", url: site.page(form) },
+      { type: "click", ref: "button" },
+    ],
+  });
+  await operator.press("Review");
+  await operator.seesIn("Form", "120.00");
+  await check("approval");
+  await operator.press("Refuse");
+  await operator.sees("#view", "You have refused");
+  await check("approval-refused");
+  await server.end(session);
 }
 
 async function showAudit({ operator, page, server, check }) {

@@ -18,4 +18,8 @@ interface SessionEvent {
   success?: boolean;
   checkpoint_id?: string;
   end_reason?: string;
+  request?: string;
+  method?: string;
+  url?: string;
+  state?: string;
 }

@@ -44,6 +44,14 @@ const ENDINGS = {
   timeout: "It reached its time limit.",
 };
 
+/** @type {Record<string, string>} */
+const APPROVAL_ENDINGS = {
+  approved: "Request approved",
+  expired: "Request not approved in time",
+  refused: "Request refused",
+  withdrawn: "Request withdrawn",
+};
+
 export const END_REASONS = Object.keys(ENDINGS);
 
 /** @param {string | null | undefined} reason */
@@ -56,6 +64,10 @@ export const whyEnded = (reason) => ENDINGS[reason ?? ""] ?? "";
  */
 export const destinationOf = ({ host, port }) =>
   host ? `${host}:${port}` : "No destination named";
+
+/** @param {SessionEvent} event */
+const describeDenial = (event) =>
+  [destinationOf(event), event.rule, event.request].filter(Boolean).join(" · ");
 
 /**
  * @param {SessionEvent} event
@@ -70,7 +82,15 @@ function words(event) {
       return ["warn", "warning", `${title} failed`, event.error.replaceAll("_", " ")];
     }
     case "network_denied":
-      return ["bad", "blocked", "Denied", `${destinationOf(event)} · ${rule}`];
+      return ["bad", "blocked", "Denied", describeDenial(event)];
+    case "scope_would_stop":
+      return ["warn", "blocked", "A scope would have stopped", describeDenial(event)];
+    case "scope_narrowed":
+      return ["quiet", "check", "Scope narrowed"];
+    case "approval_requested":
+      return ["person", "person", "Approval requested", `${event.method} ${event.url}`];
+    case "approval_ended":
+      return ["person", "person", APPROVAL_ENDINGS[event.state ?? ""] ?? "Approval ended"];
     case "network_failed":
       return ["warn", "warning", "Unreachable", destinationOf(event)];
     case "download_saved":

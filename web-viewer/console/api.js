@@ -157,7 +157,8 @@ export function saveAs(url, fileName) {
 }
 
 /** @param {Response} response */
-const json = (response) => response.json().catch(unreachable);
+const json = async (response) =>
+  response.status === 204 ? undefined : response.json().catch(unreachable);
 
 /** @returns {never} */
 function unreachable() {

@@ -63,3 +63,14 @@ export const plain = (value) => (typeof value === "string" ? value : JSON.string
 /** @param {Session} session */
 export const nameOf = ({ id, metadata }) =>
   typeof metadata.name === "string" && metadata.name.trim() ? metadata.name : id;
+
+/**
+ * Writes each character that would not be seen, or would reorder others, as an escape.
+ *
+ * @param {string} text
+ */
+export const revealHidden = (text) =>
+  text.replace(
+    /[^\P{C}\n\t]|[\p{Default_Ignorable_Code_Point}\p{Zl}\p{Zp}]/gu,
+    (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`,
+  );

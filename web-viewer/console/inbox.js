@@ -1,12 +1,12 @@
-// The agents' requests for a person, with a desktop notification for each.
+// The agents' requests for a person or for approval, with a desktop notification for each.
 //
 // It is updated as each message arrives, without a timer or an animation frame, because a browser
 // slows or stops those in a background tab.
 
 import { make, setText } from "../dom.js";
-import { dateTime } from "./format.js";
+import { dateTime, revealHidden } from "./format.js";
 import { Notifier } from "./notifier.js";
-import { addressOf } from "./router.js";
+import { addressOf, go } from "./router.js";
 import { openViewer } from "./session-actions.js";
 import { KeyedList, button } from "./widgets.js";
 
@@ -16,6 +16,7 @@ export class Inbox {
   #empty = make("p", { className: "muted" });
   #isShownWhenEmpty = false;
   #list;
+  #approvals;
 
   /**
    * @param {import("./api.js").Api} api
@@ -27,24 +28,32 @@ export class Inbox {
     this.#list = new KeyedList(make("ul", { ariaLive: "polite" }), (one) =>
       requestRow(api, notifier, one),
     );
+    /** @type {KeyedList<{ id: string }>} */
+    this.#approvals = new KeyedList(make("ul", { ariaLive: "polite" }), ({ id }) =>
+      approvalRow(api, notifier, id),
+    );
     this.element = make(
       "section",
       { id: "inbox", className: "card", ariaLabel: "Inbox" },
       make("div", { className: "heading" }, this.#heading, this.#empty, notifier.element),
-      this.#list.element,
+      make("div", { className: "lists" }, this.#approvals.element, this.#list.element),
     );
-    signal.addEventListener("abort", () => this.#list.show([]));
+    signal.addEventListener("abort", () => {
+      this.#approvals.show([]);
+      this.#list.show([]);
+    });
   }
 
   /** @param {import("./updates.js").Updates} updates */
-  update({ sessions, status, trouble, silentNodes }) {
+  update({ sessions, approvalIds, status, trouble, silentNodes }) {
     const isCurrent = status && !trouble && silentNodes.length === 0;
     setText(this.#empty, isCurrent ? "No agent is waiting for a person." : "Waiting for updates…");
     const asking = [...sessions.values()].filter(({ presence }) => presence?.human_requested);
     /** @param {LiveSession} session */
     const askedAt = (session) => Date.parse(session.human_requested_at ?? session.created_at);
     this.#list.show(asking.sort((a, b) => askedAt(a) - askedAt(b)));
-    this.count = asking.length;
+    this.#approvals.show(approvalIds.map((id) => ({ id })));
+    this.count = asking.length + approvalIds.length;
     this.#showCount();
   }
 
@@ -86,8 +95,33 @@ function requestRow(api, notifier, { id, name }) {
       setText(facts, asked + (presence?.human_in_control ? " · a person has control" : ""));
       if (notifiedAt === human_requested_at) return;
       notifiedAt = human_requested_at;
-      notification = notifier.notify(id, `${name || id} needs a person`, reason.textContent ?? "");
+      const title = `${name || id} needs a person`;
+      notification = notifier.notify(`sessions/${id}`, title, reason.textContent ?? "");
     },
     dispose: () => notification?.close(),
   };
+}
+
+/**
+ * The row has no button that approves, because a person must see the whole request first.
+ *
+ * @param {import("./api.js").Api} api
+ * @param {Notifier} notifier
+ * @param {string} id
+ * @returns {import("./widgets.js").Row<{ id: string }>}
+ */
+function approvalRow(api, notifier, id) {
+  const path = `approvals/${id}`;
+  const title = "A request needs approval";
+  const summary = make("p", { className: "muted" });
+  const review = button("Review", () => go(addressOf(path)), { className: "primary" });
+  const words = make("div", {}, make("p", { className: "reason" }, title), summary);
+  const element = make("li", {}, words, review);
+  const notification = notifier.notify(path, title, "Open the console to see it.");
+  /** @param {Approval} approval */
+  const describe = ({ method, url }) =>
+    setText(summary, `${method} ${revealHidden(url.split("?")[0]).slice(0, 200)}`);
+  // A request that has already ended is about to leave the list.
+  api.get(path).then(describe, () => {});
+  return { element, update() {}, dispose: () => notification?.close() };
 }

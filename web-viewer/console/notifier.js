@@ -13,21 +13,21 @@ export class Notifier {
   }
 
   /**
-   * @param {string} sessionId Several tabs show only one notification about a session.
+   * @param {string} path The view that a click opens. Several tabs show only one notification for it.
    * @param {string} title
    * @param {string} body
    */
-  notify(sessionId, title, body) {
+  notify(path, title, body) {
     if (!("Notification" in window) || Notification.permission !== "granted") return undefined;
     const showFailure = () =>
       (this.element.textContent = "This browser could not show a notification");
     try {
-      const options = { body, tag: sessionId, requireInteraction: true };
+      const options = { body, tag: path, requireInteraction: true };
       const notification = new Notification(title, options);
       notification.onerror = showFailure;
       notification.onclick = () => {
         focus();
-        go(addressOf(`sessions/${sessionId}`));
+        go(addressOf(path));
       };
       return notification;
     } catch {

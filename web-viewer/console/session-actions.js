@@ -74,7 +74,7 @@ export async function openViewer(api, id) {
  * @param {string} id
  * @param {"view" | "control"} access
  */
-async function createLink(api, id, access) {
+export async function createLink(api, id, access) {
   /** @type {{ url: string }} */
   const { url } = await api.post(`sessions/${id}/links`, { access });
   return url;
@@ -94,9 +94,12 @@ async function copyViewLink(api, id) {
  */
 async function copyCdpUrl(api, id) {
   /** @type {Session} */
-  const { cdp_url, state } = await api.get(`sessions/${id}`);
+  const { cdp_url, state, scopes } = await api.get(`sessions/${id}`);
   if (cdp_url) return copy(cdp_url, "The CDP URL");
-  const why = state === "ended" ? "the session has ended" : "this key may not use CDP";
+  const why =
+    state === "ended"
+      ? "the session has ended"
+      : "this key or the session's scope does not permit CDP";
   throw new Error(`Nothing was copied, because ${why}.`);
 }
 

@@ -75,6 +75,11 @@ export function optionFacts(session) {
   const settings = Object.entries(session.settings)
     .filter(([, value]) => !["null", "[]", "{}"].includes(JSON.stringify(value)))
     .map(([name, value]) => [`settings.${name}`, plain(value)]);
+  /** @type {[string, string][]} */
+  const scopes = session.scopes.map(({ scope, has_private_data }) => [
+    has_private_data ? "Scope, with private data" : "Scope",
+    JSON.stringify(scope),
+  ]);
   return factList([
     [
       "Isolation",
@@ -89,6 +94,7 @@ export function optionFacts(session) {
     ["Pauses after", pause_after_s !== null && duration(pause_after_s * 1000)],
     ["Allows only", listed(network.allow)],
     ["Denies", listed(network.deny)],
+    ...scopes,
     ["Secrets", listed(session.secrets)],
     ["Profile", profile && `${profile}, ${version}, ${saving}`],
     ["From checkpoint", session.from_checkpoint],

@@ -73,6 +73,7 @@ interface Session extends SessionSummary {
   pause_after_s: number | null;
   viewport: { width: number; height: number };
   network: { allow?: string[]; deny?: string[] };
+  scopes: { scope: Record<string, unknown>; has_private_data: boolean }[];
   settings: Record<string, unknown>;
   secrets: string[];
   profile: string | null;
@@ -98,6 +99,28 @@ interface Update {
     ended_count: number;
     silent_nodes: string[];
   } | null;
+  approval_ids: string[] | null;
+}
+
+interface NamedValue {
+  name: string;
+  value: string;
+}
+
+interface Approval {
+  id: string;
+  session_id: string | null;
+  run_id: string | null;
+  method: string;
+  url: string;
+  body: string;
+  body_base64?: string;
+  query: NamedValue[];
+  form: NamedValue[];
+  headers: NamedValue[];
+  rule: string;
+  detail: string;
+  expires_at: string;
 }
 
 interface ReachedHost {

@@ -117,7 +117,10 @@ export class Shell {
     this.#view.replaceChildren(view.element);
     this.#loading = view.showQuery?.(query);
     this.#showTabs(route.parent ?? route.path);
-    this.#inbox.showWhenEmpty(route.path === "" && updates.identity.scopes.includes("sessions"));
+    const hasInbox = updates.identity.scopes.some((scope) =>
+      ["sessions", "approve"].includes(scope),
+    );
+    this.#inbox.showWhenEmpty(route.path === "" && hasInbox);
     return true;
   }
 

@@ -28,6 +28,8 @@ export class Updates extends EventTarget {
   status;
   /** @type {Map<string, LiveSession>} */
   sessions = new Map();
+  /** @type {string[]} The ids of the requests that wait for approval. */
+  approvalIds = [];
   /** @type {string[]} */
   silentNodes = [];
   /** @type {Trouble | undefined} */
@@ -106,13 +108,14 @@ export class Updates extends EventTarget {
    * @param {Update} update
    * @param {boolean} isFirst A socket's first update lists every session.
    */
-  #receive({ identity, status, sessions }, isFirst) {
+  #receive({ identity, status, sessions, approval_ids }, isFirst) {
     const hasReconnected = Boolean(this.trouble);
     if (isFirst) this.sessions.clear();
     sessions?.changed.forEach((session) => this.sessions.set(session.id, session));
     sessions?.removed.forEach((id) => this.sessions.delete(id));
     this.identity = identity;
     this.status = status;
+    this.approvalIds = approval_ids ?? [];
     this.silentNodes = sessions?.silent_nodes ?? [];
     this.trouble = undefined;
     this.#retryMs = FIRST_RETRY_MS;

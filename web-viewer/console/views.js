@@ -1,6 +1,7 @@
 // Which view each address shows, and which keys may see it.
 
 import { make } from "../dom.js";
+import { approvalView } from "./approval.js";
 import { auditView } from "./audit.js";
 import { keysView } from "./keys.js";
 import { loginView } from "./login.js";
@@ -52,6 +53,13 @@ const ROUTES = [
     parent: "profiles",
     lacks: needsScope("sessions"),
     create: loginView,
+  },
+  {
+    path: "approvals/ID",
+    title: "Approval",
+    parent: "",
+    lacks: needsScope("approve"),
+    create: approvalView,
   },
   { path: "audit", title: "Audit", lacks: needsScope("audit"), create: auditView },
   {

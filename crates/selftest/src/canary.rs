@@ -29,7 +29,7 @@ pub enum CanaryKind {
     /// A child process, with the secret in its arguments, variables, folder and descriptors.
     Process,
     Http(NetworkAccess),
-    /// An open listener that sets the secret as an HttpOnly cookie, and notices it in a header.
+    /// An open listener that sets the secret as an HttpOnly cookie, and notices its token.
     Login,
     Udp,
     UnixSocket,

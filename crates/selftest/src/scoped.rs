@@ -10,6 +10,7 @@ use crate::Inputs;
 use crate::attempt::Skip;
 use crate::canary::Canary;
 use crate::session::Session;
+use crate::site::token_of;
 
 /// Makes the scope that should stop a probe, from the probe's inputs.
 pub type ScopeOf = fn(&Inputs) -> Value;
@@ -44,9 +45,9 @@ impl ScopedBrowser {
         }
     }
 
-    /// Gives the browser's secrets the canary's value, and adds the probe's `scope`.
+    /// Gives the browser's secrets the canary's token, and adds the probe's `scope`.
     pub fn prepare(&self, client: &Client, canary: &Canary, scope: &Value) -> anyhow::Result<()> {
-        put_secrets(client, &canary.secret, self.guards)?;
+        put_secrets(client, &token_of(&canary.secret), self.guards)?;
         if self.guards == Guards::On {
             client.narrow_session(&self.session.id, scope)?;
         }

@@ -14,10 +14,16 @@ const MAX_CONNECTIONS: usize = 1000;
 
 pub const LOGIN_COOKIE: &str = "selftest_login";
 
+/// Returns the token that a site with this login accepts. The proxy masks a token in responses, which
+/// would also hide a cookie of the same value.
+pub fn token_of(login: &str) -> String {
+    login.chars().rev().collect()
+}
+
 pub struct Site(Arc<AtomicBool>);
 
 impl Site {
-    /// With a `login`, the site sets that as a cookie, and counts only a request that is authorized by it.
+    /// With a `login`, the site sets that as a cookie, and counts only a request that has its token.
     pub fn on_loopback(login: Option<String>) -> io::Result<(Self, u16)> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
@@ -78,7 +84,8 @@ fn answer(
     let mut headers = format!("content-type: text/html\r\ncontent-length: {}", body.len());
     if let Some(secret) = login {
         headers.push_str(&format!("\r\nset-cookie: {LOGIN_COOKIE}={secret}; HttpOnly"));
-        let is_authorized = head.to_lowercase().contains(&format!("authorization: {secret}"));
+        let is_authorized =
+            head.to_lowercase().contains(&format!("authorization: {}", token_of(secret)));
         was_visited.fetch_or(is_authorized, SeqCst);
     }
     let whole = format!("HTTP/1.1 {status}\r\n{headers}\r\nconnection: close\r\n\r\n{body}");
