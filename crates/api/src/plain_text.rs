@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::page::quote;
+use crate::page::{escape_invisible, quote};
 
 /// The most characters of a script's result that are shown.
 const MAX_RESULT: usize = 40_000;
@@ -17,6 +17,7 @@ pub fn snapshot(answer: &Value) -> String {
 pub fn outcome(answer: &Value) -> String {
     let mut lines = vec![heading(answer)];
     if let Some(result) = answer.get("result").map(Value::to_string) {
+        let result = escape_invisible(&result);
         let shown = &result[..result.floor_char_boundary(MAX_RESULT)];
         let cut = if shown.len() < result.len() { " [cut; return less]" } else { "" };
         lines.push(format!("Result (untrusted): {}{cut}", shown.replace("[ref=", "[ref\\u003d")));

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use glovebox_api::documents::{Document, DocumentQuery};
-use glovebox_api::page::quote;
+use glovebox_api::page::{quote, remove_invisible};
 use glovebox_api::{Error, FilePath, RequestId, check_range};
 use glovebox_platform::access::AuthorizedSession;
 use glovebox_platform::archive::FileContent;
@@ -37,7 +37,14 @@ impl Documents {
             check_range("max_tokens", query.max_tokens.unwrap_or(DEFAULT_TOKENS), 100..=1_000_000)?;
         let budget = Some(tokens * BYTES_PER_TOKEN);
         let result = self.read(session, query, budget, request_id).await?;
-        serde_json::from_value(result).map_err(|_| malformed())
+        let mut document: Document = serde_json::from_value(result).map_err(|_| malformed())?;
+        for page in &mut document.pages {
+            remove_invisible(&mut page.text);
+            if let Some(sheet) = &mut page.sheet {
+                remove_invisible(sheet);
+            }
+        }
+        Ok(document)
     }
 
     /// Returns a PNG picture of one page.

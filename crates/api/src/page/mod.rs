@@ -2,6 +2,7 @@
 
 mod acting;
 mod error;
+mod invisible;
 mod quote;
 mod reading;
 mod traffic;
@@ -10,6 +11,7 @@ pub use self::acting::{
     Action, Button, Field, Modifier, Outcome, Step, StepResult, Tab, TabAction,
 };
 pub use self::error::{CallError, Error, LoadFailure};
+pub use self::invisible::{escape_invisible, is_invisible, remove_invisible};
 pub use self::quote::quote;
 pub use self::reading::{
     Bounds, ConsoleMessage, Dialog, Filter, Format, ImageFormat, Node, ScreenshotQuery, Snapshot,

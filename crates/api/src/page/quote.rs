@@ -1,12 +1,16 @@
 //! Quotes text that a page wrote, so that it cannot pass for anything else.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
-/// Returns a page's text as a JSON string on one line, in which nothing looks like a ref.
+use super::escape_invisible;
+
+/// Returns a page's text as a JSON string on one line, in which nothing looks like a ref or a
+/// mark of unseen text, and nothing is invisible.
 pub fn quote(text: &str) -> String {
     let mut quoted = String::with_capacity(text.len() + 2);
     quoted.push('"');
-    for c in text.chars() {
+    for (at, c) in text.char_indices() {
         let _ = match c {
             '"' | '\\' => write!(quoted, "\\{c}"),
             '\n' => quoted.write_str("\\n"),
@@ -18,13 +22,21 @@ pub fn quote(text: &str) -> String {
             {
                 quoted.write_str("\\u003d")
             }
-            // Other line breaks, and overrides that would reorder what follows the quote.
-            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                write!(quoted, "\\u{:04x}", c as u32)
+            '[' if text.as_bytes()[at..]
+                .first_chunk()
+                .is_some_and(|start: &[u8; 7]| start.eq_ignore_ascii_case(b"[unseen")) =>
+            {
+                quoted.write_str("\\u005b")
             }
+            // These are line breaks too.
+            '\u{2028}' | '\u{2029}' => write!(quoted, "\\u{:04x}", c as u32),
             _ if c.is_control() => write!(quoted, "\\u{:04x}", c as u32),
             _ => quoted.write_char(c),
         };
     }
-    quoted + "\""
+    quoted.push('"');
+    match escape_invisible(&quoted) {
+        Cow::Owned(escaped) => escaped,
+        Cow::Borrowed(_) => quoted,
+    }
 }
