@@ -2,6 +2,7 @@
 // image.
 
 import { boxOf, isShown, rootOf, tidy } from "./dom.js";
+import { markedLabel } from "./unseen.js";
 
 /** @import { Item } from "./tree.js" */
 
@@ -16,7 +17,7 @@ export function areasOf(image) {
   return [...(map?.querySelectorAll("area[href], area[onclick]") ?? [])].map((element) => {
     const area = /** @type {HTMLAreaElement} */ (element);
     images.set(area, image);
-    const label = tidy(area.ariaLabel || area.alt || area.title);
+    const label = markedLabel(tidy(area.ariaLabel || area.alt || area.title), image);
     const hint = label ? [] : [area.getAttribute("href")?.slice(0, 200) ?? ""];
     return { role: "link", name: label, hint, element, children: [], operable: true };
   });

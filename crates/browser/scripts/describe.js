@@ -3,9 +3,11 @@
 import { attribute, bound, boxOf, is, isShown, tagOf, tidy } from "./dom.js";
 import { editorContent } from "./editors.js";
 import { optionsOf, plainText, row, rowText } from "./flat.js";
-import { fallbackName, hintFor, pictureIn, statedName } from "./names.js";
+import { withoutMarks } from "./marks.js";
+import { fallbackName, hintFor, labelIn, pictureIn, statedName } from "./names.js";
 import { FIELDS, LEAVES, NAMED_GROUPS, REGIONS, roleOf } from "./roles.js";
 import { sortOrderOf, statesOf, validationMessageOf, valueOf } from "./states.js";
+import { markedFieldText } from "./unseen.js";
 
 /** @import { Item } from "./tree.js" */
 
@@ -36,9 +38,10 @@ export function control(item, operated) {
 
   const stated = statedName(source);
   item.name = stated || text || fallbackName(source);
-  item.value = valueOf(source, role);
+  item.value = markedFieldText(valueOf(source, role), source);
   // What a person sees is kept, even where the page names it otherwise.
-  if (stated && text && !stated.toLowerCase().includes(text.toLowerCase())) item.value ||= text;
+  const folded = (/** @type {string} */ words) => withoutMarks(words).toLowerCase();
+  if (stated && text && !folded(stated).includes(folded(text))) item.value ||= text;
   item.states = statesOf(source, role);
   item.operable = true;
   if (source instanceof HTMLSelectElement) item.children = optionsOf(source);
@@ -98,7 +101,7 @@ export function content(item, tag) {
 /** @type {(item: Item) => Item[]} */
 function leaf(item) {
   const { role, element, children } = item;
-  item.name ||= tidy(attribute(element, "title") ?? "");
+  item.name ||= labelIn(element, "title");
   item.value = valueOf(element, role);
   item.operable = /^(audio|canvas|document|video)$/.test(role);
   if (role === "img" && !item.name) {
@@ -139,7 +142,8 @@ function absorbOnlyChild(item) {
 
 /** @type {(item: Item, source: Element) => void} */
 function addHint(item, source) {
-  const { role, name, children } = item;
+  const { role, children } = item;
+  const name = withoutMarks(item.name);
   const isField = FIELDS.has(role);
   if (!/[\p{L}\p{N}]/u.test(name) && name !== "¶" && (children.length === 0 || isField)) {
     const isLabelledBeside = isField || /^(checkbox|radio|switch)$/.test(role);

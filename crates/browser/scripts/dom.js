@@ -11,8 +11,10 @@
  * @returns {(self: T) => T[K]}
  */
 function getter(prototype, name) {
-  const unshadowed = (/** @type {T} */ self) => Reflect.get(Object(prototype), name, self);
-  return (self) => (self instanceof HTMLFormElement ? unshadowed(self) : self[name]);
+  const { get } = /** @type {{get: () => T[K]}} */ (
+    Object.getOwnPropertyDescriptor(prototype, name)
+  );
+  return (self) => get.call(self);
 }
 
 export const firstChild = getter(Node.prototype, "firstChild");

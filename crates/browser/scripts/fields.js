@@ -145,6 +145,11 @@ export async function insertSecret(field, { text, slowly }) {
   return {};
 }
 
+/** @type {(label: string) => string} The host removes invisible characters from what it shows. */
+function visibleLabel(label) {
+  return withoutBars(tidy(label.replace(/[\p{DI}\ufff9-\ufffb]/gu, "")));
+}
+
 /**
  * @param {Element} field
  * @param {string[]} wanted Labels, which are what a snapshot shows, or else values.
@@ -161,7 +166,8 @@ export function selectOptions(field, wanted) {
   const chosen = wanted.map(
     (text) =>
       all.find((o) => [tidy(o.label), withoutBars(tidy(o.label))].includes(tidy(text))) ??
-      all.find((o) => o.value === text),
+      all.find((o) => o.value === text) ??
+      all.find((o) => visibleLabel(o.label) === visibleLabel(text)),
   );
   if (chosen.includes(undefined)) return { invalid: "has no such option; its snapshot lists them" };
   if (chosen.some((option) => option && isDisabled(option)))

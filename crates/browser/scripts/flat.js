@@ -1,6 +1,7 @@
 // Puts several items on one line: plain text, the cells of a row, and the options of a list.
 
 import { tidy } from "./dom.js";
+import { withoutMarks } from "./marks.js";
 import { REGIONS } from "./roles.js";
 
 /** @import { Item } from "./tree.js" */
@@ -12,7 +13,8 @@ const MAX_OPTIONS = 500;
  * @type {(text: string) => string}
  */
 export function withoutBars(text) {
-  return text.replace(/(?<!\S)\|(?!\S)/g, "¦");
+  // A control character beside the bar may be a mark, and the host removes invisible characters.
+  return text.replace(/(?<![^\s\p{Cc}\p{DI}])\|(?![^\s\p{Cc}\p{DI}])/gu, "¦");
 }
 
 /** @type {(select: HTMLSelectElement) => Item[]} */
@@ -43,7 +45,8 @@ export function plainText(items) {
       items.some((other) => other.role !== "img" && other.name.includes(part))
     )
       continue;
-    const isApart = item.spaced || !item.joins || item.role === "img" || /^\d/.test(part);
+    const isApart =
+      item.spaced || !item.joins || item.role === "img" || /^\d/.test(withoutMarks(part));
     text += text && isApart ? ` ${part}` : part;
   }
   return text;

@@ -1,6 +1,7 @@
 // Collects items, and joins the text of neighbouring inline elements as a person reads it.
 
 import { parentOf, tagOf, tidy } from "./dom.js";
+import { markUnseen } from "./marks.js";
 import { isSpaced } from "./styles.js";
 
 /** @import { Item } from "./tree.js" */
@@ -25,23 +26,26 @@ export class Flow {
   #joins = false;
   #spaced = false;
 
-  /** @type {(text: string, around: Element) => void} */
-  write(text, around) {
+  /** @type {(text: string, around: Element, isUnseen?: boolean) => void} */
+  write(text, around, isUnseen = false) {
     if (!text) return;
     if (this.#edges.length > 0 && this.#hasGapBefore(text[0])) this.#text += " ";
     this.#edges.length = 0;
     if (!this.#around && /\S/.test(text)) this.#around = around;
-    this.#text += text;
+    this.#text += isUnseen ? markUnseen(text) : text;
     this.lastCharacter = text[text.length - 1];
   }
 
-  /** @type {(text: string, around: Element) => void} Writes text whose white space is drawn. */
-  writePreformatted(text, around) {
+  /**
+   * Writes text whose white space is drawn.
+   * @type {(text: string, around: Element, isUnseen: boolean) => void}
+   */
+  writePreformatted(text, around, isUnseen) {
     const kept = text
       .replaceAll("\n", LINE_BREAK)
       .replace(/[ \u00a0]/g, KEPT_SPACE)
       .replaceAll("\t", KEPT_TAB);
-    this.write(kept, around);
+    this.write(kept, around, isUnseen);
   }
 
   /** @param {Element} element An inline element that begins or ends here. */

@@ -5,6 +5,7 @@ import { boxOfArea } from "./areas.js";
 import { bound, boxOf, focusedElement, lineage, tidy } from "./dom.js";
 import { widgetOf } from "./editors.js";
 import { Identities } from "./identity.js";
+import { splitAtMarks, takeMarks, withoutMarks } from "./marks.js";
 import { modalOnTop, withModal } from "./modal.js";
 import { Refs } from "./refs.js";
 import { FIELDS, REGIONS, documentUrlOf } from "./roles.js";
@@ -24,6 +25,7 @@ const IN_VIEW = 2;
 const JOINS = 4;
 const SPACED = 8;
 const BULLET = 16;
+const HIDES_CONTENT = 32;
 
 /** @type {Identities | undefined} */
 let lastIdentities;
@@ -86,8 +88,12 @@ function flatten() {
       if (element === drawnFocus && FIELDS.has(role)) states.push("focused");
       if (element === modal && role.endsWith("dialog") && !states.includes("modal"))
         states.push("modal");
-      lines.push({ item, depth, box, inView, ref: 0 });
-      characters += item.name.length + (item.value?.length ?? 0);
+      for (const part of splitAtMarks(item)) {
+        if (isFull()) return;
+        takeMarks(part);
+        lines.push({ item: part, depth, box, inView, ref: 0 });
+        characters += part.name.length + (part.value?.length ?? 0);
+      }
       add(item.children, depth + 1, behind);
     });
   }
@@ -112,11 +118,14 @@ function encode({ item, depth, box, inView, ref }, identities, detailed) {
   const { role, name, element, states, value = "", hint = [] } = item;
   let flags = (item.operable ? OPERABLE : 0) | (inView ? IN_VIEW : 0) | (item.bullet ? BULLET : 0);
   flags |= (item.joins ? JOINS : 0) | (item.spaced ? SPACED : 0);
+  flags |= item.hidesContent ? HIDES_CONTENT : 0;
   const needsBounds = detailed || role === "iframe";
   const bounds = needsBounds ? [box.x, box.y, box.width, box.height].map(Math.round) : null;
   const isLink = element instanceof HTMLAreaElement || element instanceof HTMLAnchorElement;
   const url = detailed && isLink ? bound(element.href, 2000) : "";
   const row = identities.shortRowOf(element);
+  if (item.parts)
+    return [depth, role, "", flags, ref, states, "", hint, url, bounds, row, item.parts];
   return [depth, role, name, flags, ref, states, value, hint, url, bounds, row];
 }
 
@@ -125,12 +134,13 @@ function encode({ item, depth, box, inView, ref }, identities, detailed) {
  * @returns Whether that item is text of a label, near the control whose name has that text.
  */
 function repeatsLabel(items, index) {
-  const { name, element } = items[index];
-  const label = Element.prototype.closest.call(element, "label");
+  const label = Element.prototype.closest.call(items[index].element, "label");
   if (!(label instanceof HTMLLabelElement)) return false;
+  const name = withoutMarks(items[index].name);
   return items.slice(Math.max(index - 3, 0), index + 4).some((other, at, near) => {
-    if (other.element === label.control) return other.operable && other.name.includes(name);
+    if (other.element === label.control)
+      return other.operable && withoutMarks(other.name).includes(name);
     const isBeside = near[at - 1] === items[index] || near[at + 1] === items[index];
-    return isBeside && other.operable && other.name === name;
+    return isBeside && other.operable && withoutMarks(other.name) === name;
   });
 }

@@ -15,7 +15,15 @@ import {
   tidy,
 } from "./dom.js";
 import { isSetApart } from "./flow.js";
+import { withoutMarks } from "./marks.js";
 import { hasTwin, isStatedRow } from "./rows.js";
+import {
+  markedFieldText,
+  markedLabel,
+  markedLabelContent,
+  markedText,
+  withShortUnseenParts,
+} from "./unseen.js";
 
 const MAX_HINT = 40;
 
@@ -32,11 +40,12 @@ const LAYOUT_CLASS =
 /**
  * The text that an element shows, without what is typed into its fields.
  * @param {Node} node
+ * @param {Element | null} parent The element that it is drawn inside.
  * @param {{left: number}} budget
  * @returns {string}
  */
-function shownText(node, budget) {
-  if (node instanceof Text) return node.data;
+function shownText(node, parent, budget) {
+  if (node instanceof Text) return parent ? markedText(node, parent) : node.data;
   if (!(node instanceof Element) || budget.left-- < 0) return "";
   const { display, visibility } = getComputedStyle(node);
   if (
@@ -46,19 +55,21 @@ function shownText(node, budget) {
     attribute(node, "contenteditable") === "true"
   )
     return "";
-  const own = attribute(node, "aria-label") || attribute(node, "alt");
+  const own = markedLabel(attribute(node, "aria-label") || attribute(node, "alt") || "", node);
   const text =
     own ||
     childrenOf(node)
-      .map((child) => shownText(child, budget))
+      .map((child) => shownText(child, node, budget))
       .join("");
-  const isBadge = /^\d+$/.test(text) && isSetApart(node, true);
+  const isBadge = /^\d+$/.test(withoutMarks(text)) && isSetApart(node, true);
   return display === "inline" && !own && !isBadge ? text : ` ${text} `;
 }
 
 /** @type {(nodes: Iterable<Node>) => string} */
 function textOfAll(nodes) {
-  return tidy([...nodes].map((node) => shownText(node, { left: MAX_NODES })).join(" "));
+  return tidy(
+    [...nodes].map((node) => shownText(node, parentOf(node), { left: MAX_NODES })).join(" "),
+  );
 }
 
 /** @type {(element: Element) => string} */
@@ -66,9 +77,24 @@ export function textOf(element) {
   const budget = { left: MAX_NODES };
   return tidy(
     childrenOf(element)
-      .map((child) => shownText(child, budget))
+      .map((child) => shownText(child, element, budget))
       .join(""),
   );
+}
+
+/** @type {(label: Element) => string} */
+function textOfLabel(label) {
+  return markedLabelContent(textOf(label), label);
+}
+
+/** @type {(element: Element, name: string) => string} */
+export function labelIn(element, name) {
+  return markedLabel(tidy(attribute(element, name) ?? ""), element);
+}
+
+/** @type {(text: string) => string} A hint has no marks, so it takes only what may be a label. */
+function forHint(text) {
+  return withShortUnseenParts(text, MAX_HINT);
 }
 
 /**
@@ -78,19 +104,23 @@ export function textOf(element) {
 export function statedName(element) {
   const ids = attribute(element, "aria-labelledby")?.split(/\s+/) ?? [];
   const labels = ids.flatMap((id) => rootOf(element).getElementById(id) ?? []);
-  const name = labels.map(textOf).join(" ").trim() || tidy(attribute(element, "aria-label") ?? "");
+  const name = labels.map(textOfLabel).join(" ").trim() || labelIn(element, "aria-label");
   return name || nativeName(element);
 }
 
 /** @type {(element: Element) => string} */
 function nativeName(element) {
   const tag = tagOf(element);
-  if (tag === "img") return tidy(attribute(element, "alt") ?? "");
-  if (tag === "svg") return tidy(element.querySelector(":scope > title")?.textContent ?? "");
+  if (tag === "img") return labelIn(element, "alt");
+  if (tag === "svg")
+    return markedLabel(tidy(element.querySelector(":scope > title")?.textContent ?? ""), element);
   if (tag === "fieldset") return textOfAll(element.querySelectorAll(":scope > legend"));
   if (element instanceof HTMLInputElement && /^(button|submit|reset|image)$/.test(element.type)) {
     return (
-      tidy(element.alt || element.value) || { submit: "Submit", reset: "Reset" }[element.type] || ""
+      labelIn(element, "alt") ||
+      markedFieldText(tidy(element.value), element) ||
+      { submit: "Submit", reset: "Reset" }[element.type] ||
+      ""
     );
   }
   return "";
@@ -103,11 +133,12 @@ function nativeName(element) {
 export function fallbackName(element) {
   const labels = "labels" in element && element.labels instanceof NodeList ? element.labels : [];
   const name = [...labels]
-    .map((label) => textOf(/** @type {Element} */ (label)))
+    .map((label) => textOfLabel(/** @type {Element} */ (label)))
     .join(" ")
     .trim();
+  if (name) return name;
   const own = ["placeholder", "aria-placeholder", "title", "data-original-title", "data-tooltip"];
-  return name || tidy(own.map((key) => attribute(element, key)).find(Boolean) ?? "");
+  return own.map((key) => labelIn(element, key)).find(Boolean) ?? "";
 }
 
 /**
@@ -143,9 +174,8 @@ function columnOf(element) {
   const header = headerRows
     .flatMap((row) => [...(row?.cells ?? [])])
     .findLast((other) => boxOf(other).left <= middle && middle < boxOf(other).right);
-  return header?.localName === "th" && textOf(header)
-    ? [", under ", bound(textOf(header), MAX_HINT)]
-    : [];
+  const heading = header?.localName === "th" ? forHint(textOf(header)) : "";
+  return heading ? [", under ", bound(heading, MAX_HINT)] : [];
 }
 
 /** @type {(element: Element) => string} */
@@ -178,7 +208,7 @@ function firstTextOfRow(element) {
     .take(2)
     .find((outer) => isStatedRow(outer) || hasTwin(outer));
   const others = row ? childrenOf(row).slice(0, 4) : [];
-  const texts = others.map((child) => (child.contains(element) ? "" : textOfAll([child])));
+  const texts = others.map((child) => (child.contains(element) ? "" : forHint(textOfAll([child]))));
   return texts.find((text) => /\p{L}/u.test(text));
 }
 
@@ -197,7 +227,7 @@ function textBeside(element) {
   for (let level = 0; around && level < 3; level++, around = parentOf(around)) {
     for (const step of directions) {
       for (let node = step(around), tries = 0; node && tries < 6; node = step(node), tries++) {
-        const text = node instanceof Element && !isShown(node) ? "" : textOfAll([node]);
+        const text = node instanceof Element && !isShown(node) ? "" : forHint(textOfAll([node]));
         // A neighbouring icon says nothing about this element.
         if (/[\p{L}\p{N}]/u.test(text)) return text;
       }

@@ -1,6 +1,6 @@
 // Reads a page's style sheets, and sorts their selectors by what a snapshot needs to know of them.
 
-/** @typedef {"generated" | "pointed" | "pointedOnHover" | "hoverTriggers" | "withRareStyle"} Kind */
+/** @typedef {"generated" | "pointed" | "pointedOnHover" | "hoverTriggers" | "withRareStyle" | "hiding"} Kind */
 /** @typedef {{length: number, imports: CSSImportRule[], selectors: [Kind, string][]}} SheetSummary */
 
 /** Generated content without any of these characters is only decoration. */
@@ -18,10 +18,33 @@ const RARE_VALUES = Object.entries({
   "text-decoration-line": /line-through|var\(/,
   transform: /scale|matrix|var\(/,
   "content-visibility": /./,
-  "font-size": /^0(?![.\d])|var\(/,
+  "font-size": /^(0(?!\.[6-9]\d*r?em)|[1-5](\.\d+)?p[xt]|[1-5]?\d(\.\d+)?%)|\(/,
   font: /var\(/,
   "white-space": /pre|break|var\(/,
   "white-space-collapse": /pre|break|var\(/,
+});
+
+/** Such a length can move a box off the page. */
+const FAR = /-\d{3}|-\d\d(r?em|%|v)|\d{4}(?<!\.\d+)|\d{3}(r?em|v)|^var\(/;
+
+/** These values can scale a text down, clip it or move it away. */
+const HIDING_VALUES = Object.entries({
+  transform: new RegExp(`scale[^)]*\\b0\\.[0-4]|matrix|rotate[XY]|${FAR.source}`),
+  scale: /^0|var\(/,
+  zoom: /^0|%|var\(/,
+  filter: /opacity/,
+  clip: /rect|var\(/,
+  "clip-path": /\(/,
+  "text-indent": /-|\d{3}|var\(/,
+  translate: FAR,
+  "margin-left": FAR,
+  "margin-top": FAR,
+  "margin-inline-start": FAR,
+  "inset-inline-start": FAR,
+  left: FAR,
+  right: FAR,
+  top: FAR,
+  bottom: FAR,
 });
 
 const summaries = /** @type {WeakMap<CSSStyleSheet, SheetSummary>} */ (new WeakMap());
@@ -113,7 +136,8 @@ function classify(selectorList, style) {
   const hasRareValue = RARE_VALUES.some(([name, value]) =>
     value.test(style.getPropertyValue(name)),
   );
-  if (!generates && !points && !reveals && !animates && !hasRareValue) return [];
+  const hides = HIDING_VALUES.some(([name, value]) => value.test(style.getPropertyValue(name)));
+  if (!generates && !points && !reveals && !animates && !hasRareValue && !hides) return [];
 
   const found = /** @type {[Kind, string][]} */ ([]);
   for (const selector of selectorList.split(/,\s*(?![^([]*[)\]])/)) {
@@ -121,6 +145,7 @@ function classify(selectorList, style) {
       found.push(["generated", selector.replace(BEFORE_OR_AFTER, ":where(*)")]);
     if (selector.includes("::")) continue;
     if (hasRareValue) found.push(["withRareStyle", selector]);
+    if (hides) found.push(["hiding", selector]);
     if (points && HOVER.test(selector))
       found.push(["pointedOnHover", selector.replace(HOVER, ":where(*)")]);
     else if (points) found.push(["pointed", selector]);

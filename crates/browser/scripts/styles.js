@@ -3,12 +3,16 @@
 // Computed styles cannot tell an element's own cursor from an inherited one, or say what would happen
 // on hover. Asking every element for its `::before` and `::after` would double the time of a snapshot.
 
-import { is, rootOf, shadowRootOf, tidy } from "./dom.js";
+import { attribute, is, rootOf, shadowRootOf, tidy } from "./dom.js";
 import { MEANINGFUL, sheetsOf, summaryOf } from "./sheets.js";
 
 /** These elements can have one of `RARE_VALUES` without a rule of the page's. */
 const ELEMENTS_WITH_RARE_STYLE =
   "[style], [hidden], [font-size], [transform], s, strike, del, pre, xmp, listing, plaintext, textarea";
+
+/** A `style` attribute that has none of these words cannot shrink, clip or move a text. */
+const HIDING_PROPERTIES =
+  /trans|scale|zoom|filter|clip|indent|margin|inset|left|right|top|bottom|\\/i;
 
 /** What the style sheets say during one reading. */
 export class Styles {
@@ -21,6 +25,8 @@ export class Styles {
   hoverTriggers = /** @type {Set<Element>} */ (new Set());
   /** Elements that may have one of `RARE_VALUES`. */
   withRareStyle = /** @type {Set<Element>} */ (new Set());
+  /** Elements that may have one of `HIDING_VALUES`. */
+  hiding = /** @type {Set<Element>} */ (new Set());
   /** Rules can reach across a shadow root's edge, where no query finds their elements. */
   #hasShadowRoots = false;
   /** If a sheet could not be read, any element may have generated text. */
@@ -28,12 +34,22 @@ export class Styles {
 
   /** @param {Document | ShadowRoot} root */
   add(root) {
-    if (root instanceof ShadowRoot) this.generated.add(root.host);
+    if (root instanceof ShadowRoot) {
+      this.generated.add(root.host);
+      // No query finds the elements that `::slotted()` and `::part()` select.
+      for (const element of [...root.host.children, ...root.querySelectorAll("[part]")])
+        this.hiding.add(element);
+    }
     this.#hasShadowRoots ||= root instanceof ShadowRoot;
-    for (const element of root.querySelectorAll(ELEMENTS_WITH_RARE_STYLE))
+    for (const element of root.querySelectorAll(ELEMENTS_WITH_RARE_STYLE)) {
       this.withRareStyle.add(element);
+      const isStyled = HIDING_PROPERTIES.test(attribute(element, "style") ?? "");
+      if (isStyled || element instanceof SVGElement) this.hiding.add(element);
+    }
     for (const { effect } of root instanceof Document ? root.getAnimations() : []) {
-      if (effect instanceof KeyframeEffect && effect.target) this.withRareStyle.add(effect.target);
+      if (!(effect instanceof KeyframeEffect) || !effect.target) continue;
+      this.withRareStyle.add(effect.target);
+      this.hiding.add(effect.target);
     }
     const pointed = /** @type {string[]} */ ([]);
     this.#pointed.set(root, pointed);
@@ -56,6 +72,12 @@ export class Styles {
   mayHaveRareStyle(element) {
     if (this.hasUnreadSheet || this.#hasShadowRoots) return true;
     return this.withRareStyle.has(element) || Boolean(shadowRootOf(element));
+  }
+
+  /** @type {(element: Element, mayBeHost: boolean) => boolean} */
+  mayHaveHidingStyle(element, mayBeHost) {
+    if (this.hasUnreadSheet || this.hiding.has(element)) return true;
+    return mayBeHost && Boolean(shadowRootOf(element));
   }
 
   /**

@@ -11,7 +11,10 @@ import { Refs } from "./refs.js";
 import { CONTROLS, LEAVES, REGIONS, roleOf } from "./roles.js";
 import { Styles } from "./styles.js";
 import { TableSpans } from "./tables.js";
+import { UnseenText } from "./unseen.js";
 import { clipOf, isConcealed, isFaded, scrolls } from "./visibility.js";
+
+/** @import { Surface } from "./unseen.js" */
 
 /**
  * A line of the snapshot, before it is numbered.
@@ -28,6 +31,8 @@ import { clipOf, isConcealed, isFaded, scrolls } from "./visibility.js";
  * @property {string[]} [states]
  * @property {string} [value]
  * @property {string[]} [hint]
+ * @property {{name: string[], value: string[]}} [parts] Its seen and unseen text, if any is unseen.
+ * @property {boolean} [hidesContent] It is a frame that no person sees.
  */
 
 /**
@@ -47,6 +52,9 @@ import { clipOf, isConcealed, isFaded, scrolls } from "./visibility.js";
  * @property {ListMarkers} markers
  * @property {TableSpans} spans
  * @property {Styles} styles
+ * @property {UnseenText} unseen
+ * @property {Surface} surface
+ * @property {CSSStyleDeclaration} style The computed style of the nearest element.
  * @property {Map<Element, Element>} editors The field of each editor that has been found.
  */
 
@@ -61,6 +69,8 @@ const MAX_DEPTH = 600;
  * @returns {Item[]}
  */
 export function itemsOf(root) {
+  const styles = new Styles();
+  const unseen = new UnseenText(styles);
   /** @type {Context} */
   const context = {
     cursor: "auto",
@@ -75,12 +85,20 @@ export function itemsOf(root) {
     depth: 0,
     markers: new ListMarkers(),
     spans: new TableSpans(),
-    styles: new Styles(),
+    styles,
+    unseen,
+    surface: unseen.canvas,
+    style: getComputedStyle(root),
     editors: new Map(),
   };
   const flow = new Flow();
   enterRoot(document, context);
-  visit(root, flow, context);
+  UnseenText.current = unseen;
+  try {
+    visit(root, flow, context);
+  } finally {
+    UnseenText.current = undefined;
+  }
   return flow.endLine();
 }
 
@@ -114,6 +132,7 @@ function visit(element, flow, outer) {
     return separate(flow, element, display);
   }
 
+  outer.unseen.remember(element, look.context.surface);
   const inner = new Flow();
   const hasContent = !LEAVES.has(tag) && role !== "iframe" && role !== "document";
   if (hasContent) visitChildren(element, tag, inner, look.context);
@@ -121,6 +140,7 @@ function visit(element, flow, outer) {
   /** @type {Item} */
   const item = { role: look.role, name: "", element, children: inner.endLine() };
   if (display === "list-item") number(item, outer.markers.of(element, style.listStyleType));
+  if (role === "iframe") item.hidesContent = outer.unseen.isElementUnseen(element);
   if (role === "row") outer.spans.fill(item);
   const kept = finish(item, look, outer);
   if (look.isStruck && kept[0] === item && item.role !== "deletion") strike(item);
@@ -151,12 +171,12 @@ function visit(element, flow, outer) {
  * @returns {Look | undefined} Nothing if it is concealed with all that is in it.
  */
 function inspect({ element, tag, role, style, display }, outer) {
-  const { cursor } = style;
+  const { cursor, opacity } = style;
   const mayHaveRareStyle = outer.styles.mayHaveRareStyle(element);
   const isBox = display !== "inline" && display !== "contents";
   const overflow = isBox ? style.overflow : "visible";
   const position = isBox ? style.position : "static";
-  const isTransparent = isFaded(element, style);
+  const isTransparent = isFaded(element, opacity);
   const mayBeCollapsed = mayHaveRareStyle && display !== "inline";
   if (isConcealed(element, style, { position, isTransparent, mayBeCollapsed })) return undefined;
   const clip = clipOf(element, position, overflow, outer.clip);
@@ -179,10 +199,15 @@ function inspect({ element, tag, role, style, display }, outer) {
   const isVisible = isDrawn && !faded;
   const mayHaveNoFontSize = mayHaveRareStyle || !outer.visible;
   const mayBePreformatted = mayHaveRareStyle || outer.preformatted;
+  const mayHide = outer.styles.mayHaveHidingStyle(element, mayHaveRareStyle);
+  const fontSize = mayHaveNoFontSize ? style.fontSize : "";
+  const known = { opacity, position, overflow, fontSize, mayHide };
   const context = {
     ...outer,
+    style,
+    surface: outer.unseen.surfaceInside(element, style, known, outer.surface),
     cursor,
-    visible: isVisible && !(mayHaveNoFontSize && style.fontSize === "0px"),
+    visible: isVisible && fontSize !== "0px",
     clip,
     faded,
     delegated,
@@ -216,7 +241,7 @@ function visitChildren(element, tag, flow, context) {
   const isClosed = tag === "details" && attribute(element, "open") === null;
   const shadowRoot = shadowRootOf(element);
   if (shadowRoot) enterRoot(shadowRoot, context);
-  if (context.visible) flow.write(context.styles.generatedText(element, "::before"), element);
+  if (context.visible) writeGenerated(element, "::before", flow, context);
   for (const child of childrenOf(element)) {
     if (child instanceof Element) {
       if (isClosed && tagOf(child) !== "summary") continue;
@@ -229,12 +254,21 @@ function visitChildren(element, tag, flow, context) {
       // Its object has the prototypes of another document, so every test of its kind would fail.
       flow.add(unread("error", element), false);
     } else if (child instanceof Text && context.visible && !isClosed) {
-      if (context.preformatted || isIndentedCode(child.data, element))
-        flow.writePreformatted(child.data, element);
-      else flow.write(child.data, element);
+      const { data } = child;
+      const { unseen, style, surface } = context;
+      const isUnseen = /\S/.test(data) && unseen.isUnseen(child, element, style, surface);
+      if (context.preformatted || isIndentedCode(data, element))
+        flow.writePreformatted(data, element, isUnseen);
+      else flow.write(data, element, isUnseen);
     }
   }
-  if (context.visible) flow.write(context.styles.generatedText(element, "::after"), element);
+  if (context.visible) writeGenerated(element, "::after", flow, context);
+}
+
+/** @type {(element: Element, part: "::before" | "::after", flow: Flow, context: Context) => void} */
+function writeGenerated(element, part, flow, { styles, unseen, surface }) {
+  const text = styles.generatedText(element, part);
+  if (text) flow.write(text, element, unseen.isGeneratedUnseen(element, part, surface));
 }
 
 /** @type {(text: string, element: Element) => boolean} Whether no-break spaces indent code. */

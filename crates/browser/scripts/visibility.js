@@ -4,9 +4,9 @@ import { boxOf, is } from "./dom.js";
 
 /** @import { Context } from "./tree.js" */
 
-/** @type {(element: Element, style: CSSStyleDeclaration) => boolean} */
-export function isFaded(element, style) {
-  if (style.opacity !== "0") return false;
+/** @type {(element: Element, opacity: string) => boolean} */
+export function isFaded(element, opacity) {
+  if (opacity !== "0") return false;
   return Element.prototype.getAnimations
     .call(element)
     .every(({ playState }) => playState !== "running");

@@ -612,6 +612,7 @@ class Node(TypedDict):
     ref: NotRequired[str | None]
     role: str
     states: list[str]
+    unseen: NotRequired[str | None]
     url: NotRequired[str | None]
     value: NotRequired[str | None]
 

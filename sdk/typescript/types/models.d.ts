@@ -1903,6 +1903,11 @@ export interface Node {
   role: string;
   /** The element's states, such as `checked` or `disabled`. */
   states: string[];
+  /**
+   * The words that no person sees, if the line has other words too. A line whose whole name is
+   * unseen has the state `unseen` instead.
+   */
+  unseen?: string | null;
   /** The target URL of a link. */
   url?: string | null;
   /** The value of a form field. */

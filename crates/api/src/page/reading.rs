@@ -120,6 +120,10 @@ pub struct Node {
     /// Text that identifies a control that has no name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The words that no person sees, if the line has other words too. A line whose whole name is
+    /// unseen has the state `unseen` instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unseen: Option<String>,
     /// The target URL of a link.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,

@@ -15,7 +15,7 @@ use super::document::{Document, ParentFrame};
 use super::line::{self, Line};
 use super::state::{Challenge, TabState};
 use super::tabs::AttachedTab;
-use super::{PagesGuard, READ_TIMEOUT};
+use super::{PagesGuard, READ_TIMEOUT, unseen};
 use crate::address::without_login;
 use crate::bounded::{shorten, text};
 
@@ -156,7 +156,7 @@ impl PagesGuard<'_> {
             url: shorten(&without_login(&url), 8000),
             title: shorten(&title, 1000),
             status: (status >= 400).then_some(status),
-            lines,
+            lines: unseen::cut_runs(lines),
         })
     }
 
@@ -294,6 +294,8 @@ async fn parse(json: Value, limits: &mut usize) -> Result<Reading, Error> {
         let mut reading: Reading =
             crate::json::parse(&mut json.into_bytes()).map_err(CallError::from)?;
         reading.lines.iter_mut().for_each(line::sanitize);
+        // A text of only invisible characters is empty by now.
+        reading.lines.retain(|line| line.role != "text" || !line.name.is_empty());
         reading.lines = line::cut_long(reading.lines);
         Ok(reading)
     };

@@ -12,6 +12,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::line::{self, Line};
 use super::paging::UNTRUSTED;
+use super::unseen;
 use crate::bounded::shorten;
 
 /// A long removal lists this many of its lines, and counts the rest.
@@ -149,6 +150,7 @@ impl<'a> Reading<'a> {
             }
         };
         let others = row.filter(|at| !range.contains(at)).map(|at| &self.lines[at]);
+        let others = others.filter(|line| !unseen::is_marked(line));
         let mut named =
             others.filter(|line| !line.is_remark() && line.name.contains(char::is_alphanumeric));
         // A field's label names that field, and not the fields beside it.
@@ -162,6 +164,8 @@ impl<'a> Reading<'a> {
     /// Says where these lines are, for a reader that does not count lines.
     fn place_of(&self, range: &Range<usize>) -> String {
         let earlier = self.lines[..range.start].last().filter(|line| !line.is_remark());
+        // A label has no marks, so unseen text does not name a place.
+        let earlier = earlier.filter(|line| !unseen::is_marked(line));
         earlier.map(|line| format!(", after {}", line.label())).unwrap_or_default()
     }
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::tabs::AttachedTab;
-use super::{PagesGuard, logs};
+use super::{PagesGuard, invisible, logs, secrets};
 use crate::bounded::text;
 use crate::scripts;
 
@@ -20,6 +20,11 @@ const MODULES: &[&str] = &[
     include_str!("../../scripts/dom.js"),
     include_str!("../../scripts/sheets.js"),
     include_str!("../../scripts/styles.js"),
+    include_str!("../../scripts/marks.js"),
+    include_str!("../../scripts/colours.js"),
+    include_str!("../../scripts/backdrop.js"),
+    include_str!("../../scripts/placement.js"),
+    include_str!("../../scripts/unseen.js"),
     include_str!("../../scripts/editors.js"),
     include_str!("../../scripts/roles.js"),
     include_str!("../../scripts/states.js"),
@@ -143,7 +148,12 @@ impl PagesGuard<'_> {
         arguments: Value,
     ) -> Result<Value, Error> {
         let mut object = self.invoke(document, method, by_value(arguments), true).await?;
-        Ok(object.get_mut("value").map(Value::take).unwrap_or_default())
+        let mut value = object.get_mut("value").map(Value::take).unwrap_or_default();
+        // Invisible characters inside a secret would have kept it from being masked.
+        if invisible::remove_from(&mut value) {
+            secrets::mask_value(&*self.pages.typed_secrets, &mut value);
+        }
+        Ok(value)
     }
 
     /// Calls a method that returns a node, and describes that node. `None` means a stale ref.

@@ -5,6 +5,7 @@ use std::fmt;
 use glovebox_api::page::{Bounds, Node, quote};
 use serde::{Deserialize, Deserializer};
 
+use super::unseen::{self, Parts};
 use crate::address::without_login;
 use crate::bounded::shorten;
 
@@ -16,6 +17,8 @@ pub const JOINS: u8 = 4;
 pub const SPACED: u8 = 8;
 /// The line begins an item of a list.
 pub const BULLET: u8 = 16;
+/// The line is a frame that no person sees.
+pub const HIDES_CONTENT: u8 = 32;
 
 /// The role of a line that we wrote ourselves. No line from a guest can have it.
 const REMARK: &str = "";
@@ -54,6 +57,12 @@ pub struct Line {
     /// A number that the lines of one short row share, and that changes with the row's text. It is
     /// zero outside such rows.
     pub row: u64,
+    /// The reader sends these in place of the name and the value, if any of those is unseen.
+    #[serde(default)]
+    pub parts: Option<Box<Parts>>,
+    /// The words that no person sees, on a line that also has words that a person does see.
+    #[serde(skip)]
+    pub unseen: String,
 }
 
 /// A hint comes in parts, which are cut here, after secrets have been masked in them.
@@ -73,6 +82,7 @@ pub fn sanitize(line: &mut Line) {
         line.role = "text".into();
     }
     line.states.retain(|state| is_word(state) || is_level(state));
+    unseen::mark(line);
     line.depth = line.depth.min(MAX_DEPTH);
     line.value = shorten(&line.value, MAX_VALUE);
     line.url = shorten(&without_login(&line.url), MAX_URL);
@@ -142,6 +152,9 @@ impl Line {
         if !frame.has(IN_VIEW) {
             self.flags &= !IN_VIEW;
         }
+        if frame.has(HIDES_CONTENT) {
+            unseen::mark_whole(&mut self);
+        }
         if let (Some(own), Some(outer)) = (&mut self.bounds, frame.bounds) {
             own.x += outer.x;
             own.y += outer.y;
@@ -171,6 +184,7 @@ impl Line {
             states: self.states.clone(),
             value: given(&self.value),
             hint: given(&self.hint),
+            unseen: given(&self.unseen),
             url: given(&self.url),
             bounds: self.bounds,
         }
@@ -187,7 +201,8 @@ impl fmt::Display for Line {
             write!(f, " {}", quote(&self.name))?;
         }
         self.states.iter().try_for_each(|state| write!(f, " [{state}]"))?;
-        for (key, text) in [("value", &self.value), ("hint", &self.hint)] {
+        for (key, text) in [("unseen", &self.unseen), ("value", &self.value), ("hint", &self.hint)]
+        {
             if !text.is_empty() {
                 write!(f, " [{key}={}]", quote(text))?;
             }

@@ -1,6 +1,7 @@
 //! Writes a page's content as Markdown.
 
 use super::line::{self, BULLET, JOINS, Line, SPACED};
+use super::unseen;
 
 /// Returns one piece of text for each line, with whatever separates it from the one before.
 pub fn write(lines: &[Line]) -> Vec<String> {
@@ -31,6 +32,8 @@ pub fn write(lines: &[Line]) -> Vec<String> {
                     line.states.iter().find_map(|state| state.strip_prefix("level=")?.parse().ok());
                 format!("\n\n{} {text}", "#".repeat(level.unwrap_or(2).min(6)))
             }
+            // A fence would show the mark as code, which a page can write too.
+            "code" if unseen::is_whole(line) => format!("\n\n{text}"),
             "code" if line.has(JOINS) => line.name.clone() + &fence_end(lines, index),
             "code" if !line.name.is_empty() => {
                 format!("\n\n{FENCE}\n{}{}", line.name, fence_end(lines, index))
@@ -62,8 +65,15 @@ fn is_numbered(text: &str) -> bool {
 const FENCE: &str = "`````";
 
 fn fence_end(lines: &[Line], index: usize) -> String {
-    let continues = lines.get(index + 1).is_some_and(|next| next.role == "code" && next.has(JOINS));
-    if continues { String::new() } else { format!("\n{FENCE}") }
+    let is_sequel = |line: &Line| line.role == "code" && line.has(JOINS);
+    if lines.get(index + 1).is_some_and(|next| is_sequel(next) && !unseen::is_whole(next)) {
+        return String::new();
+    }
+    let first = lines[..=index].iter().rfind(|line| !is_sequel(line)).unwrap_or(&lines[index]);
+    match first.unseen.as_str() {
+        "" => format!("\n{FENCE}"),
+        words => format!("\n{FENCE}\n{}", mark_unseen(&escape(words))),
+    }
 }
 
 fn row(lines: &[Line], index: usize, is_first: bool) -> String {
@@ -71,7 +81,7 @@ fn row(lines: &[Line], index: usize, is_first: bool) -> String {
     if line.name.is_empty() {
         return if is_first { "\n\n" } else { "\n" }.into();
     }
-    let text = format!("\n| {} |", cells(&escape(&line.name)));
+    let text = format!("\n| {} |", cells(&with_marks(line, escape(&line.name))));
     let columns = line.name.split(" | ").count();
     if is_first { format!("\n{text}\n|{}", " --- |".repeat(columns)) } else { text }
 }
@@ -86,6 +96,24 @@ fn in_cell(text: &str) -> String {
 }
 
 fn inline(line: &Line) -> String {
+    with_marks(line, unmarked(line))
+}
+
+/// Adds the marks of a line's unseen text to its Markdown.
+fn with_marks(line: &Line, text: String) -> String {
+    let text = if unseen::is_whole(line) && !text.is_empty() { mark_unseen(&text) } else { text };
+    match line.unseen.as_str() {
+        "" => text,
+        words => format!("{text} {}", mark_unseen(&escape(words))),
+    }
+}
+
+/// A page cannot write this tag, because [`escape`] escapes its bracket.
+fn mark_unseen(text: &str) -> String {
+    format!("<unseen>{}</unseen>", text.replace('\n', " "))
+}
+
+fn unmarked(line: &Line) -> String {
     let name = escape(&line.name);
     let url = || {
         line.url

@@ -13,6 +13,7 @@ mod exchanges;
 mod fitting;
 mod har;
 mod input;
+mod invisible;
 mod keys;
 mod line;
 mod locator;
@@ -25,6 +26,7 @@ mod settle;
 mod state;
 mod tabs;
 mod traffic;
+mod unseen;
 mod view;
 
 use std::collections::HashMap;
@@ -123,6 +125,7 @@ impl Pages {
         let tab_list = relay.tabs();
         let masker = Arc::clone(&typed_secrets);
         let on_event = move |mut event: crate::cdp::Event| {
+            invisible::remove_from_event(&mut event);
             secrets::mask(&*masker, &mut event.params);
             // A chooser that a person opens is theirs to answer.
             if event.method != "Page.fileChooserOpened" || !*person.borrow() {
@@ -234,6 +237,7 @@ impl Pages {
 impl PagesGuard<'_> {
     async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value, Error> {
         let mut result = self.pages.cdp.call(session, method, params).await?;
+        invisible::remove_from_result(method, &mut result);
         secrets::mask(&*self.pages.typed_secrets, &mut result);
         Ok(result)
     }

@@ -28,6 +28,13 @@ pub(super) fn mask(typed_secrets: &dyn TypedSecrets, message: &mut Value) {
     }
 }
 
+/// Masks every text in the value that a script has returned.
+pub(super) fn mask_value(typed_secrets: &dyn TypedSecrets, value: &mut Value) {
+    if typed_secrets.has_revealed() {
+        walk(typed_secrets, value, true);
+    }
+}
+
 /// Outside a script's `value`, ids and pictures are left alone: a code's digits may be among theirs.
 fn walk(typed_secrets: &dyn TypedSecrets, value: &mut Value, is_pages: bool) {
     match value {

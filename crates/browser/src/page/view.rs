@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use glovebox_api::page::{
-    CallError, Dialog, Error, Filter, Format, Outcome, Snapshot, SnapshotQuery,
+    CallError, Dialog, Error, Filter, Format, Outcome, Snapshot, SnapshotQuery, is_invisible,
 };
 
 use super::capture::Capture;
 use super::check_range;
 use super::line::{self, IN_VIEW, JOINS, Line, OPERABLE};
 use super::paging::Paged;
-use super::{Pages, PagesGuard};
+use super::{Pages, PagesGuard, unseen};
 use crate::bounded::shorten;
 
 const DEFAULT_TOKENS: u32 = 10_000;
@@ -134,7 +134,10 @@ pub fn needle(name: &str, text: &str) -> Result<String, Error> {
 }
 
 fn fold(text: &str) -> String {
-    text.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+    text.chars()
+        .filter(|&c| !c.is_whitespace() && !is_invisible(c))
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// Returns which lines hold part of a match. A match may run on through the lines of one sentence.
@@ -150,7 +153,9 @@ pub fn find(lines: &[Line], needle: &str) -> Vec<bool> {
         if !line.is_remark() {
             text += &fold(&line.name);
         }
-        for more in [&line.value, &line.hint].into_iter().filter(|more| !more.is_empty()) {
+        for more in
+            [&line.unseen, &line.value, &line.hint].into_iter().filter(|more| !more.is_empty())
+        {
             text.extend(["\n", &fold(more)]);
         }
     }
@@ -206,11 +211,19 @@ fn controls(lines: &[Line]) -> Vec<Line> {
                 .iter()
                 .take(8)
                 .take_while(|inner| inner.depth > lines[index].depth);
-            let words: Vec<_> = inside
-                .filter(|inner| !inner.has(OPERABLE) && !inner.is_remark())
-                .map(|inner| inner.name.as_str())
+            let texts: Vec<_> =
+                inside.filter(|inner| !inner.has(OPERABLE) && !inner.is_remark()).collect();
+            let has_seen_text =
+                texts.iter().any(|text| !text.name.is_empty() && !unseen::is_marked(text));
+            let words: Vec<_> = texts
+                .iter()
+                .filter(|text| !has_seen_text || !unseen::is_marked(text))
+                .map(|text| text.name.as_str())
                 .collect();
             line.name = shorten(words.join(" ").trim(), MAX_BORROWED_NAME);
+            if !has_seen_text && !line.name.is_empty() {
+                unseen::mark_whole(&mut line);
+            }
         }
         shown.push(line);
     }
