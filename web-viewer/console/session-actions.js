@@ -96,10 +96,9 @@ async function copyCdpUrl(api, id) {
   /** @type {Session} */
   const { cdp_url, state, scopes } = await api.get(`sessions/${id}`);
   if (cdp_url) return copy(cdp_url, "The CDP URL");
-  const why =
-    state === "ended"
-      ? "the session has ended"
-      : "this key or the session's scope does not permit CDP";
+  const isTurnedOff = scopes.some(({ scope }) => scope.cdp === false || scope.evaluate === false);
+  const refusal = isTurnedOff ? "the session's scope turns off CDP" : "this key may not use CDP";
+  const why = state === "ended" ? "the session has ended" : refusal;
   throw new Error(`Nothing was copied, because ${why}.`);
 }
 
