@@ -1,7 +1,7 @@
 // The agents' requests for a person or for approval, with a desktop notification for each.
 //
-// It is updated as each message arrives, without a timer or an animation frame, because a browser
-// slows or stops those in a background tab.
+// The inbox is updated as each message arrives, without a timer or an animation frame, because a
+// browser slows or stops those in a background tab.
 
 import { make, setText } from "../dom.js";
 import { dateTime, revealHidden } from "./format.js";

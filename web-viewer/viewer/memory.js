@@ -1,6 +1,6 @@
 // Carries a viewer's identity and unsent work across a reload.
 //
-// They are in the tab's storage only between two pages. A duplicated tab or a second frame would
+// The tab's storage holds them only between two pages. A duplicated tab or a second frame would
 // otherwise find them there, and pass for this viewer.
 
 /**

@@ -58,7 +58,7 @@ impl ControlledTab {
     pub async fn attach(client: &ScreenClient, tab: &str) -> Result<Self, CallError> {
         let session = client.session(tab, SessionPurpose::Input).await?;
         prepare(client, &session).await;
-        // This makes the person the tab's driver, whose dialogs no CDP client dismisses.
+        // An empty script makes the person the tab's driver, whose dialogs no CDP client dismisses.
         client.notify(&session, "Runtime.evaluate", json!({"expression": ""})).await;
         Ok(Self { session, ..Self::default() })
     }

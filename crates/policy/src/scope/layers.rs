@@ -167,7 +167,7 @@ impl Scopes {
 
     /// Returns whether a scope that only watches needs to see the requests to `to`.
     pub fn watch(&self, to: &Destination) -> bool {
-        // Without rules, it watches in order to learn them.
+        // A scope without rules watches every request, so that rules can be suggested.
         let needs_requests =
             |layer: &Layer| layer.scope.rules.is_none() || layer.reach(to) != Reach::Open;
         self.0.iter().any(|layer| layer.scope.watch_only && needs_requests(layer))

@@ -56,7 +56,7 @@ impl PagesGuard<'_> {
     /// Returns an element, as the page's own scripts see it.
     async fn subject(&mut self, name: &str) -> Result<(String, Value), Error> {
         let element = self.element(name).await?;
-        // This follows the ref to the element's successor, if it has been rendered again.
+        // The query follows the ref to the element's successor, if it has been rendered again.
         let _ = self.query(&element, "facts", Value::Null).await?;
         let Ok(Some(node)) = self.node(&element.document, "element", element.number).await else {
             return Err(element.stale());
