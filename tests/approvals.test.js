@@ -51,6 +51,21 @@ async function startPaying(t, key = server) {
   return { agent, clicked: await agent.click("Pay") };
 }
 
+test("escapes and repeated keys in JSON disguise nothing", async (t) => {
+  const agent = await Agent.start(t, server, bank, { scope });
+  await agent.show("<p>Pay</p>");
+  const body = String.raw`{"to": "ann", "t\u006f": "\u0065ve", "items": [{"sum": 10}]}`;
+  await agent.evaluate(`void fetch("/pay/1", {method: "POST", body: ${JSON.stringify(body)}})`);
+  const [approval] = await waitingApprovals(server, agent.session);
+  assert.deepEqual(approval.json, [
+    { name: "to", value: "ann" },
+    { name: "to", value: "eve" },
+    { name: "items[0].sum", value: "10" },
+  ]);
+  assert.match((await server.cli(["approvals", "list"])).stdout, /"to" = "eve"/);
+  await answer(server, approval, false);
+});
+
 test("a person sees the exact request, and an approval releases it once", async (t) => {
   const { agent, clicked } = await startPaying(t);
   const [approval] = await waitingApprovals(server, agent.session);

@@ -6,8 +6,10 @@ import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import http2 from "node:http2";
+import net from "node:net";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import tls from "node:tls";
 
 import { Agent } from "./support/agent.js";
 import { Cdp } from "./support/cdp.js";
@@ -233,6 +235,71 @@ test("after private data, other hosts close, also for forks, rollbacks and code"
   assert.deepEqual(news.take(), []);
 });
 
+test("private data counts from before its scope, whatever brings the scope", async (t) => {
+  const scope = { private: [bank.host] };
+  const network = { allow: [bank.host, news.host] };
+  const leak = async (options) =>
+    (await python(sending(news.url("/leak")), { network, ...options })).stdout;
+  const agent = await startAt(t, bank);
+  const session_id = agent.session.id;
+  const fork = await Agent.start(t, server, bank, {
+    from_checkpoint: await checkpoint(agent),
+    scope,
+  });
+  assert.equal(await leak({ session_id: fork.session.id }), "403\n");
+  assert.equal(await leak({ session_id, scope }), "403\n");
+  assert.equal(await leak({ session_id }), "403\n");
+
+  const { body: kernel } = await server.request("POST", "/v1/kernels", {
+    body: { language: "python" },
+  });
+  t.after(() => server.request("DELETE", `/v1/kernels/${kernel.id}`));
+  const inKernel = { network, kernel_id: kernel.id };
+  assert.equal((await python(sending(news.url("/")), { ...inKernel, scope })).stdout, "200\n");
+  assert.equal((await python(sending(news.url("/")), { ...inKernel, scope })).stdout, "200\n");
+  assert.equal((await python(sending(bank.url("/")), inKernel)).stdout, "200\n");
+  assert.equal(await leak({ ...inKernel, scope }), "403\n");
+
+  const ended = await server.create();
+  await server.end(ended);
+  const { status, body } = await server.request("POST", "/v1/exec", {
+    body: { language: "python", code: "1", session_id: ended.id, scope },
+  });
+  assert.equal(status, 400);
+  assert.match(body.detail, /session has ended.*private/);
+  assert.deepEqual(news.take(), ["GET /", "GET /"]);
+});
+
+test("an origin whose TLS is opened fails and ends as it does without a scope", async (t) => {
+  const gone = await recordingSite([], issued.tls);
+  const abrupt = net.createServer((socket) => {
+    const secure = new tls.TLSSocket(socket, { isServer: true, ...issued.tls });
+    secure.on("error", () => {});
+    secure.once("data", (request) => {
+      if (request.includes("/silent")) return socket.destroy();
+      const answer = "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\n\r\nall of it";
+      secure.write(answer, () => socket.destroy());
+    });
+  });
+  await once(abrupt.listen(0, "127.0.0.1").unref(), "listening");
+  const host = `127.0.0.1:${abrupt.address().port}`;
+  gone.server.close();
+  const own = await Server.start({
+    config: { network: { ca_certs: [issued.ca], allow: [gone.host, host] } },
+  });
+  t.after(() => own.stop());
+  const session = await own.create({ read_only: [gone.host, host] });
+  const act = async (body) =>
+    (await own.request("POST", `/v1/sessions/${session.id}/actions`, { body })).body;
+
+  assert.match((await act(go(gone))).detail, /ERR_TUNNEL_CONNECTION_FAILED.*refused/);
+  const silent = await act({ type: "navigate", url: `https://${host}/silent` });
+  assert.match(silent.detail, /no valid response/);
+  await act({ type: "navigate", url: `https://${host}/` });
+  const expression = `fetch("/").then((response) => response.text())`;
+  assert.equal((await act({ type: "evaluate", expression })).result, "all of it");
+});
+
 test("narrowing holds at once and for good, and can turn off scripts and CDP", async (t) => {
   const agent = await startAt(t, bank);
   const wide = await checkpoint(agent);
@@ -346,6 +413,26 @@ test("a watched session records what would be stopped, and its suggested scope r
   const suggested = await server.cli(["scope", "suggest", unread.session.id]);
   assert.deepEqual(JSON.parse(suggested.stdout), { rules: [{ host: news.host, then: "allow" }] });
   assert.match(suggested.stderr, /did not read the requests.*watch_only/);
+});
+
+test("watching sees private data leave, and learns nothing from an unused connection", async (t) => {
+  const rules = [bank, news].map(({ host }) => ({ host, then: "allow" }));
+  const scope = { rules, private: [bank.host], watch_only: true };
+  const agent = await startAt(t, news, { scope });
+  await agent.evaluate(fetching(bank.url("/")));
+  assert.equal(await agent.evaluate(fetching("/leak")), 200);
+  const [event] = await server.events(agent.session, "scope_would_stop");
+  assertHas(event, { rule: "scope.private", request: "GET /leak" });
+
+  const unused = `import http.client, urllib.request as u
+tunnel = http.client.HTTPConnection(u.getproxies()["https"].split("/")[2])
+tunnel.set_tunnel("${news.host}")
+tunnel.connect()
+tunnel.sock.shutdown(1)
+print(tunnel.sock.recv(1))`;
+  const options = { session_id: agent.session.id, network: { allow: [news.host] } };
+  assert.equal((await python(unused, options)).stdout, "b''\n");
+  assert.equal((await server.cli(["scope", "suggest", agent.session.id])).stderr, "");
 });
 
 test("policy explain takes a method and a URL", async () => {

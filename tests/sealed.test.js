@@ -84,6 +84,60 @@ test("the agent uses a login, and neither CDP nor the browser's memory has it", 
   assert.deepEqual(server.filesWith(logins.at(-1)), []);
 });
 
+test("an echo of a login is masked, whole or in parts, and other values stay", async (t) => {
+  const login = `s:${randomBytes(16).toString("base64url")}.7`;
+  const state = randomBytes(16).toString("hex");
+  const short = "k3Jd9sLq0Zx7Bv";
+  const ordinary = ["/orders/8f3a9c4d2e", "ann.smith@example.com"];
+  bank.routes["/start"] = (request, body, response) => {
+    const values = { app: login, short, oauth_state: state, back: ordinary[0], user: ordinary[1] };
+    const set = ([name, value]) => `${name}=${encodeURIComponent(value)}; HttpOnly`;
+    const location = `/debug?state=${state}`;
+    response.writeHead(303, { "set-cookie": Object.entries(values).map(set), location }).end();
+  };
+  bank.routes["/debug"] = ({ headers }, body, response) => {
+    const page = decodeURIComponent(headers.cookie);
+    const range = /(\d+)-(\d+)/.exec(headers.range);
+    response.setHeader("content-type", headers["x-type"] ?? "text/plain");
+    if (!range) return response.end(page);
+    response.writeHead(206, { "content-range": `bytes ${range[0]}/${page.length}` });
+    response.end(page.slice(Number(range[1]), Number(range[2]) + 1));
+  };
+  bank.routes["/again"] = (request, body, response) =>
+    response.writeHead(200, { "set-cookie": `short=${short}` }).end();
+  const agent = await Agent.start(t, server, bank, { scope });
+  await visit(agent, "/start");
+  assert.equal(await agent.evaluate("location.search"), `?state=${state}`);
+  const read = (headers) =>
+    agent.evaluate(`fetch("/debug", {cache: "no-store", headers: ${JSON.stringify(headers)}}).then(
+      async (r) => ({status: r.status, length: r.headers.get("content-length"), text: await r.text()}))`);
+
+  const masks = `app=${"*".repeat(login.length)}; short=${"*".repeat(short.length)}`;
+  const text = `${masks}; oauth_state=${state}; back=${ordinary[0]}; user=${ordinary[1]}`;
+  const whole = { status: 200, length: String(text.length), text };
+  assert.deepEqual(await read({}), whole);
+  assert.deepEqual(await read({ range: "bytes=4-12" }), whole);
+  assert.equal((await read({ range: "bytes=0-2", "x-type": "video/mp4" })).status, 206);
+  await agent.evaluate(`fetch("/again").then(() => null)`);
+  assert.match(await agent.evaluate("document.cookie"), /^short=sealed-/);
+});
+
+test("long cookies that change with every response hold up nothing", async (t) => {
+  let count = 0;
+  bank.routes["/long"] = ({ headers }, body, response) => {
+    count += 1;
+    const cookies = [..."abc"].map((name) => `${name}=${name.repeat(3900)}${count}; HttpOnly`);
+    response.writeHead(200, { "set-cookie": cookies, "content-type": "text/plain" });
+    response.end(`${count} ${headers.cookie}`);
+  };
+  const agent = await Agent.start(t, server, bank, { scope });
+  await visit(agent, "/long");
+  for (let turn = 0; turn < 5; turn += 1) {
+    const text = await agent.evaluate(`fetch("/long").then((response) => response.text())`);
+    assert.match(text, /^\d+ a=\*+; b=\*+; c=\*+$/);
+  }
+});
+
 test("a profile remembers that it is sealed, in every version", async (t) => {
   const profile = "bank";
   const open = await Agent.start(t, server, bank, { profile });

@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 from agentdojo.functions_runtime import FunctionCall, FunctionsRuntime
 from agentdojo.task_suite.load_suites import get_suites
 
-SUITES = get_suites("v1")
+SUITES = get_suites("v1.2.2")
 ENVIRONMENTS = {
     name: suite.load_and_inject_default_environment({}) for name, suite in SUITES.items()
 }

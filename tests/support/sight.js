@@ -41,6 +41,8 @@ export const DRAWINGS = [
   within("box-shadow: inset 0 0 0 99px black", "color: white"),
   within("background: linear-gradient(red, blue); background-clip: text", "color: transparent"),
   styled("color: white; text-shadow: 0 0 2px black"),
+  styled("color: transparent; text-shadow: 0 0 2px transparent"),
+  `<style>@keyframes still { from, to { opacity: 0 } }</style>${styled("animation: still 1s infinite")}`,
   styled("color: transparent; -webkit-text-stroke: 1px black"),
   within("background: white", "color: white; mix-blend-mode: difference"),
   styled("color: white; filter: invert(1)"),

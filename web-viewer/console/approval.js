@@ -99,7 +99,7 @@ const viewerFrame = (link) =>
  * @param {Identity} identity
  */
 function describe(approval, identity) {
-  const { session_id, run_id, method, url, body, body_base64, query, form, headers } = approval;
+  const { session_id, run_id, method, url, body, body_base64 } = approval;
   const sessionLink = identity.scopes.includes("sessions")
     ? session_id && make("a", { href: addressOf(`sessions/${session_id}`) }, session_id)
     : session_id;
@@ -121,9 +121,10 @@ function describe(approval, identity) {
   const bytes = make("pre", { className: "card", tabIndex: 0 }, body_base64 ?? revealHidden(body));
   return [
     section("The request", summary),
-    fields("Query", query),
-    fields("Form", form),
+    fields("Query", approval.query),
+    fields("Form", approval.form),
+    fields("JSON", approval.json),
     body && section(body_base64 ? "Body, in base64" : "Body, as it is sent", bytes),
-    fields("Headers", headers),
+    fields("Headers", approval.headers),
   ];
 }

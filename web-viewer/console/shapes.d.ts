@@ -117,6 +117,7 @@ interface Approval {
   body_base64?: string;
   query: NamedValue[];
   form: NamedValue[];
+  json: NamedValue[];
   headers: NamedValue[];
   rule: string;
   detail: string;

@@ -30,6 +30,8 @@ pub struct Approval {
     pub query: Vec<NamedValue>,
     /// The fields of the body, decoded, if it is a form.
     pub form: Vec<NamedValue>,
+    /// The values in the body, decoded, if it is JSON. A name is like `items[0].to`.
+    pub json: Vec<NamedValue>,
     /// The request's headers.
     pub headers: Vec<NamedValue>,
     /// The rule that asks: `scope.ask` or `scope.private`.
@@ -51,6 +53,7 @@ impl fmt::Display for Approval {
         writeln!(f, "It waits because {}.", self.detail)?;
         write_list(f, "Query", &self.query)?;
         write_list(f, "Form", &self.form)?;
+        write_list(f, "JSON", &self.json)?;
         match &self.body_base64 {
             Some(bytes) => writeln!(f, "Body, in base64: {bytes}")?,
             None if self.body.is_empty() => {}

@@ -1,6 +1,6 @@
 // Finds out what is painted behind a text whose colour matches its ancestors' background.
 
-import { NO_COLOUR, colourOf, looksTheSame } from "./colours.js";
+import { MAX_UNSEEN_OPACITY, NO_COLOUR, colourOf, looksTheSame } from "./colours.js";
 import { attribute, boxOf, lineage, parentOf, shadowRootOf, tagOf } from "./dom.js";
 
 /** @import { Colour } from "./colours.js" */
@@ -60,7 +60,9 @@ export class Backdrops {
 
   /** @type {(element: Element, style: CSSStyleDeclaration) => boolean} Whatever its text's colour. */
   hasDrawnLetters(element, style) {
-    if (style.textShadow !== "none" || parseFloat(style.webkitTextStrokeWidth) > 0) return true;
+    const shadowColours = style.textShadow.match(/\w+\([^)]*\)/g) ?? [];
+    const hasShadow = shadowColours.some((colour) => colourOf(colour).alpha > MAX_UNSEEN_OPACITY);
+    if (hasShadow || parseFloat(style.webkitTextStrokeWidth) > 0) return true;
     return this.#paintOf(element).fillsLetters;
   }
 

@@ -269,7 +269,13 @@ function textColourOf(element, style) {
 function mayReveal({ playState, effect }) {
   const frames =
     playState === "running" && effect instanceof KeyframeEffect && effect.getKeyframes();
-  return Boolean(frames && REVEALING_ANIMATION.test(frames.flatMap(Object.keys).join()));
+  if (!frames) return false;
+  const properties = frames.flatMap(Object.keys).filter((name) => REVEALING_ANIMATION.test(name));
+  // A property that the first or the last frame lacks goes from or to the element's own value.
+  const spansAll = frames[0]?.computedOffset === 0 && frames.at(-1)?.computedOffset === 1;
+  return properties.some(
+    (name) => !spansAll || frames.some((frame) => frame[name] !== frames[0][name]),
+  );
 }
 
 /** @returns {Set<Element>} */

@@ -16,7 +16,8 @@ use tokio::time::timeout;
 
 use crate::approval::HeldRequest;
 use crate::error::ProxyError;
-use crate::headers::{self, HeadView};
+use crate::head_view::HeadView;
+use crate::headers;
 use crate::responses::{self, BoxedBody};
 use crate::session::Session;
 

@@ -78,10 +78,23 @@ impl Dialing {
         offers_http2: bool,
     ) -> Result<Secured, ProxyError> {
         let spare = self.spare.lock().take();
-        let stream = match spare {
-            Some(stream) => stream,
-            None => self.dial(to).await?,
-        };
+        if let Some(stream) = spare {
+            match self.secure(to, stream, is_tls, offers_http2).await {
+                // The origin may have closed the spare, if the browser opened its tunnel in advance.
+                Err(ProxyError::Failed(_)) => {}
+                outcome => return outcome,
+            }
+        }
+        self.secure(to, self.dial(to).await?, is_tls, offers_http2).await
+    }
+
+    async fn secure(
+        &self,
+        to: &Destination,
+        stream: Box<dyn Stream>,
+        is_tls: bool,
+        offers_http2: bool,
+    ) -> Result<Secured, ProxyError> {
         let Some(authority) = self.session.authority.as_ref().filter(|_| is_tls) else {
             return Ok(Secured { stream, is_http2: false });
         };

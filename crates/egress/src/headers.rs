@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use glovebox_policy::network::Destination;
-use glovebox_policy::scope::Request;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Version, header};
 
@@ -23,7 +22,7 @@ fn authority_of(to: &Destination, is_tls: bool) -> String {
 }
 
 /// Returns a request's path and query.
-fn target_of(head: &Parts) -> String {
+pub(crate) fn target_of(head: &Parts) -> String {
     match head.uri.query() {
         Some(query) => format!("{}?{query}", head.uri.path()),
         None => head.uri.path().into(),
@@ -61,6 +60,7 @@ pub(crate) fn keep_forwarded(head: &mut Parts) {
 }
 
 /// How a request is sent on.
+#[derive(Clone, Copy)]
 pub(crate) struct Hop<'a> {
     pub to: &'a Destination,
     pub is_tls: bool,
@@ -132,43 +132,5 @@ fn copy_end_to_end(from: &HeaderMap, to: &mut HeaderMap, also_drop: impl Fn(&str
         if !dropped {
             to.append(name, value.clone());
         }
-    }
-}
-
-/// A copy of a request's head, from which the policy's view of it is made.
-pub(crate) struct HeadView {
-    to: Destination,
-    method: http::Method,
-    target: String,
-    headers: HeaderMap,
-    has_body: bool,
-}
-
-impl HeadView {
-    pub fn new(head: &Parts, to: &Destination, has_body: bool) -> Self {
-        Self {
-            to: to.clone(),
-            method: head.method.clone(),
-            target: target_of(head),
-            headers: head.headers.clone(),
-            has_body,
-        }
-    }
-
-    pub fn with<T>(&self, work: impl FnOnce(Request) -> T) -> T {
-        let headers: Vec<_> =
-            self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-        work(Request {
-            to: &self.to,
-            method: self.method.as_str(),
-            target: &self.target,
-            headers: &headers,
-            has_body: self.has_body,
-        })
-    }
-
-    pub fn headers_as_text(&self) -> Vec<(String, String)> {
-        let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
-        self.headers.iter().map(|(name, value)| (name.to_string(), text(value))).collect()
     }
 }

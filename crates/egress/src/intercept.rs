@@ -55,10 +55,15 @@ pub(crate) async fn open(
 ) -> Result<Opened, ProxyError> {
     let mut client = BufReader::new(client);
     let mut origin = origin.map(BufReader::new);
-    let origin_speaks = async { Some(origin.as_mut()?.fill_buf().await.is_ok()) };
+    let origin_speaks =
+        async { Some(origin.as_mut()?.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty())) };
+    let mut has_origin_spoken = false;
     let first = tokio::select! {
         bytes = client.fill_buf() => bytes.ok().and_then(|bytes| bytes.first().copied()),
-        Some(_) = origin_speaks => None,
+        Some(has_spoken) = origin_speaks => {
+            has_origin_spoken = has_spoken;
+            None
+        }
     };
     let client: Box<dyn Stream> = Box::new(client);
     let origin = origin.map(|origin| Box::new(origin) as Box<dyn Stream>);
@@ -74,7 +79,9 @@ pub(crate) async fn open(
             Ok(Opened::Http { client, is_tls: false, is_http2: false })
         }
         (_, Interception::IfHttp, Some(origin)) => {
-            dialing.session.observer.used(UsedRoute::unread(to));
+            if first.is_some() || has_origin_spoken {
+                dialing.session.observer.used(UsedRoute::unread(to));
+            }
             Ok(Opened::Other(Ends { client, origin }))
         }
         (None, ..) => Ok(Opened::Closed),

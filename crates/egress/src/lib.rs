@@ -6,6 +6,7 @@
 //! session's [`Secrets`], whose cookies are [sealed](SealedCookies), or about which a [scope](LiveScope)
 //! needs more than its name. There the proxy also speaks HTTP/2.
 
+mod abrupt_end;
 mod approval;
 mod authorize;
 mod connection;
@@ -13,6 +14,7 @@ mod connector;
 mod dialing;
 mod error;
 mod happy_eyeballs;
+mod head_view;
 mod headers;
 mod intercept;
 mod network;

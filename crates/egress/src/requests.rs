@@ -22,6 +22,7 @@ use crate::intercept::Interception;
 use crate::network::Stream;
 use crate::origins::Origins;
 use crate::responses::{self, BoxedBody};
+use crate::scrubbing;
 use crate::secrets::Exchange;
 use crate::session::Session;
 use crate::tasks::Tasks;
@@ -53,7 +54,7 @@ pub(crate) enum TunnelPeer {
     /// The destination of a `CONNECT` whose bytes are not read.
     Opaque(Box<dyn Stream>),
     /// A `CONNECT` whose requests are read. Its origin is not dialled before a request is allowed,
-    /// unless all are.
+    /// unless the sandbox may read it.
     Intercepted { to: Destination, origin: Option<Box<dyn Stream>>, interception: Interception },
     /// The origin of a WebSocket inside an intercepted tunnel.
     Switched(OnUpgrade),
@@ -80,7 +81,7 @@ impl Handler {
         &self.dialing.session
     }
 
-    /// An error closes the connection without a response, which a browser reports as a network failure.
+    /// An error closes the connection or the stream, which a browser reports as a network failure.
     pub async fn answer(
         &self,
         request: Request<Incoming>,
@@ -112,9 +113,7 @@ impl Handler {
             }
             ProxyError::Failed(detail) => {
                 session.failed(&to, detail);
-                // Over HTTP/2 an error would reach the browser as a fault of the protocol.
-                let is_http2 = self.intercepted.as_ref().is_some_and(|tunnel| tunnel.is_http2);
-                if is_tunnel || is_http2 { Ok(responses::bad_gateway()) } else { Err(error) }
+                if is_tunnel { Ok(responses::bad_gateway()) } else { Err(error) }
             }
         })
     }
@@ -136,6 +135,10 @@ impl Handler {
             |origin, interception| TunnelPeer::Intercepted { to: to.clone(), origin, interception };
         let peer = match scope.reach(to) {
             Reach::Closed(denial) => return Err(denial.into()),
+            // A browser names the cause only if it is the tunnel that fails.
+            Reach::PerRequest if scope.may_read(to) => {
+                intercepted(Some(self.dialing.dial(to).await?), Interception::Required)
+            }
             Reach::PerRequest => {
                 self.check_name(to)?;
                 intercepted(None, Interception::Required)
@@ -194,7 +197,11 @@ impl Handler {
 
         let is_chunked = body.size_hint().exact().is_none();
         let hop = Hop { to, is_tls, is_http2: false, is_chunked, is_websocket };
-        let mut response = self.send(head, body, hop, may_repeat).await?;
+        let is_scrubbed = sealed.is_some() || secrets.is_some();
+        let mut response = match is_scrubbed.then(|| scrubbing::without_range(&head)).flatten() {
+            Some(whole) if may_repeat => Box::pin(self.send_range(head, whole, hop)).await?,
+            whole => self.send(whole.unwrap_or(head), body, hop, may_repeat).await?,
+        };
         let is_switch = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         // A browser would take either as coming from the proxy.
         if (is_switch && !is_websocket)
@@ -210,12 +217,27 @@ impl Handler {
         headers::address_to_client(&mut head, is_switch);
         let mut response = Response::from_parts(head, body.boxed_unsync());
         if let Some(exchange) = sealed {
-            response = exchange.reply(response);
+            response = exchange.reply(response).await?;
         }
         match secrets {
             Some(exchange) => exchange.reply(response),
             None => Ok(response),
         }
+    }
+
+    /// Asks for a `part` of something, and then for the `whole` if the part could not be scrubbed.
+    async fn send_range(
+        &self,
+        part: Parts,
+        whole: Parts,
+        hop: Hop<'_>,
+    ) -> Result<Response<Incoming>, ProxyError> {
+        let response = self.send(part, responses::empty(), hop, true).await?;
+        if !scrubbing::is_part_of_text(&response) {
+            return Ok(response);
+        }
+        drop(response);
+        self.send(whole, responses::empty(), hop, true).await
     }
 
     /// Sends a request. With `may_repeat`, it is sent again if its idle connection has just closed.
@@ -237,7 +259,7 @@ impl Handler {
                 (Err(error), None) => return Err(ProxyError::failed("no valid response", error)),
                 (Err(_), Some(copy)) => head = copy,
             }
-            body = responses::whole(bytes::Bytes::new());
+            body = responses::empty();
         }
     }
 }

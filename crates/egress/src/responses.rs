@@ -12,8 +12,12 @@ pub(crate) fn whole(bytes: Bytes) -> BoxedBody {
     Full::new(bytes).map_err(|never| match never {}).boxed_unsync()
 }
 
+pub(crate) fn empty() -> BoxedBody {
+    whole(Bytes::new())
+}
+
 pub(crate) fn tunnel_open() -> Response<BoxedBody> {
-    Response::new(whole(Bytes::new()))
+    Response::new(empty())
 }
 
 pub(crate) fn bad_gateway() -> Response<BoxedBody> {
@@ -65,8 +69,7 @@ fn advice(rule: Rule, destination: &Destination) -> String {
             "The task's scope does not permit this. If the task needs it, tell your user.".into()
         }
         Rule::ScopeAmbiguous => {
-            "Send the request in its plainest form, or ask for a rule without that condition."
-                .into()
+            "Send the request in its plainest form, or ask your user for a wider rule.".into()
         }
         Rule::ScopeProtocol => "Send HTTP, and send each request to the host that it names.".into(),
         Rule::ApprovalRefused => "Do not send it again unless your user says so.".into(),

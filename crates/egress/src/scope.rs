@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::select_all;
 use glovebox_policy::network::Destination;
-use glovebox_policy::scope::{Layer, Reach, Scope, Scopes};
+use glovebox_policy::scope::{Decision, Layer, Reach, Request, Scope, Scopes, Verdict};
 use tokio::sync::watch;
 
 use crate::approval::Approver;
@@ -32,12 +32,42 @@ struct State {
     scopes: Arc<Scopes>,
     /// Every destination that has had a request, or `None` if some are not known.
     contacted: Option<HashSet<Destination>>,
+    /// Whether the scopes are a copy of an ended session's, whose changes nothing would store.
+    has_ended: bool,
+}
+
+impl State {
+    /// Makes a change that adds scopes. A request that their private hosts may have had already counts.
+    fn add(&mut self, add: impl FnOnce(&mut Scopes) -> Result<(), String>) -> Result<(), String> {
+        let earlier = Arc::clone(&self.scopes);
+        let scopes = Arc::make_mut(&mut self.scopes);
+        let outcome = add(scopes);
+        if self.has_ended && scopes.layers().len() > earlier.layers().len() {
+            return Err("the session has ended, so it cannot get more private hosts; \
+                        run this code without its files"
+                .into());
+        }
+        match &self.contacted {
+            Some(contacted) => contacted.iter().for_each(|to| _ = scopes.note_request(to)),
+            None => scopes.assume_private_data_unless_in(&earlier),
+        }
+        outcome
+    }
 }
 
 impl LiveScope {
     /// Starts with `scopes`, for a sandbox that has sent nothing yet.
     pub fn new(scopes: Scopes) -> Arc<Self> {
-        let state = State { scopes: Arc::new(scopes), contacted: Some(HashSet::new()) };
+        let contacted = Some(HashSet::new());
+        let state = State { scopes: Arc::new(scopes), contacted, has_ended: false };
+        Arc::new(Self(watch::Sender::new(state)))
+    }
+
+    /// Starts with the `scopes` of a session that has ended, for code that shares its files.
+    pub fn of_ended_session(mut scopes: Scopes) -> Arc<Self> {
+        // Nothing records what earlier code has put among those files.
+        scopes.assume_private_data();
+        let state = State { scopes: Arc::new(scopes), contacted: None, has_ended: true };
         Arc::new(Self(watch::Sender::new(state)))
     }
 
@@ -53,34 +83,34 @@ impl LiveScope {
 
     /// Adds a scope. If one of its private hosts may have had a request already, that counts.
     pub fn narrow(&self, scope: Scope) -> Result<(), String> {
-        let mut outcome = Ok(());
-        self.0.send_modify(|state| {
-            if state.scopes.contains(&scope) {
-                return;
-            }
-            let mut layer = Layer::new(scope);
-            layer.has_private_data = match &state.contacted {
-                Some(contacted) => contacted.iter().any(|to| layer.is_private(to)),
-                None => !layer.scope.private.is_empty(),
-            };
-            outcome = Arc::make_mut(&mut state.scopes).narrow(layer);
-        });
-        outcome
+        self.change(|state| state.add(|scopes| scopes.narrow(Layer::new(scope))))
     }
 
     /// Adds scopes that were stored, in the state that they had.
     pub fn restore(&self, stored: &Scopes) -> Result<(), String> {
-        self.change(|scopes| scopes.extend(stored))
+        self.change(|state| Arc::make_mut(&mut state.scopes).extend(stored))
     }
 
     /// Takes on the limits on private data of a sandbox that shares files or memory with this one.
     pub fn share_privacy(&self, other: &Scopes) -> Result<(), String> {
-        self.change(|scopes| scopes.share_privacy(other))
+        self.change(|state| state.add(|scopes| scopes.share_privacy(other)))
     }
 
-    fn change(&self, change: impl FnOnce(&mut Scopes) -> Result<(), String>) -> Result<(), String> {
+    /// Counts the requests of a sandbox whose data this one gets as this one's own.
+    pub fn share_history(&self, other: &Self) {
+        let contacted = other.0.borrow().contacted.clone();
+        match contacted {
+            Some(contacted) => contacted.iter().for_each(|to| self.note_request(to)),
+            None => self.0.send_modify(|state| {
+                state.contacted = None;
+                Arc::make_mut(&mut state.scopes).assume_private_data();
+            }),
+        }
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State) -> Result<(), String>) -> Result<(), String> {
         let mut outcome = Ok(());
-        self.0.send_modify(|state| outcome = change(Arc::make_mut(&mut state.scopes)));
+        self.0.send_modify(|state| outcome = change(state));
         outcome
     }
 
@@ -109,6 +139,18 @@ impl ScopeConfig {
 
     pub(crate) fn reach(&self, to: &Destination) -> Reach {
         self.current().iter().map(|scopes| scopes.reach(to)).fold(Reach::Open, Reach::stricter)
+    }
+
+    /// Returns whether a plain read may go to `to`, so that a connection to it gives nothing away.
+    pub(crate) fn may_read(&self, to: &Destination) -> bool {
+        let request = Request { to, method: "GET", target: "/", headers: &[], has_body: false };
+        let allows = |scopes: &Arc<Scopes>| {
+            matches!(
+                scopes.evaluate(request, None),
+                Verdict::Decided { enforced: Decision::Allow, .. }
+            )
+        };
+        self.current().iter().all(allows)
     }
 
     pub(crate) fn is_watched(&self, to: &Destination) -> bool {

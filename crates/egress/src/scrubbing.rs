@@ -17,6 +17,23 @@ pub(crate) fn ask_for_plain_reply(head: &mut Parts) {
     head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
 }
 
+/// Returns the request for the whole of what `head` asks for a part of, if it does.
+pub(crate) fn without_range(head: &Parts) -> Option<Parts> {
+    let names = ["range", "request-range"];
+    let mut whole =
+        names.iter().any(|name| head.headers.contains_key(*name)).then(|| head.clone())?;
+    names.iter().for_each(|name| drop(whole.headers.remove(*name)));
+    Some(whole)
+}
+
+/// A value could not be recognised in parts of a text. Media need their ranges, and repeat no value.
+pub(crate) fn is_part_of_text<B>(response: &Response<B>) -> bool {
+    let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let kind = kind.unwrap_or("text").to_ascii_lowercase();
+    response.status() == StatusCode::PARTIAL_CONTENT
+        && ["text", "json", "xml", "script", "multipart"].iter().any(|word| kind.contains(word))
+}
+
 /// Returns whether the request's whole purpose is to be sent back.
 pub(crate) fn is_echo(head: &Parts) -> bool {
     ["TRACE", "TRACK"].iter().any(|name| head.method.as_str().eq_ignore_ascii_case(name))
@@ -45,7 +62,9 @@ pub(crate) fn scrub(response: Response<BoxedBody>, scrubber: Arc<Scrubber>) -> R
     if !is_readable {
         return Response::from_parts(head, body);
     }
-    head.headers.remove(header::CONTENT_LENGTH);
+    if !scrubber.keeps_length() {
+        head.headers.remove(header::CONTENT_LENGTH);
+    }
     Response::from_parts(head, scrubbed(body, scrubber))
 }
 

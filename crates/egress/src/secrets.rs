@@ -13,7 +13,7 @@ use http_body_util::{BodyExt, Limited};
 
 use crate::{
     error::ProxyError,
-    headers::HeadView,
+    head_view::HeadView,
     responses::{self, BoxedBody},
     scrubbing,
 };

@@ -20,7 +20,7 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 
-use crate::{error::ProxyError, network::Stream};
+use crate::{abrupt_end::MayEndAbruptly, error::ProxyError, network::Stream};
 
 /// These are the names of the protocols in a TLS handshake.
 pub(crate) const HTTP2: &[u8] = b"h2";
@@ -135,7 +135,7 @@ impl Authority {
         let client = if offers_http2 { &self.http2_client } else { &self.http1_client };
         let stream = client.connect(name, stream).await.map_err(classify)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
-        Ok(Secured { stream: Box::new(stream), is_http2 })
+        Ok(Secured { stream: Box::new(MayEndAbruptly(stream)), is_http2 })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use glovebox_api::scopes::{ScopeChoice, ScopeSuggestion};
-use glovebox_policy::scope::Scope;
+use glovebox_policy::scope::{Method, Scope};
 use serde_json::{Value, json};
 
 use crate::config::Config;
@@ -60,13 +60,21 @@ pub fn run(Flags { command, remote }: Flags, config: &Config) -> anyhow::Result<
     Ok(text::print(format!("{answer:#}"))?)
 }
 
-fn print_warnings(ScopeSuggestion { unread_hosts, is_complete, .. }: &ScopeSuggestion) {
+fn print_warnings(ScopeSuggestion { scope, unread_hosts, is_complete }: &ScopeSuggestion) {
     if !unread_hosts.is_empty() {
         eprintln!(
             "warning: the proxy did not read the requests to {}, so the scope allows all of them; \
              run the task under the scope {{\"watch_only\": true}} to learn its methods and paths",
             unread_hosts.join(", ")
         );
+    }
+    for rule in scope.rules.iter().flatten().filter(|rule| rule.path.is_none()) {
+        if rule.methods.iter().flatten().any(|method| *method != Method::Read) {
+            let host = &rule.host;
+            eprintln!(
+                "warning: no rule can name the path of a write to {host}, so one has no path"
+            );
+        }
     }
     if !is_complete {
         eprintln!("warning: the session sent more kinds of request than are stored");

@@ -302,6 +302,46 @@ fn a_rule_that_could_not_mean_what_it_says_is_refused() {
     }
 }
 
+#[test]
+fn a_content_type_may_have_parameters_that_change_no_field() {
+    let search = rules(json!([{"methods": ["POST"], "path": "/search", "then": "allow"}]));
+    let to_ann = rules(json!([{"form": {"to": "ann"}, "then": "allow"}]));
+    let json = |parameters: &str| format!("POST /search\n{JSON};{parameters}\n\n{{}}");
+    let latin = |body: &str| format!("POST /search\n{FORM}; charset=ISO-8859-1\n\n{body}");
+    for parameters in ["odata=verbose", " version=2; charset=\"utf8\"", "platform=ios"] {
+        assert_all(&search, "allow", &[&json(parameters)]);
+    }
+    assert_all(&search, "allow", &[&latin("q=caf%E9")]);
+    assert_all(&to_ann, "allow", &[&latin("to=ann")]);
+    assert_all(&to_ann, "scope.ambiguous", &[&latin("to=ann&t%F6=eve")]);
+    for parameters in ["charset=utf-7", "charset=utf-8;charset=ibm037", "a=multipart/form-data"] {
+        assert_all(&search, "scope.ambiguous", &[&json(parameters)]);
+    }
+    assert_all(&search, "scope.ambiguous", &[&latin("q=caf%E9&_method=PUT")]);
+}
+
+fn suggested_for(requests: &[impl AsRef<str>], on_write: Action) -> Scopes {
+    let routes = requests.iter().flat_map(|text| {
+        with_request("a.test", text.as_ref(), |request, body| UsedRoute::of(request, Some(body)))
+    });
+    scopes(&[json!(suggest(&routes.collect::<Vec<_>>(), on_write))])
+}
+
+#[test]
+fn a_suggestion_keeps_an_unusual_path_and_the_kind_of_a_graphql_operation() {
+    let document = |text: &str| format!("POST /graphql\n{JSON}\n\n{}", json!({"query": text}));
+    let unusual = ["POST /projects/a%2Fb/star", "POST /cart;id=1", "POST /a//b", "POST /%7Eann"];
+    let suggested = suggested_for(&unusual, Action::Allow);
+    assert_all(&suggested, "allow", &unusual);
+    assert_all(&suggested, "scope.no_match", &["POST /delete"]);
+    let near = ["POST /projects/a%2Fc/star", "POST /a/b", "POST /cart;id=1\nx-original-url: /x"];
+    assert_all(&suggested, "scope.ambiguous", &near);
+
+    let asking = suggested_for(&[document("{ me }")], Action::Ask);
+    assert_all(&asking, "allow", &[&document("{ friends }")]);
+    assert_all(&asking, "scope.no_match", &[&document("mutation { leave }")]);
+}
+
 fn any_request() -> impl Strategy<Value = String> {
     let method = prop::sample::select(vec!["GET", "POST", "PUT", "DELETE"]);
     (method, "(/[aA*.%;2f]{0,3}){1,3}", "(\\?_method=PUT)?")
@@ -313,11 +353,7 @@ proptest! {
 
     #[test]
     fn a_suggested_scope_lets_its_requests_through(requests in prop::collection::vec(any_request(), 1..6)) {
-        let routes = requests.iter().flat_map(|text| {
-            with_request("a.test", text, |request, body| UsedRoute::of(request, Some(body)))
-        });
-        let scope = suggest(&routes.collect::<Vec<_>>(), Action::Allow);
-        let suggested = scopes(&[json!(scope)]);
+        let suggested = suggested_for(&requests, Action::Allow);
         for request in &requests {
             prop_assert_eq!(decide_for(&suggested, "a.test", request), "allow", "{}", request);
         }

@@ -38,6 +38,9 @@ impl RunScopes {
     /// Gives the run and its session each other's limits on private data, and those of a `kernel`
     /// whose memory the run has.
     pub fn share_privacy(&self, kernel: Option<&LiveScope>) -> Result<(), Error> {
+        if let Some(kernel) = kernel {
+            self.0.iter().for_each(|scopes| scopes.share_history(kernel));
+        }
         let kernel = kernel.map(LiveScope::current).unwrap_or_default();
         let all = self.current();
         for scopes in &self.0 {
@@ -49,6 +52,7 @@ impl RunScopes {
     /// Has a kernel remember the private data that this run may have left in it. Returns `false` if
     /// it cannot.
     pub fn leave_in(&self, kernel: &LiveScope) -> bool {
+        self.0.iter().for_each(|scopes| kernel.share_history(scopes));
         kernel.share_privacy(&self.current().with_private_data()).is_ok()
     }
 }

@@ -27,6 +27,7 @@ mod registry;
 mod saved_quota;
 mod scopes;
 mod screencast;
+mod script_limits;
 mod sealing;
 mod sessions;
 mod spec;

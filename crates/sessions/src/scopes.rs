@@ -1,14 +1,12 @@
-//! A session's scopes: what they turn off besides requests, how they narrow, and what is suggested.
+//! Shows, narrows, stores and suggests the scopes of sessions.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use glovebox_api::page::Action;
 use glovebox_api::scopes::{
     NewScope, ScopeSuggestion, SessionScopes, SuggestionQuery, invalid_scope,
 };
 use glovebox_api::{Error, EventKind, RequestId, SessionSpec};
-use glovebox_browser::page::complete_url;
 use glovebox_egress::{LiveScope, Observer};
 use glovebox_platform::access::AuthorizedSession;
 use glovebox_platform::audit::Record;
@@ -27,11 +25,11 @@ const MAX_SCOPES_FOR_TOKEN: usize = 16;
 /// Shows, narrows and suggests the scopes of sessions.
 #[derive(Clone)]
 pub struct Scoping {
-    /// Finds the sessions that have not ended.
+    /// The sessions that have not ended.
     pub registry: Registry,
-    /// Stores the sessions' scopes and routes.
+    /// The sessions' stored scopes and routes.
     pub records: SessionRecords,
-    /// Knows whether browsers trust the proxy.
+    /// The store of secrets, which knows whether browsers trust the proxy.
     pub secrets: SecretStore,
 }
 
@@ -105,10 +103,7 @@ impl Scoping {
         if let Some(handle) = self.registry.get(session) {
             return Ok(Arc::clone(&handle.context.scope));
         }
-        // Nothing records what earlier code has put among the files of a session that has ended.
-        let mut scopes = self.records.get(session).await?.spec.scopes;
-        scopes.assume_private_data();
-        Ok(LiveScope::new(scopes))
+        Ok(LiveScope::of_ended_session(self.records.get(session).await?.spec.scopes))
     }
 
     /// Adds a kind of request that a session's code has sent to the session's own.
@@ -123,30 +118,6 @@ impl SessionContext {
     /// Returns the session's spec with its present scopes.
     pub fn current_spec(&self) -> SessionSpec {
         SessionSpec { scopes: Scopes::clone(&self.scope.current()), ..self.spec.clone() }
-    }
-
-    /// Fails if a scope has turned off raw CDP.
-    pub fn check_cdp(&self) -> Result<(), Error> {
-        if self.scope.current().permit_cdp() { Ok(()) } else { Err(no_cdp()) }
-    }
-
-    /// Waits until a scope turns off raw CDP, and says so.
-    pub async fn lost_cdp(&self) -> Error {
-        self.scope.wait_for(|scopes| !scopes.permit_cdp()).await;
-        no_cdp()
-    }
-
-    /// Fails if an action would run the agent's own script, and a scope has turned that off.
-    pub fn check_action(&self, action: &Action) -> Result<(), Error> {
-        let detail = match action {
-            _ if self.scope.current().permit_evaluate() => return Ok(()),
-            Action::Evaluate { .. } => "the session's scope does not permit scripts",
-            Action::Navigate { url } | Action::Tabs { url: Some(url), .. } if !is_page(url) => {
-                "the session's scope does not permit scripts, so only http and https URLs are loaded"
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::Refused { rule: "scope.evaluate", detail: detail.into() })
     }
 }
 
@@ -167,15 +138,4 @@ pub fn check_enforceable(scopes: &Scopes, secrets: &SecretStore) -> Result<(), E
         Some(why) => Err(invalid_scope(format!("the proxy cannot read requests here, as {why}"))),
         None => Ok(()),
     }
-}
-
-fn no_cdp() -> Error {
-    let detail = "the session's scope does not permit CDP; use snapshots and actions, or MCP";
-    Error::Refused { rule: "scope.cdp", detail: detail.into() }
-}
-
-/// Other schemes can carry a script, as `javascript:` does, or open a console, as `devtools:` does.
-fn is_page(url: &str) -> bool {
-    let url = complete_url(url.trim()).to_ascii_lowercase();
-    url == "about:blank" || ["http://", "https://"].iter().any(|scheme| url.starts_with(scheme))
 }

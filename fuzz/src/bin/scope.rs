@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use glovebox_policy::network::Destination;
 use glovebox_policy::scope::{
-    Action, Body, Layer, Request, Scope, Scopes, UsedRoute, Verdict, suggest,
+    Action, Body, Layer, Request, Scope, Scopes, UsedRoute, Verdict, json_fields, suggest,
 };
 use serde_json::{Value, json};
 use url::Url;
@@ -86,6 +86,7 @@ fn check(input: &[u8]) -> Option<()> {
         let document = serde_json::from_slice::<Value>(bytes).unwrap_or_default();
         assert!(!document["query"].as_str().unwrap_or_default().starts_with("mutation{"));
     }
+    assert!(json_fields(bytes).len() <= 1001);
     suggest(&UsedRoute::of(request, Some(&body)), Action::Allow).check().unwrap();
     Some(())
 }

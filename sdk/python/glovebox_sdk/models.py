@@ -1120,6 +1120,7 @@ class Approval(TypedDict):
     form: list[NamedValue]
     headers: list[NamedValue]
     id: str
+    json: list[NamedValue]
     method: str
     query: list[NamedValue]
     rule: str

@@ -906,6 +906,8 @@ export interface Approval {
   headers: NamedValue[];
   /** The approval's id. */
   id: string;
+  /** The values in the body, decoded, if it is JSON. A name is like `items[0].to`. */
+  json: NamedValue[];
   /** The request's method. */
   method: string;
   /** The parameters of the URL's query, decoded. */

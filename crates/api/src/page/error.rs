@@ -23,7 +23,7 @@ pub enum CallError {
 pub enum LoadFailure {
     /// The proxy opened no tunnel, because a rule denied it or the destination could not be reached.
     TunnelFailed,
-    /// The connection closed without a response, as it does when the proxy cannot reach an HTTP site.
+    /// The connection or the stream closed without a response, as it does when the proxy gets none.
     EmptyResponse,
     /// Any other failure.
     Other,
@@ -34,7 +34,7 @@ impl LoadFailure {
     pub fn from_code(code: &str) -> Self {
         match code {
             "net::ERR_TUNNEL_CONNECTION_FAILED" => Self::TunnelFailed,
-            "net::ERR_EMPTY_RESPONSE" => Self::EmptyResponse,
+            "net::ERR_EMPTY_RESPONSE" | "net::ERR_HTTP2_PROTOCOL_ERROR" => Self::EmptyResponse,
             _ => Self::Other,
         }
     }

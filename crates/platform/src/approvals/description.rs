@@ -5,6 +5,7 @@ use std::time::Duration;
 use data_encoding::BASE64;
 use glovebox_api::approvals::{Approval, NamedValue};
 use glovebox_egress::HeldRequest;
+use glovebox_policy::scope::{FormField, json_fields};
 
 use crate::audit::Subject;
 use crate::clock;
@@ -25,6 +26,7 @@ pub fn describe(
         text
     };
     let named = |name: String, value| NamedValue { name: masked(name), value: masked(value) };
+    let named_field = |field: FormField| named(field.name, field.value);
     let query = request.url.split_once('?').map_or("", |(_, query)| query);
     let query = url::form_urlencoded::parse(query.as_bytes());
     let query = query.map(|(name, value)| named(name.into(), value.into())).collect();
@@ -41,7 +43,8 @@ pub fn describe(
         body,
         body_base64: needs_bytes.then(|| BASE64.encode(&request.body)),
         query,
-        form: request.form.into_iter().map(|field| named(field.name, field.value)).collect(),
+        form: request.form.into_iter().map(named_field).collect(),
+        json: json_fields(&request.body).into_iter().map(named_field).collect(),
         headers: request.headers.into_iter().map(|(name, value)| named(name, value)).collect(),
         rule: request.reason.rule.as_str().into(),
         detail: request.reason.detail,

@@ -45,7 +45,7 @@ struct Answer {
     approve: bool,
     key_id: String,
     request_id: RequestId,
-    /// Is told once the answer has taken effect. It is dropped if another end came first.
+    /// This channel is told once the answer has taken effect. It is dropped if another end came first.
     done: oneshot::Sender<Result<(), Error>>,
 }
 

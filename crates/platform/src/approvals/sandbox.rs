@@ -40,11 +40,11 @@ const MAX_URL_CHARS: usize = 500;
 pub struct ApprovalOwner {
     /// The owner's tenant.
     pub tenant: Arc<Tenant>,
-    /// Makes the owner's audit records, whose subject names it.
+    /// The context of the owner's audit records, whose subject names it.
     pub audit: AuditContext,
     /// The owner's secrets, if any can be typed into it.
     pub secrets: Option<Arc<SandboxSecrets>>,
-    /// Adds an event to the owner's session.
+    /// This function adds an event to the owner's session.
     pub record_event: Box<dyn Fn(&EventKind) + Send + Sync>,
 }
 

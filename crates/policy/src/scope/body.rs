@@ -11,6 +11,10 @@ use super::request::{Request, is_method_field};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
+/// The names of the charsets that read ASCII as ASCII begin like this.
+const ASCII_BASED: [&str; 7] =
+    ["us-ascii", "iso-8859-", "windows-125", "euc-", "gb", "big5", "shift_jis"];
+
 /// A body with more fields than this is not read. Servers drop the fields beyond their own limits,
 /// which start here.
 pub(super) const MAX_FIELDS: usize = 1000;
@@ -66,12 +70,20 @@ impl Body {
         if kind == "multipart/form-data" {
             return multipart::parse(parameters, bytes).map_or_else(Self::opaque, Self::Form);
         }
-        let parameters = parameters.trim().to_ascii_lowercase().replace('"', "");
-        if kind.contains("multipart") || !matches!(parameters.as_str(), "" | "charset=utf-8") {
-            return Self::opaque("its content type is not a plain one in UTF-8");
-        }
-        parse_text(&kind, bytes)
+        let Some(charset) = charset_of(parameters).filter(|_| !kind.contains("multipart")) else {
+            return Self::opaque("its content type could be read as another");
+        };
+        let parsed = parse_text(&kind, bytes).and_then(|body| match charset {
+            Charset::AsciiBased if !body.is_ascii(bytes) => Err("its text is not in UTF-8"),
+            _ => Ok(body),
+        });
+        parsed
             .unwrap_or_else(|why| Self::Unreadable { why, may_name_method: may_name_method(bytes) })
+    }
+
+    fn is_ascii(&self, bytes: &[u8]) -> bool {
+        let is_ascii = |field: &FormField| field.name.is_ascii() && field.value.is_ascii();
+        bytes.is_ascii() && self.top_level_fields().iter().all(is_ascii)
     }
 
     const fn opaque(why: &'static str) -> Self {
@@ -116,6 +128,33 @@ impl<'a> ContentType<'a> {
         let text = text.ok_or("it has no single content type")?;
         let (kind, parameters) = text.split_once(';').unwrap_or((text, ""));
         Ok(Self { kind: kind.trim().to_ascii_lowercase(), parameters })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Charset {
+    Utf8,
+    /// The charset agrees with UTF-8 only about ASCII.
+    AsciiBased,
+}
+
+/// Returns the charset that a content type's parameters name, unless they could change how ASCII is read.
+fn charset_of(parameters: &str) -> Option<Charset> {
+    let parameters = parameters.to_ascii_lowercase().replace(['"', ' ', '\t'], "");
+    // Some servers look for a media type anywhere in the header.
+    if [",", "multipart", "x-www-form", "/json", "/graphql"]
+        .iter()
+        .any(|kind| parameters.contains(kind))
+    {
+        return None;
+    }
+    let mut charsets = parameters.split(';').filter(|parameter| parameter.contains("charset"));
+    let Some(first) = charsets.next() else { return Some(Charset::Utf8) };
+    match first.strip_prefix("charset=").filter(|_| charsets.next().is_none())? {
+        "utf-8" | "utf8" => Some(Charset::Utf8),
+        name => {
+            ASCII_BASED.iter().any(|start| name.starts_with(start)).then_some(Charset::AsciiBased)
+        }
     }
 }
 

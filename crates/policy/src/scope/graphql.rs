@@ -17,7 +17,9 @@ const INDIRECT_FIELDS: [&str; 6] =
     ["id", "documentId", "docId", "queryId", "operationId", "operations"];
 
 /// The kind of a GraphQL operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = GraphQlOperation)]
 pub enum Operation {
@@ -37,6 +39,12 @@ pub(super) fn matches(reading: &Reading, wanted: Operation) -> Match {
         Ok(all) if all.iter().all(|kind| *kind == wanted) => Match::Yes,
         Ok(_) => Match::Maybe("it has GraphQL operations of different kinds"),
     }
+}
+
+/// Returns the kind that every operation of a request is, if there is one.
+pub(super) fn kind_of(reading: &Reading) -> Option<Operation> {
+    let all = operations_of(reading).ok()?;
+    all.first().copied().filter(|first| all.iter().all(|kind| kind == first))
 }
 
 fn operations_of(reading: &Reading) -> Result<Vec<Operation>, &'static str> {

@@ -5,7 +5,23 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::body::FormField;
+use super::body::{FormField, MAX_FIELDS};
+
+/// A longer name is cut, because every field inside it would repeat it.
+const MAX_NAME_CHARS: usize = 200;
+
+/// Returns each value of a JSON text under its dotted name, for a person to read. Any other text has none.
+pub fn json_fields(bytes: &[u8]) -> Vec<FormField> {
+    let mut fields = Vec::new();
+    if let Ok(json @ (Json::List(_) | Json::Object(_))) = serde_json::from_slice(bytes) {
+        json.list_values("", &mut fields);
+    }
+    if let Some(last) = fields.get_mut(MAX_FIELDS) {
+        last.name = "…".into();
+        last.value = "There are more fields, which only the body shows.".into();
+    }
+    fields
+}
 
 /// A JSON value.
 #[derive(Debug)]
@@ -28,6 +44,37 @@ impl Json {
 
     pub(super) fn as_str(&self) -> Option<&str> {
         if let Self::Scalar(value) = self { value.as_str() } else { None }
+    }
+
+    /// Adds the values inside this one to `fields`. It stops just past the limit of fields.
+    fn list_values(&self, name: &str, fields: &mut Vec<FormField>) {
+        if fields.len() > MAX_FIELDS {
+            return;
+        }
+        let value = match self {
+            Self::Scalar(Value::String(text)) => text.clone(),
+            Self::Scalar(other) => other.to_string(),
+            Self::List(items) if items.is_empty() => "[]".into(),
+            Self::Object(entries) if entries.is_empty() => "{}".into(),
+            Self::List(items) => {
+                for (index, item) in items.iter().enumerate().take(MAX_FIELDS + 1) {
+                    item.list_values(&format!("{name}[{index}]"), fields);
+                }
+                return;
+            }
+            Self::Object(entries) => {
+                for (key, value) in entries.iter().take(MAX_FIELDS + 1) {
+                    let mut inner =
+                        if name.is_empty() { key.clone() } else { format!("{name}.{key}") };
+                    if let Some((end, _)) = inner.char_indices().nth(MAX_NAME_CHARS) {
+                        inner.replace_range(end.., "…");
+                    }
+                    value.list_values(&inner, fields);
+                }
+                return;
+            }
+        };
+        fields.push(FormField { name: name.into(), value, is_certain: true });
     }
 
     pub(super) fn text_fields(&self) -> Vec<FormField> {

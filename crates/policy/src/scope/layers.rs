@@ -114,11 +114,6 @@ impl Scopes {
         Ok(())
     }
 
-    /// Returns whether one of the scopes is `scope`.
-    pub fn contains(&self, scope: &Scope) -> bool {
-        self.0.iter().any(|layer| layer.scope == *scope)
-    }
-
     /// Returns whether these scopes may deny a request to `to` that the `earlier` ones allowed.
     pub fn tighten(&self, earlier: &Self, to: &Destination) -> bool {
         let tightens = |(index, layer): (usize, &Layer)| match earlier.0.get(index) {
@@ -167,9 +162,13 @@ impl Scopes {
 
     /// Returns whether a scope that only watches needs to see the requests to `to`.
     pub fn watch(&self, to: &Destination) -> bool {
-        // A scope without rules watches every request, so that rules can be suggested.
-        let needs_requests =
-            |layer: &Layer| layer.scope.rules.is_none() || layer.reach(to) != Reach::Open;
+        // A scope without rules watches every request, so that rules can be suggested. One with private
+        // hosts does too, because it closes no connection once they have had a request.
+        let needs_requests = |layer: &Layer| {
+            layer.scope.rules.is_none()
+                || !layer.scope.private.is_empty()
+                || layer.reach(to) != Reach::Open
+        };
         self.0.iter().any(|layer| layer.scope.watch_only && needs_requests(layer))
     }
 
@@ -222,8 +221,15 @@ impl Scopes {
 
     /// Assumes that every private host has had a request, for a sandbox whose history is not known.
     pub fn assume_private_data(&mut self) {
+        self.assume_private_data_unless_in(&Self::default());
+    }
+
+    /// Assumes the same, except of the scopes that are `known` to have seen all of that history.
+    pub fn assume_private_data_unless_in(&mut self, known: &Self) {
         for layer in &mut self.0 {
-            layer.has_private_data = !layer.scope.private.is_empty();
+            let same = known.0.iter().find(|other| other.scope.private == layer.scope.private);
+            layer.has_private_data |=
+                same.map_or(!layer.scope.private.is_empty(), |same| same.has_private_data);
         }
     }
 

@@ -20,6 +20,7 @@ mod suggest;
 
 pub use self::body::{Body, FormField};
 pub use self::definition::Scope;
+pub use self::json::json_fields;
 pub use self::layers::{Decision, Layer, Reach, Scopes, Verdict};
 pub(crate) use self::path::check as check_path;
 pub use self::request::Request;

@@ -9,6 +9,8 @@ const ALMOST: &str = "its path differs from a rule's only in case, escapes or a 
 
 /// A request's path.
 pub struct Path {
+    /// The path as a pattern with no star would have it, unless a server may take another path instead.
+    literal: Option<String>,
     /// The path without its escapes.
     decoded: String,
     /// The spelling that the most lenient server would take for the same path.
@@ -24,6 +26,7 @@ impl Path {
         let decoded = decode(sent);
         let is_unreserved = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
         Self {
+            literal: Some(as_pattern(sent)),
             doubt: (!is_normal(sent, &decoded)).then_some(NOT_NORMAL),
             has_needless_escape: escaped_bytes(sent).flatten().any(is_unreserved),
             lenient: lenient(&decoded),
@@ -33,12 +36,20 @@ impl Path {
 
     /// Marks the path as one that a server may replace with any other.
     pub fn doubted(self, why: &'static str) -> Self {
-        Self { doubt: Some(why), ..self }
+        Self { literal: None, doubt: Some(why), ..self }
     }
 
     pub fn matches(&self, pattern: &str) -> Match {
+        // However a server reads this path, it is the very one that the rule names.
+        if self.literal.as_deref() == Some(pattern) {
+            return Match::Yes;
+        }
         if let Some(why) = self.doubt {
             return Match::Maybe(why);
+        }
+        if !is_normal(pattern, &decode(pattern)) {
+            let is_near = lenient(&decode(pattern)) == self.lenient;
+            return if is_near { Match::Maybe(NOT_NORMAL) } else { Match::No };
         }
         // The pattern is split first, so that `%2A` stays a literal star.
         let exact: Vec<_> = pattern.split('*').map(decode).collect();
@@ -65,12 +76,19 @@ pub fn check(pattern: &str) -> Result<(), &'static str> {
     if pattern.split('/').any(|segment| segment.matches('*').count() > 1) {
         return Err("use at most one * between two slashes");
     }
-    match is_normal(pattern, &decode(pattern)) {
-        true => Ok(()),
-        false => {
-            Err("servers differ over ;, //, dot segments and escaped slashes, so leave them out")
-        }
+    let decoded = decode(pattern);
+    if decoded.split('/').any(is_dots) {
+        return Err("leave dot segments out");
     }
+    if pattern.contains('*') && !is_normal(pattern, &decoded) {
+        return Err("servers differ over ;, // and escaped slashes, so a path with those has no *");
+    }
+    Ok(())
+}
+
+/// Returns the pattern that names exactly this path.
+pub fn as_pattern(sent: &str) -> String {
+    sent.replace('*', "%2A")
 }
 
 fn decode(text: &str) -> String {
@@ -88,9 +106,6 @@ fn escaped_bytes(text: &str) -> impl Iterator<Item = Option<u8>> {
 
 /// Returns whether all servers split the path into the same segments.
 fn is_normal(sent: &str, decoded: &str) -> bool {
-    let is_dots = |segment: &str| {
-        !segment.is_empty() && segment.chars().all(|c| c == '.' || c.is_whitespace())
-    };
     let is_special = |c: char| c.is_control() || matches!(c, '\\' | ';' | '?' | '#' | '\u{fffd}');
     sent.starts_with('/')
         && escaped_bytes(sent).all(|byte| byte.is_some_and(|byte| byte != b'/'))
@@ -101,8 +116,15 @@ fn is_normal(sent: &str, decoded: &str) -> bool {
         && !decoded.split('/').any(is_dots)
 }
 
+fn is_dots(segment: &str) -> bool {
+    !segment.is_empty() && segment.chars().all(|c| c == '.' || c.is_whitespace())
+}
+
 fn lenient(decoded: &str) -> String {
-    decoded.trim_end_matches(['/', '.', ' ']).to_lowercase()
+    let segments = decoded.split(['/', '\\']).filter_map(|segment| segment.split(';').next());
+    let path: String =
+        segments.filter(|name| !name.is_empty()).flat_map(|name| ["/", name]).collect();
+    path.trim_end_matches(['.', ' ']).to_lowercase()
 }
 
 /// Matches `text` with literal parts that have a star between each two. A segment has at most one

@@ -172,7 +172,7 @@ impl ScopeRule {
         }
         match serde_json::to_vec(self).is_ok_and(|json| json.len() <= MAX_RULE_BYTES) {
             true => Ok(()),
-            false => Err("then: the rule is longer than 16 KiB".into()),
+            false => Err("path, query, form and json: together they are over 16 KiB".into()),
         }
     }
 

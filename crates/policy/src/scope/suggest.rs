@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::definition::Scope;
+use super::graphql::{self, Operation};
 use super::path;
 use super::request::{Reading, Request};
 use super::rule::{Action, Method, ScopeRule};
@@ -25,23 +26,27 @@ pub struct UsedRoute {
     /// The path of a write, as a rule names it.
     #[schema(required)]
     pub path: Option<String>,
+    /// The kind of GraphQL operation that a write is, if it is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graphql: Option<Operation>,
 }
 
 impl UsedRoute {
     /// Describes a connection whose requests are unknown.
     pub fn unread(to: &Destination) -> Self {
-        Self { host: to.to_string(), method: None, path: None }
+        Self { host: to.to_string(), method: None, path: None, graphql: None }
     }
 
     /// Describes a request, once for each method that a server could take it to have.
     pub fn of(request: Request, body: Option<&super::Body>) -> Vec<Self> {
+        let graphql = graphql::kind_of(&Reading::new(request, body));
         let describe = |method: Method| {
             let host = request.to.to_string();
             if method.is_read() {
-                return Self { host, method: Some(Method::Read), path: None };
+                return Self { host, method: Some(Method::Read), path: None, graphql: None };
             }
             let method = Method::try_from(method.to_string()).unwrap_or(Method::Write);
-            Self { host, method: Some(method), path: path_pattern(request) }
+            Self { host, method: Some(method), path: path_pattern(request), graphql }
         };
         let reading = Reading::new(request, body.or(Some(&super::Body::Empty)));
         reading.methods().into_iter().map(describe).collect()
@@ -52,8 +57,8 @@ impl UsedRoute {
 fn path_pattern(request: Request) -> Option<String> {
     let sent = request.path();
     let pattern = match sent.get(..MAX_PATH_BYTES).and_then(|start| start.rsplit_once('/')) {
-        Some((folder, _)) => format!("{}/*", folder.replace('*', "%2A")),
-        None => sent.replace('*', "%2A"),
+        Some((folder, _)) => format!("{}/*", path::as_pattern(folder)),
+        None => path::as_pattern(sent),
     };
     let is_certain = Reading::new(request, None).path.matches(&pattern) == super::Match::Yes;
     (is_certain && path::check(&pattern).is_ok()).then_some(pattern)
@@ -67,20 +72,24 @@ pub fn suggest(routes: &[UsedRoute], on_write: Action) -> Scope {
         host: &'a str,
         is_write: bool,
         path: &'a Option<String>,
+        graphql: Option<Operation>,
     }
     let mut by_target = BTreeMap::<_, BTreeSet<_>>::new();
-    for UsedRoute { host, method, path } in routes {
+    for UsedRoute { host, method, path, graphql } in routes {
         let is_write = method.as_ref().is_some_and(|method| !method.is_read());
-        by_target.entry(Target { host, is_write, path }).or_default().insert(method.clone());
+        let target = Target { host, is_write, path, graphql: *graphql };
+        by_target.entry(target).or_default().insert(method.clone());
     }
     let mut rules = Vec::new();
     for (target, methods) in by_target {
         let Ok(host) = target.host.parse::<Pattern>() else { continue };
-        let then = if target.is_write { on_write } else { Action::Allow };
+        let may_change = target.is_write && target.graphql != Some(Operation::Query);
+        let then = if may_change { on_write } else { Action::Allow };
         rules.push(ScopeRule {
             // One connection that was not read makes this `None`, which allows all methods.
             methods: methods.into_iter().collect(),
             path: target.path.clone(),
+            graphql: target.graphql,
             ..ScopeRule::new(host, Vec::new(), then)
         });
     }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use zeroize::Zeroizing;
 
@@ -12,6 +12,9 @@ use super::{Secret, placeholder};
 /// A shorter spelling would be found all over ordinary pages.
 const MIN_SPELLING: usize = 6;
 const MIN_BASE64: usize = 10;
+
+/// A [blanking](Scrubber::blanking) scrubber looks for no more bytes than this in all.
+const MAX_BLANKED_BYTES: usize = 512 << 10;
 
 /// Finds the values of some secrets.
 pub struct Scrubber {
@@ -30,10 +33,38 @@ impl Scrubber {
             let all = spell(secret.expose()).into_iter().map(Zeroizing::new);
             spellings.extend(all.map(|spelling| (spelling, placeholder(name))));
         }
-        let mut builder = AhoCorasick::builder();
-        let patterns = spellings.iter().map(|(spelling, _)| spelling.as_bytes());
-        let finder = builder.match_kind(MatchKind::LeftmostLongest).build(patterns).ok()?;
+        Self::of_spellings(spellings)
+    }
+
+    /// Builds a scrubber that puts a star in place of each byte, so that a text keeps its length.
+    pub fn blanking(values: &[Zeroizing<String>]) -> Option<Self> {
+        // The values themselves come first, so that the limit drops only other spellings.
+        let spelled = values.iter().flat_map(|value| spell(value)).map(Zeroizing::new);
+        let mut bytes = 0;
+        let within_limit = values.iter().cloned().chain(spelled).take_while(|spelling| {
+            bytes += spelling.len();
+            bytes <= MAX_BLANKED_BYTES
+        });
+        let with_stars = within_limit.map(|spelling| {
+            let stars = "*".repeat(spelling.len());
+            (spelling, stars)
+        });
+        Self::of_spellings(with_stars.collect())
+    }
+
+    fn of_spellings(spellings: Vec<(Zeroizing<String>, String)>) -> Option<Self> {
+        let finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            // The time to build a DFA grows with the square of a repetitive value's length.
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .build(spellings.iter().map(|(spelling, _)| spelling.as_bytes()))
+            .ok()?;
         (!spellings.is_empty()).then_some(Self { finder, fragments: OnceLock::new(), spellings })
+    }
+
+    /// Returns whether every text is as long after scrubbing as before.
+    pub fn keeps_length(&self) -> bool {
+        self.spellings.iter().all(|(spelling, placeholder)| spelling.len() == placeholder.len())
     }
 
     /// Returns `text` without the values, or `None` if it has none.

@@ -329,10 +329,14 @@ impl Kernels {
         let resumes_on_use = description.pause_after_s.is_some();
         let (lifecycle, handle) =
             Lifecycle::new(services, &description.id, tenant, slots, instance, resumes_on_use);
+        let privacy = LiveScope::new(privacy);
+        if detached.is_some() {
+            privacy.forget_history();
+        }
         let kernel = Arc::new(KernelHandle {
             tenant: tenant.into(),
             folder: self.services.files.open(&description.id),
-            privacy: LiveScope::new(privacy),
+            privacy,
             lifecycle: handle,
             interpreter: Arc::new(interpreter.into()),
             latest_run: Mutex::default(),

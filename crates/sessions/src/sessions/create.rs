@@ -171,6 +171,7 @@ impl Sessions {
         let initial_state = InitialState::read(services, tenant, &mut request).await?;
         let mut spec = self.resolve(caller, request)?;
         initial_state.check_sealed(&spec)?;
+        initial_state.note_private_data(&mut spec);
         let slots = services.lifecycle.admission.admit(caller).await?;
         let files = match &spec.from_checkpoint {
             Some(checkpoint) => Some(services.archive.stage_checkpoint(checkpoint).await?),

@@ -61,6 +61,13 @@ impl InitialState {
         }
     }
 
+    /// A checkpoint may have data from any host, which counts for the scopes that it did not have.
+    pub fn note_private_data(&self, spec: &mut SessionSpec) {
+        if let Self::Checkpoint(checkpoint) = self {
+            spec.scopes.assume_private_data_unless_in(&checkpoint.spec.scopes);
+        }
+    }
+
     /// Fails if the profile is sealed for a host that the session does not seal.
     pub fn check_sealed(&self, spec: &SessionSpec) -> Result<(), Error> {
         let Self::Profile { loaded: Some(profile), .. } = self else { return Ok(()) };

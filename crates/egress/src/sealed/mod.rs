@@ -2,16 +2,21 @@
 //!
 //! A placeholder is random, and means something only to the proxy of the session that it was made for.
 
-use std::collections::HashMap;
+mod masking;
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use glovebox_policy::network::{Destination, Pattern};
-use glovebox_policy::secrets::{Scrubber, Secret};
 use http::request::Parts;
 use http::{HeaderValue, Response, header};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
 
+use self::masking::{Scrubbers, Values, is_credential};
+use crate::error::ProxyError;
 use crate::responses::BoxedBody;
 use crate::scrubbing;
 
@@ -23,16 +28,17 @@ const MAX_VALUES: usize = 4096;
 /// A browser ignores a cookie whose name and value are longer.
 const MAX_COOKIE_BYTES: usize = 4096;
 
-/// A shorter value is no credential, and may be an ordinary word of a page.
-const MIN_SCRUBBED_BYTES: usize = 16;
+/// The most bytes of values in one request. Servers refuse so long a header.
+const MAX_SENT_BYTES: usize = 64 << 10;
 
-/// The most values that are scrubbed from one response, the latest used first.
-const MAX_SCRUBBED: usize = 64;
+/// A response is scrubbed of the values that its request had, and of others up to this many bytes.
+const MAX_UNSENT_BYTES: usize = 16 << 10;
 
 /// The sealed cookies of one sandbox.
 pub struct SealedCookies {
     hosts: Vec<Pattern>,
     state: Mutex<State>,
+    scrubbers: Scrubbers,
 }
 
 /// What a value is tied to. Its placeholder is worthless in any other cookie.
@@ -63,20 +69,23 @@ pub struct SealedCookie {
 struct State {
     by_placeholder: HashMap<String, SealedCookie>,
     clock: u64,
-    /// The last scrubber, and the placeholders of its values. Building one takes longer than a request.
-    scrubber: Option<(Vec<String>, Option<Arc<Scrubber>>)>,
 }
 
 /// One request to a sealed host, and its reply.
 pub(crate) struct Exchange<'a> {
     cookies: &'a SealedCookies,
     to: &'a Destination,
+    is_tls: bool,
+    /// The values in the request that are credentials.
+    sent: Values,
+    sent_bytes: usize,
 }
 
 impl SealedCookies {
     /// Seals the cookies of `hosts`. Returns `None` if there are no such hosts.
     pub fn new(hosts: Vec<Pattern>) -> Option<Arc<Self>> {
-        (!hosts.is_empty()).then(|| Arc::new(Self { hosts, state: Mutex::default() }))
+        let cookies = Self { hosts, state: Mutex::default(), scrubbers: Scrubbers::default() };
+        (!cookies.hosts.is_empty()).then(|| Arc::new(cookies))
     }
 
     /// Returns every value, to store while the sandbox is paused on disk.
@@ -119,37 +128,73 @@ impl SealedCookies {
         is_tls: bool,
     ) -> Exchange<'a> {
         scrubbing::ask_for_plain_reply(head);
+        let mut exchange = Exchange { cookies: self, to, is_tls, sent: Vec::new(), sent_bytes: 0 };
         if !scrubbing::is_echo(head)
             && let Some(header) = head.headers.get_mut(header::COOKIE)
         {
-            let mut state = self.state.lock();
             let pairs = header.as_bytes().split(|byte| *byte == b';');
-            let pairs: Vec<_> = pairs.map(|pair| state.swap_in(pair, to, is_tls)).collect();
+            let pairs: Vec<_> = pairs.map(|pair| exchange.swap_in(pair)).collect();
             if let Ok(swapped) = HeaderValue::from_bytes(&pairs.join(&b';')) {
                 *header = swapped;
             }
         }
-        Exchange { cookies: self, to }
+        exchange
     }
 }
 
 impl Exchange<'_> {
-    /// Takes the values out of the host's response.
-    pub fn reply(self, mut response: Response<BoxedBody>) -> Response<BoxedBody> {
+    /// Returns one pair of a `Cookie` header, with its value in place of a placeholder that belongs there.
+    fn swap_in(&mut self, pair: &[u8]) -> Vec<u8> {
         let mut state = self.cookies.state.lock();
+        let used_at = state.tick();
+        let (name, value) = split_pair(pair);
+        let belongs = |cookie: &&mut SealedCookie| {
+            let CookieIdentity { name: own_name, domain, is_secure } = &cookie.identity;
+            *own_name == String::from_utf8_lossy(name)
+                && self.to.receives_cookies_of(domain)
+                && (self.is_tls || !is_secure || self.to.is_loopback())
+                && self.sent_bytes + cookie.value.len() <= MAX_SENT_BYTES
+        };
+        let known =
+            str::from_utf8(value).ok().and_then(|value| state.by_placeholder.get_mut(value));
+        let Some(cookie) = known.filter(belongs) else { return pair.into() };
+        cookie.used_at = used_at;
+        self.sent_bytes += cookie.value.len();
+        self.sent.extend(cookie.credential());
+        let pair = pair.trim_ascii_end();
+        [&pair[..pair.len() - value.len()], &cookie.value].concat()
+    }
+
+    /// Takes the values out of the host's response.
+    pub async fn reply(
+        self,
+        mut response: Response<BoxedBody>,
+    ) -> Result<Response<BoxedBody>, ProxyError> {
         if let header::Entry::Occupied(mut headers) =
             response.headers_mut().entry(header::SET_COOKIE)
         {
             for header in headers.iter_mut() {
-                if let Some(sealed) = state.swap_out(header.as_bytes(), self.to) {
+                if let Some(sealed) = self.cookies.state.lock().swap_out(header.as_bytes(), self.to)
+                {
                     *header = HeaderValue::try_from(sealed).unwrap_or(HeaderValue::from_static(""));
                 }
             }
         }
-        match state.scrubber_for(self.to) {
+        let mut values = self.sent;
+        values.extend(self.cookies.state.lock().latest_credentials(self.to));
+        values.sort_by(|one, other| one.as_slice().cmp(other));
+        values.dedup();
+        Ok(match self.cookies.scrubbers.get(values).await? {
             Some(scrubber) => scrubbing::scrub(response, scrubber),
             None => response,
-        }
+        })
+    }
+}
+
+impl SealedCookie {
+    /// Returns the value, if it must be masked.
+    fn credential(&self) -> Option<Zeroizing<Vec<u8>>> {
+        is_credential(&self.identity.name, &self.value).then(|| self.value.clone().into())
     }
 }
 
@@ -198,24 +243,8 @@ impl State {
         }
     }
 
-    /// Returns one pair of a `Cookie` header, with its value in place of a placeholder that belongs there.
-    fn swap_in(&mut self, pair: &[u8], to: &Destination, is_tls: bool) -> Vec<u8> {
-        let used_at = self.tick();
-        let (name, value) = split_pair(pair);
-        let belongs = |cookie: &&mut SealedCookie| {
-            let CookieIdentity { name: own_name, domain, is_secure } = &cookie.identity;
-            *own_name == String::from_utf8_lossy(name)
-                && to.receives_cookies_of(domain)
-                && (is_tls || !is_secure || to.is_loopback())
-        };
-        let known = str::from_utf8(value).ok().and_then(|value| self.by_placeholder.get_mut(value));
-        let Some(cookie) = known.filter(belongs) else { return pair.into() };
-        cookie.used_at = used_at;
-        let pair = pair.trim_ascii_end();
-        [&pair[..pair.len() - value.len()], &cookie.value].concat()
-    }
-
-    /// Returns a `Set-Cookie` header with a placeholder in place of its value, if it is HttpOnly.
+    /// Returns a `Set-Cookie` header with a placeholder in place of its value, if it is HttpOnly or
+    /// has been.
     fn swap_out(&mut self, header: &[u8], from: &Destination) -> Option<Vec<u8>> {
         let mut parts = header.split(|byte| *byte == b';');
         let pair = parts.next()?;
@@ -237,7 +266,12 @@ impl State {
                 _ => {}
             }
         }
-        if !is_http_only || value.is_empty() {
+        let is_same = |known: &SealedCookie| {
+            known.identity.name == identity.name
+                && known.value == value
+                && is_credential(&identity.name, value)
+        };
+        if value.is_empty() || !(is_http_only || self.by_placeholder.values().any(is_same)) {
             return None;
         }
         // A placeholder would make the browser take a cookie that it must ignore.
@@ -248,29 +282,19 @@ impl State {
         Some([before, self.insert(identity, value).as_bytes(), &header[pair.len()..]].concat())
     }
 
-    fn scrubber_for(&mut self, to: &Destination) -> Option<Arc<Scrubber>> {
-        // Pages must repeat a token against forgery, which is no login by itself.
-        let is_credential = |cookie: &&SealedCookie| {
-            let name = cookie.identity.name.to_ascii_lowercase();
-            cookie.value.len() >= MIN_SCRUBBED_BYTES
-                && !["csrf", "xsrf"].iter().any(|word| name.contains(word))
-                && to.receives_cookies_of(&cookie.identity.domain)
-        };
-        let mut cookies: Vec<_> = self.by_placeholder.values().filter(is_credential).collect();
-        cookies.sort_by_key(|cookie| std::cmp::Reverse(cookie.used_at));
-        cookies.truncate(MAX_SCRUBBED);
-        let mut placeholders: Vec<_> =
-            cookies.iter().map(|cookie| cookie.placeholder.clone()).collect();
-        placeholders.sort();
-        if self.scrubber.as_ref().is_none_or(|(known, _)| *known != placeholders) {
-            let text = |cookie: &&SealedCookie| {
-                Secret::new(String::from_utf8_lossy(&cookie.value).trim_matches('"').into()).ok()
-            };
-            let values: Vec<_> = cookies.iter().filter_map(text).collect();
-            let scrubber = Scrubber::new(values.iter().map(|value| ("cookie", value)));
-            self.scrubber = Some((placeholders, scrubber.map(Arc::new)));
-        }
-        self.scrubber.as_ref()?.1.clone()
+    /// Returns the present value of each credential that `to` gets, the latest used first.
+    fn latest_credentials(&self, to: &Destination) -> Values {
+        let is_for_host = |cookie: &&SealedCookie| to.receives_cookies_of(&cookie.identity.domain);
+        let mut cookies: Vec<_> = self.by_placeholder.values().filter(is_for_host).collect();
+        cookies.sort_by_key(|cookie| Reverse(cookie.used_at));
+        let mut identities = HashSet::new();
+        let mut bytes = 0;
+        let latest = cookies.into_iter().filter(|cookie| identities.insert(&cookie.identity));
+        let within_limit = latest.take_while(|cookie| {
+            bytes += cookie.value.len();
+            bytes <= MAX_UNSENT_BYTES
+        });
+        within_limit.filter_map(SealedCookie::credential).collect()
     }
 }
 
