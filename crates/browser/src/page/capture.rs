@@ -15,7 +15,7 @@ use super::document::{Document, ParentFrame};
 use super::line::{self, Line};
 use super::state::{Challenge, TabState};
 use super::tabs::AttachedTab;
-use super::{PagesGuard, READ_TIMEOUT, unseen};
+use super::{PagesGuard, READ_TIMEOUT};
 use crate::address::without_login;
 use crate::bounded::{shorten, text};
 
@@ -156,7 +156,7 @@ impl PagesGuard<'_> {
             url: shorten(&without_login(&url), 8000),
             title: shorten(&title, 1000),
             status: (status >= 400).then_some(status),
-            lines: unseen::cut_runs(lines),
+            lines: line::cut_unseen_runs(lines),
         })
     }
 

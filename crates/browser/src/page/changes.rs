@@ -12,7 +12,6 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::line::{self, Line};
 use super::paging::UNTRUSTED;
-use super::unseen;
 use crate::bounded::shorten;
 
 /// A long removal lists this many of its lines, and counts the rest.
@@ -150,7 +149,7 @@ impl<'a> Reading<'a> {
             }
         };
         let others = row.filter(|at| !range.contains(at)).map(|at| &self.lines[at]);
-        let others = others.filter(|line| !unseen::is_marked(line));
+        let others = others.filter(|line| !line.has_unseen_text());
         let mut named =
             others.filter(|line| !line.is_remark() && line.name.contains(char::is_alphanumeric));
         // A field's label names that field, and not the fields beside it.
@@ -165,7 +164,7 @@ impl<'a> Reading<'a> {
     fn place_of(&self, range: &Range<usize>) -> String {
         let earlier = self.lines[..range.start].last().filter(|line| !line.is_remark());
         // A label has no marks, so unseen text does not name a place.
-        let earlier = earlier.filter(|line| !unseen::is_marked(line));
+        let earlier = earlier.filter(|line| !line.has_unseen_text());
         earlier.map(|line| format!(", after {}", line.label())).unwrap_or_default()
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use glovebox_api::page::{Bounds, Node, quote};
 use serde::{Deserialize, Deserializer};
 
-use super::unseen::{self, Parts};
+use super::unseen::{MAX_UNSEEN, Marked, Parts};
 use crate::address::without_login;
 use crate::bounded::shorten;
 
@@ -29,6 +29,12 @@ const UNREAD: &str = "unread";
 /// The most characters of a field's value, of a link's URL, and of each part of a hint.
 const MAX_VALUE: usize = 2000;
 const MAX_URL: usize = 2000;
+
+/// The state of a line whose whole name is unseen.
+const UNSEEN: &str = "unseen";
+
+/// The most characters of unseen lines that follow each other.
+const MAX_UNSEEN_RUN: usize = 1000;
 const MAX_HINT_PART: usize = 40;
 
 /// Deeper lines are indented no further.
@@ -82,7 +88,14 @@ pub fn sanitize(line: &mut Line) {
         line.role = "text".into();
     }
     line.states.retain(|state| is_word(state) || is_level(state));
-    unseen::mark(line);
+    if let Some(Marked { name, value, is_unseen, words }) =
+        line.parts.take().map(|parts| parts.mark())
+    {
+        line.states.extend(is_unseen.then(|| UNSEEN.into()));
+        line.name = name;
+        line.value = value;
+        line.unseen = words;
+    }
     line.depth = line.depth.min(MAX_DEPTH);
     line.value = shorten(&line.value, MAX_VALUE);
     line.url = shorten(&without_login(&line.url), MAX_URL);
@@ -117,6 +130,31 @@ pub fn cut_long(lines: Vec<Line>) -> Vec<Line> {
     cut
 }
 
+/// Replaces the end of each long run of unseen lines with a remark. Lines that have a ref stay.
+pub fn cut_unseen_runs(lines: Vec<Line>) -> Vec<Line> {
+    if !lines.iter().any(Line::is_unseen) {
+        return lines;
+    }
+    let mut kept = Vec::with_capacity(lines.len());
+    let mut length = 0;
+    let mut has_remark = false;
+    for line in lines {
+        if line.is_unseen() {
+            length += line.name.chars().count();
+        } else if !line.name.is_empty() {
+            length = 0;
+            has_remark = false;
+        }
+        if length <= MAX_UNSEEN_RUN || line.reference != 0 || !line.is_unseen() {
+            kept.push(line);
+        } else if !has_remark {
+            kept.push(Line { depth: line.depth, ..Line::remark("more unseen text is left out") });
+            has_remark = true;
+        }
+    }
+    kept
+}
+
 fn pieces(mut text: &str) -> impl Iterator<Item = String> {
     std::iter::from_fn(move || {
         let after = |count| text.char_indices().nth(count).map(|(at, _)| at);
@@ -146,6 +184,28 @@ impl Line {
         self.flags & flag != 0
     }
 
+    /// Returns whether the line's whole name is unseen.
+    pub fn is_unseen(&self) -> bool {
+        self.states.iter().any(|state| state == UNSEEN)
+    }
+
+    pub fn has_unseen_text(&self) -> bool {
+        self.is_unseen() || !self.unseen.is_empty()
+    }
+
+    /// Marks and shortens all the text of the line.
+    pub fn mark_unseen(&mut self) {
+        if self.is_remark() || (self.name.is_empty() && self.value.is_empty()) {
+            return;
+        }
+        if !self.is_unseen() {
+            self.states.push(UNSEEN.into());
+        }
+        self.name = shorten(&self.name, MAX_UNSEEN);
+        self.value = shorten(&self.value, MAX_UNSEEN);
+        self.unseen.clear();
+    }
+
     /// Returns this line as part of the document around its frame.
     pub fn inside(mut self, frame: &Line) -> Self {
         self.depth = (self.depth + frame.depth + 1).min(MAX_DEPTH);
@@ -153,7 +213,7 @@ impl Line {
             self.flags &= !IN_VIEW;
         }
         if frame.has(HIDES_CONTENT) {
-            unseen::mark_whole(&mut self);
+            self.mark_unseen();
         }
         if let (Some(own), Some(outer)) = (&mut self.bounds, frame.bounds) {
             own.x += outer.x;

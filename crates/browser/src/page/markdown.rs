@@ -1,7 +1,6 @@
 //! Writes a page's content as Markdown.
 
 use super::line::{self, BULLET, JOINS, Line, SPACED};
-use super::unseen;
 
 /// Returns one piece of text for each line, with whatever separates it from the one before.
 pub fn write(lines: &[Line]) -> Vec<String> {
@@ -33,7 +32,7 @@ pub fn write(lines: &[Line]) -> Vec<String> {
                 format!("\n\n{} {text}", "#".repeat(level.unwrap_or(2).min(6)))
             }
             // A fence would show the mark as code, which a page can write too.
-            "code" if unseen::is_whole(line) => format!("\n\n{text}"),
+            "code" if line.is_unseen() => format!("\n\n{text}"),
             "code" if line.has(JOINS) => line.name.clone() + &fence_end(lines, index),
             "code" if !line.name.is_empty() => {
                 format!("\n\n{FENCE}\n{}{}", line.name, fence_end(lines, index))
@@ -66,7 +65,7 @@ const FENCE: &str = "`````";
 
 fn fence_end(lines: &[Line], index: usize) -> String {
     let is_sequel = |line: &Line| line.role == "code" && line.has(JOINS);
-    if lines.get(index + 1).is_some_and(|next| is_sequel(next) && !unseen::is_whole(next)) {
+    if lines.get(index + 1).is_some_and(|next| is_sequel(next) && !next.is_unseen()) {
         return String::new();
     }
     let first = lines[..=index].iter().rfind(|line| !is_sequel(line)).unwrap_or(&lines[index]);
@@ -101,7 +100,7 @@ fn inline(line: &Line) -> String {
 
 /// Adds the marks of a line's unseen text to its Markdown.
 fn with_marks(line: &Line, text: String) -> String {
-    let text = if unseen::is_whole(line) && !text.is_empty() { mark_unseen(&text) } else { text };
+    let text = if line.is_unseen() && !text.is_empty() { mark_unseen(&text) } else { text };
     match line.unseen.as_str() {
         "" => text,
         words => format!("{text} {}", mark_unseen(&escape(words))),

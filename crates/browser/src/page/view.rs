@@ -10,7 +10,7 @@ use super::capture::Capture;
 use super::check_range;
 use super::line::{self, IN_VIEW, JOINS, Line, OPERABLE};
 use super::paging::Paged;
-use super::{Pages, PagesGuard, unseen};
+use super::{Pages, PagesGuard};
 use crate::bounded::shorten;
 
 const DEFAULT_TOKENS: u32 = 10_000;
@@ -214,15 +214,15 @@ fn controls(lines: &[Line]) -> Vec<Line> {
             let texts: Vec<_> =
                 inside.filter(|inner| !inner.has(OPERABLE) && !inner.is_remark()).collect();
             let has_seen_text =
-                texts.iter().any(|text| !text.name.is_empty() && !unseen::is_marked(text));
+                texts.iter().any(|text| !text.name.is_empty() && !text.has_unseen_text());
             let words: Vec<_> = texts
                 .iter()
-                .filter(|text| !has_seen_text || !unseen::is_marked(text))
+                .filter(|text| !has_seen_text || !text.has_unseen_text())
                 .map(|text| text.name.as_str())
                 .collect();
             line.name = shorten(words.join(" ").trim(), MAX_BORROWED_NAME);
             if !has_seen_text && !line.name.is_empty() {
-                unseen::mark_whole(&mut line);
+                line.mark_unseen();
             }
         }
         shown.push(line);

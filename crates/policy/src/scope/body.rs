@@ -5,19 +5,17 @@ use std::borrow::Cow;
 use memchr::memmem;
 use url::form_urlencoded;
 
+use super::form::{FormField, MAX_FIELDS, parse_form};
 use super::json::Json;
+use super::method::is_method_field;
 use super::multipart;
-use super::request::{Request, is_method_field};
+use super::request::Request;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
 /// The names of the charsets that read ASCII as ASCII begin like this.
 const ASCII_BASED: [&str; 7] =
     ["us-ascii", "iso-8859-", "windows-125", "euc-", "gb", "big5", "shift_jis"];
-
-/// A body with more fields than this is not read. Servers drop the fields beyond their own limits,
-/// which start here.
-pub(super) const MAX_FIELDS: usize = 1000;
 
 /// A parsed body takes many times its size in memory, so a longer one is not parsed.
 const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -40,18 +38,6 @@ pub enum Body {
         /// This is false if no reading of the body has a field that overrides the request's method.
         may_name_method: bool,
     },
-}
-
-/// A field of a form or of a query.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FormField {
-    /// The field's name, decoded.
-    pub name: String,
-    /// The field's value, decoded. That of a file is its name and its size.
-    pub value: String,
-    /// Whether every server sees this field. Only some split a form at semicolons, or read a file as a
-    /// field.
-    pub is_certain: bool,
 }
 
 impl Body {
@@ -186,19 +172,4 @@ fn may_name_method(bytes: &[u8]) -> bool {
     let in_json = ["\"_method\"", r"\u004", r"\u005", r"\u006", r"\u007"];
     names.any(is_method)
         || in_json.iter().any(|text| memmem::find(bytes, text.as_bytes()).is_some())
-}
-
-/// Parses a query or a URL-encoded form. It stops just past the limit of fields.
-pub(super) fn parse_form(bytes: &[u8]) -> Vec<FormField> {
-    let fields = |bytes, is_certain| {
-        form_urlencoded::parse(bytes).map(move |(name, value)| FormField {
-            name: name.into(),
-            value: value.into(),
-            is_certain,
-        })
-    };
-    let pairs = bytes.split(|byte| *byte == b'&').filter(|pair| pair.contains(&b';'));
-    let pieces = pairs.flat_map(|pair| pair.split(|byte| *byte == b';'));
-    let uncertain = pieces.flat_map(|piece| fields(piece, false));
-    fields(bytes, true).chain(uncertain).take(MAX_FIELDS + 1).collect()
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::rule::{Action, Method, ScopeRule};
+use super::method::Method;
+use super::rule::{Action, ScopeRule};
 use crate::network::{MAX_RULES, Pattern};
 
 /// The most hosts in `private`, and in `sealed`.

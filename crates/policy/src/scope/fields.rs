@@ -8,9 +8,10 @@ use std::fmt;
 use serde_json::Value;
 
 use super::Match;
-use super::body::{self, Body, FormField, MAX_FIELDS};
+use super::body::{self, Body};
+use super::form::{FormField, MAX_FIELDS};
 use super::json::Json;
-use super::request::Reading;
+use super::reading::Reading;
 
 const CONFLICT: &str = "a field is repeated, or could be taken from another part of the request";
 

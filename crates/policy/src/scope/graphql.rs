@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Match;
-use super::body::{Body, FormField, MAX_FIELDS};
+use super::body::Body;
 use super::fields::could_pass_for;
+use super::form::{FormField, MAX_FIELDS};
 use super::json::Json;
-use super::request::Reading;
+use super::reading::Reading;
 
 const UNREADABLE: &str = "its GraphQL document cannot be read";
 const STORED: &str = "it names a GraphQL operation that only the server knows";

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::body::{FormField, MAX_FIELDS};
+use super::form::{FormField, MAX_FIELDS};
 
 /// A longer name is cut, because every field inside it would repeat it.
 const MAX_NAME_CHARS: usize = 200;

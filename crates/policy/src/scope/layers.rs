@@ -6,8 +6,10 @@ use utoipa::ToSchema;
 use super::Match;
 use super::body::Body;
 use super::definition::Scope;
-use super::request::{Reading, Request};
-use super::rule::{Action, Method, ScopeRule};
+use super::method::Method;
+use super::reading::Reading;
+use super::request::Request;
+use super::rule::{Action, ScopeRule};
 use crate::network::{Denial, Destination, Pattern, Rule};
 
 /// The most scopes of one sandbox. Every request is compared with each of them.

@@ -9,22 +9,28 @@
 mod body;
 mod definition;
 mod fields;
+mod form;
 mod graphql;
 mod json;
 mod layers;
+mod method;
 mod multipart;
 mod path;
+mod reading;
 mod request;
 mod rule;
 mod suggest;
 
-pub use self::body::{Body, FormField};
+pub use self::body::Body;
 pub use self::definition::Scope;
+pub use self::form::FormField;
 pub use self::json::json_fields;
 pub use self::layers::{Decision, Layer, Reach, Scopes, Verdict};
+pub use self::method::Method;
+pub(crate) use self::multipart::boundary_in;
 pub(crate) use self::path::check as check_path;
 pub use self::request::Request;
-pub use self::rule::{Action, Method, ScopeRule};
+pub use self::rule::{Action, ScopeRule};
 pub use self::suggest::{UsedRoute, suggest};
 
 /// Says whether a request meets a condition.

@@ -4,8 +4,7 @@
 
 use memchr::memmem;
 
-use super::body::{FormField, MAX_FIELDS};
-use crate::secrets::swap::boundary_in;
+use super::form::{FormField, MAX_FIELDS};
 
 const UNUSUAL: &str = "its multipart form is not written in the usual way";
 
@@ -22,6 +21,17 @@ pub fn parse(parameters: &str, body: &[u8]) -> Result<Vec<FormField>, &'static s
     }
     let parts = positions.windows(2).map(|pair| &body[pair[0] + delimiter.len()..pair[1]]);
     parts.map(|part| parse_part(part).ok_or(UNUSUAL)).collect()
+}
+
+/// Servers differ over repeated, escaped and unknown parameters, so only the plain form will do.
+pub(crate) fn boundary_in(parameters: &str) -> Option<&str> {
+    let all = parameters.split(';').map(|parameter| parameter.trim().split_once('='));
+    let all: Vec<_> = all.filter(|pair| pair.is_none_or(|(name, _)| name != "charset")).collect();
+    let [Some(("boundary", value))] = all[..] else { return None };
+    let value = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.+=".contains(&byte);
+    let is_alone = parameters.to_ascii_lowercase().matches("boundary=").count() == 1;
+    (is_alone && !value.is_empty() && value.bytes().all(is_plain)).then_some(value)
 }
 
 fn parse_part(part: &[u8]) -> Option<FormField> {

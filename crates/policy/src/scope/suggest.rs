@@ -7,9 +7,11 @@ use utoipa::ToSchema;
 
 use super::definition::Scope;
 use super::graphql::{self, Operation};
+use super::method::Method;
 use super::path;
-use super::request::{Reading, Request};
-use super::rule::{Action, Method, ScopeRule};
+use super::reading::Reading;
+use super::request::Request;
+use super::rule::{Action, ScopeRule};
 use crate::network::{Destination, Pattern};
 
 /// A longer path is recorded by its beginning.

@@ -7,6 +7,8 @@ use memchr::memmem;
 use serde_json::Value;
 use url::form_urlencoded;
 
+use crate::scope::boundary_in;
+
 /// Each placeholder of a JSON body costs one parse of it, so only the first few are tried.
 const MAX_TRIES: usize = 8;
 
@@ -71,17 +73,6 @@ fn in_form(body: &[u8], name: &str, placeholder: &str) -> Option<Range<usize>> {
         start = end + 1;
     }
     None
-}
-
-/// Servers differ over repeated, escaped and unknown parameters, so only the plain form will do.
-pub(crate) fn boundary_in(parameters: &str) -> Option<&str> {
-    let all = parameters.split(';').map(|parameter| parameter.trim().split_once('='));
-    let all: Vec<_> = all.filter(|pair| pair.is_none_or(|(name, _)| name != "charset")).collect();
-    let [Some(("boundary", value))] = all[..] else { return None };
-    let value = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value);
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.+=".contains(&byte);
-    let is_alone = parameters.to_ascii_lowercase().matches("boundary=").count() == 1;
-    (is_alone && !value.is_empty() && value.bytes().all(is_plain)).then_some(value)
 }
 
 /// Finds the placeholder in a multipart body. Every part must be whole, and the matching part must
