@@ -56,7 +56,7 @@ impl Registry {
     /// Adds an event to a session, unless that has ended.
     pub fn record_event(&self, session: &AuthorizedSession, event: &EventKind) {
         if let Some(handle) = self.get(session) {
-            handle.context.events.record(event);
+            handle.context.events.record_unless_ended(event);
         }
     }
 

@@ -60,6 +60,8 @@ pub struct SessionEvents {
     /// Actions are counted apart, so that a busy agent does not crowd out its own denials.
     action_count: AtomicUsize,
     recent: watch::Sender<Recent>,
+    /// This is locked while an event of the session's code is recorded, so that the end waits for it.
+    has_ended: Mutex<bool>,
     /// The latest few denials, each of another host or request.
     denials: Mutex<Vec<(Position, Denial)>>,
     /// The latest destination that could not be reached, and why. A later denial clears it, because a
@@ -106,6 +108,7 @@ impl SessionEvents {
             count: AtomicUsize::new(0),
             action_count: AtomicUsize::new(0),
             recent: watch::Sender::default(),
+            has_ended: Mutex::default(),
             denials: Mutex::default(),
             failure: Mutex::default(),
         }
@@ -135,6 +138,19 @@ impl SessionEvents {
             }),
             _ => {}
         }
+    }
+
+    /// Records an event of the session's code, which may outlast the session.
+    pub fn record_unless_ended(&self, event: &EventKind) {
+        let has_ended = self.has_ended.lock();
+        if !*has_ended {
+            self.record(event);
+        }
+    }
+
+    /// Notes that the session's end is about to be stored.
+    pub fn mark_ended(&self) {
+        *self.has_ended.lock() = true;
     }
 
     /// Records something that an agent has done in the browser.

@@ -267,6 +267,7 @@ impl SessionTask {
         // The lifetime of a detached session may have run out while no server was running.
         let ended_at =
             if has_run_here { clock::now() } else { clock::now().min(session.spec.expires_at) };
+        session.events.mark_ended();
         services.records.end(&session.id, end, ended_at).await;
         let event = WebhookEvent::SessionEnded { session_id: &session.id, end_reason: end.reason };
         services.webhooks.post(&session.tenant, &event);
