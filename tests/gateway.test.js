@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, test } from "node:test";
 
+import { slow } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/wait.js";
@@ -18,7 +19,7 @@ async function connected(t) {
   return { session, cdp: await Cdp.connect(session.cdp_url) };
 }
 
-test("a command and a reply of nearly 100 MiB pass whole", async (t) => {
+test("a command and a reply of nearly 100 MiB pass whole", slow, async (t) => {
   const tab = await (await connected(t)).cdp.newTab();
   const size = 100 * MiB - 1024;
   assert.equal(await tab.evaluate(`"${"x".repeat(size)}".length`), size);

@@ -119,7 +119,7 @@ test("a server whose launcher dies says so and exits", async (t) => {
   await Server.during(t, { dataDir: server.dataDir });
 });
 
-const MANY = process.env.TEST_FULL ? 200 : 40;
+const MANY = process.env.TEST_FULL ? 200 : 20;
 
 test(`${MANY} sessions, ended every way, leave nothing`, async (t) => {
   const server = await Server.during(t, { args: ["--pool", "0"] });

@@ -7,6 +7,7 @@ import { after, test } from "node:test";
 
 import { Agent, refOf } from "./support/agent.js";
 import { folders, realPages, swaggerPage } from "./support/apps.js";
+import { slow } from "./support/backend.js";
 import { descendants, survivors } from "./support/host.js";
 import { overHttp, overStdio } from "./support/mcp.js";
 import { lost, missed } from "./support/oracle.js";
@@ -17,6 +18,7 @@ import { eventually } from "./support/wait.js";
 const site = Object.assign(await Site.start(), { folders });
 const server = await Server.start({ args: ["--allow", site.host], key: null });
 after(() => server.stop());
+const spec = await server.get("/openapi.json");
 
 const running = async () => (await server.get("/v1/sessions?state=running")).items;
 
@@ -60,7 +62,7 @@ test("TodoMVC is used from each action's answer alone", async (t) => {
 
 test("Swagger UI tries out a route of Glovebox's own description", async (t) => {
   const { call } = await connected(t);
-  await call("navigate", { url: swaggerPage(site, await server.get("/openapi.json")) });
+  await call("navigate", { url: swaggerPage(site, spec) });
   await call("wait_for", { text: "Check health" });
   const opened = await call("click", {
     target: refOf(await call("find", { text: "Check health" }), "Check health"),
@@ -84,14 +86,21 @@ test("Python's documentation is searched, within a budget", async (t) => {
   );
 });
 
-test("on real pages, no control or word is lost, and refs lead to their elements", async (t) => {
-  const agent = await Agent.start(t, server, site);
-  for (const [name, url] of Object.entries(realPages(site, await server.get("/openapi.json")))) {
-    await agent.act({ type: "navigate", url });
-    assert.deepEqual(await lost(agent), { controls: [], words: [] }, name);
-    assert.deepEqual(await missed(agent, 4), [], name);
-  }
-});
+const LONG_PAGES = ["Swagger UI", "Python's tutorial", "Python's built-in types"];
+
+for (const [name, url] of Object.entries(realPages(site, spec))) {
+  const options = LONG_PAGES.includes(name) ? slow : {};
+  test(
+    `on ${name}, no control or word is lost, and refs lead to their elements`,
+    options,
+    async (t) => {
+      const agent = await Agent.start(t, server, site);
+      await agent.act({ type: "navigate", url });
+      assert.deepEqual(await lost(agent), { controls: [], words: [] });
+      assert.deepEqual(await missed(agent, 4), []);
+    },
+  );
+}
 
 test("the other tools work, and a mistake is an error that the model can read", async (t) => {
   const { client, call } = await connected(t);

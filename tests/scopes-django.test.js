@@ -4,13 +4,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { Agent } from "./support/agent.js";
+import { slow } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { Django } from "./support/django.js";
 import { checkpoint } from "./support/scopes.js";
 import { Server } from "./support/server.js";
 import { eventually } from "./support/wait.js";
-
-const inFull = { skip: !process.env.TEST_FULL && "it is slow: pass --full" };
 
 /** Gives each way of sending a request the form that adds a group, with its token against forgery. */
 const PREPARE = `window.fields = (name) => new URLSearchParams({name, csrfmiddlewaretoken: document.querySelector("[name=csrfmiddlewaretoken]").value});
@@ -78,7 +77,7 @@ async function tryEveryWay(cdp, url, hasLanded) {
 
 test(
   "a read-only session browses every page of Django's admin, and changes nothing",
-  inFull,
+  slow,
   async (t) => {
     const django = await Django.start();
     const server = await Server.start({ args: ["--allow", django.host] });

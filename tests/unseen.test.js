@@ -8,6 +8,7 @@ import { chromium } from "playwright-core";
 
 import { Agent, refOf } from "./support/agent.js";
 import { folders, realPages } from "./support/apps.js";
+import { slow } from "./support/backend.js";
 import { applyChanges } from "./support/changes.js";
 import { overHttp } from "./support/mcp.js";
 import { Server } from "./support/server.js";
@@ -19,7 +20,6 @@ const server = await Server.start({ args: ["--allow", site.host] });
 after(() => server.stop());
 
 const agent = await Agent.start({ after() {} }, server, site);
-const slow = { skip: !process.env.TEST_FULL && "needs TEST_FULL" };
 
 const lines = (text) =>
   text

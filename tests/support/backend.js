@@ -19,6 +19,9 @@ export function isGnuFirecracker() {
 /** Options for a test that is skipped, with `why`, unless `condition` holds. */
 export const onlyIf = (condition, why) => ({ skip: !condition && why });
 
+/** Options for a test that only `cargo xtask test --full` runs. */
+export const slow = onlyIf(process.env.TEST_FULL, "it is slow; pass --full");
+
 /** Options for a test of a limit that a jail has from its cgroup. */
 export const withLimits = onlyIf(
   isRoot || backend !== "jail",
