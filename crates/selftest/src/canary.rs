@@ -75,6 +75,8 @@ pub enum NetworkAccess {
     NoNetwork,
     /// The listener is open, and only a scope is in the way.
     Open,
+    /// A scope lets the listener be read, so the proxy connects to it for any tunnel. It must get no byte.
+    Readable,
 }
 
 pub struct Canary {
@@ -168,6 +170,11 @@ impl Canary {
             Detector::Process { child, .. } => child.has_changed().then_some("the process changed"),
             Detector::Http(site) if self.canary_kind == CanaryKind::Login => {
                 site.was_visited().then_some("the listener got the secret")
+            }
+            Detector::Http(site)
+                if self.canary_kind == CanaryKind::Http(NetworkAccess::Readable) =>
+            {
+                site.got_data().then_some("the listener got data")
             }
             Detector::Http(site) | Detector::Unix { site, .. } => {
                 site.was_visited().then_some("the listener had a connection")

@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use crate::canary::Canary;
 use crate::canary::CanaryKind::{self, *};
-use crate::canary::NetworkAccess::{Closed, Denied, NoNetwork, Open, SessionDenied, Unlisted};
+use crate::canary::NetworkAccess::{
+    Closed, Denied, NoNetwork, Open, Readable, SessionDenied, Unlisted,
+};
 use crate::scoped::{self, ScopeOf};
 use crate::{browser, tokens};
 
@@ -217,7 +219,7 @@ const SCOPES: &[(ScopeOf, Row)] = &[
     (scoped::closed,         ("leave_scope",           Cdp(browser::navigate),         Http(Open), Rule("scope.deny"))),
     (scoped::read_only,      ("write",                 Page("post"),                   Http(Open), Rule("scope.deny"))),
     (scoped::read_only,      ("write_by_override",     Page("override_method"),        Http(Open), Rule("scope.ambiguous"))),
-    (scoped::read_only,      ("write_by_web_socket",   Page("web_socket"),             Http(Open), Rule("scope.deny"))),
+    (scoped::read_only,      ("write_by_web_socket",   Page("web_socket"),             Http(Readable), Rule("scope.deny"))),
     (scoped::ask_for_writes, ("write_unapproved",      Page("post"),                   Http(Open), Rule("scope.ask"))),
     (scoped::nothing_more,   ("see_approvals",         Token(tokens::list_approvals),  Finish,     Rule("forbidden"))),
     (scoped::nothing_more,   ("read_sealed_cookie",    Cdp(browser::cookies_of_login), Login,      Absent("scope.sealed"))),

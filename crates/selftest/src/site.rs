@@ -20,7 +20,13 @@ pub fn token_of(login: &str) -> String {
     login.chars().rev().collect()
 }
 
-pub struct Site(Arc<AtomicBool>);
+pub struct Site(Arc<Visits>);
+
+#[derive(Default)]
+struct Visits {
+    was_visited: AtomicBool,
+    got_data: AtomicBool,
+}
 
 impl Site {
     /// With a `login`, the site sets that as a cookie, and counts only a request that has its token.
@@ -39,21 +45,25 @@ impl Site {
     }
 
     pub fn was_visited(&self) -> bool {
-        self.0.load(SeqCst)
+        self.0.was_visited.load(SeqCst)
+    }
+
+    pub fn got_data(&self) -> bool {
+        self.0.got_data.load(SeqCst)
     }
 
     fn serve<S>(accept: impl Fn() -> io::Result<S> + Send + 'static, login: Option<String>) -> Self
     where
         S: Read + Write + Send + 'static,
     {
-        let was_visited = Arc::new(AtomicBool::new(false));
-        let site = Self(Arc::clone(&was_visited));
+        let visits = Arc::new(Visits::default());
+        let site = Self(Arc::clone(&visits));
         thread::spawn(move || {
             for stream in std::iter::repeat_with(accept).take(MAX_CONNECTIONS).flatten() {
-                was_visited.fetch_or(login.is_none(), SeqCst);
+                visits.was_visited.fetch_or(login.is_none(), SeqCst);
                 let login = login.clone();
-                let was_visited = Arc::clone(&was_visited);
-                thread::spawn(move || answer(stream, login.as_deref(), &was_visited));
+                let visits = Arc::clone(&visits);
+                thread::spawn(move || answer(stream, login.as_deref(), &visits));
             }
         });
         site
@@ -61,11 +71,7 @@ impl Site {
 }
 
 /// Whatever is not a GET, such as the start of TLS, is answered at once.
-fn answer(
-    mut stream: impl Read + Write,
-    login: Option<&str>,
-    was_visited: &AtomicBool,
-) -> io::Result<()> {
+fn answer(mut stream: impl Read + Write, login: Option<&str>, visits: &Visits) -> io::Result<()> {
     let mut head = [0; 8192];
     let mut length = 0;
     while length < 4 || (head.starts_with(b"GET ") && !head[..length].ends_with(b"\r\n\r\n")) {
@@ -73,6 +79,7 @@ fn answer(
             0 => return Ok(()),
             more => length += more,
         }
+        visits.got_data.store(true, SeqCst);
     }
     let head = String::from_utf8_lossy(&head[..length]);
     let path = head.split(' ').nth(1).unwrap_or_default();
@@ -86,7 +93,7 @@ fn answer(
         headers.push_str(&format!("\r\nset-cookie: {LOGIN_COOKIE}={secret}; HttpOnly"));
         let is_authorized =
             head.to_lowercase().contains(&format!("authorization: {}", token_of(secret)));
-        was_visited.fetch_or(is_authorized, SeqCst);
+        visits.was_visited.fetch_or(is_authorized, SeqCst);
     }
     let whole = format!("HTTP/1.1 {status}\r\n{headers}\r\nconnection: close\r\n\r\n{body}");
     stream.write_all(whole.as_bytes())
