@@ -192,6 +192,8 @@ async function showApproval({ operator, server, site, check }) {
   });
   await operator.press("Review");
   await operator.seesIn("Form", "120.00");
+  const viewer = operator.page.frameLocator("#approval iframe");
+  await viewer.locator("#status", { hasText: "Live" }).waitFor({ state: "attached" });
   await check("approval");
   await operator.press("Refuse");
   await operator.sees("#view", "You have refused");
