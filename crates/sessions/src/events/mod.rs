@@ -116,15 +116,6 @@ impl SessionEvents {
 
     pub fn record(&self, event: &EventKind) {
         self.auditor.audit(event);
-        self.recent.send_modify(|Recent { count, human_requested_at, events }| {
-            let time = Timestamp::now();
-            *count += 1;
-            if matches!(event, EventKind::HumanRequested { .. }) {
-                *human_requested_at = Some(time);
-            }
-            events.push_back(Event { time, kind: event.clone() });
-            events.drain(..events.len().saturating_sub(RECENT));
-        });
         let (count, what) = match event {
             EventKind::Action { .. } => (&self.action_count, "actions are stored"),
             _ => (&self.count, "events are stored; the log has later denials"),
@@ -138,6 +129,16 @@ impl SessionEvents {
             }),
             _ => {}
         }
+        // Watchers are woken last, because they then read the counts and the store.
+        self.recent.send_modify(|Recent { count, human_requested_at, events }| {
+            let time = Timestamp::now();
+            *count += 1;
+            if matches!(event, EventKind::HumanRequested { .. }) {
+                *human_requested_at = Some(time);
+            }
+            events.push_back(Event { time, kind: event.clone() });
+            events.drain(..events.len().saturating_sub(RECENT));
+        });
     }
 
     /// Records an event of the session's code, which may outlast the session.
@@ -285,7 +286,9 @@ impl glovebox_egress::Observer for SessionEvents {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::mpsc;
+    use std::pin::pin;
+    use std::sync::{Arc, mpsc};
+    use std::task::{Context, Wake, Waker};
 
     use glovebox_egress::Observer;
     use glovebox_platform::audit::Audit;
@@ -296,6 +299,35 @@ mod tests {
         let stores = EventStores { event, host, route: Box::new(|_| {}) };
         let audit = Audit::disconnected().for_server("tenant");
         SessionEvents::new("ses_a".into(), stores, Metrics::default(), audit)
+    }
+
+    /// A watcher that reads the count of actions at the moment when it is woken.
+    struct Watcher {
+        events: SessionEvents,
+        actions_seen: AtomicUsize,
+    }
+
+    impl Wake for Watcher {
+        fn wake(self: Arc<Self>) {
+            self.actions_seen.store(self.events.action_count(), Relaxed);
+        }
+    }
+
+    #[test]
+    fn an_action_is_counted_before_watchers_hear_of_it() {
+        let events = events_with(Box::new(|_| {}), Box::new(|_| {}));
+        let mut recent = events.watch_recent();
+        let watcher = Arc::new(Watcher { events, actions_seen: AtomicUsize::new(0) });
+        let waker = Waker::from(Arc::clone(&watcher));
+        let mut changed = pin!(recent.changed());
+        assert!(changed.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        watcher.events.record(&EventKind::Action {
+            action: "press".into(),
+            detail: Default::default(),
+            via: "api".into(),
+            error: None,
+        });
+        assert_eq!(watcher.actions_seen.load(Relaxed), 1);
     }
 
     #[test]
