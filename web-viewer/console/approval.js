@@ -4,7 +4,7 @@ import { make } from "../dom.js";
 import { Refused } from "./api.js";
 import { dateTime, revealHidden } from "./format.js";
 import { addressOf } from "./router.js";
-import { createLink } from "./session-actions.js";
+import { createLink, framedViewerUrl } from "./session-actions.js";
 import { Loaded, button, emptyNote, factList, pageHeading, section } from "./widgets.js";
 
 const ENDED = "This request no longer waits. It has been answered or withdrawn, or has expired.";
@@ -90,7 +90,7 @@ const viewerFrame = (link) =>
   make("iframe", {
     className: "card",
     title: "The session's page, which a misled agent may have changed",
-    src: `view${new URL(link).hash}&activity=0`,
+    src: framedViewerUrl(link),
     allow: "autoplay",
   });
 

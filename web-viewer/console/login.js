@@ -6,7 +6,7 @@ import { explain } from "./api.js";
 import { showDialog, textOf } from "./dialog.js";
 import { openFirstPage } from "./new-session.js";
 import { addressOf, go } from "./router.js";
-import { controlLink, openViewer } from "./session-actions.js";
+import { controlLink, framedViewerUrl, openViewer } from "./session-actions.js";
 import { EventReader } from "./session-events.js";
 import { Loaded, button, field, input, pageHeading } from "./widgets.js";
 
@@ -75,8 +75,7 @@ export function loginView({ api, updates, signal, id }) {
       id: "login-viewer",
       className: "card",
       title: "The browser to log in with",
-      // The server's public URL may have another origin than this page, which could not frame it.
-      src: `view${new URL(link).hash}&activity=0`,
+      src: framedViewerUrl(link),
       allow: "autoplay; clipboard-read; clipboard-write; fullscreen",
     });
     return [make("div", { className: "heading" }, make("p", {}, STEPS), buttons), frame];

@@ -50,6 +50,14 @@ export async function controlLink(api, { id, viewer_url }) {
 }
 
 /**
+ * Returns the address at which a frame shows a link's viewer. The server's public URL may have
+ * another origin than this page, which could not frame it.
+ *
+ * @param {string} link
+ */
+export const framedViewerUrl = (link) => `view${new URL(link).hash}&activity=0`;
+
+/**
  * @param {Api} api
  * @param {string} id
  */

@@ -19,9 +19,7 @@ impl App {
         session: Session,
     ) -> Session {
         let viewing = &self.service.viewing;
-        let has_cdp = session.state != StateName::Ended
-            && session.spec.scopes.permit_cdp()
-            && proof.key().check_cdp().is_ok();
+        let has_cdp = session.state != StateName::Ended && may_use_cdp(proof, &session);
         let viewer_token = viewing.main_link_token(proof).or(session.remote.viewer_token.clone());
         let recording_url =
             |token| format!("{origin}/v1/sessions/{}/recording?token={token}", proof.id());
@@ -46,4 +44,9 @@ impl App {
 /// The token is in the fragment, which no browser sends to a server or names as a referrer.
 fn viewer_url(origin: &Origin, session: &AuthorizedSession, token: &str) -> String {
     format!("{origin}/view#session={}&token={token}", session.id())
+}
+
+/// Returns whether both the caller's key and the session's scopes permit raw CDP.
+pub fn may_use_cdp(proof: &AuthorizedSession, session: &Session) -> bool {
+    session.spec.scopes.permit_cdp() && proof.key().check_cdp().is_ok()
 }

@@ -26,6 +26,7 @@ use crate::origin::RequestOrigin;
 use crate::problem::Problem;
 use crate::routes::{Routes, ServedBy};
 use crate::upgrade::Upgrade;
+use crate::urls::may_use_cdp;
 use glovebox_api::Origin;
 
 pub fn routes() -> Routes {
@@ -121,8 +122,7 @@ impl App {
         session: &Session,
     ) -> Value {
         let mut described = describe(session);
-        let has_cdp = session.spec.scopes.permit_cdp() && proof.key().check_cdp().is_ok();
-        if session.end_reason.is_none() && has_cdp {
+        if session.end_reason.is_none() && may_use_cdp(proof, session) {
             let path =
                 format!("/compat/browserbase?token={}", self.service.tokens.for_session(proof));
             described["connectUrl"] = origin.websocket(&path).into();

@@ -41,28 +41,29 @@ impl UsedRoute {
 
     /// Describes a request, once for each method that a server could take it to have.
     pub fn of(request: Request, body: Option<&super::Body>) -> Vec<Self> {
-        let graphql = graphql::kind_of(&Reading::new(request, body));
+        let reading = Reading::new(request, body.or(Some(&super::Body::Empty)));
         let describe = |method: Method| {
             let host = request.to.to_string();
             if method.is_read() {
                 return Self { host, method: Some(Method::Read), path: None, graphql: None };
             }
             let method = Method::try_from(method.to_string()).unwrap_or(Method::Write);
-            Self { host, method: Some(method), path: path_pattern(request), graphql }
+            // A body that has not been read is unknown here, and not empty.
+            let graphql = graphql::kind_of(&Reading::new(request, body));
+            Self { host, method: Some(method), path: path_pattern(&reading), graphql }
         };
-        let reading = Reading::new(request, body.or(Some(&super::Body::Empty)));
         reading.methods().into_iter().map(describe).collect()
     }
 }
 
 /// Returns the narrowest path of a rule that is certain to match the request, if there is one.
-fn path_pattern(request: Request) -> Option<String> {
-    let sent = request.path();
+fn path_pattern(reading: &Reading) -> Option<String> {
+    let sent = reading.request.path();
     let pattern = match sent.get(..MAX_PATH_BYTES).and_then(|start| start.rsplit_once('/')) {
         Some((folder, _)) => format!("{}/*", path::as_pattern(folder)),
         None => path::as_pattern(sent),
     };
-    let is_certain = Reading::new(request, None).path.matches(&pattern) == super::Match::Yes;
+    let is_certain = reading.path.matches(&pattern) == super::Match::Yes;
     (is_certain && path::check(&pattern).is_ok()).then_some(pattern)
 }
 

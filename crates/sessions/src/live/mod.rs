@@ -52,6 +52,12 @@ struct Nodes {
     peers: BTreeMap<String, PeerState>,
 }
 
+impl Nodes {
+    fn all(&self) -> impl Iterator<Item = &NodeSessions> {
+        self.peers.values().map(|peer| &peer.answer).chain([&self.own])
+    }
+}
+
 #[derive(Default)]
 struct PeerState {
     name: String,
@@ -124,8 +130,9 @@ impl Subscription {
     /// The ids of the requests that wait for approval, if the subscriber may answer them.
     pub fn approval_ids(&self) -> Option<Vec<String>> {
         let nodes = self.nodes.borrow();
-        let all = nodes.peers.values().map(|peer| &peer.answer).chain([&nodes.own]);
-        self.rights.approvals.then(|| all.flat_map(|node| node.approval_ids.clone()).collect())
+        self.rights
+            .approvals
+            .then(|| nodes.all().flat_map(|node| node.approval_ids.clone()).collect())
     }
 
     /// What has changed since the last call, if the subscriber may see sessions. The first call returns
@@ -137,7 +144,7 @@ impl Subscription {
         }
         let mut changes = SessionChanges::default();
         let mut earlier = std::mem::take(&mut self.reported);
-        for node in nodes.peers.values().map(|peer| &peer.answer).chain([&nodes.own]) {
+        for node in nodes.all() {
             changes.ended_count += node.ended_count;
             for session in &node.sessions {
                 if earlier.remove(&session.id).as_ref() != Some(session) {
