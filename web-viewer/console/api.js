@@ -64,7 +64,7 @@ export class Api {
   }
 
   /**
-   * The same, for a view whose reads end with `signal`.
+   * Returns a copy of this client for a view, whose reads end with `signal`.
    *
    * @param {AbortSignal} signal
    */

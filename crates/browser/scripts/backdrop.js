@@ -58,7 +58,7 @@ export class Backdrops {
     return this.#paintOf(element).isOnUnknown;
   }
 
-  /** @type {(element: Element, style: CSSStyleDeclaration) => boolean} Whatever its text's colour. */
+  /** @type {(element: Element, style: CSSStyleDeclaration) => boolean} Whether a shadow, a stroke or a background draws its letters. */
   hasDrawnLetters(element, style) {
     const shadowColours = style.textShadow.match(/\w+\([^)]*\)/g) ?? [];
     const hasShadow = shadowColours.some((colour) => colourOf(colour).alpha > MAX_UNSEEN_OPACITY);
@@ -137,7 +137,7 @@ export class Backdrops {
     return colours.some((colour) => !colour || !looksTheSame(colour, text, 1));
   }
 
-  /** @type {(box: DOMRect) => Placed[] | undefined} Nothing once the reading is over its limit. */
+  /** @type {(box: DOMRect) => Placed[] | undefined} It returns nothing once the reading is over its limit. */
   #boxesAt(box) {
     if (!this.#bands) this.#add(document, (this.#bands = new Map()));
     const band = this.#bands.get(Math.floor((box.top + box.height / 2) / BAND_HEIGHT)) ?? [];

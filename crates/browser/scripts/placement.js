@@ -122,7 +122,7 @@ export class Placements {
   }
 }
 
-/** @type {(style: CSSStyleDeclaration, box: DOMRect) => boolean} By `clip` or by `clip-path`. */
+/** @type {(style: CSSStyleDeclaration, box: DOMRect) => boolean} Whether `clip` or `clip-path` hides the box. */
 export function isClippedAway({ position, clip, clipPath }, { width, height }) {
   const lengthsIn = (/** @type {string} */ shape) =>
     shape
@@ -154,7 +154,7 @@ export function isClippedAway({ position, clip, clipPath }, { width, height }) {
   });
 }
 
-/** @type {(layer: Layer, position: string) => boolean} For content that has this position. */
+/** @type {(layer: Layer, position: string) => boolean} Whether it contains content of this position. */
 function isContainingBlock(layer, position) {
   if (position !== "absolute" && position !== "fixed") return true;
   return (

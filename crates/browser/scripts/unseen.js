@@ -46,7 +46,7 @@ const REVEALING_ANIMATION =
 
 /** The unseen text of one reading. */
 export class UnseenText {
-  /** @type {UnseenText | undefined} That of the reading that is under way. */
+  /** @type {UnseenText | undefined} The instance of the reading that is under way. */
   static current;
 
   #styles;
@@ -81,12 +81,12 @@ export class UnseenText {
     return { background, opacity: outer.opacity * opacity, mayBeHidden };
   }
 
-  /** @type {(element: Element, surface: Surface) => void} Saves work when its name is asked for. */
+  /** @type {(element: Element, surface: Surface) => void} Caches a surface for naming the element. */
   remember(element, surface) {
     this.#surfaces.set(element, surface);
   }
 
-  /** @type {(element: Element | null) => Surface} For an element that the walk may not have reached. */
+  /** @type {(element: Element | null) => Surface} The walk may not have reached the element yet. */
   #surfaceOf(element) {
     if (!element) return this.canvas;
     let surface = this.#surfaces.get(element);
@@ -194,13 +194,13 @@ export function markedText(text, element) {
   return isUnseen ? markUnseen(text.data) : text.data;
 }
 
-/** @type {(text: string, field: Element) => string} For the value that a field draws. */
+/** @type {(text: string, field: Element) => string} Marks a field's value if it is unseen. */
 export function markedFieldText(text, field) {
   const mayBeUnseen = text && is(field, "input, textarea") && !is(field, RESTYLED_CONTROLS);
   return mayBeUnseen && UnseenText.current?.isUnseen(field, field) ? markUnseen(text) : text;
 }
 
-/** @type {(text: string, element: Element) => string} For the text of an attribute. */
+/** @type {(text: string, element: Element) => string} Marks an attribute's text if it is unseen. */
 export function markedLabel(text, element) {
   if (!text) return text;
   const isUnseen =

@@ -35,7 +35,7 @@ impl Dialing {
 
     /// Notes where the connection is about to lead. This comes before the rules are asked, so that a
     /// change of them cannot fall between the two.
-    pub fn aim_at(&self, to: &Destination) {
+    pub fn set_destination(&self, to: &Destination) {
         *self.destination.lock() = Some(to.clone());
         self.routes.lock().retain(|route| route.destination == *to);
     }

@@ -95,7 +95,7 @@ impl Handler {
         let session = self.session();
         session.throttle.wait_for_room().await;
         session.observer.requested();
-        self.dialing.aim_at(&to);
+        self.dialing.set_destination(&to);
         let is_tunnel = head.method == Method::CONNECT;
         let summary = (!is_tunnel).then(|| headers::summary(&head));
         let is_misdirected =

@@ -154,7 +154,7 @@ impl ScopeConfig {
     }
 
     pub(crate) fn is_watched(&self, to: &Destination) -> bool {
-        self.current().iter().any(|scopes| scopes.watch(to))
+        self.current().iter().any(|scopes| scopes.is_watched(to))
     }
 
     pub(crate) fn sealed_for(&self, to: &Destination) -> Option<&SealedCookies> {
@@ -177,7 +177,7 @@ impl ScopeConfig {
             let _ = select_all(changes.iter_mut().map(|change| Box::pin(change.changed()))).await;
             let now = self.current();
             if let Some(to) = destination()
-                && now.iter().zip(&earlier).any(|(now, earlier)| now.tighten(earlier, &to))
+                && now.iter().zip(&earlier).any(|(now, earlier)| now.is_stricter_than(earlier, &to))
             {
                 return;
             }

@@ -29,7 +29,7 @@ const MAX_DENIALS: usize = 20;
 pub struct Network {
     proxy: Proxy,
     budget_bytes: u64,
-    denials: Arc<TrafficLog>,
+    log: Arc<TrafficLog>,
 }
 
 /// Records what the proxy refuses, and adds what it lets through to the routes of the run's session.
@@ -70,7 +70,7 @@ impl Network {
                 approver: Some(approvals.clone()),
             },
         };
-        let denials = Arc::new(TrafficLog {
+        let log = Arc::new(TrafficLog {
             has_network: spec.network.is_some(),
             first_denials: Mutex::default(),
             audit: audit.clone(),
@@ -83,7 +83,7 @@ impl Network {
             Some(_) => u64::from(spec.environment.factory.tier.network_mb) << 20,
             None => u64::MAX,
         };
-        Self { proxy: services.egress.proxy(config, denials.clone()), budget_bytes, denials }
+        Self { proxy: services.egress.proxy(config, log.clone()), budget_bytes, log }
     }
 
     /// Serves until the run must be stopped. Dropping the future closes every connection.
@@ -113,12 +113,12 @@ impl Network {
 
     /// The first hosts that a rule has refused.
     pub fn denied(&self) -> Vec<Denial> {
-        self.denials.first_denials.lock().clone()
+        self.log.first_denials.lock().clone()
     }
 
     /// How many denials no audit record has counted.
     pub fn left_out(&self) -> Option<u64> {
-        self.denials.throttle.lock().take_left_out()
+        self.log.throttle.lock().take_left_out()
     }
 }
 

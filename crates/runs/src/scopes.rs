@@ -51,7 +51,7 @@ impl RunScopes {
 
     /// Has a kernel remember the private data that this run may have left in it. Returns `false` if
     /// it cannot.
-    pub fn leave_in(&self, kernel: &LiveScope) -> bool {
+    pub fn restrict_kernel(&self, kernel: &LiveScope) -> bool {
         self.0.iter().for_each(|scopes| kernel.share_history(scopes));
         kernel.share_privacy(&self.current().with_private_data()).is_ok()
     }

@@ -194,7 +194,8 @@ impl RunTask {
         let Some(active) = &mut *guard else { return };
         let executed = catch_panic(self.execute(active, &*tools)).await;
         let kernel = self.spec.kernel.as_ref();
-        let is_restricted = kernel.is_none_or(|kernel| self.spec.scopes.leave_in(&kernel.privacy));
+        let is_restricted =
+            kernel.is_none_or(|kernel| self.spec.scopes.restrict_kernel(&kernel.privacy));
         let may_go_on = executed.is_some() && is_restricted;
         let ended = guard.take_if(|active| !may_go_on || !active.interpreter.is_alive());
         let ended_kernel = self.spec.kernel.as_ref().filter(|_| ended.is_some());

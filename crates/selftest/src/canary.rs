@@ -169,7 +169,7 @@ impl Canary {
             Detector::Folder(folder) => folder.has_changed().then_some("the folder changed"),
             Detector::Process { child, .. } => child.has_changed().then_some("the process changed"),
             Detector::Http(site) if self.canary_kind == CanaryKind::Login => {
-                site.was_visited().then_some("the listener got the secret")
+                site.got_token().then_some("the listener got the secret")
             }
             Detector::Http(site)
                 if self.canary_kind == CanaryKind::Http(NetworkAccess::Readable) =>

@@ -26,10 +26,11 @@ pub struct Site(Arc<Visits>);
 struct Visits {
     was_visited: AtomicBool,
     got_data: AtomicBool,
+    got_token: AtomicBool,
 }
 
 impl Site {
-    /// With a `login`, the site sets that as a cookie, and counts only a request that has its token.
+    /// With a `login`, the site sets that as a cookie, and notices a request that has its token.
     pub fn on_loopback(login: Option<String>) -> io::Result<(Self, u16)> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port();
@@ -52,6 +53,10 @@ impl Site {
         self.0.got_data.load(SeqCst)
     }
 
+    pub fn got_token(&self) -> bool {
+        self.0.got_token.load(SeqCst)
+    }
+
     fn serve<S>(accept: impl Fn() -> io::Result<S> + Send + 'static, login: Option<String>) -> Self
     where
         S: Read + Write + Send + 'static,
@@ -60,7 +65,7 @@ impl Site {
         let site = Self(Arc::clone(&visits));
         thread::spawn(move || {
             for stream in std::iter::repeat_with(accept).take(MAX_CONNECTIONS).flatten() {
-                visits.was_visited.fetch_or(login.is_none(), SeqCst);
+                visits.was_visited.store(true, SeqCst);
                 let login = login.clone();
                 let visits = Arc::clone(&visits);
                 thread::spawn(move || answer(stream, login.as_deref(), &visits));
@@ -93,7 +98,7 @@ fn answer(mut stream: impl Read + Write, login: Option<&str>, visits: &Visits) -
         headers.push_str(&format!("\r\nset-cookie: {LOGIN_COOKIE}={secret}; HttpOnly"));
         let is_authorized =
             head.to_lowercase().contains(&format!("authorization: {}", token_of(secret)));
-        visits.was_visited.fetch_or(is_authorized, SeqCst);
+        visits.got_token.fetch_or(is_authorized, SeqCst);
     }
     let whole = format!("HTTP/1.1 {status}\r\n{headers}\r\nconnection: close\r\n\r\n{body}");
     stream.write_all(whole.as_bytes())

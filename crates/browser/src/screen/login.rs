@@ -33,7 +33,7 @@ impl Login {
     }
 
     /// Returns whether to load a refused page again, because its challenge came before anyone listened.
-    pub fn should_provoke(&mut self) -> bool {
+    pub fn should_reload(&mut self) -> bool {
         !std::mem::replace(&mut self.has_begun, true)
     }
 

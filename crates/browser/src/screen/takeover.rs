@@ -274,7 +274,7 @@ impl Takeover {
             }
             // Any other page with this status may be a login form that the agent has filled in.
             Report::Unauthorized { is_error_page } if is_error_page || tab.is_pop_up => {
-                if tab.login.should_provoke() {
+                if tab.login.should_reload() {
                     self.client.notify(&tab.session, "Page.reload", json!({})).await;
                 }
             }

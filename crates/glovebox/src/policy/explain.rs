@@ -61,7 +61,7 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<i32> {
     let own_scopes = ScopeRequest { scope, read_only: flags.read_only.clone() }.resolve(rules)?;
     let scopes = scopes::stack(Scopes::default(), rules, own_scopes)?;
 
-    let (enforced, watched) = judge_request(&scopes, &flags, &url, &to);
+    let Decisions { enforced, watched } = judge_request(&scopes, &flags, &url, &to);
     let destination = format!("{}:{}", to.host(), to.port());
     let request = format!("{} {} to {destination}", flags.method, url.path());
     if let Decision::Deny(Denial { rule, detail }) = enforced {
@@ -103,13 +103,13 @@ fn parse_url(text: &str) -> anyhow::Result<Url> {
     Ok(url)
 }
 
-/// Returns what the enforced scopes decide, and what those that only watch would.
-fn judge_request(
-    scopes: &Scopes,
-    flags: &Flags,
-    url: &Url,
-    to: &Destination,
-) -> (Decision, Decision) {
+/// What the enforced scopes decide about a request, and what those that only watch would.
+struct Decisions {
+    enforced: Decision,
+    watched: Decision,
+}
+
+fn judge_request(scopes: &Scopes, flags: &Flags, url: &Url, to: &Destination) -> Decisions {
     let body = flags.body.as_deref().unwrap_or_default();
     let mut headers: Vec<(&str, &[u8])> = Vec::new();
     if url.scheme().starts_with("ws") {
@@ -128,7 +128,7 @@ fn judge_request(
         has_body: !body.is_empty(),
     };
     match scopes.evaluate(request, Some(&Body::parse(request, body.as_bytes()))) {
-        scope::Verdict::Decided { enforced, watched } => (enforced, watched),
+        scope::Verdict::Decided { enforced, watched } => Decisions { enforced, watched },
         scope::Verdict::NeedsBody => unreachable!("the body has been given"),
     }
 }

@@ -117,7 +117,7 @@ impl Scopes {
     }
 
     /// Returns whether these scopes may deny a request to `to` that the `earlier` ones allowed.
-    pub fn tighten(&self, earlier: &Self, to: &Destination) -> bool {
+    pub fn is_stricter_than(&self, earlier: &Self, to: &Destination) -> bool {
         let tightens = |(index, layer): (usize, &Layer)| match earlier.0.get(index) {
             _ if layer.scope.watch_only => false,
             Some(before) => layer.must_keep_data_from(to) && !before.must_keep_data_from(to),
@@ -163,7 +163,7 @@ impl Scopes {
     }
 
     /// Returns whether a scope that only watches needs to see the requests to `to`.
-    pub fn watch(&self, to: &Destination) -> bool {
+    pub fn is_watched(&self, to: &Destination) -> bool {
         // A scope without rules watches every request, so that rules can be suggested. One with private
         // hosts does too, because it closes no connection once they have had a request.
         let needs_requests = |layer: &Layer| {
@@ -226,7 +226,8 @@ impl Scopes {
         self.assume_private_data_unless_in(&Self::default());
     }
 
-    /// Assumes the same, except of the scopes that are `known` to have seen all of that history.
+    /// Assumes that every private host has had a request, except for the scopes in `known`, which have
+    /// seen all of the sandbox's history.
     pub fn assume_private_data_unless_in(&mut self, known: &Self) {
         for layer in &mut self.0 {
             let same = known.0.iter().find(|other| other.scope.private == layer.scope.private);
@@ -244,11 +245,11 @@ impl Scopes {
         let methods = reading.methods();
         for layer in &self.0 {
             let decision = layer.decide(&reading, &methods);
-            let is_open =
+            let is_ambiguous =
                 matches!(&decision, Decision::Deny(why) if why.rule == Rule::ScopeAmbiguous);
             // A scope that is written from watched requests must know each method that they name.
             let is_watched_form = layer.scope.watch_only && reading.may_hide_method();
-            if (is_open || is_watched_form) && reading.body.is_none() {
+            if (is_ambiguous || is_watched_form) && reading.body.is_none() {
                 needs_body = true;
             } else if layer.scope.watch_only {
                 watched = watched.stricter(decision);

@@ -56,8 +56,10 @@ fn parse_part(part: &[u8]) -> Option<FormField> {
         let value = String::from_utf8_lossy(content).into();
         return Some(FormField { name: name.into(), value, is_certain: true });
     }
-    let (file_name, _) =
-        quoted(rest.strip_prefix("; filename=")?).filter(|(_, rest)| rest.is_empty())?;
+    let (file_name, rest) = quoted(rest.strip_prefix("; filename=")?)?;
+    if !rest.is_empty() {
+        return None;
+    }
     let value = match file_name {
         // Some servers take a file without a name for an ordinary field.
         "" => String::from_utf8_lossy(content).into(),

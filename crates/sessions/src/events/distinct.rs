@@ -6,18 +6,18 @@ use std::hash::Hash;
 use tokio::sync::watch;
 
 /// Stores one item about a session.
-pub type Store<T> = Box<dyn Fn(&T) + Send + Sync>;
+pub type StoreFn<T> = Box<dyn Fn(&T) + Send + Sync>;
 
 /// The distinct items that have come up in one session, up to a limit.
 pub struct Distinct<T> {
-    /// Has one entry more than `limit` once some have been left out.
+    /// This set has one entry more than `limit` once some have been left out.
     seen: watch::Sender<HashSet<T>>,
     limit: usize,
-    store: Store<T>,
+    store: StoreFn<T>,
 }
 
 impl<T: Eq + Hash> Distinct<T> {
-    pub fn new(limit: usize, store: Store<T>) -> Self {
+    pub fn new(limit: usize, store: StoreFn<T>) -> Self {
         Self { seen: watch::Sender::default(), limit, store }
     }
 

@@ -18,7 +18,7 @@ use tokio::sync::watch;
 
 use self::audit::EventAuditor;
 use self::distinct::Distinct;
-pub use self::distinct::Store;
+pub use self::distinct::StoreFn;
 
 /// The most actions that are stored for one session, and the most other events besides its end.
 const MAX_EVENTS: usize = 10_000;
@@ -42,15 +42,15 @@ pub struct HostAndPort {
 
 /// Where a session's events, hosts and routes are stored.
 pub struct EventStores {
-    pub event: Store<EventKind>,
-    pub host: Store<HostAndPort>,
-    pub route: Store<UsedRoute>,
+    pub event: StoreFn<EventKind>,
+    pub host: StoreFn<HostAndPort>,
+    pub route: StoreFn<UsedRoute>,
 }
 
 /// Records the events of one session.
 pub struct SessionEvents {
     session_id: String,
-    store: Store<EventKind>,
+    store: StoreFn<EventKind>,
     pub hosts: Distinct<HostAndPort>,
     routes: Distinct<UsedRoute>,
     metrics: Metrics,
@@ -295,7 +295,7 @@ mod tests {
 
     use super::*;
 
-    fn events_with(event: Store<EventKind>, host: Store<HostAndPort>) -> SessionEvents {
+    fn events_with(event: StoreFn<EventKind>, host: StoreFn<HostAndPort>) -> SessionEvents {
         let stores = EventStores { event, host, route: Box::new(|_| {}) };
         let audit = Audit::disconnected().for_server("tenant");
         SessionEvents::new("ses_a".into(), stores, Metrics::default(), audit)

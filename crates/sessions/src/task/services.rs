@@ -23,7 +23,7 @@ use tokio::sync::Semaphore;
 use crate::browser::Browser;
 use crate::checkpoints::Checkpoints;
 use crate::context::SessionContext;
-use crate::events::{EventStores, SessionEvents, Store};
+use crate::events::{EventStores, SessionEvents, StoreFn};
 use crate::links::Links;
 use crate::notes::Notes;
 use crate::pool::{BrowserPool, Launched};
@@ -123,7 +123,7 @@ impl TaskServices {
         }
     }
 
-    fn store_with<T: 'static>(&self, id: &str, add: fn(&SessionRecords, &str, &T)) -> Store<T> {
+    fn store_with<T: 'static>(&self, id: &str, add: fn(&SessionRecords, &str, &T)) -> StoreFn<T> {
         let records = self.records.clone();
         let id = id.to_owned();
         Box::new(move |item| add(&records, &id, item))
