@@ -185,7 +185,7 @@ signal.signal(signal.SIGCONT, lambda *_: held.append(b"x" * (200 << 20)));`;
 }
 
 /**
- * Checks a server whose sandboxes have about 450 MiB together: a new sandbox is refused before
+ * Checks a server whose sandboxes have about 550 MiB together: a new sandbox is refused before
  * that is used up, and the one that grows past it is killed although another is larger.
  */
 async function checkTotal(server) {
@@ -193,7 +193,18 @@ async function checkTotal(server) {
   const steady = await startKernel(server);
   const growing = await startKernel(server);
   const session = await server.create();
-  printed(await python("held = b'x' * (250 << 20)", steady));
+  const tab = await (await Cdp.connect(session.cdp_url)).newTab();
+  const spareMib = async () =>
+    (await server.get("/metrics")).match(/^glovebox_memory_spare_bytes (\d+)$/m)[1] >> 20;
+  // Growth is counted from the first refusal, so the steady kernel stops just past that point,
+  // however large the browser is.
+  printed(await python("held = [b'x' * (150 << 20)]", steady));
+  while ((await spareMib()) > 150) {
+    printed(await python("import time\nheld.append(b'x' * (10 << 20))\ntime.sleep(0.06)", steady));
+  }
+  const steadySize = "print(sum(map(len, held)) >> 20)";
+  const steadyMib = printed(await python(steadySize, steady));
+  assert.ok(Number(steadyMib) >= 200, steadyMib);
 
   const create = (path, body) => server.request("POST", path, { body });
   const refusal = { status: 429, code: "over_capacity", rule: HOST_RULE };
@@ -202,9 +213,6 @@ async function checkTotal(server) {
   assertHas((await create("/v1/sessions", {})).body, refusal);
   assertHas((await create("/v1/kernels", { language: "bash" })).body, refusal);
 
-  const spare = (await server.get("/metrics")).match(/^glovebox_memory_spare_bytes (\d+)$/m)[1];
-  assert.ok(spare < 160 << 20, spare);
-
   const grow = `import time
 held = []
 for _ in range(30):
@@ -212,9 +220,8 @@ for _ in range(30):
     time.sleep(0.03)`;
   const killed = { error_type: "RESOURCE_LIMIT", rule: HOST_RULE, kernel_ended: true };
   assertHas(await python(grow, growing), killed);
-  assert.equal(printed(await python("print(len(held) >> 20)", steady)), "250\n");
+  assert.equal(printed(await python(steadySize, steady)), steadyMib);
 
-  const tab = await (await Cdp.connect(session.cdp_url)).newTab();
   const growPage = `window.kept = [];
     setInterval(() => kept.length < 30 && kept.push(new Uint8Array(10 << 20).fill(1)), 30)`;
   await tab.evaluate(growPage);
@@ -232,7 +239,7 @@ const totalOptions = (sessions) => ({
 });
 
 test("all sandboxes stay within sessions.memory_mb", onlyIf(isRoot, "it needs root"), async (t) => {
-  await checkTotal(await Server.during(t, totalOptions({ memory_mb: 450 })));
+  await checkTotal(await Server.during(t, totalOptions({ memory_mb: 550 })));
 });
 
 /** The folder of this process's memory cgroup in version 1, where any cgroup may have children. */
@@ -244,7 +251,7 @@ test(
   async (t) => {
     const container = join(ownCgroup, `glovebox-test-${process.pid}`);
     mkdirSync(container);
-    writeFileSync(join(container, "memory.limit_in_bytes"), String(620 << 20));
+    writeFileSync(join(container, "memory.limit_in_bytes"), String(720 << 20));
     // A shell joins the cgroup and becomes the server, which thus never runs outside it.
     const { as, dataDir } = ordinaryUser();
     const script = join(as.home, "in-container");
