@@ -1,6 +1,6 @@
 //! Defines the responses to actions, and the entries of a page's logs.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
@@ -66,7 +66,7 @@ pub struct Acted {
 }
 
 /// A file that the browser downloads.
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Download {
     /// The file name that the page suggested.
     pub name: String,
@@ -81,7 +81,7 @@ pub struct Download {
 }
 
 /// The progress of the download.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "the names say it")]
 pub enum DownloadState {

@@ -42,6 +42,11 @@ pub enum EventKind {
     ClientDisconnected { request_id: String },
     /// The client that connected under this request id was cut off.
     ClientDropped { rule: String, detail: String, request_id: String },
+    /// A client began to expose these addresses of its own machine to the session.
+    TunnelOpened { addresses: Vec<String>, request_id: String },
+    /// The tunnel that opened under this request id closed. The session had `reached` these
+    /// destinations through it.
+    TunnelClosed { reached: Vec<String>, request_id: String },
     /// A rule refused a connection or a request. `request` has its method and path, if the proxy has
     /// read them.
     NetworkDenied {

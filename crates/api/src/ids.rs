@@ -8,6 +8,9 @@ pub const SESSION_PREFIX: &str = "ses_";
 /// The prefix of a checkpoint's id.
 pub const CHECKPOINT_PREFIX: &str = "chk_";
 
+/// The start of the id of every extension that a tenant has uploaded.
+pub const EXTENSION_PREFIX: &str = "ext_";
+
 /// In a fleet, the id of a session, a run or a kernel ends with a tag of this many digits, which
 /// names its node.
 pub const NODE_TAG_DIGITS: usize = 8;

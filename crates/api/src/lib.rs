@@ -12,6 +12,7 @@ mod error;
 mod events;
 mod file_path;
 pub mod ids;
+pub mod network;
 pub mod numbers;
 mod origin;
 pub mod page;
@@ -23,7 +24,9 @@ pub mod security;
 mod session;
 pub mod session_options;
 mod status;
+pub mod switches;
 pub mod tools;
+pub mod transfers;
 pub mod updates;
 mod viewing;
 

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::switches;
+
 const MAX_TEXT: usize = 1024;
+const MAX_SWITCHES: usize = 32;
 const MAX_HEADERS: usize = 64;
 const MAX_HEADER_BYTES: usize = 32 << 10;
 
@@ -32,6 +35,11 @@ pub struct PageSettings {
     /// The names of the extensions to load, among those that the operator has installed. Extensions
     /// need full Chromium and cause a cold start.
     pub extensions: BTreeSet<String>,
+    /// Switches to launch Chromium with, among those that change only what pages see or may do. They
+    /// cause a cold start.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[schema(max_items = 32)]
+    pub switches: BTreeSet<String>,
 }
 
 /// A geographic position.
@@ -88,7 +96,11 @@ impl PageSettings {
             is_made_of(&name, "!#$%&'*+-.^_`|~") && !is_browsers && is_line(value)
         };
         let header_bytes: usize = self.headers.iter().map(|(k, v)| k.len() + v.len()).sum();
+        if let Some(switch) = self.switches.iter().find(|switch| !switches::is_permitted(switch)) {
+            return Err(format!("switches: a session cannot be launched with {switch:.80?}"));
+        }
         let rules = [
+            (self.switches.len() <= MAX_SWITCHES, "switches must be at most 32"),
             (self.locale.as_deref().is_none_or(is_tag), "locale must be a tag such as de-DE"),
             (
                 self.timezone.as_deref().is_none_or(|name| is_made_of(name, "/_+-")),

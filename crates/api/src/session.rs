@@ -1,14 +1,14 @@
 //! Defines a session as the API shows it.
 
 use glovebox_policy::Isolation;
-use glovebox_policy::network::SessionRules;
 use glovebox_policy::scope::Scopes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::common::{IsolationName, NetworkRules};
+use crate::common::IsolationName;
+use crate::network::SessionNetwork;
 use crate::page_settings::PageSettings;
 use crate::{BrowserKind, EndReason, MissingLayer, Presence, Start, StateName, Viewport};
 
@@ -94,9 +94,8 @@ pub struct SessionSpec {
     pub pause_after_s: Option<u32>,
     /// The initial size of the session's pages.
     pub viewport: Viewport,
-    /// The session's own network rules.
-    #[schema(value_type = NetworkRules)]
-    pub network: SessionRules,
+    /// The session's own network rules, proxy and certificate authorities.
+    pub network: SessionNetwork,
     /// The session's scopes, oldest first. Unlike its other properties, they can narrow later.
     #[serde(default)]
     pub scopes: Scopes,

@@ -7,14 +7,16 @@
 //! in [`SessionSpec`](crate::SessionSpec), and the compiler then asks for one in `StoredSpec`.
 
 use glovebox_policy::Isolation;
-use glovebox_policy::network::{Pattern, SessionRules};
+use glovebox_policy::network::Pattern;
 use glovebox_policy::scope::Scopes;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use crate::common::{IsolationName, NetworkRules};
+use crate::common::IsolationName;
+use crate::network::SessionNetwork;
 use crate::page_settings::PageSettings;
 use crate::scopes::ScopeChoice;
 use crate::{BrowserKind, Error, Viewport};
@@ -43,9 +45,8 @@ pub struct NewSession {
     pub browser: Option<BrowserKind>,
     /// The environment that the session's pages see, and the headers that their requests carry.
     pub settings: Option<PageSettings>,
-    /// Network rules that further restrict what the operator lets sessions reach.
-    #[schema(value_type = Option<NetworkRules>)]
-    pub network: Option<SessionRules>,
+    /// The session's own network rules, proxy and certificate authorities.
+    pub network: Option<SessionNetwork>,
     /// The limits of what the session's task may do. They add to the policy's, and to those of a
     /// checkpoint.
     pub scope: Option<ScopeChoice>,
@@ -69,6 +70,9 @@ pub struct NewSession {
     /// The checkpoint to start from. The checkpoint's viewport, browser, settings, network and
     /// secrets become the defaults, and its scopes always apply.
     pub from_checkpoint: Option<String>,
+    /// The cookies and storage to start with, as Playwright's `storageState`. Nothing stores them.
+    #[schema(value_type = Option<Object>)]
+    pub storage_state: Option<Box<RawValue>>,
     /// Whether to record a video of the session.
     pub record: Option<bool>,
     /// Any metadata of the caller's, at most 16 KiB as JSON.
@@ -111,6 +115,8 @@ pub enum OptionKind {
     Names,
     /// A scope as JSON, or the name of one.
     Scope,
+    /// A proxy as JSON, or its URL.
+    Proxy,
 }
 
 /// Every option that a URL or a flag can give.
@@ -126,6 +132,7 @@ pub const URL_OPTIONS: &[UrlOption] = {
         option("viewport", Size, "WIDTHxHEIGHT", "The size of pages, as `WIDTHxHEIGHT`."),
         option("allow", List, "PATTERN", "Network patterns to allow, separated by commas. Everything else is denied.").inside("network"),
         option("deny", List, "PATTERN", "Network patterns to deny, separated by commas.").inside("network"),
+        option("proxy", Proxy, "URL", "The proxy to send traffic through: its URL, or an object as JSON.").inside("network"),
         option("read_only", List, "HOST", "The hosts that may be read, separated by commas. Every write and every other host is denied."),
         option("scope", Scope, "SCOPE", "The limits of what the task may do: a scope as JSON, or the name of one in the policy."),
         option("secrets", Names, "NAME", "The names of the secrets that the session may use, separated by commas."),
@@ -165,7 +172,10 @@ impl UrlOption {
                 let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
                 number.ok_or_else(|| named(&"expected a number"))?.into()
             }
-            OptionKind::Text | OptionKind::Browser => text.into(),
+            OptionKind::Proxy if text.starts_with('{') => {
+                serde_json::from_str(text).map_err(|error| named(&error))?
+            }
+            OptionKind::Text | OptionKind::Browser | OptionKind::Proxy => text.into(),
             OptionKind::Size => {
                 let invalid = || format!("{name} must be WIDTHxHEIGHT, such as 1280x720");
                 json!(parse_size(text).ok_or_else(invalid)?)
@@ -185,6 +195,12 @@ fn parse_size(text: &str) -> Option<Viewport> {
 impl NewSession {
     /// Reads [`URL_OPTIONS`] from names and values. The error names the option at fault.
     pub fn from_query(pairs: &[(String, String)]) -> Result<Self, Error> {
+        let body = Self::query_as_json(pairs)?;
+        serde_path_to_error::deserialize(body).map_err(|error| Error::Invalid(error.to_string()))
+    }
+
+    /// Returns the JSON body that asks for the same as these names and values of [`URL_OPTIONS`].
+    pub fn query_as_json(pairs: &[(String, String)]) -> Result<Value, Error> {
         let mut body = json!({});
         for (name, text) in pairs {
             let option = URL_OPTIONS.iter().find(|option| option.name == name);
@@ -198,7 +214,7 @@ impl NewSession {
             }
             *field = option.parse(text).map_err(Error::Invalid)?;
         }
-        serde_path_to_error::deserialize(body).map_err(|error| Error::Invalid(error.to_string()))
+        Ok(body)
     }
 }
 

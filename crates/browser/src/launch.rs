@@ -1,6 +1,7 @@
 //! Builds Chromium's command line.
 
 use glovebox_api::Viewport;
+use glovebox_api::switches::EXTENSION_DEBUGGING;
 use glovebox_protocol::layout;
 
 /// The build of Chromium to run.
@@ -90,7 +91,7 @@ pub fn arguments(extra: &[String]) -> Vec<String> {
     let mut arguments: Vec<String> = SWITCHES.iter().map(ToString::to_string).collect();
     arguments.extend([
         format!("--disable-features={}", DISABLED_FEATURES.join(",")),
-        format!("--proxy-server=127.0.0.1:{}", layout::PROXY_PORT),
+        format!("--proxy-server={}", layout::ProxyAddress::DEFAULT.proxy_server()),
         format!("--user-data-dir={}/profile", layout::HOME),
         format!("--window-size={width},{height}"),
     ]);
@@ -103,14 +104,14 @@ pub fn arguments(extra: &[String]) -> Vec<String> {
 
 /// Chromium keeps only the last of a repeated switch, which would discard our feature lists.
 fn merge(arguments: &mut Vec<String>, switch: &str) {
-    for prefix in ["--enable-features=", "--disable-features="] {
+    for prefix in ["--enable-features=", "--disable-features=", "--blink-settings="] {
         if let Some(more) = switch.strip_prefix(prefix)
             && let Some(ours) = arguments.iter_mut().find(|ours| ours.starts_with(prefix))
         {
             return ours.extend([",", more]);
         }
     }
-    if switch.starts_with("--load-extension=") {
+    if switch.starts_with("--load-extension=") || switch == EXTENSION_DEBUGGING {
         arguments.retain(|ours| ours != "--disable-extensions");
     }
     arguments.push(switch.into());

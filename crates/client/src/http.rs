@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::config::ConfigBuilder;
 use ureq::http::{Method, Request, Response};
@@ -78,6 +79,11 @@ impl Client {
             status: response.status(),
         })
     }
+}
+
+/// Makes `text` one part of a path or a query.
+pub(crate) fn encode(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
 }
 
 pub(crate) fn into_reader(response: Response<Body>) -> impl BufRead {

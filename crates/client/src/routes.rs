@@ -1,13 +1,15 @@
-//! One method for each REST route that the command line or the selftest uses.
+//! One method for each REST route that the programs of this project use.
 
+use std::fs::File;
 use std::io::BufRead;
 
 use glovebox_api::approvals::Approval;
 use glovebox_api::code::{Kernel, RunQuery};
 use glovebox_api::scopes::ScopeSuggestion;
 use glovebox_api::security::ApiKey;
-use glovebox_api::{Event, EventQuery, NewSession, Page, Session, SessionQuery};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use glovebox_api::transfers::Uploaded;
+use glovebox_api::{Download, Event, EventQuery, NewSession, Page, Session, SessionQuery};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use ureq::AsSendBody;
 use ureq::http::Method;
@@ -15,7 +17,7 @@ use ureq::http::Method;
 use crate::Client;
 use crate::answer::Answer;
 use crate::error::{Error, Result};
-use crate::http::{Deadline, into_reader};
+use crate::http::{Deadline, encode, into_reader};
 
 /// The parameters of a query. One without a value is left out.
 type Query<'a> = &'a [(&'a str, Option<String>)];
@@ -32,7 +34,9 @@ pub struct RunEvent {
 impl Client {
     /// Starts a session.
     pub fn create_session(&self, options: &NewSession) -> Result<Answer<Session>> {
-        self.post("/v1/sessions", &json!(options)).map(Into::into)
+        // A `Value` would not hold the halves of characters that a page's storage may have.
+        let body = serde_json::to_string(options).map_err(Error::unexpected)?;
+        self.call(Method::POST, "/v1/sessions", body).map(Into::into)
     }
 
     /// Lists one page of sessions, newest first.
@@ -156,12 +160,51 @@ impl Client {
 
     /// Reads one of a session's files.
     pub fn get_file(&self, id: &str, path: &str) -> Result<impl BufRead + use<>> {
-        self.download(&file_route(id, path), Deadline::WholeAnswer)
+        self.download(&file_route(id, path), Deadline::StartOfAnswer)
     }
 
     /// Stores a file in a session.
     pub fn put_file(&self, id: &str, path: &str, content: impl AsSendBody) -> Result<()> {
         self.send(Method::PUT, &file_route(id, path), content, Deadline::WholeAnswer).map(drop)
+    }
+}
+
+/// What a CDP client on another machine needs of its session.
+impl Client {
+    /// Gives a session's browser a file, without storing it.
+    pub fn upload(&self, id: &str, path: &str, file: File) -> Result<Answer<Uploaded>> {
+        let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
+        let modified = modified.and_then(|time| Timestamp::try_from(time).ok());
+        let route = format!("/v1/sessions/{id}/uploads/{}", encode(path));
+        let route = with_query(&route, &[("modified", text(modified))]);
+        self.call(Method::PUT, &route, file).map(Into::into)
+    }
+
+    /// Describes the download that CDP calls `guid`, once it has ended.
+    pub fn find_download(&self, id: &str, guid: &str) -> Result<Answer<Download>> {
+        self.get(&format!("/v1/sessions/{id}/downloads/{}", encode(guid))).map(Into::into)
+    }
+
+    /// Deletes one of a session's files.
+    pub fn delete_file(&self, id: &str, path: &str) -> Result<()> {
+        self.delete(&file_route(id, path))
+    }
+
+    /// Reads a session's cookies and storage as a `storageState`.
+    pub fn session_storage(&self, id: &str) -> Result<impl BufRead + use<>> {
+        self.download(&format!("/v1/sessions/{id}/storage"), Deadline::WholeAnswer)
+    }
+
+    /// Describes the server's default browser, as Chrome's `/json/version` does.
+    pub fn browser_version(&self) -> Result<Value> {
+        self.get("/json/version")
+    }
+
+    /// Sends a request to one of Chrome's `/json` routes, for a session. `target` may have a query.
+    pub fn discover(&self, id: &str, method: Method, target: &str) -> Result<impl BufRead + use<>> {
+        let separator = if target.contains('?') { '&' } else { '?' };
+        let path = format!("{target}{separator}session_id={id}");
+        self.send(method, &path, (), Deadline::WholeAnswer).map(into_reader)
     }
 }
 
@@ -295,7 +338,7 @@ fn with_query(path: &str, query: Query) -> String {
 }
 
 fn file_route(id: &str, path: &str) -> String {
-    format!("/v1/sessions/{id}/files/{}", utf8_percent_encode(path, NON_ALPHANUMERIC))
+    format!("/v1/sessions/{id}/files/{}", encode(path))
 }
 
 fn server_sent_events(stream: impl BufRead) -> impl Iterator<Item = Result<RunEvent>> {

@@ -11,10 +11,9 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 
 use crate::dialing::Dialing;
-use crate::intercept::{self, Ends, Opened};
+use crate::intercept::{self, Ends, Interception, Opened};
 use crate::network::Stream;
 use crate::requests::{Admission, Handler, InterceptedTunnel, TunnelPeer};
-use crate::session::Session;
 use crate::tasks::Tasks;
 use crate::tunnel;
 
@@ -28,8 +27,10 @@ const MAX_STREAMS: u32 = 100;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 const OVER_LIMIT_HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(crate) async fn serve(session: Arc<Session>, stream: Box<dyn Stream>, admission: Admission) {
-    let dialing = Arc::new(Dialing::new(Arc::clone(&session)));
+pub(crate) async fn serve(dialing: Dialing, stream: Box<dyn Stream>, admission: Admission) {
+    let dialing = Arc::new(dialing);
+    let session = &dialing.session;
+    let context_proxy = || Some(dialing.context_proxy.as_ref()?.server.address.clone());
     let mut changes = session.operator.clone();
     let forbidden = async {
         while changes.changed().await.is_ok() {
@@ -48,6 +49,7 @@ pub(crate) async fn serve(session: Arc<Session>, stream: Box<dyn Stream>, admiss
         // The scopes come first, so that no byte is carried once they have tightened.
         biased;
         () = session.scope.tightened(|| dialing.destination()) => {}
+        () = session.scope.tightened(context_proxy), if dialing.context_proxy.is_some() => {}
         Some(_) = forbidden => {}
         () = carried => {}
     }
@@ -63,6 +65,15 @@ async fn serve_requests(
     let (to, origin, interception) = match peer {
         TunnelPeer::Opaque(origin) => return Some(Ends { client, origin }),
         TunnelPeer::Intercepted { to, origin, interception } => (to, origin, interception),
+        TunnelPeer::Endpoint(endpoint) => {
+            let to = endpoint.destination();
+            let opened =
+                Box::pin(intercept::open(dialing, to, client, None, Interception::Required));
+            if let Opened::Http { client, .. } = opened.await.ok()? {
+                endpoint.serve(client).await;
+            }
+            return None;
+        }
         TunnelPeer::Switched(_) => return None,
     };
     let opened = Box::pin(intercept::open(dialing, &to, client, origin, interception)).await;

@@ -1,18 +1,22 @@
-//! Opens a connection to a destination: checks the name, resolves it, checks the answers and dials.
+//! Opens a connection from the host: checks the name, resolves it, checks the answers and dials.
 
-use std::{io, net::IpAddr, sync::Arc, time::Duration};
+use std::net::{IpAddr, SocketAddr};
+use std::{io, sync::Arc, time::Duration};
 
 use glovebox_policy::network::{
-    Denial, Destination, PermittedAddr, PermittedName, Policy, Verdict,
+    Denial, Destination, Failure, PermittedAddr, PermittedName, Policy, ProxyServer, Verdict,
 };
-use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+use tokio::{net::TcpStream, sync::Semaphore, task::spawn_blocking, time::timeout};
+use tokio_socks::TargetAddr;
 
 use crate::{
     error::ProxyError,
     happy_eyeballs::first_to_connect,
     network::{Dialer, Resolver, Stream},
     settings::Settings,
-    upstream::{Target, Upstream},
+    tls::server_name_of,
+    tls_client::TlsClient,
+    upstream::{self, Upstream},
 };
 
 /// The most look-ups in flight for one session, so that slow names of one cannot take every thread.
@@ -22,24 +26,19 @@ pub(crate) const MAX_SESSION_LOOKUPS: usize = 16;
 /// to other work.
 const MAX_LOOKUPS: usize = 128;
 
-/// Where a connection leads.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Route {
-    pub destination: Destination,
-    /// The address that was dialled, or `None` if the proxy has not resolved the name.
-    address: Option<IpAddr>,
-}
-
-impl Route {
-    pub fn unresolved(destination: &Destination) -> Self {
-        Self { destination: destination.clone(), address: None }
-    }
+/// An open connection.
+pub(crate) struct Connected {
+    pub stream: Box<dyn Stream>,
+    /// The address at its other end, or `None` if that is not known.
+    pub address: Option<SocketAddr>,
 }
 
 pub(crate) struct Connector {
+    /// This client trusts the host's authorities and the operator's.
+    pub tls: TlsClient,
     resolver: Arc<dyn Resolver>,
     dialer: Arc<dyn Dialer>,
-    upstream: Option<Upstream>,
+    upstream: Option<ProxyServer>,
     upstream_resolves: bool,
     timeout: Duration,
     lookups: Arc<Semaphore>,
@@ -48,6 +47,7 @@ pub(crate) struct Connector {
 impl Connector {
     pub fn new(settings: &Settings, resolver: Arc<dyn Resolver>, dialer: Arc<dyn Dialer>) -> Self {
         Self {
+            tls: TlsClient::new(&settings.roots),
             resolver,
             dialer,
             upstream: settings.upstream.clone(),
@@ -61,42 +61,59 @@ impl Connector {
         &self,
         policy: &Policy,
         session_lookups: &Arc<Semaphore>,
-        destination: &Destination,
-    ) -> Result<(Box<dyn Stream>, Route), ProxyError> {
-        let route = |address| Route { destination: destination.clone(), address };
-        let not_connected = |error| ProxyError::failed("could not connect", error);
-        let attempt = async {
-            let host_addresses = self.resolver.host_addresses().map_err(|error| {
-                ProxyError::failed("could not list the host's own addresses", error)
-            })?;
-            let addresses = match (policy.evaluate(destination, &host_addresses)?, &self.upstream) {
-                (Verdict::Dial(addresses), _) => addresses,
-                (Verdict::Resolve(name), Some(upstream)) if self.upstream_resolves => {
-                    let stream = upstream.connect(Target::Name(&name)).await;
-                    return Ok((stream.map_err(not_connected)?, route(None)));
-                }
-                (Verdict::Resolve(name), _) => {
-                    let answers = self.resolve(name.clone(), session_lookups).await;
-                    let answers = answers
-                        .map_err(|error| ProxyError::failed("could not resolve the name", error))?;
-                    policy.evaluate_answers(&name, &answers, &host_addresses)?
-                }
-            };
-            let dial = async |address: PermittedAddr| {
-                Ok((self.dial(address).await?, route(Some(address.socket_addr().ip()))))
-            };
-            first_to_connect(addresses, dial).await.map_err(not_connected)
+        to: &Destination,
+    ) -> Result<Connected, ProxyError> {
+        let addresses = match (self.evaluate(policy, session_lookups, to).await?, &self.upstream) {
+            (Verdict::Dial(addresses), _) => addresses,
+            (Verdict::Resolve(_), Some(upstream)) => {
+                let stream = self.through(upstream, upstream::target_of(to)).await?;
+                return Ok(Connected { stream, address: None });
+            }
+            (Verdict::Resolve(_), None) => Vec::new(),
         };
-        self.in_time(attempt).await
+        let dial = async |address: PermittedAddr| {
+            let stream = self.dial(address).await?;
+            Ok(Connected { stream, address: Some(address.socket_addr()) })
+        };
+        first_to_connect(addresses, dial).await
     }
 
-    /// Checks an open connection against rules that have changed.
-    pub fn reevaluate(&self, policy: &Policy, route: &Route) -> Result<(), Denial> {
+    /// Applies the rules to a destination and to its name's addresses. A name is left unresolved only if
+    /// the operator's proxy resolves names.
+    pub async fn evaluate(
+        &self,
+        policy: &Policy,
+        session_lookups: &Arc<Semaphore>,
+        to: &Destination,
+    ) -> Result<Verdict, ProxyError> {
+        let host_addresses = self.resolver.host_addresses().map_err(|error| {
+            ProxyError::failed("could not list the host's own addresses", error)
+        })?;
+        match policy.evaluate(to, &host_addresses)? {
+            Verdict::Resolve(name) if !(self.upstream_resolves && self.upstream.is_some()) => {
+                let answers =
+                    self.resolve(name.clone(), session_lookups).await.map_err(|error| {
+                        let detail = format!("could not resolve the name: {error}");
+                        ProxyError::Unreachable(Failure::NameNotResolved, detail)
+                    })?;
+                Ok(Verdict::Dial(policy.evaluate_answers(&name, &answers, &host_addresses)?))
+            }
+            verdict => Ok(verdict),
+        }
+    }
+
+    /// Applies the rules without a look-up. `address` is what the name is known to lead to.
+    pub fn reevaluate(
+        &self,
+        policy: &Policy,
+        to: &Destination,
+        address: Option<IpAddr>,
+    ) -> Result<(), Denial> {
         let host_addresses = self.resolver.host_addresses().unwrap_or_default();
-        match policy.evaluate(&route.destination, &host_addresses)? {
+        match policy.evaluate(to, &host_addresses)? {
             Verdict::Dial(_) => Ok(()),
             Verdict::Resolve(name) => {
-                policy.evaluate_answers(&name, route.address.as_slice(), &host_addresses).map(drop)
+                policy.evaluate_answers(&name, address.as_slice(), &host_addresses).map(drop)
             }
         }
     }
@@ -106,7 +123,8 @@ impl Connector {
         attempt: impl Future<Output = Result<T, ProxyError>>,
     ) -> Result<T, ProxyError> {
         timeout(self.timeout, attempt).await.unwrap_or_else(|_| {
-            Err(ProxyError::Failed(format!("could not connect within {:?}", self.timeout)))
+            let detail = format!("could not connect within {:?}", self.timeout);
+            Err(ProxyError::Unreachable(Failure::TimedOut, detail))
         })
     }
 
@@ -128,13 +146,32 @@ impl Connector {
         .await?
     }
 
-    async fn dial(&self, address: PermittedAddr) -> io::Result<Box<dyn Stream>> {
+    async fn dial(&self, address: PermittedAddr) -> Result<Box<dyn Stream>, ProxyError> {
         match &self.upstream {
             // To an upstream, loopback would mean its own machine, which is not what the operator allowed.
             Some(upstream) if !address.socket_addr().ip().is_loopback() => {
-                upstream.connect(Target::Address(address)).await
+                self.through(upstream, TargetAddr::Ip(address.socket_addr())).await
             }
-            _ => self.dialer.dial(address).await,
+            _ => self.dialer.dial(address).await.map_err(ProxyError::not_connected),
         }
+    }
+
+    /// Opens a tunnel through the operator's proxy. Plain HTTP is tunnelled too, because that proxy
+    /// would resolve the name of a forwarded request again.
+    async fn through(
+        &self,
+        server: &ProxyServer,
+        target: TargetAddr<'_>,
+    ) -> Result<Box<dyn Stream>, ProxyError> {
+        let host = server_name_of(server.address.host());
+        let socket = TcpStream::connect((host, server.address.port())).await;
+        let socket = socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket));
+        let socket = socket.map_err(|error| upstream::failed(Failure::ProxyUnreachable, error))?;
+        let upstream = Upstream::start(server, Box::new(socket), &self.tls).await?;
+        Box::pin(upstream.tunnel(target, None)).await.map_err(|error| match error {
+            // A sandbox is never asked to log in to the operator's proxy.
+            ProxyError::LoginRequired(_) => upstream::failed(Failure::TunnelRefused, error),
+            error => error,
+        })
     }
 }

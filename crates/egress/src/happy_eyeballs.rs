@@ -1,10 +1,12 @@
 //! Tries several addresses of one host in the manner of Happy Eyeballs (RFC 8305).
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
-use glovebox_policy::network::PermittedAddr;
+use glovebox_policy::network::{Failure, PermittedAddr};
 use tokio::time::sleep;
+
+use crate::error::ProxyError;
 
 /// How long a silent attempt runs alone. A failed one is followed at once.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -16,9 +18,9 @@ const MAX_ATTEMPTS: usize = 8;
 pub(crate) async fn first_to_connect<T, F>(
     addresses: Vec<PermittedAddr>,
     dial: impl Fn(PermittedAddr) -> F,
-) -> io::Result<T>
+) -> Result<T, ProxyError>
 where
-    F: Future<Output = io::Result<T>>,
+    F: Future<Output = Result<T, ProxyError>>,
 {
     let mut waiting = alternate_families(addresses).into_iter().take(MAX_ATTEMPTS);
     let mut attempts = FuturesUnordered::new();
@@ -30,11 +32,15 @@ where
             finished = attempts.next() => match finished {
                 Some(Ok(stream)) => return Ok(stream),
                 Some(Err(error)) => first_error = first_error.or(Some(error)),
-                None => return Err(first_error.unwrap_or_else(|| io::Error::other("the name has no address"))),
+                None => return Err(first_error.unwrap_or_else(no_address)),
             },
             () = sleep(HEAD_START), if waiting.len() > 0 => {}
         }
     }
+}
+
+fn no_address() -> ProxyError {
+    ProxyError::Unreachable(Failure::NameNotResolved, "the name has no address".into())
 }
 
 /// Keeps the resolver's order within each family, and its first choice first.

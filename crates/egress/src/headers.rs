@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use glovebox_policy::network::Destination;
+use glovebox_policy::network::{Destination, ProxyServer};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Version, header};
 
@@ -68,6 +68,8 @@ pub(crate) struct Hop<'a> {
     /// Whether the body's length is unknown.
     pub is_chunked: bool,
     pub is_websocket: bool,
+    /// The HTTP proxy that gets the request in the origin's place, if any.
+    pub proxy: Option<&'a ProxyServer>,
 }
 
 pub(crate) fn address_to_origin(head: &mut Parts, hop: &Hop) -> Result<(), http::Error> {
@@ -76,7 +78,10 @@ pub(crate) fn address_to_origin(head: &mut Parts, hop: &Hop) -> Result<(), http:
         head.uri = url_of(head, hop.to, hop.is_tls).parse()?;
         head.version = Version::HTTP_2;
     } else {
-        head.uri = target_of(head).parse()?;
+        head.uri = match hop.proxy {
+            Some(_) => url_of(head, hop.to, hop.is_tls).parse()?,
+            None => target_of(head).parse()?,
+        };
         head.version = Version::HTTP_11;
         headers.insert(header::HOST, authority_of(hop.to, hop.is_tls).try_into()?);
         headers.insert(header::CONNECTION, HeaderValue::from_static("keep-alive"));

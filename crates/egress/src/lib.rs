@@ -9,6 +9,7 @@
 mod abrupt_end;
 mod approval;
 mod authorize;
+mod client_tunnel;
 mod connection;
 mod connector;
 mod dialing;
@@ -19,9 +20,12 @@ mod headers;
 mod intercept;
 mod network;
 mod origins;
+mod outcomes;
+mod path;
 mod proxy;
 mod requests;
 mod responses;
+mod routing;
 mod scope;
 mod scrubbing;
 mod sealed;
@@ -31,16 +35,23 @@ mod settings;
 mod tasks;
 mod throttle;
 mod tls;
+mod tls_client;
 mod tunnel;
 mod upstream;
 
 pub use approval::{Approver, HeldRequest};
+pub use client_tunnel::ClientTunnel;
 pub use network::{Dialer, Resolver, Stream, SystemNetwork};
+pub use outcomes::{Outcome, Outcomes};
 pub use proxy::{Egress, Proxy, ProxyConfig};
+pub use routing::{Endpoint, Routing};
 pub use scope::{LiveScope, ScopeConfig};
 pub use sealed::{CookieIdentity, SealedCookie, SealedCookies};
 pub use secrets::{Grant, Secrets};
 pub use session::{Observer, Refusal};
 pub use settings::Settings;
 pub use tls::{Authority, AuthorityError};
-pub use upstream::{InvalidUpstream, Upstream};
+pub use tls_client::{ClientCertificate, authorities_from_pem};
+
+/// A certificate in DER.
+pub type Certificate = rustls::pki_types::CertificateDer<'static>;

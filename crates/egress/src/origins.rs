@@ -15,9 +15,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::dialing::Dialing;
 use crate::error::ProxyError;
+use crate::path::Transport;
 use crate::responses::BoxedBody;
 use crate::tasks::Tasks;
-use crate::tls::Secured;
+use crate::tls_client::Secured;
 
 /// These are Chromium's own limits, so that no page works directly and fails here.
 const MAX_RESPONSE_HEAD_BYTES: usize = 256 * 1024;
@@ -31,6 +32,7 @@ const CONNECTION_WINDOW: u32 = 15 << 20;
 pub(crate) struct Origins {
     dialing: Arc<Dialing>,
     tasks: Tasks,
+    transport: Transport,
     /// The scheme of every request on this client connection.
     is_tls: bool,
     /// This is locked while it is unknown whether the origin speaks HTTP/2.
@@ -71,11 +73,18 @@ impl Lease {
 }
 
 impl Origins {
-    pub fn new(dialing: Arc<Dialing>, tasks: Tasks, is_tls: bool, offers_http2: bool) -> Self {
+    pub fn new(
+        dialing: Arc<Dialing>,
+        tasks: Tasks,
+        transport: Transport,
+        is_tls: bool,
+        offers_http2: bool,
+    ) -> Self {
         let protocol = if offers_http2 { Protocol::Http2(None) } else { Protocol::Http1 };
         Self {
             dialing,
             tasks,
+            transport,
             is_tls,
             protocol: tokio::sync::Mutex::new(protocol),
             idle: Arc::default(),
@@ -92,7 +101,8 @@ impl Origins {
                 return Ok(Lease { sender: Sender::Http2(sender.clone()), is_reused: true });
             }
             let slot = self.slot().await?;
-            let Secured { stream, is_http2 } = self.dialing.open(to, self.is_tls, true).await?;
+            let Secured { stream, is_http2 } =
+                self.dialing.open(to, self.transport, self.is_tls, true).await?;
             if is_http2 {
                 let sender = known.insert(self.start_http2(stream, slot).await?).clone();
                 return Ok(Lease { sender: Sender::Http2(sender), is_reused: false });
@@ -108,7 +118,7 @@ impl Origins {
             Some(origin) => origin,
             None => {
                 let slot = self.slot().await?;
-                let secured = self.dialing.open(to, self.is_tls, false).await?;
+                let secured = self.dialing.open(to, self.transport, self.is_tls, false).await?;
                 self.start_http1(to, secured.stream, slot).await?
             }
         };

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use glovebox_policy::network::{OperatorRules, Policy, Rule, SessionRules};
+use glovebox_policy::network::{OperatorRules, Policy, ProxySettings, Rule, SessionRules};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::{Semaphore, watch},
@@ -12,8 +12,10 @@ use crate::{
     authorize::MAX_BUFFERED_BYTES,
     connection,
     connector::{Connector, MAX_SESSION_LOOKUPS},
+    dialing::Dialing,
     network::{Dialer, Resolver, SystemNetwork},
     requests::Admission,
+    routing::Routing,
     scope::ScopeConfig,
     secrets::Secrets,
     session::{Observer, Session},
@@ -35,6 +37,8 @@ pub struct ProxyConfig {
     pub secrets: Option<Arc<dyn Secrets>>,
     /// The session's scopes.
     pub scope: ScopeConfig,
+    /// The session's own proxy, authorities and tunnels.
+    pub routing: Arc<Routing>,
 }
 
 /// The service's way out, shared by all sessions.
@@ -70,13 +74,15 @@ impl Egress {
 
     /// Makes the proxy of one session.
     pub fn proxy(&self, config: ProxyConfig, observer: Arc<dyn Observer>) -> Proxy {
-        let ProxyConfig { operator, rules, secrets, scope } = config;
+        let ProxyConfig { operator, rules, secrets, scope, routing } = config;
         let policy = Policy::new(Arc::clone(&operator.borrow()), &self.own_listeners, rules);
         Proxy(Arc::new(Session {
             initial_policy: policy,
             operator,
             secrets: secrets.filter(|_| self.authority.is_some()),
             scope,
+            routing,
+            own_tls: Default::default(),
             buffered_bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
             authority: self.authority.clone(),
             connector: Arc::clone(&self.connector),
@@ -95,18 +101,23 @@ pub struct Proxy(Arc<Session>);
 
 impl Proxy {
     /// Serves one client connection to its end. Dropping the future closes every socket that belongs to it.
-    pub fn serve<S>(&self, stream: S) -> impl Future<Output = ()> + Send + 'static + use<S>
+    ///
+    /// `context_proxy` is the proxy of the browser context that has made the connection.
+    pub fn serve<S>(
+        &self,
+        stream: S,
+        context_proxy: Option<Arc<ProxySettings>>,
+    ) -> impl Future<Output = ()> + Send + 'static + use<S>
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
         let session = Arc::clone(&self.0);
         async move {
+            let dialing = Dialing::new(Arc::clone(&session), context_proxy);
             if let Ok(_slot) = session.connections.try_acquire() {
-                connection::serve(Arc::clone(&session), Box::new(stream), Admission::Admitted)
-                    .await;
+                connection::serve(dialing, Box::new(stream), Admission::Admitted).await;
             } else if let Ok(_slot) = session.excess_connections.try_acquire() {
-                connection::serve(Arc::clone(&session), Box::new(stream), Admission::OverLimit)
-                    .await;
+                connection::serve(dialing, Box::new(stream), Admission::OverLimit).await;
             } else if session.throttle.has_room() {
                 session.observer.requested();
                 session.denied(None, &Rule::Connections.into(), None);

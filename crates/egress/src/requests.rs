@@ -14,18 +14,20 @@ use hyper::upgrade::OnUpgrade;
 use parking_lot::Mutex;
 
 use crate::authorize::{Pending, RequestBody, authorize};
-use crate::connector::Route;
 use crate::dialing::Dialing;
 use crate::error::ProxyError;
 use crate::headers::{self, Hop, default_port};
 use crate::intercept::Interception;
 use crate::network::Stream;
 use crate::origins::Origins;
+use crate::path::{Path, Transport};
 use crate::responses::{self, BoxedBody};
+use crate::routing::Endpoint;
 use crate::scrubbing;
 use crate::secrets::Exchange;
 use crate::session::Session;
 use crate::tasks::Tasks;
+use crate::upstream;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Admission {
@@ -38,6 +40,7 @@ pub(crate) struct Handler {
     dialing: Arc<Dialing>,
     origins: Origins,
     admission: Admission,
+    transport: Transport,
     /// This is set for the requests inside an intercepted tunnel.
     intercepted: Option<InterceptedTunnel>,
     /// The client's end of the tunnel that a request has opened, and its other end.
@@ -56,6 +59,8 @@ pub(crate) enum TunnelPeer {
     /// A `CONNECT` whose requests are read. Its origin is not dialled before a request is allowed,
     /// unless the sandbox may read it.
     Intercepted { to: Destination, origin: Option<Box<dyn Stream>>, interception: Interception },
+    /// A `CONNECT` that the server answers itself.
+    Endpoint(Arc<dyn Endpoint>),
     /// The origin of a WebSocket inside an intercepted tunnel.
     Switched(OnUpgrade),
 }
@@ -69,8 +74,10 @@ impl Handler {
     ) -> Self {
         let is_tls = intercepted.as_ref().is_some_and(|tunnel| tunnel.is_tls);
         let is_http2 = intercepted.as_ref().is_some_and(|tunnel| tunnel.is_http2);
-        let origins = Origins::new(Arc::clone(&dialing), tasks, is_tls, is_http2);
-        Self { dialing, origins, admission, intercepted, tunnel: Mutex::default() }
+        let transport =
+            if intercepted.is_some() { Transport::Tunnelled } else { Transport::Forwarded };
+        let origins = Origins::new(Arc::clone(&dialing), tasks, transport, is_tls, is_http2);
+        Self { dialing, origins, admission, transport, intercepted, tunnel: Mutex::default() }
     }
 
     pub fn take_tunnel(&self) -> Option<(OnUpgrade, TunnelPeer)> {
@@ -96,6 +103,9 @@ impl Handler {
         session.throttle.wait_for_room().await;
         session.observer.requested();
         self.dialing.set_destination(&to);
+        if self.intercepted.is_none() {
+            *self.dialing.login.lock() = head.headers.get(header::PROXY_AUTHORIZATION).cloned();
+        }
         let is_tunnel = head.method == Method::CONNECT;
         let summary = (!is_tunnel).then(|| headers::summary(&head));
         let is_misdirected =
@@ -111,8 +121,11 @@ impl Handler {
                 let request_id = session.denied(Some(&to), denial, summary.as_deref());
                 Ok(responses::denied(&to, denial, &request_id))
             }
-            ProxyError::Failed(detail) => {
-                session.failed(&to, detail);
+            ProxyError::LoginRequired(challenges) if self.intercepted.is_none() => {
+                Ok(responses::login_required(challenges))
+            }
+            _ => {
+                session.failed(&to, &error);
                 if is_tunnel { Ok(responses::bad_gateway()) } else { Err(error) }
             }
         })
@@ -120,8 +133,7 @@ impl Handler {
 
     /// Applies the network rules that need no look-up, before anyone is asked about a request.
     fn check_name(&self, to: &Destination) -> Result<(), ProxyError> {
-        let session = self.session();
-        Ok(session.connector.reevaluate(&session.policy(), &Route::unresolved(to))?)
+        Ok(Path::unresolved(self.session(), to).check(self.session())?)
     }
 
     async fn open_tunnel(
@@ -129,15 +141,25 @@ impl Handler {
         mut head: Parts,
         to: &Destination,
     ) -> Result<Response<BoxedBody>, ProxyError> {
+        let peer = match self.session().routing.endpoint_at(to) {
+            Some(endpoint) => TunnelPeer::Endpoint(endpoint),
+            None => self.connect_tunnel(to).await?,
+        };
+        *self.tunnel.lock() = head.extensions.remove().map(|upgrade| (upgrade, peer));
+        Ok(responses::tunnel_open())
+    }
+
+    async fn connect_tunnel(&self, to: &Destination) -> Result<TunnelPeer, ProxyError> {
         let session = self.session();
         let scope = &session.scope;
+        let dial = || self.dialing.dial(to, Transport::Tunnelled);
         let intercepted =
             |origin, interception| TunnelPeer::Intercepted { to: to.clone(), origin, interception };
-        let peer = match scope.reach(to) {
+        Ok(match scope.reach(to) {
             Reach::Closed(denial) => return Err(denial.into()),
             // A browser names the cause only if it is the tunnel that fails.
             Reach::PerRequest if scope.may_read(to) => {
-                intercepted(Some(self.dialing.dial(to).await?), Interception::Required)
+                intercepted(Some(dial().await?), Interception::Required)
             }
             Reach::PerRequest => {
                 self.check_name(to)?;
@@ -145,19 +167,20 @@ impl Handler {
             }
             Reach::Open => {
                 scope.note_request(to);
-                let origin = self.dialing.dial(to).await?;
+                let origin = dial().await?;
+                // The browser would trust the session's authorities for a host that secrets are typed into.
+                let needs_verifying =
+                    !session.routing.authorities.is_empty() && session.has_credentials_for(to);
                 if scope.sealed_for(to).is_some() {
                     intercepted(Some(origin), Interception::Required)
-                } else if scope.is_watched(to) || session.has_secret_for(to) {
+                } else if scope.is_watched(to) || session.has_secret_for(to) || needs_verifying {
                     intercepted(Some(origin), Interception::IfHttp)
                 } else {
                     session.observer.used(UsedRoute::unread(to));
                     TunnelPeer::Opaque(origin)
                 }
             }
-        };
-        *self.tunnel.lock() = head.extensions.remove().map(|upgrade| (upgrade, peer));
-        Ok(responses::tunnel_open())
+        })
     }
 
     async fn forward(
@@ -196,13 +219,23 @@ impl Handler {
         let sealed = session.scope.sealed_for(to).map(|sealed| sealed.begin(&mut head, to, is_tls));
 
         let is_chunked = body.size_hint().exact().is_none();
-        let hop = Hop { to, is_tls, is_http2: false, is_chunked, is_websocket };
+        let via = self.dialing.via(to, self.transport).filter(|via| via.forwards(self.transport));
+        let proxy = via.map(|via| via.server);
+        if proxy.is_some_and(|proxy| proxy.credentials.is_some()) && scrubbing::is_echo(&head) {
+            return Err(Rule::SecretMessage.because("the proxy would echo its credentials").into());
+        }
+        let hop = Hop { to, is_tls, is_http2: false, is_chunked, is_websocket, proxy };
         let is_scrubbed = sealed.is_some() || secrets.is_some();
         let mut response = match is_scrubbed.then(|| scrubbing::without_range(&head)).flatten() {
             Some(whole) if may_repeat => Box::pin(self.send_range(head, whole, hop)).await?,
             whole => self.send(whole.unwrap_or(head), body, hop, may_repeat).await?,
         };
         let is_switch = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        if let Some(proxy) = proxy
+            && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
+        {
+            return Err(upstream::login_required(proxy, response.headers()));
+        }
         // A browser would take either as coming from the proxy.
         if (is_switch && !is_websocket)
             || response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED
@@ -250,10 +283,15 @@ impl Handler {
     ) -> Result<Response<Incoming>, ProxyError> {
         loop {
             let lease = self.origins.lease(hop.to).await?;
+            self.dialing.check_credentials(hop.to, hop.is_tls)?;
             let copy = (std::mem::take(&mut may_repeat) && lease.is_reused).then(|| head.clone());
             hop.is_http2 = lease.is_http2();
             headers::address_to_origin(&mut head, &hop)
                 .map_err(|error| ProxyError::failed("bad request", error))?;
+            let login = self.dialing.login.lock().clone();
+            if let Some(login) = hop.proxy.and_then(|proxy| upstream::authorization(proxy, login)) {
+                head.headers.insert(header::PROXY_AUTHORIZATION, login);
+            }
             match (self.origins.send(lease, Request::from_parts(head, body)).await, copy) {
                 (Ok(response), _) => return Ok(response),
                 (Err(error), None) => return Err(ProxyError::failed("no valid response", error)),

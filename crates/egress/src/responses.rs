@@ -24,6 +24,16 @@ pub(crate) fn bad_gateway() -> Response<BoxedBody> {
     closing(StatusCode::BAD_GATEWAY, "The destination could not be reached.\n")
 }
 
+/// Passes on another proxy's `challenges`, which a browser's client answers as it would that proxy's.
+pub(crate) fn login_required(challenges: &[HeaderValue]) -> Response<BoxedBody> {
+    let text = "The proxy asks for credentials.\n";
+    let mut response = closing(StatusCode::PROXY_AUTHENTICATION_REQUIRED, text);
+    for challenge in challenges {
+        response.headers_mut().append(header::PROXY_AUTHENTICATE, challenge.clone());
+    }
+    response
+}
+
 pub(crate) fn bad_request(problem: &'static str) -> Response<BoxedBody> {
     closing(StatusCode::BAD_REQUEST, problem)
 }
@@ -43,6 +53,9 @@ pub(crate) fn denied(
     );
     let mut response = own(StatusCode::FORBIDDEN, "text/html; charset=utf-8", page.into());
     let headers = response.headers_mut();
+    // Chromium fails the load of a page that is both an error and an attachment. Closing the connection
+    // would fail it too, but Chromium would then send the request again.
+    headers.insert(header::CONTENT_DISPOSITION, HeaderValue::from_static("attachment"));
     headers.insert("glovebox-rule", HeaderValue::from_static(denial.rule.as_str()));
     if let Ok(request_id) = HeaderValue::from_str(request_id) {
         headers.insert("glovebox-request-id", request_id);
@@ -64,6 +77,8 @@ fn advice(rule: Rule, destination: &Destination) -> String {
         Rule::OperatorDeny => "Ask the operator to take it off network.deny.".into(),
         Rule::SessionDeny => "Create a session that does not have it in network.deny.".into(),
         Rule::SessionAllow => format!("Create a session that has {destination} in network.allow."),
+        Rule::NeedsTls => "Use HTTPS for a host that has a secret or a sealed login.".into(),
+        Rule::NotExposed => format!("Add {destination} to GLOVEBOX_EXPOSE."),
         Rule::SecretHost => "Send each request to the host that it names.".into(),
         Rule::ScopeNoMatch | Rule::ScopeDeny | Rule::ScopeAsk | Rule::ScopePrivate => {
             "The task's scope does not permit this. If the task needs it, tell your user.".into()

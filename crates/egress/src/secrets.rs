@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use glovebox_policy::{
-    network::{Destination, Rule},
+    network::{Denial, Destination, Rule},
     secrets::{Binding, Field, Scrubber, Secret, UseLimits, placeholder, swap},
 };
 use http::{HeaderValue, Response, header, request::Parts};
@@ -31,17 +31,33 @@ pub struct Grant {
     pub value: Result<Secret, String>,
 }
 
+impl Grant {
+    /// Returns the denial of a request that needs this secret, which cannot be used now.
+    pub(crate) fn unavailable(&self, why: &str) -> Denial {
+        Rule::SecretUnavailable.because(format_args!("{}: {why}", self.name))
+    }
+}
+
 /// The secrets that one sandbox may have swapped in.
 #[async_trait]
 pub trait Secrets: Send + Sync {
-    /// Returns whether any secret is bound to `to`.
+    /// Returns whether the proxy delivers any secret to `to`.
     fn covers(&self, to: &Destination) -> bool;
 
-    /// Returns the grants for the secrets that are bound to `to`.
+    /// Returns whether `to` may get the value of a secret, from the proxy or by its being typed.
+    fn reveals_to(&self, to: &Destination) -> bool;
+
+    /// Returns whether a client certificate is bound to `to`.
+    fn has_certificate(&self, to: &Destination) -> bool;
+
+    /// Returns the grants for the secrets that are swapped into requests to `to`.
     async fn grants(&self, to: &Destination) -> Vec<Arc<Grant>>;
 
-    /// Records that the secret `name` is about to be sent. After an error it is not sent.
-    async fn record_use(&self, name: &str, to: &Destination) -> Result<(), String>;
+    /// Returns the grant for the client certificate of `to`.
+    async fn certificate(&self, to: &Destination) -> Option<Arc<Grant>>;
+
+    /// Records that a secret is about to be used. After an error it is not used.
+    async fn record_use(&self, grant: &Grant, to: &Destination) -> Result<(), String>;
 }
 
 /// One request to a host that has secrets, and its reply.
@@ -128,10 +144,8 @@ impl<'a> Exchange<'a> {
         let Some(new) = swap(grant.value.as_ref().map_or("", Secret::expose)) else {
             return Ok(None);
         };
-        let unavailable =
-            |why: &str| Rule::SecretUnavailable.because(format_args!("{}: {why}", grant.name));
-        grant.value.as_ref().map_err(|why| unavailable(why))?;
-        self.secrets.record_use(&grant.name, self.to).await.map_err(|why| unavailable(&why))?;
+        grant.value.as_ref().map_err(|why| grant.unavailable(why))?;
+        self.secrets.record_use(grant, self.to).await.map_err(|why| grant.unavailable(&why))?;
         self.has_sent_one = true;
         Ok(Some(new))
     }

@@ -1,14 +1,14 @@
 //! Holds the state that all connections of one session share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use glovebox_policy::network::{Denial, Destination, OperatorRules, Policy, Rule};
 use glovebox_policy::scope::UsedRoute;
 use tokio::sync::{Semaphore, watch};
 
 use crate::{
-    connector::Connector, error::ProxyError, scope::ScopeConfig, secrets::Secrets,
-    throttle::Throttle, tls::Authority,
+    connector::Connector, error::ProxyError, routing::Routing, scope::ScopeConfig,
+    secrets::Secrets, throttle::Throttle, tls::Authority, tls_client::TlsClient,
 };
 
 /// Observes a session's requests, and those that did not get through. Its methods must not block.
@@ -53,6 +53,9 @@ pub(crate) struct Session {
     pub operator: watch::Receiver<Arc<OperatorRules>>,
     pub secrets: Option<Arc<dyn Secrets>>,
     pub scope: ScopeConfig,
+    pub routing: Arc<Routing>,
+    /// This client also trusts the session's own authorities.
+    pub own_tls: OnceLock<TlsClient>,
     /// This has a permit for each byte of a body that may be held in memory.
     pub buffered_bytes: Arc<Semaphore>,
     pub authority: Option<Arc<Authority>>,
@@ -74,12 +77,28 @@ impl Session {
     pub fn report(&self, destination: &Destination, error: &ProxyError) {
         match error {
             ProxyError::Denied(denial) => drop(self.denied(Some(destination), denial, None)),
-            ProxyError::Failed(detail) => self.failed(destination, detail),
+            error => self.failed(destination, error),
         }
     }
 
     pub fn has_secret_for(&self, to: &Destination) -> bool {
         self.secrets.as_ref().is_some_and(|secrets| secrets.covers(to))
+    }
+
+    /// Returns whether `to` may get a value that the session's users must not learn.
+    pub fn has_credentials_for(&self, to: &Destination) -> bool {
+        self.scope.sealed_for(to).is_some()
+            || self.secrets.as_ref().is_some_and(|secrets| secrets.reveals_to(to))
+    }
+
+    /// Returns the client that verifies `to`. Whoever gives a session an authority could pose as any
+    /// host, so that authority does not count for a host that gets credentials.
+    pub fn tls_for(&self, to: &Destination) -> &TlsClient {
+        if self.has_credentials_for(to) { &self.connector.tls } else { self.tls_with_own_roots() }
+    }
+
+    pub fn tls_with_own_roots(&self) -> &TlsClient {
+        self.own_tls.get_or_init(|| self.connector.tls.with_roots(&self.routing.authorities))
     }
 
     /// Returns the rule that refuses an intercepted tunnel to `to`, in which another host is named.
@@ -95,6 +114,12 @@ impl Session {
         request: Option<&str>,
     ) -> String {
         self.throttle.spend();
+        if let Some(to) = to {
+            self.routing.outcomes.update(to, |outcome| {
+                outcome.was_denied = true;
+                outcome.failure = None;
+            });
+        }
         let host = &to.map(|to| to.host().to_string()).unwrap_or_default();
         let port = to.map_or(0, Destination::port);
         let Denial { rule, detail } = denial;
@@ -111,8 +136,13 @@ impl Session {
         });
     }
 
-    pub fn failed(&self, destination: &Destination, detail: &str) {
+    pub fn failed(&self, to: &Destination, error: &ProxyError) {
         self.throttle.spend();
-        self.observer.failed(&destination.host().to_string(), destination.port(), detail);
+        let failure = match error {
+            ProxyError::Unreachable(failure, _) => Some(*failure),
+            _ => None,
+        };
+        self.routing.outcomes.update(to, |outcome| outcome.failure = failure);
+        self.observer.failed(&to.host().to_string(), to.port(), &error.to_string());
     }
 }

@@ -1,188 +1,142 @@
-//! Parses the URL of the operator's own HTTP or SOCKS5 proxy, and opens tunnels through it.
+//! Opens tunnels through another proxy: the operator's, a session's or a context's.
 
-use std::{fmt, io, str::FromStr};
+use std::fmt::Display;
+use std::net::SocketAddr;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use glovebox_policy::network::{Destination, Host, PermittedAddr, PermittedName};
-use http::{Request, header};
+use glovebox_policy::network::{
+    Credentials, Destination, Failure, Host, ProxyProtocol, ProxyServer,
+};
+use http::{HeaderValue, Request, StatusCode, header};
 use http_body_util::Empty;
 use hyper_util::rt::TokioIo;
-use percent_encoding::percent_decode_str;
-use tokio::net::TcpStream;
 use tokio_socks::{TargetAddr, tcp::Socks5Stream};
-use url::Url;
 
+use crate::error::ProxyError;
 use crate::network::Stream;
+use crate::tls_client::TlsClient;
 
-/// This limit bounds the head of an HTTP upstream's answer.
+/// This limit bounds the head of an HTTP proxy's answer.
 const MAX_ANSWER_BYTES: usize = 64 * 1024;
 
-/// A proxy that traffic is sent through. It never prints its credentials.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Upstream {
-    protocol: Protocol,
-    address: Destination,
-    credentials: Option<Credentials>,
+/// A connection to a proxy, on which nothing has been asked yet.
+pub(crate) struct Upstream<'a> {
+    server: &'a ProxyServer,
+    stream: Box<dyn Stream>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Protocol {
-    Http,
-    Socks5,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-struct Credentials {
-    user: String,
-    password: String,
-}
-
-/// The text is not an [`Upstream`]. The message leaves the text out, as it may hold a password.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "invalid upstream proxy: {0}; use http://[user:password@]host:port or socks5://[user:password@]host:port, \
-     with credentials percent-encoded"
-)]
-pub struct InvalidUpstream(&'static str);
-
-/// What an upstream is asked to connect to.
-pub(crate) enum Target<'a> {
-    Address(PermittedAddr),
-    Name(&'a PermittedName),
-}
-
-impl Upstream {
-    pub(crate) async fn connect(&self, target: Target<'_>) -> io::Result<Box<dyn Stream>> {
-        let target = match target {
-            Target::Address(address) => TargetAddr::Ip(address.socket_addr()),
-            Target::Name(name) => TargetAddr::Domain(name.name().into(), name.port()),
-        };
-        let tunnel = async {
-            let socket = match self.address.host() {
-                Host::Name(name) => {
-                    TcpStream::connect((name.as_str(), self.address.port())).await?
-                }
-                Host::Address(ip) => TcpStream::connect((*ip, self.address.port())).await?,
-            };
-            socket.set_nodelay(true)?;
-            match self.protocol {
-                Protocol::Http => self.http_tunnel(socket, target).await,
-                Protocol::Socks5 => self.socks5_tunnel(socket, target).await,
-            }
-        };
-        tunnel.await.map_err(|error| io::Error::other(format!("upstream proxy: {error}")))
+impl<'a> Upstream<'a> {
+    /// Starts TLS on `stream`, if the proxy speaks that.
+    pub async fn start(
+        server: &'a ProxyServer,
+        stream: Box<dyn Stream>,
+        tls: &TlsClient,
+    ) -> Result<Self, ProxyError> {
+        if server.protocol != ProxyProtocol::Https {
+            return Ok(Self { server, stream });
+        }
+        let secured = Box::pin(tls.connect(&server.address, stream, false, None)).await;
+        let secured = secured.map_err(|error| failed(Failure::ProxyUnreachable, error))?;
+        Ok(Self { server, stream: secured.stream })
     }
 
-    /// Plain HTTP is tunnelled too. Were it forwarded, the upstream would resolve the name again, and a sandbox's
-    /// request would travel with our credentials, which `TRACE` can echo.
-    async fn http_tunnel(
-        &self,
-        socket: TcpStream,
+    /// Returns the connection, for requests that an HTTP proxy forwards.
+    pub fn into_stream(self) -> Box<dyn Stream> {
+        self.stream
+    }
+
+    /// Asks the proxy for a tunnel. `login` is what the sandbox has sent to log in to it.
+    pub async fn tunnel(
+        self,
         target: TargetAddr<'_>,
-    ) -> io::Result<Box<dyn Stream>> {
+        login: Option<HeaderValue>,
+    ) -> Result<Box<dyn Stream>, ProxyError> {
+        match self.server.protocol {
+            ProxyProtocol::Http | ProxyProtocol::Https => self.http_tunnel(target, login).await,
+            ProxyProtocol::Socks5 => self.socks5_tunnel(target).await,
+        }
+    }
+
+    async fn http_tunnel(
+        self,
+        target: TargetAddr<'_>,
+        login: Option<HeaderValue>,
+    ) -> Result<Box<dyn Stream>, ProxyError> {
+        let broken = |error: hyper::Error| failed(Failure::TunnelRefused, error);
         let authority = match target {
             TargetAddr::Ip(address) => address.to_string(),
             TargetAddr::Domain(name, port) => format!("{name}:{port}"),
         };
         let mut request = Request::connect(&authority).header(header::HOST, &authority);
-        if let Some(Credentials { user, password }) = &self.credentials {
-            let token = STANDARD.encode(format!("{user}:{password}"));
-            request = request.header(header::PROXY_AUTHORIZATION, format!("Basic {token}"));
+        if let Some(authorization) = authorization(self.server, login) {
+            request = request.header(header::PROXY_AUTHORIZATION, authorization);
         }
-        let request = request.body(Empty::<Bytes>::new()).map_err(io::Error::other)?;
+        let request = request.body(Empty::<Bytes>::new());
+        let request = request.map_err(|error| ProxyError::failed("bad request", error))?;
         let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
             .title_case_headers(true)
             .max_header_size(MAX_ANSWER_BYTES)
-            .handshake(TokioIo::new(socket))
+            .handshake(TokioIo::new(self.stream))
             .await
-            .map_err(io::Error::other)?;
+            .map_err(broken)?;
         let exchange = async {
-            let response = sender.send_request(request).await.map_err(io::Error::other)?;
-            if !response.status().is_success() {
-                return Err(io::Error::other(format!("it answered {}", response.status())));
+            let response = sender.send_request(request).await.map_err(broken)?;
+            match response.status() {
+                status if status.is_success() => hyper::upgrade::on(response).await.map_err(broken),
+                StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
+                    Err(login_required(self.server, response.headers()))
+                }
+                status => Err(failed(Failure::TunnelRefused, format!("it answered {status}"))),
             }
-            hyper::upgrade::on(response).await.map_err(io::Error::other)
         };
-        let drive = async { connection.with_upgrades().await.map_err(io::Error::other) };
+        let drive = async { connection.with_upgrades().await.map_err(broken) };
         let (tunnel, ()) = tokio::try_join!(exchange, drive)?;
         Ok(Box::new(TokioIo::new(tunnel)))
     }
 
-    async fn socks5_tunnel(
-        &self,
-        socket: TcpStream,
-        target: TargetAddr<'_>,
-    ) -> io::Result<Box<dyn Stream>> {
-        let tunnel = match &self.credentials {
-            Some(Credentials { user, password }) => {
-                Socks5Stream::connect_with_password_and_socket(socket, target, user, password).await
+    async fn socks5_tunnel(self, target: TargetAddr<'_>) -> Result<Box<dyn Stream>, ProxyError> {
+        let Self { server, stream } = self;
+        let tunnel = match &server.credentials {
+            Some(Credentials { username, password }) => {
+                Socks5Stream::connect_with_password_and_socket(stream, target, username, password)
+                    .await
             }
-            None => Socks5Stream::connect_with_socket(socket, target).await,
+            None => Socks5Stream::connect_with_socket(stream, target).await,
         };
-        Ok(Box::new(tunnel.map_err(io::Error::other)?.into_inner()))
+        Ok(tunnel.map_err(|error| failed(Failure::SocksRefused, error))?.into_inner())
     }
 }
 
-impl Credentials {
-    fn of(url: &Url, protocol: Protocol) -> Result<Option<Self>, InvalidUpstream> {
-        if url.username().is_empty() && url.password().is_none() {
-            return Ok(None);
-        }
-        let decode = |text| match percent_decode_str(text).decode_utf8() {
-            Ok(text) => Ok(text.into_owned()),
-            Err(_) => Err(InvalidUpstream("the credentials are not UTF-8")),
-        };
-        let user = decode(url.username())?;
-        let password = decode(url.password().unwrap_or_default())?;
-        match protocol {
-            Protocol::Http if user.contains(':') => {
-                Err(InvalidUpstream("an HTTP user name cannot hold a colon"))
-            }
-            Protocol::Socks5
-                if [&user, &password].iter().any(|part| !(1..=255).contains(&part.len())) =>
-            {
-                Err(InvalidUpstream("a SOCKS5 user name and password take 1 to 255 bytes each"))
-            }
-            _ => Ok(Some(Self { user, password })),
-        }
+/// Returns what a proxy is asked to connect to, for a destination as it was spelled.
+pub(crate) fn target_of(to: &Destination) -> TargetAddr<'_> {
+    match to.host() {
+        Host::Name(name) => TargetAddr::Domain(name.into(), to.port()),
+        Host::Address(ip) => TargetAddr::Ip(SocketAddr::new(*ip, to.port())),
     }
 }
 
-impl FromStr for Upstream {
-    type Err = InvalidUpstream;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = Url::parse(text).map_err(|_| InvalidUpstream("not a URL"))?;
-        let protocol = match url.scheme() {
-            "http" => Protocol::Http,
-            "socks5" => Protocol::Socks5,
-            _ => return Err(InvalidUpstream("unknown scheme")),
-        };
-        if !matches!(url.path(), "" | "/") || url.query().is_some() || url.fragment().is_some() {
-            return Err(InvalidUpstream("nothing may follow the port"));
-        }
-        let address =
-            Destination::parse(url.host_str().unwrap_or_default(), url.port_or_known_default())
-                .map_err(|_| InvalidUpstream("a host and a port are needed"))?;
-        Ok(Self { protocol, address, credentials: Credentials::of(&url, protocol)? })
-    }
+/// Returns the `Proxy-Authorization` for `server`: its own credentials, or else the sandbox's `login`.
+pub(crate) fn authorization(
+    server: &ProxyServer,
+    login: Option<HeaderValue>,
+) -> Option<HeaderValue> {
+    let Some(Credentials { username, password }) = &server.credentials else { return login };
+    format!("Basic {}", STANDARD.encode(format!("{username}:{password}"))).try_into().ok()
 }
 
-impl fmt::Display for Upstream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = match self.protocol {
-            Protocol::Http => "http",
-            Protocol::Socks5 => "socks5",
-        };
-        // Some providers put their key in the user name, so that is hidden too.
-        let credentials = if self.credentials.is_some() { "***@" } else { "" };
-        write!(f, "{scheme}://{credentials}{}", self.address)
+/// Returns the error for a proxy's 407. The sandbox is asked only if the proxy has no credentials.
+pub(crate) fn login_required(server: &ProxyServer, headers: &http::HeaderMap) -> ProxyError {
+    let challenges: Vec<_> = headers.get_all(header::PROXY_AUTHENTICATE).iter().cloned().collect();
+    if server.credentials.is_none() && !challenges.is_empty() {
+        return ProxyError::LoginRequired(challenges);
     }
+    failed(
+        Failure::TunnelRefused,
+        format!("it answered {}", StatusCode::PROXY_AUTHENTICATION_REQUIRED),
+    )
 }
 
-impl fmt::Debug for Upstream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Upstream({self})")
-    }
+pub(crate) fn failed(failure: Failure, error: impl Display) -> ProxyError {
+    ProxyError::Unreachable(failure, format!("upstream proxy: {error}"))
 }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use glovebox_egress::{
     Dialer, Egress, Observer, Proxy, ProxyConfig, Refusal, Resolver, ScopeConfig, Settings, Stream,
-    Upstream,
 };
 use glovebox_policy::network::{PermittedAddr, PermittedName, SessionRules};
 use parking_lot::Mutex;
@@ -89,13 +88,19 @@ fn start(settings: Settings, deny: &[&str]) -> (Arc<FakeNetwork>, Proxy) {
     let egress = Egress::with_network(settings, network.clone(), network.clone());
     let operator = watch::channel(Arc::default()).1;
     let rules = SessionRules { allow: Vec::new(), deny };
-    let config = ProxyConfig { operator, rules, secrets: None, scope: ScopeConfig::default() };
+    let config = ProxyConfig {
+        operator,
+        rules,
+        secrets: None,
+        scope: ScopeConfig::default(),
+        routing: Arc::default(),
+    };
     (network.clone(), egress.proxy(config, network))
 }
 
 fn connect(proxy: &Proxy) -> DuplexStream {
     let (client, served) = duplex(1 << 20);
-    tokio::spawn(proxy.serve(served));
+    tokio::spawn(proxy.serve(served, None));
     client
 }
 
@@ -201,10 +206,4 @@ async fn what_is_not_a_proxy_request_is_refused_without_a_look_up() {
         );
     }
     assert!(network.log().is_empty());
-}
-
-#[test]
-fn an_upstream_never_prints_its_credentials() {
-    let upstream: Upstream = "socks5://me:hunter2@proxy.test:1080".parse().unwrap();
-    assert_eq!(format!("{upstream:?}"), "Upstream(socks5://***@proxy.test:1080)");
 }

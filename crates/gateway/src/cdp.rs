@@ -11,11 +11,22 @@ use utoipa_axum::routes;
 use crate::App;
 use crate::auth::{ForSession, Key};
 use crate::discovery::{self, DiscoverySession};
-use crate::input::{Id, KeyOnly, Params};
+use crate::input::{Id, Params};
 use crate::problem::Problem;
 use crate::upgrade::Upgrade;
 use crate::url_options::SessionFromUrl;
 use glovebox_api::session_options::UrlOptions;
+
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ConnectQuery {
+    /// With `true`, the session ends when this connection closes.
+    ends_session: Option<bool>,
+    /// Steel's clients add their key to a URL that already has a token. The token decides.
+    #[serde(rename = "apiKey")]
+    _key: Option<String>,
+}
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -42,19 +53,24 @@ pub async fn connect_to_create(
 
 /// Connect to a session
 ///
-/// A browser-level CDP WebSocket: the session's `cdp_url`. The session outlives the connection.
+/// A browser-level CDP WebSocket: the session's `cdp_url`. The session outlives the connection,
+/// unless it has `ends_session`.
 #[utoipa::path(get, path = "/v1/sessions/{id}/cdp", tag = "cdp",
-    params(("id" = String, Path), KeyOnly),
+    params(("id" = String, Path), ConnectQuery),
     responses((status = 101, description = "The WebSocket is open")))]
 async fn connect_to_session(
     State(app): State<App>,
     ForSession(session): ForSession,
-    _: Params<KeyOnly>,
+    Params(query): Params<ConnectQuery>,
     Extension(request_id): Extension<RequestId>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
-    Ok(upgrade
-        .accept(&app, app.service.sessions.connect(&session, Scope::Browser, request_id).await?))
+    let sessions = &app.service.sessions;
+    let connection = match query.ends_session {
+        Some(true) => sessions.connect_as_owner(&session, request_id).await?,
+        _ => sessions.connect(&session, Scope::Browser, request_id).await?,
+    };
+    Ok(upgrade.accept(&app, connection))
 }
 
 /// Connect to one tab

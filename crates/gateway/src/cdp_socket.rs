@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::http::{HeaderValue, Response};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use glovebox_api::EndReason;
-use glovebox_browser::{DropReason, Fragment, MAX_MESSAGE};
+use glovebox_browser::{DropReason, Fragment, MAX_COMMAND};
 use glovebox_sessions::Connection;
 use glovebox_sessions::Disconnect;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
@@ -19,7 +19,7 @@ use crate::App;
 use crate::upgrade::{Upgrade, close_frame};
 
 /// A command just over the limit gets a CDP error. One beyond this closes the connection.
-const MAX_INCOMING: usize = MAX_MESSAGE + (1 << 20);
+const MAX_INCOMING: usize = MAX_COMMAND + (1 << 20);
 
 /// How long a closing connection gets to take its last messages.
 const LINGER: Duration = Duration::from_secs(2);

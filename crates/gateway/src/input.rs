@@ -84,6 +84,17 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     }
 }
 
+/// A JSON object like [`Body`], of a request that may bring a browser's storage.
+pub struct LargeBody<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for LargeBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        parse(&read_up_to(MAX_LARGE_BODY, request).await?).map(Self)
+    }
+}
+
 pub async fn read(request: Request) -> Result<axum::body::Bytes, Problem> {
     read_up_to(MAX_BODY, request).await
 }

@@ -37,6 +37,7 @@ mod strict;
 mod system;
 mod tools;
 mod trace;
+mod tunnel;
 mod updates;
 mod upgrade;
 mod url_options;
@@ -183,6 +184,7 @@ fn documented_routes() -> Routes {
         .merge(secrets::routes())
         .merge(audit::routes())
         .merge(cdp::routes())
+        .merge(tunnel::routes())
         .merge(discovery::routes())
         .merge(system::routes())
         .merge(updates::routes())

@@ -10,6 +10,7 @@ use glovebox_api::RequestId;
 use glovebox_api::saved::{
     Checkpoint, CheckpointQuery, NewCheckpoint, Profile, Rollback, VersionQuery,
 };
+use glovebox_browser::storage_state::Storage;
 use utoipa_axum::routes;
 
 use crate::App;
@@ -25,6 +26,7 @@ pub fn routes() -> Routes {
         .documented(ServedBy::AnyNode, routes!(list_profiles))
         .documented(ServedBy::AnyNode, routes!(export_profile, import_profile, remove_profile))
         .documented(ServedBy::AnyNode, routes!(list_profile_versions))
+        .documented(ServedBy::Owner, routes!(read_storage))
         .documented(ServedBy::Owner, routes!(create_checkpoint))
         .documented(ServedBy::Owner, routes!(roll_back))
         .documented(ServedBy::AnyNode, routes!(list_checkpoints))
@@ -102,6 +104,19 @@ async fn remove_profile(
 ) -> Result<StatusCode, Problem> {
     app.service.profiles.remove(&caller, &name, request_id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Read a session's cookies and storage
+///
+/// Those of its default context. The request needs the same rights as CDP.
+#[utoipa::path(get, path = "/v1/sessions/{id}/storage", tag = "profiles", params(("id" = String, Path)),
+    responses((status = 200, description = "As Playwright's `storageState`", body = Object)))]
+async fn read_storage(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+) -> Result<Json<Storage>, Problem> {
+    Ok(Json(app.service.sessions.storage(&session, request_id).await?))
 }
 
 /// Take a checkpoint

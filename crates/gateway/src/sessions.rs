@@ -17,7 +17,7 @@ use utoipa_axum::routes;
 
 use crate::App;
 use crate::auth::{ForSession, Key};
-use crate::input::{Body, Params};
+use crate::input::{LargeBody, Params};
 use crate::origin::RequestOrigin;
 use crate::problem::Problem;
 
@@ -42,7 +42,7 @@ async fn create_session(
     Key(caller): Key,
     RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
-    Body(request): Body<NewSession>,
+    LargeBody(request): LargeBody<NewSession>,
 ) -> Result<(StatusCode, Json<Session>), Problem> {
     let session = app.service.sessions.create(&caller, request, request_id).await?;
     Ok((StatusCode::CREATED, Json(app.with_urls(&origin, &caller.session(&session.id)?, session))))

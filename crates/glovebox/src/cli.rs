@@ -24,6 +24,9 @@ pub enum Command {
     Serve(ServeFlags),
     /// Speak MCP on standard input and output
     Mcp(Box<crate::mcp::Flags>),
+    /// Find or start a server for glovebox-chromium
+    #[command(hide = true)]
+    LendServer,
     /// Check what this host can do, and say how to fix what is missing
     Doctor {
         /// Print JSON

@@ -13,6 +13,7 @@ mod logging;
 mod manual;
 mod mcp;
 mod migrate;
+mod own_server;
 mod policy;
 mod privileges;
 mod profiles;
@@ -82,6 +83,9 @@ fn run_command(cli: Cli) -> anyhow::Result<()> {
         }
         Command::Mcp(flags) => {
             mcp::run(*flags, &cli.global.resolve()?, cli.global.config.as_deref())
+        }
+        Command::LendServer => {
+            own_server::lend(&cli.global.resolve()?, cli.global.config.as_deref())
         }
         Command::Verb(verb) => verbs::run(verb, &cli.global.resolve()?),
         Command::Run(flags) => std::process::exit(run::run(flags, &cli.global.resolve()?)?),

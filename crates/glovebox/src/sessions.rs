@@ -1,5 +1,7 @@
 //! `glovebox sessions`.
 
+use std::path::PathBuf;
+
 use clap::{Args, Subcommand};
 use glovebox_api::{NewSession, Page, Session, SessionQuery, StateName};
 use glovebox_client::{Answer, Client};
@@ -70,6 +72,9 @@ struct Create {
     /// Deny everything but this; may be repeated
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     allow: Vec<Pattern>,
+    /// A PEM file of certificate authorities that the session trusts; may be repeated
+    #[arg(long, value_name = "FILE")]
+    ca_cert: Vec<PathBuf>,
     /// Keep a video of the session
     #[arg(long)]
     record: bool,
@@ -109,6 +114,9 @@ pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
 impl Create {
     fn into_options(self) -> anyhow::Result<NewSession> {
         let mut options = NewSession::from_query(&self.session.query(&self.allow))?;
+        for path in &self.ca_cert {
+            options.network.get_or_insert_default().ca_certs.push(text::read(path)?);
+        }
         options.record = Some(self.record);
         options.metadata = Some(Map::from_iter(self.metadata));
         Ok(options)

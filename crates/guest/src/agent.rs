@@ -91,7 +91,9 @@ impl Agent {
             Request::ListFiles => files::list(),
             Request::GetFile { path } => return files::get(&path, connection),
             Request::TakeFile { path } => return files::take(&path, connection),
-            Request::PutFile { path, size } => return files::put(&path, size, connection),
+            Request::PutFile { path, size, modified } => {
+                return files::put(&path, size, modified, connection);
+            }
             Request::RemoveFile { path } => files::remove(&path).map(|()| Reply::Done)?,
             Request::Wait => Reply::Exited(self.exit.wait().clone()),
             Request::DevtoolsProtocol { program } => {

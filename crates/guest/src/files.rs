@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use glovebox_protocol::{ListedFile, Reply, frame, layout};
 use glovebox_sys::Context;
@@ -77,7 +78,12 @@ pub fn list() -> Reply {
 }
 
 /// Receives a file, which appears whole or not at all.
-pub fn put(path: &str, size: u64, host: &UnixStream) -> io::Result<()> {
+pub fn put(
+    path: &str,
+    size: u64,
+    modified: Option<SystemTime>,
+    host: &UnixStream,
+) -> io::Result<()> {
     let path = as_workload(path);
     let partial = in_home(&format!(".partial-{}", nix::unistd::gettid()));
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -90,6 +96,7 @@ pub fn put(path: &str, size: u64, host: &UnixStream) -> io::Result<()> {
         .and_then(|()| io::copy(&mut host.take(size), &mut file))
         .and_then(|copied| {
             if copied == size {
+                modified.map_or(Ok(()), |time| file.set_modified(time))?;
                 fs::rename(&partial, path)
             } else {
                 Err(io::ErrorKind::UnexpectedEof.into())

@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
+use glovebox_protocol::layout::ProxyAddress;
 use glovebox_sandbox::{Sandbox, Stream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -25,11 +26,11 @@ impl MalformedReply {
 /// Serves each of a sandbox's connections to the proxy in a task of `tasks`.
 pub async fn serve<Served: Future<Output = ()> + Send + 'static>(
     sandbox: &dyn Sandbox,
-    serve: impl Fn(Box<dyn Stream>) -> Served,
+    serve: impl Fn(Box<dyn Stream>, ProxyAddress) -> Served,
     tasks: &mut JoinSet<()>,
 ) -> MalformedReply {
-    accept_paced(sandbox, |stream, _| {
-        tasks.spawn(serve(stream));
+    accept_paced(sandbox, |stream, address| {
+        tasks.spawn(serve(stream, address.into()));
         while tasks.try_join_next().is_some() {}
     })
     .await

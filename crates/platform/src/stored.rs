@@ -4,6 +4,7 @@
 //! not know. Servers of two versions can therefore share a database during an upgrade.
 
 use glovebox_api::Error;
+use glovebox_api::network::SessionNetwork;
 use glovebox_policy::network::{Pattern, SessionRules};
 use glovebox_policy::scope::Scopes;
 use serde::de::DeserializeOwned;
@@ -17,11 +18,16 @@ pub enum Format {
     /// The first version.
     #[default]
     V1,
-    /// The record has scopes, or sealed cookies.
+    /// The record has scopes, sealed cookies or a proxy.
     V2,
 }
 
 impl Format {
+    /// Returns the lowest version whose servers enforce a session's `scopes` and its `network`.
+    pub fn for_session(scopes: &Scopes, network: &SessionNetwork) -> Self {
+        if network.proxy.is_some() { Self::V2 } else { Self::for_scopes(scopes) }
+    }
+
     /// Returns the lowest version whose servers enforce a sandbox's `scopes`.
     pub fn for_scopes(scopes: &Scopes) -> Self {
         if scopes.is_empty() { Self::V1 } else { Self::V2 }
@@ -90,7 +96,7 @@ macro_rules! stored_form {
 }
 
 stored_form! {
-    /// A session's or a tool's network rules as they are stored.
+    /// The network rules of a tool or a run as they are stored.
     pub struct StoredNetwork for SessionRules {
         #[serde(default)]
         allow: Vec<Pattern>,

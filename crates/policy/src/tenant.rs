@@ -86,6 +86,8 @@ pub struct Permissions {
     pub clipboard: bool,
     /// Whether clients may use CDP.
     pub cdp: bool,
+    /// Whether a client may let its session reach addresses of the client's own machine.
+    pub expose: bool,
 }
 
 impl Permissions {
@@ -96,6 +98,7 @@ impl Permissions {
             downloads: is_permitted,
             clipboard: is_permitted,
             cdp: is_permitted,
+            expose: is_permitted,
         }
     }
 }

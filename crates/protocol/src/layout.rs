@@ -17,6 +17,9 @@ pub const DOWNLOADS: &str = "/home/agent/downloads";
 /// Where the workload has its copies of the session's files. Code runs in it.
 pub const FILES: &str = "/home/agent/files";
 
+/// Where the browser has the files that a CDP client has sent it for uploading.
+pub const UPLOADS: &str = "/home/agent/uploads";
+
 /// Where the browser has its extensions, each in a folder.
 pub const EXTENSIONS: &str = "/home/agent/extensions";
 
@@ -46,8 +49,35 @@ pub const DEVICES: [&str; 5] =
 pub const PROXY_PORT: u16 = 3128;
 
 /// The proxy's listener. It accepts at every address of the loopback, which is the only interface,
-/// because the address tells apart the sessions that share a browser.
+/// because a [`ProxyAddress`] says where a connection comes from.
 pub const PROXY: (Ipv4Addr, u16) = (Ipv4Addr::UNSPECIFIED, PROXY_PORT);
+
+/// What the loopback address at which a context reaches the proxy says about that context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProxyAddress {
+    /// The number of the context's own proxy, or 0 if it has none.
+    pub context_proxy: u16,
+    /// The number of the context's session in a shared browser. In any other browser it is 1.
+    pub session: u8,
+}
+
+impl ProxyAddress {
+    /// The address of a browser's default context.
+    pub const DEFAULT: Self = Self { context_proxy: 0, session: 1 };
+
+    /// Returns the value of Chromium's `proxyServer` that leads to this address.
+    pub fn proxy_server(self) -> String {
+        let [high, low] = self.context_proxy.to_be_bytes();
+        format!("127.{high}.{low}.{}:{PROXY_PORT}", self.session)
+    }
+}
+
+impl From<Ipv4Addr> for ProxyAddress {
+    fn from(address: Ipv4Addr) -> Self {
+        let [_, high, low, session] = address.octets();
+        Self { context_proxy: u16::from_be_bytes([high, low]), session }
+    }
+}
 
 /// The vsock port on which a virtual machine's agent listens.
 pub const AGENT_PORT: u32 = 1024;

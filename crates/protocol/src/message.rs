@@ -2,6 +2,7 @@
 //! agent that it was started with.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +83,9 @@ pub enum Request {
         path: String,
         /// The file's length in bytes.
         size: u64,
+        /// When the file was last changed, if it is not to be now.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        modified: Option<SystemTime>,
     },
     /// Removes a file.
     RemoveFile {

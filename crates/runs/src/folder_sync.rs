@@ -141,8 +141,13 @@ impl FolderSync {
             let path = FilePath::parse(&entry.path)?;
             let Some((file, metadata)) = folder.find(&path).await? else { continue };
             if self.known.get(&path).is_none_or(|known| known.on_host != version(&metadata)) {
-                let put =
-                    guest::put_file(&*self.sandbox, path_in_sandbox(&path), metadata.len(), file);
+                let put = guest::put_file(
+                    &*self.sandbox,
+                    path_in_sandbox(&path),
+                    metadata.len(),
+                    None,
+                    file,
+                );
                 put.await.map_err(Error::not_copied)?;
                 copied.insert(entry.path.clone(), version(&metadata));
             }

@@ -64,6 +64,7 @@ impl Network {
             operator: tenant.network.subscribe(),
             rules: spec.network.clone().unwrap_or_else(deny_all),
             secrets: secrets.for_proxy(),
+            routing: Arc::default(),
             scope: ScopeConfig {
                 scopes: spec.scopes.for_proxy(),
                 sealed: SealedCookies::new(spec.scopes.current().sealed()),
@@ -90,16 +91,16 @@ impl Network {
     pub async fn serve(&self, sandbox: &dyn Sandbox, meter: &Meter) -> StopReason {
         let over_budget = CancellationToken::new();
         let budget_bytes = self.budget_bytes;
-        let serve = |stream| {
+        let serve = |stream, _| {
             let signal = over_budget.clone();
             let check_budget = move |bytes| {
                 if bytes > budget_bytes {
                     signal.cancel();
                 }
             };
-            let served = over_budget
-                .clone()
-                .run_until_cancelled_owned(self.proxy.serve(meter.count(stream, check_budget)));
+            let served = over_budget.clone().run_until_cancelled_owned(
+                self.proxy.serve(meter.count(stream, check_budget), None),
+            );
             async { served.await.unwrap_or(()) }
         };
         match over_budget

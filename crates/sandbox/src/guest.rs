@@ -3,6 +3,8 @@
 use std::io;
 use std::os::fd::AsFd;
 
+use std::time::SystemTime;
+
 use glovebox_protocol::{Exit, Hello, Interpreter, Launch, ListedFile, Reply, Request, frame};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -106,15 +108,16 @@ pub async fn put_file(
     sandbox: &dyn Sandbox,
     path: String,
     size: u64,
+    modified: Option<SystemTime>,
     content: impl AsyncRead + Unpin,
 ) -> Result<(), Error> {
-    let mut stream = open(sandbox, Request::PutFile { path, size }).await?;
-    // If the guest stops reading, its reply says why.
-    let _ = tokio::io::copy_buf(
-        &mut BufReader::with_capacity(256 << 10, content.take(size)),
-        &mut stream,
-    )
-    .await;
+    let mut stream = open(sandbox, Request::PutFile { path, size, modified }).await?;
+    let mut content = BufReader::with_capacity(256 << 10, content.take(size));
+    // If the guest has stopped reading, its reply says why. If the content has broken off, the guest
+    // must not wait for the rest.
+    if tokio::io::copy_buf(&mut content, &mut stream).await.ok() != Some(size) {
+        let _ = stream.shutdown().await;
+    }
     match read_reply(&mut stream).await? {
         Reply::Done => Ok(()),
         other => Err(unexpected(other)),

@@ -21,6 +21,7 @@ use crate::context::SessionContext;
 use crate::control::Control;
 use crate::end::End;
 use crate::events::Position;
+use crate::network::ProxyFacts;
 use crate::pool::Launched;
 use crate::screencast::{Screencast, Video};
 use crate::transfers::Transfers;
@@ -58,6 +59,7 @@ impl Browser {
         let Launched { sandbox, relay, download_watcher, download_events, .. } = launched;
         let events = Arc::clone(&session.events);
         relay.observe(move |action| events.record_action(action));
+        relay.correct_network_events(ProxyFacts(Arc::clone(&session.routing)));
         if session.spec.profile.is_some() {
             relay.manage_contexts();
         }
@@ -124,7 +126,7 @@ impl Browser {
         };
         let was_unreachable = self.add_proxy_failure(failure, &mut detail, position);
         match self.session.events.denials_since(position).pop() {
-            Some(denial) if !was_unreachable && failure == LoadFailure::TunnelFailed => {
+            Some(denial) if !was_unreachable && failure == LoadFailure::Refused => {
                 Err(Error::Denied(denial.into()))
             }
             _ => Err(page::Error::Navigation { failure, detail }.into()),

@@ -151,8 +151,8 @@ impl Checkpoints {
         let BrowserState { storage, tabs, left_out } = browser.call(browser.storage.read()).await?;
         let id = new_id(CHECKPOINT_PREFIX);
         let spec = session.spec.clone().into();
-        let mut stored =
-            StoredCheckpoint { format: Format::V1, id: id.clone(), spec, storage, tabs };
+        let format = Format::for_session(&session.spec.scopes, &session.spec.network);
+        let mut stored = StoredCheckpoint { format, id: id.clone(), spec, storage, tabs };
         let mut content = serde_json::to_vec(&stored).map_err(Error::internal)?;
         browser.transfers.catch_up().await;
         let files = browser.transfers.folder.list().await?;
@@ -168,7 +168,7 @@ impl Checkpoints {
         // The scopes are read last, so that they cover whatever has come into the files meanwhile.
         let spec = session.current_spec();
         if !spec.scopes.is_empty() {
-            stored.format = Format::for_scopes(&spec.scopes);
+            stored.format = Format::for_session(&spec.scopes, &spec.network);
             stored.spec = spec.into();
             content = serde_json::to_vec(&stored).map_err(Error::internal)?;
         }

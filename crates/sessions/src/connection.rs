@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use glovebox_api::{EndReason, Error, EventKind, RequestId};
 use glovebox_browser::{ActionRecord, Client, DropReason, Fragment, Scope, tabs};
+use glovebox_egress::Endpoint;
 use glovebox_platform::access::Key;
 use glovebox_platform::audit::{AuditContext, Record};
 use tokio::sync::OwnedSemaphorePermit;
@@ -21,6 +22,7 @@ pub struct Connection {
     _permit: OwnedSemaphorePermit,
     /// The guard of a session that ends with this connection.
     _guard: Option<EndOnDrop>,
+    endpoint: Option<Arc<dyn Endpoint>>,
 }
 
 /// Why the server closes a connection.
@@ -61,6 +63,7 @@ impl Connection {
             request_id,
             _permit: permit,
             _guard: guard,
+            endpoint: None,
         })
     }
 
@@ -76,6 +79,11 @@ impl Connection {
             request_id: self.request_id.to_string(),
         });
         why
+    }
+
+    /// Has `endpoint` answer the browser's connections to its destination, for as long as this lasts.
+    pub fn add_endpoint(&mut self, endpoint: Arc<dyn Endpoint>) {
+        self.browser.session.routing.add_endpoint(self.endpoint.insert(endpoint));
     }
 
     /// The id of the connection's session.

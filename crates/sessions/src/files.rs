@@ -1,9 +1,10 @@
 //! A session's files, while it runs and after it has ended.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use glovebox_api::{EndReason, Error, FileEntry, FilePath, RequestId};
-use glovebox_platform::access::{AuthorizedSession, SessionCaller};
+use glovebox_api::{Download, EndReason, Error, FileEntry, FilePath, RequestId};
+use glovebox_platform::access::{AuthorizedSession, Permission, SessionCaller};
 use glovebox_platform::archive::{Archive, FileContent};
 use glovebox_platform::audit::Record;
 use glovebox_platform::cluster::Cluster;
@@ -27,6 +28,16 @@ pub struct SessionFiles {
     pub archive: Archive,
     /// Says whether a session was this node's.
     pub cluster: Cluster,
+}
+
+/// A file that goes straight to a browser.
+pub struct NewUpload {
+    /// The file's path below the browser's folder of uploads.
+    pub path: FilePath,
+    /// The file's length in bytes.
+    pub size: u64,
+    /// When the file was last changed.
+    pub modified: Option<SystemTime>,
 }
 
 impl SessionFiles {
@@ -86,6 +97,33 @@ impl SessionFiles {
             }
         }
         Ok(entry)
+    }
+
+    /// Gives a running session's browser a file that is not stored, and returns its path there.
+    pub async fn upload(
+        &self,
+        session: &AuthorizedSession,
+        file: NewUpload,
+        content: impl AsyncRead + Unpin,
+        request_id: RequestId,
+    ) -> Result<String, Error> {
+        let NewUpload { path, size, modified } = file;
+        let browser = self.registry.running(session).await?;
+        browser.session.tenant.check_permits(Permission::Upload)?;
+        let record = session.audit().record(&request_id, Record::FileWritten { size });
+        record.with_path(&path).write_or_refuse().await?;
+        browser.while_open(browser.transfers.send(&path, size, modified, content)).await
+    }
+
+    /// Describes the download that CDP calls `guid`, once it has ended.
+    pub async fn download(
+        &self,
+        session: &AuthorizedSession,
+        guid: &str,
+    ) -> Result<Download, Error> {
+        let browser = self.registry.running(session).await?;
+        let ended = browser.transfers.ended_download(guid);
+        browser.while_open(async { ended.await.ok_or(Error::Unknown("download")) }).await
     }
 
     /// Deletes a file, if there is one.

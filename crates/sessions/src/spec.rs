@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use glovebox_api::ids::EXTENSION_PREFIX;
 use glovebox_api::page_settings::PageSettings;
 use glovebox_api::scopes::{self, ScopeRequest};
 use glovebox_api::{BrowserKind, Error, NewSession, SessionSpec, Start, Viewport, check_range};
@@ -12,9 +13,11 @@ use glovebox_policy::secrets::check_name;
 use glovebox_policy::tenant::Rules;
 use serde_json::{Map, Value};
 
+use crate::network;
 use crate::pool::BrowserPool;
 
 const VIEWPORT_SIDE: RangeInclusive<u32> = 100..=8192;
+const MAX_EXTENSIONS: usize = 32;
 const MAX_METADATA_BYTES: usize = 16 << 10;
 const MAX_METADATA_DEPTH: usize = 32;
 
@@ -71,6 +74,15 @@ pub fn resolve(
         return Err(Error::Invalid("profile_version and save_profile need a profile".into()));
     }
 
+    if request.storage_state.is_some()
+        && (request.profile.is_some() || request.from_checkpoint.is_some())
+    {
+        let problem = "storage_state cannot be added to a profile or a checkpoint";
+        return Err(Error::Invalid(problem.into()));
+    }
+    let network = request.network.unwrap_or_default();
+    network::authorities(&network)?;
+
     let own_scopes = ScopeRequest { scope: request.scope, read_only: request.read_only };
     let scopes = scopes::stack(request.inherited_scopes, rules, own_scopes.resolve(rules)?)?;
     let secrets = request.secrets.unwrap_or_default();
@@ -79,6 +91,7 @@ pub fn resolve(
         && limits.sessions_per_browser > 1
         && browser == BrowserKind::Headless
         && switches(&settings).is_empty()
+        && network.ca_certs.is_empty()
         && secrets.is_empty()
         && scopes.is_empty()
         && request.pause_after_s.is_none();
@@ -91,7 +104,7 @@ pub fn resolve(
         idle_timeout_s,
         pause_after_s: request.pause_after_s,
         viewport,
-        network: request.network.unwrap_or_default(),
+        network,
         scopes,
         settings,
         secrets,
@@ -115,13 +128,18 @@ fn check_extensions(
     pool: &BrowserPool,
 ) -> Result<(), Error> {
     let installed = &pool.settings().extensions;
-    let problem = match settings.extensions.iter().find(|name| !installed.contains_key(*name)) {
+    let is_unknown =
+        |name: &&String| !installed.contains_key(*name) && !name.starts_with(EXTENSION_PREFIX);
+    let problem = match settings.extensions.iter().find(is_unknown) {
         Some(name) => format!(
             "there is no {name:.64?} in browser.extensions_dir, which has {:?}",
             installed.keys()
         ),
         None if browser == Some(BrowserKind::Headless) && !settings.extensions.is_empty() => {
             "they need the full browser, as the headless shell has none".into()
+        }
+        None if settings.extensions.len() > MAX_EXTENSIONS => {
+            format!("a session can have at most {MAX_EXTENSIONS}")
         }
         None => return Ok(()),
     };

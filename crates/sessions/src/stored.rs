@@ -6,11 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use glovebox_api::network::{ProxySettings, SessionNetwork};
 use glovebox_api::page_settings::{Geolocation, PageSettings, ResourceType};
 use glovebox_api::{BrowserKind, MissingLayer, SessionSpec, Start, Viewport};
-use glovebox_platform::stored::{Format, StoredNetwork};
+use glovebox_platform::stored::Format;
 use glovebox_platform::stored_form;
 use glovebox_policy::Isolation;
+use glovebox_policy::network::Pattern;
 use glovebox_policy::scope::Scopes;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -51,6 +53,28 @@ stored_form! {
     }
 }
 
+impl StoredSpec {
+    /// Returns the form for a record that is shown to users, as the audit log's are.
+    pub fn without_proxy_credentials(mut spec: SessionSpec) -> Self {
+        spec.network.clear_credentials();
+        spec.into()
+    }
+}
+
+stored_form! {
+    struct StoredNetwork for SessionNetwork {
+        #[serde(default)]
+        allow: Vec<Pattern>,
+        #[serde(default)]
+        deny: Vec<Pattern>,
+        /// Only encrypted records have the proxy's credentials.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        proxy: Option<ProxySettings>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        ca_certs: Vec<String>,
+    }
+}
+
 stored_form! {
     struct StoredViewport for Viewport {
         width: u32,
@@ -81,6 +105,8 @@ stored_form! {
         block: BTreeSet<ResourceType>,
         #[serde(default)]
         extensions: BTreeSet<String>,
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        switches: BTreeSet<String>,
     }
 }
 

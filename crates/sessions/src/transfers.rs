@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use glovebox_api::{
@@ -17,7 +17,7 @@ use glovebox_platform::access::Permission;
 use glovebox_platform::files::{Destination, Folder, STALL_TIMEOUT, path_in_sandbox};
 use glovebox_protocol::layout;
 use glovebox_sandbox::{Sandbox, guest};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::time::timeout;
 
@@ -76,6 +76,10 @@ struct KnownDownload {
 }
 
 impl Downloads {
+    fn find(&self, id: &str) -> Option<&Download> {
+        self.latest.iter().find(|known| known.id == id).map(|known| &known.download)
+    }
+
     /// The downloads after the first `count`.
     fn after(&self, count: usize) -> impl Iterator<Item = &Download> {
         let skipped = self.latest.len().saturating_sub(self.count - count);
@@ -160,6 +164,30 @@ impl Transfers {
         self.downloads.borrow().after(count).cloned().collect()
     }
 
+    /// Waits until the download that the browser calls `id` has ended, if it has begun.
+    pub async fn ended_download(&self, id: &str) -> Option<Download> {
+        self.catch_up().await;
+        let mut changes = self.downloads.subscribe();
+        let is_running = |download: &Download| download.state == DownloadState::Running;
+        let all = changes.wait_for(|all| !all.find(id).is_some_and(is_running)).await.ok()?;
+        all.find(id).cloned()
+    }
+
+    /// Streams a file to the browser without storing it, and returns its path there.
+    pub async fn send(
+        &self,
+        path: &FilePath,
+        size: u64,
+        modified: Option<SystemTime>,
+        content: impl AsyncRead + Unpin,
+    ) -> Result<String, Error> {
+        let sandbox = self.sandbox()?;
+        let inside = format!("{}/{path}", layout::UPLOADS);
+        let put = guest::put_file(&*sandbox, inside.clone(), size, modified, content);
+        timeout(COPY_TIMEOUT, put).await.map_err(Error::not_copied)?.map_err(Error::not_copied)?;
+        Ok(inside)
+    }
+
     /// Makes the sandbox's copy of a file the same as the stored one, and returns its path there.
     pub async fn copy_in(&self, path: &FilePath) -> Result<String, Error> {
         self.session.tenant.check_permits(Permission::Upload)?;
@@ -198,8 +226,10 @@ impl Transfers {
                 let _ = timeout(STALL_TIMEOUT, guest::remove_file(&*sandbox, inside)).await;
                 return Ok(false);
             };
-            let put =
-                timeout(COPY_TIMEOUT, guest::put_file(&*sandbox, inside, metadata.len(), file));
+            let put = timeout(
+                COPY_TIMEOUT,
+                guest::put_file(&*sandbox, inside, metadata.len(), None, file),
+            );
             put.await.map_err(Error::not_copied)?.map_err(Error::not_copied)?;
             copied.insert(path, version(&metadata));
             Ok(true)
@@ -223,10 +253,7 @@ impl Transfers {
     }
 
     async fn download_ended(&self, id: &str, is_complete: bool) {
-        let find = |all: &Downloads| {
-            all.latest.iter().find(|known| known.id == id).map(|known| known.download.clone())
-        };
-        let name = match find(&self.downloads.borrow()) {
+        let name = match self.downloads.borrow().find(id).cloned() {
             Some(download) if download.state != DownloadState::Running => return,
             Some(download) => download.name,
             None => String::new(),

@@ -5,6 +5,7 @@ mod api_keys;
 pub mod audit;
 pub mod blobs;
 pub mod chain;
+mod extensions;
 pub mod fleet;
 mod keyring;
 mod migrations;
@@ -22,6 +23,7 @@ mod transfer;
 
 use sqlx::migrate::MigrateError;
 
+pub use self::extensions::{ExtensionQuota, SealedExtension};
 pub use self::keyring::{Keyring, MasterKeys};
 pub use self::open::{Client, DatabaseUrl};
 pub use self::paused::PausedRecord;

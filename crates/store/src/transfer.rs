@@ -10,11 +10,12 @@ use crate::sql::{Connection, Pool, Sql, sql, storable};
 use crate::{Error, Store};
 
 /// Each table and its stored columns, after those that it refers to.
-const TABLES: [(&str, &str); 13] = [
+const TABLES: [(&str, &str); 14] = [
     ("data_keys", "id, sealed"),
     ("api_keys", "id, tenant, node, key_sha256, description"),
     ("secrets", "tenant, secret_name, node, binding, sealed"),
     ("tools", "tenant, tool_name, node, declaration"),
+    ("extensions", "id, tenant, file_name, created_at, bytes, sealed"),
     ("profiles", "tenant, profile_name, revision, node, saved_at, session_id, bytes, sealed"),
     ("checkpoints", "id, tenant, node, session_id, title, created_at, bytes, sealed"),
     (

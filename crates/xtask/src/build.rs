@@ -13,11 +13,10 @@ use crate::run::{Run, cargo};
 /// only once. Cargo uses these features as soon as any test is built, and `heap` is the smallest.
 const BUILD_SERVER: &str = "build --locked --workspace --bins --test heap";
 
-/// Builds the server, and returns its path.
+/// Builds the server, with `glovebox-chromium` beside it, and returns its path.
 pub fn server(profile: &str) -> anyhow::Result<PathBuf> {
     packages::install(&[packages::BUILD])?;
-    let mut built = executables(cargo("build --locked --profile").arg(profile))?;
-    built.pop().context("cargo built no executable")
+    find_server(executables(cargo("build --locked --profile").arg(profile))?)
 }
 
 /// A Cargo command that compiles the workspace's own crates with Clippy, and fails on any warning.

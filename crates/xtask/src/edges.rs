@@ -17,6 +17,7 @@ const EDGES: &[(&str, &str)] = &[
     ("link", ""),
     ("api", "policy"),
     ("client", "api"),
+    ("chromium", "api client policy"),
     ("selftest", "api client policy protocol"),
     ("store", "api"),
     ("guest", "protocol sys"),

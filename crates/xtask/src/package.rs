@@ -32,6 +32,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
 ];
 
 const PROGRAM: &str = "usr/bin/glovebox";
+const STAND_IN: &str = "usr/bin/glovebox-chromium";
 const DOCS: &str = "usr/share/doc/glovebox";
 const MANUAL: &str = "usr/share/man/man1";
 
@@ -96,10 +97,11 @@ impl Tree {
         Ok(self.write(target, fs::read(&source).with_context(|| source.display().to_string())?)?)
     }
 
-    /// Adds the executable, and the completions and manual pages that it generates.
+    /// Adds the executables, and the completions and manual pages that the server generates.
     fn add_program(&self, server: &Path) -> anyhow::Result<()> {
         self.copy(server, PROGRAM)?;
-        self.tool("strip --remove-section=.comment").arg(PROGRAM).read()?;
+        self.copy(server.with_file_name("glovebox-chromium"), STAND_IN)?;
+        self.tool("strip --remove-section=.comment").args([PROGRAM, STAND_IN]).read()?;
         for (shell, target) in COMPLETIONS {
             self.write(target, Command::new(server).args(["completions", shell]).read()?)?;
         }
@@ -132,7 +134,7 @@ impl Tree {
     fn set_modes(&self) -> anyhow::Result<()> {
         self.tool("chmod --recursive u=rwX,go=rX,a-s .").read()?;
         let scripts = SCRIPTS.map(|name| format!("DEBIAN/{name}"));
-        for program in scripts.iter().map(String::as_str).chain([PROGRAM]) {
+        for program in scripts.iter().map(String::as_str).chain([PROGRAM, STAND_IN]) {
             fs::set_permissions(self.0.join(program), Permissions::from_mode(0o755))?;
         }
         Ok(())

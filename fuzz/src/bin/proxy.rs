@@ -27,7 +27,7 @@ const ALLOWED: [&str; 2] = ["allowed.test:80", "127.0.0.1:80"];
 const BUFFER: usize = 1 << 20;
 
 static AUTHORITY: LazyLock<Arc<Authority>> =
-    LazyLock::new(|| Authority::new(Vec::new()).unwrap().into());
+    LazyLock::new(|| Authority::new().unwrap().into());
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| run(check(input)));
 
@@ -69,6 +69,18 @@ impl Secrets for FakeNetwork {
         to.is_loopback()
     }
 
+    fn reveals_to(&self, to: &Destination) -> bool {
+        self.covers(to)
+    }
+
+    fn has_certificate(&self, _: &Destination) -> bool {
+        false
+    }
+
+    async fn certificate(&self, _: &Destination) -> Option<Arc<Grant>> {
+        None
+    }
+
     async fn grants(&self, _: &Destination) -> Vec<Arc<Grant>> {
         let binding =
             Binding::new(vec![ALLOWED[1].parse().unwrap()], Mode::Proxy, None, None).unwrap();
@@ -76,7 +88,7 @@ impl Secrets for FakeNetwork {
         vec![Arc::new(Grant { name: "s".into(), binding, value })]
     }
 
-    async fn record_use(&self, _: &str, to: &Destination) -> Result<(), String> {
+    async fn record_use(&self, _: &Grant, to: &Destination) -> Result<(), String> {
         assert_eq!(to.to_string(), ALLOWED[1], "the secret went astray");
         Ok(())
     }
@@ -119,6 +131,7 @@ async fn check(input: &[u8]) {
         rules: SessionRules::default(),
         secrets: Some(network.clone()),
         scope: scope(),
+        routing: Arc::default(),
     };
     let egress = Egress::with_network(settings, network.clone(), network.clone());
 
@@ -128,6 +141,6 @@ async fn check(input: &[u8]) {
         settle().await;
         drop(client);
     };
-    let serve = egress.proxy(config, network).serve(served);
+    let serve = egress.proxy(config, network).serve(served, None);
     briefly(async { tokio::join!(serve, leave) }).await;
 }

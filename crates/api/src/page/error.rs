@@ -21,8 +21,9 @@ pub enum CallError {
 /// How loading a page failed, as far as the proxy may know more than the browser does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadFailure {
-    /// The proxy opened no tunnel, because a rule denied it or the destination could not be reached.
-    TunnelFailed,
+    /// The proxy has refused the request or its tunnel, because a rule denied it or the destination
+    /// could not be reached.
+    Refused,
     /// The connection or the stream closed without a response, as it does when the proxy gets none.
     EmptyResponse,
     /// Any other failure.
@@ -33,7 +34,7 @@ impl LoadFailure {
     /// Classifies one of Chromium's network error codes.
     pub fn from_code(code: &str) -> Self {
         match code {
-            "net::ERR_TUNNEL_CONNECTION_FAILED" => Self::TunnelFailed,
+            "net::ERR_TUNNEL_CONNECTION_FAILED" | "net::ERR_INVALID_RESPONSE" => Self::Refused,
             "net::ERR_EMPTY_RESPONSE" | "net::ERR_HTTP2_PROTOCOL_ERROR" => Self::EmptyResponse,
             _ => Self::Other,
         }

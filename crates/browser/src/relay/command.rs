@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::MAX_MESSAGE;
+use super::MAX_COMMAND;
 use super::control::{self, ActionRecord};
 use super::envelope::CdpId;
 use super::hidden::HELPER_URL;
@@ -145,7 +145,7 @@ impl Command {
         let params_json = params.map_or("{}", RawValue::get);
         let parts = [WIRE_START, method_json.as_bytes(), WIRE_PARAMS, params_json.as_bytes()];
         let length = parts.iter().map(|part| part.len()).sum::<usize>() + WIRE_END;
-        if length > MAX_MESSAGE {
+        if length > MAX_COMMAND {
             return Err(refuse(SERVER_ERROR, "Message is over the limit of 100 MiB"));
         }
         let mut wire = Vec::with_capacity(length);
@@ -169,6 +169,12 @@ impl Command {
     /// Returns the command's parameters as JSON.
     pub fn params(&self) -> &str {
         str::from_utf8(&self.wire[self.params_start..]).unwrap_or_default()
+    }
+
+    /// Replaces the command's parameters with this JSON.
+    pub fn set_params(&mut self, params: &str) {
+        self.wire.truncate(self.params_start);
+        self.wire.extend_from_slice(params.as_bytes());
     }
 
     /// Returns the parameter `name`, if it is a string.
@@ -265,16 +271,10 @@ fn edit(method: &str, params: Option<&RawValue>, new_tab_size: Option<&Viewport>
     ) || (method == "Target.createTarget" && new_tab_size.is_some());
     let Some(mut params) = is_edited.then(|| fields(params)).flatten() else { return Ok(None) };
     let changes = match (method, new_tab_size) {
-        ("Target.createBrowserContext", _) => {
-            if !matches!(text(&params, "proxyServer"), "" | "\"\"" | "null") {
-                return Err("A context cannot have its own proxy, as all traffic leaves through \
-                            Glovebox. The operator can set network.upstream.");
-            }
-            match params.contains_key("disposeOnDetach") {
-                true => vec![],
-                false => vec![("disposeOnDetach", json!(true))],
-            }
-        }
+        ("Target.createBrowserContext", _) => match params.contains_key("disposeOnDetach") {
+            true => vec![],
+            false => vec![("disposeOnDetach", json!(true))],
+        },
         ("Target.createTarget", Some(size)) => match params.contains_key("width") {
             true => vec![],
             false => vec![("width", json!(size.width)), ("height", json!(size.height))],

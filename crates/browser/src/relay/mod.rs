@@ -6,10 +6,12 @@
 
 mod client;
 mod command;
+mod context_proxies;
 mod control;
 mod dialogs;
 pub(crate) mod envelope;
 mod hidden;
+mod network_events;
 mod outbox;
 mod overrides;
 pub(crate) mod pipe;
@@ -25,6 +27,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use glovebox_api::Viewport;
+use glovebox_api::network::ProxySettings;
 use glovebox_api::page::CallError;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -40,14 +43,19 @@ pub(crate) use self::control::Role;
 pub use self::dialogs::Dialog;
 use self::envelope::CdpId;
 pub(crate) use self::hidden::HELPER_URL;
+use self::network_events::NetworkEvents;
+pub use self::network_events::NetworkFacts;
 pub use self::outbox::Fragment;
 pub use self::router::{ContextRequest, Ticket};
 use self::router::{CookieObserver, FrameObserver};
 use self::shared::Shared;
 pub(crate) use self::tab_list::TabList;
 
-/// The largest message in either direction, in bytes. It is the limit of Chromium's pipe.
-pub const MAX_MESSAGE: usize = 100 << 20;
+/// The largest command, in bytes. It is the limit of Chromium's pipe.
+pub const MAX_COMMAND: usize = 100 << 20;
+
+/// The largest answer or event, in bytes. It is the most that Playwright and Puppeteer take.
+pub const MAX_MESSAGE: usize = 256 << 20;
 
 /// A handle on one browser's relay.
 #[derive(Clone)]
@@ -174,6 +182,16 @@ impl Relay {
     /// relay.
     pub fn observe(&self, observer: impl Fn(ActionRecord) + Send + 'static) {
         self.0.lock().control.observe(Box::new(observer));
+    }
+
+    /// From now on, clients hear of the network as they would without the proxy.
+    pub fn correct_network_events(&self, facts: impl NetworkFacts + 'static) {
+        self.0.lock().network_events = Some(NetworkEvents::new(Box::new(facts)));
+    }
+
+    /// Returns the proxy that the contexts whose address has this `number` were created with.
+    pub fn context_proxy(&self, number: u16) -> Option<Arc<ProxySettings>> {
+        self.0.lock().context_proxies.get(number)
     }
 
     /// From now on, clients' commands to create and dispose of contexts become

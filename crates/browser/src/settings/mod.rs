@@ -9,7 +9,7 @@ pub use self::apply::{Applied, apply, apply_again};
 
 /// Returns the switches that a browser must be launched with to have `settings`.
 pub fn switches(settings: &PageSettings) -> Vec<String> {
-    let mut switches = Vec::new();
+    let mut switches: Vec<_> = settings.switches.iter().cloned().collect();
     if let Some(scale) = settings.device_scale.filter(|scale| *scale != 1.0) {
         let [width, height] = [1920.0, 1080.0].map(|side| (side * scale).ceil());
         switches.push(format!("--screen-info={{{width}x{height} devicePixelRatio={scale}}}"));

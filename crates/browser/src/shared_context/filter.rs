@@ -3,9 +3,10 @@
 //! This keeps sessions from getting in each other's way. It is no boundary.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::net::SocketAddrV4;
 
 use bytes::{Bytes, BytesMut};
-use glovebox_protocol::layout;
+use glovebox_protocol::layout::ProxyAddress;
 use serde_json::{Value, json};
 
 use super::ContextConfig;
@@ -64,7 +65,11 @@ pub enum Routing {
 const DROP: Routing = Routing::Pass(Vec::new());
 
 pub fn set_proxy(options: &mut Value, config: &ContextConfig) {
-    options["proxyServer"] = format!("{}:{}", config.proxy, layout::PROXY_PORT).into();
+    // The session's own relay has already given a context with a proxy that proxy's number.
+    let given = options["proxyServer"].as_str().and_then(|text| text.parse::<SocketAddrV4>().ok());
+    let address = given.map_or(ProxyAddress::DEFAULT, |given| (*given.ip()).into());
+    options["proxyServer"] =
+        ProxyAddress { session: config.number, ..address }.proxy_server().into();
     options["proxyBypassList"] = "<-loopback>".into();
 }
 
@@ -279,10 +284,7 @@ mod tests {
     use super::*;
 
     fn filter() -> Filter {
-        Filter::new(
-            "MINE".into(),
-            ContextConfig { proxy: [127, 1, 0, 7].into(), home: "/home/agent/7".into() },
-        )
+        Filter::new("MINE".into(), ContextConfig { number: 7, home: "/home/agent/7".into() })
     }
 
     fn sent(filter: &mut Filter, method: &str, params: Value) -> Value {
@@ -313,7 +315,7 @@ mod tests {
         );
         assert_eq!(
             sent(filter, "Target.createBrowserContext", json!({}))["proxyServer"],
-            "127.1.0.7:3128"
+            "127.0.0.7:3128"
         );
         let files =
             sent(filter, "DOM.setFileInputFiles", json!({"files": ["/home/agent/files/a"]}));

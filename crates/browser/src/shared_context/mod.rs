@@ -5,7 +5,6 @@
 
 mod filter;
 
-use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use bytes::BytesMut;
@@ -22,13 +21,13 @@ use self::filter::{Filter, Routing};
 use crate::bounded::text;
 use crate::relay::Role;
 use crate::relay::pipe::{Incoming, Reader};
-use crate::{Client, MAX_MESSAGE, Relay, Scope};
+use crate::{Client, MAX_COMMAND, Relay, Scope};
 
 /// The settings that separate one session from the others in its browser.
 #[derive(Clone)]
 pub struct ContextConfig {
-    /// The address at which the session's contexts reach the proxy.
-    pub proxy: Ipv4Addr,
+    /// The session's number in the addresses at which its contexts reach the proxy.
+    pub number: u8,
     /// The folder that stands for the guest's home.
     pub home: String,
 }
@@ -132,7 +131,7 @@ async fn next(client: &Client) -> Option<BytesMut> {
 }
 
 async fn send(pipe: OwnedReadHalf, client: &Client, filter: &Mutex<Filter>) {
-    let mut reader = Reader::new(pipe, MAX_MESSAGE);
+    let mut reader = Reader::new(pipe, MAX_COMMAND);
     while let Ok(Incoming::Whole(command)) = reader.next().await {
         let command = filter.lock().command(command);
         client.send(command).await;

@@ -26,7 +26,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::attached::AttachedTarget;
 use self::context::ContextState;
 pub use self::model::{Cookie, JsonList, OriginStorage, SameSite, SavedTab, Storage, origin_of};
-pub use self::read::{BrowserState, ReadScope};
+pub use self::read::{BrowserState, NamedSite, ReadScope};
 pub use self::resume_state::ResumeState;
 use self::tracker::Tracker;
 use crate::Relay;

@@ -102,6 +102,11 @@ impl OriginStorage {
         Self { origin, local, databases }
     }
 
+    /// Returns the origin's localStorage, as a JSON list of names and values.
+    pub fn local_storage(&self) -> &str {
+        self.local.get()
+    }
+
     pub(super) fn empty(origin: &str) -> Self {
         Self::new(origin.into(), JsonList::default(), JsonList::default())
     }

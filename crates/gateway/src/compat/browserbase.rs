@@ -6,18 +6,18 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
 use glovebox_api::EndReason;
-use glovebox_api::Error;
 use glovebox_api::NewSession;
 use glovebox_api::RequestId;
 use glovebox_api::Session;
 use glovebox_api::SessionQuery;
 use glovebox_api::Viewport;
+use glovebox_api::switches::EXTENSION_DEBUGGING;
 use glovebox_browser::Scope;
 use glovebox_platform::access::AuthorizedSession;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Connect, connect_target, has_failed};
+use super::{Connect, browserbase_proxies, connect_target, has_failed, own_cdp};
 use crate::App;
 use crate::auth::{Anyone, ForSession, Key};
 use crate::foreign_options::ForeignOptions;
@@ -64,7 +64,15 @@ fn status(session: &Session) -> Status {
 fn translate(mut options: ForeignOptions) -> Result<Value, Problem> {
     let profile = options.take::<String>("browserSettings.context.id")?;
     let is_saved = options.is_on("browserSettings.context.persist")?;
+    let mut extensions = Vec::new();
+    for path in ["extensionId", "browserSettings.extensionId"] {
+        extensions.extend(options.take::<String>(path)?);
+    }
+    // Stagehand looks for its extension through CDP.
+    let switches = Vec::from_iter((!extensions.is_empty()).then_some(EXTENSION_DEBUGGING));
     let body = json!({
+        "network": {"proxy": browserbase_proxies::translate(&mut options)?},
+        "settings": {"extensions": extensions, "switches": switches},
         "timeout_s": options.take::<u32>("timeout")?,
         "viewport": {
             "width": options.take("browserSettings.viewport.width")?.unwrap_or(Viewport::DEFAULT.width),
@@ -85,7 +93,6 @@ fn translate(mut options: ForeignOptions) -> Result<Value, Problem> {
     {
         options.accept_only(false, &[&format!("browserSettings.{name}")])?;
     }
-    options.accept_only(false, &["proxies"])?;
     options.accept_only(true, &["browserSettings.logSession"])?;
     options.accept_only("linux", &["browserSettings.os"])?;
     options.finish().map(|()| body)
@@ -218,23 +225,25 @@ async fn debug(
 async fn connect(
     State(app): State<App>,
     Anyone(caller): Anyone,
+    RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
     Params(Connect { session_id, .. }): Params<Connect>,
     upgrade: Upgrade,
 ) -> Result<Response, Problem> {
-    let service = &app.service;
+    let sessions = &app.service.sessions;
     let named = session_id.map(|id| caller.session(&id)).transpose()?;
-    let connection: Result<_, Error> = match named.or_else(|| caller.own_session()) {
-        None => {
-            service
-                .sessions
-                .create_and_connect(&caller.key_holder()?, NewSession::default(), request_id)
-                .await
-        }
-        Some(proof) if is_kept_alive(&service.sessions.get(&proof).await?) => {
-            service.sessions.connect(&proof, Scope::Browser, request_id).await
-        }
-        Some(proof) => service.sessions.connect_as_owner(&proof, request_id).await,
+    let Some(proof) = named.or_else(|| caller.own_session()) else {
+        let holder = caller.key_holder()?;
+        let connection = sessions.create_and_connect(&holder, NewSession::default(), request_id);
+        return Ok(upgrade.accept(&app, connection.await?));
     };
-    Ok(upgrade.accept(&app, connection?))
+    let session = sessions.get(&proof).await?;
+    let mut connection = match is_kept_alive(&session) {
+        true => sessions.connect(&proof, Scope::Browser, request_id).await?,
+        false => sessions.connect_as_owner(&proof, request_id).await?,
+    };
+    if let Some(endpoint) = own_cdp::endpoint(&app, &origin, &session) {
+        connection.add_endpoint(endpoint);
+    }
+    Ok(upgrade.accept(&app, connection))
 }

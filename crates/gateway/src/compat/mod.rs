@@ -1,9 +1,13 @@
 //! Other services' APIs, as translations into ours. They are not in the OpenAPI file.
 
 mod browserbase;
+mod browserbase_proxies;
+mod browserbase_resources;
 mod browserless;
+mod own_cdp;
 mod rendering;
 mod steel;
+mod steel_context;
 
 use axum::extract::Request;
 use axum::http::request::Parts;
@@ -29,7 +33,10 @@ const MAX_PAGES: usize = 100;
 const PAGE: u32 = 1000;
 
 pub fn routes() -> Routes {
-    steel::routes().merge(browserbase::routes()).merge(browserless::routes())
+    steel::routes()
+        .merge(browserbase::routes())
+        .merge(browserbase_resources::routes())
+        .merge(browserless::routes())
 }
 
 /// Puts their form of a key where ours is looked for.

@@ -5,6 +5,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
 use futures_util::future::try_join_all;
+use glovebox_api::Error;
 use glovebox_api::NewSession;
 use glovebox_api::RequestId;
 use glovebox_api::Session;
@@ -14,11 +15,11 @@ use glovebox_browser::Scope;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Connect, connect_target, has_failed};
+use super::{Connect, connect_target, has_failed, steel_context};
 use crate::App;
 use crate::auth::{ForSession, Key};
 use crate::foreign_options::ForeignOptions;
-use crate::input::{Body, KeyOnly, Params};
+use crate::input::{Body, KeyOnly, LargeBody, Params};
 use crate::origin::RequestOrigin;
 use crate::problem::Problem;
 use crate::routes::{Routes, ServedBy};
@@ -37,6 +38,7 @@ pub fn routes() -> Routes {
         .undocumented(ServedBy::AnyNode, "/compat/steel/v1/sessions", get(list))
         .undocumented(ServedBy::AnyNode, "/compat/steel/v1/sessions/release", post(release_all))
         .undocumented(ServedBy::Owner, "/compat/steel/v1/sessions/{id}", get(retrieve))
+        .undocumented(ServedBy::Owner, "/compat/steel/v1/sessions/{id}/context", get(context))
         .undocumented(ServedBy::Owner, "/compat/steel/v1/sessions/{id}/release", post(release))
 }
 
@@ -58,7 +60,6 @@ fn status(session: &Session) -> Status {
 
 fn translate(mut options: ForeignOptions, request_id: &RequestId) -> Result<Value, Problem> {
     let mut block = Vec::new();
-    let mut deny = None;
     let blocks_all = options.0.get("optimizeBandwidth").is_some_and(Value::is_boolean)
         && options.is_on("optimizeBandwidth")?;
     for (name, kind) in BLOCKS {
@@ -66,9 +67,9 @@ fn translate(mut options: ForeignOptions, request_id: &RequestId) -> Result<Valu
             (blocks_all | options.is_on(&format!("optimizeBandwidth.{name}"))?).then_some(kind),
         );
     }
-    if let Some(hosts) = options.take::<Vec<String>>("optimizeBandwidth.blockHosts")? {
-        deny = Some(json!({"deny": hosts}));
-    }
+    let deny = options.take::<Vec<String>>("optimizeBandwidth.blockHosts")?.unwrap_or_default();
+    let other_proxy = options.take::<String>("useProxy.server")?;
+    let proxy = options.take::<String>("proxyUrl")?.filter(|url| !url.is_empty()).or(other_proxy);
     let is_saved = options.is_on("persistProfile")?;
     let profile =
         options.take::<String>("profileId")?.or(is_saved.then(|| format!("steel-{request_id}")));
@@ -78,7 +79,8 @@ fn translate(mut options: ForeignOptions, request_id: &RequestId) -> Result<Valu
         "browser": options.take("headless")?.map(|is_headless| if is_headless { "headless" } else { "full" }),
         "save_profile": profile.as_ref().map(|_| is_saved),
         "profile": profile,
-        "network": deny,
+        "network": {"deny": deny, "proxy": proxy},
+        "storage_state": steel_context::translate(&mut options)?,
         "settings": {"user_agent": options.take::<String>("userAgent")?, "block": block},
         "metadata": {"client": "steel"},
     });
@@ -121,7 +123,7 @@ fn describe(session: &Session) -> Value {
         "creditsUsed": 0,
         "eventCount": 0,
         "proxyBytesUsed": 0,
-        "proxySource": null,
+        "proxySource": spec.network.proxy.as_ref().map(|_| "external"),
     })
 }
 
@@ -131,7 +133,7 @@ async fn create(
     RequestOrigin(origin): RequestOrigin,
     Extension(request_id): Extension<RequestId>,
     _: Params<KeyOnly>,
-    Body(options): Body<ForeignOptions>,
+    LargeBody(options): LargeBody<ForeignOptions>,
 ) -> Result<Json<Value>, Problem> {
     let body = translate(options, &request_id)?;
     Ok(Json(describe(&app.create_translated(&caller, &origin, body, request_id).await?)))
@@ -144,6 +146,17 @@ async fn retrieve(
     _: Params<KeyOnly>,
 ) -> Result<Json<Value>, Problem> {
     Ok(Json(describe(&app.with_urls(&origin, &proof, app.service.sessions.get(&proof).await?))))
+}
+
+async fn context(
+    State(app): State<App>,
+    ForSession(session): ForSession,
+    Extension(request_id): Extension<RequestId>,
+    _: Params<KeyOnly>,
+) -> Result<Json<Value>, Problem> {
+    let storage = app.service.sessions.storage(&session, request_id).await?;
+    let unreadable = |_| Error::StateFailed("its localStorage is not valid Unicode".into());
+    Ok(Json(steel_context::describe(&storage).map_err(unreadable)?))
 }
 
 #[derive(Deserialize)]

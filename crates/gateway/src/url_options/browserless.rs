@@ -8,7 +8,8 @@ use crate::foreign_options::ForeignOptions;
 use crate::problem::Problem;
 
 /// The names in a query that are theirs, besides Chromium's switches.
-const NAMES: [&str; 8] = [
+const NAMES: [&str; 9] = [
+    "externalProxyServer",
     "timeout",
     "launch",
     "headless",
@@ -49,6 +50,9 @@ pub fn translate(query: Vec<(String, String)>) -> Result<Vec<(String, String)>, 
     if let Some(ms) = options.take::<u64>("timeout")? {
         set("timeout_s", ms.div_ceil(1000).to_string());
     }
+    if let Some(url) = options.take("externalProxyServer")? {
+        set("proxy", url);
+    }
     match options.take::<Value>("headless")? {
         None | Some(Value::Bool(true)) => {}
         Some(kind) if kind == "shell" => set("browser", "headless".into()),
@@ -65,6 +69,7 @@ pub fn translate(query: Vec<(String, String)>) -> Result<Vec<(String, String)>, 
     for (name, value) in switches {
         match name.as_str() {
             "--window-size" => set("viewport", value.replace(',', "x")),
+            "--proxy-server" => set("proxy", value),
             "--lang" => set("locale", value),
             "--user-agent" => set("user_agent", value),
             _ if HARMLESS_SWITCHES.contains(&&*name) => {}

@@ -14,8 +14,8 @@ use std::path::PathBuf;
 
 use glovebox_api::BrowserKind;
 use glovebox_api::Origin;
-use glovebox_egress::Upstream;
 use glovebox_policy::network::Pattern;
+use glovebox_policy::network::ProxyServer;
 use serde::Deserialize;
 
 use self::code::{Exec, Tiers};
@@ -241,7 +241,7 @@ pub struct Network {
     #[serde(deserialize_with = "patterns")]
     pub deny: Vec<Pattern>,
     #[serde(deserialize_with = "parsed")]
-    pub upstream: Option<Upstream>,
+    pub upstream: Option<ProxyServer>,
     pub upstream_resolves: bool,
     pub connect_timeout_s: Seconds,
     pub max_connections: Within<1, 65_536>,

@@ -70,6 +70,7 @@ struct Permissions {
     downloads: Option<bool>,
     clipboard: Option<bool>,
     cdp: Option<bool>,
+    expose: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -224,6 +225,7 @@ impl PolicySection {
                 uploads: permit.uploads.unwrap_or(allowed.uploads),
                 downloads: permit.downloads.unwrap_or(allowed.downloads),
                 clipboard: permit.clipboard.unwrap_or(allowed.clipboard),
+                expose: permit.expose.unwrap_or(allowed.expose),
                 cdp: permit.cdp.unwrap_or(allowed.cdp),
             },
             secrets: secrets.into_iter().map(secret).collect::<anyhow::Result<_>>()?,

@@ -15,6 +15,8 @@ pub struct Trust {
     pub roots: Vec<CertificateDer<'static>>,
     pub authority: Arc<Authority>,
     pub for_code: Arc<glovebox_exec::TrustedCertificates>,
+    /// The operator's authorities and the proxy's, in DER, which `for_browsers` holds.
+    pub added: Vec<Vec<u8>>,
     pub for_browsers: Vec<GuestFile>,
     /// Why browsers do not trust the proxy, if they do not.
     pub distrust: Option<String>,
@@ -28,7 +30,7 @@ impl Trust {
             added.extend(tls::certificates(path)?);
         }
         let roots = [&system[..], &added].concat();
-        let authority = Arc::new(Authority::new(roots.clone())?);
+        let authority = Arc::new(Authority::new()?);
         added.push(authority.certificate().clone());
         let ders: Vec<_> = added.iter().map(|der| der.to_vec()).collect();
         // A host without certutil can still do everything that needs no authority.
@@ -42,7 +44,7 @@ impl Trust {
             roots: pem(&system),
             added: pem(&added),
         });
-        Ok(Self { roots, authority, for_code, for_browsers, distrust })
+        Ok(Self { roots, authority, for_code, added: ders, for_browsers, distrust })
     }
 }
 

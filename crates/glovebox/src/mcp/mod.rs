@@ -12,7 +12,7 @@ use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use glovebox_api::NewSession;
 use glovebox_api::Origin;
 use glovebox_client::websocket::{Message, SocketError};
-use glovebox_client::{Client, Error, LocalServer};
+use glovebox_client::{Client, Error};
 use glovebox_policy::network::Pattern;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::signal::unix::{SignalKind, signal};
@@ -20,9 +20,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::companion::Companion;
 use self::shared_folder::SharedFolder;
 use crate::config::Config;
-use crate::data_dir::DataDir;
 use crate::session_flags::SessionFlags;
-use crate::{THIS_PROGRAM, remote, text};
+use crate::{own_server, remote, text};
 
 #[derive(Args)]
 pub struct Flags {
@@ -65,7 +64,8 @@ pub fn run(flags: Flags, config: &Config, config_file: Option<&Path>) -> anyhow:
         true => (remote::client(flags.url, config)?, None),
         false => {
             let key = glovebox_api::ids::new_key();
-            let (origin, server) = start_server(&flags.allow, &key, config, config_file)?;
+            let (origin, server) =
+                own_server::start("mcp", &flags.allow, &key, config, config_file)?;
             (Client::new(origin, key), Some(server))
         }
     };
@@ -156,25 +156,4 @@ async fn print_answers(
             _ => bail!("{origin} closed the connection"),
         }
     }
-}
-
-fn start_server(
-    allow: &[Pattern],
-    key: &str,
-    config: &Config,
-    config_file: Option<&Path>,
-) -> anyhow::Result<(Origin, LocalServer)> {
-    anyhow::ensure!(
-        config.store.database_url.is_none() && config.store.blobs_url.is_none(),
-        "these are the settings of a shared store; set GLOVEBOX_URL to one of its servers"
-    );
-    let images = DataDir::locate(config)?.images(config)?;
-    Ok(LocalServer::start(THIS_PROGRAM.as_ref(), "mcp", Some(&images), |serve| {
-        serve.args(["--pool", "1"]).args(allow.iter().map(|pattern| format!("--allow={pattern}")));
-        serve
-            .env("GLOVEBOX_API_KEY", key)
-            .env("GLOVEBOX_LOG_LEVEL", "warn")
-            .env("GLOVEBOX_VM_SNAPSHOTS", "false");
-        serve.envs(config_file.map(|file| ("GLOVEBOX_CONFIG", file)));
-    })?)
 }

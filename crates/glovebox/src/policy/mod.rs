@@ -90,9 +90,14 @@ fn check(file: Option<PathBuf>, config: &Config) -> anyhow::Result<()> {
 }
 
 fn row(name: &str, rules: &Rules) -> Vec<String> {
-    let Permissions { uploads, downloads, clipboard, cdp } = rules.permit;
-    let permits =
-        [(uploads, "uploads"), (downloads, "downloads"), (clipboard, "clipboard"), (cdp, "cdp")];
+    let Permissions { uploads, downloads, clipboard, cdp, expose } = rules.permit;
+    let permits = [
+        (uploads, "uploads"),
+        (downloads, "downloads"),
+        (clipboard, "clipboard"),
+        (cdp, "cdp"),
+        (expose, "expose"),
+    ];
     let list = |names: Vec<&str>| if names.is_empty() { "-".into() } else { names.join(",") };
     let limit = |limit: Option<u32>| limit.map_or("-".into(), |limit| limit.to_string());
     vec![

@@ -49,7 +49,7 @@ enum Command {
         #[arg(long)]
         allow_scripts: bool,
         /// How the secret gets there
-        #[arg(long, default_value = "proxy", value_parser = ["proxy", "type", "totp"])]
+        #[arg(long, default_value = "proxy", value_parser = ["proxy", "type", "totp", "client_certificate"])]
         mode: String,
     },
     /// List secrets, without their values

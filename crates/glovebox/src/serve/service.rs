@@ -56,6 +56,7 @@ pub async fn start_service(
     let sessions = &config.sessions;
     let egress = Egress::new(glovebox_egress::Settings {
         authority: Some(Arc::clone(&host.trust.authority)),
+        roots: host.trust.roots.clone(),
         own_listeners: listeners,
         upstream: network.upstream.clone(),
         upstream_resolves: network.upstream_resolves,
@@ -99,6 +100,7 @@ pub async fn start_service(
             default_browser: host.default_browser(&*backend),
             browsers: host.browser_settings(&*backend),
             extensions: host.extensions.clone(),
+            authorities: host.trust.added.clone(),
         },
         defaults: SessionDefaults {
             timeout_s: sessions.timeout_s.0,

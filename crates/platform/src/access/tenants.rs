@@ -69,6 +69,8 @@ pub enum Permission {
     Clipboard,
     /// Speaking raw CDP.
     Cdp,
+    /// Tunnelling addresses of the client's machine to a session.
+    Expose,
 }
 
 impl Tenant {
@@ -88,7 +90,7 @@ impl Tenant {
 
     /// Fails unless the policy gives the tenant this permission.
     pub fn check_permits(&self, permission: Permission) -> Result<(), Error> {
-        let Permissions { uploads, downloads, clipboard, cdp } = self.rules().permit;
+        let Permissions { uploads, downloads, clipboard, cdp, expose } = self.rules().permit;
         let check = |is_permitted, rule, what| match is_permitted {
             true => Ok(()),
             false => {
@@ -100,6 +102,18 @@ impl Tenant {
             Permission::Download => check(downloads, "permit.downloads", "downloads"),
             Permission::Clipboard => check(clipboard, "permit.clipboard", "copying and pasting"),
             Permission::Cdp => check(cdp, "permit.cdp", "CDP; use snapshots and actions, or MCP"),
+            Permission::Expose => check(expose, "permit.expose", "exposing the client's addresses"),
+        }
+    }
+
+    /// Waits until the policy no longer gives the tenant `permission`, and says so.
+    pub async fn lost(&self, permission: Permission) -> Error {
+        let mut changes = self.changes();
+        loop {
+            if let Err(refusal) = self.check_permits(permission) {
+                return refusal;
+            }
+            let _ = changes.changed().await;
         }
     }
 

@@ -48,6 +48,12 @@ pub enum Record<'a> {
         hosts: Vec<String>,
     },
     ClientConnected,
+    TunnelOpened {
+        addresses: &'a [String],
+    },
+    TunnelClosed {
+        hosts: &'a [String],
+    },
     ClientDropped {
         rule: &'a str,
         detail: &'a str,
@@ -82,6 +88,7 @@ pub enum Record<'a> {
     },
     ConsoleRead,
     RequestsRead,
+    StorageRead,
 
     // Files.
     FileRead {
@@ -170,6 +177,15 @@ pub enum Record<'a> {
     },
     RolledBack {
         checkpoint_id: &'a str,
+    },
+
+    // Extensions.
+    ExtensionStored {
+        extension_id: &'a str,
+        size: u64,
+    },
+    ExtensionDeleted {
+        extension_id: &'a str,
     },
 
     // Code.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use glovebox_api::security::{KeyScope, NewSecret, SecretSummary};
 use glovebox_api::{Error, RequestId};
+use glovebox_egress::ClientCertificate;
 use glovebox_policy::network::Pattern;
 use glovebox_policy::secrets::{self, Binding, Mode, Secret, Source, UseLimits};
 use glovebox_store::{Keyring, SealedSecret, Store};
@@ -168,7 +169,7 @@ impl SecretStore {
             let Binding { mode, hosts: own, .. } =
                 entry.ok_or_else(|| invalid(format!("there is no secret {name:.64}")))?.binding;
             match (mode, user, &self.settings.distrust) {
-                (Mode::Proxy, SecretUser::Browser, Some(why)) => {
+                (Mode::Proxy | Mode::ClientCertificate, SecretUser::Browser, Some(why)) => {
                     return Err(invalid(format!("browsers here cannot use {name}, as {why}")));
                 }
                 (Mode::Type | Mode::Totp, SecretUser::Code, _) => {
@@ -196,6 +197,10 @@ impl SecretStore {
         let text = value.expose();
         if mode == Mode::Totp && totp::code(text, 0).is_none() {
             return Err(Error::Invalid(totp::NOT_A_SEED.into()));
+        } else if mode == Mode::ClientCertificate
+            && let Err(problem) = ClientCertificate::from_pem(text)
+        {
+            return Err(Error::Invalid(format!("value is no client certificate: {problem}")));
         } else if binding.header.is_some() && text.contains(|c: char| c.is_ascii_control()) {
             return Err(Error::Invalid("value must be one line, to go in a header".into()));
         }

@@ -107,14 +107,17 @@ impl SandboxSecrets {
         names.filter_map(|name| Some((name, self.store.find(&self.tenant, name)?)))
     }
 
-    fn swapped_toward(&self, to: &Destination) -> impl Iterator<Item = (&String, Entry)> {
-        self.entries()
-            .filter(|(_, Entry { binding, .. })| binding.mode == Mode::Proxy && binding.names(to))
+    fn bound_to(&self, to: &Destination) -> impl Iterator<Item = (&String, Entry)> {
+        self.entries().filter(|(_, entry)| entry.binding.names(to))
+    }
+
+    fn bound_as(&self, mode: Mode, to: &Destination) -> impl Iterator<Item = (&String, Entry)> {
+        self.bound_to(to).filter(move |(_, entry)| entry.binding.mode == mode)
     }
 
     fn typed_for(&self, text: &str) -> Option<(&String, Entry)> {
         let wanted = secrets::named_by(text)?;
-        self.entries().find(|(name, entry)| *name == wanted && entry.binding.mode != Mode::Proxy)
+        self.entries().find(|(name, entry)| *name == wanted && entry.binding.mode.is_typed())
     }
 
     /// A secret that has been changed gets a new grant at once.
@@ -172,16 +175,29 @@ impl SandboxSecrets {
 #[async_trait]
 impl glovebox_egress::Secrets for SandboxSecrets {
     fn covers(&self, to: &Destination) -> bool {
-        self.swapped_toward(to).next().is_some()
+        self.bound_to(to).any(|(_, entry)| !entry.binding.mode.is_typed())
+    }
+
+    fn reveals_to(&self, to: &Destination) -> bool {
+        self.bound_to(to).any(|(_, entry)| entry.binding.mode != Mode::ClientCertificate)
+    }
+
+    fn has_certificate(&self, to: &Destination) -> bool {
+        self.bound_as(Mode::ClientCertificate, to).next().is_some()
     }
 
     async fn grants(&self, to: &Destination) -> Vec<Arc<Grant>> {
-        let grants = self.swapped_toward(to).map(|(name, entry)| self.grant(name, entry));
+        let grants = self.bound_as(Mode::Proxy, to).map(|(name, entry)| self.grant(name, entry));
         futures_util::future::join_all(grants.collect::<Vec<_>>()).await
     }
 
-    async fn record_use(&self, name: &str, to: &Destination) -> Result<(), String> {
-        self.record(name, to, Mode::Proxy).await
+    async fn certificate(&self, to: &Destination) -> Option<Arc<Grant>> {
+        let (name, entry) = self.bound_as(Mode::ClientCertificate, to).next()?;
+        Some(self.grant(name, entry).await)
+    }
+
+    async fn record_use(&self, grant: &Grant, to: &Destination) -> Result<(), String> {
+        self.record(&grant.name, to, grant.binding.mode).await
     }
 }
 

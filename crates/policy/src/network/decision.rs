@@ -97,6 +97,32 @@ impl Policy {
         Self { operator, ..self.clone() }
     }
 
+    /// Returns the policy for the proxy that the session was created with. The session's allow list
+    /// names the sites of its task, and need not name that proxy too.
+    pub fn without_session_allow(&self) -> Self {
+        let session = SessionRules { allow: Vec::new(), deny: self.session.deny.clone() };
+        Self { session: session.into(), ..self.clone() }
+    }
+
+    /// Evaluates a destination on the client's own network. The rules that protect the host's
+    /// network do not apply there, but the deny lists and the session's allow list do.
+    pub fn evaluate_exposed(&self, to: &Destination) -> Result<(), Denial> {
+        let addresses: &[IpAddr] = match to.host() {
+            Host::Name(name) if is_localhost(name) => &LOCALHOST,
+            _ => &[],
+        };
+        let listed = |list: &[Pattern]| list.iter().any(|one| one.matches_any(to, addresses));
+        if listed(&self.operator.deny) {
+            Err(Rule::OperatorDeny.into())
+        } else if listed(&self.session.deny) {
+            Err(Rule::SessionDeny.into())
+        } else if !self.session.allow.is_empty() && !listed(&self.session.allow) {
+            Err(Rule::SessionAllow.into())
+        } else {
+            Ok(())
+        }
+    }
+
     /// Evaluates a destination without a look-up. `host_addresses` are those of the host's
     /// interfaces.
     pub fn evaluate(

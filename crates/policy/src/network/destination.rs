@@ -87,6 +87,11 @@ impl Destination {
         Ok(Self { host: Host::parse(host).ok_or(InvalidDestination)?, port })
     }
 
+    /// Returns where a request for `url` goes, if that is a web address.
+    pub fn of_url(url: &url::Url) -> Option<Self> {
+        Self::parse(url.host_str()?, url.port_or_known_default()).ok()
+    }
+
     /// Returns the host.
     pub fn host(&self) -> &Host {
         &self.host

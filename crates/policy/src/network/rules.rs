@@ -54,7 +54,8 @@ impl SessionRules {
     }
 }
 
-fn bounded_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Pattern>, D::Error> {
+/// Reads a list of at most [`MAX_RULES`] patterns.
+pub fn bounded_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Pattern>, D::Error> {
     let list = Vec::deserialize(deserializer)?;
     if list.len() > MAX_RULES {
         return Err(D::Error::custom(format!(
@@ -92,6 +93,10 @@ pub enum Rule {
     SessionAllow,
     /// The session has too many connections open.
     Connections,
+    /// A request with a secret or a sealed cookie would pass a proxy or a tunnel without TLS.
+    NeedsTls,
+    /// The client's machine has refused a connection through its tunnel.
+    NotExposed,
     /// A request to a secret's host names another one too.
     SecretHost,
     /// A secret's host has no certificate that verifies.
@@ -138,6 +143,8 @@ impl Rule {
             Self::SessionDeny => "session.deny",
             Self::SessionAllow => "session.allow",
             Self::Connections => "limits.connections",
+            Self::NeedsTls => "network.needs_tls",
+            Self::NotExposed => "network.not_exposed",
             Self::SecretHost => "secret.host",
             Self::SecretCertificate => "secret.certificate",
             Self::SecretUnavailable => "secret.unavailable",
@@ -169,6 +176,8 @@ impl Rule {
             Self::SessionDeny => "the destination is on the session's deny list",
             Self::SessionAllow => "the destination is not on the session's allow list",
             Self::Connections => "the session has too many connections open",
+            Self::NeedsTls => "the request could show a credential to a proxy or to the client",
+            Self::NotExposed => "the client's machine does not expose the destination",
             Self::SecretHost => "the tunnel, the TLS name and the Host header do not name one host",
             Self::SecretCertificate => "the certificate of a secret's host does not verify",
             Self::SecretUnavailable => "a secret cannot be used now",

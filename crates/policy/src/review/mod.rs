@@ -2,22 +2,20 @@
 //!
 //! It is advice, and never the boundary: any call can be hidden from it.
 
+#[cfg(feature = "review")]
+mod parse;
+#[cfg(feature = "review")]
 mod risks;
+#[cfg(feature = "review")]
 mod syntax;
 
 use std::fmt;
-use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
-use tree_sitter::{ParseOptions, Parser};
 use utoipa::ToSchema;
 
-/// The most findings that are reported.
-const MAX_FINDINGS: usize = 100;
-
-/// The parser reports every hundred steps, and is stopped after this many reports. A megabyte of
-/// real code takes about 10,000.
-const MAX_PROGRESS_REPORTS: u32 = 50_000;
+#[cfg(feature = "review")]
+pub use self::parse::review;
 
 /// A language that Glovebox can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -57,88 +55,4 @@ pub struct Finding {
     pub call: String,
     /// The kind of risk, such as `review.process`.
     pub rule: &'static str,
-}
-
-/// Returns the risky calls in `code`, in order. Code that does not parse is read as far as it does.
-pub fn review(language: Language, code: &str) -> Vec<Finding> {
-    let grammar = match language {
-        Language::Python => tree_sitter_python::LANGUAGE,
-        Language::Javascript => tree_sitter_javascript::LANGUAGE,
-        Language::Bash => tree_sitter_bash::LANGUAGE,
-    };
-    let mut parser = Parser::new();
-    let mut reports = 0;
-    let mut on_progress = |_: &_| {
-        reports += 1;
-        if reports < MAX_PROGRESS_REPORTS {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        }
-    };
-    let mut read = |at: usize, _| code.as_bytes().get(at..).unwrap_or_default();
-    let options = Some(ParseOptions::new().progress_callback(&mut on_progress));
-    let tree = parser
-        .set_language(&grammar.into())
-        .ok()
-        .and_then(|()| parser.parse_with_options(&mut read, None, options));
-    let Some(tree) = tree else {
-        return vec![Finding { line: 1, call: String::new(), rule: "review.unreadable" }];
-    };
-    let evaluate = |(line, call): (usize, String)| {
-        Some(Finding { line, rule: risks::of(language, &call)?, call })
-    };
-    syntax::calls(&tree, code).filter_map(evaluate).take(MAX_FINDINGS).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn found(language: Language, code: &str) -> Vec<String> {
-        review(language, code).iter().map(|f| format!("{} {} {}", f.line, f.call, f.rule)).collect()
-    }
-
-    #[test]
-    fn python_is_read_through_its_imports_and_not_in_strings() {
-        let code = "import subprocess as sp\r\nfrom os import system as run, getcwd\r\n\
-            print('eval(x)', getcwd())  # os.system('x')\r\nrun('ls')\r\nf'{sp.Popen(x)}'\r\nframe.eval('a')";
-        assert_eq!(
-            found(Language::Python, code),
-            ["4 os.system review.process", "5 subprocess.Popen review.process"]
-        );
-    }
-
-    #[test]
-    fn javascript_is_read_through_require_and_import() {
-        let code = "const { execSync: sh } = require('node:child_process');\nimport * as n from 'net';\n\
-            sh('ls'); /x/.exec('eval(1)');\nn.connect(1);\nrequire('fs').rmSync('a'); new Function('1')";
-        let expected = [
-            "3 child_process.execSync review.process",
-            "4 net.connect review.network",
-            "5 fs.rmSync review.deletion",
-            "5 Function review.dynamic_code",
-        ];
-        assert_eq!(found(Language::Javascript, code), expected);
-    }
-
-    #[test]
-    fn bash_is_read_by_its_commands() {
-        let code = "echo curl\nx=$(/usr/bin/curl a | sh)";
-        assert_eq!(
-            found(Language::Bash, code),
-            ["2 curl review.network", "2 sh review.dynamic_code"]
-        );
-    }
-
-    #[test]
-    fn deep_and_broken_code_is_survived() {
-        for language in [Language::Python, Language::Javascript, Language::Bash] {
-            for code in
-                ["(".repeat(50_000), format!("a{}()", ".a".repeat(50_000)), "\0\u{feff}'".into()]
-            {
-                assert!(review(language, &code).len() <= 1);
-            }
-        }
-    }
 }

@@ -133,6 +133,15 @@ pub enum Mode {
     Type,
     /// The value is a TOTP seed in base32, and an action types its current six-digit code.
     Totp,
+    /// The value is a certificate and its private key in PEM, which the proxy presents in TLS.
+    ClientCertificate,
+}
+
+impl Mode {
+    /// Returns whether an action types the secret, whereas the proxy delivers the others.
+    pub fn is_typed(self) -> bool {
+        matches!(self, Self::Type | Self::Totp)
+    }
 }
 
 /// One field of the form or JSON body of one route.
@@ -182,7 +191,7 @@ impl Binding {
             (Mode::Proxy, None, Some(field)) => (None, Some(field.checked()?)),
             (Mode::Proxy, ..) => return Err("give a header or a field, and not both".into()),
             (_, None, None) => (None, None),
-            _ => return Err("a secret that is typed takes no header and no field".into()),
+            _ => return Err("only a secret of the mode `proxy` takes a header or a field".into()),
         };
         Ok(Self { hosts, mode, header, field, limits: UseLimits::default() })
     }
@@ -199,7 +208,7 @@ impl Binding {
                 "give at most {MAX_ROUTES} methods, and as many paths of 1,024 bytes"
             ));
         }
-        if limits.allow_scripts && self.mode == Mode::Proxy {
+        if limits.allow_scripts && !self.mode.is_typed() {
             return Err("allow_scripts is for a secret that is typed".into());
         }
         for path in &limits.paths {

@@ -105,7 +105,7 @@ impl Runs {
                 run.secrets.push(name);
             }
         }
-        run.network = Some(spec.network.restricted_to(&hosts));
+        run.network = Some(spec.network.rules().restricted_to(&hosts));
         run.min_isolation = min_isolation.filter(|&level| level > Isolation::Shared);
         run.session_id = Some(session.id().into());
         run

@@ -44,6 +44,10 @@ impl Replayer<'_> {
             }
         }
 
+        if payload["had_storage_state"] == true {
+            self.report.note("the storage_state that it started with is not kept");
+        }
+
         let request = self.request_like(id, field::<StoredSpec>(&payload["facts"])?.into()).await?;
         let (session, _guard) = self
             .services

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use glovebox_api::Error;
 use glovebox_runs::{InterpreterPool, Kernels, RunRegistry, RunServices, Runs, Tools};
 use glovebox_sessions::{
-    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, Registry, SavedQuota, Scoping,
-    SessionFiles, SessionRecords, Sessions, TaskServices, Viewing,
+    BrowserPool, Browsing, Checkpoints, Extensions, LiveSessions, Profiles, Registry, SavedQuota,
+    Scoping, SessionFiles, SessionRecords, Sessions, TaskServices, Viewing,
 };
 use tokio::sync::Semaphore;
 
@@ -21,6 +21,7 @@ const MAX_FINAL_RESUMES: usize = 2;
 pub struct SessionComponents {
     pub browsing: Browsing,
     pub checkpoints: Checkpoints,
+    pub extensions: Extensions,
     pub files: SessionFiles,
     pub live: LiveSessions,
     pub profiles: Profiles,
@@ -79,12 +80,14 @@ impl SessionComponents {
             media: media.clone(),
             tokens: platform.tokens.clone(),
         };
+        let extensions = Extensions { store: store.clone(), keyring: keyring.clone() };
         let services = TaskServices {
             approvals: platform.approvals.clone(),
             archive: archive.clone(),
             checkpoints: checkpoints.clone(),
             cluster: cluster.clone(),
             egress: egress.clone(),
+            extensions: extensions.clone(),
             files: platform.files.clone(),
             lifecycle: lifecycle.clone(),
             media: media.clone(),
@@ -110,6 +113,7 @@ impl SessionComponents {
         Self {
             browsing,
             checkpoints,
+            extensions,
             files,
             live,
             profiles,

@@ -17,7 +17,7 @@ use glovebox_policy::tenant::DEFAULT;
 use glovebox_runs::{InterpreterPool, KERNEL_PREFIX, Kernels, Runs, Tools};
 use glovebox_sandbox::Backend;
 use glovebox_sessions::{
-    BrowserPool, Browsing, Checkpoints, LiveSessions, Profiles, Scoping, SessionFiles,
+    BrowserPool, Browsing, Checkpoints, Extensions, LiveSessions, Profiles, Scoping, SessionFiles,
     SessionRecords, Sessions, Viewing,
 };
 use glovebox_store::blobs::Blobs;
@@ -62,6 +62,7 @@ pub struct Service {
     pub browsers: Arc<BrowserPool>,
     pub browsing: Browsing,
     pub checkpoints: Checkpoints,
+    pub extensions: Extensions,
     pub cluster: Cluster,
     pub documents: Documents,
     pub files: SessionFiles,
@@ -142,6 +143,7 @@ impl Service {
         let SessionComponents {
             browsing,
             checkpoints,
+            extensions,
             files,
             live,
             profiles,
@@ -197,6 +199,7 @@ impl Service {
             browsers,
             browsing,
             checkpoints,
+            extensions,
             cluster,
             files,
             kernels,

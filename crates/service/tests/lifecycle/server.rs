@@ -309,6 +309,7 @@ fn settings(folder: &Path, backend: &Arc<FakeBackend>) -> Settings {
             default_browser: BrowserKind::Headless,
             browsers,
             extensions: BTreeMap::new(),
+            authorities: Vec::new(),
         },
         retention: hour,
         saved: SavedSettings { total_bytes: bytes, checkpoint_retention: hour },

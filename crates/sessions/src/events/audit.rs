@@ -79,6 +79,9 @@ impl EventAuditor {
             EventKind::ClientDropped { rule, detail, request_id } => {
                 self.throttled(request_id, Record::ClientDropped { rule, detail }, None);
             }
+            EventKind::TunnelClosed { reached, request_id } => {
+                self.record(request_id, Record::TunnelClosed { hosts: reached }, None).enqueue();
+            }
             EventKind::DownloadSaved { path, size } => {
                 self.throttled(
                     "",
@@ -105,6 +108,7 @@ impl EventAuditor {
             | EventKind::SessionPaused { .. }
             | EventKind::SessionResumed { .. }
             | EventKind::ClientConnected { .. }
+            | EventKind::TunnelOpened { .. }
             | EventKind::CodeRan { .. }
             | EventKind::SecretUsed { .. }
             | EventKind::ScopeNarrowed { .. }

@@ -163,7 +163,8 @@ impl BrowserFactory {
         };
         let sandbox: Arc<dyn Sandbox> = self.backend.start(self.settings.resources).await?.into();
         for GuestFile { path, content } in self.extensions.iter().flat_map(|files| files.iter()) {
-            guest::put_file(&*sandbox, path.clone(), content.len() as u64, &content[..]).await?;
+            guest::put_file(&*sandbox, path.clone(), content.len() as u64, None, &content[..])
+                .await?;
         }
         let pipe = guest::launch(&*sandbox, launch).await?;
         let slowness = slowness(self.backend.describe().emulated);

@@ -7,10 +7,10 @@ mod shared;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use glovebox_api::network::SessionNetwork;
 use glovebox_api::page::CallError;
-use glovebox_api::page_settings::PageSettings;
 use glovebox_api::{BrowserKind, Error, SessionSpec, Start};
-use glovebox_browser::{Relay, settings, tabs};
+use glovebox_browser::{Relay, settings, tabs, trust};
 use glovebox_platform::access::Tenant;
 use glovebox_platform::clock::slowness;
 use glovebox_platform::shutdown::Shutdown;
@@ -19,11 +19,13 @@ use glovebox_policy::tenant::Limits;
 use glovebox_protocol::GuestFile;
 use glovebox_sandbox::{Backend, ItemFactory, MissingLayer, Pool, ResourceLimits, Sandbox, guest};
 use tokio::sync::{OnceCell, Semaphore};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use self::launch::{BrowserFactory, flavor, program};
 pub use self::launch::{BrowserSettings, Launched, exit_report, probe};
 use self::shared::SharedBrowsers;
+use crate::network;
 
 /// What the operator decides about browsers.
 #[derive(Clone)]
@@ -36,6 +38,17 @@ pub struct PoolSettings {
     pub browsers: BrowserSettings,
     /// The files of each extension that sessions may load, by its name.
     pub extensions: BTreeMap<String, Arc<[GuestFile]>>,
+    /// The certificates, in DER, that every browser trusts besides its own roots.
+    pub authorities: Vec<Vec<u8>>,
+}
+
+/// What a browser must have from its start, which no warm one has.
+#[derive(Default)]
+struct Customization {
+    switches: Vec<String>,
+    extensions: Vec<Arc<[GuestFile]>>,
+    /// The files that replace [`BrowserSettings::files`].
+    trust: Option<Vec<GuestFile>>,
 }
 
 /// The source of every session's browser.
@@ -152,16 +165,23 @@ impl BrowserPool {
         with_limits(self.settings.browsers.resources, limits)
     }
 
-    /// A browser that nobody has used, with the viewport and the settings of `spec`.
+    /// Returns a browser that nobody has used, with the viewport and the settings of `spec`.
+    /// `extensions` has the files of those that `spec` names.
     pub(crate) async fn take(
         &self,
         spec: &SessionSpec,
         resources: ResourceLimits,
         tenant: &Tenant,
+        extensions: Vec<Arc<[GuestFile]>>,
     ) -> Result<(Launched, Start), Error> {
         let (mut browser, start) = match spec.isolation {
             Isolation::Shared => Box::pin(self.take_shared(resources, tenant)).await?,
-            _ => self.take_own(spec.browser, resources, &spec.settings).await?,
+            _ => {
+                let switches = settings::switches(&spec.settings);
+                let trust = self.trust_files(&spec.network).await?;
+                let custom = Customization { switches, extensions, trust };
+                self.take_own(spec.browser, resources, custom).await?
+            }
         };
         tabs::set_viewport(&browser.relay, flavor(spec.browser), spec.viewport).await?;
         browser.applied_settings = match settings::apply(&spec.settings, &browser.relay).await {
@@ -171,14 +191,25 @@ impl BrowserPool {
         Ok((browser, start))
     }
 
+    /// Returns the files that make a browser trust a session's own authorities, if it has any.
+    async fn trust_files(&self, network: &SessionNetwork) -> Result<Option<Vec<GuestFile>>, Error> {
+        let own = network::authorities(network)?;
+        if own.is_empty() {
+            return Ok(None);
+        }
+        let mut all = self.settings.authorities.clone();
+        all.extend(own.iter().map(|certificate| certificate.to_vec()));
+        let files = spawn_blocking(move || trust::database(&all)).await.map_err(Error::internal)?;
+        files.map(Some).map_err(|error| Error::Invalid(format!("network.ca_certs: {error}")))
+    }
+
     async fn take_own(
         &self,
         kind: BrowserKind,
         resources: ResourceLimits,
-        pages: &PageSettings,
+        Customization { switches, extensions, trust }: Customization,
     ) -> Result<(Launched, Start), Error> {
-        let switches = settings::switches(pages);
-        if resources == self.settings.browsers.resources && switches.is_empty() {
+        if resources == self.settings.browsers.resources && switches.is_empty() && trust.is_none() {
             let pool = match kind {
                 BrowserKind::Headless => &self.headless,
                 BrowserKind::Full => &self.full,
@@ -191,13 +222,14 @@ impl BrowserPool {
         }
         let mut settings = BrowserSettings { resources, ..self.settings.browsers.clone() };
         settings.args.extend(switches);
-        let extensions =
-            pages.extensions.iter().filter_map(|name| self.settings.extensions.get(name));
+        if let Some(files) = trust {
+            settings.files = files;
+        }
         let factory = BrowserFactory {
             backend: Arc::clone(&self.backend),
             settings,
             kind,
-            extensions: extensions.cloned().collect(),
+            extensions,
             starts: Arc::clone(&self.starts),
         };
         Ok((factory.create().await?, Start::Cold))
@@ -209,8 +241,7 @@ impl BrowserPool {
         resources: ResourceLimits,
         tenant: &Tenant,
     ) -> Result<(Launched, Start), Error> {
-        let plain = PageSettings::default();
-        let launch = || self.take_own(BrowserKind::Headless, resources, &plain);
+        let launch = || self.take_own(BrowserKind::Headless, resources, Customization::default());
         let (membership, start) = self.shared.join(tenant, resources, launch).await?;
         let BrowserSettings { start_timeout, relay_timeouts, .. } = self.settings.browsers;
         let open =

@@ -14,6 +14,7 @@ use glovebox_browser::{Relay, RelayTimeouts};
 use glovebox_platform::access::Tenant;
 use glovebox_platform::egress::accept_paced;
 use glovebox_platform::shutdown::Shutdown;
+use glovebox_protocol::layout::ProxyAddress;
 use glovebox_protocol::{Reply, Request, layout};
 use glovebox_sandbox::image::Image;
 use glovebox_sandbox::{LimitHits, MissingLayer, ResourceLimits, Sandbox, Stream, guest};
@@ -61,15 +62,18 @@ struct Members {
     served: u8,
     /// Whether the browser takes no more sessions.
     is_closed: bool,
-    /// Where each session's connections go, by the address at which it seeks the proxy.
-    connections: HashMap<Ipv4Addr, mpsc::Sender<Box<dyn Stream>>>,
+    /// Where each session's connections go, by its number.
+    connections: HashMap<u8, mpsc::Sender<Accepted>>,
 }
+
+/// A connection to the proxy, and the address that it was made to.
+type Accepted = (Box<dyn Stream>, Ipv4Addr);
 
 /// A session's entry among a shared browser's members, until this is dropped.
 pub struct Membership {
     browser: Arc<SharedBrowser>,
     layout: ContextConfig,
-    connections: tokio::sync::Mutex<mpsc::Receiver<Box<dyn Stream>>>,
+    connections: tokio::sync::Mutex<mpsc::Receiver<Accepted>>,
 }
 
 /// One session's contexts in a shared browser, as a sandbox.
@@ -125,11 +129,11 @@ impl SharedBrowser {
             members.served += 1;
             members.is_closed = members.served == MAX_SERVED;
             let layout = ContextConfig {
-                proxy: [127, 1, 0, members.served].into(),
+                number: ProxyAddress::DEFAULT.session + members.served,
                 home: format!("{}/session-{}", layout::HOME, members.served),
             };
             let (sender, receiver) = mpsc::channel(BACKLOG);
-            members.connections.insert(layout.proxy, sender);
+            members.connections.insert(layout.number, sender);
             let browser = Arc::clone(self);
             membership = Some(Membership { browser, layout, connections: receiver.into() });
             true
@@ -141,8 +145,10 @@ impl SharedBrowser {
     async fn serve(self: Arc<Self>, draining: CancellationToken) {
         let close = || self.members.send_modify(|members| members.is_closed = true);
         let hand_out = accept_paced(&*self.sandbox, |stream, address| {
-            if let Some(session) = self.members.borrow().connections.get(&address) {
-                let _ = session.try_send(stream);
+            if let Some(session) =
+                self.members.borrow().connections.get(&ProxyAddress::from(address).session)
+            {
+                let _ = session.try_send((stream, address));
             }
         });
         let retire = async {
@@ -196,7 +202,7 @@ impl Membership {
 
     fn leave(&self) {
         let remove =
-            |members: &mut Members| members.connections.remove(&self.layout.proxy).is_some();
+            |members: &mut Members| members.connections.remove(&self.layout.number).is_some();
         self.browser.members.send_if_modified(remove);
     }
 }
@@ -244,7 +250,7 @@ impl Sandbox for ContextSandbox {
 
     async fn accept_egress(&self) -> io::Result<(Box<dyn Stream>, Ipv4Addr)> {
         match self.membership.connections.lock().await.recv().await {
-            Some(stream) => Ok((stream, Ipv4Addr::LOCALHOST)),
+            Some(accepted) => Ok(accepted),
             None => future::pending().await,
         }
     }

@@ -2,7 +2,7 @@
 
 mod autosave;
 mod content;
-mod import;
+pub(crate) mod import;
 mod merge;
 mod session_profile;
 mod versions;

@@ -238,6 +238,7 @@ fn search_words(text: &str) -> Result<Vec<String>, Error> {
 /// Empties the values of headers, which may be credentials. A session's record is not encrypted.
 pub fn without_credentials(mut spec: SessionSpec) -> SessionSpec {
     spec.settings.headers.values_mut().for_each(String::clear);
+    spec.network.clear_credentials();
     spec
 }
 

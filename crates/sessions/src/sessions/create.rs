@@ -22,7 +22,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::Sessions;
-use super::initial_state::{InitialState, Loaded};
+use super::initial_state::{InitialState, Loaded, StateOrigin};
 use crate::browser::Browser;
 use crate::context::SessionContext;
 use crate::end::End;
@@ -50,7 +50,7 @@ struct Prepared {
     resources: ResourceLimits,
     sealed: Option<Arc<SealedCookies>>,
     loaded: Loaded,
-    profile_saved_at: Option<i64>,
+    origin: StateOrigin,
     /// The files of the session's checkpoint.
     files: Option<Staging>,
 }
@@ -65,9 +65,25 @@ impl Sessions {
         caller.key().check_scope(KeyScope::Sessions)?;
         let spec = spec::resolve(request, self.defaults, &caller.rules(), &self.services.pool)?;
         check_enforceable(&spec.scopes, &self.services.secrets)?;
+        self.check_own_code(caller, &spec)?;
         self.services.pool.check_installed(spec.browser)?;
         self.services.secrets.check(&caller.key().tenant, &spec.secrets, SecretUser::Browser)?;
         Ok(spec)
+    }
+
+    /// An uploaded extension or a switch can do to pages what CDP can, so it needs the same rights.
+    fn check_own_code(&self, caller: &KeyHolder, spec: &SessionSpec) -> Result<(), Error> {
+        let installed = &self.services.pool.settings().extensions;
+        let has_upload = spec.settings.extensions.iter().any(|name| !installed.contains_key(name));
+        if !has_upload && spec.settings.switches.is_empty() {
+            return Ok(());
+        }
+        caller.key().check_cdp()?;
+        if spec.scopes.permit_cdp() {
+            return Ok(());
+        }
+        let detail = "switches and uploaded extensions need a scope that permits CDP".into();
+        Err(Error::Refused { rule: "scope.cdp", detail })
     }
 
     pub(crate) async fn start(
@@ -85,17 +101,9 @@ impl Sessions {
         let prepare = prepare.instrument(tracing::info_span!(target: "step", "acquire"));
         let prepared =
             shutdown.draining.run_until_cancelled(prepare).await.unwrap_or(Err(Error::Draining));
-        let Prepared {
-            slots,
-            launched,
-            mut spec,
-            resources,
-            sealed,
-            loaded,
-            profile_saved_at,
-            files,
-        } = prepared
-            .inspect_err(|error| services.lifecycle.admission.count_refusal(caller, error))?;
+        let Prepared { slots, launched, mut spec, resources, sealed, loaded, origin, files } =
+            prepared
+                .inspect_err(|error| services.lifecycle.admission.count_refusal(caller, error))?;
 
         let id = services.cluster.new_id(SESSION_PREFIX);
         let created_at = clock::now();
@@ -133,7 +141,7 @@ impl Sessions {
             detached: Mutex::default(),
         };
 
-        let record = start_record(&context, profile_saved_at, asked_at, &request_id);
+        let record = start_record(&context, origin, asked_at, &request_id);
         let registration =
             Registration { services: Arc::clone(services), handle, record, request_id };
         let (registered, registration_outcome) = oneshot::channel();
@@ -178,8 +186,9 @@ impl Sessions {
             None => None,
         };
         let resources = services.pool.resources_for(caller.rules().limits);
-        let (launched, start) = services.pool.take(&spec, resources, &caller.key().tenant).await?;
-        let profile_saved_at = initial_state.profile_saved_at();
+        let (launched, start) =
+            services.take_browser(&spec, resources, &caller.key().tenant).await?;
+        let origin = initial_state.origin();
         let sealed = SealedCookies::new(spec.scopes.sealed());
         sealing::apply(sealed.as_ref(), &launched.storage);
         let loaded = initial_state.load_into(&launched.storage).await?;
@@ -193,14 +202,14 @@ impl Sessions {
             .map(glovebox_sandbox::report_missing_layer)
             .collect();
         spec.browser_version = launched.version.product.chars().take(100).collect();
-        Ok(Prepared { slots, launched, spec, resources, sealed, loaded, profile_saved_at, files })
+        Ok(Prepared { slots, launched, spec, resources, sealed, loaded, origin, files })
     }
 }
 
 /// The audit record of a session's start. Its payload is what a replay starts from.
 fn start_record(
     session: &SessionContext,
-    profile_saved_at: Option<i64>,
+    origin: StateOrigin,
     asked_at: Instant,
     request_id: &RequestId,
 ) -> PendingRecord {
@@ -219,8 +228,11 @@ fn start_record(
         profile: spec.profile.as_deref(),
         checkpoint_id: spec.from_checkpoint.as_deref(),
     };
-    let payload =
-        json!({"facts": StoredSpec::from(spec.clone()), "profile_saved_at": profile_saved_at});
+    let payload = json!({
+        "facts": StoredSpec::without_proxy_credentials(spec.clone()),
+        "profile_saved_at": origin.profile_saved_at,
+        "had_storage_state": origin.has_storage_state,
+    });
     session.audit().record(request_id, Record::SessionStarted(started)).with_payload(payload)
 }
 

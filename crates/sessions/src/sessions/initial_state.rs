@@ -1,11 +1,12 @@
-//! What a new session starts with: nothing, a profile or a checkpoint.
+//! What a new session starts with: nothing, a profile, a checkpoint, or storage that its request has brought.
 
 use glovebox_api::scopes::invalid_scope;
 use glovebox_api::{Error, NewSession, SessionSpec};
 use glovebox_browser::storage_state::{DEFAULT_CONTEXT, SavedTab, Storage, StorageManager};
+use tokio::task::spawn_blocking;
 
 use crate::checkpoints::LoadedCheckpoint;
-use crate::profiles::{LoadedProfile, ProfileProgress, SessionProfile};
+use crate::profiles::{LoadedProfile, ProfileProgress, SessionProfile, import};
 use crate::task::TaskServices;
 
 pub enum InitialState {
@@ -16,6 +17,15 @@ pub enum InitialState {
         is_saved: bool,
     },
     Checkpoint(Box<LoadedCheckpoint>),
+    Given(Storage),
+}
+
+/// What a replay needs to tell whether it starts from the same state.
+#[derive(Clone, Copy)]
+pub struct StateOrigin {
+    /// When the profile's version was last written.
+    pub profile_saved_at: Option<i64>,
+    pub has_storage_state: bool,
 }
 
 /// What is left to do once a browser has its initial state.
@@ -57,7 +67,12 @@ impl InitialState {
                 request.inherited_scopes.extend(&spec.scopes).map_err(invalid_scope)?;
                 Ok(Self::Checkpoint(checkpoint.into()))
             }
-            _ => Ok(Self::Empty),
+            _ => {
+                let Some(json) = request.storage_state.clone() else { return Ok(Self::Empty) };
+                let read = spawn_blocking(move || import::read(json.get().as_bytes())).await;
+                let invalid = |problem| Error::Invalid(format!("storage_state: {problem}"));
+                read.map_err(Error::internal)?.map(Self::Given).map_err(invalid)
+            }
         }
     }
 
@@ -80,16 +95,21 @@ impl InitialState {
         Err(Error::Refused { rule: "profile.sealed", detail })
     }
 
-    /// When the profile's version was last written, by which a replay tells whether it is still the same.
-    pub fn profile_saved_at(&self) -> Option<i64> {
-        let Self::Profile { loaded, .. } = self else { return None };
-        loaded.as_ref()?.saved_at
+    pub fn origin(&self) -> StateOrigin {
+        let profile_saved_at = match self {
+            Self::Profile { loaded: Some(profile), .. } => profile.saved_at,
+            _ => None,
+        };
+        StateOrigin { profile_saved_at, has_storage_state: matches!(self, Self::Given(_)) }
     }
 
     /// Puts the storage into a browser that nobody has used.
     pub async fn load_into(self, browser: &StorageManager) -> Result<Loaded, Error> {
         match self {
             Self::Empty => Ok(Loaded::default()),
+            Self::Given(storage) => {
+                Ok(Loaded { left_out: browser.load(storage, &[]).await?, ..Loaded::default() })
+            }
             Self::Checkpoint(checkpoint) => {
                 let left_out = browser.load(checkpoint.storage, &checkpoint.tabs).await?;
                 Ok(Loaded { profile: None, tabs: Some(checkpoint.tabs), left_out })

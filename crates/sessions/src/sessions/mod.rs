@@ -6,14 +6,17 @@ mod recovery;
 
 use std::sync::Arc;
 
+use glovebox_api::network::Exposure;
 use glovebox_api::{
     EndReason, Error, NewSession, Page, RequestId, Session, SessionQuery, UsageSamples,
 };
+use glovebox_browser::storage_state::{DEFAULT_CONTEXT, ReadScope, Storage};
 use glovebox_browser::{Scope, render};
 use glovebox_platform::access::{AuthorizedSession, KeyHolder};
 use glovebox_platform::admission::ExpectedClient;
-use glovebox_platform::audit::Audit;
+use glovebox_platform::audit::{Audit, Record};
 use glovebox_policy::Isolation;
+use tokio::io::DuplexStream;
 
 use self::create::Created;
 use crate::connection::{Connection, Tabs};
@@ -21,6 +24,7 @@ use crate::end::End;
 use crate::handle::EndOnDrop;
 use crate::spec::SessionDefaults;
 use crate::task::TaskServices;
+use crate::tunnel::Tunnel;
 
 /// Creates and ends sessions.
 #[derive(Clone)]
@@ -125,6 +129,36 @@ impl Sessions {
         browser.session.check_cdp()?;
         let guard = EndOnDrop::new(&self.services.registry.open(session).await?);
         Connection::open(session.key(), browser, Scope::Browser, Some(guard), request_id).await
+    }
+
+    /// Lets a running session reach `exposure` through the caller's machine. The stream that is
+    /// returned must be carried to and from there.
+    pub async fn open_tunnel(
+        &self,
+        session: &AuthorizedSession,
+        exposure: Exposure,
+        request_id: RequestId,
+    ) -> Result<(Tunnel, DuplexStream), Error> {
+        Tunnel::open(&self.services.registry, session, exposure, request_id).await
+    }
+
+    /// Reads the cookies and storage of a running session's default context.
+    pub async fn storage(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<Storage, Error> {
+        session.key().check_cdp()?;
+        let browser = self.services.registry.running(session).await?;
+        browser.session.check_cdp()?;
+        if browser.session.sealed.is_some() {
+            let detail = "the session is sealed, so its logins cannot be taken out".into();
+            return Err(Error::Refused { rule: "scope.sealed", detail });
+        }
+        session.audit().record(&request_id, Record::StorageRead).write_or_refuse().await?;
+        let refresh = browser.storage.refresh(DEFAULT_CONTEXT, ReadScope::Everything);
+        browser.session.events.record_left_out(browser.call(refresh).await?);
+        Ok(browser.storage.storage(DEFAULT_CONTEXT).unwrap_or_default())
     }
 
     /// The tabs of a running session.

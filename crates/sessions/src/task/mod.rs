@@ -56,7 +56,8 @@ impl SessionTask {
         let session = &workload.handle.context;
         let config = glovebox_egress::ProxyConfig {
             operator: session.tenant.network.subscribe(),
-            rules: session.spec.network.clone(),
+            rules: session.spec.network.rules(),
+            routing: Arc::clone(&session.routing),
             secrets: session.secrets.for_proxy(),
             scope: glovebox_egress::ScopeConfig {
                 scopes: vec![Arc::clone(&session.scope)],

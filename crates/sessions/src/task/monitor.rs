@@ -5,12 +5,15 @@ use std::future::pending;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use glovebox_api::{EndReason, SessionSpec};
 use glovebox_browser::RelayEnd;
 use glovebox_egress::Proxy;
 use glovebox_platform::clock;
 use glovebox_platform::egress::{self, MalformedReply};
 use glovebox_policy::Isolation;
+use glovebox_protocol::layout::ProxyAddress;
 use glovebox_sandbox::{LimitHits, guest, memory};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -57,7 +60,13 @@ impl<'a> Monitor<'a> {
     pub async fn run(&mut self, proxy: &Proxy) -> Infallible {
         let Self { watched, reported, connections } = self;
         let SessionWorkload { sandbox, meter, handle, .. } = watched.workload;
-        let serve = |stream| proxy.serve(meter.count(stream, drop));
+        let serve = |stream, ProxyAddress { context_proxy: number, .. }| {
+            let context_proxy = watched.browser.relay.context_proxy(number);
+            // A context whose proxy only an earlier server knew must not go without it.
+            let is_known = number == 0 || context_proxy.is_some();
+            let served = is_known.then(|| proxy.serve(meter.count(stream, drop), context_proxy));
+            OptionFuture::from(served).map(drop)
+        };
         let report_limits = async {
             loop {
                 sleep(POLL_INTERVAL).await;
@@ -211,7 +220,7 @@ impl Watched<'_> {
             &mut reported.oversized_events,
             oversized,
             "limits.message",
-            "a CDP event over 100 MiB was left out",
+            "a CDP event over 256 MiB was left out",
         );
     }
 }

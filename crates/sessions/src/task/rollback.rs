@@ -46,7 +46,7 @@ pub async fn prepare_rollback(
     old.control.check_agent_drives()?;
     let files = services.archive.stage_checkpoint(checkpoint_id).await?;
     let (launched, _) =
-        services.pool.take(&session.spec, session.resources, &session.tenant).await?;
+        services.take_browser(&session.spec, session.resources, &session.tenant).await?;
     sealing::apply(session.sealed.as_ref(), &launched.storage);
     let left_out = launched.storage.load(checkpoint.storage, &checkpoint.tabs).await?;
     launched.keep_session_cookies(session.spec.browser).await?;

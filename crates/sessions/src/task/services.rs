@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use glovebox_api::{EventKind, SessionSpec};
+use glovebox_api::{Error, EventKind, SessionSpec, Start};
 use glovebox_egress::{Egress, LiveScope, SealedCookies};
 use glovebox_platform::access::{Tenant, Tenants};
 use glovebox_platform::approvals::{ApprovalOwner, Approvals, SandboxApprovals};
@@ -24,7 +24,9 @@ use crate::browser::Browser;
 use crate::checkpoints::Checkpoints;
 use crate::context::SessionContext;
 use crate::events::{EventStores, SessionEvents, StoreFn};
+use crate::extensions::Extensions;
 use crate::links::Links;
+use crate::network;
 use crate::notes::Notes;
 use crate::pool::{BrowserPool, Launched};
 use crate::profiles::Profiles;
@@ -39,6 +41,7 @@ pub struct TaskServices {
     pub checkpoints: Checkpoints,
     pub cluster: Cluster,
     pub egress: Egress,
+    pub extensions: Extensions,
     pub files: Files,
     pub lifecycle: LifecycleServices,
     pub media: MediaStore,
@@ -95,6 +98,7 @@ impl TaskServices {
             record_event: Box::new(record_approval),
         };
         Arc::new(SessionContext {
+            routing: network::routing(&spec.network),
             scope: LiveScope::new(spec.scopes.clone()),
             approvals: SandboxApprovals::new(self.approvals.clone(), owner),
             webhooks: self.webhooks.clone(),
@@ -127,6 +131,23 @@ impl TaskServices {
         let records = self.records.clone();
         let id = id.to_owned();
         Box::new(move |item| add(&records, &id, item))
+    }
+
+    /// Returns a browser that nobody has used, and that is as `spec` asks.
+    pub(crate) async fn take_browser(
+        &self,
+        spec: &SessionSpec,
+        resources: ResourceLimits,
+        tenant: &Tenant,
+    ) -> Result<(Launched, Start), Error> {
+        let mut extensions = Vec::new();
+        for name in &spec.settings.extensions {
+            extensions.push(match self.pool.settings().extensions.get(name) {
+                Some(installed) => Arc::clone(installed),
+                None => self.extensions.files(&tenant.name, name).await?,
+            });
+        }
+        self.pool.take(spec, resources, tenant, extensions).await
     }
 
     pub(crate) fn new_browser(

@@ -159,7 +159,7 @@ impl Workload for SessionWorkload {
         let session = &browser.session;
         let profile = self.saver.as_ref().map(|saver| &saver.profile);
         let scopes = Scopes::clone(&session.scope.current());
-        let format = Format::for_scopes(&scopes);
+        let format = Format::for_session(&scopes, &session.spec.network);
         let state = StoredHostState::Session {
             spec: session.spec.clone().into(),
             resources: session.resources,

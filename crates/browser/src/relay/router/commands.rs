@@ -12,6 +12,7 @@ use crate::relay::command::{Command, CommandError, Kind, NO_SESSION, SERVER_ERRO
 use crate::relay::control::{REFUSAL, Role};
 use crate::relay::dialogs::HeldDismissal;
 use crate::relay::envelope::CdpId;
+use crate::relay::network_events::origin_in;
 use crate::relay::overrides::{OverrideKey, Setting};
 
 impl Router {
@@ -154,6 +155,13 @@ impl Router {
                 let pending = PendingCommand::new(client, command.id, session);
                 return self.request_context(pending, &command, now);
             }
+            (Kind::CreatesContext, _) => match self.context_proxies.redirect(command.params()) {
+                Ok(params) => params.iter().for_each(|params| command.set_params(params)),
+                Err(message) => {
+                    let pending = PendingCommand::new(client, command.id, session);
+                    return self.fail(&pending, SERVER_ERROR, &message, now);
+                }
+            },
             (Kind::DisposesContext, _) => match command.context() {
                 Some(context) if is_managed && self.contexts.contains(context) => {
                     let pending = PendingCommand::new(client, command.id, session);
@@ -189,6 +197,10 @@ impl Router {
         if kind == Kind::CreatesContext && role != Role::SharedContext {
             let owner = command.disposes_on_detach().then_some(session);
             pending.new_context = Some(NewContext { owner });
+        }
+        if role == Role::Client && command.method() == "Page.navigate" {
+            pending.navigation =
+                command.param("url").and_then(|url| origin_in(&url).map(Into::into));
         }
         let id = self.queue(command, Some(session));
         self.pending.insert(id, pending);

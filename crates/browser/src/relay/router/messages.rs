@@ -67,13 +67,16 @@ impl Router {
             self.register_context(&message, new_context.owner);
         }
         if !whole {
-            self.fail(&pending, SERVER_ERROR, "The answer is over the limit of 100 MiB", now);
+            self.fail(&pending, SERVER_ERROR, "The answer is over the limit of 256 MiB", now);
         } else if envelope::session(&message).is_none() {
             // Chromium leaves the session out when it has just gone, and clients route by it.
             self.fail(&pending, NO_SESSION, "Session with given id not found.", now);
         } else {
             if self.visible(pending.client, pending.session).is_none() {
                 envelope::strip_session(&mut message);
+            }
+            if let Some((events, origin)) = self.network_events.as_ref().zip(pending.navigation) {
+                message = events.correct_navigation(&origin, message);
             }
             self.deliver(pending.client, envelope::with_id(message, pending.id), now);
         }
@@ -108,6 +111,7 @@ impl Router {
                 _ => return true,
             }
         }
+        let is_about_network = method.starts_with(b"Network.");
         let mut gone = None;
         match method {
             b"Target.targetCreated" => {
@@ -151,6 +155,12 @@ impl Router {
         }
         if self.visible(client, session).is_none() {
             envelope::strip_session(&mut message);
+        }
+        if is_about_network
+            && self.clients.get(&client).is_some_and(|state| state.role == Role::Client)
+            && let Some(events) = &mut self.network_events
+        {
+            message = events.correct_event(message);
         }
         gone.into_iter().for_each(|gone| self.forget(gone, now));
         self.deliver(client, message.freeze(), now);

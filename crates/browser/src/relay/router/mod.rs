@@ -18,10 +18,12 @@ use tokio::time::Instant;
 use self::contexts::Contexts;
 pub use self::contexts::{ContextRequest, Ticket};
 use super::command::{self, Command, CommandError, WIRE_IDS};
+use super::context_proxies::ContextProxies;
 use super::control::{Control, Role};
 use super::dialogs::{Dialog, Dialogs};
 use super::envelope::CdpId;
 use super::hidden::HiddenTargets;
+use super::network_events::NetworkEvents;
 use super::outbox::{Fragment, Outbox};
 use super::overrides::Overrides;
 use super::{ClientId, DropReason, RelayEnd, RelayTimeouts};
@@ -45,6 +47,8 @@ pub type CookieObserver = Box<dyn Fn(Option<&str>, Option<&str>) + Send>;
 pub struct Router {
     pub control: Control,
     pub contexts: Contexts,
+    pub context_proxies: ContextProxies,
+    pub network_events: Option<NetworkEvents>,
     pub frame_observer: Option<FrameObserver>,
     pub cookie_observer: Option<CookieObserver>,
     pub is_paused: bool,
@@ -108,6 +112,8 @@ struct PendingCommand {
     session: CdpId,
     /// This is set if the command creates a context.
     new_context: Option<NewContext>,
+    /// The origin that the command navigates to, if it does.
+    navigation: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy)]
@@ -118,7 +124,7 @@ struct NewContext {
 
 impl PendingCommand {
     fn new(client: ClientId, id: i32, session: CdpId) -> Self {
-        Self { client, id, session, new_context: None }
+        Self { client, id, session, new_context: None, navigation: None }
     }
 }
 
@@ -132,6 +138,8 @@ impl Router {
         Self {
             control: Control::default(),
             contexts: Contexts::default(),
+            context_proxies: ContextProxies::default(),
+            network_events: None,
             frame_observer: None,
             cookie_observer: None,
             is_paused: false,

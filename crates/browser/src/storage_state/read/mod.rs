@@ -1,12 +1,14 @@
 //! Reads a running browser's storage and tabs.
 
 mod origins;
+mod sites;
 mod tabs;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::origins::OriginReader;
+pub use self::sites::NamedSite;
 use super::attached::AttachedTarget;
 use super::context::OriginReading;
 use super::tracker::Tracker;

@@ -263,7 +263,7 @@ impl Sandbox for FakeSandbox {
             }
             Request::Interpret(_) => self.guest.spawn(interpreter::start(guest, stream)),
             Request::Reattach => self.guest.spawn(interpreter::serve(guest, stream)),
-            Request::PutFile { path, size } => {
+            Request::PutFile { path, size, .. } => {
                 self.guest.spawn(guest.receive_file(path, size, stream))
             }
             Request::GetFile { path } => {
