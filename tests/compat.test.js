@@ -115,7 +115,7 @@ test("what Glovebox does not have is refused by its name, and nothing starts", a
   }
   for (const [path, body, name] of [
     ["/json/version?stealth=true", undefined, "stealth"],
-    ["/json/version?--proxy-server=a", undefined, "--proxy-server"],
+    ["/json/version?--proxy-pac-url=a", undefined, "--proxy-pac-url"],
     [`/json/version?launch={"slowMo":1}`, undefined, "slowMo"],
     ["/chromium/playwright", undefined, "connectOverCDP"],
     ["/pdf", { html: "", options: { path: "/a" } }, "options.path"],

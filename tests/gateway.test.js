@@ -30,7 +30,7 @@ test("a message over the limit fails alone", async (t) => {
   const { session, cdp } = await connected(t);
   const tab = await cdp.newTab();
   await assert.rejects(tab.evaluate(`"${"x".repeat(100 * MiB)}"`), /limit of 100 MiB/);
-  await assert.rejects(tab.evaluate(`"y".repeat(${101 * MiB})`), /limit of 100 MiB/);
+  await assert.rejects(tab.evaluate(`"y".repeat(${257 * MiB})`), /limit of 256 MiB/);
 
   await tab.send("Runtime.enable");
   await tab.evaluate(`console.log("z".repeat(${101 * MiB}))`);

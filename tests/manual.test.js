@@ -421,7 +421,8 @@ const ELSEWHERE = {
   ],
   "package.test.js installs from a Git URL and from the .deb, into a system of its own": [
     ["README", "cargo install"],
-    ["install", "cargo install"],
+    ["install", "the repository's URL"],
+    ["install", "--features standalone"],
     ["install", "xtask package"],
     ["install", "image build"],
     ["microvms", "image build"],
@@ -435,6 +436,13 @@ const ELSEWHERE = {
     ["deployment", "docker compose"],
     ["deployment", "docker push"],
   ],
+  "launchers.test.js runs them": [
+    ["chromium", "lighthouse"],
+    ["chromium", "playwright test"],
+  ],
+  "certificates.test.js runs it": [["secrets", "client_certificate"]],
+  "profile-imports.test.js runs it": [["profiles", "--from-browser"]],
+  "proxies.test.js sends it": [["network", '"bypass"']],
   "deploy-cluster.test.js runs it": [["deployment", "helm install"]],
   "backup.test.js runs them": [
     ["fleet", "export"],

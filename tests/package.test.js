@@ -57,6 +57,7 @@ async function cargoInstall() {
     [clone, ...copies].forEach((path) => rmSync(path, { recursive: true }));
   }
   assert.deepEqual(readdirSync(join(root, "bin")), ["glovebox"]);
+  assert.deepEqual(readdirSync(join(root, "bin")), ["glovebox", "glovebox-chromium"]);
   return join(root, "bin/glovebox");
 }
 
@@ -141,6 +142,7 @@ describe("installing", onlyIf(!obstacle, obstacle), () => {
     // No daemon that comes with the dependencies may start.
     writeFileSync(system.path("/usr/sbin/policy-rc.d"), "#!/bin/sh\nexit 101\n", { mode: 0o755 });
     assert.match(await system.sh("apt-get install -y /tmp/glovebox.deb"), /glovebox doctor/);
+    assert.match(await system.sh("glovebox-chromium --help"), /^Stands in for Chromium/);
 
     await t.test("it has completions, a manual and a unit, and starts nothing", async () => {
       assert.equal(await system.sh("dpkg --verify glovebox"), "");

@@ -153,12 +153,3 @@ test("reconnecting finds the same tabs", async () => {
   assert.equal(await again.getByLabel("Name").inputValue(), "still here");
   await server.end(session);
 });
-
-test("a context's own proxy is refused with the reason", async () => {
-  const browser = await chromium.connectOverCDP(server.ws);
-  await assert.rejects(
-    browser.newContext({ proxy: { server: site.url("") } }),
-    /network\.upstream/,
-  );
-  await browser.close();
-});

@@ -1,13 +1,18 @@
 // What is imported into a profile loads, or is named and stays in the profile.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, test } from "node:test";
+
+import { chromium } from "playwright-core";
 
 import { Agent } from "./support/agent.js";
 import { Cdp } from "./support/cdp.js";
 import { exported, importProfile, savedCookies, savedItems } from "./support/profiles.js";
-import { Server } from "./support/server.js";
+import { Server, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
+import { localShell } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
 const site = await Site.start();
@@ -213,4 +218,43 @@ test("any other file gets a message that names the field, and repeats no value",
     assert.match(body.detail, message);
     assert.doesNotMatch(body.detail, /hunter2/);
   }
+});
+
+test("only the named sites' logins are copied from the user's own browser", async (t) => {
+  const folder = scratch();
+  const own = await chromium.launchPersistentContext(folder, {
+    executablePath: localShell(),
+    args: ["--remote-debugging-port=0"],
+  });
+  t.after(() => own.close());
+  const [page] = own.pages();
+  for (const name of ["shop.localhost", "bank.localhost"]) {
+    await page.goto(site.url("/hello.html", name));
+    await page.evaluate(`document.cookie = "login=${name}"; localStorage.user = "ada"`);
+  }
+  const [port] = readFileSync(join(folder, "DevToolsActivePort"), "utf8").split("\n");
+  const copy = (host) =>
+    server.cli([
+      "profiles",
+      "import",
+      "own",
+      "--from-browser",
+      `127.0.0.1:${port}`,
+      "--site",
+      host,
+    ]);
+  await importProfile(server, "own", [cookie("mail.test", "earlier")]);
+
+  const requests = site.requests.length;
+  const copied = await copy(`shop.localhost:${site.port}`);
+  assert.equal(copied.stderr, "shop.localhost: cookies: 1, origins with storage: 1\n");
+  assert.equal(site.requests.length, requests);
+  assert.deepEqual(own.pages(), [page]);
+  assert.ok(!JSON.stringify(await exported(server, "own")).includes("bank"));
+  assert.match(JSON.stringify(await exported(server, "own")), /earlier/);
+  const agent = await Agent.start(t, server, site, { profile: "own" });
+  await agent.act({ type: "navigate", url: site.url("/hello.html", "shop.localhost") });
+  const login = await agent.evaluate("[document.cookie, localStorage.user]");
+  assert.deepEqual(login, ["login=shop.localhost", "ada"]);
+  assert.match((await copy("news.localhost")).stderr, /has stored nothing for news\.localhost/);
 });

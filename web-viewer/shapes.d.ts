@@ -12,6 +12,7 @@ interface SessionEvent {
   reason?: string;
   note?: string;
   path?: string;
+  addresses?: string[];
   name?: string;
   version?: number;
   handed_back?: boolean;

@@ -93,6 +93,8 @@ function words(event) {
       return ["person", "person", APPROVAL_ENDINGS[event.state ?? ""] ?? "Approval ended"];
     case "network_failed":
       return ["warn", "warning", "Unreachable", destinationOf(event)];
+    case "tunnel_opened":
+      return ["quiet", "check", "Tunnel to the client opened", event.addresses?.join(", ")];
     case "download_saved":
       return ["", "download", "Downloaded", event.path];
     case "download_failed":

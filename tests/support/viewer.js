@@ -12,9 +12,13 @@ import { eventually } from "./wait.js";
 // Without mDNS, WebRTC sends nothing but its checks of the server under test.
 const QUIET = ["--disable-background-networking", "--disable-features=WebRtcHideLocalIpsWithMdns"];
 
+/** The path of this host's headless shell. */
+export const localShell = () =>
+  String(execFileSync("sh", ["-c", "command -v chromium-headless-shell"])).trim();
+
 /** The person's own browser. `wrapper` is a command that it is started under. */
 export function personsBrowser({ wrapper, args = [] } = {}) {
-  const program = String(execFileSync("sh", ["-c", "command -v chromium-headless-shell"])).trim();
+  const program = localShell();
   const options = { executablePath: wrapper?.(program) ?? program, args: [...QUIET, ...args] };
   return chromium.launch(options);
 }

@@ -94,6 +94,8 @@ export function optionFacts(session) {
     ["Pauses after", pause_after_s !== null && duration(pause_after_s * 1000)],
     ["Allows only", listed(network.allow)],
     ["Denies", listed(network.deny)],
+    ["Proxy", typeof network.proxy === "string" ? network.proxy : network.proxy?.server],
+    ["Own authorities", network.ca_certs && String(network.ca_certs.length)],
     ...scopes,
     ["Secrets", listed(session.secrets)],
     ["Profile", profile && `${profile}, ${version}, ${saving}`],

@@ -15,6 +15,7 @@ const PERMITTED: &[&str] = &[
     "--disable-3d-apis",
     "--disable-blink-features",
     "--disable-font-subpixel-positioning",
+    "--disable-http2",
     "--disable-lcd-text",
     "--disable-remote-fonts",
     "--disable-smooth-scrolling",

@@ -37,7 +37,7 @@ impl Browser {
             control.call("Security.setIgnoreCertificateErrors", json!({"ignore": true})).await?;
         }
         for folder in switches.list("--load-extension") {
-            let path = self.uploads.carry(folder).await?;
+            let path = self.carry_extension(folder).await?;
             let loaded = control.call("Extensions.loadUnpacked", json!({"path": path})).await;
             loaded.with_context(|| format!("--load-extension={folder}"))?;
         }
@@ -61,6 +61,14 @@ impl Browser {
             self.control.call("Target.closeTarget", json!({"targetId": tab["targetId"]})).await?;
         }
         Ok(())
+    }
+
+    /// Sends the session an extension's folder, and returns its path there.
+    pub async fn carry_extension(&self, folder: &str) -> anyhow::Result<String> {
+        if let Err(error) = self.tunnel.expose_debugging_port().await {
+            report(format_args!("extensions cannot reach the debugging port: {error:#}"));
+        }
+        self.uploads.carry(folder).await
     }
 
     /// Lets the session use `proxy`, if that is on this machine. Without a tunnel, the server's own rules

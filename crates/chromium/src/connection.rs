@@ -44,9 +44,19 @@ struct Head<'a> {
     method: Option<Cow<'a, str>>,
 }
 
+/// Who is at the near end of a connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Peer {
+    /// The program that has launched this one.
+    Client,
+    /// An extension in the session. Its commands name nothing on this machine.
+    Session,
+}
+
 /// Runs until either side has closed.
 pub async fn carry(
     browser: &Arc<Browser>,
+    peer: Peer,
     socket: Socket,
     mut from_client: impl Stream<Item = Bytes> + Unpin,
     to_client: mpsc::Sender<Bytes>,
@@ -54,7 +64,11 @@ pub async fn carry(
     let (mut sink, mut stream) = socket.split();
     let send_commands = async {
         while let Some(command) = from_client.next().await {
-            match prepare(browser, command).await {
+            let prepared = match peer {
+                Peer::Client => prepare(browser, command).await,
+                Peer::Session => Ok(command),
+            };
+            match prepared {
                 Ok(command) => sink.send(Message::Binary(command)).await.ok()?,
                 Err(refusal) => to_client.send(refusal).await.ok()?,
             }
@@ -116,7 +130,7 @@ async fn act_on(browser: &Browser, command: &mut Value) -> anyhow::Result<()> {
             }
         }
         "Extensions.loadUnpacked" => {
-            params["path"] = browser.uploads.carry(&text(&params["path"])).await?.into();
+            params["path"] = browser.carry_extension(&text(&params["path"])).await?.into();
         }
         "Target.createBrowserContext" => {
             // The server says what is wrong with a proxy that cannot be read.

@@ -59,7 +59,8 @@ pub fn run(switches: Switches) -> anyhow::Result<()> {
         options::resolve(&switches, sorted, own_options.as_deref(), variable("TZ")?.as_deref())?;
     let exposure = variable("GLOVEBOX_EXPOSE")?.unwrap_or_default().parse::<Exposure>();
     let exposure = exposure.map_err(|why| anyhow!("GLOVEBOX_EXPOSE: {why}"))?;
-    let port = switches.value("--remote-debugging-port").map(Port::bind).transpose()?;
+    let bound = switches.value("--remote-debugging-port").map(Port::bind).transpose()?;
+    let (port, debugging_port) = bound.unzip();
     // Playwright's browsers without a window use only contexts of their own, which keep nothing.
     let keeps_state = !switches.has("--no-startup-window") && !switches.has("--incognito");
     let state_folder = match ProfileFolder::of(&switches).filter(|_| keeps_state) {
@@ -78,8 +79,7 @@ pub fn run(switches: Switches) -> anyhow::Result<()> {
     let created = create_session(&server.client, options)?;
     report(format_args!("the session is {}", created.id));
     let session = Session { client: server.client.clone(), id: created.id };
-    let never = port.iter().map(|port| port.address).chain(server.address()).collect();
-    let tunnel = Tunnel::new(session.clone(), exposure, never);
+    let tunnel = Tunnel::new(session.clone(), exposure, server.address(), debugging_port);
     let keepalive = (!may_idle).then(|| Duration::from_secs(created.idle_timeout_s.max(1)) / 3);
     let launch = Launch { switches, pipe, port, session, tunnel, proxy, state_folder, keepalive };
 

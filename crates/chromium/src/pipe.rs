@@ -12,7 +12,7 @@ use glovebox_client::websocket::Socket;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::browser::Browser;
-use crate::connection::{self, QUEUE};
+use crate::connection::{self, Peer, QUEUE};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -51,7 +51,7 @@ impl Pipe {
         thread::spawn(move || read(input, &commands));
         thread::spawn(move || written.send(write(output, messages)));
         let from_client = stream::poll_fn(|context| from_client.poll_recv(context));
-        connection::carry(&browser, socket, from_client, to_client).await;
+        connection::carry(&browser, Peer::Client, socket, from_client, to_client).await;
         let _ = all_written.await;
     }
 }

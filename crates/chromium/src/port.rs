@@ -16,6 +16,7 @@ use glovebox_policy::network::{Destination, Host};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use hyper::rt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::Upgraded;
@@ -29,9 +30,10 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::task::TaskTracker;
 
 use crate::browser::Browser;
-use crate::connection::{self, QUEUE};
+use crate::connection::{self, Peer, QUEUE};
 use crate::session::Session;
 use crate::switches::Switches;
+use crate::tunnel::DebuggingPort;
 
 /// The longest answer of a `/json` route. The protocol's description has about 2 MiB.
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
@@ -41,7 +43,9 @@ type Answer = Response<Full<Bytes>>;
 /// A port that is bound, and not yet served.
 pub struct Port {
     listener: std::net::TcpListener,
-    pub address: SocketAddr,
+    address: SocketAddr,
+    /// The connections that come from the session, through the tunnel.
+    from_session: mpsc::Receiver<Upgraded>,
 }
 
 struct Routes {
@@ -53,12 +57,15 @@ struct Routes {
 }
 
 impl Port {
-    pub fn bind(port: &str) -> anyhow::Result<Self> {
+    /// Binds the port, and returns it with the tunnel's way to it.
+    pub fn bind(port: &str) -> anyhow::Result<(Self, DebuggingPort)> {
         let number: u16 = port.parse().context("--remote-debugging-port")?;
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, number));
         let listener = listener.with_context(|| format!("--remote-debugging-port={port}"))?;
         listener.set_nonblocking(true)?;
-        Ok(Self { address: listener.local_addr()?, listener })
+        let address = listener.local_addr()?;
+        let (connections, from_session) = mpsc::channel(1);
+        Ok((Self { listener, address, from_session }, DebuggingPort::new(address, connections)))
     }
 
     /// Starts serving, and says so in both of Chromium's ways.
@@ -79,16 +86,16 @@ impl Port {
             switches.list("--remote-allow-origins").map(str::to_lowercase).collect();
         let routes = Arc::new(Routes { browser, browser_path, allowed_origins, sockets });
         let listener = TcpListener::from_std(self.listener)?;
+        let mut from_session = self.from_session;
         tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let _ = stream.set_nodelay(true);
-                let routes = Arc::clone(&routes);
-                let answer = service_fn(move |request| Arc::clone(&routes).answer(request));
-                let mut builder = http1::Builder::new();
-                builder.title_case_headers(true);
-                tokio::spawn(
-                    builder.serve_connection(TokioIo::new(stream), answer).with_upgrades(),
-                );
+            loop {
+                tokio::select! {
+                    Ok((stream, _)) = listener.accept() => {
+                        let _ = stream.set_nodelay(true);
+                        routes.serve(TokioIo::new(stream), Peer::Client);
+                    }
+                    Some(upgraded) = from_session.recv() => routes.serve(upgraded, Peer::Session),
+                }
             }
         });
         Ok(())
@@ -105,7 +112,23 @@ fn write_port_file(folder: &Path, lines: &str) -> anyhow::Result<()> {
 }
 
 impl Routes {
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Answer, Infallible> {
+    fn serve(
+        self: &Arc<Self>,
+        stream: impl rt::Read + rt::Write + Unpin + Send + 'static,
+        peer: Peer,
+    ) {
+        let routes = Arc::clone(self);
+        let answer = service_fn(move |request| Arc::clone(&routes).answer(request, peer));
+        let mut builder = http1::Builder::new();
+        builder.title_case_headers(true);
+        tokio::spawn(builder.serve_connection(stream, answer).with_upgrades());
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        peer: Peer,
+    ) -> Result<Answer, Infallible> {
         let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
         let host = header(header::HOST).unwrap_or("localhost").to_owned();
         // These are Chromium's checks, which keep the pages of this machine's other browsers out.
@@ -114,12 +137,15 @@ impl Routes {
         };
         let outcome = if !is_address_or_localhost(&host) {
             Ok(text(StatusCode::FORBIDDEN, "The Host header must be an address, or localhost."))
+        } else if peer == Peer::Session && request.uri().path() != self.browser_path {
+            // No page knows that path, because it is random.
+            Ok(text(StatusCode::FORBIDDEN, "The session can reach only the browser's WebSocket."))
         } else if request.uri().path().starts_with("/json") {
             self.discover(&request, &host).await
         } else if header(header::ORIGIN).is_some_and(|origin| !is_allowed(origin)) {
             Ok(text(StatusCode::FORBIDDEN, "The origin is not in --remote-allow-origins."))
         } else {
-            self.connect(request).await
+            self.connect(request, peer).await
         };
         Ok(outcome.unwrap_or_else(|error| {
             let status = match error.downcast_ref() {
@@ -172,7 +198,7 @@ impl Routes {
         }
     }
 
-    async fn connect(&self, request: Request<Incoming>) -> anyhow::Result<Answer> {
+    async fn connect(&self, request: Request<Incoming>, peer: Peer) -> anyhow::Result<Answer> {
         let Session { client, id } = &self.browser.session;
         let path = request.uri().path();
         let Ok(response) = create_response_with_body(&request, Full::default) else {
@@ -186,14 +212,14 @@ impl Routes {
         let browser = Arc::clone(&self.browser);
         self.sockets.spawn(async move {
             if let Ok(upgraded) = hyper::upgrade::on(request).await {
-                carry(&browser, socket, upgraded).await;
+                carry(&browser, peer, socket, upgraded).await;
             }
         });
         Ok(response)
     }
 }
 
-async fn carry(browser: &Arc<Browser>, socket: Socket, upgraded: Upgraded) {
+async fn carry(browser: &Arc<Browser>, peer: Peer, socket: Socket, upgraded: Upgraded) {
     let limits = Some(websocket::limits());
     let client =
         WebSocketStream::from_raw_socket(TokioIo::new(upgraded), Role::Server, limits).await;
@@ -211,7 +237,7 @@ async fn carry(browser: &Arc<Browser>, socket: Socket, upgraded: Upgraded) {
         }
         sink.close().await.ok()
     };
-    tokio::join!(connection::carry(browser, socket, commands, to_client), write);
+    tokio::join!(connection::carry(browser, peer, socket, commands, to_client), write);
 }
 
 fn is_address_or_localhost(host: &str) -> bool {

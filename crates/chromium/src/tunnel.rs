@@ -17,11 +17,12 @@ use http_body_util::Empty;
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
+use hyper::upgrade::Upgraded;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
 use tokio::io::{AsyncWriteExt, DuplexStream, copy_bidirectional, duplex};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::sync::{OnceCell, SetOnce};
+use tokio::sync::{OnceCell, SetOnce, mpsc};
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_util::io::ReaderStream;
 
@@ -35,11 +36,20 @@ pub struct Tunnel {
     exposure: Exposure,
     /// No list opens these: the debugging port, through which files can be read, and the server.
     never: Vec<SocketAddr>,
+    debugging_port: Option<DebuggingPort>,
     /// The proxies on loopback that the client has told the browser to use.
     proxies: Mutex<HashSet<Destination>>,
     opened: OnceCell<()>,
     /// Why the tunnel has closed while its session went on.
     pub broken: SetOnce<String>,
+}
+
+/// Lets an extension connect to its own browser's debugging port, as Stagehand's does. Such a connection
+/// is never dialled, so that the port knows that it comes from the session.
+pub struct DebuggingPort {
+    address: SocketAddr,
+    connections: mpsc::Sender<Upgraded>,
+    opened: OnceCell<()>,
 }
 
 /// Why a connection was not made.
@@ -48,11 +58,33 @@ enum Refusal {
     Failed(Failure),
 }
 
+impl DebuggingPort {
+    pub fn new(address: SocketAddr, connections: mpsc::Sender<Upgraded>) -> Self {
+        Self { address, connections, opened: OnceCell::new() }
+    }
+
+    fn takes(&self, to: &Destination) -> bool {
+        self.opened.initialized() && to.is_loopback() && to.port() == self.address.port()
+    }
+}
+
 impl Tunnel {
-    pub fn new(session: Session, exposure: Exposure, never: Vec<SocketAddr>) -> Arc<Self> {
-        let proxies = Mutex::default();
-        let opened = OnceCell::new();
-        Arc::new(Self { session, exposure, never, proxies, opened, broken: SetOnce::new() })
+    /// `server` is the server's own address, if that is known.
+    pub fn new(
+        session: Session,
+        exposure: Exposure,
+        server: Option<SocketAddr>,
+        debugging_port: Option<DebuggingPort>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            session,
+            exposure,
+            never: debugging_port.iter().map(|port| port.address).chain(server).collect(),
+            debugging_port,
+            proxies: Mutex::default(),
+            opened: OnceCell::new(),
+            broken: SetOnce::new(),
+        })
     }
 
     /// Opens the tunnel, if the user has listed any address.
@@ -69,19 +101,27 @@ impl Tunnel {
         self.open().await
     }
 
+    /// Lets the session's extensions connect to the debugging port, if there is one.
+    pub async fn expose_debugging_port(self: &Arc<Self>) -> anyhow::Result<()> {
+        let Some(port) = &self.debugging_port else { return Ok(()) };
+        let exposure = port.address.to_string().parse().map_err(anyhow::Error::msg)?;
+        port.opened.get_or_try_init(|| self.start(&exposure)).await.copied()
+    }
+
     async fn open(self: &Arc<Self>) -> anyhow::Result<()> {
-        let open = async || {
-            let Session { client, id } = &self.session;
-            let socket = client.connect_tunnel(id, &self.exposure).await?;
-            let tunnel = Arc::clone(self);
-            tokio::spawn(async move {
-                if let Err(error) = Arc::clone(&tunnel).serve(socket).await {
-                    let _ = tunnel.broken.set(format!("the tunnel has closed: {error}"));
-                }
-            });
-            anyhow::Ok(())
-        };
-        self.opened.get_or_try_init(open).await.copied()
+        self.opened.get_or_try_init(|| self.start(&self.exposure)).await.copied()
+    }
+
+    async fn start(self: &Arc<Self>, exposure: &Exposure) -> anyhow::Result<()> {
+        let Session { client, id } = &self.session;
+        let socket = client.connect_tunnel(id, exposure).await?;
+        let tunnel = Arc::clone(self);
+        tokio::spawn(async move {
+            if let Err(error) = Arc::clone(&tunnel).serve(socket).await {
+                let _ = tunnel.broken.set(format!("the tunnel has closed: {error}"));
+            }
+        });
+        Ok(())
     }
 
     async fn serve(self: Arc<Self>, socket: Socket) -> anyhow::Result<()> {
@@ -105,6 +145,15 @@ impl Tunnel {
     ) -> Result<Response<Empty<Bytes>>, Infallible> {
         let authority = request.uri().authority().filter(|_| request.method() == Method::CONNECT);
         let to = authority.and_then(|authority| Destination::parse(authority.as_str(), None).ok());
+        if let Some((port, to)) = self.debugging_port.as_ref().zip(to.as_ref())
+            && port.takes(to)
+        {
+            let connections = port.connections.clone();
+            tokio::spawn(async move {
+                connections.send(hyper::upgrade::on(request).await.ok()?).await.ok()
+            });
+            return Ok(Response::new(Empty::new()));
+        }
         let connected = async { self.connect(&to.ok_or(Refusal::NotExposed)?).await };
         let response = match connected.await {
             Ok((mut stream, address)) => {

@@ -60,6 +60,8 @@ impl ProfileFolder {
                 self.0.display()
             ));
         }
+        // A folder that cannot be made fails the launch, and not only the saving at its end.
+        fs::create_dir_all(&self.0).with_context(|| self.0.display().to_string())?;
         let path = self.0.join(STATE_FILE);
         let read = || match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -76,7 +78,6 @@ impl ProfileFolder {
         let mut state: State = serde_json::from_str(&text)?;
         // Cookies without a date end with their browser.
         state.cookies.retain(|cookie| cookie["expires"].as_f64().is_some_and(|time| time > 0.0));
-        fs::create_dir_all(&self.0)?;
         let mut file = NamedTempFile::new_in(&self.0)?;
         file.write_all(&serde_json::to_vec(&state)?)?;
         file.persist(self.0.join(STATE_FILE))?;

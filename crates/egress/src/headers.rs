@@ -105,8 +105,17 @@ pub(crate) fn address_to_origin(head: &mut Parts, hop: &Hop) -> Result<(), http:
 pub(crate) fn address_to_client(head: &mut http::response::Parts, is_switch: bool) {
     let mut headers = HeaderMap::with_capacity(head.headers.len());
     copy_end_to_end(&head.headers, &mut headers, |name| name.starts_with("glovebox-"));
+    let persistence = head.headers.get(header::CONNECTION).filter(|value| {
+        [&b"keep-alive"[..], b"close"].iter().any(|word| value.as_bytes().eq_ignore_ascii_case(word))
+    });
     if is_switch {
         switch_to_websocket(&mut headers);
+    } else if let Some(value) = persistence {
+        // These hold for the client's connection too, and a client that reads its headers expects them.
+        headers.insert(header::CONNECTION, value.clone());
+        if let Some(limits) = head.headers.get("keep-alive") {
+            headers.insert("keep-alive", limits.clone());
+        }
     }
     head.headers = headers;
     head.version = Version::HTTP_11;

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use glovebox_egress::{
-    Dialer, Egress, Observer, Proxy, ProxyConfig, Refusal, Resolver, ScopeConfig, Settings, Stream,
+    Dialer, Egress, Observer, Proxy, ProxyConfig, Refusal, Resolver, Routing, ScopeConfig,
+    Settings, Stream,
 };
-use glovebox_policy::network::{PermittedAddr, PermittedName, SessionRules};
+use glovebox_policy::network::{PermittedAddr, PermittedName, ProxySettings, SessionRules};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::sync::watch;
@@ -83,6 +84,19 @@ impl Observer for FakeNetwork {
 }
 
 fn start(settings: Settings, deny: &[&str]) -> (Arc<FakeNetwork>, Proxy) {
+    start_with_routing(settings, deny, Routing::default())
+}
+
+fn start_via(proxy: &str) -> (Arc<FakeNetwork>, Proxy) {
+    let proxy = ProxySettings::from_chromium(proxy, "<-loopback>").unwrap();
+    start_with_routing(Settings::default(), &[], Routing::new(proxy, Vec::new()))
+}
+
+fn start_with_routing(
+    settings: Settings,
+    deny: &[&str],
+    routing: Routing,
+) -> (Arc<FakeNetwork>, Proxy) {
     let network = Arc::new(FakeNetwork::default());
     let deny = deny.iter().map(|text| text.parse().unwrap()).collect();
     let egress = Egress::with_network(settings, network.clone(), network.clone());
@@ -93,7 +107,7 @@ fn start(settings: Settings, deny: &[&str]) -> (Arc<FakeNetwork>, Proxy) {
         rules,
         secrets: None,
         scope: ScopeConfig::default(),
-        routing: Arc::default(),
+        routing: routing.into(),
     };
     (network.clone(), egress.proxy(config, network))
 }
@@ -206,4 +220,28 @@ async fn what_is_not_a_proxy_request_is_refused_without_a_look_up() {
         );
     }
     assert!(network.log().is_empty());
+}
+
+#[tokio::test]
+async fn neither_a_proxy_nor_a_destination_behind_one_may_be_a_closed_address() {
+    for (via, url) in [
+        ("proxy.test:3128", "http://metadata.test/"),
+        ("proxy.test:3128", "http://169.254.169.254/"),
+        ("metadata.test:3128", "http://a.test/"),
+    ] {
+        let (network, proxy) = start_via(via);
+        let (head, _) = ask(&mut connect(&proxy), &format!("GET {url}"), "").await;
+        assert!(head.contains("network.metadata"), "{head}");
+        assert!(!network.log().iter().any(|line| line.starts_with("dial")));
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_gets_its_own_credentials_and_no_request_that_would_echo_them() {
+    let (_, proxy) = start_via("u:p@proxy.test:3128");
+    let mut client = connect(&proxy);
+    let forged = "Proxy-Authorization: Basic forged\r\n";
+    let (_, sent) = ask(&mut client, "GET http://a.test/x", forged).await;
+    assert!(sent.starts_with("GET http://a.test/x ") && sent.contains("Basic dTpw"), "{sent}");
+    assert!(ask(&mut client, "TRACE http://a.test/", "").await.0.starts_with("HTTP/1.1 403"));
 }

@@ -124,6 +124,7 @@ fn run_black_box(files: &[String], test_name: Option<&str>, full: bool) -> anyho
     if full {
         python::install("browser-use")?;
         python::install("agents")?;
+        node::install_clients("tests/launchers")?;
     }
     let server = build::server_for_tests()?;
     let sources = files.iter().map(|file| source_of(file)).collect::<Result<String, _>>()?;

@@ -21,7 +21,12 @@ pub fn install() -> anyhow::Result<()> {
         install_own()?;
         ensure!(is_recent()?, "install Node {MAJOR} or later, and run this again");
     }
-    let folder = root().join("tests");
+    install_clients("tests")
+}
+
+/// Installs what is missing of the `package-lock.json` in a folder of the repository.
+pub fn install_clients(folder: &str) -> anyhow::Result<()> {
+    let folder = root().join(folder);
     let lock = fs::read(folder.join("package-lock.json"))?;
     let stamp = folder.join("node_modules/.lock");
     if fs::read(&stamp).is_ok_and(|installed| installed == lock) {

@@ -40,6 +40,9 @@ const BROWSERS: &[Need] = &[
     ),
 ];
 
+const WEBDRIVER: &[Need] =
+    &[need(&["chromedriver"], ["chromium-driver", "chromedriver", "chromium"])];
+
 /// OpenH264 is C++, and builds without its assembly, several times slower, if NASM is missing.
 pub const BUILD: &[Need] =
     &[need(&["c++"], ["g++", "gcc-c++", "gcc"]), need(&["nasm"], ["nasm", "nasm", "nasm"])];
@@ -146,8 +149,16 @@ pub fn install(needs: &[&[Need]]) -> anyhow::Result<()> {
 
 /// Ubuntu's Chromium is a snap, which cannot run in a jail, so the guest image supplies one there.
 pub fn install_browsers() -> anyhow::Result<()> {
-    let os_release = fs::read_to_string("/etc/os-release").unwrap_or_default();
-    if os_release.contains("UBUNTU_CODENAME") { Ok(()) } else { install(&[BROWSERS]) }
+    if is_ubuntu() { Ok(()) } else { install(&[BROWSERS]) }
+}
+
+/// Installs the driver that Selenium needs. Ubuntu's is a snap too.
+pub fn install_webdriver() -> anyhow::Result<()> {
+    if is_ubuntu() { Ok(()) } else { install(&[WEBDRIVER]) }
+}
+
+fn is_ubuntu() -> bool {
+    fs::read_to_string("/etc/os-release").unwrap_or_default().contains("UBUNTU_CODENAME")
 }
 
 /// What Debian has of the servers that the tests start, and of the tools that check `deploy/`.

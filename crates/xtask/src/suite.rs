@@ -30,6 +30,7 @@ pub fn run(full: bool) -> anyhow::Result<()> {
     if full {
         python::install("browser-use")?;
         python::install("agents")?;
+        crate::node::install_clients("tests/launchers")?;
         // This checks the dependencies a second time.
         fuzz::clippy()?;
     }
@@ -52,6 +53,7 @@ pub fn run(full: bool) -> anyhow::Result<()> {
 pub fn install_packages(full: bool) -> anyhow::Result<()> {
     use packages::{BUILD, CODE, IMAGE, LINT, NODE, PAGES, QEMU, SERVE, TEST};
     packages::install_browsers()?;
+    packages::install_webdriver()?;
     packages::install(&[BUILD, CODE, IMAGE, LINT, NODE, PAGES, QEMU, SERVE, TEST])?;
     packages::install_venv()?;
     packages::install_promtool()?;

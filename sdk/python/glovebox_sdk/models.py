@@ -142,6 +142,7 @@ class ComputerRequest(TypedDict):
 
 
 class ConnectToSessionQuery(TypedDict):
+    ends_session: NotRequired[bool]
     apiKey: NotRequired[str]
 
 
@@ -643,6 +644,10 @@ class NoteLeftEvent(TypedDict):
     time: str
 
 
+class OpenTunnelQuery(TypedDict):
+    expose: NotRequired[str]
+
+
 class OpenViewerQuery(TypedDict):
     viewer_id: NotRequired[str]
 
@@ -704,6 +709,13 @@ class ProfileSavedEvent(TypedDict):
     type: Literal["profile_saved"]
     version: int
     time: str
+
+
+class ProxyParts(TypedDict):
+    bypass: NotRequired[list[str]]
+    password: NotRequired[str | None]
+    server: str
+    username: NotRequired[str | None]
 
 
 class ReachedHost(TypedDict):
@@ -861,7 +873,7 @@ class SecretField(TypedDict):
     path: str
 
 
-SecretMode: TypeAlias = Literal["proxy", "type", "totp"]
+SecretMode: TypeAlias = Literal["proxy", "type", "totp", "client_certificate"]
 
 
 class SecretSummary(TypedDict):
@@ -1040,6 +1052,20 @@ class ToolOptions(TypedDict):
     timeout_s: NotRequired[int | None]
 
 
+class TunnelClosedEvent(TypedDict):
+    reached: list[str]
+    request_id: str
+    type: Literal["tunnel_closed"]
+    time: str
+
+
+class TunnelOpenedEvent(TypedDict):
+    addresses: list[str]
+    request_id: str
+    type: Literal["tunnel_opened"]
+    time: str
+
+
 class TypeStep(TypedDict):
     ref: NotRequired[str | None]
     slowly: NotRequired[bool]
@@ -1050,12 +1076,20 @@ class TypeStep(TypedDict):
     timeout_ms: NotRequired[int | None]
 
 
+class UploadFileQuery(TypedDict):
+    modified: NotRequired[str]
+
+
 class UploadStep(TypedDict):
     paths: list[str]
     ref: NotRequired[str | None]
     type: Literal["upload"]
     max_tokens: NotRequired[int | None]
     timeout_ms: NotRequired[int | None]
+
+
+class Uploaded(TypedDict):
+    path: str
 
 
 class UsageSamples(TypedDict):
@@ -1221,6 +1255,8 @@ Event: TypeAlias = (
     | ClientConnectedEvent
     | ClientDisconnectedEvent
     | ClientDroppedEvent
+    | TunnelOpenedEvent
+    | TunnelClosedEvent
     | NetworkDeniedEvent
     | ScopeWouldStopEvent
     | ScopeNarrowedEvent
@@ -1349,8 +1385,12 @@ class PageSettings(TypedDict):
     geolocation: NotRequired[Geolocation | None]
     headers: NotRequired[dict[str, str]]
     locale: NotRequired[str | None]
+    switches: NotRequired[list[str]]
     timezone: NotRequired[str | None]
     user_agent: NotRequired[str | None]
+
+
+Proxy: TypeAlias = str | ProxyParts
 
 
 class Run(TypedDict):
@@ -1405,6 +1445,13 @@ class ScopeSuggestion(TypedDict):
     is_complete: bool
     scope: Scope
     unread_hosts: list[str]
+
+
+class SessionNetwork(TypedDict):
+    allow: NotRequired[list[str]]
+    ca_certs: NotRequired[list[str]]
+    deny: NotRequired[list[str]]
+    proxy: NotRequired[Proxy | None]
 
 
 class Setting(TypedDict):
@@ -1532,7 +1579,7 @@ class NewSession(TypedDict):
     idle_timeout_s: NotRequired[int | None]
     metadata: NotRequired[dict[str, Any] | None]
     min_isolation: NotRequired[Isolation | None]
-    network: NotRequired[NetworkRules | None]
+    network: NotRequired[SessionNetwork | None]
     pause_after_s: NotRequired[int | None]
     profile: NotRequired[str | None]
     profile_version: NotRequired[int | None]
@@ -1542,6 +1589,7 @@ class NewSession(TypedDict):
     scope: NotRequired[ScopeChoice | None]
     secrets: NotRequired[list[str] | None]
     settings: NotRequired[PageSettings | None]
+    storage_state: NotRequired[dict[str, Any] | None]
     timeout_s: NotRequired[int | None]
     viewport: NotRequired[Viewport | None]
 
@@ -1579,7 +1627,7 @@ class Session(TypedDict):
     isolation: Isolation
     metadata: dict[str, Any]
     missing_layers: list[MissingLayer]
-    network: NetworkRules
+    network: SessionNetwork
     pause_after_s: NotRequired[int | None]
     profile: NotRequired[str | None]
     profile_version: NotRequired[int | None]
@@ -1619,7 +1667,7 @@ class Facts(TypedDict):
     isolation: Isolation
     metadata: dict[str, Any]
     missing_layers: list[MissingLayer]
-    network: NetworkRules
+    network: SessionNetwork
     pause_after_s: NotRequired[int | None]
     profile: NotRequired[str | None]
     profile_version: NotRequired[int | None]

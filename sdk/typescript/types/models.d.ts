@@ -58,7 +58,7 @@ export type ScopeAction = "allow" | "ask" | "deny";
 /** What the audit log keeps of a call. */
 export type Audit = "metadata" | "arguments";
 /** How a secret is delivered to its host. */
-export type SecretMode = "proxy" | "type" | "totp";
+export type SecretMode = "proxy" | "type" | "totp" | "client_certificate";
 /** Which Chromium a session runs. */
 export type Browser = "headless" | "full";
 /** How strongly a session is separated from its host, weakest first. */
@@ -101,6 +101,8 @@ export type Event =
   | ClientConnectedEvent
   | ClientDisconnectedEvent
   | ClientDroppedEvent
+  | TunnelOpenedEvent
+  | TunnelClosedEvent
   | NetworkDeniedEvent
   | ScopeWouldStopEvent
   | ScopeNarrowedEvent
@@ -126,6 +128,8 @@ export type Event =
   | StreamFailedEvent
   | ResourceLimitEvent
   | EventsTruncatedEvent;
+/** A proxy, as a URL or with its parts. */
+export type Proxy = string | ProxyParts;
 /** The scopes of one sandbox, oldest first. A request must pass all of them. */
 export type Scopes = AppliedScope[];
 /** The type of resource that a request loads. */
@@ -255,6 +259,7 @@ export interface Models {
   NewVerification?: NewVerification;
   Node?: Node;
   NoteLeftEvent?: NoteLeftEvent;
+  OpenTunnelQuery?: OpenTunnelQuery;
   OpenViewerQuery?: OpenViewerQuery;
   Outcome?: Outcome;
   PageSettings?: PageSettings;
@@ -265,6 +270,8 @@ export interface Models {
   Profile?: Profile;
   ProfileNotSavedEvent?: ProfileNotSavedEvent;
   ProfileSavedEvent?: ProfileSavedEvent;
+  Proxy?: Proxy;
+  ProxyParts?: ProxyParts;
   ReachedHost?: ReachedHost;
   RecordingStartedEvent?: RecordingStartedEvent;
   RecordingStoppedEvent?: RecordingStoppedEvent;
@@ -297,6 +304,7 @@ export interface Models {
   SelectStep?: SelectStep;
   Session?: Session;
   SessionEndedEvent?: SessionEndedEvent;
+  SessionNetwork?: SessionNetwork;
   SessionPausedEvent?: SessionPausedEvent;
   SessionResumedEvent?: SessionResumedEvent;
   SessionScopes?: SessionScopes;
@@ -318,8 +326,12 @@ export interface Models {
   TabsStep?: TabsStep;
   Target?: Target;
   ToolOptions?: ToolOptions;
+  TunnelClosedEvent?: TunnelClosedEvent;
+  TunnelOpenedEvent?: TunnelOpenedEvent;
   TypeStep?: TypeStep;
+  UploadFileQuery?: UploadFileQuery;
   UploadStep?: UploadStep;
+  Uploaded?: Uploaded;
   UsageSamples?: UsageSamples;
   Verification?: Verification;
   Version?: Version;
@@ -1252,6 +1264,8 @@ export interface ComputerResult {
   width: number;
 }
 export interface ConnectToSessionQuery {
+  /** With `true`, the session ends when this connection closes. */
+  ends_session?: boolean;
   /** Steel's clients add their key to a URL that already has a token. The token decides. */
   apiKey?: string;
 }
@@ -1469,6 +1483,25 @@ export interface PauseFailedEvent {
   request_id: string;
   rule?: string | null;
   type: "pause_failed";
+  /** When the event happened. */
+  time: string;
+}
+/** A client began to expose these addresses of its own machine to the session. */
+export interface TunnelOpenedEvent {
+  addresses: string[];
+  request_id: string;
+  type: "tunnel_opened";
+  /** When the event happened. */
+  time: string;
+}
+/**
+ * The tunnel that opened under this request id closed. The session had `reached` these
+ * destinations through it.
+ */
+export interface TunnelClosedEvent {
+  reached: string[];
+  request_id: string;
+  type: "tunnel_closed";
   /** When the event happened. */
   time: string;
 }
@@ -1716,7 +1749,7 @@ export interface Facts {
   };
   /** The protections that this host could not give the session. */
   missing_layers: MissingLayer[];
-  network: NetworkRules;
+  network: SessionNetwork;
   /** The number of seconds without a command after which the session pauses automatically. */
   pause_after_s?: number | null;
   /** The name of the session's profile. */
@@ -1737,10 +1770,10 @@ export interface Facts {
   viewport: Viewport;
 }
 /**
- * Lists of patterns: a host, `*.domain`, `*`, an address or a CIDR range, each with an optional
- * `:PORT` or `:LOW-HIGH`.
+ * How a session reaches the network. Its lists can only narrow what the operator allows. A pattern is
+ * a host, `*.domain`, `*`, an address or a CIDR range, with an optional `:PORT` or `:LOW-HIGH`.
  */
-export interface NetworkRules {
+export interface SessionNetwork {
   /**
    * The destinations to allow. If the list is not empty, everything else is denied.
    *
@@ -1748,11 +1781,33 @@ export interface NetworkRules {
    */
   allow?: string[];
   /**
+   * Certificate authorities that the session trusts as well, in PEM. They cause a cold start.
+   *
+   * @maxItems 16
+   */
+  ca_certs?: string[];
+  /**
    * The destinations to deny, even if `allow` matches them.
    *
    * @maxItems 1024
    */
   deny?: string[];
+  proxy?: Proxy | null;
+}
+/** An HTTP, HTTPS or SOCKS5 proxy. */
+export interface ProxyParts {
+  /**
+   * The destinations that are reached without the proxy, as in Chromium's `--proxy-bypass-list`.
+   *
+   * @maxItems 1024
+   */
+  bypass?: string[];
+  /** The password to log in with. */
+  password?: string | null;
+  /** The proxy's URL, such as `http://proxy.example:3128` or `socks5://proxy.example:1080`. */
+  server: string;
+  /** The user name to log in with. */
+  username?: string | null;
 }
 /** The environment that the session's pages see, and the headers that their requests carry. */
 export interface PageSettings {
@@ -1775,6 +1830,13 @@ export interface PageSettings {
   };
   /** A language tag such as `de-DE`, for `Accept-Language`, `navigator.language` and `Intl`. */
   locale?: string | null;
+  /**
+   * Switches to launch Chromium with, among those that change only what pages see or may do. They
+   * cause a cold start.
+   *
+   * @maxItems 32
+   */
+  switches?: string[];
   /** An IANA time zone such as `Europe/Berlin`. */
   timezone?: string | null;
   /** The `User-Agent` of requests. */
@@ -1945,6 +2007,24 @@ export interface NetworkRequest {
   /** The request's URL, without a login or the values of parameters such as `token`. */
   url: string;
 }
+/**
+ * Lists of patterns: a host, `*.domain`, `*`, an address or a CIDR range, each with an optional
+ * `:PORT` or `:LOW-HIGH`.
+ */
+export interface NetworkRules {
+  /**
+   * The destinations to allow. If the list is not empty, everything else is denied.
+   *
+   * @maxItems 1024
+   */
+  allow?: string[];
+  /**
+   * The destinations to deny, even if `allow` matches them.
+   *
+   * @maxItems 1024
+   */
+  deny?: string[];
+}
 /** A request to call a tool. */
 export interface NewCall {
   /** The arguments, which must match the tool's `input_schema`. */
@@ -2102,7 +2182,7 @@ export interface NewSession {
     [k: string]: unknown;
   } | null;
   min_isolation?: Isolation | null;
-  network?: NetworkRules | null;
+  network?: SessionNetwork | null;
   /**
    * Pauses the session after this many seconds without a command or a viewer. The next command
    * or viewer resumes it.
@@ -2133,6 +2213,10 @@ export interface NewSession {
    */
   secrets?: string[] | null;
   settings?: PageSettings | null;
+  /** The cookies and storage to start with, as Playwright's `storageState`. Nothing stores them. */
+  storage_state?: {
+    [k: string]: unknown;
+  } | null;
   /** The session's lifetime in seconds. */
   timeout_s?: number | null;
   viewport?: Viewport | null;
@@ -2176,6 +2260,10 @@ export interface Node {
   url?: string | null;
   /** The value of a form field. */
   value?: string | null;
+}
+export interface OpenTunnelQuery {
+  /** The network patterns that the session reaches through the tunnel, separated by commas. */
+  expose?: string;
 }
 export interface OpenViewerQuery {
   /**
@@ -2539,7 +2627,7 @@ export interface Session {
   };
   /** The protections that this host could not give the session. */
   missing_layers: MissingLayer[];
-  network: NetworkRules;
+  network: SessionNetwork;
   /** The number of seconds without a command after which the session pauses automatically. */
   pause_after_s?: number | null;
   /** The name of the session's profile. */
@@ -2709,6 +2797,15 @@ export interface ToolOptions {
   tier?: Level | null;
   /** The time limit of a call in seconds. The default is the tier's. */
   timeout_s?: number | null;
+}
+export interface UploadFileQuery {
+  /** When the file was last changed, which pages see as its `lastModified`. */
+  modified?: string;
+}
+/** A file that a browser has been given. */
+export interface Uploaded {
+  /** The file's path in the sandbox, which CDP commands such as `DOM.setFileInputFiles` take. */
+  path: string;
 }
 /** Up to 64 samples of the host's counters for a session, as columns of equal length. */
 export interface UsageSamples {

@@ -48,7 +48,11 @@ impl NetworkEvents {
             Some("responseReceived") => {
                 self.with_server_address(r#""response":{"url":""#, &message)
             }
-            Some("requestWillBeSentExtraInfo") => with_headers_as_sent(&message),
+            Some("requestWillBeSentExtraInfo") => replace_text(
+                &message,
+                r#""Proxy-Connection":"keep-alive""#,
+                r#""Connection":"keep-alive""#,
+            ),
             Some("loadingFailed") => self
                 .origin_of_request(r#""requestId":""#, &message)
                 .and_then(|origin| self.with_cause(origin, &message)),
@@ -60,7 +64,10 @@ impl NetworkEvents {
     /// Corrects the answer to a `Page.navigate` to `origin`, which may have been redirected since.
     pub fn correct_navigation(&self, origin: &str, message: BytesMut) -> BytesMut {
         let origin = self.origin_of_request(r#""loaderId":""#, &message).unwrap_or(origin);
-        self.with_cause(origin, &message).unwrap_or(message)
+        let Some(corrected) = self.with_cause(origin, &message) else { return message };
+        // The proxy fails a load by making its denial an attachment, which is no download.
+        replace_text(&corrected, r#""isDownload":true"#, r#""isDownload":false"#)
+            .unwrap_or(corrected)
     }
 
     fn remember(&mut self, message: &[u8]) {
@@ -108,10 +115,9 @@ pub fn origin_in(url: &str) -> Option<&str> {
     (length <= MAX_ORIGIN_BYTES).then(|| &url[..length])
 }
 
-fn with_headers_as_sent(message: &[u8]) -> Option<BytesMut> {
-    const FOR_PROXY: &str = r#""Proxy-Connection":"keep-alive""#;
-    let start = memmem::find(message, FOR_PROXY.as_bytes())?;
-    Some(replace(message, start..start + FOR_PROXY.len(), r#""Connection":"keep-alive""#))
+fn replace_text(message: &[u8], old: &str, new: &str) -> Option<BytesMut> {
+    let start = memmem::find(message, old.as_bytes())?;
+    Some(replace(message, start..start + old.len(), new))
 }
 
 /// Returns the bytes between the first `key` and the next quote.

@@ -47,7 +47,13 @@ impl PagesGuard<'_> {
             }
             // The snapshot that follows says that a login is asked for, or gives the status.
             Ok(answer) if ANSWERED.iter().any(|code| answer["errorText"] == *code) => Ok(()),
-            Ok(answer) if answer["errorText"].is_string() && answer["isDownload"] != true => {
+            // A download aborts its navigation. The proxy's denial counts as one too, but has another error.
+            Ok(answer)
+                if answer["isDownload"] == true && answer["errorText"] == "net::ERR_ABORTED" =>
+            {
+                Ok(())
+            }
+            Ok(answer) if answer["errorText"].is_string() => {
                 let code = text(&answer["errorText"], 200);
                 let failure = LoadFailure::from_code(&code);
                 Err(Error::Navigation { failure, detail: describe_load_error(&code) })
