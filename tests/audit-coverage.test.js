@@ -25,7 +25,7 @@ const DESCRIBING =
   list_kernels list_keys list_nodes list_profile_versions list_profiles list_run_files list_secrets
   list_sessions list_targets list_tools metrics protocol search_audit show_kernel show_secret
   show_session show_tool show_usage status version watch_updates whoami list_approvals
-  show_approval show_scope suggest_scope`.split(/\s+/);
+  show_approval show_download show_scope suggest_scope`.split(/\s+/);
 
 test("every operation of the OpenAPI file that changes or exports is recorded", async (t) => {
   const site = await Site.start();
@@ -64,6 +64,9 @@ test("every operation of the OpenAPI file that changes or exports is recorded", 
   await attempt("write_file", file, { body: "text" });
   await attempt("read_file", file);
   await attempt("remove_file", file);
+  await attempt("upload_file", file, { body: "text" });
+  await attempt("read_storage", session);
+  await attempt("open_tunnel", session, { isSocket: true });
   await attempt("computer", session, { body: { openai: { type: "screenshot" } } });
   await attempt("act", session, { body: { type: "navigate", url: site.url() } });
   await attempt("exchange", { id: session.id, index: 1 });

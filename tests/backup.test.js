@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
+import { slow } from "./support/backend.js";
 import { Fleet, Postgres, S3, hasS3, postgresTool } from "./support/fleet.js";
 import { Manual, invocation } from "./support/manual.js";
 import { Server, cli, scratch } from "./support/server.js";
@@ -86,7 +87,7 @@ test("one server's backup, taken while it runs, restores", async (t) => {
   await check(await Server.during(t, { ...options, dataDir: copy }));
 });
 
-test("a fleet's backup, taken while it runs, restores", async (t) => {
+test("a fleet's backup, taken while it runs, restores", slow, async (t) => {
   const [fleet, restored] = [1, 2].map(() => new Fleet(postgres, undefined, options));
   t.after(() => Promise.all([fleet.stop(), restored.stop()]));
   const check = await fill(await fleet.start("old"));
@@ -107,7 +108,7 @@ test("a fleet's backup, taken while it runs, restores", async (t) => {
   await check(await restored.start("new"));
 });
 
-test("a data folder moves into a fleet, once", async (t) => {
+test("a data folder moves into a fleet, once", slow, async (t) => {
   const s3 = hasS3 ? await new S3().start() : undefined;
   const [server, fleet] = [await Server.start(options), new Fleet(postgres, s3, options)];
   t.after(async () => {

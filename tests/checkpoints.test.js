@@ -6,6 +6,7 @@ import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { Agent } from "./support/agent.js";
+import { slow } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { assertHas } from "./support/code.js";
 import { Django } from "./support/django.js";
@@ -45,7 +46,7 @@ async function assertMarked(agent, word) {
   assert.deepEqual(found, Array(4).fill(word));
 }
 
-test("five forks of a login to Django's admin are logged in, and apart", async (t) => {
+test("five forks of a login to Django's admin are logged in, and apart", slow, async (t) => {
   const first = await Agent.start(t, server, site);
   await django.logIn(first);
   await mark(first, "start");

@@ -7,6 +7,7 @@ import { chromium } from "playwright-core";
 
 import { Agent, refOf } from "./support/agent.js";
 import { folders } from "./support/apps.js";
+import { slow } from "./support/backend.js";
 import { applyChanges } from "./support/changes.js";
 import { PageGenerator } from "./support/generated.js";
 import { layoutOf } from "./support/oracle.js";
@@ -75,7 +76,7 @@ test("on generated pages nothing is lost, refs reach their elements, and changes
   await browser.close();
 });
 
-test("on real applications, changes replay", async (t) => {
+test("on real applications, changes replay", slow, async (t) => {
   const agent = await Agent.start(t, server, site);
   const follow = async (path, steps) => {
     await agent.act({ type: "navigate", url: site.url(path) });

@@ -26,14 +26,14 @@ test("a command and a reply of nearly 100 MiB pass whole", slow, async (t) => {
   assert.equal((await tab.evaluate(`"y".repeat(${size})`)).length, size);
 });
 
-test("a message over the limit fails alone", async (t) => {
+test("a message over the limit fails alone", slow, async (t) => {
   const { session, cdp } = await connected(t);
   const tab = await cdp.newTab();
   await assert.rejects(tab.evaluate(`"${"x".repeat(100 * MiB)}"`), /limit of 100 MiB/);
   await assert.rejects(tab.evaluate(`"y".repeat(${257 * MiB})`), /limit of 256 MiB/);
 
   await tab.send("Runtime.enable");
-  await tab.evaluate(`console.log("z".repeat(${101 * MiB}))`);
+  await tab.evaluate(`console.log("z".repeat(${257 * MiB}))`);
   const event = await eventually(async () => (await server.events(session, "resource_limit"))[0]);
   assert.equal(event.rule, "limits.message");
   assert.equal(await tab.evaluate("1 + 1"), 2);

@@ -52,7 +52,7 @@ function buildWith(script) {
   return spawnSync(binary, ["image", "build"], { env, detached: true, encoding: "utf8" });
 }
 
-describe("a build", onlyIf(hasImage, "`cargo xtask test` installs its tools"), () => {
+describe("a build", onlyIf(hasImage, "`--full` builds an image"), () => {
   test("reads all that mmdebstrap writes, even after the archive's end", () => {
     const { stderr } = buildWith("head -c 10240 /dev/zero; sleep 0.5; head -c 512 /dev/zero");
     assert.match(stderr, /Making the initramfs/);
@@ -65,7 +65,7 @@ describe("a build", onlyIf(hasImage, "`cargo xtask test` installs its tools"), (
   });
 });
 
-describe("the image", onlyIf(hasImage, "`cargo xtask test` builds it"), () => {
+describe("the image", onlyIf(hasImage, "`--full` builds it"), () => {
   const inImage = (name) => join(imageDir, "current", name);
   const manifest = () => JSON.parse(readFileSync(inImage("manifest.json")));
 

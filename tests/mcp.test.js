@@ -60,7 +60,7 @@ test("TodoMVC is used from each action's answer alone", async (t) => {
   );
 });
 
-test("Swagger UI tries out a route of Glovebox's own description", async (t) => {
+test("Swagger UI tries out a route of Glovebox's own description", slow, async (t) => {
   const { call } = await connected(t);
   await call("navigate", { url: swaggerPage(site, spec) });
   await call("wait_for", { text: "Check health" });

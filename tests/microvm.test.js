@@ -16,7 +16,7 @@ const limits = { memory_mb: 768, cpus: 1 };
 
 describe(
   "a microVM",
-  onlyIf(backend !== "jail", "`cargo xtask test` runs it on a backend that boots"),
+  onlyIf(backend !== "jail", "`--full` runs it on a backend that boots"),
   () => {
     let site, server, session, tab, monitor;
     before(async () => {

@@ -5,6 +5,7 @@ import { after, test } from "node:test";
 
 import { Agent, refOf } from "./support/agent.js";
 import { folders } from "./support/apps.js";
+import { slow } from "./support/backend.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 
@@ -41,7 +42,7 @@ const CODE_EDITORS = {
     <script>editor = CodeMirror(document.body, { value: "old\\ntext", lineNumbers: true })</script>`,
 };
 
-test("code editors are read and typed into by their refs", async (t) => {
+test("code editors are read and typed into by their refs", slow, async (t) => {
   const agent = await start(t);
   for (const [name, html] of Object.entries(CODE_EDITORS)) {
     await agent.show(html);

@@ -58,6 +58,7 @@ struct ProxyParts {
 #[into_params(parameter_in = Query)]
 pub struct TunnelQuery {
     /// The network patterns that the session reaches through the tunnel, separated by commas.
+    #[serde(default)]
     pub expose: String,
 }
 

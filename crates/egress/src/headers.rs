@@ -106,7 +106,9 @@ pub(crate) fn address_to_client(head: &mut http::response::Parts, is_switch: boo
     let mut headers = HeaderMap::with_capacity(head.headers.len());
     copy_end_to_end(&head.headers, &mut headers, |name| name.starts_with("glovebox-"));
     let persistence = head.headers.get(header::CONNECTION).filter(|value| {
-        [&b"keep-alive"[..], b"close"].iter().any(|word| value.as_bytes().eq_ignore_ascii_case(word))
+        [&b"keep-alive"[..], b"close"]
+            .iter()
+            .any(|word| value.as_bytes().eq_ignore_ascii_case(word))
     });
     if is_switch {
         switch_to_websocket(&mut headers);

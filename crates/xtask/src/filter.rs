@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use crate::run::{Run, cargo, root};
 use crate::suite::{self, DEADLINE, Machines, PACKAGES, Subject};
-use crate::{build, machines, node, packages, python};
+use crate::{build, node, packages, python};
 
 /// The file whose tests run on QEMU and not on the jail.
 const ON_QEMU: &str = "microvm.test.js";
@@ -129,10 +129,7 @@ fn run_black_box(files: &[String], test_name: Option<&str>, full: bool) -> anyho
     let server = build::server_for_tests()?;
     let sources = files.iter().map(|file| source_of(file)).collect::<Result<String, _>>()?;
     let machines = if IMAGE_WORDS.iter().any(|word| sources.contains(word)) {
-        Some(Machines {
-            images: machines::test_image(&server)?,
-            vsock_daemon: machines::vsock_daemon()?,
-        })
+        Some(Machines::prepare(&server)?)
     } else {
         None
     };

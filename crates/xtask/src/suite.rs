@@ -1,7 +1,7 @@
 //! The whole suite: every linter and every test. Steps that keep only one processor busy run side by side.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::run::{Run, node, root, together};
@@ -9,6 +9,10 @@ use crate::{build, conda, fuzz, lab, lint, machines, packages, python};
 
 pub const DEADLINE: &str = "--test-timeout=1800000";
 pub const PACKAGES: &str = "package.test.js";
+
+/// The test files that also run in emulated microVMs.
+const ON_QEMU: [&str; 5] =
+    ["microvm.test.js", "conformance.test.js", "exec.test.js", "pause.test.js", "selftest.test.js"];
 
 /// How many black-box test files run at once for each two processors. They spend much of their time waiting.
 const FILES_PER_TWO_PROCESSORS: usize = 3;
@@ -40,14 +44,10 @@ pub fn run(full: bool) -> anyhow::Result<()> {
             .args(with_s3())
             .run()
     };
-    let prepare_machines = || {
-        Ok(Machines {
-            images: machines::test_image(&server)?,
-            vsock_daemon: machines::vsock_daemon()?,
-        })
-    };
+    // Building the image and emulating a machine take several minutes.
+    let prepare_machines = || full.then(|| Machines::prepare(&server)).transpose();
     let (machines, ()) = together(prepare_machines, rust_tests)?;
-    run_black_box(Subject { server, machines: Some(machines), full })
+    run_black_box(Subject { server, machines, full })
 }
 
 pub fn install_packages(full: bool) -> anyhow::Result<()> {
@@ -84,6 +84,12 @@ pub struct Subject {
 pub struct Machines {
     pub images: PathBuf,
     pub vsock_daemon: PathBuf,
+}
+
+impl Machines {
+    pub fn prepare(server: &Path) -> anyhow::Result<Self> {
+        Ok(Self { images: machines::test_image(server)?, vsock_daemon: machines::vsock_daemon()? })
+    }
 }
 
 impl Subject {
@@ -125,26 +131,17 @@ fn run_black_box(subject: Subject) -> anyhow::Result<()> {
     // That file begins with a release build, and so has no deadline.
     files.retain(|name| name != PACKAGES);
     let on_jail = || subject.runner("jail").arg(DEADLINE).args(&files).run();
-    let on_qemu = || {
-        let slow_files =
-            ["conformance.test.js", "exec.test.js", "pause.test.js", "selftest.test.js"];
-        let mut runner = subject.runner("qemu");
-        runner
-            .args([DEADLINE, "microvm.test.js"])
-            .args(slow_files.iter().filter(|_| subject.full))
-            .run()
-    };
+    let on_qemu = || subject.runner("qemu").arg(DEADLINE).args(ON_QEMU).run();
     let of_packages = || subject.runner("jail").arg(PACKAGES).run();
 
-    let obstacle = if subject.full { lab::obstacle() } else { Some("it is slow; pass --full") };
-    let Some(Machines { images, .. }) = subject.machines.as_ref().filter(|_| obstacle.is_none())
-    else {
-        eprintln!(
-            "skipped: Firecracker in the lab, as {}",
-            obstacle.unwrap_or("there is no image")
-        );
-        return together(on_jail, on_qemu).map(drop).and(of_packages());
+    let Some(Machines { images, .. }) = &subject.machines else {
+        eprintln!("skipped: microVMs under QEMU and Firecracker, as they are slow; pass --full");
+        return on_jail().and(of_packages());
     };
+    if let Some(obstacle) = lab::obstacle() {
+        eprintln!("skipped: Firecracker in the lab, as {obstacle}");
+        return together(on_jail, on_qemu).map(drop).and(of_packages());
+    }
     packages::install(&[packages::LAB])?;
     let in_lab = |name, command| lab::run(name, &subject.server, images, command);
     // A lab keeps one processor busy, and the first takes longer than all that is not in a lab.
