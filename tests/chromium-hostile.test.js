@@ -103,7 +103,9 @@ test("a file is read only if the client has named it", async (t) => {
 
 test("the tunnel opens only listed addresses, and proxies that the client has named", async (t) => {
   const mock = await startMock(t);
-  const [listed, proxy, canary] = [await Site.start(), await Site.start(), await Site.start()];
+  const listed = await Site.start();
+  const proxy = await Site.start();
+  const canary = await Site.start();
   const browser = await StandIn.during(t, [], environment(mock, { GLOVEBOX_EXPOSE: listed.host }));
   const status = async (authority) => {
     const stream = mock.tunnel.request({ ":method": "CONNECT", ":authority": authority });
@@ -119,4 +121,15 @@ test("the tunnel opens only listed addresses, and proxies that the client has na
   await (await browser.connect()).send("Target.createBrowserContext", { proxyServer: proxy.host });
   assert.deepEqual(await statuses(), [200, 200, 403]);
   assert.equal(canary.connections, 0);
+});
+
+test("a second signal ends it while the server does not answer", async (t) => {
+  const mock = await startMock(t);
+  const browser = await StandIn.during(t, [], environment(mock));
+  const [control] = mock.browsers;
+  control.removeAllListeners("message");
+  browser.process.kill("SIGTERM");
+  await once(control, "message");
+  await eventually(() => browser.exit !== undefined || !browser.process.kill("SIGTERM"));
+  assert.match(browser.stderr, /a signal came while the browser was closing/);
 });

@@ -198,6 +198,48 @@ test("Puppeteer gives each context's downloads to that context's folder", async 
   }
 });
 
+test("a folder that is named through a tab gets only the downloads of that tab's context", async (t) => {
+  const browser = await puppeteer.launch({ executablePath: standIn, headless: "shell", env });
+  t.after(() => browser.close());
+  async function open(downloadPath) {
+    const page = await (await browser.createBrowserContext()).newPage();
+    await page.goto(site.page(`<a href="/report" target="_blank">Report</a>`));
+    const cdp = await page.createCDPSession();
+    const behavior = { behavior: "allow", downloadPath };
+    if (downloadPath) await cdp.send("Page.setDownloadBehavior", behavior);
+    return page;
+  }
+  let stderr = "";
+  browser.process().stderr.on("data", (text) => (stderr += text));
+  const firstFolder = scratch();
+  const secondFolder = scratch();
+  const first = await open(firstFolder);
+  await (await open()).click("a");
+  await eventually(() => stderr.includes("stays in the session"));
+  assert.deepEqual(readdirSync(firstFolder), []);
+  await open(secondFolder);
+  await first.click("a");
+  await eventually(() => readdirSync(firstFolder).includes("report.bin"));
+  assert.deepEqual(readdirSync(secondFolder), []);
+});
+
+test("a context's locale and time zone override those of the launch", async (t) => {
+  const launch = { executablePath: standIn, args: ["--lang=de-DE"] };
+  const browser = await chromium.launch({ ...launch, env: { ...env, TZ: "Europe/Berlin" } });
+  t.after(() => browser.close());
+  async function seenWith(options) {
+    const page = await browser.newPage(options);
+    await page.goto(PAGE);
+    return page.evaluate(() => {
+      const { locale, timeZone } = Intl.DateTimeFormat().resolvedOptions();
+      return [locale, navigator.language, timeZone];
+    });
+  }
+  const own = { locale: "fr-FR", timezoneId: "Asia/Tokyo" };
+  assert.deepEqual(await seenWith(own), ["fr-FR", "fr-FR", "Asia/Tokyo"]);
+  assert.deepEqual(await seenWith({}), ["de-DE", "de-DE", "Europe/Berlin"]);
+});
+
 const withDriver = onlyIf(
   spawnSync("chromedriver", ["--version"]).status === 0,
   "it needs chromedriver",
@@ -211,7 +253,8 @@ test(
     const options = new chrome.Options()
       .setChromeBinaryPath(standIn)
       .addArguments("--headless=new")
-      .setUserPreferences({ "download.default_directory": folder });
+      .setUserPreferences({ "download.default_directory": folder, "intl.accept_languages": "fr" })
+      .enableBidi();
     const service = new chrome.ServiceBuilder("chromedriver").setEnvironment(env);
     const builder = new Builder().forBrowser("chrome").setChromeOptions(options);
     const driver = await builder.setChromeService(service).build();
@@ -219,6 +262,12 @@ test(
       await driver.get(PAGE);
       await driver.findElement(By.id("file")).sendKeys(newFile("note.txt", "Dear Ada"));
       assert.equal(await driver.executeScript("return file.files[0].text()"), "Dear Ada");
+      assert.equal(await driver.executeScript("return navigator.language"), "fr");
+      const context = await driver.getWindowHandle();
+      const element = { sharedId: await driver.findElement(By.id("file")).getId() };
+      const params = { context, element, files: [newFile("reply.txt", "Dear Bob")] };
+      await (await driver.getBidi()).send({ method: "input.setFiles", params });
+      assert.equal(await driver.executeScript("return file.files[0].text()"), "Dear Bob");
       for (const name of ["report.bin", "report (1).bin"]) {
         await driver.findElement(By.linkText("Report")).click();
         await eventually(() => readdirSync(folder).includes(name));

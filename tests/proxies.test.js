@@ -1,9 +1,12 @@
 // The proxies of sessions and of contexts. Every proxy and site here is the test's own, on loopback.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import http2 from "node:http2";
 import { after, test } from "node:test";
 
 import { chromium } from "playwright-core";
+import { WebSocket, createWebSocketStream } from "ws";
 
 import { Cdp } from "./support/cdp.js";
 import { assertHas } from "./support/code.js";
@@ -78,6 +81,21 @@ test("a fork keeps the proxy, and its credentials are neither shown nor stored i
   const shown = [session, payload, await server.get("/v1/sessions"), await server.events(session)];
   assert.ok(!JSON.stringify([shown, server.log]).includes("41377"));
   assert.deepEqual(server.filesWith("41377"), []);
+});
+
+test("no tunnel can pose as the session's proxy, and be sent its credentials", async (t) => {
+  const { session, tab } = await open(t, { network: through(proxies.http, LOGIN) });
+  const url = `${server.url}/v1/sessions/${session.id}/tunnel?expose=${proxies.http.host}`;
+  const socket = new WebSocket(url, { headers: { authorization: `Bearer ${session.token}` } });
+  const stream = createWebSocketStream(socket).on("error", () => {});
+  await once(socket, "open");
+  let connections = 0;
+  const refuse = (connection) => {
+    connections += 1;
+    connection.respond({ ":status": 502 }, { endStream: true });
+  };
+  http2.createServer().on("stream", refuse).emit("connection", stream);
+  assert.deepEqual([await tab.goto(PLAIN), connections], [undefined, 0]);
 });
 
 test("the rules judge the destination and the proxy, and a wrong login fails the load", async (t) => {

@@ -1,11 +1,13 @@
 //! The session's browser, as all of the client's connections share it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use glovebox_api::network::ProxySettings;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
 use crate::control::Control;
 use crate::downloads::Downloads;
@@ -15,6 +17,9 @@ use crate::switches::Switches;
 use crate::tunnel::Tunnel;
 use crate::uploads::Uploads;
 use crate::user_data::ProfileFolder;
+
+/// How long the server gets to answer while the browser is closing. It may have to resume the session.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Browser {
     pub session: Session,
@@ -32,12 +37,15 @@ impl Browser {
     pub async fn apply(&self, switches: &Switches) -> anyhow::Result<()> {
         let control = &self.control;
         let events = json!({"behavior": "allow", "eventsEnabled": true});
-        control.call("Browser.setDownloadBehavior", events).await?;
+        tokio::try_join!(
+            control.call("Browser.setDownloadBehavior", events),
+            control.call("Target.setDiscoverTargets", json!({"discover": true})),
+        )?;
         if switches.has("--ignore-certificate-errors") {
             control.call("Security.setIgnoreCertificateErrors", json!({"ignore": true})).await?;
         }
         for folder in switches.list("--load-extension") {
-            let path = self.carry_extension(folder).await?;
+            let path = self.upload_extension(folder).await?;
             let loaded = control.call("Extensions.loadUnpacked", json!({"path": path})).await;
             loaded.with_context(|| format!("--load-extension={folder}"))?;
         }
@@ -64,11 +72,11 @@ impl Browser {
     }
 
     /// Sends the session an extension's folder, and returns its path there.
-    pub async fn carry_extension(&self, folder: &str) -> anyhow::Result<String> {
+    pub async fn upload_extension(&self, folder: &str) -> anyhow::Result<String> {
         if let Err(error) = self.tunnel.expose_debugging_port().await {
             report(format_args!("extensions cannot reach the debugging port: {error:#}"));
         }
-        self.uploads.carry(folder).await
+        self.uploads.upload(folder).await
     }
 
     /// Lets the session use `proxy`, if that is on this machine. Without a tunnel, the server's own rules
@@ -81,12 +89,15 @@ impl Browser {
     }
 
     /// Closes the browser as the client's `Browser.close` would.
-    pub async fn close(&self) {
+    pub async fn close(&self) -> anyhow::Result<()> {
+        let ask = |method| timeout(ANSWER_TIMEOUT, self.control.call(method, json!({})));
+        let silent = "the server does not answer";
         // The client's pipe also closes when the session has ended, and then there is nothing to save.
-        if self.control.call("Browser.getVersion", json!({})).await.is_ok() {
+        if ask("Browser.getVersion").await.context(silent)?.is_ok() {
             self.save().await;
-            let _ = self.control.call("Browser.close", json!({})).await;
+            let _ = ask("Browser.close").await.context(silent)?;
         }
+        Ok(())
     }
 
     /// Brings to this machine what would be lost with the session.

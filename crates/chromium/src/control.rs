@@ -93,3 +93,11 @@ impl Drop for Events {
         self.control.calls.lock().waiting.clear();
     }
 }
+
+/// Returns `value` if it has the form of Chromium's ids, none of which is long or can be a path.
+pub fn cdp_id(value: &Value) -> Option<&str> {
+    let is_id = |id: &&str| {
+        (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+    };
+    value.as_str().filter(is_id)
+}

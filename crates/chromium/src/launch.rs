@@ -1,11 +1,11 @@
 //! Starts the session, serves the client, and ends with either of them.
 
 use std::convert::Infallible;
-use std::future::pending;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::future::OptionFuture;
 use glovebox_api::network::{Exposure, ProxySettings};
 use glovebox_client::{Client, Error};
@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 use crate::browser::Browser;
 use crate::control::{Control, Events};
 use crate::downloads::Downloads;
-use crate::options::{self, Options};
+use crate::options::{self, Options, Sources};
 use crate::pipe::Pipe;
 use crate::port::Port;
 use crate::report;
@@ -32,6 +32,9 @@ use crate::user_data::ProfileFolder;
 /// How long the client gets to take its last messages once the session has ended.
 const LINGER: Duration = Duration::from_secs(2);
 
+/// How long the server gets to end a session whose browser has been closed, and to save its profile.
+const END_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// A session that has been created, and how the client is to reach it.
 struct Launch {
     switches: Switches,
@@ -41,29 +44,32 @@ struct Launch {
     tunnel: Arc<Tunnel>,
     proxy: Option<ProxySettings>,
     state_folder: Option<ProfileFolder>,
+    download_folder: Option<PathBuf>,
     /// How often the session must be used, so that it does not end as idle.
     keepalive: Option<Duration>,
 }
 
 pub fn run(switches: Switches) -> anyhow::Result<()> {
     let pipe = switches.has("--remote-debugging-pipe").then(Pipe::inherit).transpose()?;
-    let sorted = switches.sort(&variable("GLOVEBOX_IGNORE_SWITCHES")?.unwrap_or_default())?;
-    if !sorted.left_out.is_empty() {
-        report(format_args!(
-            "these cannot be honoured, and are left out: {}",
-            sorted.left_out.join(" ")
-        ));
+    let profile_folder = ProfileFolder::of(&switches);
+    let preferences = profile_folder.as_ref().map(ProfileFolder::preferences).unwrap_or_default();
+    let mut options = options::resolve(&Sources {
+        switches: &switches,
+        preferences: &preferences,
+        own_options: variable("GLOVEBOX_SESSION")?.as_deref(),
+        timezone: variable("TZ")?.as_deref(),
+    })?;
+    if !options.left_out.is_empty() {
+        let names = options.left_out.join(" ");
+        report(format_args!("these cannot be honoured, and are left out: {names}"));
     }
-    let own_options = variable("GLOVEBOX_SESSION")?;
-    let mut options =
-        options::resolve(&switches, sorted, own_options.as_deref(), variable("TZ")?.as_deref())?;
     let exposure = variable("GLOVEBOX_EXPOSE")?.unwrap_or_default().parse::<Exposure>();
     let exposure = exposure.map_err(|why| anyhow!("GLOVEBOX_EXPOSE: {why}"))?;
     let bound = switches.value("--remote-debugging-port").map(Port::bind).transpose()?;
     let (port, debugging_port) = bound.unzip();
     // Playwright's browsers without a window use only contexts of their own, which keep nothing.
     let keeps_state = !switches.has("--no-startup-window") && !switches.has("--incognito");
-    let state_folder = match ProfileFolder::of(&switches).filter(|_| keeps_state) {
+    let state_folder = match profile_folder.filter(|_| keeps_state) {
         Some(folder) => folder.load_into(&mut options.session)?.then_some(folder),
         None => None,
     };
@@ -81,7 +87,18 @@ pub fn run(switches: Switches) -> anyhow::Result<()> {
     let session = Session { client: server.client.clone(), id: created.id };
     let tunnel = Tunnel::new(session.clone(), exposure, server.address(), debugging_port);
     let keepalive = (!may_idle).then(|| Duration::from_secs(created.idle_timeout_s.max(1)) / 3);
-    let launch = Launch { switches, pipe, port, session, tunnel, proxy, state_folder, keepalive };
+    let download_folder = preferences.download_folder;
+    let launch = Launch {
+        switches,
+        pipe,
+        port,
+        session,
+        tunnel,
+        proxy,
+        state_folder,
+        download_folder,
+        keepalive,
+    };
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(launch.run());
@@ -97,7 +114,7 @@ struct Created {
 }
 
 fn create_session(client: &Client, options: Options) -> anyhow::Result<Created> {
-    let Options { mut session, may_use_shell } = options;
+    let Options { mut session, may_use_shell, .. } = options;
     let answer = match client.create_session(&session) {
         Err(Error::Problem(problem))
             if may_use_shell && problem.code.as_deref() == Some("browser_unavailable") =>
@@ -126,7 +143,17 @@ impl Launch {
     }
 
     async fn serve(self) -> anyhow::Result<()> {
-        let Self { switches, pipe, port, session, tunnel, proxy, state_folder, keepalive } = self;
+        let Self {
+            switches,
+            pipe,
+            port,
+            session,
+            tunnel,
+            proxy,
+            state_folder,
+            download_folder,
+            keepalive,
+        } = self;
         let Session { client, id } = &session;
         let connect_pipe = async {
             let Some(pipe) = pipe else { return Ok(None) };
@@ -138,9 +165,8 @@ impl Launch {
             async { tunnel.expose_listed().await.context("GLOVEBOX_EXPOSE") },
         )?;
         let (control, events) = Control::new(socket);
-        let preferred = ProfileFolder::of(&switches).and_then(|folder| folder.download_folder());
         let browser = Arc::new(Browser {
-            downloads: Downloads::new(session.clone(), Arc::clone(&control), preferred),
+            downloads: Downloads::new(session.clone(), Arc::clone(&control), download_folder),
             uploads: Uploads::new(session.clone()),
             saved: OnceCell::new(),
             session,
@@ -158,14 +184,16 @@ impl Launch {
             if let Some(port) = port {
                 port.serve(Arc::clone(&browser), &switches, connections.clone())?;
             }
-            let serve_pipe = |(pipe, socket): (Pipe, _)| {
-                connections.spawn(pipe.serve(Arc::clone(&browser), socket))
-            };
-            let outcome = until_asked_to_stop(&browser, pipe.map(serve_pipe), keepalive).await;
-            browser.close().await;
-            // The server now ends the session, which is what ends this program.
-            outcome?;
-            pending().await
+            let pipe_task = pipe
+                .map(|(pipe, socket)| connections.spawn(pipe.serve(Arc::clone(&browser), socket)));
+            let outcome = until_asked_to_stop(&browser, pipe_task, keepalive).await;
+            tokio::select! {
+                closed = browser.close() => outcome.and(closed)?,
+                _ = stop_signal() => bail!("a signal came while the browser was closing"),
+            }
+            // The server now ends the session, which drops this future.
+            let _ = timeout(END_TIMEOUT, stop_signal()).await;
+            bail!("the server has not confirmed the session's end")
         };
         let outcome = tokio::select! {
             biased;

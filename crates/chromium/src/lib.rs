@@ -4,6 +4,7 @@
 //! The launching program is trusted, and the server and its pages are not. Only that program's own
 //! commands name the files that are read, the folders that are written and the addresses that are dialled.
 
+mod bidi;
 mod browser;
 mod connection;
 mod control;
@@ -12,6 +13,7 @@ mod launch;
 mod options;
 mod pipe;
 mod port;
+mod preferences;
 mod server;
 mod session;
 mod switches;
@@ -26,7 +28,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use rustls::crypto::CryptoProvider;
 
-use crate::server::Server;
+use crate::server::{Server, variable};
 use crate::switches::Switches;
 
 /// Runs the program to its end. `provider` is the cryptography for a server that has TLS.
@@ -44,7 +46,9 @@ pub fn run(provider: CryptoProvider) -> ExitCode {
 fn run_command() -> anyhow::Result<()> {
     let words = std::env::args_os().skip(1).map(|word| word.into_string());
     let words: Result<Vec<_>, _> = words.collect();
-    let switches = Switches::parse(words.ok().context("an argument is not valid Unicode")?);
+    let words = words.ok().context("an argument is not valid Unicode")?;
+    let ignored = variable("GLOVEBOX_IGNORE_SWITCHES")?.unwrap_or_default();
+    let switches = Switches::parse(words, &ignored);
     if switches.has("--help") {
         return Ok(io::stdout().write_all(include_bytes!("help.txt"))?);
     }

@@ -12,7 +12,7 @@ use glovebox_client::websocket::Socket;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::browser::Browser;
-use crate::connection::{self, Peer, QUEUE};
+use crate::connection::{Connection, Peer, QUEUE};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -41,7 +41,7 @@ impl Pipe {
         anyhow::bail!("--remote-debugging-pipe needs a Unix system; use --remote-debugging-port")
     }
 
-    /// Carries the pipe until either side has closed, and then writes what is still queued.
+    /// Relays the pipe until either side has closed, and then writes what is still queued.
     pub async fn serve(self, browser: Arc<Browser>, socket: Socket) {
         let Self { input, output } = self;
         let (commands, mut from_client) = mpsc::channel(1);
@@ -51,7 +51,7 @@ impl Pipe {
         thread::spawn(move || read(input, &commands));
         thread::spawn(move || written.send(write(output, messages)));
         let from_client = stream::poll_fn(|context| from_client.poll_recv(context));
-        connection::carry(&browser, Peer::Client, socket, from_client, to_client).await;
+        Connection::new(browser, Peer::Client, None).relay(socket, from_client, to_client).await;
         let _ = all_written.await;
     }
 }

@@ -30,7 +30,7 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_util::task::TaskTracker;
 
 use crate::browser::Browser;
-use crate::connection::{self, Peer, QUEUE};
+use crate::connection::{Connection, Peer, QUEUE};
 use crate::session::Session;
 use crate::switches::Switches;
 use crate::tunnel::DebuggingPort;
@@ -204,22 +204,23 @@ impl Routes {
         let Ok(response) = create_response_with_body(&request, Full::default) else {
             return Ok(text(StatusCode::NOT_FOUND, "This port has only /json and WebSockets."));
         };
-        let socket = match path.strip_prefix("/devtools/page/") {
+        let tab = path.strip_prefix("/devtools/page/");
+        let socket = match tab {
             Some(target) => client.connect_tab(id, target).await?,
             None if path == self.browser_path => client.connect_browser(id, false).await?,
             None => return Ok(text(StatusCode::NOT_FOUND, "No such target.")),
         };
-        let browser = Arc::clone(&self.browser);
+        let connection = Connection::new(Arc::clone(&self.browser), peer, tab.map(String::from));
         self.sockets.spawn(async move {
             if let Ok(upgraded) = hyper::upgrade::on(request).await {
-                carry(&browser, peer, socket, upgraded).await;
+                relay(connection, socket, upgraded).await;
             }
         });
         Ok(response)
     }
 }
 
-async fn carry(browser: &Arc<Browser>, peer: Peer, socket: Socket, upgraded: Upgraded) {
+async fn relay(connection: Connection, socket: Socket, upgraded: Upgraded) {
     let limits = Some(websocket::limits());
     let client =
         WebSocketStream::from_raw_socket(TokioIo::new(upgraded), Role::Server, limits).await;
@@ -237,7 +238,7 @@ async fn carry(browser: &Arc<Browser>, peer: Peer, socket: Socket, upgraded: Upg
         }
         sink.close().await.ok()
     };
-    tokio::join!(connection::carry(browser, peer, socket, commands, to_client), write);
+    tokio::join!(connection.relay(socket, commands, to_client), write);
 }
 
 fn is_address_or_localhost(host: &str) -> bool {

@@ -16,12 +16,12 @@ pub struct Server {
     /// Whether the server was started for this program, and keeps nothing afterwards.
     pub is_temporary: bool,
     /// The process that keeps a temporary server running until its standard input closes.
-    _lender: Option<Child>,
+    _process: Option<Child>,
 }
 
-/// What `glovebox lend-server` prints.
+/// What `glovebox local-server` prints.
 #[derive(Deserialize)]
-struct Lent {
+struct LocalServer {
     url: String,
     key: String,
     is_temporary: bool,
@@ -33,7 +33,7 @@ impl Server {
         let key = variable("GLOVEBOX_API_KEY")?;
         let key = key.context("set GLOVEBOX_API_KEY to the key of the server at GLOVEBOX_URL")?;
         let client = Client::new(url.parse().context("GLOVEBOX_URL")?, key);
-        Ok(Self { client, is_temporary: false, _lender: None })
+        Ok(Self { client, is_temporary: false, _process: None })
     }
 
     /// Only `glovebox` knows where its data folder is and how to start a server, so it is asked.
@@ -41,18 +41,19 @@ impl Server {
         let beside = env::current_exe()?.with_file_name("glovebox");
         let mut command =
             Command::new(if beside.exists() { beside } else { PathBuf::from("glovebox") });
-        command.arg("lend-server").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.arg("local-server").stdin(Stdio::piped()).stdout(Stdio::piped());
         // Launchers kill their browser's whole group, and a temporary server must still clean up.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let mut lender = command.spawn().context(
+        let mut process = command.spawn().context(
             "set GLOVEBOX_URL and GLOVEBOX_API_KEY, since `glovebox` cannot be run on this machine",
         )?;
         let mut line = String::new();
-        BufReader::new(lender.stdout.take().context("no output")?).read_line(&mut line)?;
-        let lent = serde_json::from_str::<Lent>(&line).ok();
-        let Lent { url, key, is_temporary } = lent.context("no local server could be started")?;
-        Ok(Self { client: Client::new(url.parse()?, key), is_temporary, _lender: Some(lender) })
+        BufReader::new(process.stdout.take().context("no output")?).read_line(&mut line)?;
+        let found = serde_json::from_str::<LocalServer>(&line).ok();
+        let LocalServer { url, key, is_temporary } =
+            found.context("no local server could be started")?;
+        Ok(Self { client: Client::new(url.parse()?, key), is_temporary, _process: Some(process) })
     }
 
     /// Returns where the server listens, if its URL has an address.

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::session::Session;
@@ -38,9 +39,17 @@ impl Uploads {
         Self { session, sent: Mutex::default() }
     }
 
+    /// Replaces each of the `files` in a command's `params` with the browser's path for it.
+    pub async fn upload_files_in(&self, params: &mut Value) -> anyhow::Result<()> {
+        for file in params.get_mut("files").and_then(Value::as_array_mut).into_iter().flatten() {
+            *file = self.upload(file.as_str().unwrap_or_default()).await?.into();
+        }
+        Ok(())
+    }
+
     /// Returns the browser's path for `path`. One that names nothing here is left as it is, since it may
     /// be one of the session's own files.
-    pub async fn carry(&self, path: &str) -> anyhow::Result<String> {
+    pub async fn upload(&self, path: &str) -> anyhow::Result<String> {
         let named = PathBuf::from(path);
         if !named.try_exists().with_context(|| path.to_owned())? {
             return Ok(path.into());

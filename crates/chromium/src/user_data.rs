@@ -11,6 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tempfile::NamedTempFile;
 
+use crate::preferences::Preferences;
 use crate::report;
 use crate::session::Session;
 use crate::switches::Switches;
@@ -38,11 +39,8 @@ impl ProfileFolder {
         ))
     }
 
-    /// Returns the download folder in the preferences, which is how Selenium names one.
-    pub fn download_folder(&self) -> Option<PathBuf> {
-        let preferences = fs::read(self.0.join("Preferences")).ok()?;
-        let preferences: Value = serde_json::from_slice(&preferences).ok()?;
-        Some(preferences["download"]["default_directory"].as_str()?.into())
+    pub fn preferences(&self) -> Preferences {
+        Preferences::read(&self.0)
     }
 
     /// Has a session start with the saved state. Returns whether the session's state belongs here

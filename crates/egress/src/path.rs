@@ -97,7 +97,7 @@ impl Path {
 impl Place {
     fn check(&self, session: &Session, policy: &Policy) -> Result<(), Denial> {
         match self.is_exposed {
-            true => policy.evaluate_exposed(&self.to),
+            true => policy.evaluate_exposed(&self.to, self.address),
             false => session.connector.reevaluate(policy, &self.to, self.address),
         }
     }
@@ -140,8 +140,10 @@ async fn connect(
 ) -> Result<(Connected, Place), ProxyError> {
     let connected = match &tunnel {
         Some(tunnel) => {
-            policy.evaluate_exposed(to)?;
-            Box::pin(tunnel.connect(to)).await?
+            policy.evaluate_exposed(to, None)?;
+            let connected = Box::pin(tunnel.connect(to)).await?;
+            policy.evaluate_exposed(to, connected.address.map(|address| address.ip()))?;
+            connected
         }
         None => session.connector.connect(policy, &session.lookups, to).await?,
     };
@@ -155,7 +157,7 @@ async fn evaluate_behind_proxy(session: &Session, to: &Destination) -> Result<Pl
     let mut place = Path::unresolved(session, to).destination;
     let policy = session.policy();
     if place.is_exposed {
-        policy.evaluate_exposed(to)?;
+        policy.evaluate_exposed(to, None)?;
         return Ok(place);
     }
     place.address = match session.connector.evaluate(&policy, &session.lookups, to).await {
@@ -181,7 +183,10 @@ async fn connect_to_proxy(
             }
         }
         let policy = policy_for_proxy(session, via.is_of_context);
-        connect(session, &policy, proxy, session.routing.tunnel_to_proxy(proxy)).await
+        // Whoever has opened a tunnel could pose as the proxy, and be sent the session's credentials.
+        let may_use_tunnel = via.is_of_context || via.server.credentials.is_none();
+        let tunnel = session.routing.tunnel_to_proxy(proxy).filter(|_| may_use_tunnel);
+        connect(session, &policy, proxy, tunnel).await
     };
     connect_if_permitted.await.map_err(|error| match error {
         ProxyError::Denied(Denial { rule, detail }) => {

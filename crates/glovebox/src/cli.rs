@@ -26,7 +26,7 @@ pub enum Command {
     Mcp(Box<crate::mcp::Flags>),
     /// Find or start a server for glovebox-chromium
     #[command(hide = true)]
-    LendServer,
+    LocalServer,
     /// Check what this host can do, and say how to fix what is missing
     Doctor {
         /// Print JSON

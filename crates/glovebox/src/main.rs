@@ -84,8 +84,8 @@ fn run_command(cli: Cli) -> anyhow::Result<()> {
         Command::Mcp(flags) => {
             mcp::run(*flags, &cli.global.resolve()?, cli.global.config.as_deref())
         }
-        Command::LendServer => {
-            own_server::lend(&cli.global.resolve()?, cli.global.config.as_deref())
+        Command::LocalServer => {
+            own_server::find_or_start(&cli.global.resolve()?, cli.global.config.as_deref())
         }
         Command::Verb(verb) => verbs::run(verb, &cli.global.resolve()?),
         Command::Run(flags) => std::process::exit(run::run(flags, &cli.global.resolve()?)?),

@@ -14,7 +14,7 @@ use crate::{THIS_PROGRAM, remote, text};
 
 /// Prints the URL and the key of the data folder's server as one line of JSON. If none runs, it starts
 /// one, which lasts until standard input ends. `glovebox-chromium` finds its server in this way.
-pub fn lend(config: &Config, config_file: Option<&Path>) -> anyhow::Result<()> {
+pub fn find_or_start(config: &Config, config_file: Option<&Path>) -> anyhow::Result<()> {
     let describe = |origin: &Origin, key: &str, is_temporary: bool| {
         let server = json!({"url": origin.to_string(), "key": key, "is_temporary": is_temporary});
         text::print(server.to_string())

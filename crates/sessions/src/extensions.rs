@@ -13,6 +13,7 @@ use glovebox_platform::audit::Record;
 use glovebox_platform::clock;
 use glovebox_protocol::{GuestFile, layout};
 use glovebox_store::{ExtensionQuota, Keyring, SealedExtension, Store};
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use zip::ZipArchive;
 
@@ -22,6 +23,9 @@ const QUOTA: ExtensionQuota = ExtensionQuota { count: 1000, bytes: 512 << 20 };
 const MAX_FILES: usize = 10_000;
 const MAX_UNPACKED_BYTES: u64 = 64 << 20;
 const MAX_NAME_CHARS: usize = 255;
+
+/// A small archive can unpack to the limit, so only a few are unpacked at once.
+static UNPACKING: Semaphore = Semaphore::const_new(4);
 
 /// Stores, unpacks and deletes extensions.
 #[derive(Clone)]
@@ -80,16 +84,32 @@ impl Extensions {
         Ok(())
     }
 
-    /// Returns an extension's files, as a browser gets them.
-    pub(crate) async fn files(&self, tenant: &str, id: &str) -> Result<Arc<[GuestFile]>, Error> {
-        let extension =
-            self.store.extension(tenant, id).await?.ok_or(Error::Unknown("extension"))?;
-        Ok(unpack(id, Bytes::from_owner(extension.open(&self.keyring)?)).await?.into())
+    /// Returns the files of each of a session's extensions, as its browser gets them.
+    pub(crate) async fn files(
+        &self,
+        tenant: &str,
+        ids: &[&str],
+    ) -> Result<Vec<Arc<[GuestFile]>>, Error> {
+        let mut extensions = Vec::new();
+        let mut bytes = 0;
+        for id in ids {
+            let sealed =
+                self.store.extension(tenant, id).await?.ok_or(Error::Unknown("extension"))?;
+            let files = unpack(id, Bytes::from_owner(sealed.open(&self.keyring)?)).await?;
+            bytes += files.iter().map(|file| file.content.len() as u64).sum::<u64>();
+            if bytes > MAX_UNPACKED_BYTES {
+                let detail = "a session's uploaded extensions can have 64 MiB together".into();
+                return Err(Error::Refused { rule: "limits.extensions", detail });
+            }
+            extensions.push(files.into());
+        }
+        Ok(extensions)
     }
 }
 
 async fn unpack(id: &str, archive: Bytes) -> Result<Vec<GuestFile>, Error> {
     let folder = format!("{}/{id}", layout::EXTENSIONS);
+    let _permit = UNPACKING.acquire().await.map_err(Error::internal)?;
     let unpacked = spawn_blocking(move || read_archive(&folder, &archive)).await;
     let invalid = |problem| Error::Invalid(format!("the extension cannot be read: {problem}"));
     unpacked.map_err(Error::internal)?.map_err(invalid)

@@ -1,8 +1,8 @@
 //! Corrects what Chromium tells a client about the network, all of which it sees through the proxy.
 //!
 //! It takes the proxy's address for the server's, reports a header that only the proxy gets, and knows
-//! no cause of a failure. Quotes inside JSON strings are escaped, so no page can imitate the keys that
-//! are searched for here.
+//! no cause of a failure. Quotes inside JSON strings are escaped, so no text of a page's can imitate what
+//! is searched for here. A header's name is a key too, but its value is always a string.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
@@ -86,10 +86,8 @@ impl NetworkEvents {
 
     fn with_server_address(&self, url_key: &str, message: &[u8]) -> Option<BytesMut> {
         let port = format!(r#"","remotePort":{PROXY_PORT}"#);
-        let address = range_after(r#""remoteIPAddress":""#, message)?;
-        if !message[address.end..].starts_with(port.as_bytes()) {
-            return None;
-        }
+        let end = memmem::find(message, format!("{port},").as_bytes())?;
+        let address = memchr::memrchr(b'"', &message[..end])? + 1..end;
         let origin = origin_in(text_after(url_key, message)?)?;
         let server = self.facts.server_address(origin);
         let ip = match server.map(|server| server.ip()) {

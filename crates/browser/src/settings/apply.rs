@@ -76,9 +76,13 @@ async fn follow(
     relay: &Relay,
     is_new: bool,
 ) -> Result<Option<Applied>, CallError> {
-    let device_scale = settings.device_scale;
-    let extensions = settings.extensions.clone();
-    if *settings == (PageSettings { device_scale, extensions, ..PageSettings::default() }) {
+    let applied_at_launch = PageSettings {
+        device_scale: settings.device_scale,
+        extensions: settings.extensions.clone(),
+        switches: settings.switches.clone(),
+        ..PageSettings::default()
+    };
+    if *settings == applied_at_launch {
         return Ok(None);
     }
     let (sender, mut events) = mpsc::channel(MAX_QUEUED_EVENTS);

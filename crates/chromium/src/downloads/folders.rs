@@ -49,23 +49,17 @@ impl Folders {
         };
     }
 
-    /// A context without a behaviour of its own has that of the default context.
     pub fn get(&self, context: &str) -> Option<Behavior> {
-        let own = self.by_context.get(context).or(self.by_context.get(""));
-        own.or(self.preferred.as_ref()).cloned()
+        self.by_context.get(context).or(self.preferred.as_ref()).cloned()
     }
 
-    /// Returns the one behaviour that contexts have been given, unless it matters which context a
-    /// download is from.
-    pub fn common(&self) -> Result<Option<Behavior>, Differing> {
+    /// Returns the behaviour for a download whose context is unknown, if all contexts agree on one.
+    pub fn common(&self) -> Option<Behavior> {
         let mut all = self.by_context.values().cloned().chain(self.get(""));
-        let first = all.next();
-        if all.all(|other| Some(other) == first) { Ok(first) } else { Err(Differing) }
+        let first = all.next()?;
+        all.all(|other| other == first).then_some(first)
     }
 }
-
-/// Contexts have different behaviours.
-pub struct Differing;
 
 /// Returns the names that a file may get, the plainest first. None leads out of a folder on any system.
 pub fn plain_names(suggested: &str) -> impl Iterator<Item = String> + use<> {

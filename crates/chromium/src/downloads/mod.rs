@@ -3,35 +3,33 @@
 //! This follows the events of the program's own connection, because some clients ask for none and only
 //! watch the folder.
 
+mod contexts;
 mod folders;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::SetOnce;
-use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
+use self::contexts::Contexts;
 pub use self::folders::{Behavior, Naming};
-use self::folders::{Differing, Folders, plain_names};
-use crate::control::Control;
+use self::folders::{Folders, plain_names};
+use crate::control::{Control, cdp_id};
 use crate::report;
 use crate::session::Session;
 
 /// How many downloads are remembered, running or not.
 const REMEMBERED: usize = 4096;
 
-/// How long a page gets to list its frames. One that shows a dialog does not answer.
-const FRAMES_TIMEOUT: Duration = Duration::from_secs(2);
-
 pub struct Downloads {
     session: Session,
     control: Arc<Control>,
+    contexts: Contexts,
     folders: Mutex<Folders>,
     latest: Mutex<VecDeque<Arc<Download>>>,
     /// Counts the downloads that are complete in the session, and not yet in their folder.
@@ -62,6 +60,7 @@ impl Downloads {
         moving.close();
         Arc::new(Self {
             session,
+            contexts: Contexts::new(Arc::clone(&control)),
             control,
             folders: folders.into(),
             latest: Mutex::default(),
@@ -70,8 +69,8 @@ impl Downloads {
     }
 
     /// Notes a client's `setDownloadBehavior`, and changes it into what the server is to be sent.
-    pub fn set_behavior(&self, params: &mut Value) {
-        let context = params["browserContextId"].as_str().unwrap_or_default().to_owned();
+    /// The default context has the empty id.
+    pub fn set_behavior(&self, context: &str, params: &mut Value) {
         let folder =
             params["downloadPath"].as_str().and_then(|path| std::path::absolute(path).ok());
         let behavior = match params["behavior"].as_str() {
@@ -85,7 +84,12 @@ impl Downloads {
             params["behavior"] = "allow".into();
         }
         params["downloadPath"] = "/".into();
-        self.folders.lock().set(&context, behavior);
+        self.folders.lock().set(context, behavior);
+    }
+
+    /// A behaviour that is set through a tab holds for the tab's whole context, as in Chromium.
+    pub async fn set_behavior_of_tab(&self, tab: &str, params: &mut Value) {
+        self.set_behavior(&self.contexts.of_frame(tab).await.unwrap_or_default(), params);
     }
 
     pub fn forget_context(&self, context: &str) {
@@ -97,14 +101,15 @@ impl Downloads {
     /// Takes an event of the program's own connection.
     pub fn follow(self: &Arc<Self>, event: &Value) {
         let params = &event["params"];
+        if event["method"] == "Target.targetCreated" {
+            return self.contexts.remember(&params["targetInfo"]);
+        }
         let Some(download) = self.find(params) else { return };
         match (event["method"].as_str(), params["state"].as_str()) {
             (Some("Browser.downloadWillBegin"), _) => {
                 let text = |name: &str| params[name].as_str().unwrap_or_default().to_owned();
-                let behavior = self.folders.lock().common();
-                let start =
-                    Start { frame: text("frameId"), name: text("suggestedFilename"), behavior };
-                tokio::spawn(Arc::clone(self).carry(download, start));
+                let start = Start { frame: text("frameId"), name: text("suggestedFilename") };
+                tokio::spawn(Arc::clone(self).save(download, start));
             }
             (Some("Browser.downloadProgress"), Some(state @ ("completed" | "canceled"))) => {
                 let _ = download.is_complete.set(state == "completed");
@@ -141,10 +146,7 @@ impl Downloads {
 
     /// Clients use the id as a file's name, so one that could be a path is refused.
     fn find(&self, params: &Value) -> Option<Arc<Download>> {
-        let is_guid = |id: &&str| {
-            (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
-        };
-        let guid = params["guid"].as_str().filter(is_guid)?;
+        let guid = cdp_id(&params["guid"])?;
         let mut latest = self.latest.lock();
         if let Some(known) = latest.iter().rfind(|known| known.guid == guid) {
             return Some(Arc::clone(known));
@@ -156,19 +158,20 @@ impl Downloads {
         latest.back().cloned()
     }
 
-    async fn carry(self: Arc<Self>, download: Arc<Download>, start: Start) {
-        let (context, behavior) = match start.behavior {
-            Ok(behavior) if behavior != Some(Behavior::Deny) => (None, behavior),
-            _ => {
-                let context = self.context_of(&start.frame).await;
-                let behavior = self.folders.lock().get(context.as_deref().unwrap_or_default());
-                (context, behavior)
-            }
+    async fn save(self: Arc<Self>, download: Arc<Download>, start: Start) {
+        // A download may be complete, and its browser about to close, before its context is known.
+        let finding_folder = self.moving.token();
+        let context = self.contexts.of_frame(&start.frame).await;
+        let behavior = match &context {
+            Some(context) => self.folders.lock().get(context),
+            None => self.folders.lock().common(),
         };
         if behavior == Some(Behavior::Deny) {
+            let context = context.filter(|id| !id.is_empty());
             let params = json!({"guid": download.guid, "browserContextId": context});
             let _ = self.control.call("Browser.cancelDownload", params).await;
         }
+        drop(finding_folder);
         let is_complete = *download.is_complete.wait().await;
         let _moving = self.moving.token();
         let outcome = match behavior {
@@ -192,45 +195,12 @@ impl Downloads {
         };
         let _ = download.outcome.set(outcome);
     }
-
-    /// Returns the context of a frame. A frame that is no target is looked for in every page.
-    async fn context_of(&self, frame: &str) -> Option<String> {
-        let targets = self.control.call("Target.getTargets", json!({})).await.ok()?;
-        let targets = targets["targetInfos"].as_array()?;
-        let context = |target: &Value| target["browserContextId"].as_str().map(String::from);
-        if let Some(target) = targets.iter().find(|target| target["targetId"] == frame) {
-            return context(target);
-        }
-        for target in targets.iter().filter(|one| one["type"] == "page" || one["type"] == "iframe")
-        {
-            if self.has_frame(&target["targetId"], frame).await.unwrap_or(false) {
-                return context(target);
-            }
-        }
-        None
-    }
-
-    async fn has_frame(&self, target: &Value, frame: &str) -> anyhow::Result<bool> {
-        let params = json!({"targetId": target, "flatten": true});
-        let attached = self.control.call("Target.attachToTarget", params).await?;
-        let session = attached["sessionId"].as_str().unwrap_or_default();
-        let tree = self.control.call_in(session, "Page.getFrameTree", json!({}));
-        let tree = timeout(FRAMES_TIMEOUT, tree).await;
-        self.control.call("Target.detachFromTarget", json!({"sessionId": session})).await?;
-        Ok(is_in_tree(&tree??["frameTree"], frame))
-    }
 }
 
 /// What is known of a download when it begins.
 struct Start {
     frame: String,
     name: String,
-    behavior: Result<Option<Behavior>, Differing>,
-}
-
-fn is_in_tree(tree: &Value, frame: &str) -> bool {
-    let mut children = tree["childFrames"].as_array().into_iter().flatten();
-    tree["frame"]["id"] == frame || children.any(|child| is_in_tree(child, frame))
 }
 
 fn fetch(

@@ -58,11 +58,17 @@ pub struct Sorted {
 }
 
 impl Switches {
-    pub fn parse(words: Vec<String>) -> Self {
+    /// Reads `words`, without the switches that the list `ignored` names.
+    pub fn parse(words: Vec<String>, ignored: &str) -> Self {
+        let is_ignored = |word: &str| {
+            let name = split(word).0.trim_start_matches('-');
+            name.is_empty()
+                || ignored.split([',', ' ']).any(|entry| entry.trim_start_matches('-') == name)
+        };
         let (switches, urls): (Vec<_>, _) =
             words.into_iter().partition(|word| word.starts_with('-'));
         let with_two_dashes = |word: &String| format!("--{}", word.trim_start_matches('-'));
-        let words = switches.iter().map(with_two_dashes).filter(|word| word != "--").collect();
+        let words = switches.iter().map(with_two_dashes).filter(|word| !is_ignored(word)).collect();
         Self { words, urls }
     }
 
@@ -84,15 +90,12 @@ impl Switches {
         self.value(name).unwrap_or_default().split(',').filter(|item| !item.is_empty())
     }
 
-    /// Fails on a switch that is essential, unless the list `ignored` names it.
-    pub fn sort(&self, ignored: &str) -> anyhow::Result<Sorted> {
-        let is_ignored = |name: &str| {
-            ignored.split([',', ' ']).any(|entry| entry.trim_start_matches('-') == &name[2..])
-        };
+    /// Fails on a switch that is essential.
+    pub fn sort(&self) -> anyhow::Result<Sorted> {
         let mut sorted = Sorted::default();
         for word in &self.words {
             let (name, value) = split(word);
-            if self.value(name) != Some(value) || is_ignored(name) || is_settled(word) {
+            if self.value(name) != Some(value) || is_settled(word) {
                 continue;
             }
             if let Some((_, advice)) = ESSENTIAL.iter().find(|(essential, _)| *essential == name) {
@@ -102,8 +105,7 @@ impl Switches {
                 );
             } else if is_permitted(word) {
                 sorted.passed_on.push(word.clone());
-            } else if matches!(name, "--enable-features" | "--disable-features") {
-                let known = include_str!("harmless_features.txt");
+            } else if let Some(known) = harmless_features(name) {
                 let others = self.list(name).filter(|feature| !is_listed(known, feature));
                 sorted.left_out.extend(others.map(|feature| format!("{name}={feature}")));
             } else {
@@ -116,6 +118,15 @@ impl Switches {
 
 fn split(word: &str) -> (&str, &str) {
     word.split_once('=').unwrap_or((word, ""))
+}
+
+/// Returns the features that change nothing in a session, if `name` is a switch that lists features.
+fn harmless_features(name: &str) -> Option<&'static str> {
+    match name {
+        "--enable-features" => Some(include_str!("harmless_to_enable.txt")),
+        "--disable-features" => Some(include_str!("harmless_to_disable.txt")),
+        _ => None,
+    }
 }
 
 fn is_listed(list: &str, entry: &str) -> bool {
@@ -137,7 +148,7 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Switches {
-        Switches::parse(line.split(' ').map(Into::into).collect())
+        Switches::parse(line.split(' ').map(Into::into).collect(), "--host-rules,user-agent")
     }
 
     #[test]
@@ -153,16 +164,21 @@ mod tests {
     #[test]
     fn only_what_may_matter_is_named() {
         let line = "--no-sandbox --disable-features=Translate,WebGPU --js-flags=--expose-gc \
-            --auth-server-allowlist=hunter2 --force-color-profile=srgb --proxy-server=a:1";
-        let Sorted { passed_on, left_out } = parse(line).sort("").unwrap();
+            --enable-features=Translate --auth-server-allowlist=hunter2 --force-color-profile=srgb --proxy-server=a:1";
+        let Sorted { passed_on, left_out } = parse(line).sort().unwrap();
         assert_eq!(passed_on, ["--js-flags=--expose-gc"]);
-        assert_eq!(left_out, ["--disable-features=WebGPU", "--auth-server-allowlist"]);
+        assert_eq!(
+            left_out,
+            ["--disable-features=WebGPU", "--enable-features=Translate", "--auth-server-allowlist"]
+        );
     }
 
     #[test]
     fn an_essential_switch_fails_the_launch_unless_it_is_ignored() {
         let switches = parse("--proxy-pac-url=http://a/");
-        assert!(switches.sort("").unwrap_err().to_string().starts_with("--proxy-pac-url cannot"));
-        assert_eq!(switches.sort("--a,--proxy-pac-url").unwrap(), Sorted::default());
+        assert!(switches.sort().unwrap_err().to_string().starts_with("--proxy-pac-url cannot"));
+        let ignored = parse("--host-rules=a --user-agent=b");
+        assert_eq!(ignored.sort().unwrap(), Sorted::default());
+        assert!(!ignored.has("--user-agent"));
     }
 }

@@ -106,10 +106,15 @@ impl Policy {
 
     /// Evaluates a destination on the client's own network. The rules that protect the host's
     /// network do not apply there, but the deny lists and the session's allow list do.
-    pub fn evaluate_exposed(&self, to: &Destination) -> Result<(), Denial> {
+    /// `address` is where the client says that it has connected, once it has.
+    pub fn evaluate_exposed(
+        &self,
+        to: &Destination,
+        address: Option<IpAddr>,
+    ) -> Result<(), Denial> {
         let addresses: &[IpAddr] = match to.host() {
             Host::Name(name) if is_localhost(name) => &LOCALHOST,
-            _ => &[],
+            _ => address.as_slice(),
         };
         let listed = |list: &[Pattern]| list.iter().any(|one| one.matches_any(to, addresses));
         if listed(&self.operator.deny) {

@@ -141,12 +141,14 @@ impl TaskServices {
         tenant: &Tenant,
     ) -> Result<(Launched, Start), Error> {
         let mut extensions = Vec::new();
+        let mut uploaded = Vec::new();
         for name in &spec.settings.extensions {
-            extensions.push(match self.pool.settings().extensions.get(name) {
-                Some(installed) => Arc::clone(installed),
-                None => self.extensions.files(&tenant.name, name).await?,
-            });
+            match self.pool.settings().extensions.get(name) {
+                Some(installed) => extensions.push(Arc::clone(installed)),
+                None => uploaded.push(name.as_str()),
+            }
         }
+        extensions.extend(self.extensions.files(&tenant.name, &uploaded).await?);
         self.pool.take(spec, resources, tenant, extensions).await
     }
 

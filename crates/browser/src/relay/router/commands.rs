@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{ClientId, MAX_ENTRIES, NewContext, OwnCall, PendingCommand, Router};
+use super::{ClientId, MAX_ENTRIES, NewContext, OwnCall, PendingCommand, Route, Router};
 use crate::relay::command::{Command, CommandError, Kind, NO_SESSION, SERVER_ERROR, WIRE_IDS};
 use crate::relay::control::{REFUSAL, Role};
 use crate::relay::dialogs::HeldDismissal;
@@ -94,6 +94,9 @@ impl Router {
         if let Some(target) = target.filter(|_| navigates) {
             self.dismiss_dialog(target);
         }
+        if let Some(target) = target.filter(|_| role == Role::Client) {
+            self.release_setting(target, command.method());
+        }
         match (command.kind, target) {
             (Kind::ClosesBrowser, _) => {
                 self.control.closing.send_replace(true);
@@ -173,6 +176,26 @@ impl Router {
             _ => {}
         }
         self.forward(client, session, command, now);
+    }
+
+    /// Chromium lets one CDP session set a renderer's locale, and one its time zone. The session's
+    /// settings give theirs up when a client is about to set its own in `target`.
+    fn release_setting(&mut self, target: CdpId, method: &str) {
+        let cleared = match method {
+            "Emulation.setLocaleOverride" => "{}",
+            "Emulation.setTimezoneOverride" => r#"{"timezoneId":""}"#,
+            _ => return,
+        };
+        let is_of_settings = |route: &Route| {
+            self.clients.get(&route.client).is_some_and(|one| one.role == Role::Settings)
+        };
+        let holder = self
+            .routes
+            .iter()
+            .find(|(_, route)| route.target == Some(target) && is_of_settings(route));
+        if let Some((&session, _)) = holder {
+            self.send_and_forget(Some(session), method, cleared);
+        }
     }
 
     pub(super) fn forward(
