@@ -266,13 +266,20 @@ test(
       const context = await driver.getWindowHandle();
       const element = { sharedId: await driver.findElement(By.id("file")).getId() };
       const params = { context, element, files: [newFile("reply.txt", "Dear Bob")] };
-      await (await driver.getBidi()).send({ method: "input.setFiles", params });
+      const bidi = await driver.getBidi();
+      await bidi.send({ method: "input.setFiles", params });
       assert.equal(await driver.executeScript("return file.files[0].text()"), "Dear Bob");
       for (const name of ["report.bin", "report (1).bin"]) {
         await driver.findElement(By.linkText("Report")).click();
         await eventually(() => readdirSync(folder).includes(name));
         assert.ok(REPORT.equals(readFileSync(join(folder, name))));
       }
+      const downloadBehavior = { type: "allowed", destinationFolder: scratch() };
+      await bidi.send({ method: "browser.setDownloadBehavior", params: { downloadBehavior } });
+      await driver.findElement(By.linkText("Report")).click();
+      await eventually(() =>
+        readdirSync(downloadBehavior.destinationFolder).includes("report.bin"),
+      );
     } finally {
       await driver.quit();
     }
@@ -304,7 +311,7 @@ test("browser-use launches it, and reads a page", slow, async () => {
   await assertSessionEnded();
 });
 
-test("an extension of the client's is carried over and loaded", slow, async (t) => {
+test("an extension of the client's is uploaded and loaded", slow, async (t) => {
   const extension = scratch();
   const scripts = [{ matches: ["<all_urls>"], js: ["mark.js"] }];
   const manifest = { manifest_version: 3, name: "Mark", version: "1", content_scripts: scripts };

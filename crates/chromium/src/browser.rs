@@ -36,11 +36,7 @@ impl Browser {
     /// Does through CDP what Chromium would have done for its switches when it started.
     pub async fn apply(&self, switches: &Switches) -> anyhow::Result<()> {
         let control = &self.control;
-        let events = json!({"behavior": "allow", "eventsEnabled": true});
-        tokio::try_join!(
-            control.call("Browser.setDownloadBehavior", events),
-            control.call("Target.setDiscoverTargets", json!({"discover": true})),
-        )?;
+        self.downloads.enable().await?;
         if switches.has("--ignore-certificate-errors") {
             control.call("Security.setIgnoreCertificateErrors", json!({"ignore": true})).await?;
         }

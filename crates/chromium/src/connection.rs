@@ -14,9 +14,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
+use crate::bidi::{self, Bidi};
 use crate::browser::Browser;
 use crate::control::cdp_id;
-use crate::{bidi, report};
+use crate::report;
 
 /// How many messages may wait for the client.
 pub const QUEUE: usize = 64;
@@ -63,6 +64,7 @@ pub enum Peer {
 pub struct Connection {
     browser: Arc<Browser>,
     peer: Peer,
+    bidi: Bidi,
     /// The target of each CDP session. A connection to one tab has that under the empty id.
     targets: Mutex<HashMap<String, String>>,
 }
@@ -71,7 +73,7 @@ impl Connection {
     /// `tab` is the target that the connection is to, unless it is to the browser.
     pub fn new(browser: Arc<Browser>, peer: Peer, tab: Option<String>) -> Self {
         let targets = tab.into_iter().map(|tab| (String::new(), tab)).collect();
-        Self { browser, peer, targets: Mutex::new(targets) }
+        Self { browser, peer, bidi: Bidi::default(), targets: Mutex::new(targets) }
     }
 
     /// Runs until either side has closed.
@@ -109,7 +111,7 @@ impl Connection {
     async fn prepare(&self, message: Bytes) -> Result<Bytes, Bytes> {
         let is_local = self.peer == Peer::Client
             && method_of(&message).is_some_and(|method| {
-                LOCAL_COMMANDS.contains(&&*method) || bidi::may_set_files(&method, &message)
+                LOCAL_COMMANDS.contains(&&*method) || bidi::may_concern_files(&method, &message)
             });
         let parsed = is_local.then(|| serde_json::from_slice::<Value>(&message).ok()).flatten();
         let Some(mut command @ Value::Object(_)) = parsed else { return Ok(message) };
@@ -145,7 +147,7 @@ impl Connection {
                 browser.downloads.set_behavior_of_tab(&tab, params).await;
             }
             "DOM.setFileInputFiles" => browser.uploads.upload_files_in(params).await?,
-            "Runtime.evaluate" => bidi::upload_files(&browser.uploads, params).await?,
+            "Runtime.evaluate" => self.bidi.act_on(browser, params).await?,
             "Extensions.loadUnpacked" => {
                 params["path"] = browser.upload_extension(&text(&params["path"])).await?.into();
             }
@@ -167,8 +169,10 @@ impl Connection {
     /// Passes on one of the server's messages. Returns `None` if the connection must close.
     async fn deliver(&self, message: Bytes, to_client: &mpsc::Sender<Bytes>) -> Option<()> {
         let method = method_of(&message)?;
-        if matches!(&*method, "Target.attachedToTarget" | "Target.detachedFromTarget") {
-            self.note_session(&message);
+        match &*method {
+            "Target.attachedToTarget" | "Target.detachedFromTarget" => self.note_session(&message),
+            "Runtime.bindingCalled" => self.bidi.follow(&self.browser, &message).await,
+            _ => {}
         }
         if !DOWNLOAD_EVENTS.contains(&&*method) {
             return to_client.send(message).await.ok();

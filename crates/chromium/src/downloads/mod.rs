@@ -68,6 +68,17 @@ impl Downloads {
         })
     }
 
+    /// Has the browser save the default context's downloads for the server, and tell of every download
+    /// and every new tab.
+    pub async fn enable(&self) -> anyhow::Result<()> {
+        let behavior = json!({"behavior": "allow", "eventsEnabled": true});
+        tokio::try_join!(
+            self.control.call("Browser.setDownloadBehavior", behavior),
+            self.control.call("Target.setDiscoverTargets", json!({"discover": true})),
+        )?;
+        Ok(())
+    }
+
     /// Notes a client's `setDownloadBehavior`, and changes it into what the server is to be sent.
     /// The default context has the empty id.
     pub fn set_behavior(&self, context: &str, params: &mut Value) {
