@@ -90,3 +90,8 @@ fn lint_deploy() -> anyhow::Result<()> {
     }
     Ok(())
 }
+
+/// Lints `glovebox-chromium` as it is built by itself, which has other features than the workspace's.
+pub fn standalone_chromium() -> anyhow::Result<()> {
+    cargo("clippy --locked -p glovebox-chromium --features standalone -- -D warnings").run()
+}

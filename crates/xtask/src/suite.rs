@@ -35,8 +35,9 @@ pub fn run(full: bool) -> anyhow::Result<()> {
         python::install("browser-use")?;
         python::install("agents")?;
         crate::node::install_clients("tests/launchers")?;
-        // This checks the dependencies a second time.
+        // These check the dependencies a second time.
         fuzz::clippy()?;
+        lint::standalone_chromium()?;
     }
     // No crate has examples in its comments, and `--all-targets` saves looking for them.
     let rust_tests = || {
