@@ -94,7 +94,7 @@ export function optionFacts(session) {
     ["Pauses after", pause_after_s !== null && duration(pause_after_s * 1000)],
     ["Allows only", listed(network.allow)],
     ["Denies", listed(network.deny)],
-    ["Proxy", typeof network.proxy === "string" ? network.proxy : network.proxy?.server],
+    ["Proxy", network.proxy?.server],
     ["Own authorities", network.ca_certs && String(network.ca_certs.length)],
     ...scopes,
     ["Secrets", listed(session.secrets)],

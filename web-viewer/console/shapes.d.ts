@@ -72,7 +72,7 @@ interface Session extends SessionSummary {
   idle_timeout_s: number;
   pause_after_s: number | null;
   viewport: { width: number; height: number };
-  network: { allow?: string[]; deny?: string[] };
+  network: { allow?: string[]; deny?: string[]; proxy?: { server: string }; ca_certs?: string[] };
   scopes: { scope: Record<string, unknown>; has_private_data: boolean }[];
   settings: Record<string, unknown>;
   secrets: string[];

@@ -7,7 +7,7 @@ SELECT
     $5 AS bytes,
     $6 AS sealed
 WHERE (
-    SELECT count(*) < $7 AND coalesce(sum(others.bytes), 0) + $5 <= $8
-    FROM extensions AS others
-    WHERE others.tenant = $2
+    SELECT count(*) < $7 AND coalesce(sum(extensions.bytes), 0) + $5 <= $8
+    FROM extensions
+    WHERE extensions.tenant = $2
 );

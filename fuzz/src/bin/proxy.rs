@@ -26,8 +26,7 @@ const NAME: &str = "allowed.test";
 const ALLOWED: [&str; 2] = ["allowed.test:80", "127.0.0.1:80"];
 const BUFFER: usize = 1 << 20;
 
-static AUTHORITY: LazyLock<Arc<Authority>> =
-    LazyLock::new(|| Authority::new().unwrap().into());
+static AUTHORITY: LazyLock<Arc<Authority>> = LazyLock::new(|| Authority::new().unwrap().into());
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| run(check(input)));
 
