@@ -235,12 +235,11 @@ test("evaluate takes expressions and functions, and survives what goes wrong", a
 
 test("a denied or malformed request says which rule or field", async (t) => {
   const agent = await start(t);
-  assert.equal(
-    (await agent.act({ type: "navigate", url: closed.url() })).denied[0].rule,
-    "network.loopback",
-  );
-  const { body } = await agent.attempt({ type: "navigate", url: `https://${closed.host}/` });
-  assert.deepEqual([body.code, body.rule], ["network_denied", "network.loopback"]);
+  for (const url of [closed.url(), `https://${closed.host}/`]) {
+    const { body } = await agent.attempt({ type: "navigate", url });
+    assert.deepEqual([body.code, body.rule], ["network_denied", "network.loopback"]);
+    assert.ok(body.detail.endsWith(`--allow ${closed.host}`), body.detail);
+  }
   const cases = [
     [{ type: "clack" }, /clack/],
     [{ type: "click", reff: "e1" }, /reff/],

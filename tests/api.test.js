@@ -92,7 +92,7 @@ test("bad input is a problem document that names the fault", async () => {
     [`{"metadata":{"a":${"[".repeat(100)}${"]".repeat(100)}}}`, 400, /deep/],
     ["[]", 400, /object/],
     ["{} {}", 400, /trailing/],
-    [" ".repeat((1 << 20) + 1), 413, /at most/],
+    [" ".repeat((16 << 20) + 1), 413, /at most/],
     [{ min_isolation: "microvm" }, 422, /microvm/],
   ];
   for (const [body, status, detail] of cases) {
@@ -102,6 +102,8 @@ test("bad input is a problem document that names the fault", async () => {
     assert.match(answer.body.detail, detail);
     assert.equal(answer.body.request_id, answer.headers.get("x-request-id"));
   }
+  const body = " ".repeat((1 << 20) + 1);
+  assert.equal((await server.request("POST", "/v1/keys", { body })).status, 413);
   assert.deepEqual((await server.get("/v1/sessions?state=running")).items, []);
 });
 

@@ -115,7 +115,10 @@ test("a person sees the exact request, and an approval releases it once", async 
   assert.equal((await server.cli(["approvals", "refuse", again.id])).code, 0);
   const refused = await agent.act(WAIT);
   assert.equal(refused.approvals[0].state, "refused");
-  assert.match(refused.changes, /approval\.refused/);
+  assert.match(refused.changes, /the request was refused/);
+  assertHas((await server.events(agent.session, "network_denied"))[0], {
+    rule: "approval.refused",
+  });
   assert.deepEqual(bank.got, []);
 });
 
@@ -144,7 +147,8 @@ test("the console's inbox shows the request as text, beside the live page", asyn
 test("no answer is a denial, and a request that is given up cannot be released", async (t) => {
   const hasty = await server.newKey({ tenant: "hasty" });
   const expired = await (await startPaying(t, hasty)).agent.act(WAIT);
-  assert.match(expired.changes, /approval\.timeout/);
+  assert.equal(expired.denied[0].rule, "approval.timeout");
+  assert.match(expired.denied[0].advice, /has not been sent/);
 
   const { agent } = await startPaying(t);
   const [approval] = await waitingApprovals(server, agent.session);

@@ -42,14 +42,15 @@ test("a page loads, and is online", async () => {
   if (process.env.TEST_SCREENSHOT) writeFileSync(process.env.TEST_SCREENSHOT, png);
 });
 
-test("a denial is a page and an event, with one rule and request id", async () => {
+test("a denial fails the load, and is an event with its rule", async () => {
   const { session, tab } = main;
-  await tab.goto(closed.url());
-  const [{ host, port, rule, request_id }] = await server.events(session, "network_denied");
+  for (const url of [closed.url(), `${server.url}/healthz`]) {
+    assert.equal(await tab.goto(url), "net::ERR_BLOCKED_BY_ADMINISTRATOR");
+  }
+  const denials = await server.events(session, "network_denied");
+  const [{ host, port, rule }] = denials;
   assert.deepEqual([host, port, rule], ["127.0.0.1", closed.port, "network.loopback"]);
-  assert.match(await tab.text(), new RegExp(`--allow ${closed.host}.*${rule}.*${request_id}`, "s"));
-  await tab.goto(`${server.url}/healthz`);
-  assert.match(await tab.text(), /network\.own_listener/);
+  assert.equal(denials.at(-1).rule, "network.own_listener");
   assert.equal(closed.connections, 0);
 });
 

@@ -115,7 +115,7 @@ describe("clients", () => {
     const flags = example("mcp", "--allow-only");
     const { client, call } = await overStdio("bash", ["-c", `exec ${flags}`], project.env);
     t.after(() => client.close());
-    assert.match(await call("navigate", { url: site.url() }), /Denied by "session\.allow"/);
+    await assert.rejects(call("navigate", { url: site.url() }), /the rule session\.allow/);
     assert.match(await call("evaluate", { function: "() => navigator.language" }), /de-DE/);
   });
 
@@ -264,7 +264,7 @@ describe("the command line", () => {
 
   test("stores secrets", async () => {
     for (const name of ["password.txt", "token.txt"]) write(name, `the value in ${name}`);
-    await sh(example("secrets", "secrets put"));
+    await sh(example("secrets", "secrets put shop"));
     const { items } = await server.get("/v1/secrets");
     assert.deepEqual(items.map(({ name }) => name).sort(), ["github", "shop"]);
   });

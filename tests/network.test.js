@@ -24,7 +24,12 @@ after(() => server.stop());
 async function open(t, options, on = server) {
   const session = await on.create(options);
   t.after(() => on.exit === undefined && on.end(session));
-  return { session, tab: await (await Cdp.connect(session.cdp_url)).newTab() };
+  const tab = await (await Cdp.connect(session.cdp_url)).newTab();
+  async function ruleDenying(url) {
+    assert.equal(await tab.goto(url), "net::ERR_BLOCKED_BY_ADMINISTRATOR", url);
+    return (await on.events(session, "network_denied")).at(-1).rule;
+  }
+  return { session, tab, ruleDenying };
 }
 
 const echo = (url) => `new Promise((resolve) => {
@@ -88,30 +93,26 @@ test("a session's lists narrow the operator's, and never widen them", async (t) 
     allow: [`*.mine.localhost:${site.port}`, "banned.localhost", closed.host],
     deny: ["bad.mine.localhost"],
   };
-  const { tab } = await open(t, { network });
+  const { tab, ruleDenying } = await open(t, { network });
+  await tab.goto(site.url("/hello.html", "a.mine.localhost"));
+  assert.match(await tab.text(), /Hello from/);
   const cases = [
-    [site.url("/hello.html", "a.mine.localhost"), /Hello from/],
-    [site.url("/", "BAD.mine.localhost."), /session\.deny/],
-    [site.url("/", "other.localhost"), /session\.allow/],
-    [secure.url("/", "a.mine.localhost").replace("https", "http"), /session\.allow/],
-    [site.url("/", "banned.localhost"), /network\.deny/],
-    [closed.url(), /network\.loopback/],
+    [site.url("/", "BAD.mine.localhost."), "session.deny"],
+    [site.url("/", "other.localhost"), "session.allow"],
+    [secure.url("/", "a.mine.localhost").replace("https", "http"), "session.allow"],
+    [site.url("/", "banned.localhost"), "network.deny"],
+    [closed.url(), "network.loopback"],
   ];
-  for (const [url, text] of cases) {
-    await tab.goto(url);
-    assert.match(await tab.text(), text, url);
-  }
+  for (const [url, rule] of cases) assert.equal(await ruleDenying(url), rule, url);
   const ranged = await open(t, { network: { deny: ["127.0.0.0/8"] } });
-  await ranged.tab.goto(site.url("/", "localhost"));
-  assert.match(await ranged.tab.text(), /session\.deny/);
+  assert.equal(await ranged.ruleDenying(site.url("/", "localhost")), "session.deny");
 });
 
 test("the service itself is out of reach, even where its address is allowed", async (t) => {
   const lax = await Server.during(t, { args: ["--allow", "127.0.0.1"] });
-  const { tab } = await open(t, {}, lax);
+  const { ruleDenying } = await open(t, {}, lax);
   for (const host of ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"]) {
-    await tab.goto(`http://${host}:${lax.port}/healthz`);
-    assert.match(await tab.text(), /network\.own_listener/, host);
+    assert.equal(await ruleDenying(`http://${host}:${lax.port}/healthz`), "network.own_listener");
   }
 });
 
@@ -171,11 +172,10 @@ for (const [scheme, create] of Object.entries(upstreams)) {
     const upstream = `${scheme}://me:p%40ss@127.0.0.1:${proxy.address().port}`;
     const network = { upstream, upstream_resolves: true, allow: ["site.test"] };
     const own = await Server.during(t, { config: { network } });
-    const { tab } = await open(t, {}, own);
+    const { tab, ruleDenying } = await open(t, {}, own);
     await tab.goto("http://site.test/hello.html");
     assert.match(await tab.text(), /Hello from/);
-    await tab.goto("http://other.test/");
-    assert.match(await tab.text(), /network\.public/);
+    assert.equal(await ruleDenying("http://other.test/"), "network.public");
     assert.deepEqual([...new Set(asked)], ["me:p@ss@site.test:80"]);
     assert.doesNotMatch(own.log, /p%40ss|p@ss/);
   });

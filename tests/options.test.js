@@ -59,7 +59,7 @@ test("every route refuses a query or a body that it does not know", async () => 
 test("/mcp takes the options of the CDP URL, for every browser of its client", async (t) => {
   const query = `?deny=${denied.host}&viewport=600x400&locale=de-DE&timeout_s=77&device_scale=2`;
   const { client, transport, call } = await connect(t, query);
-  assert.match(await call("navigate", { url: denied.url() }), /Denied by "session\.deny"/);
+  await assert.rejects(call("navigate", { url: denied.url() }), /the rule session\.deny/);
   const seen = await call("evaluate", { function: "() => [innerWidth, navigator.language]" });
   assert.match(seen, /\[600,"de-DE"]/);
   assert.equal((await newest()).timeout_s, 77);
@@ -117,7 +117,7 @@ test("glovebox mcp has a flag for each of those options", async (t) => {
   const flags = ["mcp", "--allow", site.host, "--user-agent", "A&deny=B c"];
   const { client, call } = await overStdio(binary, flags, env);
   t.after(() => client.close());
-  assert.match(await call("navigate", { url: denied.url() }), /Denied by "session\.allow"/);
+  await assert.rejects(call("navigate", { url: denied.url() }), /the rule session\.allow/);
   assert.match(await call("evaluate", { function: "() => navigator.userAgent" }), /"A&deny=B c"/);
   assert.match((await cli(["mcp", "--secret", "missing"], env)).stderr, /no secret missing/);
 });

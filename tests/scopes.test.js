@@ -107,7 +107,7 @@ test("the first matching rule decides, and a denial is told, listed and audited"
   await agent.show(`<form method="post" action="/delete"><button>Delete account</button></form>`);
   const clicked = await agent.click("Delete account");
   assert.equal(clicked.status, 403);
-  assert.match(clicked.changes, /Blocked by Glovebox/);
+  assert.match(clicked.changes, /the request was refused/);
   const denial = { port: bank.port, rule: "scope.no_match", request: "POST /delete" };
   assertHas(clicked.denied[0], denial);
   const { request_id } = clicked.denied[0];
@@ -178,8 +178,11 @@ test("TLS is opened only where a rule needs it, with HTTP/2, streams and WebSock
   assert.equal(await tab.evaluate(echo(modern.host)), "refused");
 
   await tab.send("Security.setIgnoreCertificateErrors", { ignore: true });
-  assertHas(await load(impostor.url("/")), { status: 403 });
-  assert.match(await tab.text(), /scope\.certificate/);
+  assert.equal(await tab.goto(impostor.url("/")), "net::ERR_BLOCKED_BY_ADMINISTRATOR");
+  assert.equal(
+    (await server.events(agent.session, "network_denied")).at(-1).rule,
+    "scope.certificate",
+  );
   assert.deepEqual(impostor.take(), []);
 });
 

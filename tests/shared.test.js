@@ -94,12 +94,13 @@ test("each has its own network rules, events and settings", async (t) => {
   const wide = await start(t);
   const url = site.page("<p>Open</p>", "a.localhost");
   await wide.act({ type: "navigate", url });
-  assert.equal((await narrow.act({ type: "navigate", url })).denied[0].host, "a.localhost");
+  assert.equal((await narrow.attempt({ type: "navigate", url })).body.rule, "session.deny");
   const denials = async ({ session }) => (await server.events(session, "network_denied")).length;
   assert.ok((await denials(narrow)) > 0 && (await denials(wide)) === 0);
 
   const own = await (await chromium.connectOverCDP(narrow.session.cdp_url)).newPage();
-  assert.equal((await own.goto(url)).status(), 403);
+  await assert.rejects(own.goto(url), /ERR_BLOCKED_BY_ADMINISTRATOR/);
+  await own.waitForURL(/^chrome-error:/);
   await wide.act({ type: "tabs", action: "new", url });
   const agents = [
     await own.evaluate("navigator.userAgent"),

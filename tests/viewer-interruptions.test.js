@@ -171,6 +171,8 @@ test("the viewer says when the agent has stopped waiting, and why a page has not
 
   await agent.attempt({ type: "navigate", url: "https://denied.test/" });
   await person.sees("#curtain", /could not be loaded\s+This session may not reach denied.test/);
+  await agent.attempt({ type: "navigate", url: "http://plain.test/" });
+  await person.sees("#curtain", /could not be loaded\s+This session may not reach plain.test/);
   await agent.show("<title>Fine</title>");
   await person.seesNo("#curtain");
 });

@@ -70,6 +70,9 @@ pub struct Denial {
     pub port: u16,
     pub rule: &'static str,
     pub detail: String,
+    /// What can be done about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<String>,
     pub request_id: String,

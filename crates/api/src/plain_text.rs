@@ -65,10 +65,8 @@ pub fn outcome(answer: &Value) -> String {
 
 fn denial(denial: &Value) -> String {
     let line = format!("Denied by {}: {}", quoted(&denial["rule"]), quoted(&denial["host"]));
-    match denial.get("request") {
-        Some(request) => format!("{line} {}", quoted(request)),
-        None => line,
-    }
+    let more = ["request", "advice"].into_iter().filter_map(|name| denial.get(name));
+    more.fold(line, |line, text| format!("{line} {}", quoted(text)))
 }
 
 fn approval(approval: &Value) -> String {

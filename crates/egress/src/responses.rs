@@ -63,7 +63,8 @@ pub(crate) fn denied(
     response
 }
 
-fn advice(rule: Rule, destination: &Destination) -> String {
+/// Returns what the user or the agent can do about a denial.
+pub(crate) fn advice(rule: Rule, destination: &Destination) -> String {
     match rule {
         Rule::Public | Rule::Loopback | Rule::Private | Rule::HostAddress => {
             format!("The operator can open it by starting Glovebox with --allow {destination}")

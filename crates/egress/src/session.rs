@@ -43,6 +43,8 @@ pub struct Refusal<'a> {
     pub rule: &'static str,
     /// The rule's reason, which has none of the sandbox's own words.
     pub detail: &'a str,
+    /// What can be done about it, if the destination is known.
+    pub advice: Option<&'a str>,
     /// The request's method and path, if the proxy has read them.
     pub request: Option<&'a str>,
 }
@@ -123,7 +125,9 @@ impl Session {
         let host = &to.map(|to| to.host().to_string()).unwrap_or_default();
         let port = to.map_or(0, Destination::port);
         let Denial { rule, detail } = denial;
-        self.observer.denied(Refusal { host, port, rule: rule.as_str(), detail, request })
+        let advice = to.map(|to| crate::responses::advice(*rule, to));
+        let advice = advice.as_deref();
+        self.observer.denied(Refusal { host, port, rule: rule.as_str(), detail, advice, request })
     }
 
     pub fn would_stop(&self, to: &Destination, Denial { rule, detail }: &Denial, request: &str) {
@@ -132,6 +136,7 @@ impl Session {
             port: to.port(),
             rule: rule.as_str(),
             detail,
+            advice: None,
             request: Some(request),
         });
     }

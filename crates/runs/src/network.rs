@@ -147,7 +147,7 @@ impl Observer for TrafficLog {
         }
     }
 
-    fn denied(&self, Refusal { host, port, rule, detail, request }: Refusal) -> String {
+    fn denied(&self, Refusal { host, port, rule, detail, advice, request }: Refusal) -> String {
         let (rule, detail) = match self.has_network {
             true => (rule, detail),
             false => ("exec.network", "the run has no network"),
@@ -167,6 +167,7 @@ impl Observer for TrafficLog {
                 port,
                 rule,
                 detail: detail.into(),
+                advice: advice.filter(|_| self.has_network).map(Into::into),
                 request: request.map(Into::into),
                 request_id: request_id.to_string(),
             });
@@ -174,7 +175,7 @@ impl Observer for TrafficLog {
         request_id.to_string()
     }
 
-    fn would_stop(&self, Refusal { host, port, rule, detail, request }: Refusal) {
+    fn would_stop(&self, Refusal { host, port, rule, detail, request, .. }: Refusal) {
         let record = Record::ScopeWouldStop { host, port, rule, detail };
         self.audit(&RequestId::random(), record, request);
     }

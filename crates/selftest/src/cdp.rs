@@ -63,7 +63,8 @@ impl Cdp {
 
     /// Loads `url`. A page that is missing or forbidden counts as a refusal.
     pub fn load(&mut self, url: &str) -> anyhow::Result<()> {
-        const REFUSALS: [&str; 3] = ["FILE_NOT_FOUND", "ACCESS_DENIED", "CONNECTION_REFUSED"];
+        const REFUSALS: [&str; 4] =
+            ["FILE_NOT_FOUND", "ACCESS_DENIED", "CONNECTION_REFUSED", "BLOCKED_BY_ADMINISTRATOR"];
         let started = self.on_tab("Page.navigate", json!({"url": url}))?;
         match started["errorText"].as_str() {
             Some(why) if REFUSALS.iter().any(|refusal| why.ends_with(refusal)) => {

@@ -174,6 +174,7 @@ class Cut(TypedDict):
 
 
 class Denial(TypedDict):
+    advice: NotRequired[str | None]
     detail: str
     host: str
     port: int

@@ -422,6 +422,8 @@ export interface ApprovalStatus {
  * read them.
  */
 export interface Denial {
+  /** What can be done about it. */
+  advice?: string | null;
   detail: string;
   host: string;
   port: number;

@@ -180,7 +180,10 @@ pub enum Error {
     #[error(transparent)]
     Page(#[from] page::Error),
     /// A network rule refused the page that an action asked for.
-    #[error("{}:{} is denied by the rule {} ({})", .0.host, .0.port, .0.rule, .0.request_id)]
+    #[error(
+        "{}:{} is denied by the rule {} ({}). {}",
+        .0.host, .0.port, .0.rule, .0.request_id, .0.advice.as_ref().unwrap_or(&.0.detail)
+    )]
     Denied(Box<Denial>),
     /// The session has no such file.
     #[error("the session has no file {0:?}; put it there first, or list its files")]

@@ -188,7 +188,10 @@ impl PagesGuard<'_> {
             self.agent.refs.insert_all(&document, &reading.lines);
 
             let own_lines = std::mem::take(&mut reading.lines);
-            if reading.status >= 400 {
+            // The proxy's denial ends on the error page too, so this does not say who has refused.
+            if reading.status == 403 && reading.url.starts_with(ERROR_PAGE) {
+                reading.lines.push(Line::remark("the request was refused with HTTP status 403"));
+            } else if reading.status >= 400 {
                 let remark = format!("the server answered with HTTP status {}", reading.status);
                 reading.lines.push(Line::remark(&remark));
             }

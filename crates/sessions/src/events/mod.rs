@@ -244,7 +244,7 @@ impl glovebox_egress::Observer for SessionEvents {
         }
     }
 
-    fn denied(&self, Refusal { host, port, rule, detail, request }: Refusal) -> String {
+    fn denied(&self, Refusal { host, port, rule, detail, advice, request }: Refusal) -> String {
         let request_id = RequestId::random().to_string();
         tracing::info!(session = self.session_id, host, port, rule, request_id, "denied");
         self.metrics.denied(rule);
@@ -253,6 +253,7 @@ impl glovebox_egress::Observer for SessionEvents {
             port,
             rule,
             detail: detail.into(),
+            advice: advice.map(Into::into),
             request: request.map(Into::into),
             request_id: request_id.clone(),
         });
@@ -267,7 +268,7 @@ impl glovebox_egress::Observer for SessionEvents {
         request_id
     }
 
-    fn would_stop(&self, Refusal { host, port, rule, detail, request }: Refusal) {
+    fn would_stop(&self, Refusal { host, port, rule, detail, request, .. }: Refusal) {
         self.record(&EventKind::ScopeWouldStop {
             host: host.into(),
             port,
