@@ -3,11 +3,14 @@
 use std::io;
 use std::sync::Arc;
 
-use glovebox_protocol::console::{self, Tag};
+use glovebox_protocol::Exit;
+use glovebox_protocol::console::{self, Report, Tag};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use super::Guest;
+
+const SIGKILL: i32 = 9;
 
 /// Says that the interpreter is ready, and serves it.
 pub async fn start(guest: Arc<Guest>, mut stream: UnixStream) -> io::Result<()> {
@@ -22,6 +25,12 @@ pub async fn serve(guest: Arc<Guest>, mut stream: UnixStream) -> io::Result<()> 
         let (tag, length) = console::header(header)?;
         let mut bytes = vec![0; length];
         stream.read_exact(&mut bytes).await?;
+        // Without this answer the host would wait out its grace period, on a clock that is paused.
+        if tag == Tag::Kill {
+            let exit = Exit { code: None, signal: Some(SIGKILL), log: String::new() };
+            let report = Report { exit: Some(exit), ..Report::default() };
+            stream.write_all(&console::chunk(Tag::Report, &serde_json::to_vec(&report)?)).await?;
+        }
         if tag != Tag::Command {
             continue;
         }
