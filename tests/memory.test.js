@@ -199,8 +199,10 @@ async function checkTotal(server) {
   // Growth is counted from the first refusal, so the steady kernel stops just past that point,
   // however large the browser is.
   printed(await python("held = [b'x' * (150 << 20)]", steady));
-  while ((await spareMib()) > 150) {
-    printed(await python("import time\nheld.append(b'x' * (10 << 20))\ntime.sleep(0.06)", steady));
+  for (let spare = await spareMib(); spare > 150; spare = await spareMib()) {
+    printed(await python("held.append(b'x' * (10 << 20))", steady));
+    // The kernel's figures lag on a busy host, and the steady kernel must not run ahead of them.
+    await eventually(async () => (await spareMib()) !== spare, 10);
   }
   const steadySize = "print(sum(map(len, held)) >> 20)";
   const steadyMib = printed(await python(steadySize, steady));
@@ -213,11 +215,10 @@ async function checkTotal(server) {
   assertHas((await create("/v1/sessions", {})).body, refusal);
   assertHas((await create("/v1/kernels", { language: "bash" })).body, refusal);
 
-  const grow = `import time
-held = []
+  const grow = holding(`held = []
 for _ in range(30):
-    held.append(b"x" * (10 << 20))
-    time.sleep(0.03)`;
+    held.append(b"x" * (10 * MIB))
+    time.sleep(0.03)`);
   const killed = { error_type: "RESOURCE_LIMIT", rule: HOST_RULE, kernel_ended: true };
   assertHas(await python(grow, growing), killed);
   assert.equal(printed(await python(steadySize, steady)), steadyMib);

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{ClientId, MAX_ENTRIES, NewContext, OwnCall, PendingCommand, Route, Router};
+use super::{ClientId, MAX_ENTRIES, NewContext, OwnCall, PendingCommand, Router};
 use crate::relay::command::{Command, CommandError, Kind, NO_SESSION, SERVER_ERROR, WIRE_IDS};
 use crate::relay::control::{REFUSAL, Role};
 use crate::relay::dialogs::HeldDismissal;
@@ -91,11 +91,12 @@ impl Router {
         );
         let target = route.target;
         let has_dialog = route.dialog.is_some();
+        let is_superseded = route.superseded_methods.contains(&command.method());
         if let Some(target) = target.filter(|_| navigates) {
             self.dismiss_dialog(target);
         }
-        if let Some(target) = target.filter(|_| role == Role::Client) {
-            self.release_setting(target, command.method());
+        if is_superseded {
+            return self.acknowledge(client, &command, now);
         }
         match (command.kind, target) {
             (Kind::ClosesBrowser, _) => {
@@ -178,24 +179,21 @@ impl Router {
         self.forward(client, session, command, now);
     }
 
-    /// Chromium lets one CDP session set a renderer's locale, and one its time zone. The session's
-    /// settings give theirs up when a client is about to set its own in `target`.
-    fn release_setting(&mut self, target: CdpId, method: &str) {
-        let cleared = match method {
-            "Emulation.setLocaleOverride" => "{}",
-            "Emulation.setTimezoneOverride" => r#"{"timezoneId":""}"#,
-            _ => return,
-        };
-        let is_of_settings = |route: &Route| {
-            self.clients.get(&route.client).is_some_and(|one| one.role == Role::Settings)
-        };
-        let holder = self
-            .routes
-            .iter()
-            .find(|(_, route)| route.target == Some(target) && is_of_settings(route));
-        if let Some((&session, _)) = holder {
-            self.send_and_forget(Some(session), method, cleared);
+    /// Chromium lets only one CDP session set a renderer's locale, and one its time zone. A client's
+    /// command for either therefore goes through the session that applies the settings to its target, and
+    /// supersedes theirs. Returns that session.
+    fn supersede_setting(&mut self, session: CdpId, method: &str) -> Option<CdpId> {
+        let exclusive = ["Emulation.setLocaleOverride", "Emulation.setTimezoneOverride"];
+        let method = exclusive.into_iter().find(|name| *name == method)?;
+        let target = self.routes.get(&session)?.target?;
+        let (&holder, route) = self.routes.iter_mut().find(|(_, route)| {
+            route.target == Some(target)
+                && self.clients.get(&route.client).is_some_and(|one| one.role == Role::Settings)
+        })?;
+        if !route.superseded_methods.contains(&method) {
+            route.superseded_methods.push(method);
         }
+        Some(holder)
     }
 
     pub(super) fn forward(
@@ -225,7 +223,10 @@ impl Router {
             pending.navigation =
                 command.param("url").and_then(|url| origin_in(&url).map(Into::into));
         }
-        let id = self.queue(command, Some(session));
+        if role == Role::Client {
+            pending.sent_through = self.supersede_setting(session, command.method());
+        }
+        let id = self.queue(command, pending.sent_through.or(Some(session)));
         self.pending.insert(id, pending);
         if kind == Kind::OpensHelperTab && role == Role::Storage {
             self.hidden.opening.push(id);

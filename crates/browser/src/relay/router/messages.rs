@@ -72,6 +72,12 @@ impl Router {
             // Chromium leaves the session out when it has just gone, and clients route by it.
             self.fail(&pending, NO_SESSION, "Session with given id not found.", now);
         } else {
+            if let Some(other) = pending.sent_through
+                && let Some(start) = memchr::memmem::rfind(&message, other.as_str().as_bytes())
+            {
+                let own = pending.session.as_str().as_bytes();
+                message[start..start + own.len()].copy_from_slice(own);
+            }
             if self.visible(pending.client, pending.session).is_none() {
                 envelope::strip_session(&mut message);
             }

@@ -90,6 +90,8 @@ struct Route {
     has_orphaned_dialog: bool,
     /// Since when its target has been waiting for this session to resume it.
     paused_since: Option<Instant>,
+    /// The methods that the settings may no longer send here, since a client has sent its own.
+    superseded_methods: Vec<&'static str>,
 }
 
 impl Route {
@@ -101,6 +103,7 @@ impl Route {
             dialog: None,
             has_orphaned_dialog: false,
             paused_since: None,
+            superseded_methods: Vec::new(),
         }
     }
 }
@@ -114,6 +117,8 @@ struct PendingCommand {
     new_context: Option<NewContext>,
     /// The origin that the command navigates to, if it does.
     navigation: Option<Box<str>>,
+    /// The session that the command has gone through, if that is not its own.
+    sent_through: Option<CdpId>,
 }
 
 #[derive(Clone, Copy)]
@@ -124,7 +129,7 @@ struct NewContext {
 
 impl PendingCommand {
     fn new(client: ClientId, id: i32, session: CdpId) -> Self {
-        Self { client, id, session, new_context: None, navigation: None }
+        Self { client, id, session, new_context: None, navigation: None, sent_through: None }
     }
 }
 
