@@ -128,11 +128,9 @@ fn run_black_box(files: &[String], test_name: Option<&str>, full: bool) -> anyho
     }
     let server = build::server_for_tests()?;
     let sources = files.iter().map(|file| source_of(file)).collect::<Result<String, _>>()?;
-    let machines = if IMAGE_WORDS.iter().any(|word| sources.contains(word)) {
-        Some(Machines::prepare(&server)?)
-    } else {
-        None
-    };
+    let needs_machines = files.iter().any(|file| file == ON_QEMU)
+        || IMAGE_WORDS.iter().any(|word| sources.contains(word));
+    let machines = needs_machines.then(|| Machines::prepare(&server)).transpose()?;
     let subject = Subject { server, machines, full };
     for file in files {
         let mut runner = subject.runner(if file == ON_QEMU { "qemu" } else { "jail" });
