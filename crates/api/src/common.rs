@@ -70,7 +70,7 @@ pub struct Denial {
     pub port: u16,
     pub rule: &'static str,
     pub detail: String,
-    /// What can be done about it.
+    /// What can be done about the denial.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use glovebox_policy::network::Destination;
 use http::HeaderMap;
 use url::Url;
 
@@ -55,6 +56,11 @@ impl Origin {
             _ => {}
         }
         Some(Self(url))
+    }
+
+    /// Returns the host and the port that a connection to the origin goes to.
+    pub fn destination(&self) -> Option<Destination> {
+        Destination::of_url(&self.to_string().parse().ok()?)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Acts on the commands of WebDriver BiDi that concern files.
 //!
-//! ChromeDriver has a script in the browser turn BiDi into CDP, so that CDP passes neither this program
-//! nor the server. Each BiDi command does, as the argument of a function that ChromeDriver evaluates.
+//! ChromeDriver runs a script in the browser that turns BiDi into CDP. Neither this program nor the server
+//! sees those CDP commands. They do see each BiDi command, as the argument of a call to that script.
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};

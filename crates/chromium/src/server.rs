@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::Context;
-use glovebox_api::network::Destination;
 use glovebox_client::Client;
 use serde::Deserialize;
 
@@ -59,8 +58,7 @@ impl Server {
     /// Returns where the server listens, if its URL has an address.
     pub fn address(&self) -> Option<SocketAddr> {
         let origin = self.client.origin();
-        let port = Destination::of_url(&origin.to_string().parse().ok()?)?.port();
-        Some(SocketAddr::new(origin.address()?, port))
+        Some(SocketAddr::new(origin.address()?, origin.destination()?.port()))
     }
 }
 

@@ -113,7 +113,7 @@ pub(crate) fn address_to_client(head: &mut http::response::Parts, is_switch: boo
     if is_switch {
         switch_to_websocket(&mut headers);
     } else if let Some(value) = persistence {
-        // These hold for the client's connection too, and a client that reads its headers expects them.
+        // The keep-alive headers hold for the client's connection too, and a client expects to see them.
         headers.insert(header::CONNECTION, value.clone());
         if let Some(limits) = head.headers.get("keep-alive") {
             headers.insert("keep-alive", limits.clone());

@@ -43,7 +43,7 @@ pub struct Refusal<'a> {
     pub rule: &'static str,
     /// The rule's reason, which has none of the sandbox's own words.
     pub detail: &'a str,
-    /// What can be done about it, if the destination is known.
+    /// What can be done about the denial, if the destination is known.
     pub advice: Option<&'a str>,
     /// The request's method and path, if the proxy has read them.
     pub request: Option<&'a str>,

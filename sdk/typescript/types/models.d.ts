@@ -422,7 +422,7 @@ export interface ApprovalStatus {
  * read them.
  */
 export interface Denial {
-  /** What can be done about it. */
+  /** What can be done about the denial. */
   advice?: string | null;
   detail: string;
   host: string;

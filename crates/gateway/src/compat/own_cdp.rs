@@ -32,7 +32,7 @@ struct OwnCdp {
 /// Returns the endpoint for a session that a client has reached at `origin`, if the session needs one.
 pub fn endpoint(app: &App, origin: &Origin, session: &Session) -> Option<Arc<dyn Endpoint>> {
     session.spec.settings.extensions.iter().find(|name| name.starts_with(EXTENSION_PREFIX))?;
-    let destination = Destination::of_url(&origin.to_string().parse().ok()?)?;
+    let destination = origin.destination()?;
     Some(Arc::new(OwnCdp { app: app.clone(), session_id: session.id.clone(), destination }))
 }
 

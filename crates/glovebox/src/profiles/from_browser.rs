@@ -72,7 +72,7 @@ async fn read(url: &str, sites: &[NamedSite]) -> anyhow::Result<Storage> {
         async { anyhow::Ok(StorageManager::open(&relay, 1).await?.read_sites(sites).await?) };
     let (storage, left_out) = tokio::select! {
         outcome = read_sites => outcome?,
-        _ = carry(socket, ours) => bail!("the browser has closed the connection"),
+        _ = forward_to_pipe(socket, ours) => bail!("the browser has closed the connection"),
     };
     for what in left_out {
         eprintln!("Left out: {}", text::escape_controls(&what));
@@ -81,7 +81,7 @@ async fn read(url: &str, sites: &[NamedSite]) -> anyhow::Result<Storage> {
 }
 
 /// Makes a browser's WebSocket look like the pipe that a relay takes.
-async fn carry(socket: Socket, pipe: UnixStream) -> anyhow::Result<()> {
+async fn forward_to_pipe(socket: Socket, pipe: UnixStream) -> anyhow::Result<()> {
     let (mut sink, mut stream) = socket.split();
     let (commands, mut answers) = pipe.into_split();
     let send = async {

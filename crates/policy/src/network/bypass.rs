@@ -39,7 +39,10 @@ impl Bypass {
     /// Returns whether `to` is reached without the proxy. The last entry that matches decides.
     pub fn matches(&self, to: &Destination, is_plain_http: bool) -> bool {
         let last = self.0.iter().rfind(|entry| entry.matches(to, is_plain_http));
-        last.map_or_else(|| is_on_link(to), |entry| entry.hosts != Hosts::NotLoopback)
+        last.map_or_else(
+            || is_loopback_or_link_local(to),
+            |entry| entry.hosts != Hosts::NotLoopback,
+        )
     }
 
     /// Returns the entries as they were written.
@@ -95,7 +98,7 @@ impl Entry {
             (Hosts::Wildcard(pattern), host) => matches_wildcard(pattern, &host.to_string()),
             (Hosts::Range(range), Host::Address(address)) => range.contains(address),
             (Hosts::WithoutDot, Host::Name(name)) => !name.contains('.'),
-            (Hosts::NotLoopback, _) => is_on_link(to),
+            (Hosts::NotLoopback, _) => is_loopback_or_link_local(to),
             _ => false,
         };
         has_host
@@ -126,7 +129,7 @@ fn matches_wildcard(pattern: &str, text: &str) -> bool {
     rest.ends_with(last)
 }
 
-fn is_on_link(to: &Destination) -> bool {
+fn is_loopback_or_link_local(to: &Destination) -> bool {
     match to.host() {
         Host::Address(IpAddr::V4(address)) if address.is_link_local() => true,
         Host::Address(IpAddr::V6(address)) if address.is_unicast_link_local() => true,

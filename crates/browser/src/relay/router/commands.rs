@@ -219,11 +219,11 @@ impl Router {
             let owner = command.disposes_on_detach().then_some(session);
             pending.new_context = Some(NewContext { owner });
         }
-        if role == Role::Client && command.method() == "Page.navigate" {
-            pending.navigation =
-                command.param("url").and_then(|url| origin_in(&url).map(Into::into));
-        }
         if role == Role::Client {
+            if command.method() == "Page.navigate" {
+                pending.navigation =
+                    command.param("url").and_then(|url| origin_in(&url).map(Into::into));
+            }
             pending.sent_through = self.supersede_setting(session, command.method());
         }
         let id = self.queue(command, pending.sent_through.or(Some(session)));
