@@ -43,6 +43,7 @@ pub async fn start() -> (Interpreter, Guest) {
         Description { name: "fuzzer", isolation: Isolation::Jail, emulated: false, programs };
     let tier = Tier::standard(Level::Medium);
     let factory = InterpreterFactory {
+        playwright: None,
         backend: Arc::new(Puppet { description, requests: sender }),
         language: Language::Bash,
         tier,

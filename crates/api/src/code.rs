@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use glovebox_policy::Isolation;
 use glovebox_policy::network::{Pattern, SessionRules};
-use glovebox_policy::review::{Finding, Language};
+use glovebox_policy::review::Finding;
+pub use glovebox_policy::review::Language;
 use glovebox_policy::scope::Scopes;
 use glovebox_policy::tiers::Level;
 use jiff::Timestamp;
@@ -63,9 +64,12 @@ pub struct NewRun {
     #[serde(default)]
     pub files: BTreeMap<String, String>,
     /// The tools that the code may call. `browser` grants the actions and snapshots of the run's
-    /// session.
+    /// session, and gives JavaScript Playwright's `page`.
     #[serde(default)]
     pub tools: Vec<String>,
+    /// Whether the run is refused unless it can have `page`. Otherwise only reading `page` fails.
+    #[serde(skip)]
+    pub needs_page: bool,
     /// How many seconds to wait for the run to end before responding with 202. The default is 60.
     #[schema(maximum = 60)]
     pub wait_s: Option<u32>,

@@ -1,6 +1,6 @@
 //! Defines a session's own network options.
 
-pub use glovebox_policy::network::{Destination, Exposure, ProxySettings};
+pub use glovebox_policy::network::{Destination, Exposure, Failure, ProxySettings, exposure};
 use glovebox_policy::network::{Pattern, SessionRules, bounded_list};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};

@@ -15,6 +15,11 @@ require("./proxy.cjs");
 let fail;
 let count = 0;
 
+/** @typedef {{ tab?: string, refusal?: string }} PageGrant */
+
+/** @type {(() => Promise<void>) | undefined} Ends the connection of the running code's `page`. */
+let disconnectPage;
+
 /** Where a worker reads the script again. */
 const COPY = `${process.env.TMPDIR ?? "/tmp"}/main.js`;
 const cwd = process.cwd();
@@ -129,21 +134,54 @@ async function perform(mode, code) {
 }
 
 /**
+ * Defines the global `page`. A name that only looks like it must not fail the run, so an error
+ * waits until the code reads it.
+ *
+ * @param {PageGrant} grant
+ */
+async function providePage({ tab, refusal }) {
+  /** @type {() => unknown} */
+  let get;
+  try {
+    if (!tab) throw new Error(refusal);
+    const page = await require("./playwright.cjs").connectToTab(tab);
+    disconnectPage = () => page.context().close();
+    get = () => page;
+  } catch (cause) {
+    get = () => {
+      throw new Error(`page is not available: ${/** @type {Error} */ (cause).message}`);
+    };
+  }
+  /** @type {(value: unknown) => void} */
+  const set = (value) =>
+    void Object.defineProperty(globalThis, "page", { value, writable: true, configurable: true });
+  Object.defineProperty(globalThis, "page", { get, set, configurable: true });
+}
+
+/** A kernel's earlier cell may have a variable of its own by that name. */
+const hasOwnPage = () => Object.getOwnPropertyDescriptor(globalThis, "page")?.writable;
+
+/**
  * @param {string} mode
  * @param {string} code
+ * @param {PageGrant} [grant]
  */
-async function run(mode, code) {
+async function run(mode, code, grant) {
   let status = 0;
   try {
     await new Promise((resolve, reject) => {
       fail = reject;
-      perform(mode, code).then(resolve, reject);
+      const provided = grant && !hasOwnPage() ? providePage(grant) : undefined;
+      const done = provided ? provided.then(() => perform(mode, code)) : perform(mode, code);
+      done.then(resolve, reject);
     });
   } catch (thrown) {
     report(thrown);
     status = 1;
   }
   fail = undefined;
+  await disconnectPage?.();
+  disconnectPage = undefined;
   // What Node has not written yet must come before the event that says that the run is done.
   await Promise.all(
     [process.stdout, process.stderr].map((stream) => new Promise((sent) => stream.write("", sent))),
@@ -158,14 +196,14 @@ let isKernel = false;
 orders.on("data", (chunk) => {
   pending = Buffer.concat([pending, Buffer.from(chunk)]);
   const start = pending.indexOf("\n") + 1;
-  const [mode, length] = `${pending.subarray(0, start)}`.split(" ");
+  const [mode, length, ...grant] = `${pending.subarray(0, start)}`.split(" ");
   if (!start || pending.length < start + Number(length)) return;
   const code = `${pending.subarray(start)}`;
   pending = Buffer.alloc(0);
   isKernel = mode === "cell";
   // A script ends by itself, once nothing is left for it to wait for.
   if (!isKernel) orders.destroy();
-  run(mode, code);
+  run(mode, code, grant.length ? JSON.parse(grant.join(" ")) : undefined);
 });
 
 process.on("uncaughtException", (thrown) => {
@@ -182,6 +220,7 @@ process.on("beforeExit", () =>
 // A pipe that is not blocking would queue output in memory, and lose it at an exit or a kill.
 for (const stream of [process.stdout, process.stderr])
   Reflect.get(stream, "_handle")?.setBlocking(true);
+if (process.argv[2] === "preload") require("./playwright.cjs").preload();
 process.argv[1] = COPY;
 Object.assign(globalThis, {
   require: createRequire(`${cwd}/`),

@@ -18,6 +18,7 @@ use tokio::time::timeout;
 
 use crate::host_api::Key;
 use crate::launch::{self, TrustedCertificates};
+use crate::playwright::Package;
 
 /// What a virtual machine's kernel and agent take besides the code's own memory, in MiB.
 const MACHINE_MEMORY_MB: u32 = 160;
@@ -49,6 +50,8 @@ pub struct InterpreterFactory {
     pub backend: Arc<dyn Backend>,
     /// The interpreters' language.
     pub language: Language,
+    /// The version of Playwright that the interpreters have, if any.
+    pub playwright: Option<Package>,
     /// The tier that sets the interpreters' limits.
     pub tier: Tier,
     /// Each interpreter's memory in MiB, which may be less than the tier's.
@@ -73,6 +76,7 @@ pub struct Interpreter {
     pub(crate) memory_mb: u32,
     pub(crate) console: Console,
     pub(crate) is_alive: bool,
+    has_playwright: bool,
 }
 
 /// The host's state for an interpreter, apart from its sandbox. It includes the signing key.
@@ -123,6 +127,9 @@ impl InterpreterFactory {
 
     async fn launch(&self, preload: bool) -> Result<Interpreter, glovebox_sandbox::Error> {
         let sandbox = self.backend.start(self.resources()).await?;
+        if let Some(package) = &self.playwright {
+            package.copy_to(&*sandbox).await?;
+        }
         let key = Key::random()?;
         let is_machine = self.backend.describe().isolation == Isolation::Microvm;
         let lacks_cgroup = sandbox.missing_layers().iter().any(|m| m.layer == Layer::MemoryLimit);
@@ -165,6 +172,7 @@ impl InterpreterFactory {
             memory_mb: self.memory_mb,
             console,
             is_alive: true,
+            has_playwright: self.playwright.is_some(),
         })
     }
 }
@@ -199,6 +207,18 @@ impl Interpreter {
         self.is_alive
     }
 
+    /// Gives the interpreter `package`, unless it already has a version of Playwright.
+    pub async fn add_playwright(
+        &mut self,
+        package: &Package,
+    ) -> Result<(), glovebox_sandbox::Error> {
+        if !self.has_playwright {
+            package.copy_to(&*self.sandbox).await?;
+            self.has_playwright = true;
+        }
+        Ok(())
+    }
+
     /// Buffers what the interpreter's threads print during `work`, for its next run. A machine
     /// cannot be written to disk while output is in flight.
     pub async fn buffering_output<T>(&mut self, work: impl Future<Output = T>) -> T {
@@ -230,7 +250,7 @@ impl Interpreter {
     ) -> Result<Self, glovebox_sandbox::Error> {
         let SavedInterpreter { key, memory_mb, unread } = saved;
         let console = Console { stream: guest::reattach(&*sandbox).await?, buffer: unread };
-        Ok(Self { sandbox, key, memory_mb, console, is_alive: true })
+        Ok(Self { sandbox, key, memory_mb, console, is_alive: true, has_playwright: false })
     }
 }
 

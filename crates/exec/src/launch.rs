@@ -1,10 +1,11 @@
 //! Defines each language's program, runner and variables.
 
 use glovebox_policy::review::Language;
+use glovebox_protocol::layout::PlaywrightChannel;
 use glovebox_protocol::{GuestFile, Launch, layout};
 
 /// Where a runner and its modules are, below the home folder.
-const FOLDER: &str = ".glovebox";
+pub const FOLDER: &str = ".glovebox";
 
 /// Certificate authorities, in PEM.
 #[derive(Debug, Default)]
@@ -46,6 +47,9 @@ pub fn launch(language: Language, preload: bool, trust: &TrustedCertificates) ->
                 ("json.cjs", include_str!("../runners/json.cjs")),
                 ("proxy.cjs", include_str!("../runners/proxy.cjs")),
                 ("glovebox.js", include_str!("../runners/glovebox.js")),
+                ("playwright.cjs", include_str!("../runners/playwright.cjs")),
+                ("remote_browser.cjs", include_str!("../runners/remote_browser.cjs")),
+                ("remote_files.cjs", include_str!("../runners/remote_files.cjs")),
             ],
         ),
         Language::Bash => (&[], &[("runner.sh", include_str!("../runners/runner.sh"))]),
@@ -68,7 +72,8 @@ pub fn launch(language: Language, preload: bool, trust: &TrustedCertificates) ->
 pub fn environment(cpus: u32, key: &[u8]) -> Vec<(String, String)> {
     let modules = format!("{}/{FOLDER}", layout::HOME);
     let proxy = format!("http://127.0.0.1:{}", layout::PROXY_PORT);
-    let groups: [(&[&str], &str); 11] = [
+    let address = |channel: PlaywrightChannel| channel.address().proxy_server();
+    let groups: [(&[&str], &str); 15] = [
         (
             &["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"],
             &format!("{modules}/authorities.pem"),
@@ -83,6 +88,10 @@ pub fn environment(cpus: u32, key: &[u8]) -> Vec<(String, String)> {
         (&["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "PYTHON_CPU_COUNT"], &cpus.to_string()),
         (&["GLOVEBOX_HOST_SOCKET"], layout::HOST_SOCKET),
         (&["GLOVEBOX_HOST_KEY"], &hex::encode(key)),
+        (&["GLOVEBOX_BROWSER_CHANNEL"], &address(PlaywrightChannel::Browser)),
+        (&["GLOVEBOX_PROXY_CHANNEL"], &address(PlaywrightChannel::Proxy)),
+        (&["GLOVEBOX_FILES_CHANNEL"], &address(PlaywrightChannel::Files)),
+        (&["GLOVEBOX_CLIENT_CHANNEL"], &address(PlaywrightChannel::Client)),
         (&["TZ"], "UTC"),
     ];
     let each = groups.iter().flat_map(|(names, value)| {

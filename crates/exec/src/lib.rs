@@ -9,6 +9,7 @@ pub mod host_api;
 mod interpreter;
 mod launch;
 mod output;
+pub mod playwright;
 mod run;
 pub mod tools;
 

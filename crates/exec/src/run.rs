@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use glovebox_protocol::console::{Limit, Report, Tag};
 use glovebox_sandbox::LimitHits;
+use serde_json::json;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
 
+use crate::playwright::PageGrant;
 use crate::{Interpreter, Output};
 
 /// How often the host's counters are read.
@@ -41,6 +43,8 @@ pub struct RunRequest<'a> {
     pub code: &'a str,
     /// The code's standard input.
     pub stdin: &'a [u8],
+    /// What the global `page` is, in JavaScript that has one.
+    pub page: Option<PageGrant>,
     /// The run's time limit.
     pub timeout: Duration,
     /// How long an interrupt gets to work, and then a kill.
@@ -114,7 +118,9 @@ impl Interpreter {
         let mut deadline = started + request.timeout;
         let mut stage = StopStage::None;
         let mode = ["once", "cell", "tool"][request.mode as usize];
-        let order = format!("{mode} {}\n{}", request.code.len(), request.code);
+        let page =
+            request.page.as_ref().map(|page| format!(" {}", json!(page))).unwrap_or_default();
+        let order = format!("{mode} {}{page}\n{}", request.code.len(), request.code);
         // A failure to send shows as the console's end, or as silence.
         let pieces = [(Tag::Begin, request.stdin), (Tag::Command, order.as_bytes())];
         let _ = tokio::time::timeout_at(deadline, self.console.send(&pieces)).await;

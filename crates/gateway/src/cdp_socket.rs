@@ -22,7 +22,7 @@ use crate::upgrade::{Upgrade, close_frame};
 const MAX_INCOMING: usize = MAX_COMMAND + (1 << 20);
 
 /// How long a closing connection gets to take its last messages.
-const LINGER: Duration = Duration::from_secs(2);
+pub const LINGER: Duration = Duration::from_secs(2);
 
 impl Upgrade {
     /// Answers the request, and from then on carries `connection`.
@@ -93,7 +93,7 @@ async fn downstream(
 }
 
 /// Reads to the end after a close frame, as closing with unread input would discard the frame.
-async fn close(
+pub async fn close(
     mut sink: impl Sink<Message, Error = Error> + Unpin,
     mut stream: impl Stream<Item = Result<Message, Error>> + Unpin,
     last_frame: Option<CloseFrame>,
@@ -110,7 +110,7 @@ fn frame(Fragment { bytes, first, last }: Fragment) -> Message {
     Message::Frame(Frame::message(bytes, OpCode::Data(kind), last))
 }
 
-fn close_frame_for(why: Disconnect) -> CloseFrame {
+pub fn close_frame_for(why: Disconnect) -> CloseFrame {
     use EndReason::*;
     match why {
         Disconnect::Dropped(why @ DropReason::TargetClosed) => {

@@ -24,6 +24,7 @@ mod mcp;
 mod origin;
 mod pages;
 mod pausing;
+mod playwright;
 mod problem;
 mod quota;
 mod recordings;
@@ -184,6 +185,7 @@ fn documented_routes() -> Routes {
         .merge(secrets::routes())
         .merge(audit::routes())
         .merge(cdp::routes())
+        .merge(playwright::routes())
         .merge(tunnel::routes())
         .merge(discovery::routes())
         .merge(system::routes())

@@ -15,7 +15,7 @@ use crate::App;
 use crate::problem::Problem;
 
 /// The library clears this much for every read, so a larger one slows short messages.
-const READ_BUFFER: usize = 16 << 10;
+pub const READ_BUFFER: usize = 16 << 10;
 
 /// The protocol's limit on a close frame's reason.
 const MAX_REASON_BYTES: usize = 123;

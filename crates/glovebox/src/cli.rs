@@ -46,6 +46,9 @@ pub enum Command {
     /// Build and show the image that microVMs boot
     #[command(subcommand)]
     Image(crate::image::Flags),
+    /// Install, list and remove the drivers that Playwright's clients connect to
+    #[command(subcommand)]
+    Playwright(crate::playwright::Flags),
     /// List, import, export and delete stored profiles
     Profiles(crate::profiles::Flags),
     /// Make, list and revoke API keys

@@ -10,6 +10,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use glovebox_exec::playwright::Packages;
 use glovebox_platform::access::KeyHash;
 use glovebox_store::MasterKeys;
 
@@ -97,6 +98,10 @@ impl DataDir {
 
     pub fn images(&self, config: &Config) -> std::io::Result<PathBuf> {
         config.image.dir.as_deref().map_or(Ok(self.0.join("images")), std::path::absolute)
+    }
+
+    pub fn playwright(&self) -> Packages {
+        Packages::at(self.0.join("playwright"))
     }
 
     pub fn key_file(&self) -> PathBuf {

@@ -14,6 +14,7 @@ mod manual;
 mod mcp;
 mod migrate;
 mod own_server;
+mod playwright;
 mod policy;
 mod privileges;
 mod profiles;
@@ -97,6 +98,7 @@ fn run_command(cli: Cli) -> anyhow::Result<()> {
         Command::Scope(flags) => scopes::run(flags, &cli.global.resolve()?),
         Command::Approvals(flags) => approvals::run(flags, &cli.global.resolve()?),
         Command::Image(flags) => image::run(flags, &cli.global.resolve()?),
+        Command::Playwright(flags) => playwright::run(flags, &cli.global.resolve()?),
         Command::Profiles(flags) => profiles::run(flags, &cli.global.resolve()?),
         Command::Keys(flags) => keys::run(flags, &cli.global.resolve()?),
         Command::Secrets(flags) => secrets::run(flags, &cli.global.resolve()?),

@@ -79,6 +79,32 @@ impl From<Ipv4Addr> for ProxyAddress {
     }
 }
 
+/// What Playwright, in a sandbox for code, reaches on the proxy's port at other loopback addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlaywrightChannel {
+    /// The session's browser, as on Chromium's DevTools pipe.
+    Browser = 2,
+    /// The session's own proxy.
+    Proxy,
+    /// Copies one file to or from the browser.
+    Files,
+    /// The client of a driver, which speaks Playwright's protocol.
+    Client,
+}
+
+impl PlaywrightChannel {
+    /// Returns the channel that a connection to `address` asks for.
+    pub fn at(address: ProxyAddress) -> Option<Self> {
+        let all = [Self::Browser, Self::Proxy, Self::Files, Self::Client];
+        all.into_iter().find(|channel| channel.address() == address)
+    }
+
+    /// Returns the channel's address.
+    pub fn address(self) -> ProxyAddress {
+        ProxyAddress { session: self as u8, ..ProxyAddress::DEFAULT }
+    }
+}
+
 /// The vsock port on which a virtual machine's agent listens.
 pub const AGENT_PORT: u32 = 1024;
 

@@ -63,6 +63,7 @@ impl Environment {
     pub fn starts_like(&self, other: &Self) -> bool {
         self.factory.tier == other.factory.tier
             && self.factory.memory_mb == other.factory.memory_mb
+            && self.factory.playwright == other.factory.playwright
             && Arc::ptr_eq(&self.factory.backend, &other.factory.backend)
     }
 

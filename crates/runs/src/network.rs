@@ -1,5 +1,6 @@
 //! One run's way out to the network: the proxy, within a budget of bytes.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use glovebox_api::{Denial, RequestId};
@@ -13,13 +14,14 @@ use glovebox_platform::metrics::Metrics;
 use glovebox_platform::secrets::SandboxSecrets;
 use glovebox_policy::network::SessionRules;
 use glovebox_policy::scope::UsedRoute;
+use glovebox_protocol::layout::PlaywrightChannel;
 use glovebox_sandbox::Sandbox;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::services::{RunServices, SessionAccess};
+use crate::services::{BrowserConnection, RunServices, SessionAccess};
 use crate::spec::RunSpec;
 
 /// How many denials a result names.
@@ -88,10 +90,20 @@ impl Network {
     }
 
     /// Serves until the run must be stopped. Dropping the future closes every connection.
-    pub async fn serve(&self, sandbox: &dyn Sandbox, meter: &Meter) -> StopReason {
+    ///
+    /// What goes to `browser`, if the run has one, is the session's traffic and not the run's.
+    pub async fn serve(
+        &self,
+        sandbox: &dyn Sandbox,
+        meter: &Meter,
+        browser: Option<Arc<dyn BrowserConnection>>,
+    ) -> StopReason {
         let over_budget = CancellationToken::new();
         let budget_bytes = self.budget_bytes;
-        let serve = |stream, _| {
+        let serve = |stream, address| -> Pin<Box<dyn Future<Output = ()> + Send>> {
+            if let Some((browser, channel)) = browser.clone().zip(PlaywrightChannel::at(address)) {
+                return Box::pin(async move { browser.serve(channel, stream).await });
+            }
             let signal = over_budget.clone();
             let check_budget = move |bytes| {
                 if bytes > budget_bytes {
@@ -101,7 +113,7 @@ impl Network {
             let served = over_budget.clone().run_until_cancelled_owned(
                 self.proxy.serve(meter.count(stream, check_budget), None),
             );
-            async { served.await.unwrap_or(()) }
+            Box::pin(async { served.await.unwrap_or(()) })
         };
         match over_budget
             .run_until_cancelled(egress::serve(sandbox, serve, &mut JoinSet::new()))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use glovebox_api::{Error, Start, check_range};
+use glovebox_exec::playwright::{Package, Packages};
 use glovebox_exec::tools::Tool;
 use glovebox_exec::{Interpreter, InterpreterFactory, StartError, TrustedCertificates};
 use glovebox_platform::access::Tenant;
@@ -40,6 +41,8 @@ pub struct CodeSettings {
     pub read_mb_s: u32,
     /// The certificate authorities that code trusts.
     pub trust: Arc<TrustedCertificates>,
+    /// The installed versions of Playwright.
+    pub playwright: Packages,
     /// The tools that were declared in files.
     pub tools: Vec<Arc<Tool>>,
 }
@@ -56,6 +59,7 @@ impl Default for CodeSettings {
             start_timeout: Duration::from_secs(30),
             read_mb_s: 1024,
             trust: Arc::default(),
+            playwright: Packages::default(),
             tools: Vec::new(),
         }
     }
@@ -64,11 +68,18 @@ impl Default for CodeSettings {
 /// The source of every interpreter.
 pub struct InterpreterPool {
     pub(crate) settings: CodeSettings,
-    starts: Arc<Semaphore>,
+    pub(crate) starts: Arc<Semaphore>,
     /// Warm interpreters have this tenant's default tier.
-    default_tenant: Arc<Tenant>,
-    warm: Mutex<HashMap<Language, WarmInterpreters>>,
+    pub(crate) default_tenant: Arc<Tenant>,
+    warm: Mutex<HashMap<WarmKind, WarmInterpreters>>,
     draining: CancellationToken,
+}
+
+/// Playwright is slow to load and takes much memory, so interpreters that have it are a pool apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct WarmKind {
+    language: Language,
+    has_playwright: bool,
 }
 
 struct WarmInterpreters {
@@ -129,6 +140,7 @@ impl InterpreterPool {
         let factory = InterpreterFactory {
             backend: Arc::clone(backend.filter(|_| is_installed).ok_or(missing)?),
             language,
+            playwright: None,
             tier,
             memory_mb,
             read_mb_s: self.settings.read_mb_s,
@@ -145,16 +157,16 @@ impl InterpreterPool {
         &self,
         environment: &Environment,
     ) -> Result<(Interpreter, Start), Error> {
-        if let Some(pool) = self.warm_pool(environment)
-            && let Some(interpreter) = pool.take_ready().await
-        {
-            return Ok((interpreter, Start::Warm));
-        }
-        match environment.factory.start().await {
-            Ok(interpreter) => Ok((interpreter, Start::Cold)),
-            Err(StartError::OutOfMemory) => Err(Error::OverMemory),
-            Err(StartError::Failed(why)) => Err(Error::InterpreterFailed(why)),
-        }
+        take_or_start(self.warm_pool(environment).as_deref(), &environment.factory).await
+    }
+
+    /// Returns the newest installed version of Playwright that `is_wanted`.
+    pub(crate) fn find_playwright(
+        &self,
+        is_wanted: impl Fn(&semver::Version) -> bool,
+    ) -> Result<Option<Package>, Error> {
+        let installed = self.settings.playwright.list().map_err(Error::internal)?;
+        Ok(installed.into_iter().find(|package| is_wanted(&package.version)))
     }
 
     fn default_environment(&self, language: Language) -> Result<Environment, Error> {
@@ -164,18 +176,26 @@ impl InterpreterPool {
     /// The pool for `environment`, if that is its language's default. It is made at its first use.
     fn warm_pool(&self, environment: &Environment) -> Option<Arc<Pool<InterpreterFactory>>> {
         let language = environment.factory.language;
-        let default = self.default_environment(language).ok()?;
+        let mut default = self.default_environment(language).ok()?;
+        default.factory.playwright.clone_from(&environment.factory.playwright);
+        let kind = WarmKind { language, has_playwright: default.factory.playwright.is_some() };
         let mut warm = self.warm.lock();
-        // A new policy may have changed the tier.
-        warm.retain(|other, warm| *other != language || warm.environment.starts_like(&default));
+        // A new policy may have changed the tier, and a newer Playwright may have been installed.
+        warm.retain(|other, warm| *other != kind || warm.environment.starts_like(&default));
         if !environment.starts_like(&default) {
             return None;
         }
-        Some(Arc::clone(&warm.entry(language).or_insert_with(|| self.start_warming(default)).pool))
+        let start = || WarmInterpreters {
+            pool: self.start_warming(default.factory.clone()),
+            environment: default,
+        };
+        Some(Arc::clone(&warm.entry(kind).or_insert_with(start).pool))
     }
 
-    fn start_warming(&self, environment: Environment) -> WarmInterpreters {
-        let factory = environment.factory.clone();
+    pub(crate) fn start_warming(
+        &self,
+        factory: InterpreterFactory,
+    ) -> Arc<Pool<InterpreterFactory>> {
         let backend = Arc::clone(&factory.backend);
         let resources = factory.resources();
         tokio::spawn(
@@ -183,7 +203,23 @@ impl InterpreterPool {
                 .clone()
                 .run_until_cancelled_owned(async move { backend.prepare(resources).await }),
         );
-        let pool = Arc::new(Pool::new(factory, self.settings.pool, None, self.draining.clone()));
-        WarmInterpreters { environment, pool }
+        Arc::new(Pool::new(factory, self.settings.pool, None, self.draining.clone()))
+    }
+}
+
+/// Takes an interpreter that is ready in `pool`, or else starts one.
+pub async fn take_or_start(
+    pool: Option<&Pool<InterpreterFactory>>,
+    factory: &InterpreterFactory,
+) -> Result<(Interpreter, Start), Error> {
+    if let Some(pool) = pool
+        && let Some(interpreter) = pool.take_ready().await
+    {
+        return Ok((interpreter, Start::Warm));
+    }
+    match factory.start().await {
+        Ok(interpreter) => Ok((interpreter, Start::Cold)),
+        Err(StartError::OutOfMemory) => Err(Error::OverMemory),
+        Err(StartError::Failed(why)) => Err(Error::InterpreterFailed(why)),
     }
 }

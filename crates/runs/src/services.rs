@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use glovebox_api::page::{Snapshot, SnapshotQuery, Step};
-use glovebox_api::{Acted, Error, EventKind};
+use glovebox_api::{Acted, Error, EventKind, RequestId};
 use glovebox_egress::{Egress, LiveScope};
 use glovebox_platform::access::{AdmissionMode, AuthorizedSession, KeyHolder};
 use glovebox_platform::admission::Slots;
@@ -16,6 +16,8 @@ use glovebox_platform::lifecycle::LifecycleServices;
 use glovebox_platform::metrics::Metrics;
 use glovebox_platform::secrets::SecretStore;
 use glovebox_policy::scope::UsedRoute;
+use glovebox_protocol::layout::PlaywrightChannel;
+use glovebox_sandbox::Stream;
 use tracing::Instrument;
 
 use crate::environment::Environment;
@@ -45,11 +47,28 @@ pub trait SessionAccess: Send + Sync {
     /// Acts in the session's current tab.
     async fn act(&self, session: &AuthorizedSession, step: Step) -> Result<Acted, Error>;
 
+    /// Connects to the session's browser as a CDP client.
+    async fn connect(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<Arc<dyn BrowserConnection>, Error>;
+
     /// Adds an event to the session, unless that has ended.
     fn record_event(&self, session: &AuthorizedSession, event: &EventKind);
 
     /// Adds a kind of request that code has sent to the session's own, unless that has ended.
     fn record_route(&self, session: &AuthorizedSession, route: UsedRoute);
+}
+
+/// One CDP connection to a session's browser, for Playwright in another sandbox.
+#[async_trait]
+pub trait BrowserConnection: Send + Sync {
+    /// Returns the id of the tab that snapshots and actions use.
+    async fn current_tab(&self) -> Result<String, Error>;
+
+    /// Serves one of the sandbox's connections to its end.
+    async fn serve(&self, channel: PlaywrightChannel, stream: Box<dyn Stream>);
 }
 
 /// What starting a run or a kernel and running its task needs.

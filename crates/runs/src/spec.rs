@@ -36,6 +36,7 @@ pub struct RunSpec {
     pub secrets: Vec<String>,
     /// The names of the tools that the code may call.
     pub granted_tools: Vec<String>,
+    pub page_use: PageUse,
     /// The tool whose handler the code is, if it is one.
     pub tool: Option<ToolCall>,
     /// The run that this one replays, if it does.
@@ -43,6 +44,17 @@ pub struct RunSpec {
     /// How long the request waits for the run's end.
     pub wait: Duration,
     pub request_id: RequestId,
+}
+
+/// How much a run depends on `page`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PageUse {
+    /// The code has no such variable, so it is spared the connection.
+    Unused,
+    /// The code has the variable. Reading it fails if the run cannot have it.
+    Named,
+    /// The run is refused if it cannot have `page`.
+    Required,
 }
 
 /// The call of a tool that a run carries out.

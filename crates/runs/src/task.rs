@@ -23,6 +23,7 @@ use crate::host_calls::{HostCalls, ToolCaller};
 use crate::interpreter::{ActiveInterpreter, InterpreterGuard};
 use crate::network::Network;
 use crate::outcome::{classify, failure};
+use crate::page::RunPage;
 use crate::services::RunServices;
 use crate::spec::RunSpec;
 
@@ -42,6 +43,7 @@ struct RunTask {
     /// The generation of the folder that the run began with. A rollback discards it, so nothing that
     /// the run writes can land in the next one.
     folder: Folder,
+    page: RunPage,
     stop_requests: mpsc::Receiver<StopReason>,
 }
 
@@ -67,7 +69,7 @@ pub async fn start(
     }
     // A kernel's slots are held by its own task.
     let mut slots = None;
-    let guard = match &spec.kernel {
+    let mut guard = match &spec.kernel {
         Some(kernel) => kernel.take_turn().await?,
         None => {
             let (interpreter, own_slots) =
@@ -79,9 +81,10 @@ pub async fn start(
     // The tools that the code calls cannot go to another node.
     spec.caller.admission_mode = AdmissionMode::Continuation;
 
-    let active = guard.as_ref().ok_or(Error::KernelEnded)?;
+    let active = guard.as_mut().ok_or(Error::KernelEnded)?;
     spec.scopes.share_privacy(spec.kernel.as_ref().map(|kernel| &*kernel.privacy))?;
-    let task = RunTask::new(services, spec, active.description.clone());
+    let mut task = RunTask::new(services, spec, active.description.clone());
+    task.page = RunPage::open(services, &task.spec, &mut active.interpreter).await?;
     task.prepare(active, asked_at).await?;
     let handle = task.register();
     let span = tracing::info_span!(parent: None, "run", id = task.state.id);
@@ -158,7 +161,14 @@ impl RunTask {
             stop_requests: stop_sender,
             outcome: SetOnce::new(),
         });
-        Self { services: Arc::clone(services), spec, state, folder, stop_requests }
+        Self {
+            services: Arc::clone(services),
+            spec,
+            state,
+            folder,
+            page: RunPage::default(),
+            stop_requests,
+        }
     }
 
     /// Copies the run's files into the sandbox, and audits its start.
@@ -223,7 +233,8 @@ impl RunTask {
         active: &mut ActiveInterpreter,
         tools: &dyn ToolCaller,
     ) -> (RunOutcome, Measurements) {
-        let Self { services, spec, state, folder, stop_requests } = self;
+        let Self { services, spec, state, folder, page, stop_requests } = self;
+        let page = std::mem::take(page);
         let ActiveInterpreter { interpreter, folder_sync, .. } = active;
         let sandbox = Arc::clone(&interpreter.sandbox);
         let key = interpreter.key.clone();
@@ -242,7 +253,7 @@ impl RunTask {
         };
         let monitor = async {
             let reason = tokio::select! {
-                reason = network.serve(&*sandbox, &meter) => reason,
+                reason = network.serve(&*sandbox, &meter, page.browser) => reason,
                 _ = host_api::serve(&*sandbox, &key, &host) => {
                     services.metrics.forged_messages.inc();
                     StopReason::Violation("host_api.authentication")
@@ -256,6 +267,7 @@ impl RunTask {
             mode: spec.mode(),
             code: &spec.code,
             stdin: spec.stdin.as_bytes(),
+            page: page.grant,
             timeout: spec.timeout,
             grace: GRACE * spec.environment.slowness(),
         };

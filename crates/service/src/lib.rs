@@ -7,6 +7,7 @@ mod documents;
 mod heartbeat;
 mod peers;
 pub mod placement;
+mod playwright;
 mod policy;
 mod pruning;
 mod replay;
@@ -18,6 +19,7 @@ mod stopping;
 
 pub use self::documents::Documents;
 pub use self::peers::Peers;
+pub use self::playwright::{DrivenSession, Playwright, PlaywrightRequest};
 pub use self::policy::PolicyUpdates;
 pub use self::replay::Replays;
 pub use self::settings::Settings;

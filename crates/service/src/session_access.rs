@@ -5,17 +5,21 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use glovebox_api::page::{Snapshot, SnapshotQuery, Step};
 use glovebox_api::{Acted, Error, EventKind, RequestId, Steps};
+use glovebox_browser::Scope;
 use glovebox_egress::LiveScope;
 use glovebox_platform::access::AuthorizedSession;
 use glovebox_policy::scope::UsedRoute;
-use glovebox_runs::SessionAccess;
-use glovebox_sessions::{Browsing, Scoping, SessionFiles};
+use glovebox_runs::{BrowserConnection, SessionAccess};
+use glovebox_sessions::{Browsing, Scoping, SessionFiles, Sessions};
+
+use crate::playwright::Channels;
 
 /// This server's sessions, as code sees them.
 pub struct LocalSessions {
     pub browsing: Browsing,
     pub files: SessionFiles,
     pub scoping: Scoping,
+    pub sessions: Sessions,
 }
 
 #[async_trait]
@@ -42,6 +46,15 @@ impl SessionAccess for LocalSessions {
 
     async fn act(&self, session: &AuthorizedSession, step: Step) -> Result<Acted, Error> {
         self.browsing.act(session, Steps::One(step), RequestId::random()).await
+    }
+
+    async fn connect(
+        &self,
+        session: &AuthorizedSession,
+        request_id: RequestId,
+    ) -> Result<Arc<dyn BrowserConnection>, Error> {
+        let connection = self.sessions.connect(session, Scope::Browser, request_id).await?;
+        Ok(Arc::new(Channels::new(connection.into(), session.clone(), self.files.clone())))
     }
 
     fn record_event(&self, session: &AuthorizedSession, event: &EventKind) {

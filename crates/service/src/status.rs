@@ -10,7 +10,7 @@ use glovebox_platform::archive::Archive;
 use glovebox_platform::audit::Audit;
 use glovebox_platform::cluster::Cluster;
 use glovebox_platform::metrics::{Gauge, Metrics};
-use glovebox_runs::InterpreterPool;
+use glovebox_runs::{Drivers, InterpreterPool};
 use glovebox_sessions::{BrowserPool, Registry};
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +25,7 @@ pub struct Health {
     pub(crate) browsers: Arc<BrowserPool>,
     pub(crate) cluster: Cluster,
     pub(crate) draining: CancellationToken,
+    pub(crate) drivers: Arc<Drivers>,
     pub(crate) interpreters: Arc<InterpreterPool>,
     pub(crate) metrics: Metrics,
     pub(crate) registry: Registry,
@@ -88,6 +89,7 @@ impl Health {
             gauge("pool_ready", "Browsers that are warm", self.browsers.ready()),
             gauge("pool_size", "Browsers that should be warm", self.browsers.settings().size),
             gauge("interpreters_ready", "Interpreters that are warm", self.interpreters.ready()),
+            gauge("drivers_ready", "Playwright drivers that are warm", self.drivers.ready()),
             gauge("memory_spare_bytes", "The memory that new sandboxes may take", spare_memory),
             gauge("sandboxes_leaked", "Sandboxes that could not be reclaimed", backend.leaked()),
             gauge(

@@ -1,11 +1,11 @@
 //! A client's use of a running session's browser.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use bytes::Bytes;
 use glovebox_api::{EndReason, Error, EventKind, RequestId};
 use glovebox_browser::{ActionRecord, Client, DropReason, Fragment, Scope, tabs};
-use glovebox_egress::Endpoint;
+use glovebox_egress::{Endpoint, Stream};
 use glovebox_platform::access::Key;
 use glovebox_platform::audit::{AuditContext, Record};
 use tokio::sync::OwnedSemaphorePermit;
@@ -23,6 +23,8 @@ pub struct Connection {
     /// The guard of a session that ends with this connection.
     _guard: Option<EndOnDrop>,
     endpoint: Option<Arc<dyn Endpoint>>,
+    /// Several tasks may wait for the revocation, which has one event.
+    revocation: Once,
 }
 
 /// Why the server closes a connection.
@@ -64,6 +66,7 @@ impl Connection {
             _permit: permit,
             _guard: guard,
             endpoint: None,
+            revocation: Once::new(),
         })
     }
 
@@ -73,10 +76,12 @@ impl Connection {
             why = self.key.lost_cdp() => why,
             why = self.browser.session.lost_cdp() => why,
         };
-        self.browser.session.events.record(&EventKind::ClientDropped {
-            rule: why.rule().unwrap_or_default().into(),
-            detail: why.to_string(),
-            request_id: self.request_id.to_string(),
+        self.revocation.call_once(|| {
+            self.browser.session.events.record(&EventKind::ClientDropped {
+                rule: why.rule().unwrap_or_default().into(),
+                detail: why.to_string(),
+                request_id: self.request_id.to_string(),
+            });
         });
         why
     }
@@ -89,6 +94,16 @@ impl Connection {
     /// The id of the connection's session.
     pub fn session_id(&self) -> &str {
         &self.browser.session.id
+    }
+
+    /// The id of the tab that snapshots and actions use.
+    pub async fn current_tab(&self) -> Result<String, Error> {
+        self.browser.call(self.browser.pages().await?.current_tab()).await
+    }
+
+    /// Serves a connection to the session's proxy, for requests that the client makes itself.
+    pub async fn serve_proxy(&self, stream: impl Stream + 'static) {
+        self.browser.session.proxy.serve(stream, None).await;
     }
 
     /// Passes on one message from the client.
@@ -114,10 +129,10 @@ impl Connection {
     }
 
     /// Waits until the server wants the connection closed, whether or not the client reads.
-    pub async fn closing(&self) {
+    pub async fn closing(&self) -> Disconnect {
         tokio::select! {
-            _ = self.client.dropped() => {}
-            _ = self.browser.closed.wait() => {}
+            why = self.client.dropped() => Disconnect::Dropped(why),
+            end = self.browser.closed.wait() => Disconnect::Ended(end.reason, end.detail.clone()),
         }
     }
 }

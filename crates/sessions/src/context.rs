@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use glovebox_api::SessionSpec;
-use glovebox_egress::{LiveScope, Routing, SealedCookies};
+use glovebox_egress::{LiveScope, Proxy, Routing, SealedCookies};
 use glovebox_platform::access::Tenant;
 use glovebox_platform::approvals::SandboxApprovals;
 use glovebox_platform::audit::{AuditContext, UsageCurve};
@@ -28,6 +28,8 @@ pub struct SessionContext {
     pub scope: Arc<LiveScope>,
     pub sealed: Option<Arc<SealedCookies>>,
     pub routing: Arc<Routing>,
+    /// The session's way out to the network.
+    pub proxy: Proxy,
     pub approvals: Arc<SandboxApprovals>,
     pub webhooks: Webhooks,
     /// The resources of the session's sandbox.

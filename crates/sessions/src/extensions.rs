@@ -79,7 +79,7 @@ impl Extensions {
     ) -> Result<(), Error> {
         if self.store.remove_extension(caller.tenant_for(KeyScope::Sessions)?, id).await? {
             let record = Record::ExtensionDeleted { extension_id: id };
-            caller.audit().record(&request_id, record).write().await?;
+            caller.audit().record(&request_id, record).write_or_enqueue().await;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Gets together what microVMs need: the image, and QEMU's vsock daemon.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -37,14 +37,7 @@ pub fn prepare(serve: &mut Command, flags: &[OsString]) -> anyhow::Result<()> {
 fn look(serve: &mut Command, flags: &[OsString], is_second_look: bool) -> anyhow::Result<()> {
     let server = serve.get_program().to_owned();
     let backend = value_of("--backend", flags);
-    let glovebox = |words: &[&str]| {
-        let place = |name| Some([OsString::from(name), value_of(name, flags)?]);
-        let mut command = Command::new(&server);
-        command
-            .args(words)
-            .args(["--config", "--data-dir"].into_iter().filter_map(place).flatten());
-        command
-    };
+    let glovebox = |words: &[&str]| subcommand(&server, words, flags);
     let report = glovebox(&["doctor", "--json"]).stderr(Stdio::null()).output()?.stdout;
     // A fault in the settings is for the server to report.
     let Ok(report) = serde_json::from_slice::<Value>(&report) else { return Ok(()) };
@@ -72,6 +65,14 @@ fn look(serve: &mut Command, flags: &[OsString], is_second_look: bool) -> anyhow
         }
     }
     Ok(())
+}
+
+/// Returns a command of `server` that has the same settings and data folder as `serve` with `flags`.
+pub fn subcommand(server: &OsStr, words: &[&str], flags: &[OsString]) -> Command {
+    let place = |name| Some([OsString::from(name), value_of(name, flags)?]);
+    let mut command = Command::new(server);
+    command.args(words).args(["--config", "--data-dir"].into_iter().filter_map(place).flatten());
+    command
 }
 
 fn value_of(name: &str, flags: &[OsString]) -> Option<OsString> {

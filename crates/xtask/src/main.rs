@@ -122,6 +122,11 @@ fn run_task(task: Task) -> anyhow::Result<()> {
             packages::install(&[packages::SERVE, packages::CODE])?;
             let mut serve = Command::new(build::server("release")?);
             machines::prepare(&mut serve, &flags)?;
+            let mut add = machines::subcommand(serve.get_program(), &["playwright", "add"], &flags);
+            // Everything but Playwright's own protocol works without a driver, so npm may be unreachable.
+            if add.stdout(std::io::stderr()).run().is_err() {
+                eprintln!("Starting without the latest driver of Playwright's.");
+            }
             Err(serve.arg("serve").args(flags).exec().into())
         }
         Task::Test { filter: None, full } => suite::run(full),

@@ -52,6 +52,7 @@ pub const SERVE: &[Need] = &[need(&["certutil"], ["libnss3-tools", "nss-tools", 
 /// What code in a jail finds, where that runs the host's own interpreters.
 pub const CODE: &[Need] = &[
     need(&["/usr/bin/node"], ["nodejs", "nodejs", "nodejs"]),
+    need(&["/usr/bin/ffmpeg"], ["ffmpeg", "ffmpeg-free", "ffmpeg"]),
     need(&["/usr/lib/python3/dist-packages/pandas"], ["python3-pandas", "", ""]),
     need(&["/usr/lib/python3/dist-packages/matplotlib"], ["python3-matplotlib", "", ""]),
     need(&["/usr/lib/python3/dist-packages/openpyxl"], ["python3-openpyxl", "", ""]),

@@ -31,7 +31,7 @@ async fn check(input: &[u8]) {
 
     let timeout = Duration::from_millis(20);
     let grace = Duration::from_millis(10);
-    let request = RunRequest { mode: Mode::Cell, code: "", stdin: b"", timeout, grace };
+    let request = RunRequest { mode: Mode::Cell, code: "", stdin: b"", page: None, timeout, grace };
     let output = watch::Sender::new(Output::new());
     let (_stop, mut stops) = mpsc::channel(1);
     let ran = briefly(interpreter.run(request, &output, &mut stops)).await;

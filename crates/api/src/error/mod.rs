@@ -98,6 +98,12 @@ pub enum Error {
         /// The path of the missing interpreter.
         program: &'static str,
     },
+    /// No installed driver suits the client. The text has the version to add, if the client named one.
+    #[error(
+        "this server has no driver for this version of Playwright; its operator can install one with `{}`",
+        format!("glovebox playwright add {}", .0).trim_end()
+    )]
+    PlaywrightUnavailable(String),
     /// No interpreter could be started.
     #[error("the interpreter did not start: {0}")]
     InterpreterFailed(String),
@@ -230,6 +236,7 @@ impl Error {
                 | Self::NoBrowsers
                 | Self::BrowserUnavailable(_)
                 | Self::LanguageUnavailable { .. }
+                | Self::PlaywrightUnavailable(_)
         )
     }
 

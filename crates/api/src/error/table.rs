@@ -58,6 +58,7 @@ impl Error {
             BrowserUnavailable(_) | NoBrowsers => class(422, "browser_unavailable"),
             UnreadableDocument(_) => class(422, "unreadable_document"),
             LanguageUnavailable { .. } => class(422, "language_unavailable"),
+            PlaywrightUnavailable(_) => class(422, "playwright_unavailable"),
             IsolationUnavailable { .. } => {
                 class(422, "isolation_unavailable").by("session.min_isolation")
             }

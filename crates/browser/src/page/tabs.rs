@@ -27,6 +27,11 @@ pub struct AttachedTab {
 }
 
 impl super::Pages {
+    /// Returns the id of the current tab.
+    pub async fn current_tab(&self) -> Result<String, Error> {
+        Ok(self.lock().await?.tab().await?.id)
+    }
+
     /// Brings a tab to the front, and makes it the current one.
     pub async fn select_tab(&self, id: &str) -> Result<(), Error> {
         self.lock().await?.select_tab(id).await

@@ -75,8 +75,13 @@ impl Client {
     }
 
     /// Waits until the relay has cut this client off.
-    pub async fn dropped(&self) {
-        self.shared.wait_until(|router| router.dropped(self.id).is_some()).await;
+    pub async fn dropped(&self) -> DropReason {
+        loop {
+            self.shared.wait_until(|router| router.dropped(self.id).is_some()).await;
+            if let Some(why) = self.drop_reason() {
+                return why;
+            }
+        }
     }
 
     pub(crate) async fn relay_ended(&self) {

@@ -3,9 +3,8 @@
 use axum::routing::{get, post};
 
 use super::rendering;
-use crate::auth::Key;
 use crate::cdp::connect_to_create;
-use crate::problem::Problem;
+use crate::playwright::connect_playwright;
 use crate::routes::{Routes, ServedBy};
 
 pub fn routes() -> Routes {
@@ -25,14 +24,13 @@ pub fn routes() -> Routes {
             );
     }
     for prefix in ["/chromium", "/chrome"] {
-        let refuse = async |_: Key| {
-            Problem::unsupported(
-                "Playwright's own protocol; leave out /playwright, and use connectOverCDP",
-            )
-        };
         routes = routes
             .undocumented(ServedBy::NodeWithRoom, prefix, get(connect_to_create))
-            .undocumented(ServedBy::AnyNode, &format!("{prefix}/playwright"), get(refuse));
+            .undocumented(
+                ServedBy::NodeWithRoom,
+                &format!("{prefix}/playwright"),
+                get(connect_playwright),
+            );
     }
     routes
 }

@@ -32,6 +32,7 @@ pub enum Call {
     Document { query: DocumentQuery, as_picture: bool },
     Human(HumanRequest),
     Code(Box<NewRun>),
+    Playwright(PlaywrightCall),
     Checkpoint,
     Rollback(String),
     Close,
@@ -67,6 +68,14 @@ pub enum RequestPart {
     ResponseBody,
 }
 
+/// A function that takes Playwright's `page`, or the name of a file that has one.
+#[derive(Deserialize)]
+pub struct PlaywrightCall {
+    pub code: Option<String>,
+    pub filename: Option<String>,
+    pub timeout_s: Option<u32>,
+}
+
 #[derive(Deserialize)]
 pub struct FileCall {
     pub path: Option<String>,
@@ -97,7 +106,8 @@ pub fn read(tool: &Tool, mut arguments: Map<String, Value>) -> Result<Call, Stri
         "close" => Call::Close,
         "checkpoint" => Call::Checkpoint,
         "rollback" => Call::Rollback(parse(args["id"].clone())?),
-        "run_code" => Call::Code(parse(args)?),
+        "run_code" if tool.name == "run_code" => Call::Code(parse(args)?),
+        "run_code" => Call::Playwright(parse(args)?),
         "request_human" => Call::Human(parse(args)?),
         "snapshot" if args["boxes"] == true && args["format"] == "markdown" => {
             return Err("Markdown has no refs, and so no boxes; leave out one of the two".into());

@@ -90,7 +90,7 @@ impl Choice<'_> {
 fn starts_work(call: &Call) -> bool {
     match call {
         Call::Act(step) => matches!(step.action, Action::Navigate { .. }),
-        call => matches!(call, Call::Code(_)),
+        call => matches!(call, Call::Code(_) | Call::Playwright(_)),
     }
 }
 

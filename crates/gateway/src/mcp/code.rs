@@ -19,9 +19,8 @@ pub async fn run(
     request: NewRun,
     request_id: RequestId,
 ) -> Result<Vec<ContentBlock>, Error> {
-    let request = NewRun { tools: vec!["browser".into()], ..request };
-    let Run { stdout, stderr, results, outcome, truncated, .. } =
-        Box::pin(service.runs.start(caller, request, request_id)).await?.finish().await;
+    let run = finish(service, caller, request, request_id).await?;
+    let Run { stdout, stderr, results, .. } = &run;
     let mut parts = Vec::new();
     let mut pictures = Vec::new();
     parts.extend(
@@ -37,22 +36,35 @@ pub async fn run(
             None => parts.extend(form("text/plain").map(|(text, _)| section("result", text))),
         }
     }
-    parts.extend(
-        outcome
-            .files
-            .iter()
-            .take(MAX_RESULTS)
-            .map(|file| format!("Wrote {} ({} bytes).", quote(&file.path), file.size)),
-    );
-    parts.extend(outcome.files_lost.iter().map(|why| format!("Not kept: {}", quote(why))));
-    if truncated || results.len().max(outcome.files.len()) > MAX_RESULTS {
-        parts.push("[more was left out]".into());
-    }
-    let rule = outcome.rule.map(|rule| format!(" ({rule})")).unwrap_or_default();
-    parts.extend(outcome.detail.map(|detail| format!("Failed: {detail}{rule}.")));
+    parts.extend(describe_outcome(&run));
     let text =
         if parts.is_empty() { "It ran, and printed nothing.".into() } else { parts.join("\n") };
     Ok([ContentBlock::text(text)].into_iter().chain(pictures).collect())
+}
+
+/// Grants a run the browser, and waits for its end.
+pub async fn finish(
+    service: &Service,
+    caller: &KeyHolder,
+    request: NewRun,
+    request_id: RequestId,
+) -> Result<Run, Error> {
+    let request = NewRun { tools: vec!["browser".into()], ..request };
+    Ok(Box::pin(service.runs.start(caller, request, request_id)).await?.finish().await)
+}
+
+/// Names the files that a run has written or lost, and why it has failed.
+pub fn describe_outcome(Run { results, outcome, truncated, .. }: &Run) -> Vec<String> {
+    let written = outcome.files.iter().take(MAX_RESULTS);
+    let mut lines: Vec<_> =
+        written.map(|file| format!("Wrote {} ({} bytes).", quote(&file.path), file.size)).collect();
+    lines.extend(outcome.files_lost.iter().map(|why| format!("Not kept: {}", quote(why))));
+    if *truncated || results.len().max(outcome.files.len()) > MAX_RESULTS {
+        lines.push("[more was left out]".into());
+    }
+    let rule = outcome.rule.as_ref().map(|rule| format!(" ({rule})")).unwrap_or_default();
+    lines.extend(outcome.detail.as_ref().map(|detail| format!("Failed: {detail}{rule}.")));
+    lines
 }
 
 pub async fn call_tool(
@@ -69,7 +81,7 @@ pub async fn call_tool(
     )
 }
 
-fn section(name: &str, text: &str) -> String {
+pub fn section(name: &str, text: &str) -> String {
     let left_out = text.chars().count().saturating_sub(MAX_TEXT);
     let cut = if left_out > 0 {
         format!("\n[{left_out} more characters left out]")

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use axum::http::request::Parts;
+use glovebox_api::code::NewRun;
 use glovebox_api::{Error, RequestId};
 use glovebox_platform::access::AuthorizedSession;
 use glovebox_sessions::ClientSession;
@@ -18,7 +19,7 @@ use tokio::sync::Mutex;
 use super::approvals::Elicitor;
 use super::arguments::{self, Call};
 use super::browser::{Choice, Chosen};
-use super::{McpClient, SESSION_ID, SESSION_META, code, human, message, tools};
+use super::{McpClient, SESSION_ID, SESSION_META, code, human, message, playwright, tools};
 use crate::App;
 
 static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
@@ -105,13 +106,27 @@ impl Handler {
                     .await
             }
             Call::Code(run) => {
-                let spec = service.sessions.get(session).await?.spec;
-                let min_isolation = client.options.session.min_isolation;
-                let run = service.runs.within_session(session, spec, min_isolation, *run);
+                let run = self.within_session(client, session, *run).await?;
                 code::run(service, &client.key()?, run, request_id).await
+            }
+            Call::Playwright(call) => {
+                let run = playwright::request(service, session, call, request_id.clone()).await?;
+                let run = self.within_session(client, session, run).await?;
+                playwright::run(service, &client.key()?, session, run, request_id).await
             }
             call => Box::pin(tools::run(service, session, call, request_id)).await,
         }
+    }
+
+    async fn within_session(
+        &self,
+        client: &McpClient,
+        session: &AuthorizedSession,
+        run: NewRun,
+    ) -> Result<NewRun, Error> {
+        let service = &self.app.service;
+        let spec = service.sessions.get(session).await?.spec;
+        Ok(service.runs.within_session(session, spec, client.options.session.min_isolation, run))
     }
 }
 
@@ -143,7 +158,8 @@ impl ServerHandler for Handler {
         let client = self.client(&context)?;
         let key = client.key().ok();
         // A session's token cannot run code.
-        let own = TOOLS.iter().filter(|tool| key.is_some() || tool.name != "run_code").cloned();
+        let own =
+            TOOLS.iter().filter(|tool| key.is_some() || !tool.name.ends_with("run_code")).cloned();
         let mut tools: Vec<_> = match Self::names_sessions(client, &context) {
             true => own.map(with_session_argument).collect(),
             false => own.collect(),
@@ -170,7 +186,11 @@ impl ServerHandler for Handler {
             return Ok(resumed.unwrap_or_else(|error| failure(&error).into()));
         }
         let request_id = RequestId::random();
-        let name = request.name;
+        // Playwright MCP's name for the tool warns that its code has no sandbox.
+        let name = match &*request.name {
+            "browser_run_code_unsafe" => "browser_run_code".into(),
+            _ => request.name,
+        };
         let given = request.arguments.unwrap_or_default();
         let own = TOOLS.iter().find(|tool| tool.name == name);
         if own.is_none() && client.key().and_then(|key| service.tools.get(&key, &name)).is_err() {

@@ -11,6 +11,7 @@ mod human;
 mod logs;
 mod message;
 mod pictures;
+mod playwright;
 mod tools;
 mod websocket;
 

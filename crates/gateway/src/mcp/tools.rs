@@ -94,7 +94,7 @@ pub async fn run(
                 browsing.snapshot(session, Default::default(), request_id.clone()).await?
             ))
         }
-        Call::Close | Call::Human(_) | Call::Code(_) => String::new(),
+        Call::Close | Call::Human(_) | Call::Code(_) | Call::Playwright(_) => String::new(),
     };
     Ok(vec![ContentBlock::text(text)])
 }

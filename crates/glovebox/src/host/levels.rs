@@ -22,6 +22,7 @@ impl Host<'_> {
     pub async fn try_code(&self, backend: &Arc<dyn Backend>) -> Result<(), Unavailable> {
         let tier = Tier::standard(Level::High);
         let recipe = InterpreterFactory {
+            playwright: None,
             backend: Arc::clone(backend),
             language: Language::Bash,
             tier,

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
+use glovebox_exec::playwright::Packages;
 use glovebox_exec::tools::Tool;
 use glovebox_policy::Isolation;
 use glovebox_policy::review::Language;
@@ -52,6 +53,7 @@ async fn weaker_backends(host: &Host<'_>, on_image: bool) -> Vec<Arc<dyn Backend
 /// Code can have a jail or less, and whatever is stronger that `browsers` have.
 pub async fn settings(
     config: &Config,
+    playwright: Packages,
     host: &Host<'_>,
     browsers: &Arc<dyn Backend>,
     tools: Vec<Arc<Tool>>,
@@ -75,6 +77,7 @@ pub async fn settings(
         start_timeout: host.browser_settings(&**browsers).start_timeout,
         read_mb_s: config.limits.read_mb_s.0,
         trust: Arc::clone(&host.trust.for_code),
+        playwright,
         tools,
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use glovebox_egress::Egress;
+use glovebox_exec::playwright::Packages;
 use glovebox_exec::tools::Tool;
 use glovebox_platform::access::KeyHash;
 use glovebox_platform::admission::AdmissionSettings;
@@ -39,6 +40,7 @@ pub struct StartupInputs {
     pub policy: TenantPolicies,
     pub sources: Sources,
     pub tools: Vec<Arc<Tool>>,
+    pub playwright: Packages,
     pub fleet: Option<FleetSettings>,
     /// The addresses that no sandbox may reach.
     pub listeners: Vec<SocketAddr>,
@@ -50,7 +52,7 @@ pub async fn start_service(
     backend: Arc<dyn Backend>,
     state: &Path,
     udp: Option<UdpSocket>,
-    StartupInputs { admin, master, policy, sources, tools, fleet, listeners }: StartupInputs,
+    StartupInputs { admin, master, policy, sources, tools, playwright, fleet, listeners }: StartupInputs,
 ) -> anyhow::Result<Service> {
     let network = &config.network;
     let sessions = &config.sessions;
@@ -129,7 +131,7 @@ pub async fn start_service(
             retention: config.files.retention_s.seconds(),
         },
         snapshots: host.snapshots.clone(),
-        code: code::settings(config, host, &backend, tools).await,
+        code: code::settings(config, playwright, host, &backend, tools).await,
         viewer: viewer::settings(&config.viewer, udp)?,
         media: MediaSettings {
             folder: state.join(MEDIA),

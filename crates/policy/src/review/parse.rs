@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use tree_sitter::{ParseOptions, Parser};
+use tree_sitter::{ParseOptions, Parser, Tree};
 
 use super::{Finding, Language, risks, syntax};
 
@@ -15,6 +15,24 @@ const MAX_PROGRESS_REPORTS: u32 = 50_000;
 
 /// Returns the risky calls in `code`, in order. Code that does not parse is read as far as it does.
 pub fn review(language: Language, code: &str) -> Vec<Finding> {
+    let Some(tree) = parse(language, code) else {
+        return vec![Finding { line: 1, call: String::new(), rule: "review.unreadable" }];
+    };
+    let evaluate = |(line, call): (usize, String)| {
+        Some(Finding { line, rule: risks::of(language, &call)?, call })
+    };
+    syntax::calls(&tree, code).filter_map(evaluate).take(MAX_FINDINGS).collect()
+}
+
+/// Returns whether JavaScript has the variable `name`, and does not declare it at its top level.
+pub fn uses_global(code: &str, name: &str) -> bool {
+    code.contains(name)
+        && parse(Language::Javascript, code).is_some_and(|tree| {
+            syntax::has_variable(&tree, code, name) && !syntax::declares_at_top(&tree, code, name)
+        })
+}
+
+fn parse(language: Language, code: &str) -> Option<Tree> {
     let grammar = match language {
         Language::Python => tree_sitter_python::LANGUAGE,
         Language::Javascript => tree_sitter_javascript::LANGUAGE,
@@ -32,17 +50,8 @@ pub fn review(language: Language, code: &str) -> Vec<Finding> {
     };
     let mut read = |at: usize, _| code.as_bytes().get(at..).unwrap_or_default();
     let options = Some(ParseOptions::new().progress_callback(&mut on_progress));
-    let tree = parser
-        .set_language(&grammar.into())
-        .ok()
-        .and_then(|()| parser.parse_with_options(&mut read, None, options));
-    let Some(tree) = tree else {
-        return vec![Finding { line: 1, call: String::new(), rule: "review.unreadable" }];
-    };
-    let evaluate = |(line, call): (usize, String)| {
-        Some(Finding { line, rule: risks::of(language, &call)?, call })
-    };
-    syntax::calls(&tree, code).filter_map(evaluate).take(MAX_FINDINGS).collect()
+    parser.set_language(&grammar.into()).ok()?;
+    parser.parse_with_options(&mut read, None, options)
 }
 
 #[cfg(test)]

@@ -14,21 +14,45 @@ struct Names<'a> {
     aliases: HashMap<&'a str, String>,
 }
 
-/// Returns each call's line and full name. The walk takes no stack, however deep the tree is.
+/// Returns each call's line and full name.
 pub fn calls<'a>(tree: &'a Tree, code: &'a str) -> impl Iterator<Item = (usize, String)> {
     let mut names = Names { code, aliases: HashMap::new() };
+    nodes(tree).filter_map(move |node| {
+        names.learn(node);
+        Some((node.start_position().row + 1, names.called(node)?))
+    })
+}
+
+/// Returns whether JavaScript has a variable of this name, as opposed to a property or a string.
+pub fn has_variable(tree: &Tree, code: &str, name: &str) -> bool {
+    nodes(tree).any(|node| {
+        matches!(node.kind(), "identifier" | "shorthand_property_identifier")
+            && code.get(node.byte_range()) == Some(name)
+    })
+}
+
+/// Returns whether a top-level `const` or `let` of JavaScript declares `name`.
+pub fn declares_at_top(tree: &Tree, code: &str, name: &str) -> bool {
+    let root = tree.root_node();
+    let is_name = |declarator: Node| {
+        let declared = declarator.child_by_field_name("name");
+        declared.and_then(|node| code.get(node.byte_range())) == Some(name)
+    };
+    root.named_children(&mut root.walk())
+        .filter(|statement| statement.kind() == "lexical_declaration")
+        .any(|statement| statement.named_children(&mut statement.walk()).any(is_name))
+}
+
+/// Returns every node below the root. The walk takes no stack, however deep the tree is.
+fn nodes(tree: &Tree) -> impl Iterator<Item = Node<'_>> {
     let mut cursor = tree.walk();
-    let nodes = std::iter::from_fn(move || {
+    std::iter::from_fn(move || {
         if !cursor.goto_first_child() {
             while !cursor.goto_next_sibling() {
                 cursor.goto_parent().then_some(())?;
             }
         }
         Some(cursor.node())
-    });
-    nodes.filter_map(move |node| {
-        names.learn(node);
-        Some((node.start_position().row + 1, names.called(node)?))
     })
 }
 

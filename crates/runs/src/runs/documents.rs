@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::Runs;
 use crate::environment::EnvironmentRequest;
 use crate::scopes::RunScopes;
-use crate::spec::{RunSpec, ToolCall};
+use crate::spec::{PageUse, RunSpec, ToolCall};
 
 /// The reader is a tool's handler, and the audit log knows it by this name.
 const TOOL: &str = "read_document";
@@ -69,6 +69,7 @@ impl Runs {
             session: None,
             secrets: Vec::new(),
             granted_tools: Vec::new(),
+            page_use: PageUse::Unused,
             original: None,
             wait: Duration::ZERO,
             caller,

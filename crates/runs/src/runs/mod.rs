@@ -29,9 +29,9 @@ use crate::host_calls::BROWSER;
 use crate::kernels::Kernels;
 use crate::scopes::RunScopes;
 use crate::services::RunServices;
-use crate::spec::{Original, RunSpec, ToolCall};
-use crate::task;
+use crate::spec::{Original, PageUse, RunSpec, ToolCall};
 use crate::tools::Tools;
+use crate::{page, task};
 
 /// Starts runs, and finds them again.
 #[derive(Clone)]
@@ -217,6 +217,10 @@ impl Runs {
             };
             return Err(Error::Invalid(format!("tools: {problem}")));
         }
+        let page_use = match request.needs_page {
+            true => PageUse::Required,
+            false => page::find_use(language, &code, &request.tools).await?,
+        };
         let files = request
             .files
             .into_iter()
@@ -231,6 +235,7 @@ impl Runs {
             tool: None,
             original: None,
             wait: check_wait(request.wait_s)?,
+            page_use,
             environment,
             code,
             timeout,
@@ -274,7 +279,10 @@ impl Runs {
         self.spawn(spec).await
     }
 
-    async fn spawn(&self, spec: RunSpec) -> Result<RunHandle, Error> {
+    async fn spawn(&self, mut spec: RunSpec) -> Result<RunHandle, Error> {
+        if spec.page_use != PageUse::Unused {
+            spec.environment.factory.playwright = self.services.pool.find_playwright(|_| true)?;
+        }
         task::start(&self.services, Arc::new(self.clone()), spec).await
     }
 

@@ -21,7 +21,7 @@ use super::review::{find_risks, normalize};
 use crate::environment::EnvironmentRequest;
 use crate::host_calls::ToolCaller;
 use crate::scopes::RunScopes;
-use crate::spec::{RunSpec, ToolCall};
+use crate::spec::{PageUse, RunSpec, ToolCall};
 
 impl Runs {
     /// Declares a tool, instead of any of that name, if it could be called.
@@ -153,6 +153,7 @@ impl Runs {
             session: None,
             files: Vec::new(),
             granted_tools: Vec::new(),
+            page_use: PageUse::Unused,
             original: None,
             wait: Duration::ZERO,
             environment,

@@ -149,6 +149,7 @@ impl RunComponents {
                 browsing: sessions.browsing.clone(),
                 files: sessions.files.clone(),
                 scoping: sessions.scoping.clone(),
+                sessions: sessions.sessions.clone(),
             }),
         });
         let tools =

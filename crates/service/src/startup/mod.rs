@@ -14,7 +14,7 @@ use glovebox_platform::cluster::Cluster;
 use glovebox_platform::secrets::SecretStore;
 use glovebox_platform::shutdown::Shutdown;
 use glovebox_policy::tenant::DEFAULT;
-use glovebox_runs::{InterpreterPool, KERNEL_PREFIX, Kernels, Runs, Tools};
+use glovebox_runs::{Drivers, InterpreterPool, KERNEL_PREFIX, Kernels, Runs, Tools};
 use glovebox_sandbox::Backend;
 use glovebox_sessions::{
     BrowserPool, Browsing, Checkpoints, Extensions, LiveSessions, Profiles, Scoping, SessionFiles,
@@ -29,6 +29,7 @@ use self::platform::Platform;
 use crate::documents::Documents;
 use crate::heartbeat;
 use crate::peers::Peers;
+use crate::playwright::Playwright;
 use crate::policy::PolicyUpdates;
 use crate::pruning::Pruner;
 use crate::replay::Replays;
@@ -71,6 +72,7 @@ pub struct Service {
     pub live: LiveSessions,
     /// The work for other nodes, if the server is a node of a fleet.
     pub peers: Option<Arc<Peers>>,
+    pub playwright: Playwright,
     pub policy: PolicyUpdates,
     pub profiles: Profiles,
     pub records: SessionRecords,
@@ -111,6 +113,7 @@ impl Service {
             starts,
             shutdown.draining.clone(),
         );
+        let drivers = Drivers::start(Arc::clone(&interpreters));
 
         let platform = Platform::start(&settings, &dependencies, tenants, shutdown.clone()).await?;
         let sessions =
@@ -170,10 +173,12 @@ impl Service {
                 browsers: Arc::clone(&browsers),
                 cluster: cluster.clone(),
                 draining: shutdown.draining.clone(),
+                drivers: Arc::clone(&drivers),
                 interpreters,
                 metrics: metrics.clone(),
                 registry,
             },
+            playwright: Playwright { drivers, files: files.clone(), sessions: sessions.clone() },
             replays: Replays {
                 audit: audit_queries.clone(),
                 browsing: browsing.clone(),

@@ -19,7 +19,6 @@ use std::time::Duration;
 
 use glovebox_api::{EndReason, EventKind};
 use glovebox_browser::storage_state::SavedTab;
-use glovebox_egress::Proxy;
 use glovebox_platform::audit::{Meter, Record};
 use glovebox_platform::clock;
 use glovebox_platform::lifecycle::State;
@@ -47,26 +46,11 @@ const LAST_DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct SessionTask {
     lifecycle: Lifecycle<Arc<Browser>, End, Job>,
     workload: SessionWorkload,
-    /// The session's way out to the network, which outlasts its browsers.
-    proxy: Proxy,
 }
 
 impl SessionTask {
     pub fn new(lifecycle: Lifecycle<Arc<Browser>, End, Job>, workload: SessionWorkload) -> Self {
-        let session = &workload.handle.context;
-        let config = glovebox_egress::ProxyConfig {
-            operator: session.tenant.network.subscribe(),
-            rules: session.spec.network.rules(),
-            routing: Arc::clone(&session.routing),
-            secrets: session.secrets.for_proxy(),
-            scope: glovebox_egress::ScopeConfig {
-                scopes: vec![Arc::clone(&session.scope)],
-                sealed: session.sealed.clone(),
-                approver: Some(session.approvals.clone()),
-            },
-        };
-        let proxy = workload.services.egress.proxy(config, session.events.clone());
-        Self { lifecycle, workload, proxy }
+        Self { lifecycle, workload }
     }
 
     /// Starts the task, unless `register` fails. The task's first command is `first_job`.
@@ -165,7 +149,7 @@ impl SessionTask {
         first_job: Option<Job>,
         is_recorded: bool,
     ) -> Exit<RolledBack> {
-        let Self { lifecycle, workload, proxy } = self;
+        let Self { lifecycle, workload } = self;
         let is_over = CancellationToken::new();
         let serve = async {
             let _over = is_over.drop_guard_ref();
@@ -174,7 +158,7 @@ impl SessionTask {
             let exit = tokio::select! {
                 biased;
                 exit = lifecycle.serve(&*workload, first_job) => exit,
-                never = monitor.run(proxy) => match never {},
+                never = monitor.run() => match never {},
                 never = &mut transfers => match never {},
                 never = save_profile_periodically(workload, browser) => match never {},
             };
@@ -231,7 +215,7 @@ impl SessionTask {
 
     /// Makes the last save of the profile. A paused browser is resumed just for that.
     async fn save_profile(&mut self, end: &End) {
-        let Self { lifecycle, workload, .. } = self;
+        let Self { lifecycle, workload } = self;
         let saves = workload.handle.context.spec.save_profile;
         let Some(saver) = workload.saver.as_ref().filter(|_| saves) else { return };
         let browser = match workload.handle.lifecycle.state() {

@@ -9,7 +9,6 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use glovebox_api::{EndReason, SessionSpec};
 use glovebox_browser::RelayEnd;
-use glovebox_egress::Proxy;
 use glovebox_platform::clock;
 use glovebox_platform::egress::{self, MalformedReply};
 use glovebox_policy::Isolation;
@@ -57,9 +56,10 @@ impl<'a> Monitor<'a> {
     }
 
     /// Runs beside the pause loop, which returns once this has requested the end.
-    pub async fn run(&mut self, proxy: &Proxy) -> Infallible {
+    pub async fn run(&mut self) -> Infallible {
         let Self { watched, reported, connections } = self;
         let SessionWorkload { sandbox, meter, handle, .. } = watched.workload;
+        let proxy = &handle.context.proxy;
         let serve = |stream, ProxyAddress { context_proxy: number, .. }| {
             let context_proxy = watched.browser.relay.context_proxy(number);
             // A context whose proxy only an earlier server knew must not go without it.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use glovebox_api::{Error, EventKind, SessionSpec, Start};
-use glovebox_egress::{Egress, LiveScope, SealedCookies};
+use glovebox_egress::{Egress, LiveScope, ProxyConfig, ScopeConfig, SealedCookies};
 use glovebox_platform::access::{Tenant, Tenants};
 use glovebox_platform::approvals::{ApprovalOwner, Approvals, SandboxApprovals};
 use glovebox_platform::archive::Archive;
@@ -97,10 +97,25 @@ impl TaskServices {
             secrets: Some(Arc::clone(&secrets)),
             record_event: Box::new(record_approval),
         };
+        let routing = network::routing(&spec.network);
+        let scope = LiveScope::new(spec.scopes.clone());
+        let approvals = SandboxApprovals::new(self.approvals.clone(), owner);
+        let proxy = ProxyConfig {
+            operator: tenant.network.subscribe(),
+            rules: spec.network.rules(),
+            routing: Arc::clone(&routing),
+            secrets: secrets.for_proxy(),
+            scope: ScopeConfig {
+                scopes: vec![Arc::clone(&scope)],
+                sealed: sealed.clone(),
+                approver: Some(approvals.clone()),
+            },
+        };
         Arc::new(SessionContext {
-            routing: network::routing(&spec.network),
-            scope: LiveScope::new(spec.scopes.clone()),
-            approvals: SandboxApprovals::new(self.approvals.clone(), owner),
+            proxy: self.egress.proxy(proxy, events.clone()),
+            routing,
+            scope,
+            approvals,
             webhooks: self.webhooks.clone(),
             links: Links::new(spec.expires_at),
             notes: Notes::default(),

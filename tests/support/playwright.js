@@ -1,0 +1,48 @@
+// Drivers of Playwright's own protocol, and a registry on loopback to install them from.
+
+import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+import { scratch } from "./server.js";
+import { Site } from "./site.js";
+
+const FOLDER = fileURLToPath(new URL("../node_modules/playwright-core", import.meta.url));
+
+/** The version of the tests' own client. */
+export const { version } = JSON.parse(readFileSync(join(FOLDER, "package.json")));
+
+let packed;
+
+/** The tests' own `playwright-core`, packed as npm does it. */
+export function archive() {
+  const flags = ["--create", "--gzip", "--transform=s,^[.],package,", "."];
+  return (packed ??= execFileSync("tar", flags, { cwd: FOLDER, maxBuffer: 64 << 20 }));
+}
+
+/** A new data folder that has that driver. */
+export function dataDirWithDriver(dataDir = scratch()) {
+  mkdirSync(join(dataDir, "playwright"), { recursive: true });
+  writeFileSync(join(dataDir, "playwright", `${version}.tgz`), archive());
+  return dataDir;
+}
+
+/** The URL for `chromium.connect()`. */
+export const endpoint = (server, query = "", path = "/playwright") =>
+  server.ws.replace("/?", `${path}?`) + query;
+
+/** A registry that lists each archive of `releases` under its version. */
+export async function registry(releases, latest) {
+  const site = await Site.start();
+  const versions = {};
+  for (const [name, bytes] of Object.entries(releases)) {
+    const integrity = `sha512-${createHash("sha512").update(bytes).digest("base64")}`;
+    versions[name] = { dist: { tarball: site.url(`/${name}.tgz`), integrity } };
+    site.routes[`/${name}.tgz`] = (_request, _body, response) => response.end(bytes);
+  }
+  site.routes["/playwright-core"] = (_request, _body, response) =>
+    response.end(JSON.stringify({ "dist-tags": { latest }, versions }));
+  return site;
+}
