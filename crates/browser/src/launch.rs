@@ -85,8 +85,8 @@ const DISABLED_FEATURES: &[&str] = &[
     "ThirdPartyStoragePartitioning",
 ];
 
-/// Returns the arguments for either Chromium, with the operator's `extra` switches.
-pub fn arguments(extra: &[String]) -> Vec<String> {
+/// Returns the arguments for a Chromium, with the operator's `extra` switches.
+pub fn arguments(flavor: Flavor, extra: &[String]) -> Vec<String> {
     let Viewport { width, height } = Viewport::DEFAULT;
     let mut arguments: Vec<String> = SWITCHES.iter().map(ToString::to_string).collect();
     arguments.extend([
@@ -98,7 +98,11 @@ pub fn arguments(extra: &[String]) -> Vec<String> {
     for switch in extra {
         merge(&mut arguments, switch);
     }
-    arguments.push("about:blank".into());
+    arguments.push(match flavor {
+        // The relay opens the shell's first tab, once something needs it.
+        Flavor::Headless => "--no-startup-window".into(),
+        Flavor::Full => "about:blank".into(),
+    });
     arguments
 }
 
@@ -121,7 +125,10 @@ fn merge(arguments: &mut Vec<String>, switch: &str) {
 mod tests {
     #[test]
     fn the_operators_features_are_added_to_ours() {
-        let arguments = super::arguments(&["--disable-features=Mine".into(), "--lang=de".into()]);
+        let arguments = super::arguments(
+            super::Flavor::Full,
+            &["--disable-features=Mine".into(), "--lang=de".into()],
+        );
         let lists: Vec<_> = arguments.iter().filter(|a| a.starts_with("--disable-feat")).collect();
         assert!(matches!(lists[..], [one] if one.contains("Translate") && one.ends_with(",Mine")));
         assert!(arguments.contains(&"--lang=de".into()));

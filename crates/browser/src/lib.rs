@@ -22,6 +22,6 @@ pub mod trust;
 
 pub use launch::{Flavor, arguments};
 pub use relay::{
-    ActionRecord, Client, DropReason, Fragment, MAX_COMMAND, MAX_MESSAGE, NetworkFacts, Relay,
-    RelayEnd, RelayTimeouts, Scope,
+    ActionRecord, Client, DropReason, FirstUse, Fragment, MAX_COMMAND, MAX_MESSAGE, NetworkFacts,
+    Relay, RelayEnd, RelayTimeouts, Scope, Warmer,
 };

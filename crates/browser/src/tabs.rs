@@ -43,7 +43,7 @@ pub async fn version(relay: &Relay) -> Result<Version, CallError> {
     relay.call("Browser.getVersion", json!({})).await
 }
 
-/// Waits until a browser that has just been launched answers, and has its first tab.
+/// Waits until a browser that has just been launched answers.
 pub async fn prepare(relay: &Relay, flavor: Flavor) -> Result<Version, CallError> {
     let version = version(relay).await?;
     // In full Chromium the window's size includes a toolbar.
@@ -63,6 +63,9 @@ pub async fn set_viewport(
         return Ok(());
     }
     size_new_tabs(relay, flavor, viewport);
+    if relay.is_first_tab_deferred() {
+        return Ok(());
+    }
     resize(relay, viewport).await
 }
 
@@ -89,6 +92,14 @@ async fn resize(relay: &Relay, viewport: Viewport) -> Result<(), CallError> {
 pub async fn list(relay: &Relay) -> Result<Vec<Target>, CallError> {
     let answer: Value = relay.call("Target.getTargets", json!({})).await?;
     Ok(Vec::deserialize(&answer["targetInfos"])?)
+}
+
+/// Gives a browser a blank tab if it has none.
+pub async fn open_if_none(relay: &Relay) -> Result<(), CallError> {
+    if list(relay).await?.iter().all(|target| target.r#type != "page") {
+        open(relay, "about:blank").await?;
+    }
+    Ok(())
 }
 
 /// Opens a tab.

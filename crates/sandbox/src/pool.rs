@@ -36,6 +36,9 @@ pub trait ItemFactory: Send + Sync + 'static {
         true
     }
 
+    /// Starts work on an item that nobody is waiting for, which would only delay someone who is.
+    fn warm_up(&self, _item: &Self::Item) {}
+
     /// Waits until an idle item has become useless, and says why.
     async fn unusable(&self, item: &Self::Item) -> String;
 }
@@ -74,6 +77,7 @@ impl<S: ItemFactory> Pool<S> {
     ) -> Self {
         let (requests, inbox) = mpsc::channel(1);
         let (gauge, ready) = watch::channel(0);
+        first.iter().take(size).for_each(|item| factory.warm_up(item));
         let task = PoolTask {
             factory: Arc::new(factory),
             size,
@@ -189,6 +193,7 @@ impl<S: ItemFactory> PoolTask<S> {
         if let Ok((item, _)) = answer
             && self.ready.len() < self.size
         {
+            self.factory.warm_up(&item);
             self.ready.push_back(item);
         }
     }

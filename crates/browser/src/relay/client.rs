@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::ClientId;
 use super::command::Command;
+use super::router::Router;
 use super::shared::Shared;
 use super::{DropReason, Fragment, Role};
 use crate::json::INLINE_PARSE;
@@ -45,8 +46,17 @@ impl Client {
                 Err(_) => return,
             },
         };
-        self.shared.wait_until(|router| router.may_send(self.id)).await;
-        self.shared.update(|router| router.client_command(self.id, command, Instant::now()));
+        let mut waiting = Some(command);
+        let attempt = |router: &mut Router| {
+            let is_ready = |command: &mut Result<Command, _>| {
+                router.may_send(self.id)
+                    && !command.as_ref().is_ok_and(|command| router.holds_back(self.id, command))
+            };
+            let Some(command) = waiting.take_if(is_ready) else { return false };
+            router.client_command(self.id, command, Instant::now());
+            true
+        };
+        self.shared.update_until(attempt).await;
     }
 
     /// Passes on a short command that answers a message of the browser's, however far behind anyone is.

@@ -4,6 +4,7 @@
 //! otherwise confuses only its own clients.
 
 use bytes::{Buf, Bytes, BytesMut};
+use glovebox_api::ids::random_bytes;
 
 const SESSION_KEY: &[u8] = b",\"sessionId\":\"";
 const SUFFIX_LENGTH: usize = SESSION_KEY.len() + 32 + 2;
@@ -15,6 +16,11 @@ pub struct CdpId([u8; 32]);
 impl CdpId {
     pub fn parse(text: &[u8]) -> Option<Self> {
         text.iter().all(u8::is_ascii_hexdigit).then_some(Self(text.try_into().ok()?))
+    }
+
+    /// Returns an id that looks like one of Chromium's.
+    pub fn random() -> Self {
+        Self(random_bytes().map(|byte| b"0123456789ABCDEF"[usize::from(byte % 16)]))
     }
 
     /// Returns the token that first follows `key` in `message`.
@@ -60,6 +66,14 @@ pub fn strip_session(message: &mut BytesMut) {
     if session(message).is_some() {
         message.truncate(message.len() - SUFFIX_LENGTH);
         message.extend_from_slice(b"}");
+    }
+}
+
+/// Replaces the `sessionId` of a message that has one.
+pub fn set_session(message: &mut [u8], id: CdpId) {
+    if session(message).is_some() {
+        let start = message.len() - SUFFIX_LENGTH + SESSION_KEY.len();
+        message[start..start + id.0.len()].copy_from_slice(&id.0);
     }
 }
 

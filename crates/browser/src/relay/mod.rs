@@ -4,6 +4,7 @@
 //! id to what the client sends and removes it from what comes back. [`router`] decides and has no
 //! I/O, and [`shared`] moves the bytes.
 
+mod aliases;
 mod client;
 mod command;
 mod context_proxies;
@@ -15,9 +16,11 @@ mod network_events;
 mod outbox;
 mod overrides;
 pub(crate) mod pipe;
+mod placeholder;
 mod rejoin;
 mod router;
 mod shared;
+mod startup;
 mod tab_list;
 #[cfg(test)]
 mod tests;
@@ -46,9 +49,10 @@ pub(crate) use self::hidden::HELPER_URL;
 use self::network_events::NetworkEvents;
 pub use self::network_events::NetworkFacts;
 pub use self::outbox::Fragment;
-pub use self::router::{ContextRequest, Ticket};
-use self::router::{CookieObserver, FrameObserver};
+pub use self::router::{ContextRequest, FirstUse, Ticket};
+use self::router::{CookieObserver, FrameObserver, Router};
 use self::shared::Shared;
+pub use self::startup::Warmer;
 pub(crate) use self::tab_list::TabList;
 
 /// The largest command, in bytes. It is the limit of Chromium's pipe.
@@ -312,6 +316,23 @@ impl Relay {
         attaching: Option<ClientId>,
         command: &serde_json::Value,
     ) -> Result<T, CallError> {
+        let command = self.parse(command)?;
+        self.0.update_until(|router| !router.own_command_waits(&command)).await;
+        self.send(command, attaching, |_| {}).await
+    }
+
+    fn parse(&self, command: &serde_json::Value) -> Result<Command, CallError> {
+        Command::parse(command.to_string().as_bytes(), self.0.new_tab_size.get())
+            .map_err(|error| CallError::Refused(error.message))
+    }
+
+    /// Sends one of the service's commands. `queued` runs before the browser can answer.
+    async fn send<T: DeserializeOwned>(
+        &self,
+        command: Command,
+        attaching: Option<ClientId>,
+        queued: impl FnOnce(&mut Router),
+    ) -> Result<T, CallError> {
         #[derive(Deserialize)]
         struct Answer<T> {
             result: Option<T>,
@@ -321,10 +342,11 @@ impl Relay {
         struct CommandError {
             message: String,
         }
-        let command = Command::parse(command.to_string().as_bytes(), self.0.new_tab_size.get())
-            .map_err(|error| CallError::Refused(error.message))?;
         let (reply, answer) = oneshot::channel();
-        self.0.update(|router| router.own_command(command, attaching, reply));
+        self.0.update(|router| {
+            router.own_command(command, attaching, reply);
+            queued(router);
+        });
         let mut answer: BytesMut = answer.await.map_err(|_| CallError::Gone)?;
         let Answer { result, error } = crate::json::parse(&mut answer)?;
         let reason = || error.map(|error| error.message.chars().take(500).collect());

@@ -33,6 +33,11 @@ impl Incoming {
         let (Self::Whole(bytes) | Self::Oversized(bytes)) = self;
         bytes
     }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        let (Self::Whole(bytes) | Self::Oversized(bytes)) = self;
+        bytes
+    }
 }
 
 /// Splits `pipe` so that the runtime waits on it only for input. A `UnixStream` also waits for room,

@@ -56,6 +56,18 @@ impl Shared {
         }
     }
 
+    /// Repeats `attempt` whenever the router has changed, until it returns true.
+    pub async fn update_until(&self, mut attempt: impl FnMut(&mut Router) -> bool) {
+        let mut is_done = false;
+        while !is_done {
+            let changed = pin!(self.room.notified());
+            self.update(|router| is_done = attempt(router));
+            if !is_done {
+                changed.await;
+            }
+        }
+    }
+
     pub async fn wait_until(&self, mut ready: impl FnMut(&Router) -> bool) {
         loop {
             let changed = pin!(self.room.notified());

@@ -69,6 +69,11 @@ impl TabList {
         new.is_some()
     }
 
+    /// Adds the browser's first tab, which counts as the oldest however late it was opened.
+    pub(super) fn add_first(&mut self, id: CdpId) {
+        self.tabs.insert(0, OpenTab { id, has_failed_to_load: false });
+    }
+
     /// Takes in a `Target.targetDestroyed` event. Returns whether the list has changed.
     pub(super) fn remove(&mut self, event: &[u8]) -> bool {
         let id = CdpId::after("\"targetId\":\"", event);

@@ -120,6 +120,11 @@ impl StorageManager {
         mut origins: Vec<OriginStorage>,
         tabs: &[SavedTab],
     ) -> Result<Vec<String>, Error> {
+        if origins.is_empty() && tabs.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Listing the tabs has the relay open the first one.
+        self.cdp.call("", "Target.getTargets", json!({})).await?;
         let mut changes = self.tracker.subscribe();
         let first = changes.wait_for(|tracker| !tracker.tabs.is_empty()).await;
         let first = first.map(|tracker| tracker.tabs[0].id.clone()).map_err(|_| CallError::Gone)?;

@@ -52,7 +52,8 @@ impl StorageManager {
         let ResumeState { order, origins, has_missed_some, given, unloaded, anchor } = resume_state;
         self.track(|tracker| {
             let position = |id: &String| order.iter().position(|other| other == id);
-            tracker.tabs.sort_by_key(|tab| position(&tab.id).unwrap_or(usize::MAX));
+            // An unknown tab comes first: it is the first tab, which the earlier relay knew by an alias.
+            tracker.tabs.sort_by_key(|tab| position(&tab.id));
             let now = tracker.now();
             let state = tracker.contexts.entry(DEFAULT_CONTEXT.into()).or_default();
             origins.iter().for_each(|origin| state.record_visit(origin, now));

@@ -10,13 +10,14 @@ use glovebox_api::{BrowserKind, Error};
 use glovebox_browser::downloads::{DownloadEvent, DownloadWatcher};
 use glovebox_browser::settings::Applied;
 use glovebox_browser::storage_state::StorageManager;
-use glovebox_browser::{Flavor, Relay, RelayTimeouts, tabs};
+use glovebox_browser::{FirstUse, Flavor, Relay, RelayTimeouts, Warmer, tabs};
 use glovebox_platform::clock::slowness;
 use glovebox_policy::Isolation;
 use glovebox_protocol::{Exit, GuestFile, Launch};
 use glovebox_sandbox::{
     Backend, ItemFactory, MissingLayer, ResourceLimits, Sandbox, guest, memory,
 };
+use parking_lot::Mutex;
 use tokio::net::UnixStream;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
@@ -49,6 +50,8 @@ pub struct Launched {
     /// Keeps a session's settings in force.
     pub applied_settings: Option<Applied>,
     pub version: tabs::Version,
+    /// A browser that was launched without a tab has this.
+    pub warmer: Option<Warmer>,
 }
 
 impl Launched {
@@ -94,6 +97,7 @@ impl Launched {
             download_events,
             applied_settings: None,
             version,
+            warmer: None,
         })
     }
 }
@@ -125,6 +129,8 @@ pub(super) struct BrowserFactory {
     pub kind: BrowserKind,
     /// The files of each extension that the browsers load.
     pub extensions: Vec<Arc<[GuestFile]>>,
+    /// What the latest session did first, which warm browsers expect of the next one.
+    pub latest_use: Arc<Mutex<FirstUse>>,
     /// Bounds the starts in progress, so that in a rush the first finish early and none times out.
     pub starts: Arc<Semaphore>,
 }
@@ -158,7 +164,7 @@ impl BrowserFactory {
     async fn start(&self) -> Result<Launched, StartFailure> {
         let launch = Launch {
             program: program(self.kind, &*self.backend).map_err(StartFailure::Final)?,
-            args: glovebox_browser::arguments(&self.settings.args),
+            args: glovebox_browser::arguments(flavor(self.kind), &self.settings.args),
             files: self.settings.files.clone(),
         };
         let sandbox: Arc<dyn Sandbox> = self.backend.start(self.settings.resources).await?.into();
@@ -169,7 +175,18 @@ impl BrowserFactory {
         let pipe = guest::launch(&*sandbox, launch).await?;
         let slowness = slowness(self.backend.describe().emulated);
         let timeouts = self.settings.relay_timeouts;
-        match Launched::connect(Arc::clone(&sandbox), pipe, self.kind, timeouts, slowness).await {
+        let connect = async {
+            let mut browser =
+                Launched::connect(Arc::clone(&sandbox), pipe, self.kind, timeouts, slowness)
+                    .await?;
+            if self.kind == BrowserKind::Headless {
+                browser.warmer = Some(browser.relay.defer_first_tab().await?);
+                let latest_use = Arc::clone(&self.latest_use);
+                browser.relay.observe_first_use(move |first_use| *latest_use.lock() = first_use);
+            }
+            Ok(browser)
+        };
+        match connect.await {
             Ok(browser) => Ok(browser),
             Err(error) => Err(diagnose(&*sandbox, &error).await),
         }
@@ -216,6 +233,12 @@ impl ItemFactory for BrowserFactory {
         self.backend.spare_memory() >= memory::WARM_START_BYTES
     }
 
+    fn warm_up(&self, browser: &Launched) {
+        if let Some(warmer) = &browser.warmer {
+            warmer.expect(*self.latest_use.lock());
+        }
+    }
+
     async fn unusable(&self, browser: &Launched) -> String {
         tokio::select! {
             ending = browser.relay.ended() => format!("its relay stopped: {ending:?}"),
@@ -240,8 +263,13 @@ pub async fn probe(
     kind: BrowserKind,
 ) -> Result<(String, Vec<MissingLayer>), Error> {
     let starts = Arc::new(Semaphore::new(1));
-    let factory = BrowserFactory { backend, settings, kind, extensions: Vec::new(), starts };
+    let latest_use = Arc::new(FirstUse::FirstTab.into());
+    let factory =
+        BrowserFactory { backend, settings, kind, extensions: Vec::new(), latest_use, starts };
     let browser = factory.create().await?;
+    // Listing the tabs opens the first one, which shows that a renderer can start too.
+    let listed = timeout(factory.settings.start_timeout, tabs::list(&browser.relay)).await;
     browser.sandbox.destroy().await;
+    listed.map_err(|_| Error::StartFailed("its first tab did not open".into()))??;
     Ok((browser.version.product, browser.sandbox.missing_layers().to_vec()))
 }

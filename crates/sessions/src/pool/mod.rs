@@ -10,7 +10,7 @@ use std::sync::Arc;
 use glovebox_api::network::SessionNetwork;
 use glovebox_api::page::CallError;
 use glovebox_api::{BrowserKind, Error, SessionSpec, Start};
-use glovebox_browser::{Relay, settings, tabs, trust};
+use glovebox_browser::{FirstUse, Relay, settings, tabs, trust};
 use glovebox_platform::access::Tenant;
 use glovebox_platform::clock::slowness;
 use glovebox_platform::shutdown::Shutdown;
@@ -18,6 +18,7 @@ use glovebox_policy::Isolation;
 use glovebox_policy::tenant::Limits;
 use glovebox_protocol::GuestFile;
 use glovebox_sandbox::{Backend, ItemFactory, MissingLayer, Pool, ResourceLimits, Sandbox, guest};
+use parking_lot::Mutex;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -78,11 +79,13 @@ impl BrowserPool {
         shutdown: Shutdown,
     ) -> Result<Arc<Self>, Error> {
         settings.browsers.resources = with_limits(settings.browsers.resources, default_limits);
+        let latest_use = Arc::new(Mutex::new(FirstUse::NewContext));
         let factory = |kind| BrowserFactory {
             backend: Arc::clone(&backend),
             settings: settings.browsers.clone(),
             kind,
             extensions: Vec::new(),
+            latest_use: Arc::clone(&latest_use),
             starts: Arc::clone(&starts),
         };
         backend.prepare(settings.browsers.resources).await;
@@ -230,6 +233,8 @@ impl BrowserPool {
             settings,
             kind,
             extensions,
+            // This browser is no sample of what the pool's are used for.
+            latest_use: Arc::new(FirstUse::FirstTab.into()),
             starts: Arc::clone(&self.starts),
         };
         Ok((factory.create().await?, Start::Cold))
@@ -265,6 +270,8 @@ impl BrowserPool {
         let timeouts = self.settings.browsers.relay_timeouts;
         let relay = Relay::rejoin(pipe, stale_cdp_sessions, timeouts).await?;
         tabs::size_new_tabs(&relay, flavor(spec.browser), spec.viewport);
+        // The earlier server may never have opened the first tab.
+        tabs::open_if_none(&relay).await?;
         let version = tabs::version(&relay);
         let (browser, applied_settings) = tokio::try_join!(
             Launched::follow(Arc::clone(sandbox), relay.clone(), version, slowness(spec.emulated)),

@@ -14,6 +14,7 @@ use crate::relay::dialogs::HeldDismissal;
 use crate::relay::envelope::CdpId;
 use crate::relay::network_events::origin_in;
 use crate::relay::overrides::{OverrideKey, Setting};
+use crate::relay::pipe::Incoming;
 
 impl Router {
     /// Sends one of the service's commands. If it attaches a client, the reply names its session.
@@ -48,6 +49,19 @@ impl Router {
         {
             self.queue(command, session);
         }
+    }
+
+    /// Returns whether a command must wait for a page that is being opened.
+    pub fn holds_back(&mut self, client: ClientId, command: &Command) -> bool {
+        let may_take_prepared = command.kind == Kind::CreatesContext
+            || matches!(command.method(), "Target.createTarget" | "Target.getBrowserContexts");
+        let waits = self.ending.is_none()
+            && (self.waits_for_first_tab(client, command)
+                || (may_take_prepared && self.prepared.is_preparing()));
+        if waits && self.is_paused && self.counts_as_activity(client) {
+            self.control.resume_requested.send_replace(true);
+        }
+        waits
     }
 
     pub fn client_command(
@@ -97,6 +111,9 @@ impl Router {
         }
         if is_superseded {
             return self.acknowledge(client, &command, now);
+        }
+        if self.give_prepared(client, role, session, &command, now) {
+            return;
         }
         match (command.kind, target) {
             (Kind::ClosesBrowser, _) => {
@@ -226,8 +243,15 @@ impl Router {
             }
             pending.sent_through = self.supersede_setting(session, command.method());
         }
-        let id = self.queue(command, pending.sent_through.or(Some(session)));
+        let id = self.next_wire_id();
+        let (own_messages, is_answered) = self.ask_placeholder(id, session, role, &command);
+        if !is_answered {
+            self.write(id, command, pending.sent_through.or(Some(session)));
+        }
         self.pending.insert(id, pending);
+        for message in own_messages {
+            self.route(Incoming::Whole(message.as_str().into()), now);
+        }
         if kind == Kind::OpensHelperTab && role == Role::Storage {
             self.hidden.opening.push(id);
         }
@@ -243,12 +267,12 @@ impl Router {
 
     fn queue(&mut self, command: Command, session: Option<CdpId>) -> i32 {
         let id = self.next_wire_id();
-        let wire = command.into_wire(id, session);
-        if self.output.is_empty() {
-            self.output = wire
-        } else {
-            self.output.extend(wire)
-        }
+        self.write(id, command, session);
         id
+    }
+
+    fn write(&mut self, id: i32, command: Command, session: Option<CdpId>) {
+        let wire = command.into_wire(id, session);
+        if self.output.is_empty() { self.output = wire } else { self.output.extend(wire) }
     }
 }

@@ -85,6 +85,10 @@ impl Router {
     /// Records the context that the browser has created, and allows downloads in it.
     pub(super) fn register_context(&mut self, reply: &[u8], owner: Option<CdpId>) {
         let Some(context) = CdpId::after("\"browserContextId\":\"", reply) else { return };
+        self.add_context(context, owner);
+    }
+
+    pub(super) fn add_context(&mut self, context: CdpId, owner: Option<CdpId>) {
         if self.contexts.owners.len() < MAX_ENTRIES {
             self.contexts.owners.insert(context, owner);
         }
@@ -172,7 +176,10 @@ impl Router {
             .collect();
         for context in released {
             if !self.contexts.is_managed {
-                // Chromium disposes of it.
+                // Chromium disposes of the contexts that the session has created itself.
+                if self.prepared.has_made(context) {
+                    self.dispose_of_prepared(context);
+                }
                 self.forget_context(context);
             } else if !self.contexts.closing.contains_key(&context) {
                 self.contexts.close(context, None);

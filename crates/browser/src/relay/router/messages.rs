@@ -15,6 +15,16 @@ use crate::relay::{DropReason, RelayEnd, Role};
 
 impl Router {
     pub fn browser_message(&mut self, incoming: Incoming, now: Instant) {
+        if self.deferred_tab.is_none() {
+            return self.admit(incoming, now);
+        }
+        for ready in self.admit_beside_deferred_tab(incoming) {
+            self.admit(ready, now);
+        }
+    }
+
+    fn admit(&mut self, mut incoming: Incoming, now: Instant) {
+        self.aliases.to_shown(incoming.bytes_mut());
         if self.hidden.is_idle() {
             return self.route(incoming, now);
         }
@@ -72,11 +82,8 @@ impl Router {
             // Chromium leaves the session out when it has just gone, and clients route by it.
             self.fail(&pending, NO_SESSION, "Session with given id not found.", now);
         } else {
-            if let Some(other) = pending.sent_through
-                && let Some(start) = memchr::memmem::rfind(&message, other.as_str().as_bytes())
-            {
-                let own = pending.session.as_str().as_bytes();
-                message[start..start + own.len()].copy_from_slice(own);
+            if pending.sent_through.is_some() {
+                envelope::set_session(&mut message, pending.session);
             }
             if self.visible(pending.client, pending.session).is_none() {
                 envelope::strip_session(&mut message);
@@ -104,8 +111,18 @@ impl Router {
             }
             return false;
         };
+        if self.is_repetition(session, &message) {
+            return true;
+        }
         let Some(route) = self.routes.get_mut(&session) else { return false };
         let client = route.client;
+        // A session's settings are applied to the prepared page before anyone gets it.
+        if method.starts_with(b"Target.")
+            && self.clients.get(&client).is_some_and(|state| state.role != Role::Settings)
+            && self.prepared.withholds(&message)
+        {
+            return true;
+        }
         if method.starts_with(b"Target.") && self.hidden.hides(method, &message) {
             let is_own = self.clients.get(&client).is_some_and(|state| state.role == Role::Storage);
             match method {

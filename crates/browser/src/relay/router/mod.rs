@@ -4,7 +4,9 @@ mod commands;
 mod contexts;
 mod deadlines;
 mod dialogs;
+mod first_tab;
 mod messages;
+mod prepared_page;
 mod sessions;
 
 use std::collections::HashMap;
@@ -17,6 +19,9 @@ use tokio::time::Instant;
 
 use self::contexts::Contexts;
 pub use self::contexts::{ContextRequest, Ticket};
+pub use self::first_tab::{DeferredTab, FirstUse};
+use self::prepared_page::PreparedPage;
+use super::aliases::Aliases;
 use super::command::{self, Command, CommandError, WIRE_IDS};
 use super::context_proxies::ContextProxies;
 use super::control::{Control, Role};
@@ -51,7 +56,11 @@ pub struct Router {
     pub network_events: Option<NetworkEvents>,
     pub frame_observer: Option<FrameObserver>,
     pub cookie_observer: Option<CookieObserver>,
+    pub first_use_observer: Option<Box<dyn FnOnce(FirstUse) + Send>>,
+    pub deferred_tab: Option<DeferredTab>,
+    pub prepared: PreparedPage,
     pub is_paused: bool,
+    aliases: Aliases,
     timeouts: RelayTimeouts,
     /// When the browser last sent a message, and when it has been probed since then.
     last_message_at: Instant,
@@ -147,7 +156,11 @@ impl Router {
             network_events: None,
             frame_observer: None,
             cookie_observer: None,
+            first_use_observer: None,
+            deferred_tab: None,
+            prepared: PreparedPage::default(),
             is_paused: false,
+            aliases: Aliases::default(),
             timeouts,
             last_message_at: now,
             probed_at: None,
@@ -185,6 +198,10 @@ impl Router {
 
     pub fn roots(&self) -> impl Iterator<Item = CdpId> {
         self.clients.values().filter_map(|client| client.root)
+    }
+
+    pub fn root_of(&self, client: ClientId) -> Option<CdpId> {
+        self.clients.get(&client)?.root
     }
 
     pub fn set_person_in_control(&mut self, is_in_control: bool, now: Instant) {
@@ -225,7 +242,9 @@ impl Router {
     /// Takes the bytes for the pipe. A browser that has just resumed gets nothing before that is
     /// recorded.
     pub fn take_output(&mut self) -> Vec<u8> {
-        if self.is_paused { Vec::new() } else { std::mem::take(&mut self.output) }
+        let mut output = if self.is_paused { Vec::new() } else { std::mem::take(&mut self.output) };
+        self.aliases.to_real(&mut output);
+        output
     }
 
     pub fn may_read(&self) -> bool {

@@ -37,6 +37,7 @@ impl Router {
     /// Cleans up after sessions that have ended, or whose detach is already queued.
     pub(super) fn sessions_ended(&mut self, sessions: &HashSet<CdpId>) {
         self.release_contexts(sessions);
+        self.release_placeholder();
         let reset = self.overrides.end_sessions(sessions);
         for key in reset.iter().filter(|key| key.setting == Setting::Downloads) {
             self.allow_downloads(key.scope);

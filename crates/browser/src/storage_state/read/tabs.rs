@@ -18,7 +18,8 @@ struct TabAnswer {
 
 impl OriginReader<'_> {
     pub async fn read_tabs(&mut self) -> Result<Vec<SavedTab>, Error> {
-        let all = self.manager.tracker.borrow().tabs.clone();
+        let mut all = self.manager.tracker.borrow().tabs.clone();
+        all.sort_by_cached_key(|tab| self.manager.tab_list.borrow().position(&tab.id));
         let (mut open, elsewhere): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|tab| tab.context == self.context);
         if !elsewhere.is_empty() {
