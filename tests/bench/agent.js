@@ -187,7 +187,7 @@ export async function task() {
   await server.stop();
   return [
     { measure: "a task of 12 steps", ours: spent[0], peer: spent[1], unit: "tokens", target: 0.25 },
-    { measure: "the same", ours, peer, unit: "ms", target: 0.5 },
+    { measure: "the same", ours, peer, unit: "ms", target: 0.25 },
   ];
 }
 

@@ -44,7 +44,7 @@ async function compare(measure, pages, target) {
 }
 
 export const memory = thrice(() =>
-  compare("memory of an idle session", () => Array(10).fill(site.url()), 1.1),
+  compare("memory of an idle session", () => Array(10).fill(site.url()), 1.05),
 );
 
 export const density = thrice(async () => {

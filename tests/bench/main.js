@@ -7,7 +7,9 @@ import { median, percentile } from "./measure.js";
 
 // The local peer is the host's own Chromium, which only a jail also runs.
 const BESIDE_PEERS =
-  "starts traffic scopes density agent stream code audit search saved shared fleet".split(" ");
+  "starts distance traffic scopes density agent stream code audit search saved shared fleet".split(
+    " ",
+  );
 const all = {};
 for (const file of [...(backend === "jail" ? BESIDE_PEERS : []), "sandbox"])
   Object.assign(all, await import(`./${file}.js`));

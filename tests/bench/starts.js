@@ -40,23 +40,26 @@ async function stepByStep(open) {
 
 export async function start() {
   const [local, warm, empty] = [await LocalBrowser.find(), await serve(2), await serve(0)];
+  // A pool prepares what its latest session has used, so each variant has its own server.
+  const withTabs = await serve(2);
   // The pool waits a while before it refills, which would fall into the next sample.
-  const refilled = (sampling) => sampling.finally(() => warm.warm(2));
-  await warm.warm(2);
+  const refilled = (sampling) =>
+    sampling.finally(() => Promise.all([warm.warm(2), withTabs.warm(2)]));
+  await refilled(Promise.resolve());
   const [warmTab, peersTab, ourSteps, fromEmpty, peersSteps] = await inTurns(30, [
-    () => refilled(time(() => visit(connect(warm), inFirstTab))),
+    () => refilled(time(() => visit(connect(withTabs), inFirstTab))),
     () => time(() => visit(local.launchWithTab(), inFirstTab)),
     () => refilled(stepByStep(() => connect(warm))),
     () => time(() => visit(connect(empty))),
     () => stepByStep(() => local.launch()),
   ]);
-  await Promise.all([warm.stop(), empty.stop()]);
+  await Promise.all([warm.stop(), withTabs.stop(), empty.stop()]);
   const totals = (samples) => samples.map((steps) => steps.reduce((sum, ms) => sum + ms));
   const [fromWarm, peer] = [totals(ourSteps), totals(peersSteps)];
   const [measure, unit] = ["connect, load, close: warm pool, one tab each", "ms"];
   return [
     { measure, ours: warmTab, peer: peersTab, unit, target: 0.5 },
-    { measure: "the same, when both call `newPage()`", ours: fromWarm, peer, unit, target: 0.5 },
+    { measure: "the same, when both call `newPage()`", ours: fromWarm, peer, unit, target: 0.3 },
     { measure: "that, from an empty pool", ours: fromEmpty, peer, unit, target: 1.3 },
     ...STEPS.map((step, index) => {
       const [ours, peer] = [ourSteps, peersSteps].map((all) => all.map((steps) => steps[index]));

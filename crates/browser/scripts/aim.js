@@ -46,9 +46,11 @@ export function nextFrame() {
 /**
  * @param {Element} element
  * @param {boolean} needsEnabled
+ * @param {boolean} needsRest Keys go to an element wherever it is, so typing waits only for an
+ *   animation, at whose end a page often moves the focus.
  * @returns {Promise<Point | Problem>} A point in the frame's viewport.
  */
-export async function aim(element, needsEnabled) {
+export async function aim(element, needsEnabled, needsRest = true) {
   const target = drawnAs(element);
   if (!target) return { problem: "is not visible" };
   if (needsEnabled && isDisabled(labelledControl(element) ?? element))
@@ -56,7 +58,7 @@ export async function aim(element, needsEnabled) {
 
   target.scrollIntoView({ block: "nearest", inline: "nearest", behavior: "instant" });
   const before = boxOf(target).toJSON();
-  await nextFrame();
+  if (needsRest || isAnimated(target)) await nextFrame();
   // A change that was waiting for this frame shows only in the next.
   if (isAnimated(target)) await nextFrame();
   if (JSON.stringify(before) !== JSON.stringify(boxOf(target)))

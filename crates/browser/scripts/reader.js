@@ -25,19 +25,11 @@ import { drawLabels, joinParts, keepPart, reveal, showPart } from "./pictures.js
 import { Refs, knownRef } from "./refs.js";
 import { documentUrlOf, labelledControl, roleOf } from "./roles.js";
 import { scrolledDistance, watchScrolling, wheelPoint } from "./scrolling.js";
+import { settle } from "./settle.js";
 import { learnSheet, unreadSheets } from "./sheets.js";
 import { isChecked, isDisabled, isSecret } from "./states.js";
 
 /** @import { Point } from "./aim.js" */
-
-/** A page is taken to be still after this long without a change, in milliseconds. */
-const QUIET = 40;
-
-/** These fields usually show their results only after a pause in typing, of up to `TYPING_PAUSE` ms. */
-const SEARCH_FIELDS =
-  "[type=search], [role=searchbox], [role=combobox], [aria-autocomplete], " +
-  "[placeholder*=search i], [placeholder*=filter i], [aria-label*=search i], [name*=search i]";
-const TYPING_PAUSE = 350;
 
 /** @type {Element[]} */
 let frames = [];
@@ -86,6 +78,7 @@ export const reader = {
   wheelPoint,
   watchScrolling,
   scrolledDistance,
+  settle,
   drawLabels,
   keepPart,
   joinParts,
@@ -112,6 +105,7 @@ export const reader = {
   element: onRef((element) => element),
   field: onRef(fieldOf),
   aim: onRef(aim),
+  aimKeyboard: onRef((element) => aim(element, true, false)),
   recheck: onRef((element, /** @type {Point} */ point) => {
     pointedAt = { ref: knownRef(element) ?? 0, classes: lastingClasses(element) };
     return obstacleAt(element, point) ?? point;
@@ -210,33 +204,4 @@ export const reader = {
 
   hasFocusedElement: () =>
     document.activeElement !== document.body || Boolean(document.body?.isContentEditable),
-
-  /**
-   * Waits until the page has stopped changing, or `limit` milliseconds.
-   * @type {(limit: number, hasTyped: boolean) => Promise<void>}
-   */
-  async settle(limit, hasTyped) {
-    const start = performance.now();
-    const focused = focusedElement();
-    if (hasTyped && focused && is(focused, SEARCH_FIELDS))
-      await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE));
-    let changed = performance.now();
-    const note = () => void (changed = performance.now());
-    const observer = new MutationObserver(note);
-    observer.observe(document, {
-      subtree: true,
-      childList: true,
-      attributes: true,
-      characterData: true,
-    });
-    addEventListener("scroll", note, true);
-    const isEnding = (/** @type {Animation} */ { playState, effect }) =>
-      playState === "running" && Number(effect?.getComputedTiming().endTime) < 1000;
-    do {
-      await nextFrame();
-      if (document.getAnimations().some(isEnding)) note();
-    } while (performance.now() - changed < QUIET && performance.now() - start < limit);
-    observer.disconnect();
-    removeEventListener("scroll", note, true);
-  },
 };

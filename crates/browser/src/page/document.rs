@@ -47,6 +47,7 @@ const MODULES: &[&str] = &[
     include_str!("../../scripts/fields.js"),
     include_str!("../../scripts/scrolling.js"),
     include_str!("../../scripts/pictures.js"),
+    include_str!("../../scripts/settle.js"),
     include_str!("../../scripts/reader.js"),
 ];
 
@@ -249,6 +250,20 @@ impl PagesGuard<'_> {
         })
     }
 
+    /// Returns whether any of a document's elements listens for the end of a transition.
+    pub async fn awaits_transitions(&self, document: &Document) -> Result<bool, Error> {
+        let listeners = self.listeners(document).await?;
+        let is_for_end = |listener: &Value| {
+            text(&listener["type"], 32).to_ascii_lowercase().ends_with("transitionend")
+        };
+        Ok(list(&listeners["listeners"]).iter().any(is_for_end))
+    }
+
+    async fn listeners(&self, document: &Document) -> Result<Value, Error> {
+        let everywhere = json!({"objectId": document.node, "depth": -1, "pierce": true});
+        self.call(&document.session, "DOMDebugger.getEventListeners", everywhere).await
+    }
+
     async fn mark_hidden_nodes(&self, document: &Document) -> Result<(), Error> {
         let Document { session, node, .. } = document;
         document.has_unmarked_nodes.store(false, Relaxed);
@@ -257,11 +272,7 @@ impl PagesGuard<'_> {
             .notify(session, "Runtime.releaseObjectGroup", json!({"objectGroup": TEMPORARY_GROUP}))
             .await;
         let (listeners, markup, ()) = tokio::try_join!(
-            self.call(
-                session,
-                "DOMDebugger.getEventListeners",
-                json!({"objectId": node, "depth": -1, "pierce": true})
-            ),
+            self.listeners(document),
             self.call(
                 session,
                 "DOM.getOuterHTML",

@@ -185,7 +185,17 @@ impl PagesGuard<'_> {
 
     /// Returns a free point of the element, in its own frame's viewport and in the tab's.
     pub async fn locate(&mut self, element: &Element, enabled: bool) -> Attempt<(Point, Point)> {
-        let inner = match self.query(element, "aim", json!(enabled)).await? {
+        self.locate_with(element, "aim", json!(enabled)).await
+    }
+
+    /// Works like [`locate`](Self::locate), with one of the reader's ways to aim.
+    pub async fn locate_with(
+        &mut self,
+        element: &Element,
+        method: &str,
+        argument: Value,
+    ) -> Attempt<(Point, Point)> {
+        let inner = match self.query(element, method, argument).await? {
             Ok(point) => point,
             Err(problem) => return Ok(Err(problem)),
         };

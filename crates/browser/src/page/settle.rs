@@ -45,20 +45,29 @@ impl PagesGuard<'_> {
                 wait_until = Instant::now() + NETWORK_TIMEOUT * pages.slowness;
             }
             let in_time = self.until(tab, wait_until, is_idle).await;
-            let still = async {
-                let top = self.top(tab).await?;
-                self.call_reader(&top, "settle", json!([MAX_SETTLE_MS, has_typed && round == 0]))
-                    .await
-            };
+            let still = self.until_still(tab, has_typed && round == 0);
             match timeout_at(wait_until.max(Instant::now() + NETWORK_TIMEOUT), still).await {
                 Ok(Err(error)) if error.is_refusal() => continue,
-                Ok(outcome) => drop(outcome?),
+                Ok(outcome) => outcome?,
                 Err(_) if holds(&|tab| tab.loading == Loading::Document) => continue,
                 Err(_) => break,
             }
             if !in_time || holds(&is_idle) {
                 break;
             }
+        }
+        Ok(())
+    }
+
+    /// Waits until the tab's document has stopped changing. A transition that no snapshot shows is
+    /// waited for only if the page may react to its end.
+    async fn until_still(&mut self, tab: &AttachedTab, has_typed: bool) -> Result<(), Error> {
+        let top = self.top(tab).await?;
+        let options = json!([{"limit": MAX_SETTLE_MS, "hasTyped": has_typed}]);
+        let has_decoration = self.call_reader(&top, "settle", options).await? == true;
+        if has_decoration && self.awaits_transitions(&top).await? {
+            let options = json!([{"limit": MAX_SETTLE_MS, "awaitsDecorations": true}]);
+            self.call_reader(&top, "settle", options).await?;
         }
         Ok(())
     }

@@ -294,7 +294,7 @@ impl PagesGuard<'_> {
     }
 
     async fn await_ready(&mut self, element: &Element, deadline: Instant) -> Result<(), Error> {
-        while let Err(problem) = self.locate(element, true).await? {
+        while let Err(problem) = self.locate_with(element, "aimKeyboard", Value::Null).await? {
             wait_to_retry(element, &problem, deadline).await?;
         }
         Ok(())
