@@ -242,3 +242,41 @@ test("scrolling to an element that cannot come into view says so", async (t) => 
   assert.equal(answer.status, 409);
   assert.match(answer.body.detail, /outside the viewport/);
 });
+
+test("an action waits for what a snapshot shows, and not for a focus ring or a turning icon", async (t) => {
+  const agent = await start(t);
+  const page = (script) => `<style>
+      input { border-color: gray; transition: border-color 900ms } input:focus { border-color: red }
+      i { display: block; width: 16px; height: 16px; transition: transform 900ms }
+      input:focus + i { transform: rotate(90deg) }
+      p { opacity: 0; transition: opacity 50ms 150ms } textarea:focus + p { opacity: 1 }
+    </style>
+    <input aria-label="Name"><i></i><textarea aria-label="Note"></textarea><p>At most 80 words</p>
+    <output></output><script>${script}</script>`;
+  const type = async (name) => {
+    const ref = refsOf((await agent.snapshot()).text, `"${name}"`)[0];
+    return (await agent.act({ type: "type", ref, text: "Ada" })).changes;
+  };
+  // Each timer counts from the typing, so the page itself says whether the action outlasted it.
+  const late = (ms) =>
+    `oninput = () => setTimeout(() => (document.querySelector("output").value = "after ${ms}"), ${ms})`;
+
+  await agent.act({ type: "navigate", url: site.page(page(late(30))) });
+  assert.match(await type("Name"), /after 30/);
+  assert.match(await type("Note"), /- (text|paragraph) "At most 80 words"(?!.*unseen)/);
+
+  const quick = page(
+    `document.body.ontransitionend = () => (document.querySelector("output").value = "ended")`,
+  );
+  await agent.act({ type: "navigate", url: site.page(quick.replaceAll("900ms", "200ms")) });
+  assert.match(await type("Name"), /ended/);
+
+  // A wait for decorations would poll the page's animations until its limit of 500 ms.
+  await agent.act({ type: "navigate", url: site.page(page(late(480))) });
+  const attempts = [await type("Name")];
+  while (attempts.at(-1).includes("after 480") && attempts.length < 5) {
+    await agent.act({ type: "reload" });
+    attempts.push(await type("Name"));
+  }
+  assert.doesNotMatch(attempts.at(-1), /after 480/);
+});

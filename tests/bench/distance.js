@@ -1,91 +1,85 @@
 // One Playwright script from far away, in each way of connecting, beside a local launch.
 
-import assert from "node:assert/strict";
-
-import { chromium } from "playwright-core";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { promisify } from "node:util";
 
 import { folders } from "../support/apps.js";
-import { coder, printed } from "../support/code.js";
 import { dataDirWithDriver, endpoint } from "../support/playwright.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { fromAfar } from "./delay-line.js";
+import { PROGRAM, timeScript } from "./distance-client.js";
 import { LocalBrowser } from "./local.js";
-import { inTurns, time } from "./measure.js";
+import { inTurns } from "./measure.js";
 
 const ROUND_TRIP_MS = 40;
 
 const site = Object.assign(await Site.start(), { folders });
-const FORM = site.url("/lte/pages/forms/general.html");
+const form = site.url("/lte/pages/forms/general.html");
 
-/** Opens a form, and makes twelve calls. */
-async function script(page, url) {
-  await page.goto(url);
-  await page.locator("#exampleInputEmail1").fill("ada@example.com");
-  await page.locator("#exampleInputPassword1").fill("secret");
-  await page.getByLabel("Check me out").check();
-  await page.locator("#inputEmail3").fill("grace@example.com");
-  await page.locator("#inputPassword3").fill("another");
-  await page.getByLabel("Remember me").check();
-  await page.locator("textarea").first().fill("A few words");
-  await page.locator("select").first().selectOption("option 3");
-  await page.locator("#optionsRadios2").click();
-  await page.title();
-  await page.getByLabel("Remember me").isChecked();
-  return page.locator("#exampleInputEmail1").inputValue();
+async function inOwnProcess(job) {
+  const { stdout } = await promisify(execFile)(process.execPath, [PROGRAM, JSON.stringify(job)]);
+  return Number(stdout);
 }
 
-async function callByCall(opening) {
-  const browser = await opening;
-  assert.equal(await script(await browser.newPage(), FORM), "ada@example.com");
-  await browser.close();
-}
-
-/** The time includes creating the session and ending it. */
-async function asOneRun(server) {
-  const session = await server.create();
-  const code = `console.log(await (${script})(page, ${JSON.stringify(FORM)}))`;
-  const run = await coder(server).javascript(code, { session_id: session.id, tools: ["browser"] });
-  assert.equal(printed(run), "ada@example.com\n");
-  await server.end(session);
+/** Playwright's own server, whose browser and driver keep running between clients. */
+async function playwrightServer(local) {
+  const code = `const { chromium } = require("playwright-core");
+    chromium.launchServer(JSON.parse(process.argv[1])).then((it) => console.log(it.wsEndpoint()));`;
+  const options = JSON.stringify({ ...local.launchOptions(), host: "127.0.0.1" });
+  const child = spawn(process.execPath, ["--eval", code, options]);
+  const ws = `${await once(child.stdout, "data")}`.trim();
+  const stop = () => Promise.all([once(child, "exit"), child.kill("SIGINT")]);
+  return { ws, url: ws, port: new URL(ws).port, stop };
 }
 
 export async function distance() {
   const local = await LocalBrowser.find();
   const serve = (dataDir) => Server.start({ dataDir, args: ["--allow", site.host, "--pool", "2"] });
   // A pool prepares what its latest session has used, so each way of connecting has its own server.
-  const servers = [
-    await serve(dataDirWithDriver()),
-    await serve(dataDirWithDriver()),
-    await serve(),
-  ];
+  const ours = [await serve(dataDirWithDriver()), await serve(dataDirWithDriver()), await serve()];
+  const servers = [...ours, await playwrightServer(local)];
   const far = await Promise.all(servers.map((server) => fromAfar(server, ROUND_TRIP_MS)));
-  const [forDriver, forRuns, forCdp] = far;
-  const sample = async (work) => {
-    const took = await time(work);
-    // The pools wait a while before they refill, which would fall into the next sample.
-    await Promise.all(servers.map((server) => server.warm(2)));
-    await servers[0].gauge("drivers_ready", 2);
+  const jobs = {
+    launch: { way: "launch", local },
+    connect: { way: "connect", url: endpoint(far[0]) },
+    run: { way: "run", url: far[1].url, key: far[1].key },
+    overCdp: { way: "connectOverCDP", url: far[2].ws },
+    playwrights: { way: "connect", url: far[3].ws },
+  };
+  // The pools wait a while before they refill, which would fall into the next sample.
+  const sampler = (perform, job) => async () => {
+    const took = await perform({ ...job, form });
+    await Promise.all(ours.map((server) => server.warm(2)));
+    await ours[0].gauge("drivers_ready", 2);
+    if (job === jobs.run) await ours[1].gauge("interpreters_ready", 2);
     return took;
   };
-  const runSample = async () => {
-    const took = await sample(() => asOneRun(forRuns));
-    await servers[1].gauge("interpreters_ready", 2);
-    return took;
-  };
-  await sample(() => {});
-  const [driven, asRun, overCdp, peer] = await inTurns(15, [
-    () => sample(() => callByCall(chromium.connect(endpoint(forDriver)))),
-    runSample,
-    () => sample(() => callByCall(chromium.connectOverCDP(forCdp.ws))),
-    () => time(() => callByCall(local.launch())),
+  const [peer, driven, asRun, overCdp, playwrights, busyPeer, busyDriven] = await inTurns(11, [
+    ...Object.values(jobs).map((job) => sampler(inOwnProcess, job)),
+    sampler(timeScript, jobs.launch),
+    sampler(timeScript, jobs.connect),
   ]);
   far.forEach(({ disconnect }) => disconnect());
   await Promise.all(servers.map((server) => server.stop()));
+  const unit = "ms";
   const measure = `a form and twelve calls from ${ROUND_TRIP_MS} ms away, with \`connect()\``;
   return [
-    { measure, ours: driven, peer, unit: "ms", target: 1.5 },
-    { measure: "the same, sent as one run", ours: asRun, peer, unit: "ms", target: 0.8 },
-    { measure: "the same, with `connectOverCDP()`", ours: overCdp, peer, unit: "ms" },
+    { measure, ours: driven, peer, unit, target: 1.5 },
+    { measure: "the same, sent as one run", ours: asRun, peer, unit, target: 0.8 },
+    { measure: "the same, with `connectOverCDP()`", ours: overCdp, peer, unit },
+    {
+      measure: "`connect()`, beside Playwright's own server",
+      ours: driven,
+      peer: playwrights,
+      unit,
+    },
+    {
+      measure: "`connect()`, in a client that keeps running",
+      ours: busyDriven,
+      peer: busyPeer,
+      unit,
+    },
   ];
 }

@@ -23,7 +23,9 @@ export class LocalBrowser {
     const server = await Server.start();
     const { pid } = server.processes().find(({ parent }) => parent === server.sandboxes()[0].pid);
     const [, ...ours] = read(`/proc/${pid}/cmdline`).split("\0");
-    const switches = ours.filter((word) => /^--(?!proxy|user-data-dir|remote-debug)/.test(word));
+    const switches = ours.filter((word) =>
+      /^--(?!proxy|user-data-dir|remote-debug|no-startup)/.test(word),
+    );
     const mount = read(`/proc/${pid}/mountinfo`).match(/ (\S+) \/opt\/headless-shell /)[1];
     const program = join(mount, basename(readlinkSync(`/proc/${pid}/exe`)));
     await server.stop();
@@ -32,8 +34,12 @@ export class LocalBrowser {
 
   /** As Playwright launches it. */
   launch() {
+    return chromium.launch(this.launchOptions());
+  }
+
+  launchOptions() {
     const { program, args, env } = this.#command(PIPE);
-    return chromium.launch({ executablePath: program, args, env, ignoreDefaultArgs: true });
+    return { executablePath: program, args, env, ignoreDefaultArgs: true };
   }
 
   /** The same with a tab in its default context, as a session has, for `inFirstTab`. */

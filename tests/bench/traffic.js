@@ -48,7 +48,7 @@ export function roundtrip() {
   const large = ({ tab }) =>
     time(async () => assert.equal((await tab.evaluate(`"x".repeat(${50 * MB})`)).length, 50 * MB));
   return withBoth([], async (both) => [
-    { measure: "CDP round trip", ...(await both(40, small)), unit: "µs" },
+    { measure: "CDP round trip", ...(await both(40, small)), unit: "µs", target: 1.15 },
     { measure: "the server's processor time in a round trip", ours: relaying, unit: "µs" },
     { measure: "a CDP reply of 50 MB", ...(await both(9, large)), unit: "ms" },
   ]);

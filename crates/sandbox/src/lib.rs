@@ -5,6 +5,7 @@ mod backend;
 mod channel;
 mod disk;
 pub mod guest;
+mod idle_time;
 pub mod image;
 pub mod jail;
 pub mod launcher;

@@ -13,9 +13,15 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::idle_time::IdleTime;
+
 /// While others are ready, a refill waits this long, which leaves the processors to the first page
 /// of the session that has just begun.
 const REFILL_DELAY: Duration = Duration::from_millis(300);
+
+/// While at least half of the pool is ready and the host is busy, a refill waits for up to this long. On
+/// two cores, a start can make a session's actions take three times as long.
+const MAX_POSTPONEMENT: Duration = Duration::from_secs(5);
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -86,6 +92,7 @@ impl<S: ItemFactory> Pool<S> {
             creating: JoinSet::new(),
             backoff: Duration::ZERO,
             refill_at: Instant::now(),
+            postponement: None,
         };
         tokio::spawn(closing.run_until_cancelled_owned(task.run(inbox, gauge)));
         Self { requests, ready }
@@ -119,6 +126,13 @@ struct PoolTask<S: ItemFactory> {
     creating: JoinSet<Result<S::Item, S::Error>>,
     backoff: Duration,
     refill_at: Instant,
+    postponement: Option<Postponement>,
+}
+
+/// A refill that may wait for idle processors.
+struct Postponement {
+    until: Instant,
+    last_reading: IdleTime,
 }
 
 impl<S: ItemFactory> PoolTask<S> {
@@ -153,11 +167,22 @@ impl<S: ItemFactory> PoolTask<S> {
     }
 
     fn refill(&mut self) {
-        if self.factory.may_refill() {
+        if self.factory.may_refill() && !self.is_postponed() {
             self.create_one();
         } else {
             self.refill_at = Instant::now() + FIRST_BACKOFF;
         }
+    }
+
+    fn is_postponed(&mut self) -> bool {
+        let has_enough = 2 * self.ready.len() >= self.size;
+        self.postponement = self.postponement.take().and_then(|earlier| {
+            let last_reading = IdleTime::read()?;
+            let may_wait = has_enough && Instant::now() < earlier.until;
+            (may_wait && last_reading.was_busy_since(&earlier.last_reading))
+                .then_some(Postponement { last_reading, ..earlier })
+        });
+        self.postponement.is_some()
     }
 
     fn create_one(&mut self) {
@@ -172,6 +197,9 @@ impl<S: ItemFactory> PoolTask<S> {
             self.refill_at = Instant::now();
         } else if self.ready.len() + 1 == self.size {
             self.refill_at = Instant::now() + REFILL_DELAY;
+            let until = Instant::now() + MAX_POSTPONEMENT;
+            self.postponement =
+                IdleTime::read().map(|last_reading| Postponement { until, last_reading });
         }
         if let Err(Ok((item, _))) = waiter.send(Ok((item, Start::Warm))) {
             self.ready.push_front(item);
@@ -260,7 +288,7 @@ mod tests {
         let (_, pool) = pool(2);
         sleep(CREATE_TIME * 3).await;
         assert_eq!(pool.take().await, Some(Ok((0, Start::Warm))));
-        sleep(CREATE_TIME * 2).await;
+        sleep(MAX_POSTPONEMENT + CREATE_TIME * 2).await;
         assert_eq!(pool.ready(), 2);
     }
 
