@@ -117,7 +117,7 @@ test("what Glovebox does not have is refused by its name, and nothing starts", a
     ["/json/version?stealth=true", undefined, "stealth"],
     ["/json/version?--proxy-pac-url=a", undefined, "--proxy-pac-url"],
     [`/json/version?launch={"slowMo":1}`, undefined, "slowMo"],
-    ["/chromium/playwright", undefined, "connectOverCDP"],
+    ["/chromium/playwright?stealth=true", undefined, "stealth"],
     ["/pdf", { html: "", options: { path: "/a" } }, "options.path"],
     ["/content", { html: "", rejectRequestPattern: ["a"] }, "rejectRequestPattern"],
   ]) {

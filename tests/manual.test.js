@@ -16,6 +16,7 @@ import { Agent } from "./support/agent.js";
 import { coder, printed } from "./support/code.js";
 import { Manual, invocation } from "./support/manual.js";
 import { overStdio } from "./support/mcp.js";
+import { dataDirWithDriver, registry, version } from "./support/playwright.js";
 import { Project, inCheckout } from "./support/sdk.js";
 import { Server, binary, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -30,8 +31,9 @@ site.routes["/"] = (_, __, response) =>
 
 writeFileSync(toolFile, manual.example("code", "[handler]"));
 const server = await Server.start({
+  dataDir: dataDirWithDriver(),
   args: ["--allow", site.host],
-  config: { exec: { tool_files: [toolFile] } },
+  config: { exec: { tool_files: [toolFile], pool: 0 } },
   policy: "[tenants.billing]",
 });
 after(() => server.stop());
@@ -81,6 +83,32 @@ describe("clients", () => {
   test("the comparison's script", async () => {
     await js(example("comparison", "connectOverCDP"), { chromium });
     assert.equal((await server.ended(await newest())).end_reason, "disconnected");
+  });
+
+  test("Playwright's own protocol, and its code in a run", async (t) => {
+    await js(example("playwright", "chromium.connect("), { chromium });
+    assert.equal((await server.ended(await newest())).end_reason, "disconnected");
+
+    const { id } = (await Agent.start(t, server)).session;
+    const run = JSON.parse(await sh(example("playwright", "/v1/exec"), { SESSION: id }));
+    assert.equal(printed(run), "\n");
+    assert.equal((await server.get(`/v1/sessions/${id}/snapshot`)).url, site.url("/"));
+  });
+
+  test("Playwright Test connects", async () => {
+    write(
+      "home.spec.mjs",
+      `import { test } from "@playwright/test";
+      test("home", ({ page }) => page.goto(${JSON.stringify(site.url())}));`,
+    );
+    assert.match(await sh(example("playwright", "npx playwright test")), /1 passed/);
+  });
+
+  test("drivers are added and listed", async () => {
+    const npm = await registry({ "1.58.2": "old", [version]: "new" }, version);
+    const env = { GLOVEBOX_DATA_DIR: scratch(), NPM_CONFIG_REGISTRY: npm.url("/") };
+    const lines = (await sh(example("playwright", "playwright add"), env)).trim().split("\n");
+    assert.deepEqual(lines.slice(-2), [version, "1.58.2"]);
   });
 
   test("a URL asks for fast mode", async (t) => {
