@@ -265,11 +265,13 @@ test("an action waits for what a snapshot shows, and not for a focus ring or a t
   assert.match(await type("Name"), /after 30/);
   assert.match(await type("Note"), /- (text|paragraph) "At most 80 words"(?!.*unseen)/);
 
-  const quick = page(
-    `document.body.ontransitionend = () => (document.querySelector("output").value = "ended")`,
-  );
-  await agent.act({ type: "navigate", url: site.page(quick.replaceAll("900ms", "200ms")) });
-  assert.match(await type("Name"), /ended/);
+  for (const target of ["document.body", "window"]) {
+    const quick = page(
+      `${target}.ontransitionend = () => (document.querySelector("output").value = "ended")`,
+    );
+    await agent.act({ type: "navigate", url: site.page(quick.replaceAll("900ms", "300ms")) });
+    assert.match(await type("Name"), /ended/, target);
+  }
 
   // A wait for decorations would poll the page's animations until its limit of 500 ms.
   await agent.act({ type: "navigate", url: site.page(page(late(480))) });

@@ -6,9 +6,9 @@ import { after, describe, test } from "node:test";
 import { chromium } from "playwright-core";
 
 import { coder, printed, tiers } from "./support/code.js";
-import { overHttp } from "./support/mcp.js";
+import { overHttp, overStdio } from "./support/mcp.js";
 import { dataDirWithDriver } from "./support/playwright.js";
-import { Server } from "./support/server.js";
+import { Server, binary } from "./support/server.js";
 import { Site } from "./support/site.js";
 
 const site = await Site.start();
@@ -16,6 +16,7 @@ const forbidden = await Site.start();
 site.routes["/table.csv"] = (_request, _body, response) => {
   response.writeHead(200, { "content-disposition": "attachment" }).end("a,b\n1,2\n");
 };
+site.routes["/never"] = () => {};
 const FORM = site.page(`<title>Form</title><label>Name <input></label><input id="file" type="file">
   <a href="/table.csv">Table</a><button onclick="this.after('Saved')">Save</button>`);
 
@@ -86,6 +87,28 @@ describe("page", () => {
     await cell(`await page.goto(${JSON.stringify(FORM)}); var first = await page.title()`);
     await cell("await page.context().close()");
     assert.equal(await cell("console.log(first, await page.title())"), "Form Form\n");
+    await cell("function title() { return page.title() }");
+    assert.equal(await cell("console.log(await title())"), "Form\n");
+  });
+
+  test("works again after a goto that has timed out", async (t) => {
+    const { run } = await sessionWithCode(t);
+    const failed = await run(`await page.goto("${site.url("/never")}", { timeout: 300 })`);
+    assert.match(failed.error.value, /Timeout 300ms/);
+    const again = await run(`await page.goto("${FORM}"); console.log(await page.title())`);
+    assert.equal(printed(again), "Form\n");
+  });
+
+  test("says so when a tab cannot answer", async (t) => {
+    const { session, run } = await sessionWithCode(t);
+    const act = (body) => server.request("POST", `/v1/sessions/${session.id}/actions`, { body });
+    const url = site.page('<button onclick="confirm(1)">Ask</button><a href="/never">Never</a>');
+    await act({ type: "navigate", url });
+    await act({ type: "click", ref: "button" });
+    assert.match((await run("await page.title()")).error.value, /dialog_open/);
+    await act({ type: "dialog", accept: true });
+    await act({ type: "click", ref: "a", timeout_ms: 300 });
+    assert.match((await run("await page.title()")).error.value, /awaiting_server/);
   });
 
   test("reports a call that the script has not awaited", async (t) => {
@@ -140,6 +163,16 @@ describe("browser_run_code", () => {
 
     await call("files", { path: "title.js", text: "(page) => page.title()" });
     assert.match(await call("run_code_unsafe", { filename: "title.js" }), /^result:\n"Form"/);
+    const opening = `async (page) => void (await (await page.context().newPage()).goto("${site.url()}"))`;
+    assert.match(await call("run_code", { code: opening }), /Tab 1: "Hello"/);
+  });
+
+  test("has the user's drivers on the server that `glovebox mcp` starts", async (t) => {
+    const env = { GLOVEBOX_NETWORK_PUBLIC: "false", GLOVEBOX_BACKEND: "jail" };
+    const flags = ["mcp", "--data-dir", dataDirWithDriver()];
+    const { client, call } = await overStdio(binary, flags, env);
+    t.after(() => client.close());
+    assert.match(await call("run_code", { code: "(page) => page.url()" }), /about:blank/);
   });
 
   test("fails with the code's error, or the rule that forbids it", async (t) => {

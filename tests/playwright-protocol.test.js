@@ -1,7 +1,7 @@
 // Playwright's own protocol, with `launch()` swapped for `connect(url)`.
 
 import assert from "node:assert/strict";
-import { execFile, execFileSync } from "node:child_process";
+import { execFile, execFileSync, spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, readFileSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
@@ -17,7 +17,7 @@ import { read } from "./support/host.js";
 import { archive, dataDirWithDriver, endpoint, registry, version } from "./support/playwright.js";
 import { TestProxy } from "./support/proxies.js";
 import { Server, cli, scratch } from "./support/server.js";
-import { Site } from "./support/site.js";
+import { Site, certificates } from "./support/site.js";
 import { tokenOf, viewerSocket } from "./support/viewer.js";
 import { eventually } from "./support/wait.js";
 
@@ -32,11 +32,13 @@ site.routes["/cookie"] = (request, _body, response) => response.end(request.head
 const FILES = site.page(`<title>Files</title><a href="/report">Report</a>
   <input id="file" type="file"><input id="folder" type="file" webkitdirectory>`);
 
+const issued = certificates();
+const secure = await Site.start(issued.tls);
 const proxy = await TestProxy.start({ site });
 const server = await Server.start({
   dataDir: dataDirWithDriver(),
-  config: { exec: { pool: 1 } },
-  args: [site.host, proxy.host, "shop.test"].flatMap((host) => ["--allow", host]),
+  config: { exec: { pool: 1 }, network: { ca_certs: [issued.ca] } },
+  args: [site.host, secure.host, proxy.host, "shop.test"].flatMap((host) => ["--allow", host]),
 });
 after(() => server.stop());
 
@@ -135,9 +137,10 @@ describe("one connection", () => {
   });
 
   test("has its driver in a sandbox of its own, which has no other network", () => {
-    const drivers = server.processes().filter(({ name }) => name === "node");
+    // A process that has ended since it was listed has no namespace.
+    const network = (pid) => `${spawnSync("readlink", [`/proc/${pid}/ns/net`]).stdout}`;
+    const drivers = server.processes().filter(({ name, pid }) => name === "node" && network(pid));
     assert.ok(drivers.length > 0);
-    const network = (pid) => `${execFileSync("readlink", [`/proc/${pid}/ns/net`])}`;
     const browsers = server.processes().filter(({ name }) => name.startsWith("chrom"));
     const others = [server.process, ...browsers].map(({ pid }) => network(pid));
     for (const { pid } of drivers) {
@@ -185,6 +188,11 @@ test("a scope holds for pages and for page.request, and its end is reported", as
   assert.equal((await server.request("POST", `/v1/sessions/${id}/scope`, { body })).status, 200);
   await waiting;
   await assert.rejects(connect(t, `&scope=${JSON.stringify(body.scope)}`), /scope\.cdp/);
+});
+
+test("page.request checks the certificate of an IP address", async (t) => {
+  const page = await (await connect(t, `&read_only=${secure.host}`)).newPage();
+  assert.ok((await page.request.get(secure.url())).ok());
 });
 
 test("an agent and a person see the client's page, and the person can take over", async (t) => {

@@ -7,6 +7,7 @@ const childProcess = require("node:child_process");
 const { once } = require("node:events");
 const fs = require("node:fs");
 const net = require("node:net");
+const tls = require("node:tls");
 const { inspect } = require("node:util");
 
 const { RemoteBrowser } = require("./remote_browser.cjs");
@@ -63,12 +64,27 @@ function provideTools() {
   Object.assign(childProcess, { spawn: spawnOrConnect });
 }
 
+/**
+ * Through a proxy, Playwright names no host to Node for an IP address. Node would then expect a
+ * certificate for `localhost`.
+ */
+function verifyIpAddresses() {
+  const { connect } = tls;
+  /** @type {(target: tls.ConnectionOptions & { hostname?: string }, ...rest: unknown[]) => unknown} */
+  const connectWithHost = (target, ...rest) => {
+    const named = target?.socket ? { host: target.hostname, ...target } : target;
+    return Reflect.apply(connect, tls, [named, ...rest]);
+  };
+  Object.assign(tls, { connect: connectWithHost });
+}
+
 /** @returns {BrowserType} */
 function load() {
   if (chromium) return chromium;
   if (fs.existsSync(ARCHIVE)) unpack();
   checkNode();
   provideTools();
+  verifyIpAddresses();
   return (chromium = require(PACKAGE).chromium);
 }
 

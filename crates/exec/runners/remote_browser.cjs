@@ -3,7 +3,7 @@
 
 "use strict";
 
-const { EventEmitter } = require("node:events");
+const { EventEmitter, once } = require("node:events");
 const path = require("node:path");
 const { PassThrough } = require("node:stream");
 
@@ -14,6 +14,9 @@ const NO_PROCESS = 2 ** 22 + 1;
 
 /** A message names its method within this many bytes. */
 const HEAD_BYTES = 80;
+
+/** The ids of our own commands count down from here, far above Playwright's. */
+const LAST_ID = 2 ** 31 - 1;
 
 const SERVER_ERROR = -32000;
 const TERMINATOR = Buffer.of(0);
@@ -45,6 +48,8 @@ class RemoteBrowser extends EventEmitter {
   #commands = new PassThrough();
   #messages = new PassThrough();
   #downloadFolder = "";
+  /** @type {Map<number, string>} The CDP session of each `Page.navigate` that has no answer yet. */
+  #navigations = new Map();
 
   pid = NO_PROCESS;
   stdout = new PassThrough();
@@ -71,7 +76,12 @@ class RemoteBrowser extends EventEmitter {
       switch (methodOf(message)) {
         // Playwright only lets go of the browser. Whoever created the session ends it.
         case "Browser.close":
-          return;
+          return this.#stopNavigations();
+        case "Page.navigate": {
+          const { id, sessionId } = JSON.parse(`${message}`);
+          this.#navigations.set(id, sessionId);
+          break;
+        }
         case "DOM.setFileInputFiles":
           await this.#sendWithFiles(JSON.parse(`${message}`));
           continue;
@@ -81,6 +91,26 @@ class RemoteBrowser extends EventEmitter {
       }
       this.#send(message);
     }
+  }
+
+  /** A `goto` that has timed out would keep its tab from answering the next client. */
+  async #stopNavigations() {
+    for (const [id, sessionId] of this.#navigations)
+      this.#send(JSON.stringify({ id: LAST_ID - id, method: "Page.stopLoading", sessionId }));
+    while (this.#navigations.size > 0) await once(this, "navigated");
+  }
+
+  /**
+   * Notes the answer to a navigation.
+   *
+   * @param {Buffer} message
+   * @returns {boolean} Whether it answers a command that Playwright has not sent.
+   */
+  #takeAnswer(message) {
+    const id = Number(/^\{"id":(\d+)/.exec(message.toString("latin1", 0, HEAD_BYTES))?.[1]);
+    const isOwn = this.#navigations.has(LAST_ID - id);
+    if (this.#navigations.delete(isOwn ? LAST_ID - id : id)) this.emit("navigated");
+    return id > LAST_ID / 2;
   }
 
   /** @param {{ id: number, sessionId?: string, params: { files: string[] } }} command */
@@ -97,6 +127,7 @@ class RemoteBrowser extends EventEmitter {
 
   async #receiveMessages() {
     for await (const message of messagesOf(this.#socket)) {
+      if (this.#takeAnswer(message)) continue;
       const event = methodOf(message) === "Browser.downloadProgress" && JSON.parse(`${message}`);
       // Other messages go on while a file is being fetched.
       if (event?.params?.state === "completed") this.#deliverWithFile(event);

@@ -100,8 +100,8 @@ impl DataDir {
         config.image.dir.as_deref().map_or(Ok(self.0.join("images")), std::path::absolute)
     }
 
-    pub fn playwright(&self) -> Packages {
-        Packages::at(self.0.join("playwright"))
+    pub fn playwright(&self, config: &Config) -> Packages {
+        Packages::at(config.playwright.dir.clone().unwrap_or_else(|| self.0.join("playwright")))
     }
 
     pub fn key_file(&self) -> PathBuf {

@@ -42,13 +42,16 @@ pub fn start(
         config.store.database_url.is_none() && config.store.blobs_url.is_none(),
         "these are the settings of a shared store; set GLOVEBOX_URL to one of its servers"
     );
-    let images = DataDir::locate(config)?.images(config)?;
+    let data = DataDir::locate(config)?;
+    let images = data.images(config)?;
+    let drivers = Some(data.playwright(config).folder).filter(|folder| folder.exists());
     Ok(LocalServer::start(THIS_PROGRAM.as_ref(), purpose, Some(&images), |serve| {
         serve.args(["--pool", "1"]).args(allow.iter().map(|pattern| format!("--allow={pattern}")));
         serve
             .env("GLOVEBOX_API_KEY", key)
             .env("GLOVEBOX_LOG_LEVEL", "warn")
             .env("GLOVEBOX_VM_SNAPSHOTS", "false");
+        serve.envs(drivers.map(|folder| ("GLOVEBOX_PLAYWRIGHT_DIR", folder)));
         serve.envs(config_file.map(|file| ("GLOVEBOX_CONFIG", file)));
     })?)
 }

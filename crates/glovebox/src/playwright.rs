@@ -70,7 +70,7 @@ struct Archive {
 }
 
 pub fn run(flags: Flags, config: &Config) -> anyhow::Result<()> {
-    let packages = DataDir::locate(config)?.playwright();
+    let packages = DataDir::locate(config)?.playwright(config);
     let installed = packages.list().with_context(|| packages.folder.display().to_string())?;
     match flags {
         Flags::Add { version, registry } => add(&packages, &version, &registry),

@@ -1,6 +1,7 @@
 //! Gives JavaScript the global `page`: Playwright's page for its session's current tab.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use glovebox_api::Error;
 use glovebox_exec::Interpreter;
@@ -9,6 +10,7 @@ use glovebox_platform::audit::Record;
 use glovebox_policy::review::{self, Language};
 
 use crate::host_calls::BROWSER;
+use crate::kernels::KernelHandle;
 use crate::services::{BrowserConnection, RunServices};
 use crate::spec::{PageUse, RunSpec};
 
@@ -19,14 +21,21 @@ pub struct RunPage {
     pub browser: Option<Arc<dyn BrowserConnection>>,
 }
 
-/// Finds out whether the code of a run that has these `tools` uses `page`.
-pub async fn find_use(language: Language, code: &str, tools: &[String]) -> Result<PageUse, Error> {
+/// Finds out whether the code of a run that has these `tools` may use `page`.
+pub async fn find_use(
+    language: Language,
+    code: &str,
+    tools: &[String],
+    kernel: Option<&KernelHandle>,
+) -> Result<PageUse, Error> {
     if language != Language::Javascript || !tools.iter().any(|tool| tool == BROWSER) {
         return Ok(PageUse::Unused);
     }
     let code = code.to_owned();
     let is_named = tokio::task::spawn_blocking(move || review::uses_global(&code, "page"));
-    Ok(if is_named.await.map_err(Error::internal)? { PageUse::Named } else { PageUse::Unused })
+    let is_named = is_named.await.map_err(Error::internal)?;
+    let was_named = kernel.is_some_and(|kernel| kernel.has_used_page.fetch_or(is_named, Relaxed));
+    Ok(if is_named || was_named { PageUse::Named } else { PageUse::Unused })
 }
 
 impl RunPage {

@@ -96,9 +96,9 @@ impl Connection {
         &self.browser.session.id
     }
 
-    /// The id of the tab that snapshots and actions use.
+    /// Returns the id of the tab that snapshots and actions use, unless a tab cannot answer.
     pub async fn current_tab(&self) -> Result<String, Error> {
-        self.browser.call(self.browser.pages().await?.current_tab()).await
+        self.browser.call(self.browser.pages().await?.tab_for_client()).await
     }
 
     /// Serves a connection to the session's proxy, for requests that the client makes itself.

@@ -2126,7 +2126,7 @@ export interface NewRun {
   timeout_s?: number | null;
   /**
    * The tools that the code may call. `browser` grants the actions and snapshots of the run's
-   * session.
+   * session, and gives JavaScript Playwright's `page`.
    */
   tools?: string[];
   /** How many seconds to wait for the run to end before responding with 202. The default is 60. */
@@ -2469,7 +2469,7 @@ export interface RunOptions {
   timeout_s?: number | null;
   /**
    * The tools that the code may call. `browser` grants the actions and snapshots of the run's
-   * session.
+   * session, and gives JavaScript Playwright's `page`.
    */
   tools?: string[];
   /** How many seconds to wait for the run to end before responding with 202. The default is 60. */

@@ -250,13 +250,22 @@ impl PagesGuard<'_> {
         })
     }
 
-    /// Returns whether any of a document's elements listens for the end of a transition.
+    /// Returns whether a document's window or any of its nodes listens for the end of a transition.
     pub async fn awaits_transitions(&self, document: &Document) -> Result<bool, Error> {
-        let listeners = self.listeners(document).await?;
+        let (of_nodes, of_window) =
+            tokio::try_join!(self.listeners(document), self.window_listeners(document))?;
         let is_for_end = |listener: &Value| {
             text(&listener["type"], 32).to_ascii_lowercase().ends_with("transitionend")
         };
-        Ok(list(&listeners["listeners"]).iter().any(is_for_end))
+        Ok(list(&of_nodes["listeners"]).iter().chain(list(&of_window["listeners"])).any(is_for_end))
+    }
+
+    async fn window_listeners(&self, document: &Document) -> Result<Value, Error> {
+        let Document { session, node, .. } = document;
+        let params = json!({"objectId": node, "functionDeclaration": "() => window", "objectGroup": TEMPORARY_GROUP});
+        let window = result_of(self.call(session, "Runtime.callFunctionOn", params).await?)?;
+        let params = json!({"objectId": window["objectId"]});
+        self.call(session, "DOMDebugger.getEventListeners", params).await
     }
 
     async fn listeners(&self, document: &Document) -> Result<Value, Error> {

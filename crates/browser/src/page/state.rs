@@ -111,6 +111,14 @@ impl State {
         }
     }
 
+    /// Returns why one of the tabs cannot answer a client that attaches to it.
+    pub fn obstacle_to_attaching(&self) -> Option<Error> {
+        self.tabs.iter().filter(|tab| !tab.has_crashed).find_map(|tab| {
+            self.blocking_error(&tab.id)
+                .or_else(|| Some(Error::AwaitingServer(self.awaited_page(&tab.id)?.label())))
+        })
+    }
+
     /// Returns the request for the tab's next page, while that waits for approval.
     pub fn held_page(&self, id: &str) -> Option<&LoggedRequest> {
         let awaited = self.awaited_page(id)?;

@@ -19,6 +19,9 @@ const BLANK: &str = "about:blank";
 /// How long an action waits to see whether a tab that it has opened gets a page or a download.
 const NEW_TAB_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// How long a new client waits for a tab's next page.
+const NEXT_PAGE_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// A tab that is attached.
 #[derive(Clone)]
 pub struct AttachedTab {
@@ -27,9 +30,16 @@ pub struct AttachedTab {
 }
 
 impl super::Pages {
-    /// Returns the id of the current tab.
-    pub async fn current_tab(&self) -> Result<String, Error> {
-        Ok(self.lock().await?.tab().await?.id)
+    /// Returns the id of the current tab, for a client that is about to attach to every tab. That
+    /// client would wait without end for a tab that cannot answer, so such a tab is an error.
+    pub async fn tab_for_client(&self) -> Result<String, Error> {
+        let current = self.lock().await?.tab().await?.id;
+        let mut changes = self.state.subscribe();
+        let answered = changes.wait_for(|state| {
+            !matches!(state.obstacle_to_attaching(), Some(Error::AwaitingServer(_)))
+        });
+        let _ = timeout(NEXT_PAGE_TIMEOUT * self.slowness, answered).await;
+        self.state.borrow().obstacle_to_attaching().map_or(Ok(current), Err)
     }
 
     /// Brings a tab to the front, and makes it the current one.

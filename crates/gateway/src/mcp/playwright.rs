@@ -1,8 +1,8 @@
 //! The tool `browser_run_code`, which calls a function with Playwright's `page`.
 
 use glovebox_api::code::{Language, NewRun, Run};
-use glovebox_api::page::{Action, Step, quote};
-use glovebox_api::{Error, FilePath, RequestId, Steps, plain_text};
+use glovebox_api::page::{Action, Step, TabAction, quote};
+use glovebox_api::{Acted, Error, FilePath, RequestId, Steps, plain_text};
 use glovebox_platform::access::{AuthorizedSession, KeyHolder};
 use glovebox_service::Service;
 use rmcp::model::ContentBlock;
@@ -50,9 +50,7 @@ pub async fn run(
 ) -> Result<Vec<ContentBlock>, Error> {
     let run = code::finish(service, caller, request, request_id.clone()).await?;
     let report = describe(&run);
-    let wait = Action::Wait { time_ms: Some(0), text: None, text_gone: None, url: None };
-    let step = Step { action: wait, timeout_ms: None, max_tokens: None };
-    let page = match Box::pin(service.browsing.act(session, Steps::One(step), request_id)).await {
+    let page = match Box::pin(observe(service, session, request_id)).await {
         Ok(outcome) => plain_text::outcome(&json!(outcome)),
         // The code has run, and must not be tried again for this.
         Err(error) => format!("- [{error}]"),
@@ -62,6 +60,23 @@ pub async fn run(
         true => Ok(vec![ContentBlock::text(text)]),
         false => Err(glovebox_api::page::Error::Script(text).into()),
     }
+}
+
+/// Returns what has changed on the page, and the tabs if there are several.
+async fn observe(
+    service: &Service,
+    session: &AuthorizedSession,
+    request_id: RequestId,
+) -> Result<Acted, Error> {
+    let wait = Action::Wait { time_ms: Some(0), text: None, text_gone: None, url: None };
+    let list_tabs = Action::Tabs { action: TabAction::List, index: None, url: None };
+    let step = |action| Step { action, timeout_ms: None, max_tokens: None };
+    let steps = Steps::List(vec![step(wait), step(list_tabs)]);
+    let mut acted = service.browsing.act(session, steps, request_id).await?;
+    acted.page.tabs.take_if(|tabs| tabs.len() == 1);
+    acted.page.results = None;
+    acted.page.failed_index = None;
+    Ok(acted)
 }
 
 /// What the code has printed may come from the page, so it is quoted.

@@ -11,8 +11,9 @@ use super::Config;
 use crate::text;
 
 const PREFIX: &str = "GLOVEBOX_";
-const SECTIONS: [&str; 21] = [
+const SECTIONS: [&str; 22] = [
     "store",
+    "playwright",
     "fleet",
     "saved",
     "audit",
@@ -39,8 +40,9 @@ const SECTIONS: [&str; 21] = [
 const NOT_SETTINGS: [&str; 4] = ["API_KEY", "CONFIG", "SESSION", "URL"];
 
 /// Keys whose relative paths, in a file, start from that file's folder.
-const PATHS: [&str; 17] = [
+const PATHS: [&str; 18] = [
     "policy",
+    "playwright.dir",
     "secrets.key_file",
     "vault.token_file",
     "exec.tool_files",

@@ -66,6 +66,7 @@ pub struct Config {
     pub recordings: Recordings,
     pub jail: Jail,
     pub image: Image,
+    pub playwright: Playwright,
     pub vm: Vm,
     pub firecracker: Firecracker,
     pub qemu: Qemu,
@@ -99,6 +100,7 @@ impl Default for Config {
             recordings: Recordings::default(),
             jail: Jail::default(),
             image: Image::default(),
+            playwright: Playwright::default(),
             vm: Vm::default(),
             firecracker: Firecracker::default(),
             qemu: Qemu::default(),
@@ -269,6 +271,12 @@ pub struct Jail {
     pub cgroup_parent: Option<PathBuf>,
     pub uid_base: Option<Within<1000, { i32::MAX as u32 }>>,
     pub image: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Playwright {
+    pub dir: Option<PathBuf>,
 }
 
 #[derive(Debug, Deserialize)]

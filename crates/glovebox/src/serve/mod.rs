@@ -87,7 +87,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
         policy,
         sources,
         tools,
-        playwright: data.playwright().open().context("the folder of Playwright's drivers")?,
+        playwright: data.playwright(config).open().context("the folder of Playwright's drivers")?,
         fleet,
         listeners,
     };

@@ -3,6 +3,8 @@
 //! It is advice, and never the boundary: any call can be hidden from it.
 
 #[cfg(feature = "review")]
+mod globals;
+#[cfg(feature = "review")]
 mod parse;
 #[cfg(feature = "review")]
 mod risks;

@@ -24,12 +24,11 @@ pub fn review(language: Language, code: &str) -> Vec<Finding> {
     syntax::calls(&tree, code).filter_map(evaluate).take(MAX_FINDINGS).collect()
 }
 
-/// Returns whether JavaScript has the variable `name`, and does not declare it at its top level.
+/// Returns whether JavaScript uses the variable `name` where it has not declared it.
 pub fn uses_global(code: &str, name: &str) -> bool {
+    let search = super::globals::Search { code, name };
     code.contains(name)
-        && parse(Language::Javascript, code).is_some_and(|tree| {
-            syntax::has_variable(&tree, code, name) && !syntax::declares_at_top(&tree, code, name)
-        })
+        && parse(Language::Javascript, code).is_some_and(|tree| search.is_global_in(&tree))
 }
 
 fn parse(language: Language, code: &str) -> Option<Tree> {
@@ -60,6 +59,39 @@ mod tests {
 
     fn found(language: Language, code: &str) -> Vec<String> {
         review(language, code).iter().map(|f| format!("{} {} {}", f.line, f.call, f.rule)).collect()
+    }
+
+    #[test]
+    fn a_variable_is_global_only_where_nothing_declares_it() {
+        let global = [
+            "await page.title()",
+            "f({ page })",
+            "[1].map((page) => page); page",
+            "const { page: other } = a; page",
+            "function f(tab = page) {}",
+            "{ const page = 1 } page",
+            "for (page of pages);",
+            "import { page as other } from 'a'; page",
+        ];
+        for code in global {
+            assert!(uses_global(code, "page"), "{code}");
+        }
+        let declared = [
+            "a.page; 'page'; ({ page: 1 }) // page",
+            "[1].map(page => page + 1)",
+            "var page = 1; page",
+            "const { a: [page = 1] } = b; page",
+            "const { page } = b; page",
+            "page(); function page() {}",
+            "for (const page of pages) page",
+            "for (let page = 1; page < 3; page++);",
+            "try {} catch (page) { page }",
+            "class A { show(...page) { page } }",
+            "import { page } from 'a'; page",
+        ];
+        for code in declared {
+            assert!(!uses_global(code, "page"), "{code}");
+        }
     }
 
     #[test]

@@ -23,26 +23,6 @@ pub fn calls<'a>(tree: &'a Tree, code: &'a str) -> impl Iterator<Item = (usize, 
     })
 }
 
-/// Returns whether JavaScript has a variable of this name, as opposed to a property or a string.
-pub fn has_variable(tree: &Tree, code: &str, name: &str) -> bool {
-    nodes(tree).any(|node| {
-        matches!(node.kind(), "identifier" | "shorthand_property_identifier")
-            && code.get(node.byte_range()) == Some(name)
-    })
-}
-
-/// Returns whether a top-level `const` or `let` of JavaScript declares `name`.
-pub fn declares_at_top(tree: &Tree, code: &str, name: &str) -> bool {
-    let root = tree.root_node();
-    let is_name = |declarator: Node| {
-        let declared = declarator.child_by_field_name("name");
-        declared.and_then(|node| code.get(node.byte_range())) == Some(name)
-    };
-    root.named_children(&mut root.walk())
-        .filter(|statement| statement.kind() == "lexical_declaration")
-        .any(|statement| statement.named_children(&mut statement.walk()).any(is_name))
-}
-
 /// Returns every node below the root. The walk takes no stack, however deep the tree is.
 fn nodes(tree: &Tree) -> impl Iterator<Item = Node<'_>> {
     let mut cursor = tree.walk();

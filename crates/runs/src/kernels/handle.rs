@@ -1,6 +1,7 @@
 //! What other tasks hold of a kernel.
 
 use std::convert::Infallible;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
@@ -38,6 +39,8 @@ pub struct KernelHandle {
     pub folder: Folder,
     /// The limits on the private data that earlier runs may have left in the kernel.
     pub privacy: Arc<LiveScope>,
+    /// This is set once a cell has used `page`. Later cells may call that cell's functions.
+    pub has_used_page: AtomicBool,
     pub(super) description: Kernel,
     /// A kernel has no jobs. Each run takes `interpreter` for its turn instead.
     pub(super) lifecycle: Handle<(), KernelEnd, Infallible>,

@@ -339,6 +339,7 @@ impl Kernels {
             privacy,
             lifecycle: handle,
             interpreter: Arc::new(interpreter.into()),
+            has_used_page: false.into(),
             latest_run: Mutex::default(),
             last_used: Mutex::new(Instant::now()),
             end_rule: OnceLock::new(),

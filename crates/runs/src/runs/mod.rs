@@ -219,7 +219,7 @@ impl Runs {
         }
         let page_use = match request.needs_page {
             true => PageUse::Required,
-            false => page::find_use(language, &code, &request.tools).await?,
+            false => page::find_use(language, &code, &request.tools, kernel.as_deref()).await?,
         };
         let files = request
             .files
