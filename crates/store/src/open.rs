@@ -20,8 +20,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(15);
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(300);
 
-const PARAMETERS: [&str; 11] = [
+const PARAMETERS: [&str; 12] = [
     "sslmode",
+    "channel_binding",
     "sslrootcert",
     "sslcert",
     "sslkey",
@@ -56,7 +57,13 @@ impl FromStr for DatabaseUrl {
                 "it has an unknown parameter; those for TLS are sslmode, sslrootcert, sslcert and sslkey".into(),
             );
         }
-        let options = PgConnectOptions::from_url(&url).map_err(|_| malformed)?;
+        let mut options = PgConnectOptions::from_url(&tls::without_channel_binding(&url))
+            .map_err(|_| malformed)?
+            // PgBouncer refuses this parameter, which matters only to floats that are sent as text.
+            .extra_float_digits(None);
+        if tls::requires_channel_binding(&url, options.get_ssl_mode())? {
+            options = options.ssl_mode(PgSslMode::VerifyFull);
+        }
         tls::check(&url, options.get_ssl_mode())?;
         Ok(Self { options, has_root_certificate: tls::has_root_certificate(&url) })
     }
@@ -66,6 +73,18 @@ impl DatabaseUrl {
     /// Returns the server's host and port.
     pub fn server(&self) -> (&str, u16) {
         (self.options.get_host(), self.options.get_port())
+    }
+
+    /// Connects without migrating anything, and returns PostgreSQL's version.
+    pub async fn probe(&self) -> Result<String, Error> {
+        let ask = async {
+            let mut connection = self.options.connect().await?;
+            let version = sqlx::query_scalar("SHOW server_version").fetch_one(&mut connection);
+            let version = version.await?;
+            connection.close().await?;
+            Ok(version)
+        };
+        timeout(STATEMENT_TIMEOUT, ask).await.map_err(|_| Error::timed_out())?
     }
 
     /// Returns whether the URL names an authority, which libpq would trust alone and sqlx adds to

@@ -9,14 +9,13 @@ use std::env;
 use sqlx::postgres::PgSslMode;
 
 /// libpq's variables that demand a check which sqlx would leave out.
-const UNSUPPORTED_VARIABLES: [&str; 8] = [
+const UNSUPPORTED_VARIABLES: [&str; 7] = [
     "PGSSLCRL",
     "PGSSLCRLDIR",
     "PGREQUIRESSL",
     "PGREQUIREAUTH",
     "PGREQUIREPEER",
     "PGSSLMINPROTOCOLVERSION",
-    "PGCHANNELBINDING",
     "PGGSSENCMODE",
 ];
 
@@ -26,6 +25,29 @@ const UNDEMANDING_VALUES: [&str; 5] = ["", "0", "disable", "prefer", "TLSv1.2"];
 /// Returns whether the URL or the environment names an authority to trust.
 pub fn has_root_certificate(url: &url::Url) -> bool {
     url.query_pairs().any(|(name, _)| name == "sslrootcert") || variable("PGSSLROOTCERT").is_some()
+}
+
+/// Returns whether the settings require channel binding. sqlx has none, so the caller must verify the
+/// certificate instead, which keeps out the same attacker.
+pub fn requires_channel_binding(url: &url::Url, mode: PgSslMode) -> Result<bool, String> {
+    let in_url = url.query_pairs().filter(|(name, _)| name == "channel_binding").last();
+    let setting = in_url.map(|(_, value)| value.into()).or_else(|| variable("PGCHANNELBINDING"));
+    match setting.as_deref() {
+        None | Some("disable" | "prefer") => Ok(false),
+        Some("require") if matches!(mode, PgSslMode::Disable) => {
+            Err("channel_binding=require needs TLS; use sslmode=verify-full".into())
+        }
+        Some("require") => Ok(true),
+        Some(_) => Err("channel_binding must be disable, prefer or require".into()),
+    }
+}
+
+/// sqlx would log that it ignores the parameter.
+pub fn without_channel_binding(url: &url::Url) -> url::Url {
+    let others = url.query_pairs().filter(|(name, _)| name != "channel_binding");
+    let mut known = url.clone();
+    known.query_pairs_mut().clear().extend_pairs(others);
+    known
 }
 
 /// Checks the TLS settings. `mode` is the one that sqlx has read from `url` and the environment.
