@@ -37,6 +37,11 @@ test("a pod gets KVM from a plugin, and no more privilege than the unit", helm, 
   assert.deepEqual(container.resources.limits, { "devices.kubevirt.io/kvm": 1 });
 });
 
+test("a projected token stays readable once the server has given up root", helm, () => {
+  // The kubelet gives a token the mode 0600 as soon as a pod names its user or its fsGroup.
+  assert.doesNotMatch(JSON.stringify(parts().pod), /runAsUser|fsGroup/);
+});
+
 test("jails in another runtime ask for no device", helm, () => {
   const { pod, container } = parts(example("kata"));
   assert.equal(pod.runtimeClassName, "kata");

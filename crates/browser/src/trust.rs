@@ -6,8 +6,9 @@ use std::process::{Command, Stdio};
 
 use glovebox_protocol::GuestFile;
 
-/// The database's path, relative to the guest's home.
-const DATABASE: &str = ".local/share/pki/nssdb";
+/// The database's path, relative to the guest's home. Chromium has had another place since version
+/// 146, but still prefers this one.
+const DATABASE: &str = ".pki/nssdb";
 
 /// Returns the files that make Chromium trust `certificates`, which are in DER. It runs `certutil`.
 pub fn database(certificates: &[Vec<u8>]) -> io::Result<Vec<GuestFile>> {

@@ -48,9 +48,8 @@ lifecycle:
 {{- end }}
 resources: {{- toYaml $resources | nindent 2 }}
 {{- /* Only the launcher stays root. SYS_ADMIN is also what makes the pod's cgroup writable. */}}
+{{- /* The image's user is root. With runAsUser, only root could read the token of the pod's role. */}}
 securityContext:
-  runAsUser: 0
-  runAsGroup: 0
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities:
