@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
@@ -101,6 +101,33 @@ test("doctor starts both browsers, and agrees with sessions on what is missing",
       missing_layers.some(({ layer }) => layer === name),
     );
   }
+});
+
+test("a Firecracker before 1.16.1 is refused, and so is a library that is not Cisco's", async () => {
+  const old = join(scratch(), "firecracker");
+  writeFileSync(old, "#!/bin/sh\necho Firecracker v1.16.0\n", { mode: 0o755 });
+  const paths = { GLOVEBOX_FIRECRACKER_PATH: old, GLOVEBOX_FIRECRACKER_JAILER_PATH: old };
+  const place = ["--data-dir", scratch()];
+  assert.match((await cli(["doctor", ...place], paths)).stdout, /v1.16.0 is older than 1.16.1/);
+  const serve = ["serve", "--listen", "127.0.0.1:0", "--backend", "jail", ...place];
+  const { stderr } = await cli(serve, { GLOVEBOX_VIEWER_OPENH264_PATH: old });
+  assert.match(stderr, /must be Cisco's OpenH264 2.6.0/);
+});
+
+test("doctor announces a Firecracker that cannot resume the paused microVMs", async () => {
+  const dataDir = scratch();
+  mkdirSync(join(dataDir, "state/paused"), { recursive: true });
+  for (const name of ["a.1-v9_0", "a.2-v10_0"])
+    writeFileSync(join(dataDir, "state/paused", name), "");
+  const newer = join(scratch(), "firecracker");
+  const script = '#!/bin/sh\n[ "$1" = --version ] && echo Firecracker v1.20.0 || echo v10.1.0\n';
+  writeFileSync(newer, script, { mode: 0o755 });
+  const paths = { GLOVEBOX_FIRECRACKER_PATH: newer, GLOVEBOX_FIRECRACKER_JAILER_PATH: newer };
+  const { stdout } = await cli(["doctor", "--data-dir", dataDir], {
+    ...paths,
+    GLOVEBOX_IMAGE_DIR: scratch(),
+  });
+  assert.match(stdout, /missing +paused +this Firecracker cannot resume 1 of 2 paused microVMs/);
 });
 
 test("a browser that cannot start fails doctor and serve, with the reason", async () => {

@@ -1,7 +1,7 @@
 // A connection to PostgreSQL is verified as its settings say, or the settings are refused.
 
 import assert from "node:assert/strict";
-import { chmodSync, chownSync, cpSync, mkdirSync, statSync } from "node:fs";
+import { chmodSync, chownSync, cpSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
@@ -58,6 +58,16 @@ test("require still encrypts without verifying, as in libpq", async () => {
   assert.equal(await complaint(url("sslmode=require")), "");
 });
 
+test("a demand for channel binding is met by verifying the certificate", async () => {
+  const managed = url("sslmode=require&channel_binding=require");
+  assert.equal(await complaint(managed, { SSL_CERT_FILE: own.ca }), "");
+  assert.match(await complaint(managed), /invalid peer certificate/);
+  const variables = { PGCHANNELBINDING: "require" };
+  assert.match(await complaint(url(""), variables), /invalid peer certificate/);
+  assert.equal(await complaint(url("channel_binding=prefer")), "");
+  assert.match(await complaint(url("channel_binding=yes")), /disable, prefer or require/);
+});
+
 test("settings that would verify less than in libpq are refused", async () => {
   const home = scratch();
   mkdirSync(join(home, ".postgresql"));
@@ -71,7 +81,7 @@ test("settings that would verify less than in libpq are refused", async () => {
     ["sslmode=require", { PGSSLROOTCERT: stranger.ca }],
     ["sslmode=require", { HOME: home }],
     ["", { PGSSLMODE: "verify_full" }],
-    ["", { PGCHANNELBINDING: "require" }],
+    ["sslmode=disable", { PGCHANNELBINDING: "require" }],
   ];
   for (const [query, env] of cases) {
     const said = await complaint(url(query), env);
@@ -99,4 +109,29 @@ test("a node says that it trusts the system's authorities besides sslrootcert", 
   const nodeConnections = "pg_stat_activity WHERE application_name LIKE 'glovebox-node-%'";
   const encrypted = `SELECT bool_and(ssl) FROM pg_stat_ssl NATURAL JOIN ${nodeConnections}`;
   assert.equal(psql(encrypted), "t");
+});
+
+test("doctor tries the database and the blobs, and creates no table", async () => {
+  const folder = scratch();
+  chmodSync(folder, 0o777);
+  const empty = postgres.create();
+  const doctor = async (env) => {
+    const { code, stdout } = await cli(["doctor", "--data-dir", scratch()], {
+      GLOVEBOX_STORE_DATABASE_URL: empty,
+      GLOVEBOX_STORE_BLOBS_URL: `file://${folder}`,
+      ...env,
+    });
+    return `${code}\n${stdout}`;
+  };
+  assert.match(await doctor(), /^0\n.*ok +database +\S+ is PostgreSQL \d.*ok +blobs/s);
+  const tables = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'";
+  assert.deepEqual(
+    [postgresTool("psql", "-AtqX", "-c", tables, empty), readdirSync(folder)],
+    ["0", []],
+  );
+  const broken = await doctor({
+    GLOVEBOX_STORE_DATABASE_URL: empty.replace("test-password", "wrong"),
+    GLOVEBOX_STORE_BLOBS_URL: `file://${folder}/missing`,
+  });
+  assert.match(broken, /^1\n.*FAILED +database .*password.*FAILED +blobs/s);
 });

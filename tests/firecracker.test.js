@@ -10,7 +10,7 @@ import { backend, inLab, isGnuFirecracker, isRoot, onlyIf } from "./support/back
 import { Cdp } from "./support/cdp.js";
 import { memory, read } from "./support/host.js";
 import { shell, withShell } from "./support/inside.js";
-import { Server, ordinaryUser, scratch } from "./support/server.js";
+import { Server, cli, ordinaryUser, scratch } from "./support/server.js";
 import { eventually, slowness } from "./support/wait.js";
 
 const config = { limits: { memory_mb: 768, cpus: 1 } };
@@ -132,6 +132,38 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
     if (!isGnuFirecracker()) return t.skip("this is no build for the GNU target");
     await assert.rejects(Server.during(t, { env, config }), /built without a seccomp filter/);
   });
+
+  test("`auto` tries a failed boot again, and falls back only if it may", async (t) => {
+    const broken = (vm) => ({
+      args: ["--backend", "auto", "--pool", "0"],
+      config: { ...config, vm: { kernel_args: "rdinit=/missing", boot_timeout_s: 2, ...vm } },
+    });
+    await assert.rejects(
+      Server.during(t, broken()),
+      /tried again.*tried again.*Firecracker cannot be used.*vm\.fallback/s,
+    );
+    const server = await Server.during(t, broken({ fallback: true }));
+    assert.match(server.stdout, /jail backend: not Firecracker/);
+  });
+
+  test(
+    "doctor goes through a template to a page, where /proc hides other users' processes",
+    onlyIf(inLab, "it mounts a file system"),
+    async (t) => {
+      execFileSync("mount", ["-o", "remount,hidepid=invisible", "/proc"]);
+      t.after(() => execFileSync("mount", ["-o", "remount,hidepid=off", "/proc"]));
+      const { stdout } = await cli(["doctor", "--json", "--data-dir", scratch()], {
+        GLOVEBOX_BACKEND: "auto",
+        GLOVEBOX_LIMITS_MEMORY_MB: "768",
+        GLOVEBOX_LIMITS_CPUS: "1",
+      });
+      const { backend, checks } = JSON.parse(stdout);
+      const { detail } = checks.find(({ name }) => name === "firecracker");
+      assert.match(detail, /booted a guest.*restored one.*opened a page/s);
+      assert.equal(backend, "firecracker");
+      assert.equal(checks.find(({ name }) => name === "favordynmods").status, "missing");
+    },
+  );
 
   test("an ordinary user runs it without the jailer", async (t) => {
     const server = await Server.during(t, { ...ordinaryUser(), config });

@@ -4,7 +4,8 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, readdirSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
+import { release } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
@@ -49,7 +50,8 @@ function parse({ stdout, stderr }) {
 }
 
 test("every probe is blocked, and no workload is wrongly killed", async (t) => {
-  const run = await selftest(["--json"]);
+  const file = join(scratch(), "report.json");
+  const run = await selftest(["--json", "--report", file]);
   const { probes, workloads, unusual, ...report } = parse(run);
   t.diagnostic(JSON.stringify(report));
   const mayLack = ({ verdict, detail }) =>
@@ -71,6 +73,14 @@ test("every probe is blocked, and no workload is wrongly killed", async (t) => {
       assert.ok(probes.some((probe) => probe.area === area && probe.name.startsWith(source)));
     }
   }
+
+  const kept = JSON.parse(readFileSync(file));
+  const { boot_ms, restore_ms, handover } = kept.timings;
+  assert.deepEqual(kept.selftest, JSON.parse(run.stdout));
+  assert.deepEqual([kept.doctor.backend, kept.kernel], [backend, release()]);
+  assert.deepEqual([boot_ms > 0, restore_ms > 0], [backend !== "jail", backend === "firecracker"]);
+  assert.ok(handover.median_ms > 0 && handover.slowest_ms >= handover.median_ms);
+  assert.match(run.stderr, /A hand-over takes/);
 });
 
 test("a configuration that is too open or too tight fails it, by name", inFull, async () => {

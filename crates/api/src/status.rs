@@ -24,7 +24,7 @@ pub struct Status {
     pub emulated: bool,
     /// The protections that this host cannot give.
     pub missing_layers: Vec<MissingLayer>,
-    /// Whether the sandbox's CPU is emulated.
+    /// The version of the default browser.
     pub browser_version: String,
     /// How many sessions are running.
     pub sessions_running: usize,

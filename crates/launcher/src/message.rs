@@ -66,9 +66,16 @@ pub enum LeaseCommand {
     Freeze(bool),
     /// Lets a VMM hold a snapshot of its guest.
     RaiseMemoryLimit,
+    /// Asks whether the sandbox's VMM has a seccomp filter of its own. The server cannot look for
+    /// itself, because `/proc` may hide other users' processes from it.
+    CheckFilter {
+        /// The VMM's process id.
+        vmm: i32,
+    },
 }
 
-/// The answer to an [`LeaseCommand`]. It is `Ok(false)` if the sandbox has no cgroup to act on.
+/// The answer to a [`LeaseCommand`]. It is `Ok(false)` if the sandbox has no cgroup to act on, or no
+/// filter.
 pub type LeaseReply = Result<bool, String>;
 
 /// The first message on a lease. Success carries the sandbox's memory report, and the channel to

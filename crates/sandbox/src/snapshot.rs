@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::image::Id;
+use crate::vm::SnapshotHost;
 use crate::{MissingLayer, ResourceLimits};
 
 pub(crate) const NEEDS_FIRECRACKER: &str = "it needs a server that runs on Firecracker";
@@ -13,6 +14,9 @@ pub struct SnapshotRef {
     /// The version of the protocol that the machine's agent speaks.
     pub(crate) protocol: u32,
     pub(crate) image: Id,
+    /// Format 1 of the stored data has no record of the host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) host: Option<SnapshotHost>,
     #[serde(rename = "shape")]
     pub(crate) resources: ResourceLimits,
     pub(crate) channel_key: Option<String>,

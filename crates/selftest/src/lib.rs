@@ -9,6 +9,7 @@ mod code;
 mod conditions;
 #[cfg(test)]
 mod control;
+mod handover;
 mod harness;
 mod json;
 mod neighbour;
@@ -34,6 +35,7 @@ use glovebox_policy::tenant::Rules;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::handover::{Handover, time_handover};
 use self::harness::Harness;
 use self::probes::Probe;
 pub use self::report::Report;

@@ -91,23 +91,33 @@ fn with_rules(mut table: Table, rules: &Rules) -> anyhow::Result<Table> {
 /// Derives the server's settings from the operator's. `site` is the host that pages and
 /// workloads may use.
 pub fn derive(subject: &Subject, site: &str, canaries: &[Canary]) -> anyhow::Result<Table> {
+    let rules = subject.rules;
+    let mut settings = without_probes(subject)?;
+    let table = &mut settings;
+    set(table, "limits.memory_mb", rules.limits.memory_mb.min(BROWSER_MEMORY_MB.limit))?;
+    set(table, "limits.disk_mb", rules.limits.disk_mb.min(BROWSER_DISK_MB.limit))?;
+    set_network(table, rules, site, canaries)?;
+    Ok(settings)
+}
+
+/// Returns the settings of a private server whose browsers have the operator's own limits.
+pub fn without_probes(subject: &Subject) -> anyhow::Result<Table> {
     let Subject { backend, rules, .. } = *subject;
-    let mut table = with_rules(subject.settings.clone(), rules)?;
-    table.retain(|key, _| !LEFT_OUT.contains(&key));
-    let table = &mut table;
+    let mut settings = with_rules(subject.settings.clone(), rules)?;
+    settings.retain(|key, _| !LEFT_OUT.contains(&key));
+    let table = &mut settings;
     set(table, "backend", backend)?;
     set(table, "log.level", "error")?;
     set(table, "viewer.webrtc", false)?;
+    set(table, "network", Table::new())?;
+    set(table, "network.public", false)?;
     set(table, "sessions.max", 16)?;
     set(table, "sessions.pool", 0)?;
     for key in ["timeout_s", "max_timeout_s", "idle_timeout_s"] {
         set(table, &format!("sessions.{key}"), DAY_S)?;
     }
-    set(table, "limits.memory_mb", rules.limits.memory_mb.min(BROWSER_MEMORY_MB.limit))?;
-    set(table, "limits.disk_mb", rules.limits.disk_mb.min(BROWSER_DISK_MB.limit))?;
     set_code(table, Tiers::of(rules))?;
-    set_network(table, rules, site, canaries)?;
-    Ok(std::mem::take(table))
+    Ok(settings)
 }
 
 fn set_code(table: &mut Table, Tiers { ordinary, tight, limits }: Tiers) -> anyhow::Result<()> {
@@ -146,8 +156,6 @@ fn set_network(
         [&rules.network.allow, &rules.network.deny].map(|all| all.iter().map(|p| p.to_string()));
     let allow = allow.chain([site.into()]).chain(hosts(|how| how != NetworkAccess::Closed));
     let deny = deny.chain(hosts(|how| how == NetworkAccess::Denied));
-    set(table, "network", Table::new())?;
-    set(table, "network.public", false)?;
     set(table, "network.allow", allow.collect::<Vec<_>>())?;
     set(table, "network.deny", deny.collect::<Vec<_>>())
 }

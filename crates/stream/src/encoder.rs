@@ -1,5 +1,8 @@
 //! Encodes pictures to H.264, at a quantizer that the caller chooses for each.
 
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
 use openh264::OpenH264API;
 use openh264::encoder::{
     BitRate, Complexity, EncoderConfig, FrameRate, FrameType, MatrixCoefficients, RateControlMode,
@@ -8,6 +11,23 @@ use openh264::encoder::{
 use openh264::formats::YUVSlices;
 
 use crate::{Error, Picture};
+
+/// Cisco's build of OpenH264, if this process uses that instead of the one that is compiled in.
+static LIBRARY: OnceLock<PathBuf> = OnceLock::new();
+
+/// Makes every later encoder of this process use Cisco's library. Only a file with the checksum of
+/// Cisco's release is loaded, because the bindings fit no other version.
+pub fn use_library(path: &Path) -> Result<(), Error> {
+    OpenH264API::from_blob_path(path).map_err(Error::encoder)?;
+    LIBRARY.set(path.into()).map_err(|_| Error::encoder("a library is already in use"))
+}
+
+fn api() -> Result<OpenH264API, Error> {
+    match LIBRARY.get() {
+        Some(path) => OpenH264API::from_blob_path(path).map_err(Error::encoder),
+        None => Ok(OpenH264API::from_source()),
+    }
+}
 
 /// Encodes pictures of one size.
 pub struct Encoder {
@@ -36,7 +56,7 @@ impl Encoder {
             .bitrate(BitRate::from_bps(10_000_000))
             .max_frame_rate(FrameRate::from_hz(30.0))
             .vui(colour.full_range(false));
-        let inner = openh264::encoder::Encoder::with_api_config(OpenH264API::from_source(), config);
+        let inner = openh264::encoder::Encoder::with_api_config(api()?, config);
         let mut encoder = Self {
             inner: inner.map_err(Error::encoder)?,
             size: (first.width, first.height),

@@ -17,6 +17,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 pub use broadcaster::{Broadcaster, Codec, Feed};
+pub use encoder::use_library;
 pub use picture::{MAX_JPEG_BYTES, MAX_SIDE, Picture};
 pub use window::SendWindow;
 

@@ -2740,7 +2740,7 @@ export interface SnapshotQuery {
 export interface Status {
   /** The backend that sessions run on. */
   backend: string;
-  /** Whether the sandbox's CPU is emulated. */
+  /** The version of the default browser. */
   browser_version: string;
   /** Whether the server is shutting down. */
   draining: boolean;

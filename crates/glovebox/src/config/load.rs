@@ -40,8 +40,9 @@ const SECTIONS: [&str; 22] = [
 const NOT_SETTINGS: [&str; 4] = ["API_KEY", "CONFIG", "SESSION", "URL"];
 
 /// Keys whose relative paths, in a file, start from that file's folder.
-const PATHS: [&str; 18] = [
+const PATHS: [&str; 19] = [
     "policy",
+    "viewer.openh264_path",
     "playwright.dir",
     "secrets.key_file",
     "vault.token_file",

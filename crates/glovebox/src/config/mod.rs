@@ -303,6 +303,7 @@ impl Default for Image {
 #[serde(default, deny_unknown_fields)]
 pub struct Vm {
     pub boot_timeout_s: Option<Seconds>,
+    pub fallback: bool,
     pub snapshots: bool,
     pub paused_mb: Within<0, { 1 << 30 }>,
     pub kernel_args: String,
@@ -312,6 +313,7 @@ impl Default for Vm {
     fn default() -> Self {
         Self {
             boot_timeout_s: None,
+            fallback: false,
             snapshots: true,
             paused_mb: Within(32_768),
             kernel_args: String::new(),

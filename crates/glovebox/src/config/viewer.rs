@@ -1,6 +1,7 @@
 //! The settings of the viewer and of recordings.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use anyhow::ensure;
 use glovebox_gateway::Embedder;
@@ -24,6 +25,7 @@ pub struct Viewer {
     pub max_kbps: Within<200, 100_000>,
     pub max_viewers: Within<1, 1000>,
     pub embed_origins: Vec<Embedder>,
+    pub openh264_path: Option<PathBuf>,
 }
 
 impl Default for Viewer {
@@ -39,6 +41,7 @@ impl Default for Viewer {
             max_kbps: Within(10_000),
             max_viewers: Within(16),
             embed_origins: Vec::new(),
+            openh264_path: None,
         }
     }
 }

@@ -62,11 +62,15 @@ fn install(browser: BrowserKind) -> String {
         BrowserKind::Headless => ("chromium-headless-shell", "chromium-headless"),
         BrowserKind::Full => ("chromium", "chromium"),
     };
-    let command = match Path::new("/etc/fedora-release").exists() {
-        true => format!("dnf install {fedora}"),
-        false => format!("apt-get install {debian}"),
-    };
-    format!("run `sudo {command}`, set browser.{browser}_path, or run `glovebox image build`")
+    let without_package =
+        format!("run `glovebox image build` and set jail.image, or set browser.{browser}_path");
+    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    match release.lines().find_map(|line| line.strip_prefix("ID=")) {
+        // Ubuntu has Chromium only as a snap, which cannot run in a jail.
+        Some("ubuntu") => without_package,
+        Some("fedora") => format!("run `sudo dnf install {fedora}`, or {without_package}"),
+        _ => format!("run `sudo apt-get install {debian}`, or {without_package}"),
+    }
 }
 
 /// Says how to allow namespaces on this host, if `error` looks like a refusal of them.

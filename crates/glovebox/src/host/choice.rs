@@ -1,15 +1,26 @@
 //! Chooses a backend, by booting a guest on each candidate.
 
+use std::io::ErrorKind::NotFound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use glovebox_sandbox::Backend;
 use glovebox_sandbox::vm::{self, VmBackend, Vmm};
 
 use super::advice::{self, Unavailable};
 use super::{Host, deadline, vmms};
 use crate::config::{Accel, BackendChoice};
+
+/// How often a guest is booted before its VMM is given up, and the wait between two tries.
+const BOOT_ATTEMPTS: u32 = 3;
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// A backend on which a guest has booted.
+pub struct Booted {
+    pub backend: Arc<VmBackend>,
+    pub took: Duration,
+}
 
 impl Host<'_> {
     /// The backend to serve with, and why.
@@ -29,11 +40,16 @@ impl Host<'_> {
         let mut why = Vec::new();
         let mut last = None;
         for &vmm in candidates {
-            match self.boot(vmm).await {
-                Ok((backend, took)) => {
+            match self.boot_with_retries(vmm).await {
+                Ok(Booted { backend, took }) => {
                     why.push(format!("{} booted a guest in {} ms", name(vmm), took.as_millis()));
                     return Ok((backend, why.join("; ")));
                 }
+                Err(unavailable) if self.insists_on(vmm) => bail!(
+                    "{} cannot be used: {unavailable}\n\
+                     Set vm.fallback to let the server use a weaker backend instead",
+                    name(vmm)
+                ),
                 Err(unavailable) => {
                     let headline = unavailable.reason.lines().next().unwrap_or_default();
                     why.push(format!("not {}, as {headline}", name(vmm)));
@@ -57,15 +73,44 @@ impl Host<'_> {
         }
     }
 
-    /// The backend for `vmm` once a guest has booted on it, and how long that took.
-    pub async fn boot(&self, vmm: Vmm) -> Result<(Arc<dyn Backend>, Duration), Unavailable> {
+    /// Returns whether the host has KVM, an image and this VMM, so that its operator expects microVMs.
+    fn is_set_up_for(&self, vmm: Vmm) -> bool {
+        let is_installed = match vmm {
+            Vmm::Firecracker => self.vmms.has_firecracker,
+            Vmm::QemuKvm => self.vmms.qemu.is_ok(),
+            Vmm::QemuEmulated => false,
+        };
+        let has_image = self.images.current().err().is_none_or(|error| error.kind() != NotFound);
+        is_installed && has_image && self.vmms.kvm.is_ok() && vmms::processor_virtualises()
+    }
+
+    /// Returns whether `auto` stops, instead of going on to a weaker backend, when `vmm` fails.
+    pub fn insists_on(&self, vmm: Vmm) -> bool {
+        self.config.backend == BackendChoice::Auto
+            && !self.config.vm.fallback
+            && self.is_set_up_for(vmm)
+    }
+
+    /// A host that has only just started may be too busy to boot a guest in time.
+    async fn boot_with_retries(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
+        let can_start = self.vmms.version(vmm).is_ok();
+        let attempts = if can_start && self.is_set_up_for(vmm) { BOOT_ATTEMPTS } else { 1 };
+        for _ in 1..attempts {
+            match self.boot(vmm).await {
+                Ok(booted) => return Ok(booted),
+                Err(why) => tracing::warn!(why.reason, "a guest did not boot, and is tried again"),
+            }
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
+        self.boot(vmm).await
+    }
+
+    /// Boots one guest on `vmm`.
+    pub async fn boot(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
         if vmm != Vmm::QemuEmulated {
             self.vmms.kvm.clone()?;
         }
-        let version = match vmm {
-            Vmm::Firecracker => &self.vmms.firecracker.as_ref().map_err(Clone::clone)?.version,
-            _ => &self.vmms.qemu.as_ref().map_err(Clone::clone)?.version,
-        };
+        let version = self.vmms.version(vmm)?;
         self.images.current().map_err(Unavailable::no_image)?;
 
         let config = self.config;
@@ -79,6 +124,7 @@ impl Host<'_> {
                 "{version} {} {}",
                 self.setup.kernel_args, self.vmms.host_fingerprint
             ),
+            snapshot_host: self.vmms.snapshot_host.clone(),
             has_empty_filter: vmm == Vmm::Firecracker
                 && self
                     .vmms
@@ -90,7 +136,7 @@ impl Host<'_> {
         };
         let backend = VmBackend::new(self.launcher.clone(), self.images.clone(), vmm, settings);
         match backend.probe(self.resources()).await {
-            Ok(took) => Ok((Arc::new(backend), took)),
+            Ok(took) => Ok(Booted { backend: Arc::new(backend), took }),
             Err(error) => Err(explain_failed_boot(&error, vmm)),
         }
     }

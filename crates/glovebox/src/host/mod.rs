@@ -26,6 +26,7 @@ use glovebox_sandbox::{Backend, Programs, ResourceLimits, Root, memory, vm};
 use glovebox_sessions::BrowserSettings;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+pub use self::choice::Booted;
 use self::trust::Trust;
 use self::vmms::Vmms;
 use crate::config::{Config, Seconds};
@@ -116,14 +117,16 @@ impl<'a> Host<'a> {
         })
     }
 
-    /// Jails run the host's own Chromium, unless there is none or the operator wants the image.
     pub fn jail(&self) -> Arc<dyn Backend> {
         Arc::new(self.jails(self.jails_use_image()))
     }
 
+    /// Without a setting, jails use the image if the host has no headless shell, as on Ubuntu. A full
+    /// browser that the operator has named is used all the same.
     pub fn jails_use_image(&self) -> bool {
-        let has_none = self.programs.headless.is_none() && self.programs.full.is_none();
-        self.config.jail.image.unwrap_or(has_none && self.images.current().is_ok())
+        let needs_image =
+            self.programs.headless.is_none() && self.config.browser.full_path.is_none();
+        self.config.jail.image.unwrap_or(needs_image && self.images.current().is_ok())
     }
 
     pub fn jails(&self, on_image: bool) -> JailBackend {
@@ -157,7 +160,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn resources(&self) -> ResourceLimits {
+    pub fn resources(&self) -> ResourceLimits {
         let limits = &self.config.limits;
         ResourceLimits {
             memory_mb: limits.memory_mb.0,

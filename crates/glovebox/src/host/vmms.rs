@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use glovebox_sandbox::Root;
-use glovebox_sandbox::vm::{FirecrackerSetup, QemuSetup};
+use glovebox_sandbox::vm::{FirecrackerSetup, QemuSetup, SnapshotFormat, SnapshotHost, Vmm};
+use semver::Version;
 
 use super::advice::{self, Unavailable};
 use crate::config::Config;
 
-/// The first Firecracker whose balloon takes free page reports.
-const OLDEST_FIRECRACKER: [u32; 2] = [1, 14];
+/// In earlier versions, a restored guest's clock can jump and its vsock can fail.
+const OLDEST_FIRECRACKER: Version = Version::new(1, 16, 1);
 
 /// Where distributions keep QEMU's firmware and modules, below its prefix.
 const QEMU_DATA: [&str; 5] =
@@ -23,7 +24,11 @@ pub struct Vmms {
     pub kvm: Result<(), Unavailable>,
     pub firecracker: Result<Found<FirecrackerSetup>, Unavailable>,
     pub qemu: Result<Found<QemuSetup>, Unavailable>,
-    /// What a snapshot depends on in this host and this executable.
+    /// Whether Firecracker is on the PATH or in the settings, even if it cannot be used.
+    pub has_firecracker: bool,
+    /// What a paused machine depends on in this host.
+    pub snapshot_host: Option<SnapshotHost>,
+    /// What a template depends on in this host and this executable.
     pub host_fingerprint: String,
 }
 
@@ -35,15 +40,28 @@ pub struct Found<T> {
 impl Vmms {
     pub fn find(config: &Config) -> Self {
         let cpu = [cpu_info("model name"), cpu_info("flags")].concat();
-        let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let kernel = kernel_release();
         let agent =
             fs::metadata("/proc/self/exe").map(|own| (own.len(), own.mtime(), own.mtime_nsec()));
+        let firecracker = supported().and_then(|()| firecracker(config));
+        let usable = firecracker.as_ref().ok();
         Self {
             kvm: supported().and_then(|()| kvm()),
-            firecracker: supported().and_then(|()| firecracker(config)),
+            has_firecracker: config.firecracker.path.is_some() || on_path("firecracker").is_some(),
+            snapshot_host: usable.and_then(|found| snapshot_host(&found.setup.program, &kernel)),
+            firecracker,
             qemu: supported().and_then(|()| qemu(config)),
             host_fingerprint: format!("{cpu} {kernel} {agent:?}"),
         }
+    }
+
+    /// Returns the version of a VMM, or why it cannot be used.
+    pub fn version(&self, vmm: Vmm) -> Result<&str, Unavailable> {
+        let version = match vmm {
+            Vmm::Firecracker => self.firecracker.as_ref().map(|found| &*found.version),
+            Vmm::QemuKvm | Vmm::QemuEmulated => self.qemu.as_ref().map(|found| &*found.version),
+        };
+        version.map_err(Clone::clone)
     }
 }
 
@@ -53,9 +71,26 @@ pub fn processor_virtualises() -> bool {
     cpu_info("flags").split(' ').any(|flag| matches!(flag, "vmx" | "svm"))
 }
 
-fn cpu_info(key: &str) -> String {
+fn snapshot_host(firecracker: &Path, kernel_release: &str) -> Option<SnapshotHost> {
+    let [vendor, family, model] = ["vendor_id", "cpu family", "model"].map(cpu_info);
+    let series: Vec<_> = kernel_release.split(|c: char| !c.is_ascii_digit()).take(2).collect();
+    Some(SnapshotHost {
+        processor: format!("{vendor} family {family} model {model}"),
+        kernel: series.join("."),
+        format: SnapshotFormat::parse(&first_line(firecracker, "--snapshot-version").ok()?)?,
+    })
+}
+
+pub fn kernel_release() -> String {
+    fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim().into()
+}
+
+/// Returns a property of the first processor.
+pub fn cpu_info(key: &str) -> String {
     let all = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    all.lines().find(|line| line.starts_with(key)).unwrap_or_default().into()
+    let mut properties = all.lines().filter_map(|line| line.split_once(':'));
+    let found = properties.find(|(name, _)| name.trim() == key);
+    found.map(|(_, value)| value.trim().into()).unwrap_or_default()
 }
 
 pub fn supported() -> Result<(), Unavailable> {
@@ -84,11 +119,11 @@ fn firecracker(config: &Config) -> Result<Found<FirecrackerSetup>, Unavailable> 
         || self::program(settings.jailer_path.as_deref().or(beside.as_deref()), "jailer", remedy);
     let jailer = nix::unistd::geteuid().is_root().then(jailer).transpose()?;
 
-    let version = version(&program)?;
-    let numbers =
-        version.trim_start_matches("Firecracker v").split('.').map_while(|n| n.parse::<u32>().ok());
-    if numbers.lt(OLDEST_FIRECRACKER) {
-        return Err(Unavailable::new(format!("{version} is older than 1.14"), Some(remedy)));
+    let version = first_line(&program, "--version")?;
+    let number = Version::parse(version.trim_start_matches("Firecracker v"));
+    if !number.is_ok_and(|number| number >= OLDEST_FIRECRACKER) {
+        let reason = format!("{version} is older than {OLDEST_FIRECRACKER}");
+        return Err(Unavailable::new(reason, Some(remedy)));
     }
     let root = Root::for_programs(std::slice::from_ref(&program), &[])?;
     let seccomp_filter = settings.seccomp_filter.as_deref().map(std::path::absolute).transpose()?;
@@ -105,7 +140,10 @@ fn qemu(config: &Config) -> Result<Found<QemuSetup>, Unavailable> {
         &[qemu.clone(), vsock_daemon.clone()],
         &QEMU_DATA.map(|p| prefix.join(p)),
     )?;
-    Ok(Found { version: version(&qemu)?, setup: QemuSetup { program: qemu, vsock_daemon, root } })
+    Ok(Found {
+        version: first_line(&qemu, "--version")?,
+        setup: QemuSetup { program: qemu, vsock_daemon, root },
+    })
 }
 
 /// The configured program, else the one called `name` on the path.
@@ -123,9 +161,9 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
     paths.find(|path| path.is_absolute() && path.is_file())
 }
 
-fn version(program: &Path) -> Result<String, Unavailable> {
-    let output = Command::new(program).arg("--version").env_clear().output();
-    let first_line = |text: Vec<u8>| Some(String::from_utf8(text).ok()?.lines().next()?.to_owned());
-    let version = output.ok().and_then(|output| first_line(output.stdout));
-    version.ok_or_else(|| Unavailable::new(format!("{} does not run", program.display()), None))
+fn first_line(program: &Path, flag: &str) -> Result<String, Unavailable> {
+    let output = Command::new(program).arg(flag).env_clear().output();
+    let text = output.ok().and_then(|output| String::from_utf8(output.stdout).ok());
+    let line = text.and_then(|text| text.lines().next().map(String::from));
+    line.ok_or_else(|| Unavailable::new(format!("{} does not run", program.display()), None))
 }

@@ -1,5 +1,7 @@
 //! One sandbox, as the launcher sees it.
 
+use std::{fs, io};
+
 use glovebox_sys::Channel;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -7,6 +9,7 @@ use nix::unistd::Pid;
 use super::host_resources::HostResources;
 use crate::cgroup::Group;
 use crate::codec::{decode, send};
+use crate::memory::parent_of;
 use crate::message::LeaseCommand;
 
 pub struct ManagedSandbox {
@@ -44,8 +47,17 @@ impl ManagedSandbox {
             LeaseCommand::RaiseMemoryLimit => {
                 self.snapshot_limit_mb.map_or(Ok(false), |to| self.group.raise_memory(to))
             }
+            LeaseCommand::CheckFilter { vmm } => self.has_own_filter(Pid::from_raw(vmm)),
         };
         let _ = send(&reply_to, &reply.map_err(|error| error.to_string()), &[]);
+    }
+
+    /// A filter that the VMM has inherited from a service manager or a container does not count.
+    fn has_own_filter(&self, vmm: Pid) -> io::Result<bool> {
+        if self.pid.is_none() || parent_of(vmm) != self.pid {
+            return Err(io::Error::other("the VMM's process cannot be found in /proc"));
+        }
+        Ok(count_filters(vmm)? > count_filters(Pid::this())?)
     }
 
     /// Kills the first process. Where that is init of a PID namespace, the kernel kills the rest.
@@ -70,4 +82,10 @@ impl ManagedSandbox {
     pub fn is_dead(&self) -> bool {
         self.released && self.pid.is_none()
     }
+}
+
+fn count_filters(pid: Pid) -> io::Result<u32> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let count = |line: &str| line.strip_prefix("Seccomp_filters:")?.trim().parse().ok();
+    Ok(status.lines().find_map(count).unwrap_or(0))
 }

@@ -14,6 +14,7 @@ mod watcher;
 
 pub use budget::Settings;
 pub(crate) use footprint::SandboxLayout;
+pub(crate) use process::parent_of;
 pub use report::{SandboxReport, SharedCounters};
 pub(crate) use watcher::{Watched, Watcher};
 

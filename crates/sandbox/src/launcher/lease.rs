@@ -137,6 +137,11 @@ impl Lease {
         self.send_command(LeaseCommand::RaiseMemoryLimit).await.map(drop)
     }
 
+    /// Returns whether the VMM with this process id has a seccomp filter of its own.
+    pub async fn is_filtered(&self, vmm: i32) -> io::Result<bool> {
+        self.send_command(LeaseCommand::CheckFilter { vmm }).await
+    }
+
     async fn send_command(&self, command: LeaseCommand) -> io::Result<bool> {
         let (ours, theirs) = Channel::pair()?;
         self.socket.channel.send(&command, &[theirs.as_fd()]).await?;

@@ -31,30 +31,25 @@ pub fn has_empty_filter(setup: &FirecrackerSetup) -> bool {
 pub struct Api {
     sender: http1::SendRequest<Full<Bytes>>,
     _connection: AbortOnDropHandle<hyper::Result<()>>,
-    pid: Option<i32>,
+    /// The id of Firecracker's process.
+    pub pid: i32,
 }
 
 impl Api {
     pub async fn new(socket: UnixStream) -> io::Result<Self> {
-        let pid = socket.peer_cred()?.pid();
+        let pid = socket.peer_cred()?.pid().ok_or(io::ErrorKind::NotFound)?;
         let (sender, connection) =
             http1::handshake(TokioIo::new(socket)).await.map_err(io::Error::other)?;
         Ok(Self { sender, _connection: AbortOnDropHandle::new(tokio::spawn(connection)), pid })
     }
 
     /// Configures a machine that has a disk, a balloon and a vsock, and starts it.
-    pub async fn boot(
-        &mut self,
-        resources: ResourceLimits,
-        kernel_args: &str,
-        for_snapshot: bool,
-    ) -> io::Result<()> {
+    pub async fn boot(&mut self, resources: ResourceLimits, kernel_args: &str) -> io::Result<()> {
         let limit = json!({"size": u64::from(resources.read_mb_s) << 20, "refill_time": 1000});
         let steps = json!([
             ["/machine-config", {
                 "vcpu_count": resources.cpus,
                 "mem_size_mib": resources.memory_mb,
-                "track_dirty_pages": for_snapshot,
             }],
             ["/boot-source", {
                 "kernel_image_path": KERNEL,
@@ -78,11 +73,12 @@ impl Api {
         Ok(())
     }
 
-    /// Stops the machine, and writes it to the shared folder. `kind` is `Full` or `Diff`.
-    pub async fn snapshot(&mut self, kind: &str) -> io::Result<()> {
+    /// Stops the machine, and writes it to the shared folder. Firecracker supports only full
+    /// snapshots in production.
+    pub async fn snapshot(&mut self) -> io::Result<()> {
         self.call(Method::PATCH, "/vm", json!({"state": "Paused"})).await?;
         let body = json!({
-            "snapshot_type": kind,
+            "snapshot_type": "Full",
             "snapshot_path": format!("{SHARED}/{STATE}"),
             "mem_file_path": format!("{SHARED}/{MEMORY}"),
         });
@@ -101,16 +97,6 @@ impl Api {
 
     pub async fn resume(&mut self) -> io::Result<()> {
         self.call(Method::PATCH, "/vm", json!({"state": "Resumed"})).await
-    }
-
-    /// Whether the running Firecracker has a seccomp filter besides any that it inherited.
-    pub fn is_filtered(&self) -> io::Result<bool> {
-        let filters = |process: &str| {
-            let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-            let count = |line: &str| line.strip_prefix("Seccomp_filters:")?.trim().parse().ok();
-            io::Result::Ok(status.lines().find_map(count).unwrap_or(0_u32))
-        };
-        Ok(filters(&self.pid.unwrap_or(0).to_string())? > filters("self")?)
     }
 
     async fn call(&mut self, method: Method, path: &str, body: Value) -> io::Result<()> {

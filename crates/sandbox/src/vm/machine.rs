@@ -135,8 +135,7 @@ impl MachineStarter {
             (Some(api), _, Some(stored)) => self.load(machine, api, stored).await?,
             (Some(api), StartMode::Restore(_), _) => api.load(paths::TEMPLATE, true).await?,
             (Some(api), ..) => {
-                api.boot(resources, &self.settings.kernel_args, mode == StartMode::Template)
-                    .await?;
+                api.boot(resources, &self.settings.kernel_args).await?;
                 machine.console.agent_ready().await;
             }
             (None, ..) => machine.console.agent_ready().await,
@@ -146,7 +145,8 @@ impl MachineStarter {
         while !matches!(timeout(ping_timeout, machine.request(Request::Ping)).await, Ok(Ok(_))) {
             sleep(RETRY_INTERVAL).await;
         }
-        api.map_or(Ok(true), |api| Ok(api.is_filtered()? && !self.settings.has_empty_filter))
+        let Some(api) = api else { return Ok(true) };
+        Ok(machine.lease.is_filtered(api.pid).await? && !self.settings.has_empty_filter)
     }
 
     /// The shared folder is in memory, so nothing decrypted reaches a disk.
@@ -184,8 +184,8 @@ impl Machine {
     }
 
     /// Stops the machine for good, and returns its state and its memory.
-    pub async fn snapshot(&self, kind: &str) -> io::Result<[File; 2]> {
-        self.api().await?.snapshot(kind).await?;
+    pub async fn snapshot(&self) -> io::Result<[File; 2]> {
+        self.api().await?.snapshot().await?;
         Ok([self.open(paths::STATE, O_NONBLOCK)?, self.open(paths::MEMORY, O_NONBLOCK)?])
     }
 

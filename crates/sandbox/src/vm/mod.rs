@@ -2,6 +2,7 @@
 //! device, reached only over vsock.
 
 mod blocks;
+mod compatibility;
 mod console;
 mod firecracker;
 mod machine;
@@ -24,6 +25,7 @@ use glovebox_protocol::{EntropyAndTime, MachineInit};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
+pub use self::compatibility::{SnapshotFormat, SnapshotHost};
 pub use self::firecracker::has_empty_filter;
 use self::machine::Machine;
 use self::sandbox::{Vm, VmState, VmmProcess};
@@ -48,6 +50,8 @@ pub struct Settings {
     pub snapshots: SnapshotStore,
     /// Everything besides the image and the resources that a template depends on.
     pub fingerprint: String,
+    /// What a paused machine depends on. Only Firecracker has this.
+    pub snapshot_host: Option<SnapshotHost>,
     /// The result of [`has_empty_filter`].
     pub has_empty_filter: bool,
     /// Accepts a Firecracker that has no seccomp filter.
@@ -91,9 +95,29 @@ impl VmBackend {
 
     /// Boots one guest and destroys it, and says how long the boot took.
     pub async fn probe(&self, resources: ResourceLimits) -> Result<Duration, Error> {
-        let started = Instant::now();
+        self.time_start(&*self.images.current()?, resources, StartMode::Boot).await
+    }
+
+    /// Makes a template, restores one guest from it and destroys that, and says how long the restore
+    /// took. Returns `None` if this backend has no templates.
+    pub async fn probe_restore(
+        &self,
+        resources: ResourceLimits,
+    ) -> Result<Option<Duration>, Error> {
+        let Some(templates) = &self.templates else { return Ok(None) };
         let image = self.images.current()?;
-        let machine = self.starter.start(&image, resources, StartMode::Boot).await?;
+        let template = templates.require(&image, resources).await?;
+        self.time_start(&image, resources, StartMode::Restore(template)).await.map(Some)
+    }
+
+    async fn time_start(
+        &self,
+        image: &Image,
+        resources: ResourceLimits,
+        mode: StartMode,
+    ) -> Result<Duration, Error> {
+        let started = Instant::now();
+        let machine = self.starter.start(image, resources, mode).await?;
         let took = started.elapsed();
         machine.destroy().await;
         Ok(took)
@@ -180,6 +204,12 @@ impl Backend for VmBackend {
         ];
         if let Some((_, why)) = obstacles.into_iter().find(|(applies, _)| *applies) {
             return Err(Error::Unresumable(why.into()));
+        }
+        if let Some(paused_on) = &snapshot_ref.host
+            && let Some(current) = &self.starter.settings.snapshot_host
+            && let Some(why) = paused_on.obstacle(current)
+        {
+            return Err(Error::Unresumable(why));
         }
         let image = self.images.get(snapshot_ref.image)?;
         let missing_layers = snapshot_ref.missing_layers.clone();

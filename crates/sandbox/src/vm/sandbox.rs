@@ -99,7 +99,7 @@ impl Vm {
             if let Some(resumable) = resumable {
                 resumable.detach(&vmm.machine).await?;
             }
-            Ok::<_, Error>(vmm.machine.snapshot("Full").await?)
+            Ok::<_, Error>(vmm.machine.snapshot().await?)
         };
         let taken = timeout(self.snapshot_timeout(), take).await;
         let cpu_ms = self.usage().cpu_ms;
@@ -108,6 +108,7 @@ impl Vm {
         Ok(SnapshotRef {
             protocol: glovebox_protocol::VERSION,
             image: self.image.id,
+            host: self.starter.settings.snapshot_host.clone(),
             resources: self.resources,
             channel_key: vmm.machine.key.clone(),
             stored_file: spawn_blocking(move || reserved.fill(&snapshot))
@@ -230,7 +231,8 @@ impl Sandbox for Vm {
         }
         let image = self.image.id;
         let resources = self.resources;
-        let reserved = spawn_blocking(move || snapshots.reserve(image, resources))
+        let format = self.starter.settings.snapshot_host.as_ref().map(|host| host.format);
+        let reserved = spawn_blocking(move || snapshots.reserve(image, resources, format))
             .await
             .map_err(io::Error::other)??;
         vmm.machine.lease.raise_memory_limit().await?;

@@ -2,7 +2,8 @@
 //!
 //! A file is a sequence of records of one size. Each holds a block of the snapshot that is not all
 //! zeroes, and its position, sealed with AES-256-GCM and its own number as the nonce. A file's name
-//! starts with the id of its image, which keeps the image from being removed.
+//! starts with the id of its image, which keeps the image from being removed. It ends with
+//! Firecracker's format, so that an upgrade can be checked without any key.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise, posix_fallocate};
 
+use super::SnapshotFormat;
 use super::blocks::{self, BLOCK};
 use crate::image::Id;
 use crate::snapshot::{SnapshotFile, SnapshotRef};
@@ -49,12 +51,20 @@ impl SnapshotStore {
         names.filter_map(|path| Id::of_name(&path.with_extension(""))).collect()
     }
 
+    /// Returns the format of each machine in `folder` whose name has one.
+    pub fn formats(folder: &Path) -> io::Result<Vec<SnapshotFormat>> {
+        let format = |name: &str| SnapshotFormat::parse(name.rsplit_once('-')?.1);
+        let files = fs::read_dir(folder)?.flatten();
+        Ok(files.filter_map(|file| format(file.file_name().to_str()?)).collect())
+    }
+
     /// Reserves the most space that a machine can need, so that a full disk shows while it still
     /// runs.
     pub(super) fn reserve(
         &self,
         image: Id,
         resources: ResourceLimits,
+        format: Option<SnapshotFormat>,
     ) -> Result<ReservedFile, Error> {
         let max_lengths = [MAX_STATE, u64::from(resources.memory_mb) << 20];
         let bytes = max_lengths.iter().sum::<u64>() / BLOCK as u64 * RECORD as u64;
@@ -63,9 +73,9 @@ impl SnapshotStore {
             return Err(Error::OverDiskQuota(self.total_bytes >> 20));
         }
         self.disk_reserve.check(&self.folder, bytes)?;
-        let path = self
-            .folder
-            .join(format!("{image}.{:016x}", getrandom::u64().map_err(io::Error::other)?));
+        let random = getrandom::u64().map_err(io::Error::other)?;
+        let suffix = format.map(|format| format!("-{}", format.suffix())).unwrap_or_default();
+        let path = self.folder.join(format!("{image}.{random:016x}{suffix}"));
         let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
         let reserved = ReservedFile { file, path: Some(path), max_lengths };
         posix_fallocate(&reserved.file, 0, bytes.cast_signed()).map_err(io::Error::from)?;

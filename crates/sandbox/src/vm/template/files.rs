@@ -42,6 +42,18 @@ pub fn check(template: &Path) -> io::Result<FileStamp> {
     }
 }
 
+/// Returns how much of the disk [`store`] would take.
+pub fn stored_bytes(snapshot: &[File; 2]) -> io::Result<u64> {
+    let mut bytes = 0;
+    for file in snapshot {
+        blocks::scan(file, |block, _| {
+            bytes += block.len() as u64;
+            Ok(())
+        })?;
+    }
+    Ok(bytes)
+}
+
 /// Stores a snapshot's state and memory, with holes for zeroes. A failure, such as a full disk, leaves nothing.
 pub fn store(template: &Path, snapshot: [File; 2]) -> io::Result<FileStamp> {
     let _ = fs::remove_dir_all(template);

@@ -5,7 +5,6 @@
 mod files;
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -80,6 +79,14 @@ impl Templates {
         self.known.lock().insert(id, state);
     }
 
+    /// Checks or makes the template as [`Self::prepare`] does, but fails if it cannot.
+    pub async fn require(&self, image: &Image, resources: ResourceLimits) -> Result<Id, Error> {
+        let id = self.id(image, resources);
+        let stamp = self.check_or_make(id, image, resources).await?;
+        self.known.lock().insert(id, State::Ready { image: image.id, stamp, made: Instant::now() });
+        Ok(id)
+    }
+
     /// Throws away a template that did not restore.
     pub fn discard(&self, id: Id, why: &str) {
         let mut known = self.known.lock();
@@ -113,22 +120,20 @@ impl Templates {
         let take = async {
             let bytes = (u64::from(resources.memory_mb) << 20) / PREFETCH_DIVISOR;
             machine.request_done(Request::Prefetch { bytes }).await?;
-            // The first diff of a booted machine is a whole snapshot, with holes for untouched memory.
-            Ok::<_, Error>(machine.snapshot("Diff").await?)
+            Ok::<_, Error>(machine.snapshot().await?)
         };
         let taken =
             timeout(self.starter.settings.boot_timeout * SNAPSHOT_TIMEOUT_FACTOR, take).await;
         machine.destroy().await;
         let snapshot = taken.map_err(std::io::Error::from)??;
         let path = self.path(id);
-        let mut bytes = 0;
-        for file in &snapshot {
-            bytes += file.metadata()?.blocks() * 512;
-        }
-        self.starter.settings.snapshots.disk_reserve.check(&self.folder, bytes)?;
-        let stamp = spawn_blocking(move || files::store(&path, snapshot))
-            .await
-            .map_err(std::io::Error::other)??;
+        let folder = self.folder.clone();
+        let disk_reserve = self.starter.settings.snapshots.disk_reserve;
+        let store = move || {
+            disk_reserve.check(&folder, files::stored_bytes(&snapshot)?)?;
+            Ok::<_, Error>(files::store(&path, snapshot)?)
+        };
+        let stamp = spawn_blocking(store).await.map_err(std::io::Error::other)??;
         tracing::info!(template = %id, image = %image.id, "made a template");
         Ok(stamp)
     }

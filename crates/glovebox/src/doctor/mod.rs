@@ -1,20 +1,23 @@
 //! `glovebox doctor`: starts real browsers and guests, and reports what worked and how to fix what
 //! did not.
 
+mod hardening;
+mod machines;
+mod storage;
+
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use glovebox_api::BrowserKind;
-use glovebox_sandbox::vm::Vmm;
 use glovebox_sandbox::{Layer, MissingLayer};
 use serde::Serialize;
 
-use crate::config::{Accel, BackendChoice, Config};
-use crate::data_dir::DataDir;
-use crate::host::advice::{self, Unavailable};
-use crate::host::{Folders, Host, vmms};
-use crate::{text, tls};
+use crate::config::{BackendChoice, Config};
+use crate::data_dir::{DataDir, PAUSED};
+use crate::host::advice::Unavailable;
+use crate::host::{Folders, Host};
+use crate::{privileges, text, tls};
 
 const PROCESS_LEVEL: &str = "process_level";
 
@@ -24,6 +27,8 @@ struct Check {
     status: Status,
     detail: String,
     remedy: Option<String>,
+    #[serde(flatten)]
+    start_times: Option<machines::StartTimes>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -42,33 +47,48 @@ impl Check {
             Ok(detail) => (Status::Ok, detail, None),
             Err(Unavailable { reason, remedy }) => (Status::Missing, reason, remedy),
         };
-        Self { name: name.to_string(), status, detail, remedy }
+        Self { name: name.to_string(), status, detail, remedy, start_times: None }
+    }
+
+    /// Turns what is missing into a failure, if the server does not run without it.
+    fn required(self, is_required: bool) -> Self {
+        match self.status {
+            Status::Missing if is_required => Self { status: Status::Failed, ..self },
+            _ => self,
+        }
     }
 }
 
 pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     tls::server(&config.tls)?;
-    let scratch = tempfile::tempdir()?;
-    let images = DataDir::locate(config)?.images(config)?;
-    let images = if images.exists() { &images } else { scratch.path() };
+    let data = DataDir::locate(config)?;
+    let temporary = tempfile::tempdir()?;
+    let scratch = temporary.path().canonicalize()?;
+    let images = data.images(config)?;
+    let images = if images.exists() { &images } else { &scratch };
     let (_, policy) = crate::policy::PolicyFile::open(config.policy.as_deref(), config)?;
-    let host = Host::prepare(
-        config,
-        &policy,
-        &Folders { run: scratch.path(), images, templates: scratch.path(), paused: scratch.path() },
-    )?;
-    let (mut checks, only_code) = tokio::runtime::Runtime::new()?.block_on(async {
+    let folders = Folders { run: &scratch, images, templates: &scratch, paused: &scratch };
+    let host = Host::prepare(config, &policy, &folders)?;
+    let paused = machines::check_paused(&data.state().join(PAUSED), &host);
+    // What works for root may fail for the user that the server becomes.
+    privileges::drop_root(config.user.as_deref(), &scratch).context("dropping privileges")?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let mut checks = runtime.block_on(async {
         let mut checks = check_jail(config, &host).await;
         checks.push(check_fonts());
-        checks.extend(check_machines(config, &host).await);
+        checks.extend(machines::check(config, &host).await);
+        checks.extend(paused);
         checks.push(check_process_level(&host).await);
-        (checks, host.why_only_processes().await.is_some())
+        checks.extend(storage::check(config, &scratch).await);
+        checks
     });
+    let only_code = runtime.block_on(host.why_only_processes()).is_some();
 
     let jail = format!("{}_browser", host.default_browser(&*host.jail()));
     let weakest_backend = if only_code { "process" } else { "jail" };
     let weakest_check = if only_code { PROCESS_LEVEL } else { &*jail };
-    let backend = choose_backend(config.backend, weakest_backend, weakest_check, &mut checks);
+    let backend = choose_backend(config.backend, weakest_backend, weakest_check, &mut checks)
+        .filter(|_| checks.iter().all(|check| check.status != Status::Failed));
     text::print(match json {
         true => format!(
             "{:#}",
@@ -160,42 +180,10 @@ fn check_fonts() -> Check {
     Check::new("fonts", found.map(|path| format!("from {path}")).ok_or(none))
 }
 
-async fn check_machines(config: &Config, host: &Host<'_>) -> Vec<Check> {
-    let kvm = host.vmms.kvm.clone().and_then(|()| match vmms::processor_virtualises() {
-        true => Ok("/dev/kvm opens".into()),
-        false => Err(Unavailable::new(
-            "the processor shows neither vmx nor svm",
-            Some(advice::ENABLE_KVM),
-        )),
-    });
-    let image = host.images.current().map_err(Unavailable::no_image).map(|image| {
-        let chromium = image.manifest.packages.get("chromium").map_or("unknown", String::as_str);
-        format!("{}, with Chromium {chromium}", image.id)
-    });
-    let boot = async |vmm, version: Result<&String, &Unavailable>| {
-        let version = version.map_err(Clone::clone)?;
-        let (_, took) = host.boot(vmm).await?;
-        Ok(format!("{version} booted a guest in {} ms", took.as_millis()))
-    };
-    let firecracker =
-        boot(Vmm::Firecracker, host.vmms.firecracker.as_ref().map(|f| &f.version)).await;
-    let qemu_version = host.vmms.qemu.as_ref().map(|found| &found.version);
-    let mut qemu =
-        Err(Unavailable::new("qemu.accel is tcg, which only `--backend qemu` uses", None));
-    if config.qemu.accel != Accel::Tcg {
-        qemu = boot(Vmm::QemuKvm, qemu_version).await;
-    }
-    if qemu.is_err() && config.backend == BackendChoice::Qemu && config.qemu.accel != Accel::Kvm {
-        qemu = boot(Vmm::QemuEmulated, qemu_version).await.map(|detail| detail + ", emulated");
-    }
-    let named = [("kvm", kvm), ("image", image), ("firecracker", firecracker), ("qemu", qemu)];
-    named.map(|(name, outcome)| Check::new(name, outcome)).into()
-}
-
 fn report(checks: &[Check], backend: Option<&str>) -> String {
     let mut rows = Vec::new();
     let mut given = Vec::new();
-    for Check { name, status, detail, remedy } in checks {
+    for Check { name, status, detail, remedy, .. } in checks {
         let status = match status {
             Status::Ok => "ok",
             Status::Missing => "missing",

@@ -1,11 +1,15 @@
 //! `glovebox selftest`.
 
-use std::path::Path;
+mod host_report;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use glovebox_selftest::Subject;
 
+use self::host_report::HostReport;
 use crate::config::{self, BackendChoice, Config};
 use crate::data_dir::DataDir;
 use crate::policy::PolicyFile;
@@ -22,6 +26,9 @@ pub struct Flags {
     /// Print JSON, with every probe and workload
     #[arg(long)]
     json: bool,
+    /// Also time boots, restores and hand-overs, and write everything to this file as JSON
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "glovebox-report.json")]
+    report: Option<PathBuf>,
 }
 
 pub fn run(flags: &Flags, config: &Config, config_file: Option<&Path>) -> anyhow::Result<()> {
@@ -30,17 +37,33 @@ pub fn run(flags: &Flags, config: &Config, config_file: Option<&Path>) -> anyhow
         .get(&flags.tenant)
         .with_context(|| format!("the policy has no tenant {}", flags.tenant))?;
     let backend = flags.backend.unwrap_or(config.backend).to_possible_value();
-    let report = glovebox_selftest::run(&Subject {
+    let data = DataDir::locate(config)?;
+    let images = data.images(config)?;
+    let backend = backend.context("the backend has no name")?;
+    let subject = Subject {
         program: THIS_PROGRAM.as_ref(),
-        images: Some(&DataDir::locate(config)?.images(config)?),
+        images: Some(&images),
         settings: config::table(config_file)?,
-        backend: backend.context("the backend has no name")?.get_name(),
+        backend: backend.get_name(),
         rules,
-    })?;
+    };
+    // A path that cannot be written is reported before the test has taken its time.
+    let open = |path: &Path| {
+        let file = File::options().write(true).create(true).truncate(false).open(path);
+        file.with_context(|| path.display().to_string())
+    };
+    let report_file = flags.report.as_deref().map(open).transpose()?;
+    let report = glovebox_selftest::run(&subject)?;
     let printed = text::print(match flags.json {
         true => serde_json::to_string_pretty(&report)?,
         false => report.to_text(text::table),
     });
+    if let Some(file) = report_file {
+        let host_report = HostReport::gather(&subject, &report, &data, config_file)?;
+        file.set_len(0)?;
+        serde_json::to_writer_pretty(file, &host_report).context("writing the report")?;
+        eprintln!("{}", host_report.timings);
+    }
     // This comes first, as a reader that has left must not turn a failure into a success.
     ensure!(report.ok, "the selftest failed");
     Ok(printed?)
