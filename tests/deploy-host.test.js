@@ -2,14 +2,12 @@
 // profile enforced, in an emulated host. It has no KVM, so they run jails.
 
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 
 import { isRoot } from "./support/backend.js";
-import { DebianHost } from "./support/debian-host.js";
+import { DebianHost, file } from "./support/debian-host.js";
 import { deployed, needs } from "./support/deploy.js";
-import { binary, scratch } from "./support/server.js";
+import { binary } from "./support/server.js";
 
 const patient = {
   GLOVEBOX_SESSIONS_START_TIMEOUT_S: "600",
@@ -17,22 +15,6 @@ const patient = {
   GLOVEBOX_SESSIONS_POOL: "0",
   GLOVEBOX_EXEC_WARM: "[]",
 };
-
-/** Nothing can be downloaded there, so the image is the host's own /usr and the real entry point. */
-const standIn = {
-  services: {
-    glovebox: {
-      environment: patient,
-      volumes: ["/usr:/usr:ro", "/etc/fonts:/etc/fonts:ro", "/etc/ssl:/etc/ssl:ro"],
-    },
-  },
-};
-
-function file(text) {
-  const path = join(scratch(), "file");
-  writeFileSync(path, text);
-  return path;
-}
 
 let options = needs("mmdebstrap", "mkfs.ext4", "qemu-system-x86_64");
 if (!isRoot) options = { skip: "only root can make the host's disk" };
@@ -45,23 +27,16 @@ describe("on Debian 13", options, () => {
     const variables = Object.entries(patient).map(([name, value]) => `${name}=${value}\n`);
     host = await DebianHost.start({
       "/usr/bin/glovebox": binary,
-      "/usr/local/bin/entrypoint": deployed("container/entrypoint.sh"),
       "/etc/apparmor.d/glovebox": deployed("apparmor/glovebox"),
       "/etc/glovebox/glovebox.toml": deployed("glovebox.toml"),
       "/etc/glovebox/environment": file(variables.join("")),
       "/etc/systemd/system/glovebox.service": deployed("systemd/glovebox.service"),
-      "/opt/compose.yaml": deployed("container/compose.yaml"),
-      "/opt/compose.override.yaml": file(JSON.stringify(standIn)),
-      "/opt/seccomp.json": deployed("container/seccomp.json"),
+      ...DebianHost.containerFiles(patient),
     });
     await host.sh("echo 0 >/proc/sys/kernel/printk_ratelimit");
   });
 
   const loadProfiles = () => host.sh("apparmor_parser --replace /etc/apparmor.d/glovebox");
-
-  const awaitHealth = (log) =>
-    host.sh(`timeout 600 sh -c 'until curl -sf 127.0.0.1:7878/healthz; do sleep 2; done' \
-      || { ${log}; exit 1; }`);
 
   /** Uses the server whose process is `pid` as a client would, and checks how it is confined. */
   async function assertServes(pid, key) {
@@ -92,11 +67,11 @@ describe("on Debian 13", options, () => {
     t.after(() => host.sh("systemctl stop glovebox"));
     const property = (name) => host.sh(`systemctl show glovebox --value --property ${name}`);
     await host.sh("systemctl daemon-reload && systemctl start glovebox");
-    await awaitHealth("journalctl -u glovebox");
+    await host.awaitHealth("journalctl -u glovebox");
     // It has started without them, as on a host whose AppArmor is too old.
     await loadProfiles();
     await host.sh("systemctl kill --signal KILL glovebox");
-    await awaitHealth("journalctl -u glovebox");
+    await host.awaitHealth("journalctl -u glovebox");
     assert.equal(await property("NRestarts"), "1");
 
     const key = await host.sh("cat /var/lib/glovebox/admin.key");
@@ -108,16 +83,11 @@ describe("on Debian 13", options, () => {
   });
 
   test("Compose's container serves with every layer, is healthy, and stops cleanly", async () => {
-    const lastStage = readFileSync(deployed("container/Containerfile"), "utf8")
-      .split("FROM")
-      .at(-1);
-    const changes = lastStage.match(/^(ENV|ENTRYPOINT|CMD) .*/gm).map((line) => `-c '${line}'`);
-    await host.sh(`mkdir -p /usr/share/glovebox/images
-      tar -cC / bin lib lib64 sbin etc/ld.so.cache | docker import ${changes.join(" ")} - glovebox`);
+    await host.importImage();
     const compose = (line) => host.sh(`cd /opt; APPARMOR=glovebox-server docker compose ${line}`);
     await loadProfiles();
     await compose("up --detach --no-build");
-    await awaitHealth("cd /opt; docker compose logs");
+    await host.awaitHealth("cd /opt; docker compose logs");
     await compose("up --wait --no-build");
 
     const container = await compose("ps --quiet");

@@ -1,5 +1,5 @@
-// An emulated Debian 13 with systemd, AppArmor, cgroup v2 and Docker. It has no network device, and
-// forgets every change when it stops.
+// An emulated Debian 13 with systemd, AppArmor, cgroup v2 and Docker. Unless it is given one, it has
+// no network device. It forgets every change when it stops.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
@@ -7,14 +7,15 @@ import { once } from "node:events";
 import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-import { fromRoot } from "./deploy.js";
+import { deployed, fromRoot } from "./deploy.js";
 import { read } from "./host.js";
 import { scratch } from "./server.js";
 import { eventually } from "./wait.js";
 
 const PACKAGES = [
   "apparmor,dbus,kmod,linux-image-cloud-amd64,mount,systemd-sysv,tiny-initramfs,udev",
-  "docker-cli,docker-compose,docker.io,iptables",
+  "docker-cli,docker-compose,docker.io,iproute2,iptables",
+  "debian-archive-keyring,erofs-utils,mmdebstrap",
   "ca-certificates,chromium-headless-shell,curl,fonts-liberation,libnss3-tools,nodejs,python3",
 ].join();
 
@@ -39,8 +40,27 @@ function build() {
   writeFileSync(stamp, recipe);
 }
 
+/** Returns the path of a new file that holds `text`. */
+export function file(text) {
+  const path = join(scratch(), "file");
+  writeFileSync(path, text);
+  return path;
+}
+
 export class DebianHost {
   #output = "";
+
+  /** Nothing can be downloaded there, so the image is the host's own /usr and the real entry point. */
+  static containerFiles(environment) {
+    const volumes = ["/usr:/usr:ro", "/etc/fonts:/etc/fonts:ro", "/etc/ssl:/etc/ssl:ro"];
+    const standIn = { services: { glovebox: { environment, volumes } } };
+    return {
+      "/usr/local/bin/entrypoint": deployed("container/entrypoint.sh"),
+      "/opt/compose.yaml": deployed("container/compose.yaml"),
+      "/opt/compose.override.yaml": file(JSON.stringify(standIn)),
+      "/opt/seccomp.json": deployed("container/seccomp.json"),
+    };
+  }
 
   /** `files` names this machine's file or folder for each path there. */
   static async start(files, moreArguments = []) {
@@ -92,6 +112,21 @@ export class DebianHost {
     }, 900);
     assert.equal(status, "0", `${script}\n${text}`);
     return text.trim();
+  }
+
+  /** Makes the image that `containerFiles` expects, with the settings of the real one. */
+  importImage() {
+    const stages = readFileSync(deployed("container/Containerfile"), "utf8").split("FROM");
+    const lines = stages.at(-1).match(/^(ENV|ENTRYPOINT|CMD) .*/gm);
+    const changes = lines.map((line) => `-c '${line}'`).join(" ");
+    return this.sh(`mkdir -p /usr/share/glovebox/images
+      tar -cC / bin lib lib64 sbin etc/ld.so.cache | docker import ${changes} - glovebox`);
+  }
+
+  /** Waits for a server to answer. If it does not, the error has the output of the command `log`. */
+  awaitHealth(log, address = "127.0.0.1") {
+    return this.sh(`timeout 600 sh -c 'until curl -sf ${address}:7878/healthz; do sleep 2; done' \
+      || { ${log}; exit 1; }`);
   }
 
   async stop() {

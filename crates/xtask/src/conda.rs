@@ -11,11 +11,18 @@ type Program = (&'static str, &'static str);
 
 pub const HELM: Program = ("helm", "kubernetes-helm");
 
+pub const ACTIONLINT: Program = ("actionlint", "actionlint");
+
 pub const ORDINARY: &[Program] =
     &[("weed", "seaweedfs"), HELM, ("docker-compose", "docker-compose")];
 
-pub const FULL: &[Program] =
-    &[("kube-apiserver", "kubernetes-server"), ("kubectl", "kubernetes-client"), ("etcd", "etcd")];
+pub const FULL: &[Program] = &[
+    ("kube-apiserver", "kubernetes-server"),
+    ("kubectl", "kubernetes-client"),
+    ("etcd", "etcd"),
+    ("vault", "vault"),
+    ("pgbouncer", "pgbouncer"),
+];
 
 /// Installs the missing `programs`. Without micromamba it only names them, and their tests are
 /// skipped.

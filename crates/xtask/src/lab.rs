@@ -8,21 +8,20 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
 
+use crate::headroom::HeadroomLog;
 use crate::packages;
 use crate::run::{Run, root, tool};
 
 const INIT: &str = include_str!("../lab/init");
 const HOST: &str = include_str!("../lab/host.sh");
 
-/// What the lab runs when it is given no command, in two parts that two labs can share.
-pub const SUITES: [&str; 2] = [
-    "TEST_FULL=1 TEST_BACKEND=firecracker TEST_SCREENSHOT=/tmp/out/firecracker.png \
-     node --test --test-concurrency=1 --test-reporter=spec \
-     conformance.test.js microvm.test.js exec.test.js firecracker.test.js \
-     && TEST_BACKEND=jail GLOVEBOX_JAIL_IMAGE=true node --test --test-reporter=spec cgroups.test.js",
-    "TEST_FULL=1 TEST_BACKEND=firecracker \
-     node --test --test-concurrency=1 --test-reporter=spec pause.test.js hibernation.test.js",
-];
+/// The test files that run on Firecracker. Each gets a lab of its own, so that no run is long.
+const ON_FIRECRACKER: [&str; 6] =
+    ["firecracker", "conformance", "microvm", "exec", "pause", "hibernation"];
+
+/// The lab is also the only host with cgroup v2 that the tests can count on.
+const ON_JAIL: &str =
+    "TEST_BACKEND=jail GLOVEBOX_JAIL_IMAGE=true node --test --test-reporter=spec cgroups.test.js";
 
 /// A compiled filter for a Firecracker that was built without one.
 const FILTER_VARIABLE: &str = "GLOVEBOX_FIRECRACKER_SECCOMP_FILTER";
@@ -33,12 +32,25 @@ pub fn obstacle() -> Option<&'static str> {
     is_missing.then_some("firecracker and jailer are not both on the PATH")
 }
 
+/// Runs every test that needs the lab, one part after another.
+pub fn run_suites(server: &Path, images: &Path) -> anyhow::Result<()> {
+    let on_firecracker = ON_FIRECRACKER.map(|name| {
+        format!(
+            "TEST_FULL=1 TEST_BACKEND=firecracker TEST_SCREENSHOT=/tmp/out/firecracker.png \
+             node --test --test-reporter=spec {name}.test.js"
+        )
+    });
+    let parts = on_firecracker.iter().map(String::as_str).chain([ON_JAIL]);
+    parts.map(|command| run(server, images, command)).fold(Ok(()), Result::and)
+}
+
 /// Runs `command` with bash in the lab's `tests` folder, and fails if it does. The lab's files are
-/// in `target/{name}`.
-pub fn run(name: &str, server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
-    let work = root().join("target").join(name);
+/// in `target/lab`.
+pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
+    let _log = HeadroomLog::start(command)?;
+    let work = root().join("target/lab");
     let image = images.join("current").canonicalize()?;
-    let _ = fs::remove_dir_all(&work);
+    let _ = fs::remove_dir_all(work.join("opt"));
     let disk = pack_disk(&work, server, &image, command)?;
     let initramfs = pack_initramfs(&work, &image)?;
     let outbox = work.join("out.tar");
@@ -64,7 +76,7 @@ pub fn run(name: &str, server: &Path, images: &Path, command: &str) -> anyhow::R
         let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
         match line.strip_prefix("lab: exit status ") {
             Some(number) => status = number.parse::<u8>().ok(),
-            None => println!("{name} │ {line}"),
+            None => println!("lab │ {line}"),
         }
     }
     qemu.wait()?;

@@ -6,6 +6,8 @@ use std::process::Command;
 use crate::run::{self, Run, cargo, node_tool, root, together, tool};
 use crate::{conda, edges, node, packages, python};
 
+const WORKFLOW: &str = ".github/workflows/firecracker.yml";
+
 /// Installs what the linters need, and runs them. It builds no server and installs no browser.
 pub fn run() -> anyhow::Result<()> {
     packages::install(&[packages::BUILD, packages::LINT, packages::NODE])?;
@@ -17,7 +19,7 @@ pub fn run() -> anyhow::Result<()> {
 pub fn run_without_clippy() -> anyhow::Result<()> {
     packages::install(&[packages::LINT, packages::NODE])?;
     packages::install_venv()?;
-    conda::install(&[conda::HELM])?;
+    conda::install(&[conda::HELM, conda::ACTIONLINT])?;
     node::install()?;
     python::install("python")?;
     lint_all_but_rust()
@@ -77,6 +79,10 @@ fn lint_deploy() -> anyhow::Result<()> {
     match packages::find("hadolint") {
         Some(_) => tool("hadolint deploy/container/Containerfile").run()?,
         None => eprintln!("skipped: hadolint, which is not on the PATH"),
+    }
+    match conda::find("actionlint") {
+        Some(program) => Command::new(program).arg(WORKFLOW).current_dir(root()).run()?,
+        None => eprintln!("skipped: actionlint, which is not on the PATH"),
     }
     let Some(helm) = conda::find("helm") else {
         eprintln!("skipped: helm lint, as helm is not on the PATH");

@@ -5,6 +5,7 @@ mod conda;
 mod edges;
 mod filter;
 mod fuzz;
+mod headroom;
 mod lab;
 mod lint;
 mod machines;
@@ -105,14 +106,19 @@ fn main() -> ExitCode {
     }
 }
 
-fn in_lab(profile: &str, command: &str) -> anyhow::Result<()> {
+/// Without a command, the lab runs its tests.
+fn in_lab(profile: &str, command: Option<&str>) -> anyhow::Result<()> {
     if let Some(obstacle) = lab::obstacle() {
         anyhow::bail!("{obstacle}; `glovebox doctor` says how to install them");
     }
     packages::install(&[packages::LAB])?;
     node::install()?;
     let server = build::server(profile)?;
-    lab::run("lab", &server, &machines::test_image(&server)?, command)
+    let images = machines::test_image(&server)?;
+    match command {
+        Some(command) => lab::run(&server, &images, command),
+        None => lab::run_suites(&server, &images),
+    }
 }
 
 fn run_task(task: Task) -> anyhow::Result<()> {
@@ -136,7 +142,7 @@ fn run_task(task: Task) -> anyhow::Result<()> {
         Task::Bench { lab: true, names, .. } => {
             let command =
                 format!("TEST_BACKEND=firecracker node bench/main.js {}", names.join(" "));
-            in_lab("release", &command)
+            in_lab("release", Some(&command))
         }
         Task::Bench { backend, names, .. } => {
             packages::install_browsers()?;
@@ -175,9 +181,7 @@ fn run_task(task: Task) -> anyhow::Result<()> {
                 .env("TEST_BINARY", build::server("release")?)
                 .run()
         }
-        Task::Lab { command } => {
-            in_lab("dev", &command.unwrap_or_else(|| lab::SUITES.join(" && ")))
-        }
+        Task::Lab { command } => in_lab("dev", command.as_deref()),
         Task::Fuzz { seconds, target } => fuzz::run(seconds, target.as_deref()),
         Task::Package => package::build().map(|path| println!("{}", path.display())),
         Task::Fmt => {

@@ -4,11 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::headroom::HeadroomLog;
 use crate::run::{Run, node, root, together};
-use crate::{build, conda, fuzz, lab, lint, machines, packages, python};
+use crate::{build, conda, fuzz, lab, lint, machines, package, packages, python};
 
 pub const DEADLINE: &str = "--test-timeout=1800000";
 pub const PACKAGES: &str = "package.test.js";
+const INSTALLED: &str = "deploy-firecracker.test.js";
 
 /// The test files that also run in emulated microVMs.
 const ON_QEMU: [&str; 5] =
@@ -129,23 +131,26 @@ fn concurrency(backend: &str) -> usize {
 
 fn run_black_box(subject: Subject) -> anyhow::Result<()> {
     let mut files = test_files()?;
-    // That file begins with a release build, and so has no deadline.
-    files.retain(|name| name != PACKAGES);
+    // These files take far longer than the others, and so have no deadline.
+    files.retain(|name| name != PACKAGES && name != INSTALLED);
     let on_jail = || subject.runner("jail").arg(DEADLINE).args(&files).run();
     let on_qemu = || subject.runner("qemu").arg(DEADLINE).args(ON_QEMU).run();
     let of_packages = || subject.runner("jail").arg(PACKAGES).run();
+    let as_installed = || subject.runner("jail").arg(INSTALLED).run();
 
     let Some(Machines { images, .. }) = &subject.machines else {
         eprintln!("skipped: microVMs under QEMU and Firecracker, as they are slow; pass --full");
-        return on_jail().and(of_packages());
+        return on_jail().and(of_packages()).and(as_installed());
     };
+    let outside_labs = together(on_jail, on_qemu).map(drop).and(of_packages());
     if let Some(obstacle) = lab::obstacle() {
         eprintln!("skipped: Firecracker in the lab, as {obstacle}");
-        return together(on_jail, on_qemu).map(drop).and(of_packages());
+        return outside_labs;
     }
+    // A lab nests one virtual machine in another, and runs with nothing beside it.
     packages::install(&[packages::LAB])?;
-    let in_lab = |name, command| lab::run(name, &subject.server, images, command);
-    // A lab keeps one processor busy, and the first takes longer than all that is not in a lab.
-    let rest = || on_jail().and(on_qemu()).and(of_packages()).and(in_lab("lab2", lab::SUITES[1]));
-    together(|| in_lab("lab", lab::SUITES[0]), rest).map(drop)
+    let in_labs = lab::run_suites(&subject.server, images);
+    package::build()?;
+    let _log = HeadroomLog::start(INSTALLED)?;
+    outside_labs.and(in_labs).and(as_installed())
 }
