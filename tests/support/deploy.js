@@ -17,7 +17,7 @@ const unpacked = fromRoot("target/tools/apparmor");
 const folders = [
   ...process.env.PATH.split(":"),
   "/usr/sbin",
-  ...["helm", "docker-compose", "kube-apiserver", "kubectl", "etcd", "pgbouncer"].map((name) =>
+  ...["helm", "docker-compose", "kube-apiserver", "kubectl", "etcd"].map((name) =>
     fromRoot(`target/tools/${name}/bin`),
   ),
   join(unpacked, "sbin"),

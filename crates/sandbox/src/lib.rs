@@ -13,6 +13,7 @@ pub mod memory;
 mod pool;
 pub mod process;
 mod snapshot;
+mod snapshot_host;
 pub mod vm;
 
 pub use backend::{Backend, Description, Error, Sandbox, Stream, report_missing_layer};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::image::Id;
-use crate::vm::SnapshotHost;
+use crate::snapshot_host::SnapshotHost;
 use crate::{MissingLayer, ResourceLimits};
 
 pub(crate) const NEEDS_FIRECRACKER: &str = "it needs a server that runs on Firecracker";

@@ -21,7 +21,6 @@ pub const FULL: &[Program] = &[
     ("kubectl", "kubernetes-client"),
     ("etcd", "etcd"),
     ("vault", "vault"),
-    ("pgbouncer", "pgbouncer"),
 ];
 
 /// Installs the missing `programs`. Without micromamba it only names them, and their tests are

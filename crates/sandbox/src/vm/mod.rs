@@ -2,7 +2,6 @@
 //! device, reached only over vsock.
 
 mod blocks;
-mod compatibility;
 mod console;
 mod firecracker;
 mod machine;
@@ -25,7 +24,6 @@ use glovebox_protocol::{EntropyAndTime, MachineInit};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
-pub use self::compatibility::{SnapshotFormat, SnapshotHost};
 pub use self::firecracker::has_empty_filter;
 use self::machine::Machine;
 use self::sandbox::{Vm, VmState, VmmProcess};
@@ -34,6 +32,7 @@ use self::template::Templates;
 use crate::image::{Image, Images};
 use crate::launcher::Launcher;
 use crate::snapshot::{NEEDS_FIRECRACKER, SnapshotRef};
+pub use crate::snapshot_host::{SnapshotFormat, SnapshotHost};
 use crate::{Backend, Description, Error, Layer, MissingLayer, ResourceLimits, Sandbox};
 
 /// An operation that moves all of a guest's memory may take this many times the boot timeout.

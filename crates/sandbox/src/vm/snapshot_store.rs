@@ -220,7 +220,8 @@ mod tests {
         snapshot[0].write_all_at(b"state", 0).unwrap();
         snapshot[1].write_all_at(&vec![0; 8 << 20], 0).unwrap();
         snapshot[1].write_all_at(CANARY, (5 << 20) - 3).unwrap();
-        let stored_file = snapshots.reserve(Id(7), RESOURCES).unwrap().fill(&snapshot).unwrap();
+        let stored_file =
+            snapshots.reserve(Id(7), RESOURCES, None).unwrap().fill(&snapshot).unwrap();
         (folder, snapshots, stored_file)
     }
 
@@ -262,9 +263,9 @@ mod tests {
     #[test]
     fn room_is_counted_while_it_is_reserved_and_no_longer() {
         let (_folder, snapshots, _) = stored();
-        let reserved = snapshots.reserve(Id(7), RESOURCES).unwrap();
-        assert!(matches!(snapshots.reserve(Id(7), RESOURCES), Err(Error::OverDiskQuota(40))));
+        let reserved = snapshots.reserve(Id(7), RESOURCES, None).unwrap();
+        assert!(matches!(snapshots.reserve(Id(7), RESOURCES, None), Err(Error::OverDiskQuota(40))));
         drop(reserved);
-        assert!(snapshots.reserve(Id(7), RESOURCES).is_ok());
+        assert!(snapshots.reserve(Id(7), RESOURCES, None).is_ok());
     }
 }

@@ -27,7 +27,7 @@ impl SnapshotFormat {
     }
 
     /// Returns the version without a dot, for the end of a file's name.
-    pub(super) fn suffix(self) -> String {
+    pub(crate) fn suffix(self) -> String {
         format!("v{}_{}", self.major, self.minor)
     }
 }
