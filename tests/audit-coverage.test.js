@@ -13,6 +13,7 @@ import { tiers } from "./support/code.js";
 import { writeDocuments } from "./support/documents.js";
 import { overHttp } from "./support/mcp.js";
 import { operations } from "./support/openapi.js";
+import { dataDirWithDriver, version } from "./support/playwright.js";
 import { waitingApprovals } from "./support/scopes.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -29,7 +30,8 @@ const DESCRIBING =
 
 test("every operation of the OpenAPI file that changes or exports is recorded", async (t) => {
   const site = await Site.start();
-  const server = await Server.during(t, { config: tiers(), args: ["--allow", site.host] });
+  const args = ["--allow", site.host];
+  const server = await Server.during(t, { dataDir: dataDirWithDriver(), config: tiers(), args });
   const unrecorded = [];
   const tried = new Set();
 
@@ -48,7 +50,7 @@ test("every operation of the OpenAPI file that changes or exports is recorded", 
   }
 
   async function openSocket(path, token) {
-    const headers = { authorization: `Bearer ${token}` };
+    const headers = { authorization: `Bearer ${token}`, "user-agent": `Playwright/${version}` };
     const socket = new WebSocket(server.url.replace("http", "ws") + path, { headers });
     const [[response]] = await Promise.all([once(socket, "upgrade"), once(socket, "open")]);
     socket.terminate();
@@ -83,6 +85,7 @@ test("every operation of the OpenAPI file that changes or exports is recorded", 
   await attempt("close_tab", tab, { query });
   await attempt("connect_to_session", session, { isSocket: true });
   await attempt("connect_to_create", {}, { isSocket: true });
+  await attempt("connect_playwright", {}, { isSocket: true });
 
   const link = await attempt("create_link", session, { body: { access: "control" } });
   const token = tokenOf(link.url);

@@ -124,11 +124,10 @@ test("doctor tries the database and the blobs, and creates no table", async () =
     return `${code}\n${stdout}`;
   };
   assert.match(await doctor(), /^0\n.*ok +database +\S+ is PostgreSQL \d.*ok +blobs/s);
+  const entries = readdirSync(folder, { recursive: true, withFileTypes: true });
+  const files = entries.filter((entry) => entry.isFile());
   const tables = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'";
-  assert.deepEqual(
-    [postgresTool("psql", "-AtqX", "-c", tables, empty), readdirSync(folder)],
-    ["0", []],
-  );
+  assert.deepEqual([postgresTool("psql", "-AtqX", "-c", tables, empty), files], ["0", []]);
   const broken = await doctor({
     GLOVEBOX_STORE_DATABASE_URL: empty.replace("test-password", "wrong"),
     GLOVEBOX_STORE_BLOBS_URL: `file://${folder}/missing`,

@@ -1,7 +1,7 @@
 // Runs the manual's examples as they are written, with local addresses in place of theirs.
 
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, describe, test } from "node:test";
 
@@ -96,12 +96,15 @@ describe("clients", () => {
   });
 
   test("Playwright Test connects", async () => {
-    write(
-      "home.spec.mjs",
+    const folder = scratch();
+    symlinkSync(inCheckout("tests/node_modules"), join(folder, "node_modules"));
+    writeFileSync(
+      join(folder, "home.spec.mjs"),
       `import { test } from "@playwright/test";
       test("home", ({ page }) => page.goto(${JSON.stringify(site.url())}));`,
     );
-    assert.match(await sh(example("playwright", "npx playwright test")), /1 passed/);
+    const script = `cd ${folder}\n${example("playwright", "npx playwright test")}`;
+    assert.match(await sh(script), /1 passed/);
   });
 
   test("drivers are added and listed", async () => {
@@ -477,10 +480,12 @@ const ELSEWHERE = {
     ["fleet", "migrate"],
     ["operations", "pg_dump"],
   ],
+  "cli.test.js runs it": [["pausing", "doctor"]],
   "viewer.test.js runs it": [["viewer", "<iframe"]],
   "audit.test.js runs it": [["operations", "OTEL"]],
   "selftest.test.js runs it on each backend": [
     ["selftest", "--backend"],
+    ["selftest", "--report"],
     ["security", "selftest"],
   ],
   "it needs a release build and idle processors": [["performance", "xtask bench"]],

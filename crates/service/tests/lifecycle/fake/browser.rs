@@ -14,7 +14,7 @@ use super::Guest;
 pub async fn serve(guest: Arc<Guest>, pipe: UnixStream) -> std::io::Result<()> {
     let (reader, mut writer) = pipe.into_split();
     let mut commands = BufReader::new(reader).split(0);
-    let tab = json!({"targetId": "tab", "type": "page", "url": "about:blank"});
+    let tab = json!({"targetId": "tab", "type": "page", "title": "", "url": "about:blank"});
     let mut frame = Value::Null;
     let mut is_frame_due = false;
     while let Some(command) = commands.next_segment().await? {
