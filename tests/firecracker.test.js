@@ -158,10 +158,9 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
         GLOVEBOX_LIMITS_CPUS: "1",
       });
       const { backend, checks } = JSON.parse(stdout);
-      const { detail } = checks.find(({ name }) => name === "firecracker");
-      assert.match(detail, /booted a guest.*restored one.*opened a page/s);
-      assert.equal(backend, "firecracker");
-      assert.equal(checks.find(({ name }) => name === "favordynmods").status, "missing");
+      const names = ["firecracker", "restore", "microvm_page", "favordynmods"];
+      const statuses = names.map((name) => checks.find((check) => check.name === name).status);
+      assert.deepEqual([backend, ...statuses], ["firecracker", "ok", "ok", "ok", "missing"]);
     },
   );
 

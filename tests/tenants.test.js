@@ -131,7 +131,8 @@ test("no route gives anything without a key, to another tenant, or to another se
       const updates = await UpdateSocket.open(t, rival);
       assert.deepEqual((await updates.next()).sessions.changed, []);
     } else if (status === 426) {
-      if (route !== "/")
+      // These two create a session of the caller's own.
+      if (!["/", "/playwright"].includes(route))
         await assert.rejects(
           Cdp.connect(server.url.replace("http", "ws") + path, {
             headers: { authorization: `Bearer ${rival.key}` },

@@ -41,7 +41,7 @@ impl fmt::Display for SnapshotFormat {
 /// The properties of a host that a snapshot depends on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SnapshotHost {
-    /// The processor's vendor, family and model.
+    /// The processor's vendor, family, model and stepping.
     pub processor: String,
     /// The kernel's series, such as `6.12`. Its security updates do not change what KVM restores.
     pub kernel: String,

@@ -99,6 +99,11 @@ fn rows(
 }
 
 impl Report {
+    /// Returns the name of the backend that was tested.
+    pub fn backend(&self) -> &str {
+        self.backend.as_str().unwrap_or_default()
+    }
+
     /// Writes the report for people. `lay_out` lines up rows of cells in columns.
     pub fn to_text(&self, lay_out: impl Fn(&[Vec<String>]) -> String) -> String {
         use Verdict::*;
@@ -134,7 +139,7 @@ impl Report {
 
         let Self { attempted, blocked, wrongly_killed, .. } = self;
         let outcome = if self.ok { "Passed" } else { "FAILED" };
-        let backend = self.backend.as_str().unwrap_or_default();
+        let backend = self.backend();
         let emulated = if self.emulated == true { ", emulated," } else { "" };
         text + &format!(
             "{outcome} on {backend}{emulated} in {} s: {attempted} probes attempted, {blocked} \

@@ -55,7 +55,9 @@ impl Kernel<'_> {
         let files = fs::read_dir(self.0.join(VULNERABILITIES))?.flatten();
         let is_open = |state: String| {
             let state = state.to_lowercase();
-            state.starts_with("vulnerable") || state.contains("no microcode")
+            state.starts_with("vulnerable")
+                || state.contains(": vulnerable")
+                || state.contains("no microcode")
         };
         let open = files.filter(|file| is_open(self.read(file.path())));
         let mut names: Vec<_> = open.map(|file| file.file_name().display().to_string()).collect();
@@ -78,7 +80,7 @@ impl Kernel<'_> {
         }
         Err(Unavailable::new(
             format!("a guest's memory can be written to {}", on_disk.join(", ")),
-            Some("run `sudo swapoff -a` and remove swap from /etc/fstab, or encrypt it"),
+            Some("run `sudo swapoff -a` and remove swap from /etc/fstab, unless it is encrypted"),
         ))
     }
 

@@ -2,27 +2,20 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use glovebox_sandbox::vm::{SnapshotStore, Vmm};
-use serde::Serialize;
+use glovebox_sandbox::vm::{SnapshotStore, VmBackend, Vmm};
 
 use super::{Check, hardening};
 use crate::config::{Accel, BackendChoice, Config};
 use crate::host::advice::{self, Unavailable};
 use crate::host::{Booted, Host, vmms};
 
-/// How long one guest took to answer, after a boot and after a restore.
-#[derive(Clone, Copy, Serialize)]
-pub struct StartTimes {
-    boot_ms: f64,
-    restore_ms: Option<f64>,
-}
-
-/// What a VMM that works has done.
+/// A VMM on which a guest has booted.
 struct Trial {
-    detail: String,
-    start_times: StartTimes,
+    description: String,
+    booted: Booted,
 }
 
 pub async fn check(config: &Config, host: &Host<'_>) -> Vec<Check> {
@@ -39,23 +32,25 @@ pub async fn check(config: &Config, host: &Host<'_>) -> Vec<Check> {
     });
     let firecracker = try_vmm(host, Vmm::Firecracker).await;
     let qemu = try_qemu(config, host).await;
-    let runs_machines = firecracker.is_ok() || qemu.is_ok();
     let needs_qemu = firecracker.is_err() && config.qemu.accel != Accel::Tcg;
     let mut checks = vec![
         Check::new("kvm", kvm),
         Check::new("image", image),
-        of_trial("firecracker", firecracker).required(host.insists_on(Vmm::Firecracker)),
-        of_trial("qemu", qemu).required(needs_qemu && host.insists_on(Vmm::QemuKvm)),
+        check_boot("firecracker", &firecracker).required(host.insists_on(Vmm::Firecracker)),
+        check_boot("qemu", &qemu).required(needs_qemu && host.insists_on(Vmm::QemuKvm)),
     ];
-    if runs_machines {
+    let chosen = match config.backend {
+        BackendChoice::Auto => firecracker.or(qemu).ok(),
+        BackendChoice::Firecracker => firecracker.ok(),
+        BackendChoice::Qemu => qemu.ok(),
+        BackendChoice::Jail => None,
+    };
+    if let Some(Trial { booted, .. }) = chosen {
+        checks.extend(check_restore(host, &booted.backend).await);
+        checks.push(check_page(host, booted.backend).await);
         checks.extend(hardening::check(Path::new("/")));
     }
     checks
-}
-
-fn of_trial(name: &str, trial: Result<Trial, Unavailable>) -> Check {
-    let start_times = trial.as_ref().ok().map(|trial| trial.start_times);
-    Check { start_times, ..Check::new(name, trial.map(|trial| trial.detail)) }
 }
 
 async fn try_qemu(config: &Config, host: &Host<'_>) -> Result<Trial, Unavailable> {
@@ -69,30 +64,49 @@ async fn try_qemu(config: &Config, host: &Host<'_>) -> Result<Trial, Unavailable
         return on_kvm;
     }
     let trial = try_vmm(host, Vmm::QemuEmulated).await?;
-    Ok(Trial { detail: trial.detail + ", emulated", ..trial })
+    Ok(Trial { description: trial.description + ", emulated", ..trial })
 }
 
 async fn try_vmm(host: &Host<'_>, vmm: Vmm) -> Result<Trial, Unavailable> {
-    let milliseconds = |took: Duration| took.as_micros() as f64 / 1000.0;
     let version = host.vmms.version(vmm)?;
-    let Booted { backend, took } = host.boot(vmm).await?;
-    let mut start_times = StartTimes { boot_ms: milliseconds(took), restore_ms: None };
-    let mut lines = vec![format!("{version} booted a guest in {} ms", took.as_millis())];
-    match backend.probe_restore(host.resources()).await {
-        Ok(Some(took)) => {
-            start_times.restore_ms = Some(milliseconds(took));
-            lines.push(format!("restored one from a template in {} ms", took.as_millis()));
+    let booted = host.boot_with_retries(vmm).await?;
+    let description = format!("{version} booted a guest in {} ms", booted.took.as_millis());
+    Ok(Trial { description, booted })
+}
+
+fn milliseconds(took: Duration) -> f64 {
+    took.as_micros() as f64 / 1000.0
+}
+
+fn check_boot(name: &str, trial: &Result<Trial, Unavailable>) -> Check {
+    let took_ms = trial.as_ref().ok().map(|trial| milliseconds(trial.booted.took));
+    let outcome = trial.as_ref().map(|trial| trial.description.clone()).map_err(Clone::clone);
+    Check { took_ms, ..Check::new(name, outcome) }
+}
+
+/// Returns `None` for a backend that has no templates.
+async fn check_restore(host: &Host<'_>, backend: &VmBackend) -> Option<Check> {
+    Some(match backend.probe_restore(host.resources()).await.transpose()? {
+        Ok(took) => {
+            let detail = format!("a guest was restored from a template in {} ms", took.as_millis());
+            Check { took_ms: Some(milliseconds(took)), ..Check::new("restore", Ok(detail)) }
         }
-        Ok(None) => {}
-        // The server still works, because it boots its machines while it has no template.
-        Err(error) => lines.push(format!("restored none, so each session must boot: {error}")),
-    }
+        Err(error) => {
+            let reason = format!("each session would have to boot: {error}");
+            let remedy = "check that TMPDIR, where this command keeps its template, has room";
+            Check::new("restore", Err(Unavailable::new(reason, Some(remedy))))
+        }
+    })
+}
+
+async fn check_page(host: &Host<'_>, backend: Arc<VmBackend>) -> Check {
     let settings = host.browser_settings(&*backend);
     let kind = host.default_browser(&*backend);
-    let probed = glovebox_sessions::probe(backend, settings, kind).await;
-    let (browser, _) = probed.map_err(|error| Unavailable::new(error, None))?;
-    lines.push(format!("opened a page in {browser}"));
-    Ok(Trial { detail: lines.join("\n"), start_times })
+    let outcome = match glovebox_sessions::probe(backend, settings, kind).await {
+        Ok((browser, _)) => Ok(format!("{browser} opened a page in a microVM")),
+        Err(error) => Err(Unavailable::new(error, None)),
+    };
+    Check::new("microvm_page", outcome).required(true)
 }
 
 /// Says whether this Firecracker can read the paused machines in `folder`, if there are any.

@@ -16,7 +16,8 @@ use serde::Serialize;
 use crate::config::{BackendChoice, Config};
 use crate::data_dir::{DataDir, PAUSED};
 use crate::host::advice::Unavailable;
-use crate::host::{Folders, Host};
+use crate::host::{Folders, Host, encoder};
+use crate::policy::PolicyFile;
 use crate::{privileges, text, tls};
 
 const PROCESS_LEVEL: &str = "process_level";
@@ -27,8 +28,9 @@ struct Check {
     status: Status,
     detail: String,
     remedy: Option<String>,
-    #[serde(flatten)]
-    start_times: Option<machines::StartTimes>,
+    /// How long a guest took to answer, in the checks that start one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    took_ms: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -47,7 +49,7 @@ impl Check {
             Ok(detail) => (Status::Ok, detail, None),
             Err(Unavailable { reason, remedy }) => (Status::Missing, reason, remedy),
         };
-        Self { name: name.to_string(), status, detail, remedy, start_times: None }
+        Self { name: name.to_string(), status, detail, remedy, took_ms: None }
     }
 
     /// Turns what is missing into a failure, if the server does not run without it.
@@ -66,12 +68,14 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     let scratch = temporary.path().canonicalize()?;
     let images = data.images(config)?;
     let images = if images.exists() { &images } else { &scratch };
-    let (_, policy) = crate::policy::PolicyFile::open(config.policy.as_deref(), config)?;
+    let (policy_file, policy) = PolicyFile::open(config.policy.as_deref(), config)?;
     let folders = Folders { run: &scratch, images, templates: &scratch, paused: &scratch };
     let host = Host::prepare(config, &policy, &folders)?;
     let paused = machines::check_paused(&data.state().join(PAUSED), &host);
     // What works for root may fail for the user that the server becomes.
     privileges::drop_root(config.user.as_deref(), &scratch).context("dropping privileges")?;
+    policy_file.iter().try_for_each(PolicyFile::check_is_in_reach)?;
+    encoder::load(&config.viewer)?;
     let runtime = tokio::runtime::Runtime::new()?;
     let mut checks = runtime.block_on(async {
         let mut checks = check_jail(config, &host).await;

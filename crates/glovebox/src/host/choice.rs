@@ -92,7 +92,7 @@ impl Host<'_> {
     }
 
     /// A host that has only just started may be too busy to boot a guest in time.
-    async fn boot_with_retries(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
+    pub async fn boot_with_retries(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
         let can_start = self.vmms.version(vmm).is_ok();
         let attempts = if can_start && self.is_set_up_for(vmm) { BOOT_ATTEMPTS } else { 1 };
         for _ in 1..attempts {
@@ -106,7 +106,7 @@ impl Host<'_> {
     }
 
     /// Boots one guest on `vmm`.
-    pub async fn boot(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
+    async fn boot(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
         if vmm != Vmm::QemuEmulated {
             self.vmms.kvm.clone()?;
         }

@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod browsers;
 mod choice;
+pub mod encoder;
 mod extensions;
 mod levels;
 mod trust;

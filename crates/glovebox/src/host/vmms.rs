@@ -72,10 +72,12 @@ pub fn processor_virtualises() -> bool {
 }
 
 fn snapshot_host(firecracker: &Path, kernel_release: &str) -> Option<SnapshotHost> {
-    let [vendor, family, model] = ["vendor_id", "cpu family", "model"].map(cpu_info);
+    // Skylake and Cascade Lake have different instructions, and differ only in their stepping.
+    let [vendor, family, model, stepping] =
+        ["vendor_id", "cpu family", "model", "stepping"].map(cpu_info);
     let series: Vec<_> = kernel_release.split(|c: char| !c.is_ascii_digit()).take(2).collect();
     Some(SnapshotHost {
-        processor: format!("{vendor} family {family} model {model}"),
+        processor: format!("{vendor} family {family} model {model} stepping {stepping}"),
         kernel: series.join("."),
         format: SnapshotFormat::parse(&first_line(firecracker, "--snapshot-version").ok()?)?,
     })

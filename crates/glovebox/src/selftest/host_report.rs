@@ -40,11 +40,13 @@ impl<'a> HostReport<'a> {
         config_file: Option<&Path>,
     ) -> anyhow::Result<Self> {
         let doctor = run_doctor(subject, data, config_file)?;
-        let mut checks = doctor["checks"].as_array().into_iter().flatten();
-        let of_backend = checks.find(|check| check["name"] == doctor["backend"]);
+        let took_ms = |name: &str| {
+            let checks = doctor["checks"].as_array()?;
+            checks.iter().find(|check| check["name"] == name)?["took_ms"].as_f64()
+        };
         let timings = Timings {
-            boot_ms: of_backend.and_then(|check| check["boot_ms"].as_f64()),
-            restore_ms: of_backend.and_then(|check| check["restore_ms"].as_f64()),
+            boot_ms: took_ms(selftest.backend()),
+            restore_ms: took_ms("restore"),
             handover: glovebox_selftest::time_handover(subject)?,
         };
         Ok(Self {

@@ -24,7 +24,7 @@ use self::banner::banner;
 use self::service::{StartupInputs, start_service};
 use crate::config::Config;
 use crate::data_dir::{DataDir, PAUSED, TEMPLATES};
-use crate::host::{Folders, Host};
+use crate::host::{Folders, Host, encoder};
 use crate::policy::PolicyFile;
 use crate::secrets::Sources;
 use crate::{logging, privileges, storage, text, tls, traces};
@@ -99,6 +99,7 @@ pub fn run(config: &Config, until_stdin_ends: bool) -> anyhow::Result<()> {
     policy_file.iter().try_for_each(PolicyFile::check_is_in_reach)?;
     drop(early_log);
     let _traces = logging::start(&config.log)?;
+    encoder::load(&config.viewer)?;
 
     if until_stdin_ends {
         std::thread::spawn(stop_when_stdin_ends);

@@ -24,12 +24,6 @@ pub fn bind(config: &Viewer, http: SocketAddr) -> anyhow::Result<Option<UdpSocke
 }
 
 pub fn settings(config: &Viewer, udp: Option<UdpSocket>) -> anyhow::Result<ViewerSettings> {
-    if let Some(path) = &config.openh264_path {
-        glovebox_stream::use_library(path).with_context(|| {
-            format!("viewer.openh264_path: {} must be Cisco's OpenH264 2.6.0", path.display())
-        })?;
-        tracing::info!("OpenH264 Video Codec provided by Cisco Systems, Inc.");
-    }
     let open = |socket: UdpSocket| {
         let address = socket.local_addr()?;
         tracing::info!(%address, "listening for WebRTC");

@@ -22,6 +22,14 @@ pub struct CleanupRecord {
     folders: PathBuf,
 }
 
+/// What a launcher may have left on the host.
+pub struct Leftovers {
+    /// The paths of cgroups, one on each line.
+    cgroups: String,
+    /// The common start of the paths of folders.
+    prefix: PathBuf,
+}
+
 impl CleanupRecord {
     /// Waits for an earlier launcher to finish, then clears whatever it left.
     pub fn take_over(run_dir: &Path) -> io::Result<Self> {
@@ -31,33 +39,36 @@ impl CleanupRecord {
         let record = run_dir.join("cgroups");
         let folders = run_dir.join("folders");
         let cleanup = Self { _lock: lock, record, folders };
-        cleanup.clear().context("clearing the sandboxes of an earlier run")?;
+        let earlier = Leftovers {
+            cgroups: fs::read_to_string(&cleanup.record).unwrap_or_default(),
+            prefix: fs::read_to_string(&cleanup.folders).unwrap_or_default().into(),
+        };
+        cleanup.clear(&earlier).context("clearing the sandboxes of an earlier run")?;
         Ok(cleanup)
     }
 
     /// Records that the launcher may kill everything in `group`, and remove each folder whose path
     /// starts with `prefix`.
-    pub fn record(&self, group: &Group, prefix: &Path) -> io::Result<()> {
+    pub fn record(&self, group: &Group, prefix: &Path) -> io::Result<Leftovers> {
         fs::write(&self.folders, prefix.as_os_str().as_encoded_bytes())
             .context(self.folders.display())?;
-        let lines: String = group.paths().map(|path| format!("{}\n", path.display())).collect();
-        fs::write(&self.record, lines).context(self.record.display())
+        let cgroups: String = group.paths().map(|path| format!("{}\n", path.display())).collect();
+        fs::write(&self.record, &cgroups).context(self.record.display())?;
+        Ok(Leftovers { cgroups, prefix: prefix.into() })
     }
 
-    /// Removes the recorded cgroups and folders, with all that is in them.
-    pub fn clear(&self) -> io::Result<()> {
-        self.clear_cgroups()?;
-        let Ok(prefix) = fs::read_to_string(&self.folders).map(PathBuf::from) else {
-            return Ok(());
-        };
-        if is_ours(&prefix) {
-            host_resources::remove_folders(&prefix)?;
+    /// Removes cgroups and folders, with all that is in them, and then their record. A launcher passes
+    /// what it remembers, because `doctor` gives the record's folder to an ordinary user.
+    pub fn clear(&self, leftovers: &Leftovers) -> io::Result<()> {
+        Self::clear_cgroups(&leftovers.cgroups)?;
+        if is_ours(&leftovers.prefix) {
+            host_resources::remove_folders(&leftovers.prefix)?;
         }
-        fs::remove_file(&self.folders)
+        let files = [&self.record, &self.folders].into_iter();
+        files.filter(|path| path.exists()).try_for_each(fs::remove_file)
     }
 
-    fn clear_cgroups(&self) -> io::Result<()> {
-        let Ok(lines) = fs::read_to_string(&self.record) else { return Ok(()) };
+    fn clear_cgroups(lines: &str) -> io::Result<()> {
         let deadline = Instant::now() + KILL_TIMEOUT;
         // The freezer's cgroup is recorded last and removed first, because frozen processes would
         // keep the other cgroups from emptying.
@@ -71,7 +82,7 @@ impl CleanupRecord {
                 }
             }
         }
-        fs::remove_file(&self.record)
+        Ok(())
     }
 }
 

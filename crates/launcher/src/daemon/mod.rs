@@ -20,7 +20,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::waitpid;
 
-use self::cleanup::CleanupRecord;
+use self::cleanup::{CleanupRecord, Leftovers};
 use self::identity::Identities;
 use self::sandbox::ManagedSandbox;
 use crate::cgroup::Group;
@@ -54,6 +54,7 @@ pub fn run() -> io::Result<()> {
 struct Daemon {
     setup: Setup,
     cleanup: CleanupRecord,
+    leftovers: Leftovers,
     group: Group,
     /// The common start of the paths of all sandboxes' folders.
     prefix: PathBuf,
@@ -81,12 +82,13 @@ impl Daemon {
         let (group, mut missing) = Group::for_server(&name, setup.cgroup_parent.as_deref());
         let prefix = setup.temporary.join(name);
         let sandboxes = Vec::new();
-        cleanup.record(&group, &prefix)?;
+        let leftovers = cleanup.record(&group, &prefix)?;
         missing.extend(identities.missing_layer());
         let memory = Watcher::start(setup.memory, &group).context("checking memory")?;
         let daemon = Self {
             setup,
             cleanup,
+            leftovers,
             group,
             prefix,
             identities,
@@ -264,7 +266,7 @@ impl Daemon {
             sandbox.host_resources.kill_orphans();
         }
         while process::reap().is_some() {}
-        self.cleanup.clear()
+        self.cleanup.clear(&self.leftovers)
     }
 }
 
