@@ -75,7 +75,7 @@ struct Params {
     error_code: String,
 }
 
-/// A call that waits for its connection, and the room that it takes.
+/// A call that waits for its connection, and its share of [`MAX_WAITING_BYTES`].
 struct Delivery {
     call: Call,
     _room: OwnedSemaphorePermit,

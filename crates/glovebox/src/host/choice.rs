@@ -91,7 +91,8 @@ impl Host<'_> {
             && self.is_set_up_for(vmm)
     }
 
-    /// A host that has only just started may be too busy to boot a guest in time.
+    /// Boots a guest on `vmm`, and tries again on a host that is set up for it. A host that has only
+    /// just started may be too busy to boot one in time.
     pub async fn boot_with_retries(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
         let can_start = self.vmms.version(vmm).is_ok();
         let attempts = if can_start && self.is_set_up_for(vmm) { BOOT_ATTEMPTS } else { 1 };

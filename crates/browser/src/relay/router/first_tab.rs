@@ -98,7 +98,7 @@ impl Router {
             role == Role::Client && session == root && Placeholder::is_wanted_by(command);
         let is_browser = self.routes.get(&session).is_some_and(|route| route.target.is_none());
         let lists_tabs = match (role, command.method()) {
-            // These two see every tab as it opens, or only those of their own context.
+            // The settings' client sees each tab as it opens, and a shared context only its own tabs.
             (Role::Settings | Role::SharedContext, _) => false,
             (_, "Target.getTargets") => true,
             (Role::Storage, _) => false,
@@ -119,7 +119,7 @@ impl Router {
         needs_tab
     }
 
-    /// The same for one of the service's own commands.
+    /// Returns whether a command of the service's own must wait for the first tab, and if so asks for that.
     pub fn own_command_waits(&mut self, command: &Command) -> bool {
         let Some(tab) = &self.deferred_tab else { return false };
         let needs_tab = command.method() == "Target.getTargets" || tab.is_named_by(command);
