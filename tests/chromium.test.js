@@ -73,9 +73,9 @@ test("it ends with its session and its session with it, and waits while it is id
   assert.equal(await closed.exited, 0);
   assertHas(await server.get(`/v1/sessions/${closed.id}`), { end_reason: "browser_closed" });
 
-  const expired = await launch(t, [], { GLOVEBOX_SESSION: "timeout_s=1" });
-  assert.equal(await expired.exited, 1);
-  assert.match(expired.stderr, /error: the session has ended: timeout/);
+  // On a busy machine, so short a session ends before the port has opened.
+  const expiry = await failure(["--remote-debugging-port=0"], { GLOVEBOX_SESSION: "timeout_s=1" });
+  assert.match(expiry, /error: the session has ended: timeout/);
 });
 
 test("switches become settings, and those that cannot are named", async (t) => {

@@ -12,6 +12,7 @@ import { SCOPES } from "../web-viewer/console/scopes.js";
 import { END_REASONS } from "../web-viewer/timeline.js";
 import { coder } from "./support/code.js";
 import { Operator, runSql, storeSessions } from "./support/console.js";
+import { storesColour } from "./support/recording.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { personsBrowser } from "./support/viewer.js";
@@ -47,12 +48,13 @@ let recorded;
 async function recordedSession() {
   if (recorded) return recorded;
   const session = await server.create({ record: true, metadata: { name: "Recorded" } });
-  // On a busy machine, the red page could come and go before the first frame.
-  await eventually(async () => (await server.events(session, "recording_started")).length > 0);
   const html = `<body style="background: red"><button onclick="document.body.style.background = 'blue'">Pay</button>`;
   const wait = { type: "wait", time_ms: 700 };
-  const click = { type: "click", ref: "button" };
-  await act(server, session, { type: "navigate", url: site.page(html) }, wait, click, wait, wait);
+  await act(server, session, { type: "navigate", url: site.page(html) });
+  await storesColour(server, session, "red");
+  await act(server, session, { type: "click", ref: "button" });
+  await storesColour(server, session, "blue");
+  await act(server, session, wait);
   await server.end(session);
   return (recorded = session);
 }

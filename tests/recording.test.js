@@ -2,12 +2,13 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { existsSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { Cdp } from "./support/cdp.js";
+import { decode, fileOf, sizeOf, storesColour } from "./support/recording.js";
 import { Server, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
 import { eventually } from "./support/wait.js";
@@ -17,35 +18,15 @@ const args = ["--allow", site.host];
 const server = await Server.start({ args, config: { recordings: { max_mb: 1 } } });
 after(() => server.stop());
 
-const fileOf = (owner, { id }) => join(owner.dataDir, `state/media/${id}.mp4`);
-const sizeOf = (path) => (existsSync(path) ? statSync(path).size : 0);
-
 /** A recorded session that has shown each of `colours`, and stored it. */
 async function filmed(owner, colours) {
   const session = await owner.create({ record: true });
   const tab = await (await Cdp.connect(session.cdp_url)).newTab();
   for (const colour of colours) {
     await tab.goto(site.page(`<body style="background: ${colour}">`));
-    const path = fileOf(owner, session);
-    await eventually(() => sizeOf(path) > 1000 && decode(path).colours.at(-1) === colour);
+    await storesColour(owner, session, colour);
   }
   return { session, tab };
-}
-
-/** Decodes every frame, and names the primary colours among them in order. */
-function decode(path) {
-  const flags =
-    "-vf scale=1:1 -fps_mode passthrough -enc_time_base 1:1000 -f rawvideo -pix_fmt rgb24 -".split(
-      " ",
-    );
-  const { stdout, stderr } = spawnSync("ffmpeg", ["-v", "error", "-i", path, ...flags]);
-  const names = { "1,0,0": "red", "0,1,0": "lime", "0,0,1": "blue" };
-  const name = (_, frame) =>
-    names[
-      [...stdout.subarray(frame * 3, frame * 3 + 3)].map((v) => (v > 245 ? 1 : v < 10 ? 0 : "?"))
-    ];
-  const all = Array.from({ length: stdout.length / 3 }, name).filter(Boolean);
-  return { colours: all.filter((colour, at) => colour !== all[at - 1]), errors: String(stderr) };
 }
 
 /** Fetches a session's recording, and checks that ffprobe accepts it. */
@@ -59,14 +40,16 @@ async function played(owner, { id }) {
     "warning",
     "-show_format",
     "-show_streams",
+    "-show_frames",
     "-of",
     "json",
     path,
   ]);
   assert.deepEqual([probe.status, String(probe.stderr)], [0, ""]);
-  const { streams, format } = JSON.parse(probe.stdout);
+  const { streams, frames, format } = JSON.parse(probe.stdout);
   const { colours, errors } = decode(path);
-  assert.deepEqual([streams[0].codec_name, streams[0].width, errors], ["h264", 1280, ""]);
+  // The stream's width is that of the last frame which ffprobe happened to need.
+  assert.deepEqual([streams[0].codec_name, frames[0].width, errors], ["h264", 1280, ""]);
   return { colours, seconds: Number(format.duration), bytes: sizeOf(path) };
 }
 

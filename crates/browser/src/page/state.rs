@@ -51,6 +51,7 @@ pub struct TabState {
     pub page_request: PageRequest,
     /// The latest HTTP login challenge since that request.
     pub challenge: Option<Challenge>,
+    unmatched_refusal: Option<Refusal>,
     /// This is set once the tab has started a download.
     pub has_downloaded: bool,
 }
@@ -72,6 +73,13 @@ pub struct Challenge {
     pub demand: Option<String>,
     /// This is set if the request was for the tab's page, and not for a part of it.
     pub is_for_page: bool,
+}
+
+/// A response that demands a login. The network process reports it, and a busy renderer may report
+/// the request only afterwards.
+struct Refusal {
+    request_id: String,
+    demand: String,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -220,6 +228,25 @@ impl State {
     }
 }
 
+impl Refusal {
+    /// Reads an event that comes even when the browser withholds the response to ask for a login.
+    fn reported_by(Event { method, params, .. }: &Event) -> Option<Self> {
+        if method != "Network.responseReceivedExtraInfo" || params["statusCode"] != 401 {
+            return None;
+        }
+        let headers = params["headers"].as_object()?.iter();
+        let mut demands = headers
+            .filter(|(name, _)| name.eq_ignore_ascii_case("www-authenticate"))
+            .flat_map(|(_, values)| values.as_str().unwrap_or_default().lines());
+        let takes_password = |demand: &&str| {
+            let scheme = demand.split(' ').next().unwrap_or_default().to_ascii_lowercase();
+            ["basic", "digest", "ntlm"].contains(&scheme.as_str())
+        };
+        let demand = demands.find(takes_password)?.split(',').next()?;
+        Some(Self { request_id: text(&params["requestId"], MAX_ID), demand: shorten(demand, 100) })
+    }
+}
+
 impl TabState {
     fn follow_page_request(&mut self, Event { method, params, .. }: &Event) {
         let is_top = params["frameId"] == *self.id;
@@ -244,30 +271,25 @@ impl TabState {
         }
     }
 
-    /// This event comes even when the browser withholds the response to ask for a login.
-    fn note_challenge(&mut self, Event { method, params, .. }: &Event, traffic: &Traffic) {
-        if method != "Network.responseReceivedExtraInfo" || params["statusCode"] != 401 {
-            return;
+    fn note_challenge(&mut self, event: &Event, traffic: &Traffic) {
+        match Refusal::reported_by(event) {
+            Some(refusal) => self.unmatched_refusal = Some(refusal),
+            None if event.method == "Network.requestWillBeSent" => {}
+            None => return,
         }
-        let headers = params["headers"].as_object().into_iter().flatten();
-        let mut demands = headers
-            .filter(|(name, _)| name.eq_ignore_ascii_case("www-authenticate"))
-            .flat_map(|(_, values)| values.as_str().unwrap_or_default().lines());
-        let takes_password = |demand: &&str| {
-            let scheme = demand.split(' ').next().unwrap_or_default().to_ascii_lowercase();
-            ["basic", "digest", "ntlm"].contains(&scheme.as_str())
+        let Some(refusal) = &self.unmatched_refusal else { return };
+        let Some(request) = traffic.requests().rfind(|request| request.id == refusal.request_id)
+        else {
+            return;
         };
-        let request = traffic.requests().rfind(|request| params["requestId"] == *request.id);
-        if let Some(demand) = demands.find(takes_password)
-            && let Some(request) = request
-            && !self.challenge.as_ref().is_some_and(|earlier| earlier.is_for_page)
-        {
+        if !self.challenge.as_ref().is_some_and(|earlier| earlier.is_for_page) {
             self.challenge = Some(Challenge {
                 url: request.summary.url.clone(),
-                demand: demand.split(',').next().map(|first| shorten(first, 100)),
+                demand: Some(refusal.demand.clone()),
                 is_for_page: request.id == self.page_request.id,
             });
         }
+        self.unmatched_refusal = None;
     }
 
     fn on_event(&mut self, Event { method, params, session }: &Event) {
@@ -329,6 +351,37 @@ impl TabState {
                 self.requests.remove(&text(&params["requestId"], MAX_ID));
             }
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_challenge_is_noted_whether_its_request_is_reported_before_or_after_it() {
+        let event =
+            |method: &str, params| Event { method: method.into(), params, session: "S".into() };
+        let request = event(
+            "Network.requestWillBeSent",
+            json!({"requestId": "7", "type": "Fetch", "request": {"url": "http://a.test/x"}}),
+        );
+        let headers = json!({"WWW-Authenticate": "Basic realm=Staff"});
+        let response = event(
+            "Network.responseReceivedExtraInfo",
+            json!({"requestId": "7", "statusCode": 401, "headers": headers}),
+        );
+        for events in [[&request, &response], [&response, &request]] {
+            let tab = TabState { id: "T".into(), session: Some("S".into()), ..TabState::default() };
+            let mut state = State { tabs: vec![tab], ..State::default() };
+            events.into_iter().for_each(|event| state.on_event(event));
+
+            let challenge = state.tabs[0].challenge.as_ref().expect("the tab has a challenge");
+            assert_eq!(challenge.url, "http://a.test/x");
+            assert_eq!(challenge.demand.as_deref(), Some("Basic realm=Staff"));
         }
     }
 }
