@@ -101,7 +101,8 @@ describe("with Firecracker on Debian 13", options, () => {
     host = await DebianHost.start({ ...files, ...DebianHost.containerFiles(settings) }, [
       ...["-m", "8G", "-device", "virtio-blk-pci,drive=images"],
       ...["-drive", `id=images,if=none,format=raw,readonly=on,file=${imageDisk()}`],
-      ...["-nic", `user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:${port}-:7878`],
+      ...["-device", "virtio-net-pci,netdev=net"],
+      ...["-netdev", `user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:${port}-:7878`],
     ]);
     await host.sh(`echo 0 >/proc/sys/kernel/printk_ratelimit
       modprobe kvm-amd

@@ -74,6 +74,7 @@ export class DebianHost {
 
     // The lab says why it has this processor, and only one. The kernel has NVMe built in.
     const machine = "-M q35 -accel tcg -cpu max,-pku,-pks -m 4G -nodefaults -display none";
+    // The shell's port is /dev/vport0p1 only if its device is the first virtio one.
     const devices = [
       "nvme,drive=root,serial=root",
       "virtio-serial-pci",
