@@ -7,6 +7,7 @@ import { encode } from "gpt-tokenizer/encoding/o200k_base";
 
 import { Agent, refOf } from "./support/agent.js";
 import { mailList } from "./support/apps.js";
+import { slowIfFull } from "./support/backend.js";
 import { applyChanges } from "./support/changes.js";
 import { Server } from "./support/server.js";
 import { Site, certificates } from "./support/site.js";
@@ -181,22 +182,26 @@ site.routes["/broken"] = (_request, _body, response) =>
 site.routes["/never"] = () => {};
 
 for (const browser of ["headless", "full"]) {
-  test(`an HTTP error and a bad certificate are told, in the ${browser} browser`, async (t) => {
-    const agent = await Agent.start(t, server, site, { browser });
-    const broken = await agent.act({ type: "navigate", url: site.url("/broken") });
-    assert.equal(broken.status, 500);
-    assert.match(await agent.text({ filter: "interactive" }), /\[the server .* status 500]/);
-    assert.equal((await agent.act({ type: "navigate", url: site.url("/missing") })).status, 404);
+  test(
+    `an HTTP error and a bad certificate are told, in the ${browser} browser`,
+    slowIfFull(browser),
+    async (t) => {
+      const agent = await Agent.start(t, server, site, { browser });
+      const broken = await agent.act({ type: "navigate", url: site.url("/broken") });
+      assert.equal(broken.status, 500);
+      assert.match(await agent.text({ filter: "interactive" }), /\[the server .* status 500]/);
+      assert.equal((await agent.act({ type: "navigate", url: site.url("/missing") })).status, 404);
 
-    const text =
-      await agent.show(`<iframe src="/broken"></iframe><a href="${untrusted.url()}">Bank</a>
+      const text =
+        await agent.show(`<iframe src="/broken"></iframe><a href="${untrusted.url()}">Bank</a>
       <button onclick="fetch('/broken', { method: 'POST' })">Save</button>`);
-    assert.match(text, /- iframe.*\n {2}- \[the server answered with HTTP status 500]/);
-    assert.match((await agent.click("Save")).notes[0], /"POST .*broken", was .* status 500/);
-    const { changes, url } = await agent.click("Bank");
-    assert.match(changes, /could not be loaded: .*certificate cannot be trusted/);
-    assert.equal(url, untrusted.url());
-  });
+      assert.match(text, /- iframe.*\n {2}- \[the server answered with HTTP status 500]/);
+      assert.match((await agent.click("Save")).notes[0], /"POST .*broken", was .* status 500/);
+      const { changes, url } = await agent.click("Bank");
+      assert.match(changes, /could not be loaded: .*certificate cannot be trusted/);
+      assert.equal(url, untrusted.url());
+    },
+  );
 }
 
 test("a server that does not answer is told from a busy script, and nobody is told to reload", async (t) => {

@@ -65,16 +65,12 @@ test("a fleet under load outlasts its faults", { skip }, async (t) => {
   }
   const anchors = [await anchor(0), await anchor(1), await anchor(2)];
   load = new Load(() => nodes.filter((node) => node.exit === undefined), site, small);
-  const goesOn = async (rounds = 4) => {
-    const goal = load.rounds + rounds;
-    await eventually(() => load.rounds >= goal, 180);
-  };
   /** Has a fault, and then checks that work goes on and that the anchors have lasted. */
   async function phase(name, fault) {
     await t.test(name, async () => {
       load.phase = name;
       await fault();
-      await goesOn();
+      await load.completes(4);
       for (const cdp of anchors) await cdp.check();
     });
     load.phase = "calm";
@@ -91,11 +87,11 @@ test("a fleet under load outlasts its faults", { skip }, async (t) => {
     nodes[index] = await nodes[index].again();
     anchors[index] = await anchor(index);
   }
-  await goesOn();
+  await load.completes(4);
 
   await phase("a node is killed", async () => {
     await nodes[0].crash({ launcherToo: false });
-    await goesOn(2);
+    await load.completes(2);
     await lostAnchor(0, nodes[1].as(quota));
     await replace(0);
   });
@@ -153,10 +149,10 @@ test("a fleet under load outlasts its faults", { skip }, async (t) => {
     assert.deepEqual(others, []);
   });
 
-  await phase("the nodes are upgraded in turn", async () => {
+  await phase("the nodes are restarted in turn", async () => {
     for (const [index, node] of nodes.entries()) {
       node.process.kill("SIGTERM");
-      await goesOn(2);
+      await load.completes(2);
       await anchors[index].check();
       await anchors[index].close();
       assert.equal(await node.exited, 0);
@@ -170,8 +166,8 @@ test("a fleet under load outlasts its faults", { skip }, async (t) => {
   for (const { phase, message } of load.failures)
     t.diagnostic(`${phase}: ${message.split("\n")[0]}`);
 
-  await t.test("calm times and the upgrade have dropped nothing", () => {
-    assert.deepEqual([...failures("calm"), ...failures("the nodes are upgraded in turn")], []);
+  await t.test("calm times and the restarts have dropped nothing", () => {
+    assert.deepEqual([...failures("calm"), ...failures("the nodes are restarted in turn")], []);
     assert.equal(
       fleet.sql("SELECT count(*) FROM sessions WHERE end_reason = 'server_shutdown'"),
       "0",
@@ -181,30 +177,13 @@ test("a fleet under load outlasts its faults", { skip }, async (t) => {
   await t.test("no quota was overrun", () => assert.equal(load.mostHeld, 2));
 
   await t.test("nothing that was acknowledged is lost", async () => {
-    const { sessions, cookies, checkpoints, secrets, runs } = load.acknowledged;
-    for (const id of sessions) {
-      await node.end({ id });
-      assert.ok((await node.get(`/v1/sessions/${id}`)).end_reason);
-      assert.equal((await node.audit({ session_id: id, type: "session_started" })).length, 1);
-    }
-    const missing = (wanted, found) =>
-      wanted.filter((one) => !found.some(({ name }) => name === one));
-    assert.deepEqual(missing(cookies, (await node.get("/v1/profiles/login")).cookies), []);
-    assert.deepEqual(missing(secrets, (await node.get("/v1/secrets")).items), []);
-    for (const run_id of runs) assert.ok((await node.audit({ run_id })).length >= 2, run_id);
-    for (const { id, name } of checkpoints) {
-      const fork = await node.create({ from_checkpoint: id });
-      assert.equal(await node.get(`/v1/sessions/${fork.id}/files/name`), name);
-      await node.end(fork);
-    }
+    await load.assertNothingIsLost(node);
     const { stdout, stderr } = await cli(["audit", "verify"], fleet.env);
     assert.match(stdout, /Every chain is whole/, stderr);
   });
 
   await t.test("nothing has leaked", async () => {
-    const open =
-      "SELECT (SELECT count(*) FROM sessions WHERE ended_at IS NULL) + sum(taken) FROM shares";
-    await eventually(() => fleet.sql(open) === "0", 150);
+    await eventually(() => fleet.slotsTaken() === 0, 150);
     for (const { dataDir } of nodes) {
       await eventually(
         () => !readdirSync(join(dataDir, "state/files")).some((name) => /^ses_/.test(name)),

@@ -6,7 +6,7 @@ import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { Agent } from "./support/agent.js";
-import { slow } from "./support/backend.js";
+import { slow, slowIfFull } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { assertHas } from "./support/code.js";
 import { Django } from "./support/django.js";
@@ -77,28 +77,32 @@ test("five forks of a login to Django's admin are logged in, and apart", slow, a
 });
 
 for (const browser of ["headless", "full"]) {
-  test(`tabs, their scroll positions and the settings come along in a ${browser} browser`, async (t) => {
-    const viewport = { width: 800, height: 600 };
-    const first = await Agent.start(t, server, site, { browser, viewport });
-    const urls = [1, 2, 3].map((n) => site.page(`<div style="height: 9000px">${n}</div>`));
-    urls[1] += "#part";
-    for (const [index, url] of urls.entries()) {
-      await first.act(index ? { type: "tabs", action: "new", url } : { type: "navigate", url });
-      await first.evaluate(`scrollTo(0, ${index}00 + 50), (sessionStorage.tab = ${index})`);
-    }
-    await first.act({ type: "tabs", action: "select", index: 1 });
-    const { id } = await checkpoint(first);
-    assert.equal(await first.evaluate("location.href"), urls[1]);
+  test(
+    `tabs, their scroll positions and the settings come along in a ${browser} browser`,
+    slowIfFull(browser),
+    async (t) => {
+      const viewport = { width: 800, height: 600 };
+      const first = await Agent.start(t, server, site, { browser, viewport });
+      const urls = [1, 2, 3].map((n) => site.page(`<div style="height: 9000px">${n}</div>`));
+      urls[1] += "#part";
+      for (const [index, url] of urls.entries()) {
+        await first.act(index ? { type: "tabs", action: "new", url } : { type: "navigate", url });
+        await first.evaluate(`scrollTo(0, ${index}00 + 50), (sessionStorage.tab = ${index})`);
+      }
+      await first.act({ type: "tabs", action: "select", index: 1 });
+      const { id } = await checkpoint(first);
+      assert.equal(await first.evaluate("location.href"), urls[1]);
 
-    const fork = await Agent.start(t, server, site, { from_checkpoint: id });
-    assertHas(fork.session, { browser, viewport, from_checkpoint: id });
-    assert.equal(await fork.evaluate("location.href"), urls[1]);
-    for (const [index, url] of urls.entries()) {
-      await fork.act({ type: "tabs", action: "select", index });
-      const found = await fork.evaluate("[location.href, scrollY, +sessionStorage.tab]");
-      assert.deepEqual(found, [url, index * 100 + 50, index]);
-    }
-  });
+      const fork = await Agent.start(t, server, site, { from_checkpoint: id });
+      assertHas(fork.session, { browser, viewport, from_checkpoint: id });
+      assert.equal(await fork.evaluate("location.href"), urls[1]);
+      for (const [index, url] of urls.entries()) {
+        await fork.act({ type: "tabs", action: "select", index });
+        const found = await fork.evaluate("[location.href, scrollY, +sessionStorage.tab]");
+        assert.deepEqual(found, [url, index * 100 + 50, index]);
+      }
+    },
+  );
 }
 
 test("a ref from before a rollback never means an element after it", async (t) => {

@@ -1,13 +1,16 @@
 // The command line and the configuration file.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, mkdirSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 
-import { Server, cli, scratch } from "./support/server.js";
+import { descendants } from "./support/host.js";
+import { Server, binary, cli, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
+import { eventually } from "./support/wait.js";
 
 const server = await Server.start({ key: null });
 after(() => server.stop());
@@ -101,6 +104,17 @@ test("doctor starts both browsers, and agrees with sessions on what is missing",
       missing_layers.some(({ layer }) => layer === name),
     );
   }
+});
+
+test("an interrupted doctor leaves nothing in the temporary folder", async () => {
+  const folder = scratch();
+  chmodSync(folder, 0o1777);
+  const env = { PATH: process.env.PATH, TMPDIR: folder };
+  const doctor = spawn(binary, ["doctor", "--data-dir", scratch()], { env });
+  await eventually(() => descendants(doctor.pid).some(({ name }) => /chrom/.test(name)));
+  doctor.kill("SIGINT");
+  assert.deepEqual(await once(doctor, "close"), [1, null]);
+  assert.deepEqual(readdirSync(folder), []);
 });
 
 test("a Firecracker before 1.16.1 is refused, and so is a library that is not Cisco's", async () => {

@@ -5,6 +5,7 @@ import { after, before, describe, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
+import { slowIfFull } from "./support/backend.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 
@@ -13,7 +14,7 @@ const server = await Server.start({ args: ["--allow", site.host] });
 after(() => server.stop());
 
 for (const kind of ["headless", "full"]) {
-  describe(`the ${kind} browser`, () => {
+  describe(`the ${kind} browser`, slowIfFull(kind), () => {
     let browser;
     before(async () => (browser = await chromium.connectOverCDP(`${server.ws}&browser=${kind}`)));
     after(() => browser.close());

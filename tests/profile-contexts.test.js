@@ -7,6 +7,7 @@ import { chromium } from "playwright-core";
 import puppeteer from "puppeteer-core";
 
 import { Agent } from "./support/agent.js";
+import { slowIfFull } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { importProfile, savedCookies, savedItems, versionNumbers } from "./support/profiles.js";
 import { Server } from "./support/server.js";
@@ -60,56 +61,64 @@ for (const [mode, options] of Object.entries({
   full: { browser: "full" },
   fast: { min_isolation: "shared" },
 })) {
-  test(`browser.newPage() is logged in by the last script, in a ${mode} browser`, async () => {
-    const url = `${server.ws}&${new URLSearchParams({ ...options, profile: mode })}`;
-    const first = await chromium.connectOverCDP(url);
-    await logIn(await first.newPage(), "a.localhost", "1");
-    await first.close();
+  test(
+    `browser.newPage() is logged in by the last script, in a ${mode} browser`,
+    slowIfFull(mode),
+    async () => {
+      const url = `${server.ws}&${new URLSearchParams({ ...options, profile: mode })}`;
+      const first = await chromium.connectOverCDP(url);
+      await logIn(await first.newPage(), "a.localhost", "1");
+      await first.close();
 
-    const second = await chromium.connectOverCDP(url);
-    const strays = [];
-    second.contexts()[0].on("page", (page) => strays.push(page.url()));
-    const page = await second.newPage();
-    assert.deepEqual(await loginAt(page, "a.localhost"), loggedIn("1"));
-    assert.deepEqual([page.context().pages().length, strays], [1, []]);
-    await second.close();
-    assert.deepEqual(await versionNumbers(server, mode), [1]);
-  });
+      const second = await chromium.connectOverCDP(url);
+      const strays = [];
+      second.contexts()[0].on("page", (page) => strays.push(page.url()));
+      const page = await second.newPage();
+      assert.deepEqual(await loginAt(page, "a.localhost"), loggedIn("1"));
+      assert.deepEqual([page.context().pages().length, strays], [1, []]);
+      await second.close();
+      assert.deepEqual(await versionNumbers(server, mode), [1]);
+    },
+  );
 
   for (const [name, client] of Object.entries(clients)) {
-    test(`${name}'s contexts are saved however they end, in a ${mode} browser`, async (t) => {
-      const profile = `${name}-${mode}`.toLowerCase();
-      const { session } = await Agent.start(t, server, site, { ...options, profile });
-      const open = async (browser) => {
-        const context = await client.newContext(browser);
-        return { context, page: await context.newPage() };
-      };
-      const first = await client.connect(session.cdp_url);
-      const closed = await open(first);
-      const abandoned = await open(first);
-      await logIn(closed.page, "closed.localhost", "1");
-      await closed.context.close();
-      const lines = ["closed.localhost token=1"];
-      await assertSaved(profile, lines);
+    test(
+      `${name}'s contexts are saved however they end, in a ${mode} browser`,
+      slowIfFull(mode),
+      async (t) => {
+        const profile = `${name}-${mode}`.toLowerCase();
+        const { session } = await Agent.start(t, server, site, { ...options, profile });
+        const open = async (browser) => {
+          const context = await client.newContext(browser);
+          return { context, page: await context.newPage() };
+        };
+        const first = await client.connect(session.cdp_url);
+        const closed = await open(first);
+        const abandoned = await open(first);
+        await logIn(closed.page, "closed.localhost", "1");
+        await closed.context.close();
+        const lines = ["closed.localhost token=1"];
+        await assertSaved(profile, lines);
 
-      assert.equal((await loginAt(abandoned.page, "closed.localhost"))[0], "", "they stay apart");
-      await logIn(abandoned.page, "dropped.localhost", "2");
-      await client.leave(first);
-      await eventually(async () => (await server.events(session, "client_disconnected"))[0]);
-      lines.push("dropped.localhost token=2");
-      await assertSaved(profile, lines);
+        assert.equal((await loginAt(abandoned.page, "closed.localhost"))[0], "", "they stay apart");
+        await logIn(abandoned.page, "dropped.localhost", "2");
+        await client.leave(first);
+        await eventually(async () => (await server.events(session, "client_disconnected"))[0]);
+        lines.push("dropped.localhost token=2");
+        await assertSaved(profile, lines);
 
-      const cdp = await Cdp.connect(session.cdp_url);
-      assert.deepEqual((await cdp.send("Target.getBrowserContexts")).browserContextIds, []);
-      const { page } = await open(await client.connect(session.cdp_url));
-      assert.deepEqual(await loginAt(page, "dropped.localhost"), loggedIn("2"));
-      await logIn(page, "open.localhost", "3");
-      await cdp.send("Browser.close");
-      await assertSaved(profile, [...lines, "open.localhost token=3"]);
-      assert.deepEqual(await server.events(session, "state_left_out"), []);
-      assert.deepEqual(await server.events(session, "profile_not_saved"), []);
-      assert.deepEqual(await versionNumbers(server, profile), [1]);
-    });
+        const cdp = await Cdp.connect(session.cdp_url);
+        assert.deepEqual((await cdp.send("Target.getBrowserContexts")).browserContextIds, []);
+        const { page } = await open(await client.connect(session.cdp_url));
+        assert.deepEqual(await loginAt(page, "dropped.localhost"), loggedIn("2"));
+        await logIn(page, "open.localhost", "3");
+        await cdp.send("Browser.close");
+        await assertSaved(profile, [...lines, "open.localhost token=3"]);
+        assert.deepEqual(await server.events(session, "state_left_out"), []);
+        assert.deepEqual(await server.events(session, "profile_not_saved"), []);
+        assert.deepEqual(await versionNumbers(server, profile), [1]);
+      },
+    );
   }
 }
 

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 import { Agent } from "./support/agent.js";
+import { slowIfFull } from "./support/backend.js";
 import { assertHas } from "./support/code.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -53,58 +54,69 @@ async function assertApplied(frame) {
 }
 
 for (const browser of ["headless", "full"]) {
-  test(`they hold in a ${browser} browser before a page's first script`, async (t) => {
-    const session = await server.create({ browser, settings });
-    const client = await chromium.connectOverCDP(session.cdp_url);
-    t.after(() => server.end(session));
-    assert.deepEqual(session.settings.headers, { "X-Errand": "" });
+  test(
+    `they hold in a ${browser} browser before a page's first script`,
+    slowIfFull(browser),
+    async (t) => {
+      const session = await server.create({ browser, settings });
+      const client = await chromium.connectOverCDP(session.cdp_url);
+      t.after(() => server.end(session));
+      assert.deepEqual(session.settings.headers, { "X-Errand": "" });
 
-    const own = await client.newContext();
-    for (const page of [client.contexts()[0].pages()[0], await own.newPage()]) {
-      await page.goto(site.url("/first"));
-      await assertApplied(page);
-      const place = await page.evaluate(`new Promise((found, fail) =>
+      const own = await client.newContext();
+      for (const page of [client.contexts()[0].pages()[0], await own.newPage()]) {
+        await page.goto(site.url("/first"));
+        await assertApplied(page);
+        const place = await page.evaluate(`new Promise((found, fail) =>
         navigator.geolocation.getCurrentPosition(({ coords }) => found(coords.latitude), fail))`);
-      assert.equal(place, 35.5);
-      const inWorker = `new Promise((found) => (new Worker("/find.js").onmessage = (e) => found(e.data)))`;
-      assert.deepEqual(await page.evaluate(inWorker), FOUND);
-      const inService = `navigator.serviceWorker.register("/service.js").then(async () => {
+        assert.equal(place, 35.5);
+        const inWorker = `new Promise((found) => (new Worker("/find.js").onmessage = (e) => found(e.data)))`;
+        assert.deepEqual(await page.evaluate(inWorker), FOUND);
+        const inService = `navigator.serviceWorker.register("/service.js").then(async () => {
         (await navigator.serviceWorker.ready).active.postMessage(0);
         return new Promise((found) => (navigator.serviceWorker.onmessage = (e) => found(e.data)));
       })`;
-      // Chromium fixes a service worker's own `navigator.userAgent` before anyone is attached.
-      assert.deepEqual((await page.evaluate(inService)).slice(1), FOUND.slice(1));
+        // Chromium fixes a service worker's own `navigator.userAgent` before anyone is attached.
+        assert.deepEqual((await page.evaluate(inService)).slice(1), FOUND.slice(1));
 
-      const frame = `<iframe src="${site.url("/first", "b.localhost")}"></iframe>`;
-      await page.goto(site.page(`<img src="/blocked.png">${frame}`, "a.localhost"));
-      await assertApplied(page.frames()[1]);
-      const [popup] = await Promise.all([
-        page.waitForEvent("popup"),
-        page.evaluate(`void open("/first")`),
-      ]);
-      await assertApplied(popup);
+        const frame = `<iframe src="${site.url("/first", "b.localhost")}"></iframe>`;
+        await page.goto(site.page(`<img src="/blocked.png">${frame}`, "a.localhost"));
+        await assertApplied(page.frames()[1]);
+        const [popup] = await Promise.all([
+          page.waitForEvent("popup"),
+          page.evaluate(`void open("/first")`),
+        ]);
+        await assertApplied(popup);
 
-      // The two share a renderer, whose locale and time zone the first has set.
-      await page.close();
-      await sleep(500);
-      await eventually(async () => `${await popup.evaluate(FIND)}` === `${FOUND}`);
-    }
-    assert.ok(!site.requests.includes("/blocked.png"));
-    assert.deepEqual(server.filesWith("canary-header"), []);
-  });
+        // The two share a renderer, whose locale and time zone the first has set.
+        await page.close();
+        await sleep(500);
+        await eventually(async () => `${await popup.evaluate(FIND)}` === `${FOUND}`);
+      }
+      assert.ok(!site.requests.includes("/blocked.png"));
+      assert.deepEqual(server.filesWith("canary-header"), []);
+    },
+  );
 
-  test(`device_scale multiplies a ${browser} browser's pixels, and not its viewport`, async (t) => {
-    const options = { browser, viewport: { width: 400, height: 300 } };
-    const agent = await Agent.start(t, server, site, { ...options, settings: { device_scale: 2 } });
-    await agent.show("<button onclick='this.textContent = `Done`'>Go</button>");
-    assert.deepEqual(
-      await agent.evaluate("[devicePixelRatio, innerWidth, innerHeight]"),
-      [2, 400, 300],
-    );
-    assert.match((await agent.click("Go")).changes, /Done/);
-    const png = Buffer.from(await (await agent.raw("screenshot")).arrayBuffer());
-    assert.deepEqual([png.readUInt32BE(16), png.readUInt32BE(20)], [800, 600]);
-  });
+  test(
+    `device_scale multiplies a ${browser} browser's pixels, and not its viewport`,
+    slowIfFull(browser),
+    async (t) => {
+      const options = { browser, viewport: { width: 400, height: 300 } };
+      const agent = await Agent.start(t, server, site, {
+        ...options,
+        settings: { device_scale: 2 },
+      });
+      await agent.show("<button onclick='this.textContent = `Done`'>Go</button>");
+      assert.deepEqual(
+        await agent.evaluate("[devicePixelRatio, innerWidth, innerHeight]"),
+        [2, 400, 300],
+      );
+      assert.match((await agent.click("Go")).changes, /Done/);
+      const png = Buffer.from(await (await agent.raw("screenshot")).arrayBuffer());
+      assert.deepEqual([png.readUInt32BE(16), png.readUInt32BE(20)], [800, 600]);
+    },
+  );
 }
 
 test("a fork and a rollback keep them", async (t) => {

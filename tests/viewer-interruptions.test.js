@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
+import { slowIfFull } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -60,35 +61,39 @@ test("the viewer, the agent and a rollback agree on the current tab and the tabs
 });
 
 for (const kind of ["headless", "full"]) {
-  test(`in the ${kind} browser, a dialog outlasts a cut, a reload and another tab`, async (t) => {
-    const agent = await Agent.start(t, server, site, { browser: kind });
-    await agent.show("<title>Other</title>");
-    const asking = `<title>Asking</title><body style="height: 100vh" onclick="document.title = confirm('Pay?')">`;
-    await agent.act({ type: "tabs", action: "new", url: site.page(asking) });
-    const { link, person } = await acrossLink(t, agent);
-    await person.click(600, 600);
-    await person.sees("#dialog", "Pay?");
+  test(
+    `in the ${kind} browser, a dialog outlasts a cut, a reload and another tab`,
+    slowIfFull(kind),
+    async (t) => {
+      const agent = await Agent.start(t, server, site, { browser: kind });
+      await agent.show("<title>Other</title>");
+      const asking = `<title>Asking</title><body style="height: 100vh" onclick="document.title = confirm('Pay?')">`;
+      await agent.act({ type: "tabs", action: "new", url: site.page(asking) });
+      const { link, person } = await acrossLink(t, agent);
+      await person.click(600, 600);
+      await person.sees("#dialog", "Pay?");
 
-    link.cut();
-    await person.sees("#curtain", "The server cannot be reached");
-    link.restore();
-    await person.sees("#driver", "You have control");
-    await person.page.reload();
-    await person.sees("#driver", "You have control");
-    await person.press("Other");
-    await person.seesNo("#dialog");
-    await person.page.getByRole("button", { name: /Has a dialog.*Asking/ }).click();
-    await person.press("OK");
-    await person.sees("#tabs .current", "true");
+      link.cut();
+      await person.sees("#curtain", "The server cannot be reached");
+      link.restore();
+      await person.sees("#driver", "You have control");
+      await person.page.reload();
+      await person.sees("#driver", "You have control");
+      await person.press("Other");
+      await person.seesNo("#dialog");
+      await person.page.getByRole("button", { name: /Has a dialog.*Asking/ }).click();
+      await person.press("OK");
+      await person.sees("#tabs .current", "true");
 
-    await person.click(600, 600);
-    await person.sees("#dialog", "Pay?");
-    await person.handBack();
-    await person.seesNo("#dialog");
-    await person.sees("#tabs .current", "false");
-    assert.equal(await agent.evaluate("document.title"), "false");
-    assert.deepEqual(await controlEvents(agent), ["control_taken", "control_released"]);
-  });
+      await person.click(600, 600);
+      await person.sees("#dialog", "Pay?");
+      await person.handBack();
+      await person.seesNo("#dialog");
+      await person.sees("#tabs .current", "false");
+      assert.equal(await agent.evaluate("document.title"), "false");
+      assert.deepEqual(await controlEvents(agent), ["control_taken", "control_released"]);
+    },
+  );
 }
 
 test("a double click takes control once, hands back once, and answers one dialog", async (t) => {

@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { after, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
+import { slowIfFull } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -58,86 +59,97 @@ site.routes["/codes"] = (_, __, response) => {
 };
 
 for (const kind of ["headless", "full"]) {
-  test(`in the ${kind} browser, a person answers an HTTP login and "Leave this page?"`, async (t) => {
-    const unsaved = `<a href="/private" target="_blank">Staff</a><title>Draft</title>
+  test(
+    `in the ${kind} browser, a person answers an HTTP login and "Leave this page?"`,
+    slowIfFull(kind),
+    async (t) => {
+      const unsaved = `<a href="/private" target="_blank">Staff</a><title>Draft</title>
       <script>onbeforeunload = (event) => event.preventDefault()</script>`;
-    const { agent, person } = await onPage(t, unsaved, { kind });
-    const { page } = person;
-    const signIn = async (password) => {
-      await page.getByLabel("User name").fill("ada");
-      await page.getByLabel("Password").fill(password);
+      const { agent, person } = await onPage(t, unsaved, { kind });
+      const { page } = person;
+      const signIn = async (password) => {
+        await page.getByLabel("User name").fill("ada");
+        await page.getByLabel("Password").fill(password);
+        await page.keyboard.press("Enter");
+      };
+      await person.click(...row(0));
+      await person.sees("#login", `Sign in to ${site.url("")}`);
+      await signIn("wrong");
+      await person.sees("#login-refused", "refused");
+      await person.press("Cancel");
+      await person.seesNo("#login");
+
+      // Full Chromium has had its own prompt in the pop-up, and never shows the site's refusal there.
+      await person.press("Open a tab");
+      await person.sees("#tabs .current", "New tab");
+      await page.fill("#address", site.url("/private"));
       await page.keyboard.press("Enter");
-    };
-    await person.click(...row(0));
-    await person.sees("#login", `Sign in to ${site.url("")}`);
-    await signIn("wrong");
-    await person.sees("#login-refused", "refused");
-    await person.press("Cancel");
-    await person.seesNo("#login");
+      await person.sees("#login", `Sign in to ${site.url("")}`);
+      await person.press("Cancel");
+      await person.sees("#tabs .current", "Refused");
+      await person.press("Reload");
+      await signIn("wrong");
+      await person.sees("#login-refused", "refused");
+      await signIn("open sesame");
+      await person.sees("#tabs .current", "Welcome");
 
-    // Full Chromium has had its own prompt in the pop-up, and never shows the site's refusal there.
-    await person.press("Open a tab");
-    await person.sees("#tabs .current", "New tab");
-    await page.fill("#address", site.url("/private"));
-    await page.keyboard.press("Enter");
-    await person.sees("#login", `Sign in to ${site.url("")}`);
-    await person.press("Cancel");
-    await person.sees("#tabs .current", "Refused");
-    await person.press("Reload");
-    await signIn("wrong");
-    await person.sees("#login-refused", "refused");
-    await signIn("open sesame");
-    await person.sees("#tabs .current", "Welcome");
+      await person.press("Close Draft");
+      await person.sees("#dialog", "Leave this page?");
+      await person.press("Cancel");
+      await person.seesNo("#dialog");
+      await person.press("Close Draft");
+      await person.press("Leave");
+      await page.locator("#tabs").getByText("Draft").waitFor({ state: "detached" });
+      assert.doesNotMatch(
+        server.log + JSON.stringify(await server.events(agent.session)),
+        /sesame/,
+      );
+    },
+  );
 
-    await person.press("Close Draft");
-    await person.sees("#dialog", "Leave this page?");
-    await person.press("Cancel");
-    await person.seesNo("#dialog");
-    await person.press("Close Draft");
-    await person.press("Leave");
-    await page.locator("#tabs").getByText("Draft").waitFor({ state: "detached" });
-    assert.doesNotMatch(server.log + JSON.stringify(await server.events(agent.session)), /sesame/);
-  });
-
-  test(`in the ${kind} browser, pickers and suggestions set a field's value`, async (t) => {
-    const fields = `<input id="day" type="date" min="2031-01-01"><input id="hour" type="time">
+  test(
+    `in the ${kind} browser, pickers and suggestions set a field's value`,
+    slowIfFull(kind),
+    async (t) => {
+      const fields = `<input id="day" type="date" min="2031-01-01"><input id="hour" type="time">
       <input id="colour" type="color"><input id="city" list="cities">
       <button onclick="day.showPicker()">Calendar</button>
       <datalist id="cities"><option>Oslo<option>Osaka<option value="Lima">Peru</datalist>
       <script>const changed = []; onchange = ({ target }) => changed.push(target.id)</script>`;
-    const { person, holds } = await onPage(t, fields, { kind });
-    const { page } = person;
-    const pick = async (title, value) => {
-      await person.sees("#picker", title);
-      await page.fill("#picker-value", value);
-      await person.press("Set");
-    };
-    await person.click(...row(0, 188));
-    await pick("Choose a date", "2031-11-23");
-    await person.click(...row(1, 188));
-    await pick("Choose a time", "09:05");
-    await person.click(...row(2));
-    await pick("Choose a colour", "#1e3cdc");
-    await holds("[day.value, hour.value, colour.value]", ["2031-11-23", "09:05", "#1e3cdc"]);
-    await holds("changed", ["day", "hour", "colour"]);
+      const { person, holds } = await onPage(t, fields, { kind });
+      const { page } = person;
+      const pick = async (title, value) => {
+        await person.sees("#picker", title);
+        await page.fill("#picker-value", value);
+        await person.press("Set");
+      };
+      await person.click(...row(0, 188));
+      await pick("Choose a date", "2031-11-23");
+      await person.click(...row(1, 188));
+      await pick("Choose a time", "09:05");
+      await person.click(...row(2));
+      await pick("Choose a colour", "#1e3cdc");
+      await holds("[day.value, hour.value, colour.value]", ["2031-11-23", "09:05", "#1e3cdc"]);
+      await holds("changed", ["day", "hour", "colour"]);
 
-    await person.click(...row(4));
-    await person.sees("#picker", "Choose a date");
-    assert.equal(await page.inputValue("#picker-value"), "2031-11-23");
-    await person.press("Cancel");
-    await person.click(...row(0, 10));
-    await page.keyboard.type("02032032");
-    await holds("day.value", "2032-02-03");
+      await person.click(...row(4));
+      await person.sees("#picker", "Choose a date");
+      assert.equal(await page.inputValue("#picker-value"), "2031-11-23");
+      await person.press("Cancel");
+      await person.click(...row(0, 10));
+      await page.keyboard.type("02032032");
+      await holds("day.value", "2032-02-03");
 
-    const suggested = () => page.locator("#suggestions [role=option]").allTextContents();
-    await person.click(...row(3));
-    await becomes(suggested, ["Oslo", "Osaka", "LimaPeru"]);
-    await page.keyboard.type("os");
-    await becomes(suggested, ["Oslo", "Osaka"]);
-    for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await page.keyboard.press(key);
-    await holds("city.value", "Osaka");
-    await person.seesNo("#suggestions");
-  });
+      const suggested = () => page.locator("#suggestions [role=option]").allTextContents();
+      await person.click(...row(3));
+      await becomes(suggested, ["Oslo", "Osaka", "LimaPeru"]);
+      await page.keyboard.type("os");
+      await becomes(suggested, ["Oslo", "Osaka"]);
+      for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+      await holds("city.value", "Osaka");
+      await person.seesNo("#suggestions");
+    },
+  );
 }
 
 test("a paste is a real one, a copy button reaches the person, and neither is left for the agent", async (t) => {

@@ -10,6 +10,7 @@ import { chromium } from "playwright-core";
 
 import { Agent } from "./support/agent.js";
 import { folders } from "./support/apps.js";
+import { slowIfFull } from "./support/backend.js";
 import { coder } from "./support/code.js";
 import { read } from "./support/host.js";
 import { Manual } from "./support/manual.js";
@@ -105,29 +106,33 @@ test("the last frame of a burst, and a new size, both arrive", async (t) => {
 });
 
 for (const kind of ["headless", "full"]) {
-  test(`the ${kind} browser's tabs follow Playwright, whose actions are listed`, async (t) => {
-    const session = await server.create({ browser: kind });
-    t.after(() => server.end(session));
-    const person = await Person.watch(t, browser, session.viewer_url);
-    const remote = await chromium.connectOverCDP(session.cdp_url);
-    const context = await remote.newContext();
-    const [first, second] = [await context.newPage(), await context.newPage()];
-    await first.goto(`${site.page(`${painted(RED, "First")}<input>`)}?token=private`);
-    await second.goto(site.page(painted(BLUE, "Second")));
-    await person.sees("#tabs .current", "Second");
-    await person.seesColour(BLUE);
+  test(
+    `the ${kind} browser's tabs follow Playwright, whose actions are listed`,
+    slowIfFull(kind),
+    async (t) => {
+      const session = await server.create({ browser: kind });
+      t.after(() => server.end(session));
+      const person = await Person.watch(t, browser, session.viewer_url);
+      const remote = await chromium.connectOverCDP(session.cdp_url);
+      const context = await remote.newContext();
+      const [first, second] = [await context.newPage(), await context.newPage()];
+      await first.goto(`${site.page(`${painted(RED, "First")}<input>`)}?token=private`);
+      await second.goto(site.page(painted(BLUE, "Second")));
+      await person.sees("#tabs .current", "Second");
+      await person.seesColour(BLUE);
 
-    await first.click("input");
-    await first.keyboard.type("hunter2");
-    await person.sees("#tabs .current", "First");
-    await person.seesColour(RED);
-    assert.equal(await person.page.inputValue("#address"), first.url());
-    await first.evaluate(() => fetch("https://denied.test/").catch(() => {}));
-    await person.sees("#entries", "denied.test:443");
-    const listed = await person.page.locator("#entries .what").allTextContents();
-    assert.deepEqual(listed.slice(0, 5), ["Denied", "Type", "Click", "Open", "Open"]);
-    assert.doesNotMatch(JSON.stringify(await server.events(session, "action")), /private|hunter/);
-  });
+      await first.click("input");
+      await first.keyboard.type("hunter2");
+      await person.sees("#tabs .current", "First");
+      await person.seesColour(RED);
+      assert.equal(await person.page.inputValue("#address"), first.url());
+      await first.evaluate(() => fetch("https://denied.test/").catch(() => {}));
+      await person.sees("#entries", "denied.test:443");
+      const listed = await person.page.locator("#entries .what").allTextContents();
+      assert.deepEqual(listed.slice(0, 5), ["Denied", "Type", "Click", "Open", "Open"]);
+      assert.doesNotMatch(JSON.stringify(await server.events(session, "action")), /private|hunter/);
+    },
+  );
 }
 
 test("a thumbnail, and a viewer that comes and goes, leave a client's emulation alone", async (t) => {

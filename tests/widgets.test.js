@@ -5,7 +5,7 @@ import { after, test } from "node:test";
 
 import { Agent, refOf } from "./support/agent.js";
 import { folders } from "./support/apps.js";
-import { slow } from "./support/backend.js";
+import { slow, slowIfFull } from "./support/backend.js";
 import { Server } from "./support/server.js";
 import { Site } from "./support/site.js";
 
@@ -156,15 +156,23 @@ site.routes["/report.csv"] = (_request, _body, response) =>
   response.setHeader("content-disposition", "attachment").end("a,b");
 
 for (const browser of ["headless", "full"]) {
-  test(`a copy button works, and a download leaves no tab, in the ${browser} browser`, async (t) => {
-    const agent = await start(t, { browser });
-    const text =
-      await agent.show(`<input aria-label="Target"><a href="/report.csv" target="_blank">Get</a>
+  test(
+    `a copy button works, and a download leaves no tab, in the ${browser} browser`,
+    slowIfFull(browser),
+    async (t) => {
+      const agent = await start(t, { browser });
+      const text =
+        await agent.show(`<input aria-label="Target"><a href="/report.csv" target="_blank">Get</a>
       <button onclick="navigator.clipboard.writeText('copied')">Copy</button>`);
-    await agent.click("Copy");
-    const pasted = await agent.act({ type: "press", key: "Control+v", ref: refOf(text, "Target") });
-    assert.match(pasted.changes, /value="copied"/);
-    const { downloads, tabs } = await agent.click("Get");
-    assert.deepEqual([downloads[0].path, tabs], ["downloads/report.csv", undefined]);
-  });
+      await agent.click("Copy");
+      const pasted = await agent.act({
+        type: "press",
+        key: "Control+v",
+        ref: refOf(text, "Target"),
+      });
+      assert.match(pasted.changes, /value="copied"/);
+      const { downloads, tabs } = await agent.click("Get");
+      assert.deepEqual([downloads[0].path, tabs], ["downloads/report.csv", undefined]);
+    },
+  );
 }

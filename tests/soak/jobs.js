@@ -14,6 +14,9 @@ import { chromium } from "playwright-core";
 import { Agent } from "../support/agent.js";
 import { Cdp } from "../support/cdp.js";
 import { coder, printed } from "../support/code.js";
+import { endpoint } from "../support/playwright.js";
+import { answer, posts, reads } from "../support/scopes.js";
+import { UpdateSocket } from "../support/updates.js";
 import { Person } from "../support/viewer.js";
 
 const CLIENT = fileURLToPath(new URL("client.js", import.meta.url));
@@ -44,8 +47,23 @@ async function bareClient(job) {
 }
 
 async function playwright(job) {
-  const [{ session }, title, name] = [await startAgent(job), job.dice.word(), job.dice.word()];
-  const browser = await chromium.connectOverCDP(session.cdp_url);
+  const { session } = await startAgent(job);
+  await fillForm(job, await chromium.connectOverCDP(session.cdp_url));
+}
+
+async function ownProtocol(job) {
+  // A switch that is left out is named in the session's metadata, by which the session is found.
+  const name = job.dice.word();
+  const launchOptions = { args: [`--${name}`] };
+  const connecting = chromium.connect(endpoint(job.server), { launchOptions });
+  job.hasDriver = true;
+  await Promise.allSettled([connecting]);
+  job.id = (await job.server.get(`/v1/sessions?q=${name}`)).items[0]?.id;
+  await fillForm(job, await connecting);
+}
+
+async function fillForm(job, browser) {
+  const [title, name] = [job.dice.word(), job.dice.word()];
   // Playwright can wait for ever if the browser goes while the page is being set up.
   const gone = new Promise((resolve) => browser.once("disconnected", resolve));
   job.after(() => Promise.race([browser.close(), gone]));
@@ -64,6 +82,28 @@ async function agent(job) {
   assert.match(await agent.show(form(title)), new RegExp(`heading "${title}"`));
   await agent.act({ type: "type", ref: await agent.ref("Name"), text: name });
   assert.match((await agent.click("Greet")).changes, new RegExp(`Hello ${name}`));
+}
+
+async function pageCode(job) {
+  const [{ session }, word] = [await startAgent(job), job.dice.word()];
+  const source = `await page.goto("${job.site.page(form(word))}");
+    console.log(await page.textContent("h1"));`;
+  const granted = { session_id: session.id, tools: ["browser"] };
+  job.run = await coder(job.server).javascript(source, granted);
+  assert.equal(printed(job.run), `${word}\n`);
+}
+
+async function approval(job) {
+  const { server, site } = job;
+  const updates = await UpdateSocket.open(job, server);
+  const scope = { rules: [reads(site), posts(site, "/pay", "ask")] };
+  const [agent, word] = [await startAgent(job, { scope }), job.dice.word()];
+  await updates.next(() => updates.sessions.has(job.id));
+  await agent.show(`<form method="post" action="/pay"><input name="word" value="${word}">
+    <button>Pay</button></form>`);
+  const { approvals } = await agent.click("Pay");
+  await answer(server, approvals[0], true);
+  await agent.act({ type: "wait", text: `word=${word}` });
 }
 
 async function viewer(job) {
@@ -109,11 +149,14 @@ async function killedClient(job) {
 
 /** Each job, and how many of twenty are of its kind. */
 const SHARES = [
-  [bareClient, 7],
-  [playwright, 3],
-  [agent, 4],
+  [bareClient, 5],
+  [playwright, 2],
+  [ownProtocol, 2],
+  [agent, 3],
+  [pageCode, 1],
+  [approval, 2],
   [viewer, 1],
-  [code, 3],
+  [code, 2],
   [killedClient, 2],
 ];
 

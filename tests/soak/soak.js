@@ -5,6 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { tiers } from "../support/code.js";
 import { descriptors, status } from "../support/host.js";
+import { dataDirWithDriver } from "../support/playwright.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
 import { personsBrowser } from "../support/viewer.js";
@@ -24,7 +25,7 @@ const REACH_MS = 2000;
 /** What a session or a request may say after each kind of fault. */
 const REASONS = {
   browser: ["browser_crashed", "start_failed"],
-  guest: ["sandbox_failed", "start_failed", "not_copied", "run_killed"],
+  guest: ["sandbox_failed", "start_failed", "not_copied", "run_killed", "driver_ended"],
 };
 
 export class Soak {
@@ -41,6 +42,7 @@ export class Soak {
   static async start(seed, sessions) {
     const [site, person] = [await Site.start(), await personsBrowser()];
     const soak = Object.assign(new Soak(), { seed, site, person });
+    site.routes["/pay"] = (_request, body, response) => response.end(body);
     soak.options = {
       args: ["--allow", site.host],
       config: {
@@ -51,7 +53,7 @@ export class Soak {
         ...tiers(),
       },
     };
-    soak.server = await Server.start(soak.options);
+    soak.server = await Server.start({ ...soak.options, dataDir: dataDirWithDriver() });
     return soak;
   }
 
@@ -123,7 +125,8 @@ export class Soak {
     await eventually(async () => (await server.get("/v1/status")).sessions_running === 0);
     await server.warm(POOL);
     await server.gauge("interpreters_ready", LANGUAGES.length);
-    await eventually(() => server.sandboxes().length === POOL + LANGUAGES.length);
+    await server.gauge("drivers_ready", 1);
+    await eventually(() => server.sandboxes().length === POOL + LANGUAGES.length + 1);
     const sum = (of) => of(server.process.pid) + of(server.launcher.pid);
     const { cgroups, files } = server.footprint();
     return {
@@ -179,9 +182,13 @@ export class Soak {
   }
 }
 
-async function reasonGiven({ server, id, run }, failure) {
-  if (id) return (await server.ended({ id })).end_reason;
-  if (run) return !run.success && /sandbox|init died of SIGKILL/.test(run.detail) && "run_killed";
+async function reasonGiven({ server, id, run, hasDriver }, failure) {
+  if (run && !run.success && /sandbox|init died of SIGKILL/.test(run.detail)) return "run_killed";
+  if (id) {
+    const { end_reason } = await server.ended({ id });
+    // A driver is its session's client, so the session takes the driver's death for a disconnection.
+    return hasDriver && end_reason === "disconnected" ? "driver_ended" : end_reason;
+  }
   const said = failure.said ?? failure.message;
   return Object.values(REASONS)
     .flat()

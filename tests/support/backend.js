@@ -22,6 +22,9 @@ export const onlyIf = (condition, why) => ({ skip: !condition && why });
 /** Options for a test that only `cargo xtask test --full` runs. */
 export const slow = onlyIf(process.env.TEST_FULL, "it is slow; pass --full");
 
+/** Options for a test that is repeated for each `kind` of browser. Full Chromium is slow to start. */
+export const slowIfFull = (kind) => (kind === "full" ? slow : {});
+
 /** Options for a test of a limit that a jail has from its cgroup. */
 export const withLimits = onlyIf(
   isRoot || backend !== "jail",

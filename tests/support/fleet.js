@@ -127,6 +127,12 @@ export class Fleet {
     return this.sql(`SELECT node FROM sessions WHERE id = '${id}'`);
   }
 
+  /** Returns how many sessions are open, plus the slots that count toward quotas. */
+  slotsTaken() {
+    const open = "SELECT count(*) FROM sessions WHERE ended_at IS NULL";
+    return Number(this.sql(`SELECT (${open}) + sum(taken) FROM shares`));
+  }
+
   stop() {
     return Promise.all(this.nodes.map((node) => node.stop()));
   }

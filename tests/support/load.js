@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 import { Cdp } from "./cdp.js";
+import { eventually } from "./wait.js";
 
 const HOLD_MS = 4000;
 
@@ -35,6 +36,32 @@ export class Load {
   async stop() {
     this.#isOver = true;
     await Promise.all(this.#tasks);
+  }
+
+  /** Waits until this many more rounds of work are done. */
+  completes(rounds) {
+    const goal = this.rounds + rounds;
+    return eventually(() => this.rounds >= goal, 180);
+  }
+
+  /** Asks `node` for everything that the fleet has acknowledged. */
+  async assertNothingIsLost(node) {
+    const { sessions, cookies, checkpoints, secrets, runs } = this.acknowledged;
+    for (const id of sessions) {
+      await node.end({ id });
+      assert.ok((await node.get(`/v1/sessions/${id}`)).end_reason);
+      assert.equal((await node.audit({ session_id: id, type: "session_started" })).length, 1);
+    }
+    const missing = (wanted, found) =>
+      wanted.filter((one) => !found.some(({ name }) => name === one));
+    assert.deepEqual(missing(cookies, (await node.get("/v1/profiles/login")).cookies), []);
+    assert.deepEqual(missing(secrets, (await node.get("/v1/secrets")).items), []);
+    for (const run_id of runs) assert.ok((await node.audit({ run_id })).length >= 2, run_id);
+    for (const { id, name } of checkpoints) {
+      const fork = await node.create({ from_checkpoint: id });
+      assert.equal(await node.get(`/v1/sessions/${fork.id}/files/name`), name);
+      await node.end(fork);
+    }
   }
 
   async #repeat(job) {

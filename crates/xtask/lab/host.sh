@@ -1,12 +1,13 @@
 #!/bin/bash
 # Makes the emulated host an ordinary one, with KVM and cgroup v2, and runs the lab's command.
-export PATH=/opt/bin:/usr/sbin:/usr/bin HOME=/tmp LANG=C.UTF-8
+export PATH=/opt/bin:/usr/sbin:/usr/bin:/opt/postgres/bin HOME=/tmp LANG=C.UTF-8
 
 prepare() {
   mount -t proc proc /proc &&
     mount -t sysfs sysfs /sys &&
     mount -t cgroup2 cgroup2 /sys/fs/cgroup &&
     mount -t tmpfs -o size=80% tmpfs /tmp &&
+    mount --mkdir -t tmpfs tmpfs /dev/shm &&
     ln -s /proc/self/fd /dev/fd &&
     modprobe kvm-amd &&
     chmod 666 /dev/kvm &&

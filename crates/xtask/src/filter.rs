@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::ensure;
 
 use crate::run::{Run, cargo, root};
-use crate::suite::{self, DEADLINE, Machines, PACKAGES, Subject};
+use crate::suite::{self, DEADLINE, INSTALLED, Machines, PACKAGES, RELEASED_VARIABLE, Subject};
 use crate::{build, node, packages, python};
 
 /// The file whose tests run on QEMU and not on the jail.
@@ -131,10 +131,12 @@ fn run_black_box(files: &[String], test_name: Option<&str>, full: bool) -> anyho
     let needs_machines = files.iter().any(|file| file == ON_QEMU)
         || IMAGE_WORDS.iter().any(|word| sources.contains(word));
     let machines = needs_machines.then(|| Machines::prepare(&server)).transpose()?;
-    let subject = Subject { server, machines, full };
+    let needs_release = full && sources.contains(RELEASED_VARIABLE);
+    let released_server = if needs_release { build::released_server()? } else { None };
+    let subject = Subject { server, released_server, machines, full };
     for file in files {
         let mut runner = subject.runner(if file == ON_QEMU { "qemu" } else { "jail" });
-        runner.args((file != PACKAGES).then_some(DEADLINE));
+        runner.args((file != PACKAGES && file != INSTALLED).then_some(DEADLINE));
         runner.args(test_name.map(|name| format!("--test-name-pattern={}", escape_regex(name))));
         runner.arg(file).run()?;
     }

@@ -9,15 +9,15 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, ensure};
 
 use crate::headroom::HeadroomLog;
-use crate::packages;
-use crate::run::{Run, root, tool};
+use crate::run::{Run, root, tool, tools};
+use crate::{conda, packages};
 
 const INIT: &str = include_str!("../lab/init");
 const HOST: &str = include_str!("../lab/host.sh");
 
 /// The test files that run on Firecracker. Each gets a lab of its own, so that no run is long.
-const ON_FIRECRACKER: [&str; 6] =
-    ["firecracker", "conformance", "microvm", "exec", "pause", "hibernation"];
+const ON_FIRECRACKER: [&str; 7] =
+    ["firecracker", "conformance", "microvm", "exec", "pause", "hibernation", "hibernation-fleet"];
 
 /// The lab is also the only host with cgroup v2 that the tests can count on.
 const ON_JAIL: &str =
@@ -111,10 +111,12 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
     }
     std::os::unix::fs::symlink("/", inner_image.join("root"))?;
     std::os::unix::fs::symlink(id, tree.join("image/current"))?;
-    tool("cp --recursive --link tests examples")
-        .arg(&tree)
-        .read()
-        .or_else(|_| tool("cp --recursive tests examples").arg(&tree).read())?;
+    for folder in [root().join("tests"), root().join("examples")].into_iter().chain(postgres()?) {
+        tool("cp --recursive --link")
+            .args([&folder, &tree])
+            .read()
+            .or_else(|_| tool("cp --recursive").args([&folder, &tree]).read())?;
+    }
 
     let mut setting = "GLOVEBOX_FIRECRACKER_ALLOW_UNFILTERED=true".to_owned();
     if let Some(filter) = std::env::var_os(FILTER_VARIABLE) {
@@ -131,6 +133,15 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
     tool("mkfs.erofs --quiet --all-root opt.erofs opt").current_dir(work).read()?;
     fs::remove_dir_all(tree)?;
     Ok(work.join("opt.erofs"))
+}
+
+/// Returns the folder of conda-forge's PostgreSQL, which brings its libraries and so runs in the lab.
+fn postgres() -> anyhow::Result<Option<PathBuf>> {
+    let folder = tools().join("postgres");
+    if !folder.join("bin/postgres").exists() && conda::is_usable() {
+        conda::create("postgres", "postgresql")?;
+    }
+    Ok(folder.exists().then_some(folder))
 }
 
 /// The image's own initramfs, which has the modules, followed by BusyBox and the lab's `init`.

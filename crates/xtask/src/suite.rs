@@ -10,7 +10,8 @@ use crate::{build, conda, fuzz, lab, lint, machines, package, packages, python};
 
 pub const DEADLINE: &str = "--test-timeout=1800000";
 pub const PACKAGES: &str = "package.test.js";
-const INSTALLED: &str = "deploy-firecracker.test.js";
+pub const INSTALLED: &str = "deploy-firecracker.test.js";
+pub const RELEASED_VARIABLE: &str = "TEST_RELEASED_BINARY";
 
 /// The test files that also run in emulated microVMs.
 const ON_QEMU: [&str; 5] =
@@ -50,7 +51,8 @@ pub fn run(full: bool) -> anyhow::Result<()> {
     // Building the image and emulating a machine take several minutes.
     let prepare_machines = || full.then(|| Machines::prepare(&server)).transpose();
     let (machines, ()) = together(prepare_machines, rust_tests)?;
-    run_black_box(Subject { server, machines, full })
+    let released_server = if full { build::released_server()? } else { None };
+    run_black_box(Subject { server, released_server, machines, full })
 }
 
 pub fn install_packages(full: bool) -> anyhow::Result<()> {
@@ -79,6 +81,8 @@ pub fn test_files() -> anyhow::Result<Vec<String>> {
 /// What black-box tests run against.
 pub struct Subject {
     pub server: PathBuf,
+    /// Only the test of an upgrade needs this.
+    pub released_server: Option<PathBuf>,
     /// Only the tests of images and microVMs need these.
     pub machines: Option<Machines>,
     pub full: bool,
@@ -102,6 +106,7 @@ impl Subject {
         runner.args(["--test", "--test-reporter=spec"]);
         runner.arg(format!("--test-concurrency={}", concurrency(backend)));
         runner.env("TEST_BINARY", &self.server).env("TEST_BACKEND", backend);
+        runner.envs(self.released_server.iter().map(|path| (RELEASED_VARIABLE, path)));
         runner.envs(self.full.then_some(("TEST_FULL", "1")));
         if let Some(Machines { images, vsock_daemon }) = &self.machines {
             runner.env("GLOVEBOX_IMAGE_DIR", images).env("GLOVEBOX_QEMU_VSOCK_PATH", vsock_daemon);

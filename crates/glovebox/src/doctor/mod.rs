@@ -8,7 +8,7 @@ mod storage;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use glovebox_api::BrowserKind;
 use glovebox_sandbox::{Layer, MissingLayer};
 use serde::Serialize;
@@ -77,7 +77,7 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
     policy_file.iter().try_for_each(PolicyFile::check_is_in_reach)?;
     encoder::load(&config.viewer)?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let mut checks = runtime.block_on(async {
+    let check_all = async {
         let mut checks = check_jail(config, &host).await;
         checks.push(check_fonts());
         checks.extend(machines::check(config, &host).await);
@@ -85,7 +85,15 @@ pub fn run(config: &Config, json: bool) -> anyhow::Result<()> {
         checks.push(check_process_level(&host).await);
         checks.extend(storage::check(config, &scratch).await);
         checks
-    });
+    };
+    // An interrupted run returns too, so that its template, which is large, is removed.
+    let mut checks = runtime.block_on(async {
+        tokio::select! {
+            biased;
+            _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+            checks = check_all => Ok(checks),
+        }
+    })?;
     let only_code = runtime.block_on(host.why_only_processes()).is_some();
 
     let jail = format!("{}_browser", host.default_browser(&*host.jail()));

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use glovebox_sandbox::Root;
 use glovebox_sandbox::vm::{FirecrackerSetup, QemuSetup, SnapshotFormat, SnapshotHost, Vmm};
@@ -89,8 +90,9 @@ pub fn kernel_release() -> String {
 
 /// Returns a property of the first processor.
 pub fn cpu_info(key: &str) -> String {
-    let all = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let mut properties = all.lines().filter_map(|line| line.split_once(':'));
+    static ALL: LazyLock<String> =
+        LazyLock::new(|| fs::read_to_string("/proc/cpuinfo").unwrap_or_default());
+    let mut properties = ALL.lines().filter_map(|line| line.split_once(':'));
     let found = properties.find(|(name, _)| name.trim() == key);
     found.map(|(_, value)| value.trim().into()).unwrap_or_default()
 }

@@ -96,7 +96,7 @@ impl Router {
         let session = command.session.unwrap_or(root);
         let is_playwright =
             role == Role::Client && session == root && Placeholder::is_wanted_by(command);
-        let is_browser = self.routes.get(&session).is_some_and(|route| route.target.is_none());
+        let is_browser = self.is_browser_session(session);
         let lists_tabs = match (role, command.method()) {
             // The settings' client sees each tab as it opens, and a shared context only its own tabs.
             (Role::Settings | Role::SharedContext, _) => false,
@@ -129,8 +129,16 @@ impl Router {
         needs_tab && self.ending.is_none()
     }
 
+    fn is_browser_session(&self, session: CdpId) -> bool {
+        self.routes.get(&session).is_some_and(|route| route.target.is_none())
+    }
+
     fn need_first_tab(&mut self) {
         self.report_first_use(FirstUse::FirstTab);
+        self.mark_first_tab_needed();
+    }
+
+    fn mark_first_tab_needed(&self) {
         if let Some(tab) = &self.deferred_tab {
             tab.is_needed.send_replace(true);
         }
@@ -165,7 +173,7 @@ impl Router {
         role: Role,
         command: &Command,
     ) -> (Vec<String>, bool) {
-        let is_browser = self.routes.get(&session).is_some_and(|route| route.target.is_none());
+        let is_browser = self.is_browser_session(session);
         let Some(tab) = &mut self.deferred_tab else { return (Vec::new(), false) };
         let is_taken = tab.takes(session, command);
         match &mut tab.placeholder {
@@ -189,9 +197,7 @@ impl Router {
 
     /// Gets ready for the first tab's creation. From now on no client gets a placeholder.
     pub fn begin_first_tab(&mut self) {
-        if let Some(tab) = &self.deferred_tab {
-            tab.is_needed.send_replace(true);
-        }
+        self.mark_first_tab_needed();
         self.discard_prepared();
     }
 

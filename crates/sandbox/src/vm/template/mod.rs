@@ -69,14 +69,10 @@ impl Templates {
         if let Some(State::Making) = self.known.lock().insert(id, State::Making) {
             return;
         }
-        let state = match self.check_or_make(id, image, resources).await {
-            Ok(stamp) => State::Ready { image: image.id, stamp, made: Instant::now() },
-            Err(error) => {
-                tracing::warn!(%error, "no template could be made, so machines boot instead");
-                State::Failed { retry_at: Instant::now() + RETRY_AFTER }
-            }
-        };
-        self.known.lock().insert(id, state);
+        if let Err(error) = self.require(image, resources).await {
+            tracing::warn!(%error, "no template could be made, so machines boot instead");
+            self.known.lock().insert(id, State::Failed { retry_at: Instant::now() + RETRY_AFTER });
+        }
     }
 
     /// Checks or makes the template as [`Self::prepare`] does, but fails if it cannot.
