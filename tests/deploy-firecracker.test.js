@@ -23,6 +23,7 @@ import { coder, printed } from "./support/code.js";
 import { DebianHost, file } from "./support/debian-host.js";
 import { fromRoot, needs, program, tool } from "./support/deploy.js";
 import { dataDirWithDriver, endpoint } from "./support/playwright.js";
+import { fetching } from "./support/scopes.js";
 import { Server, scratch } from "./support/server.js";
 import { tokenOf, viewerSocket } from "./support/viewer.js";
 
@@ -142,7 +143,7 @@ describe("with Firecracker on Debian 13", options, () => {
     });
 
     test("a scope holds", async () => {
-      assert.equal(await evaluate('fetch("/", { method: "POST" }).then((it) => it.status)'), 403);
+      assert.equal(await evaluate(fetching("/", { method: "POST" })), 403);
     });
 
     test("the viewer shows the page", async (t) => {
