@@ -27,13 +27,22 @@ modprobe --set-version "$release" --show-depends --all virtio_mmio virtio_pci vi
     xzcat --force "$module" >"$out/modules/$number-$(basename "$module" .xz)"
   done
 
+# A font cache holds only while its folder's time is unchanged, and mmdebstrap sets recent times back.
+# With a stale cache, every browser would read every font as it starts.
+find -L /usr/share/fonts /usr/local/share/fonts -type d -exec touch --date=2000-01-01 {} +
+fc-cache --force --system-only
+
 # What a template reads before its snapshot, so that clones share it. The most useful comes first.
-for browser in chromium-headless-shell chromium; do
-  echo "/usr/lib/chromium/$browser"
-  ldd "/usr/lib/chromium/$browser" | grep --only-matching '/[^ ]*'
-  find /usr/lib/chromium /var/cache/fontconfig /usr/share/fonts/truetype/liberation \
-    -maxdepth 1 -type f -regextype egrep -regex '.*(\.pak|\.bin|\.dat|\.so|\.ttf|cache-[0-9]+)'
-done | awk '!seen[$0]++' >/etc/glovebox-prefetch
+libraries() { ldd "$1" | grep --only-matching '/[^ ]*'; }
+{
+  cd /usr/lib/chromium
+  libraries chromium-headless-shell
+  find -L /etc/fonts /var/cache/fontconfig /usr/lib/locale /usr/share/fonts/truetype/{liberation,dejavu} -type f
+  realpath headless_*.pak ./*.bin icudtl.dat lib{EGL,GLESv2,vk_swiftshader}.so libvulkan.so.1
+  realpath chromium-headless-shell
+  libraries chromium
+  realpath resources.pak chrome_100_percent.pak locales/en-US.pak chromium
+} | awk '!seen[$0]++' >/etc/glovebox-prefetch
 
 dpkg-query --show --showformat '${Package} ${Version}\n' >"$out/versions"
 

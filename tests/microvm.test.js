@@ -49,6 +49,11 @@ describe(
       assert.ok(/CJK/.test(families) && /Emoji/.test(families), families);
     });
 
+    test("has a font cache that holds, so that no browser reads every font", async () => {
+      const newCaches = "find /home /tmp -name '*.cache-*' | wc --lines";
+      assert.equal(await shell(tab, `fc-list | grep CJK >/dev/null && ${newCaches}`), "0");
+    });
+
     test("has no network device but loopback, and no disk or console to open", async () => {
       assert.deepEqual(
         await shell(tab, "echo $(ls /sys/class/net) / $(ls /dev)"),

@@ -98,11 +98,11 @@ function settled(server, sandboxes) {
 }
 
 /** A server with `count` sessions on a page, and the MB that it holds above what it held idle. */
-async function withSessions(count) {
+async function withSessions(count, kind = backend) {
   const site = await Site.start();
   const server = await Server.start({
-    args: ["--pool", "0", "--allow", site.host],
-    config: { limits },
+    args: ["--pool", "0", "--allow", site.host, "--backend", kind, "--max-sessions", `${count}`],
+    config: { limits, jail: { image: backend !== "jail" } },
   });
   // The lab has no disk: its data folder is a tmpfs, where a stored file would count as memory.
   const isDiskless = statfsSync(server.dataDir).type === TMPFS_MAGIC;
@@ -111,7 +111,7 @@ async function withSessions(count) {
     const held = ownMemory(pids) + sharedMemory();
     if (!isDiskless) return held;
     // What Firecracker has mapped of those files would be in memory on a host with a disk too.
-    const mapped = backend === "firecracker" ? memory(pids, "Pss_Shmem") : 0;
+    const mapped = kind === "firecracker" ? memory(pids, "Pss_Shmem") : 0;
     return held - room(server.dataDir) + mapped;
   };
   await settled(server, 0);
@@ -124,12 +124,20 @@ async function withSessions(count) {
   return { server, agents, held: () => (all() - atFirst) * MB_IN_MIB };
 }
 
-async function idleOnce() {
-  const count = isSlow ? 3 : 10;
-  const { server, held } = await withSessions(count);
-  const ours = held() / count;
+async function memoryOfEach(count, kind) {
+  const { server, held } = await withSessions(count, kind);
+  const each = held() / count;
   await server.stop();
-  return [{ measure: `memory of one of ${count} idle sessions (${label})`, ours, unit: "MB" }];
+  return each;
+}
+
+/** A microVM's peer is a jail of the same image. Sessions share pages, so both have as many. */
+async function idleOnce() {
+  const count = backend === "qemu" && isSlow ? 3 : 10;
+  const measure = `memory of one of ${count} idle sessions (${label})`;
+  const ours = await memoryOfEach(count, backend);
+  const peer = backend === "jail" ? undefined : await memoryOfEach(count, "jail");
+  return [{ measure, ours, peer, unit: "MB", target: backend === "firecracker" ? 1.5 : undefined }];
 }
 
 export const idle = isSlow ? idleOnce : thrice(idleOnce);

@@ -57,7 +57,7 @@ enum Task {
         #[arg(long, conflicts_with = "backend")]
         lab: bool,
         /// The benchmarks to run; all by default
-        #[arg(value_parser = ["start", "distance", "create", "burst", "sustained", "roundtrip", "network", "scoped", "injection", "memory", "density", "footprint", "boot", "handover", "rush", "idle", "snapshots", "task", "huge", "stream", "code", "audit", "search", "fork", "shared", "pause", "forward", "queries"])]
+        #[arg(value_parser = ["start", "distance", "create", "burst", "sustained", "roundtrip", "network", "scoped", "injection", "memory", "density", "footprint", "boot", "handover", "rush", "idle", "snapshots", "task", "rerender", "huge", "stream", "code", "audit", "search", "fork", "shared", "pause", "forward", "queries"])]
         names: Vec<String>,
     },
     /// Keep a release build busy while its browsers, guests, clients and server are killed

@@ -57,7 +57,9 @@ impl Setup {
     pub fn kernel_args(extra: &str) -> String {
         // A panic reboots at once, and a reboot ends the virtual machine.
         // A tmpfs would get only half of the memory, which in a small machine may not hold the agent.
+        // Huge pages that nobody has asked for fill Chromium's sparse heaps with zeroes.
         let fixed = "console=ttyS0 quiet panic=-1 reboot=k swiotlb=noforce rootfstype=ramfs \
+                     transparent_hugepage=madvise \
                      i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd";
         format!("{fixed} rdinit={} {extra}", glovebox_protocol::layout::AGENT_PATH)
     }

@@ -23,8 +23,9 @@ use crate::{Error, ResourceLimits};
 /// How long after a failure the next try waits.
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-/// The page cache that a template holds is at most this share of the guest's memory.
-const PREFETCH_DIVISOR: u64 = 3;
+/// The page cache that a template holds is at most this share of the guest's memory. What does not fit
+/// is read by each clone into memory of its own.
+const PREFETCH_DIVISOR: u64 = 2;
 
 pub struct Templates {
     folder: PathBuf,
