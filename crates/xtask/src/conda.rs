@@ -1,7 +1,8 @@
 //! Installs the programs that Debian lacks from conda-forge, each in a folder of `target/tools`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::packages;
 use crate::run::{Run, tool, tools};
@@ -42,12 +43,17 @@ pub fn is_usable() -> bool {
 
 /// Installs `package` in the folder of the program `name`.
 pub fn create(name: &str, package: &str) -> anyhow::Result<()> {
+    creation(&tools().join(name), package).run()
+}
+
+/// Returns the command that installs `package` in `folder`.
+pub fn creation(folder: &Path, package: &str) -> Command {
     // micromamba refuses what an interrupted run has left.
-    let _ = fs::remove_dir_all(tools().join(name));
-    tool("micromamba create --yes --quiet --override-channels --channel conda-forge --prefix")
-        .arg(tools().join(name))
-        .arg(package)
-        .run()
+    let _ = fs::remove_dir_all(folder);
+    let mut command =
+        tool("micromamba create --yes --quiet --override-channels --channel conda-forge");
+    command.arg(package).arg("--prefix").arg(folder);
+    command
 }
 
 /// The program on the path, else the one that [`install`] has made.

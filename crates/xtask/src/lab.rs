@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, ensure};
 
 use crate::headroom::HeadroomLog;
-use crate::run::{Run, root, tool, tools};
+use crate::run::{Run, root, tool};
 use crate::{conda, packages};
 
 const INIT: &str = include_str!("../lab/init");
@@ -111,7 +111,8 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
     }
     std::os::unix::fs::symlink("/", inner_image.join("root"))?;
     std::os::unix::fs::symlink(id, tree.join("image/current"))?;
-    for folder in [root().join("tests"), root().join("examples")].into_iter().chain(postgres()?) {
+    for folder in [root().join("tests"), root().join("examples")].into_iter().chain(postgres(work)?)
+    {
         tool("cp --recursive --link")
             .args([&folder, &tree])
             .read()
@@ -136,10 +137,12 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
 }
 
 /// Returns the folder of conda-forge's PostgreSQL, which brings its libraries and so runs in the lab.
-fn postgres() -> anyhow::Result<Option<PathBuf>> {
-    let folder = tools().join("postgres");
+fn postgres(work: &Path) -> anyhow::Result<Option<PathBuf>> {
+    let folder = work.join("postgres");
     if !folder.join("bin/postgres").exists() && conda::is_usable() {
-        conda::create("postgres", "postgresql")?;
+        conda::creation(&folder, "postgresql")
+            .args(["--relocate-prefix", "/opt/postgres"])
+            .run()?;
     }
     Ok(folder.exists().then_some(folder))
 }
