@@ -6,7 +6,7 @@ use std::time::Duration;
 use glovebox_api::Error;
 use glovebox_api::ids::CHECKPOINT_PREFIX;
 use glovebox_platform::archive::Archive;
-use glovebox_platform::audit::{self, Audit};
+use glovebox_platform::audit::{Audit, Retention};
 use glovebox_platform::clock::milliseconds_ago;
 use glovebox_platform::cluster::Cluster;
 use glovebox_platform::files::Files;
@@ -26,6 +26,7 @@ pub struct Pruner {
     pub retention: Duration,
     pub archive: Archive,
     pub audit: Audit,
+    pub audit_retention: Retention,
     pub checkpoints: Checkpoints,
     pub cluster: Cluster,
     pub files: Files,
@@ -37,7 +38,7 @@ pub struct Pruner {
 
 impl Pruner {
     /// Prunes at intervals, until the server drains.
-    pub async fn run(self, draining: CancellationToken) {
+    pub async fn run(mut self, draining: CancellationToken) {
         let mut ticks = interval(INTERVAL);
         loop {
             // Stopping comes first, or a query that the closing store has failed would be logged.
@@ -64,7 +65,7 @@ impl Pruner {
     }
 
     /// Prunes the database and blob storage. In a fleet, whichever node comes first does that for all.
-    async fn prune_shared(&self) {
+    async fn prune_shared(&mut self) {
         if let Some(fleet) = self.cluster.fleet() {
             if fleet.check_lease().is_err()
                 || !fleet.lease.claim_maintenance(INTERVAL * 9 / 10).await.unwrap_or(false)
@@ -79,7 +80,7 @@ impl Pruner {
         }
         report("old checkpoints", self.checkpoints.prune().await);
         report("old sessions", self.store.prune(milliseconds_ago(self.retention)).await);
-        report("old audit records", audit::expire(&self.audit, &self.store).await);
+        report("old audit records", self.audit_retention.expire(&self.audit, &self.store).await);
         report("old files in blob storage", self.archive.prune().await);
     }
 }

@@ -162,6 +162,13 @@ impl Export {
     }
 }
 
+/// The size of a tenant's payloads up to one record. It includes those that have been erased since.
+#[derive(Default)]
+pub struct PayloadCount {
+    last_id: i64,
+    bytes: i64,
+}
+
 /// The start of one chain, which is older than the retention.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Expired {
@@ -243,9 +250,7 @@ impl Store {
 
     /// Returns the tenant and the node of each chain, and the id of its last record.
     pub async fn chains(&self) -> Result<Vec<(String, String, i64)>, Error> {
-        let select =
-            if self.lease.is_some() { sql!("postgres/audit_chains") } else { sql!("audit_chains") };
-        self.searchers.all(select).await
+        self.searchers.all(sql!("audit_chains")).await
     }
 
     /// Begins to read all the records that match, oldest first.
@@ -264,9 +269,24 @@ impl Store {
         })
     }
 
-    /// Returns the ids of a tenant's payloads that are older than its newest `bytes`.
-    pub async fn payloads_beyond(&self, tenant: &str, bytes: i64) -> Result<Vec<i64>, Error> {
+    /// Returns the ids of a tenant's payloads that are older than its newest `bytes`. While the
+    /// tenant's `count` is within `bytes`, this reads only the records since the last call.
+    pub async fn payloads_beyond(
+        &self,
+        tenant: &str,
+        bytes: i64,
+        count: &mut PayloadCount,
+    ) -> Result<Vec<i64>, Error> {
+        let added = self.searchers.first(sql!("payloads_after", tenant, count.last_id)).await?;
+        let (last_id, added_bytes): (i64, i64) = added.unwrap_or_default();
+        *count = PayloadCount { last_id, bytes: count.bytes + added_bytes };
+        if count.bytes <= bytes {
+            return Ok(Vec::new());
+        }
         let rows: Vec<(i64,)> = self.searchers.all(sql!("payloads_beyond", tenant, bytes)).await?;
+        if rows.is_empty() {
+            *count = PayloadCount::default();
+        }
         Ok(rows.into_iter().map(|(id,)| id).collect())
     }
 
@@ -299,5 +319,46 @@ impl Store {
 
     async fn select_seq(&self, select: Sql<'_>) -> Result<Option<i64>, Error> {
         self.searchers.first::<(Option<i64>,)>(select).await.map(|row| row?.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicU32, Ordering};
+
+    use super::*;
+    use crate::sql::Pool;
+
+    const FILL: &str = "
+        WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT 5000)
+        INSERT INTO audit (record)
+        SELECT json_object('tenant', 't' || (n % 2), 'node', 'a', 'seq', n, 'time', '2001')
+        FROM numbers";
+
+    #[tokio::test]
+    async fn the_checks_of_each_minute_do_not_read_the_whole_log() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut store = Store::open(&folder.path().join("db"), "a".into()).await.unwrap();
+        let Pool::Sqlite(pool) = store.writer.clone() else { panic!("it is not SQLite") };
+        sqlx::query(FILL).execute(&pool).await.unwrap();
+        store.searchers = Pool::Sqlite(pool.clone());
+        let mut count = PayloadCount::default();
+        store.payloads_beyond("t0", 100, &mut count).await.unwrap();
+
+        let steps = Arc::new(AtomicU32::new(0));
+        let counter = Arc::clone(&steps);
+        let count_step = move || counter.fetch_add(1, Ordering::Relaxed) < u32::MAX;
+        let mut connection = pool.acquire().await.unwrap();
+        connection.lock_handle().await.unwrap().set_progress_handler(1, count_step);
+        drop(connection);
+
+        let mut chains = store.chains().await.unwrap();
+        chains.sort();
+        assert_eq!(chains, [("t0".into(), "a".into(), 5000), ("t1".into(), "a".into(), 4999)]);
+        store.expired("t0", "a", "2000").await.unwrap();
+        store.payloads_beyond("t0", 100, &mut count).await.unwrap();
+        // Reading the log would take several steps for each of its records.
+        assert!((1..5000).contains(&steps.load(Ordering::Relaxed)), "it took {steps:?} steps");
     }
 }

@@ -133,14 +133,15 @@ impl Store {
             .synchronous(SqliteSynchronous::Full)
             .pragma("secure_delete", "on");
         let pool = |size| SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
-        let one_connection =
-            || pool(1).idle_timeout(None).max_lifetime(None).connect_with(options.clone());
-        let writer = one_connection().await?;
+        let one_connection = || pool(1).idle_timeout(None).max_lifetime(None);
+        let writer = one_connection().connect_with(options.clone()).await?;
         migrations::sqlite().run(&writer).await.map_err(migration_error)?;
+        // Each commit empties the other connections' page caches, so 256 KiB is enough for them.
+        let for_reading = options.pragma("cache_size", "-256");
         Ok(Self {
             writer: Pool::Sqlite(writer),
-            readers: Pool::Sqlite(one_connection().await?),
-            searchers: Pool::Sqlite(pool(2).connect_lazy_with(options.clone())),
+            readers: Pool::Sqlite(one_connection().connect_with(for_reading.clone()).await?),
+            searchers: Pool::Sqlite(pool(2).connect_lazy_with(for_reading)),
             lease: None,
             node,
         })

@@ -15,7 +15,7 @@ pub use self::record::{
     Basis, KeyDetails, LinkDetails, Record, RunEnded, SandboxDetails, SessionStarted, Subject,
     format_time,
 };
-pub use self::retention::expire;
+pub use self::retention::Retention;
 pub use self::throttle::{AuditThrottle, Repeats};
 pub use self::usage::{Meter, UsageCurve};
 pub(crate) use self::verification::LogVerifier;

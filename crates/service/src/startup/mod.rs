@@ -9,6 +9,7 @@ use glovebox_api::Error;
 use glovebox_egress::Egress;
 use glovebox_platform::access::{Access, KeyHash, Tenants, Tokens};
 use glovebox_platform::approvals::Approvals;
+use glovebox_platform::audit::Retention;
 use glovebox_platform::audit_queries::AuditQueries;
 use glovebox_platform::cluster::Cluster;
 use glovebox_platform::secrets::SecretStore;
@@ -285,6 +286,7 @@ fn start_maintenance(
         retention: settings.retention,
         archive: platform.archive.clone(),
         audit: platform.audit.clone(),
+        audit_retention: Retention::default(),
         checkpoints: sessions.checkpoints.clone(),
         cluster: platform.cluster.clone(),
         files: platform.files.clone(),

@@ -1,6 +1,6 @@
 //! Tests sessions, keys, secrets, profiles, checkpoints and the audit log.
 
-use glovebox_store::audit::{NewRecord, Search};
+use glovebox_store::audit::{NewRecord, PayloadCount, Search};
 use glovebox_store::chain::Verifier;
 use glovebox_store::saved::{CheckpointRow, NewProfileVersion, ProfileRow, SavingSession};
 use glovebox_store::{
@@ -26,6 +26,7 @@ on_both!(
     a_running_session_has_one_version_which_pushes_out_none,
     checkpoints_are_their_tenants_and_expire,
     the_audit_log_chains_searches_erases_and_expires,
+    payloads_are_counted_as_they_come,
     a_nul_in_any_text_breaks_nothing,
 );
 
@@ -363,8 +364,10 @@ async fn the_audit_log_chains_searches_erases_and_expires(database: Database) {
     let since = Search { since: Some("2002".into()), ..Search::default() };
     assert_eq!(store.records(&since, None, 9).await.unwrap().len(), 2);
 
-    let excess = store.payloads_beyond("a", 100).await.unwrap();
+    let mut count = PayloadCount::default();
+    let excess = store.payloads_beyond("a", 100, &mut count).await.unwrap();
     store.erase_payloads(&excess).await.unwrap();
+    assert!(store.payloads_beyond("a", 100, &mut count).await.unwrap().is_empty());
     let left = store.records(&search, None, 9).await.unwrap();
     assert_eq!((left[0].has_payload, left[1].has_payload), (true, false));
 
@@ -374,6 +377,21 @@ async fn the_audit_log_chains_searches_erases_and_expires(database: Database) {
     store.prune_records(&expired).await.unwrap();
     assert_eq!(verify(&store).await, [(3, 4), (1, 1)]);
     assert_eq!(store.expired("b", "node", "2003").await.unwrap(), None);
+}
+
+async fn payloads_are_counted_as_they_come(database: Database) {
+    let (store, keyring) = database.open().await;
+    let record = [json!({"type": "action", "time": "2001", "text": "x".repeat(1000)})];
+    let mut count = PayloadCount::default();
+    let mut excesses = Vec::new();
+    for _ in 0..5 {
+        append(&store, &keyring, "a", &record).await;
+        append(&store, &keyring, "b", &record).await;
+        let excess = store.payloads_beyond("a", 2500, &mut count).await.unwrap();
+        store.erase_payloads(&excess).await.unwrap();
+        excesses.push(excess.len());
+    }
+    assert_eq!(excesses, [0, 0, 1, 1, 1]);
 }
 
 async fn a_nul_in_any_text_breaks_nothing(database: Database) {
