@@ -101,7 +101,7 @@ async function approval(job) {
   await updates.next(() => updates.sessions.has(job.id));
   await agent.show(`<form method="post" action="/pay"><input name="word" value="${word}">
     <button>Pay</button></form>`);
-  const { approvals } = await agent.click("Pay");
+  const { approvals } = await agent.click('button "Pay"');
   await answer(server, approvals[0], true);
   await agent.act({ type: "wait", text: `word=${word}` });
 }

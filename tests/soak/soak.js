@@ -16,6 +16,11 @@ import { LANGUAGES, MIX } from "./jobs.js";
 
 const USERS = 3;
 const POOL = 2;
+const DRIVERS = 1;
+
+/** Each language has a warm interpreter, and JavaScript has a second one with Playwright loaded. */
+const INTERPRETERS = LANGUAGES.length + 1;
+
 const HANG_MS = 60_000;
 const SETTLING_MS = 6000;
 
@@ -124,9 +129,9 @@ export class Soak {
     const server = await this.server;
     await eventually(async () => (await server.get("/v1/status")).sessions_running === 0);
     await server.warm(POOL);
-    await server.gauge("interpreters_ready", LANGUAGES.length);
-    await server.gauge("drivers_ready", 1);
-    await eventually(() => server.sandboxes().length === POOL + LANGUAGES.length + 1);
+    await server.gauge("interpreters_ready", INTERPRETERS);
+    await server.gauge("drivers_ready", DRIVERS);
+    await eventually(() => server.sandboxes().length === POOL + INTERPRETERS + DRIVERS);
     const sum = (of) => of(server.process.pid) + of(server.launcher.pid);
     const { cgroups, files } = server.footprint();
     return {

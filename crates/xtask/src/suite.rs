@@ -154,8 +154,9 @@ fn run_black_box(subject: Subject) -> anyhow::Result<()> {
     }
     // A lab nests one virtual machine in another, and runs with nothing beside it.
     packages::install(&[packages::LAB])?;
-    let in_labs = lab::run_suites(&subject.server, images);
     package::build()?;
+    // The package's release build is quicker under emulation.
+    let in_labs = lab::run_suites(&build::server("release")?, images);
     let _log = HeadroomLog::start(INSTALLED)?;
     outside_labs.and(in_labs).and(as_installed())
 }
