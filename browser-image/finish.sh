@@ -42,7 +42,10 @@ libraries() { ldd "$1" | grep --only-matching '/[^ ]*'; }
   realpath chromium-headless-shell
   libraries chromium
   realpath resources.pak chrome_100_percent.pak locales/en-US.pak chromium
-} | awk '!seen[$0]++' >/etc/glovebox-prefetch
+} | awk '!seen[$0]++' | while read -r file; do
+  # Chromium's files differ between versions, and a missing one would fail every template.
+  if [[ -f $file ]]; then echo "$file"; fi
+done >/etc/glovebox-prefetch
 
 dpkg-query --show --showformat '${Package} ${Version}\n' >"$out/versions"
 
