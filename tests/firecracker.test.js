@@ -10,7 +10,7 @@ import { backend, inLab, isGnuFirecracker, isRoot, onlyIf } from "./support/back
 import { Cdp } from "./support/cdp.js";
 import { memory, read } from "./support/host.js";
 import { shell, withShell } from "./support/inside.js";
-import { Server, cli, ordinaryUser, scratch } from "./support/server.js";
+import { Server, cli, located, ordinaryUser, scratch } from "./support/server.js";
 import { eventually, slowness } from "./support/wait.js";
 
 const config = { limits: { memory_mb: 768, cpus: 1 } };
@@ -118,7 +118,7 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       });
       assert.match(
         server.logged("no template could be made, so machines boot instead")[0].error,
-        /No space/,
+        /store\.reserve_mb/,
       );
       assert.deepEqual([starts(server), readdirSync(folder)], [["boot"], []]);
     },
@@ -153,6 +153,7 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       execFileSync("mount", ["-o", "remount,hidepid=invisible", "/proc"]);
       t.after(() => execFileSync("mount", ["-o", "remount,hidepid=off", "/proc"]));
       const { stdout } = await cli(["doctor", "--json", "--data-dir", scratch()], {
+        ...located,
         GLOVEBOX_BACKEND: "auto",
         GLOVEBOX_LIMITS_MEMORY_MB: "768",
         GLOVEBOX_LIMITS_CPUS: "1",

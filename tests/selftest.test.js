@@ -12,14 +12,11 @@ import { test } from "node:test";
 
 import { backend, isRoot, onlyIf } from "./support/backend.js";
 import { descendants, survivors } from "./support/host.js";
-import { binary, ordinaryUser, scratch } from "./support/server.js";
+import { binary, located, ordinaryUser, scratch } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
 const onJail = onlyIf(backend === "jail", "once is enough, and the jail is quickest");
 const inFull = process.env.TEST_FULL ? onJail : { skip: "it is a whole selftest: pass --full" };
-const located = Object.entries(process.env).filter(([name]) =>
-  /^GLOVEBOX_(IMAGE|JAIL|FIRECRACKER|QEMU)_/.test(name),
-);
 const inSharedMemory = () =>
   readdirSync("/dev/shm").filter((name) => /^glovebox-canary/.test(name));
 
@@ -28,7 +25,7 @@ async function selftest(args, { env, as, meanwhile } = {}) {
   const [TMPDIR, before] = [scratch(), inSharedMemory()];
   chmodSync(TMPDIR, 0o1777);
   const child = spawn(as?.binary ?? binary, ["selftest", "--backend", backend, ...args], {
-    env: { PATH: process.env.PATH, TMPDIR, ...Object.fromEntries(located), ...env },
+    env: { PATH: process.env.PATH, TMPDIR, ...located, ...env },
     uid: as?.uid,
     gid: as?.uid,
   });

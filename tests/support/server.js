@@ -27,7 +27,7 @@ export const binary =
   process.env.TEST_BINARY ?? fileURLToPath(new URL("../../target/debug/glovebox", import.meta.url));
 
 /** The settings that say where this host's image and monitors are. */
-const located = Object.fromEntries(
+export const located = Object.fromEntries(
   Object.entries(process.env).filter(([name]) =>
     /^GLOVEBOX_(IMAGE|JAIL|FIRECRACKER|QEMU)_/.test(name),
   ),
