@@ -1,15 +1,16 @@
 // A paused Firecracker machine: on disk, encrypted, resumed once, and there after a restart.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
-import { backend, onlyIf } from "./support/backend.js";
+import { backend, inLab, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
-import { Server } from "./support/server.js";
+import { Server, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
 
 const CANARY = "canary-in-the-heap";
@@ -102,6 +103,26 @@ describe(
         "on",
       ]);
     });
+
+    test(
+      "is refused under another kernel, and is whole once its own is back",
+      onlyIf(inLab, "it mounts a file"),
+      async () => {
+        await agent.turn("pause");
+        await server.stop();
+        const release = "/proc/sys/kernel/osrelease";
+        const other = join(scratch(), "osrelease");
+        writeFileSync(other, "5.99.0\n");
+        const vm = { snapshots: false };
+        execFileSync("mount", ["--bind", other, release]);
+        await start({ vm }).finally(() => execFileSync("umount", ["--lazy", release]));
+        assert.match((await post(`${agent.route}/resume`)).detail, /this host has 5\.99/);
+        await server.stop();
+        await start({ vm });
+        await agent.turn("resume");
+        assert.equal(await agent.evaluate("document.body.innerText"), "on");
+      },
+    );
 
     test("waits out a server that cannot resume it, and saves its profile when it ends", async () => {
       await agent.turn("pause");

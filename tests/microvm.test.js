@@ -51,7 +51,7 @@ describe(
 
     test("has a font cache that holds, so that no browser reads every font", async () => {
       const newCaches = "find /home /tmp -name '*.cache-*' | wc --lines";
-      assert.equal(await shell(tab, `fc-list | grep CJK >/dev/null && ${newCaches}`), "0");
+      assert.equal(await shell(tab, `[[ $(fc-list) == *CJK* ]] && ${newCaches}`), "0");
     });
 
     test("has no network device but loopback, and no disk or console to open", async () => {
@@ -67,7 +67,8 @@ describe(
         'for p in /proc/[0-9]*; do grep -qa "^/usr/lib/chromium" $p/cmdline && cat $p/cmdline $p/status | tr "\\0" " "; echo ===; done 2>&-',
       );
       const statusOf = (command) => all.split("===").find((text) => command.test(text));
-      const [browser, renderer] = [statusOf(/ about:blank Name:/), statusOf(/--type=renderer/)];
+      const browser = statusOf(/^(?!.*--type=).*--remote-debugging-pipe/s);
+      const renderer = statusOf(/--type=renderer/);
       assert.match(
         browser,
         /^Uid:\t1000\t1000\t1000\t1000$.*^CapEff:\t0+$.*^Seccomp_filters:\t1$/ms,
