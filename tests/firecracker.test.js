@@ -10,7 +10,7 @@ import { backend, inLab, isGnuFirecracker, isRoot, onlyIf } from "./support/back
 import { Cdp } from "./support/cdp.js";
 import { memory, read } from "./support/host.js";
 import { shell, withShell } from "./support/inside.js";
-import { Server, cli, located, ordinaryUser, scratch } from "./support/server.js";
+import { Server, cli, ordinaryUser, sandboxEnv, scratch } from "./support/server.js";
 import { eventually, slowness } from "./support/wait.js";
 
 const config = { limits: { memory_mb: 768, cpus: 1 } };
@@ -153,7 +153,7 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
       execFileSync("mount", ["-o", "remount,hidepid=invisible", "/proc"]);
       t.after(() => execFileSync("mount", ["-o", "remount,hidepid=off", "/proc"]));
       const { stdout } = await cli(["doctor", "--json", "--data-dir", scratch()], {
-        ...located,
+        ...sandboxEnv,
         GLOVEBOX_BACKEND: "auto",
         GLOVEBOX_LIMITS_MEMORY_MB: "768",
         GLOVEBOX_LIMITS_CPUS: "1",

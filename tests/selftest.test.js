@@ -12,7 +12,7 @@ import { test } from "node:test";
 
 import { backend, isRoot, onlyIf } from "./support/backend.js";
 import { descendants, survivors } from "./support/host.js";
-import { binary, located, ordinaryUser, scratch } from "./support/server.js";
+import { binary, ordinaryUser, sandboxEnv, scratch } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
 const onJail = onlyIf(backend === "jail", "once is enough, and the jail is quickest");
@@ -25,7 +25,7 @@ async function selftest(args, { env, as, meanwhile } = {}) {
   const [TMPDIR, before] = [scratch(), inSharedMemory()];
   chmodSync(TMPDIR, 0o1777);
   const child = spawn(as?.binary ?? binary, ["selftest", "--backend", backend, ...args], {
-    env: { PATH: process.env.PATH, TMPDIR, ...located, ...env },
+    env: { PATH: process.env.PATH, TMPDIR, ...sandboxEnv, ...env },
     uid: as?.uid,
     gid: as?.uid,
   });

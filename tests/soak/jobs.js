@@ -63,7 +63,8 @@ async function ownProtocol(job) {
 }
 
 async function fillForm(job, browser) {
-  const [title, name] = [job.dice.word(), job.dice.word()];
+  const title = job.dice.word();
+  const name = job.dice.word();
   // Playwright can wait for ever if the browser goes while the page is being set up.
   const gone = new Promise((resolve) => browser.once("disconnected", resolve));
   job.after(() => Promise.race([browser.close(), gone]));
@@ -85,7 +86,8 @@ async function agent(job) {
 }
 
 async function pageCode(job) {
-  const [{ session }, word] = [await startAgent(job), job.dice.word()];
+  const { session } = await startAgent(job);
+  const word = job.dice.word();
   const source = `await page.goto("${job.site.page(form(word))}");
     console.log(await page.textContent("h1"));`;
   const granted = { session_id: session.id, tools: ["browser"] };
@@ -97,7 +99,8 @@ async function approval(job) {
   const { server, site } = job;
   const updates = await UpdateSocket.open(job, server);
   const scope = { rules: [reads(site), posts(site, "/pay", "ask")] };
-  const [agent, word] = [await startAgent(job, { scope }), job.dice.word()];
+  const agent = await startAgent(job, { scope });
+  const word = job.dice.word();
   await updates.next(() => updates.sessions.has(job.id));
   await agent.show(`<form method="post" action="/pay"><input name="word" value="${word}">
     <button>Pay</button></form>`);

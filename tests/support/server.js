@@ -27,7 +27,7 @@ export const binary =
   process.env.TEST_BINARY ?? fileURLToPath(new URL("../../target/debug/glovebox", import.meta.url));
 
 /** The settings that say where this host's image and monitors are. */
-export const located = Object.fromEntries(
+export const sandboxEnv = Object.fromEntries(
   Object.entries(process.env).filter(([name]) =>
     /^GLOVEBOX_(IMAGE|JAIL|FIRECRACKER|QEMU)_/.test(name),
   ),
@@ -107,7 +107,7 @@ export class Server {
       PATH: process.env.PATH,
       GLOVEBOX_LISTEN: "127.0.0.1:0",
       GLOVEBOX_BACKEND: backend,
-      ...located,
+      ...sandboxEnv,
       ...(key && { GLOVEBOX_API_KEY: key }),
       ...env,
     };

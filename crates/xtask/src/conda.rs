@@ -43,11 +43,11 @@ pub fn is_usable() -> bool {
 
 /// Installs `package` in the folder of the program `name`.
 pub fn create(name: &str, package: &str) -> anyhow::Result<()> {
-    creation(&tools().join(name), package).run()
+    install_command(&tools().join(name), package).run()
 }
 
 /// Returns the command that installs `package` in `folder`.
-pub fn creation(folder: &Path, package: &str) -> Command {
+pub fn install_command(folder: &Path, package: &str) -> Command {
     // micromamba refuses what an interrupted run has left.
     let _ = fs::remove_dir_all(folder);
     let mut command =

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::ensure;
 
 use crate::run::{Run, cargo, root};
-use crate::suite::{self, DEADLINE, INSTALLED, Machines, PACKAGES, RELEASED_VARIABLE, Subject};
+use crate::suite::{self, DEADLINE, Machines, RELEASED_VARIABLE, Subject, WITHOUT_DEADLINE};
 use crate::{build, node, packages, python};
 
 /// The file whose tests run on QEMU and not on the jail.
@@ -136,7 +136,7 @@ fn run_black_box(files: &[String], test_name: Option<&str>, full: bool) -> anyho
     let subject = Subject { server, released_server, machines, full };
     for file in files {
         let mut runner = subject.runner(if file == ON_QEMU { "qemu" } else { "jail" });
-        runner.args((file != PACKAGES && file != INSTALLED).then_some(DEADLINE));
+        runner.args((!WITHOUT_DEADLINE.contains(&file.as_str())).then_some(DEADLINE));
         runner.args(test_name.map(|name| format!("--test-name-pattern={}", escape_regex(name))));
         runner.arg(file).run()?;
     }

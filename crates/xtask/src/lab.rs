@@ -140,7 +140,7 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
 fn postgres(work: &Path) -> anyhow::Result<Option<PathBuf>> {
     let folder = work.join("postgres");
     if !folder.join("bin/postgres").exists() && conda::is_usable() {
-        conda::creation(&folder, "postgresql")
+        conda::install_command(&folder, "postgresql")
             .args(["--relocate-prefix", "/opt/postgres"])
             .run()?;
     }

@@ -9,8 +9,13 @@ use crate::run::{Run, node, root, together};
 use crate::{build, conda, fuzz, lab, lint, machines, package, packages, python};
 
 pub const DEADLINE: &str = "--test-timeout=1800000";
-pub const PACKAGES: &str = "package.test.js";
-pub const INSTALLED: &str = "deploy-firecracker.test.js";
+const PACKAGES: &str = "package.test.js";
+const INSTALLED: &str = "deploy-firecracker.test.js";
+
+/// These files take far longer than the others, and so have no deadline.
+pub const WITHOUT_DEADLINE: [&str; 2] = [PACKAGES, INSTALLED];
+
+/// This variable tells the test of an upgrade where the last release's server is.
 pub const RELEASED_VARIABLE: &str = "TEST_RELEASED_BINARY";
 
 /// The test files that also run in emulated microVMs.
@@ -136,8 +141,7 @@ fn concurrency(backend: &str) -> usize {
 
 fn run_black_box(subject: Subject) -> anyhow::Result<()> {
     let mut files = test_files()?;
-    // These files take far longer than the others, and so have no deadline.
-    files.retain(|name| name != PACKAGES && name != INSTALLED);
+    files.retain(|name| !WITHOUT_DEADLINE.contains(&name.as_str()));
     let on_jail = || subject.runner("jail").arg(DEADLINE).args(&files).run();
     let on_qemu = || subject.runner("qemu").arg(DEADLINE).args(ON_QEMU).run();
     let of_packages = || subject.runner("jail").arg(PACKAGES).run();
