@@ -10,16 +10,19 @@ import { Agent } from "./support/agent.js";
 import { backend, inLab, onlyIf } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
+import { TestProxy } from "./support/proxies.js";
 import { Server, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
+import { eventually } from "./support/wait.js";
 
 const CANARY = "canary-in-the-heap";
+const AUTO_ATTACH = { autoAttach: true, waitForDebuggerOnStart: true, flatten: true };
 
 describe(
   "a machine on disk",
   onlyIf(backend === "firecracker", "it runs in `cargo xtask lab`"),
   () => {
-    let site, server, agent, kernel, ref, cdp;
+    let site, proxy, server, agent, kernel, ref, cdp;
     const start = async (more, env) => {
       const config = {
         ...tiers(),
@@ -28,6 +31,7 @@ describe(
         ...more,
       };
       const args = ["--pool", "0", "--max-sessions", "1", "--allow", site.host];
+      args.push("--allow", proxy.host);
       server = await Server.start({ args, config, env, dataDir: server?.dataDir });
       if (agent) agent.server = server;
     };
@@ -40,6 +44,7 @@ describe(
 
     before(async () => {
       site = await Site.start();
+      proxy = await TestProxy.start({ site });
       await start();
       const settings = { timezone: "Asia/Tokyo", headers: { "x-errand": "on" } };
       agent = await Agent.start({ after() {} }, server, site, {
@@ -56,11 +61,7 @@ describe(
       ref = await agent.ref("Go");
       cdp = await Cdp.connect(agent.session.cdp_url);
       // Such a client would hold up every new page, were it still attached after the restart.
-      await cdp.send("Target.setAutoAttach", {
-        autoAttach: true,
-        waitForDebuggerOnStart: true,
-        flatten: true,
-      });
+      await cdp.send("Target.setAutoAttach", AUTO_ATTACH);
     });
     after(() => server.stop());
 
@@ -108,6 +109,9 @@ describe(
       "is refused under another kernel, and is whole once its own is back",
       onlyIf(inLab, "it mounts a file"),
       async () => {
+        await agent.act({ type: "resize", width: 500, height: 400 });
+        const { tabs } = await agent.act({ type: "tabs", action: "list" });
+        assert.equal(tabs.length, 2);
         await agent.turn("pause");
         await server.stop();
         const release = "/proc/sys/kernel/osrelease";
@@ -120,7 +124,9 @@ describe(
         await server.stop();
         await start({ vm });
         await agent.turn("resume");
-        assert.equal(await agent.evaluate("document.body.innerText"), "on");
+        const seen = await agent.evaluate("[document.body.innerText, innerWidth]");
+        assert.deepEqual(seen, ["on", 500]);
+        assert.deepEqual((await agent.act({ type: "tabs", action: "list" })).tabs, tabs);
       },
     );
 
@@ -135,6 +141,30 @@ describe(
       const { origins } = await server.get("/v1/profiles/sleeper");
       assert.deepEqual(origins[0].localStorage, [{ name: "word", value: "kept" }]);
       assert.deepEqual(files(), []);
+    });
+
+    test("keeps its first tab's id and a context's proxy", async () => {
+      const session = await post("/v1/sessions", { timeout_s: 86_400 });
+      const route = `/v1/sessions/${session.id}`;
+      const tabIds = async (client) => {
+        const { targetInfos } = await client.send("Target.getTargets");
+        return targetInfos.filter(({ type }) => type === "page").map(({ targetId }) => targetId);
+      };
+      const first = await Cdp.connect(session.cdp_url);
+      // Playwright's way to attach makes the server name the first tab before Chromium does.
+      await first.send("Target.setAutoAttach", AUTO_ATTACH);
+      const ids = await tabIds(first);
+      const options = { proxyServer: proxy.host, proxyBypassList: "<-loopback>" };
+      const context = await first.send("Target.createBrowserContext", options);
+      await post(`${route}/pause`);
+      await server.stop();
+      await start({ vm: { paused_mb: 800 } });
+
+      const second = await Cdp.connect((await post(`${route}/resume`)).cdp_url);
+      assert.deepEqual(await tabIds(second), ids);
+      await second.send("Target.createTarget", { url: site.url("/header"), ...context });
+      await eventually(() => proxy.seen.includes(`GET ${site.url("/header")}`));
+      await server.end(session);
     });
 
     test("runs on when there is no room for it, and never comes from an earlier file", async () => {

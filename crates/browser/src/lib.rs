@@ -23,5 +23,5 @@ pub mod trust;
 pub use launch::{Flavor, arguments};
 pub use relay::{
     ActionRecord, Client, DropReason, FirstUse, Fragment, MAX_COMMAND, MAX_MESSAGE, NetworkFacts,
-    Relay, RelayEnd, RelayTimeouts, Scope, Warmer,
+    Relay, RelayEnd, RelayState, RelayTimeouts, Scope, Warmer,
 };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use glovebox_api::page::{Error, TabAction};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::PagesGuard;
@@ -12,9 +12,11 @@ use super::state::TabState;
 use super::traffic::MAX_KEPT_BODY;
 use crate::bounded::text;
 use crate::clipboard;
-use crate::relay::Role;
+use crate::relay::{Role, TabSize};
 
 const BLANK: &str = "about:blank";
+
+const SET_METRICS: &str = "Emulation.setDeviceMetricsOverride";
 
 /// How long an action waits to see whether a tab that it has opened gets a page or a download.
 const NEW_TAB_TIMEOUT: Duration = Duration::from_secs(3);
@@ -112,7 +114,18 @@ impl PagesGuard<'_> {
         for (method, params) in settings {
             self.pages.cdp.notify(&session, method, params).await;
         }
+        // A tab that is not attached yet has a size only if it was resized before a server restart.
+        let size = self.pages.tab_list.borrow().size(target);
+        if let Some(size) = size {
+            self.pages.cdp.notify(&session, SET_METRICS, device_metrics(size)).await;
+        }
         Ok(session)
+    }
+
+    pub async fn resize(&self, tab: &AttachedTab, size: TabSize) -> Result<(), Error> {
+        self.call(&tab.session, SET_METRICS, device_metrics(size)).await?;
+        self.pages.relay.remember_tab_size(&tab.id, size);
+        Ok(())
     }
 
     /// Closes the tabs that were not among `earlier`, and have opened only to download something.
@@ -202,4 +215,8 @@ impl PagesGuard<'_> {
             128,
         ))
     }
+}
+
+fn device_metrics(TabSize { width, height }: TabSize) -> Value {
+    json!({"width": width, "height": height, "deviceScaleFactor": 0, "mobile": false})
 }

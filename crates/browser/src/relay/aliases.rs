@@ -3,31 +3,45 @@
 //! Each id is replaced in every message on the pipe, so the rest of the relay knows only the shown one.
 
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
 use super::envelope::CdpId;
 
 #[derive(Default)]
-pub struct Aliases(Vec<Alias>);
+pub struct Aliases(Vec<Entry>);
 
-struct Alias {
+/// Chromium's id for a target or a session, and the one that clients know it by.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Alias {
+    pub real: CdpId,
+    pub shown: CdpId,
+}
+
+/// An alias with its searchers, which are built once because every message is searched.
+struct Entry {
+    alias: Alias,
     real: Finder<'static>,
     shown: Finder<'static>,
 }
 
 impl Aliases {
-    pub fn add(&mut self, real: CdpId, shown: CdpId) {
+    pub fn add(&mut self, alias: Alias) {
         let finder = |id: CdpId| Finder::new(id.as_str()).into_owned();
-        self.0.push(Alias { real: finder(real), shown: finder(shown) });
+        self.0.push(Entry { alias, real: finder(alias.real), shown: finder(alias.shown) });
+    }
+
+    pub fn list(&self) -> Vec<Alias> {
+        self.0.iter().map(|entry| entry.alias).collect()
     }
 
     /// Rewrites a message that has come from the browser.
     pub fn to_shown(&self, message: &mut [u8]) {
-        self.0.iter().for_each(|alias| replace(message, &alias.real, alias.shown.needle()));
+        self.0.iter().for_each(|entry| replace(message, &entry.real, entry.shown.needle()));
     }
 
     /// Rewrites commands that are going to the browser.
     pub fn to_real(&self, commands: &mut [u8]) {
-        self.0.iter().for_each(|alias| replace(commands, &alias.shown, alias.real.needle()));
+        self.0.iter().for_each(|entry| replace(commands, &entry.shown, entry.real.needle()));
     }
 }
 

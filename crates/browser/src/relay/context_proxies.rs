@@ -8,6 +8,7 @@ use std::sync::Arc;
 use glovebox_api::ids::random_bytes;
 use glovebox_api::network::ProxySettings;
 use glovebox_protocol::layout::ProxyAddress;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// The most different proxies that one browser's contexts may have had.
@@ -16,9 +17,10 @@ const MAX_PROXIES: usize = 16_384;
 /// The most bytes that those proxies and their bypass lists may take together.
 const MAX_BYTES: usize = 4 << 20;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ContextProxies {
-    /// Numbering starts anywhere, so that a context which has outlasted a restart of the server does not
-    /// get a later context's proxy.
+    /// Numbering starts anywhere, so that a context whose pause record has no proxies does not get a
+    /// later context's.
     first_number: u16,
     proxies: Vec<Arc<ProxySettings>>,
     bytes: usize,

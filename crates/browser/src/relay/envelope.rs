@@ -5,13 +5,29 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 use glovebox_api::ids::random_bytes;
+use serde::{Deserialize, Serialize};
 
 const SESSION_KEY: &[u8] = b",\"sessionId\":\"";
 const SUFFIX_LENGTH: usize = SESSION_KEY.len() + 32 + 2;
 
 /// The id of a CDP session or of a target: 32 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct CdpId([u8; 32]);
+
+impl TryFrom<String> for CdpId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Self::parse(text.as_bytes()).ok_or("a CDP id has 32 hexadecimal digits")
+    }
+}
+
+impl From<CdpId> for String {
+    fn from(id: CdpId) -> Self {
+        id.as_str().into()
+    }
+}
 
 impl CdpId {
     pub fn parse(text: &[u8]) -> Option<Self> {

@@ -49,11 +49,12 @@ pub(crate) use self::hidden::HELPER_URL;
 use self::network_events::NetworkEvents;
 pub use self::network_events::NetworkFacts;
 pub use self::outbox::Fragment;
+pub use self::rejoin::RelayState;
 pub use self::router::{ContextRequest, FirstUse, Ticket};
 use self::router::{CookieObserver, FrameObserver, Router};
 use self::shared::Shared;
 pub use self::startup::Warmer;
-pub(crate) use self::tab_list::TabList;
+pub(crate) use self::tab_list::{TabList, TabSize};
 
 /// The largest command, in bytes. It is the limit of Chromium's pipe.
 pub const MAX_COMMAND: usize = 100 << 20;
@@ -291,6 +292,11 @@ impl Relay {
         {
             router.control.tabs.send_if_modified(|tabs| tabs.select(tab));
         }
+    }
+
+    /// Notes the size that an agent has given `tab`. Chromium forgets it when the agent's CDP session ends.
+    pub(crate) fn remember_tab_size(&self, tab: &str, size: TabSize) {
+        self.0.lock().control.tabs.send_modify(|tabs| tabs.set_size(tab, size));
     }
 
     pub(crate) async fn attach_as(&self, scope: Scope, role: Role) -> Result<Client, CallError> {

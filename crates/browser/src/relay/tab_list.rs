@@ -1,6 +1,7 @@
-//! Tracks the order of a browser's tabs and which one is current, since Chromium reports neither.
+//! Tracks what Chromium does not report about its tabs, such as their order and which one is current.
 
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
 
 use super::envelope::CdpId;
 
@@ -8,7 +9,7 @@ use super::envelope::CdpId;
 const MAX_TABS: usize = 1000;
 
 /// The tabs of one browser. The viewer, the agent and checkpoints all read this one list.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TabList {
     /// The open tabs, oldest first.
     tabs: Vec<OpenTab>,
@@ -19,10 +20,24 @@ pub struct TabList {
     selected: Option<CdpId>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct OpenTab {
     id: CdpId,
     has_failed_to_load: bool,
+    size: Option<TabSize>,
+}
+
+/// The size that an agent has given a tab's viewport, in CSS pixels.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TabSize {
+    pub width: u32,
+    pub height: u32,
+}
+
+impl OpenTab {
+    fn new(id: CdpId) -> Self {
+        Self { id, has_failed_to_load: false, size: None }
+    }
 }
 
 impl TabList {
@@ -42,6 +57,17 @@ impl TabList {
     /// Returns whether the tab shows Chromium's error page, which is blank in the headless shell.
     pub fn has_failed_to_load(&self, id: &str) -> bool {
         self.tabs.get(self.position(id)).is_some_and(|tab| tab.has_failed_to_load)
+    }
+
+    /// Returns the size that an agent has given the tab, if it has.
+    pub fn size(&self, id: &str) -> Option<TabSize> {
+        self.tabs.get(self.position(id))?.size
+    }
+
+    pub(super) fn set_size(&mut self, id: &str, size: TabSize) {
+        if let Some(tab) = self.tabs.iter_mut().find(|tab| tab.id.as_str() == id) {
+            tab.size = Some(size);
+        }
     }
 
     /// Notes that someone works in `target`, unless that is a frame or a worker. Returns whether
@@ -65,13 +91,13 @@ impl TabList {
         let is_page = memmem::find(event, b"\"type\":\"page\"").is_some();
         let id = CdpId::after("\"targetId\":\"", event);
         let new = id.filter(|id| is_page && !self.contains(*id) && self.tabs.len() < MAX_TABS);
-        self.tabs.extend(new.map(|id| OpenTab { id, has_failed_to_load: false }));
+        self.tabs.extend(new.map(OpenTab::new));
         new.is_some()
     }
 
     /// Adds the browser's first tab, which counts as the oldest however late it was opened.
     pub(super) fn add_first(&mut self, id: CdpId) {
-        self.tabs.insert(0, OpenTab { id, has_failed_to_load: false });
+        self.tabs.insert(0, OpenTab::new(id));
     }
 
     /// Takes in a `Target.targetDestroyed` event. Returns whether the list has changed.

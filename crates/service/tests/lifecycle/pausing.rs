@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use glovebox_api::{Error, StateName};
+use glovebox_browser::Scope;
 use serde_json::{Value, json};
 use tokio::time::advance;
 
@@ -91,6 +92,32 @@ async fn scopes_and_sealed_cookies_outlast_the_server_of_a_session_that_is_on_di
     server.set_paused(&session, true).await.unwrap();
     let second = only_pause_record(&*server.stop().await).await;
     assert_eq!(&second["note"]["session"]["sealed_cookies"], sealed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_proxy_of_a_context_outlasts_the_server_of_a_session_that_is_on_disk() {
+    let server = Server::start().await;
+    server.backend().faults().pauses_to_disk.store(true, SeqCst);
+    let session = server.create().await;
+    let client = server.service.sessions.connect(&session, Scope::Browser, new_id()).await.unwrap();
+    let options = json!({"proxyServer": "socks5://proxy.test:1080"});
+    let command = json!({"id": 1, "method": "Target.createBrowserContext", "params": options});
+    client.send(command.to_string().into()).await;
+    client.receive().await.unwrap();
+    drop(client);
+    server.set_paused(&session, true).await.unwrap();
+    let host = server.stop().await;
+    let first = only_pause_record(&host).await;
+    let proxies = &first["note"]["session"]["relay"]["context_proxies"];
+    assert_eq!(proxies["proxies"][0]["server"], "socks5://proxy.test:1080");
+
+    let server = Server::start_on(host).await;
+    server.backend().faults().pauses_to_disk.store(true, SeqCst);
+    let session = server.caller.session(session.id()).unwrap();
+    server.set_paused(&session, false).await.unwrap();
+    server.set_paused(&session, true).await.unwrap();
+    let second = only_pause_record(&*server.stop().await).await;
+    assert_eq!(&second["note"]["session"]["relay"]["context_proxies"], proxies);
 }
 
 async fn only_pause_record(host: &Host) -> Value {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use glovebox_api::network::SessionNetwork;
 use glovebox_api::page::CallError;
 use glovebox_api::{BrowserKind, Error, SessionSpec, Start};
-use glovebox_browser::{FirstUse, Relay, settings, tabs, trust};
+use glovebox_browser::{FirstUse, Relay, RelayState, settings, tabs, trust};
 use glovebox_platform::access::Tenant;
 use glovebox_platform::clock::slowness;
 use glovebox_platform::shutdown::Shutdown;
@@ -264,11 +264,12 @@ impl BrowserPool {
         sandbox: &Arc<dyn Sandbox>,
         spec: &SessionSpec,
         stale_cdp_sessions: &[String],
+        relay_state: RelayState,
     ) -> Result<Launched, Error> {
         let pipe = guest::reattach(&**sandbox).await;
         let pipe = pipe.map_err(|error| Error::NotResumed(error.to_string()))?;
         let timeouts = self.settings.browsers.relay_timeouts;
-        let relay = Relay::rejoin(pipe, stale_cdp_sessions, timeouts).await?;
+        let relay = Relay::rejoin(pipe, stale_cdp_sessions, relay_state, timeouts).await?;
         tabs::size_new_tabs(&relay, flavor(spec.browser), spec.viewport);
         // The earlier server may never have opened the first tab.
         tabs::open_if_none(&relay).await?;

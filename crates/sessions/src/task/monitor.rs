@@ -62,7 +62,7 @@ impl<'a> Monitor<'a> {
         let proxy = &handle.context.proxy;
         let serve = |stream, ProxyAddress { context_proxy: number, .. }| {
             let context_proxy = watched.browser.relay.context_proxy(number);
-            // A context whose proxy only an earlier server knew must not go without it.
+            // A context whose proxy is not in its pause record must not go without it.
             let is_known = number == 0 || context_proxy.is_some();
             let served = is_known.then(|| proxy.serve(meter.count(stream, drop), context_proxy));
             OptionFuture::from(served).map(drop)

@@ -58,6 +58,7 @@ pub async fn restore_session(
         profile,
         storage,
         cdp_sessions,
+        relay,
         last_ref,
         typed_secrets,
         scopes,
@@ -72,7 +73,7 @@ pub async fn restore_session(
     restore_network(services, &session, &scopes, sealed_cookies).await?;
     let profile = services.profiles.restore(&session, profile, baseline).await;
     task.workload.saver = profile.map(|profile| services.profiles.saver(&session, profile));
-    *task.workload.detached.get_mut() = Some(DetachedBrowser { cdp_sessions, storage });
+    *task.workload.detached.get_mut() = Some(DetachedBrowser { cdp_sessions, relay, storage });
     if ends_with_connection {
         task.workload.handle.lifecycle.request_end(End::client_left());
     }

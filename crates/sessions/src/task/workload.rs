@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use glovebox_api::{EndReason, Error, EventKind, RequestId};
+use glovebox_browser::RelayState;
 use glovebox_browser::storage_state::{ResumeState, Storage};
 use glovebox_egress::SealedCookie;
 use glovebox_platform::audit::{Meter, Record};
@@ -47,6 +48,7 @@ pub struct SessionWorkload {
 /// What it takes to connect to the browser of a session that an earlier server has paused.
 pub struct DetachedBrowser {
     pub cdp_sessions: Vec<String>,
+    pub relay: RelayState,
     pub storage: ResumeState,
 }
 
@@ -68,6 +70,8 @@ pub enum StoredHostState {
         #[serde(rename = "jar")]
         storage: ResumeState,
         cdp_sessions: Vec<String>,
+        #[serde(default)]
+        relay: RelayState,
         #[serde(rename = "refs")]
         last_ref: u64,
         typed_secrets: Vec<(String, String)>,
@@ -167,6 +171,7 @@ impl Workload for SessionWorkload {
             profile: profile.map(|profile| profile.progress()),
             storage: browser.storage.resume_state(),
             cdp_sessions: guard.cdp_sessions.drain(..).chain(browser.relay.sessions()).collect(),
+            relay: browser.relay.state(),
             last_ref: session.last_ref.load(Relaxed),
             typed_secrets: session.secrets.typed_values(),
             scopes,
@@ -250,7 +255,7 @@ impl SessionWorkload {
         let launched = self
             .services
             .pool
-            .reconnect(&self.sandbox, &session.spec, &detached.cdp_sessions)
+            .reconnect(&self.sandbox, &session.spec, &detached.cdp_sessions, detached.relay)
             .await?;
         sealing::apply(session.sealed.as_ref(), &launched.storage);
         launched.storage.restore(detached.storage).await?;

@@ -25,6 +25,7 @@ use super::input::Click;
 use super::tabs::AttachedTab;
 use super::{Pages, PagesGuard, READ_TIMEOUT, Uploads, keys, view};
 use crate::ActionRecord;
+use crate::relay::TabSize;
 
 const MAX_STEPS: usize = 100;
 const MAX_TIMEOUT_MS: u32 = 120_000;
@@ -352,8 +353,7 @@ impl PagesGuard<'_> {
             Action::Resize { width, height } => {
                 let width = check_range("width", *width, 100, 8192)?;
                 let height = check_range("height", *height, 100, 8192)?;
-                let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 0, "mobile": false});
-                self.call(&tab.session, "Emulation.setDeviceMetricsOverride", metrics).await?;
+                self.resize(tab, TabSize { width, height }).await?;
             }
             Action::Dialog { .. } | Action::Tabs { .. } => {}
         }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{ClientId, Router};
 use crate::relay::Role;
+use crate::relay::aliases::Alias;
 use crate::relay::command::{Command, Kind};
 use crate::relay::envelope::{self, CdpId, Head};
 use crate::relay::pipe::Incoming;
@@ -231,7 +232,7 @@ impl Router {
         if let Some(real_id) = real_id {
             let shown_id = if tab.is_id_shown { tab.id } else { real_id };
             if tab.is_id_shown {
-                self.aliases.add(real_id, shown_id);
+                self.aliases.add(Alias { real: real_id, shown: shown_id });
             }
             self.control.tabs.send_modify(|tabs| tabs.add_first(shown_id));
             delayed.retain(|message| !self.take_attachment(message.bytes(), real_id));
@@ -258,7 +259,7 @@ impl Router {
         let Some(placeholder) = placeholder.filter(|own| Some(own.parent) == parent) else {
             return false;
         };
-        self.aliases.add(session, placeholder.session);
+        self.aliases.add(Alias { real: session, shown: placeholder.session });
         true
     }
 

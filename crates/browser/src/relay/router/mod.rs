@@ -60,7 +60,7 @@ pub struct Router {
     pub deferred_tab: Option<DeferredTab>,
     pub prepared: PreparedPage,
     pub is_paused: bool,
-    aliases: Aliases,
+    pub aliases: Aliases,
     timeouts: RelayTimeouts,
     /// When the browser last sent a message, and when it has been probed since then.
     last_message_at: Instant,
