@@ -56,7 +56,6 @@ async function cargoInstall() {
       .filter((path) => path.includes(`/${name}-`));
     [clone, ...copies].forEach((path) => rmSync(path, { recursive: true }));
   }
-  assert.deepEqual(readdirSync(join(root, "bin")), ["glovebox"]);
   assert.deepEqual(readdirSync(join(root, "bin")), ["glovebox", "glovebox-chromium"]);
   return join(root, "bin/glovebox");
 }
