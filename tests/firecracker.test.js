@@ -133,6 +133,11 @@ describe("Firecracker", onlyIf(backend === "firecracker", "it runs in `cargo xta
     await assert.rejects(Server.during(t, { env, config }), /built without a seccomp filter/);
   });
 
+  test("`auto` does not run jails for want of an image", async (t) => {
+    const options = { args: ["--backend", "auto"], env: { GLOVEBOX_IMAGE_DIR: scratch() }, config };
+    await assert.rejects(Server.during(t, options), /no guest image.*image build.*vm\.fallback/s);
+  });
+
   test("`auto` tries a failed boot again, and falls back only if it may", async (t) => {
     const broken = (vm) => ({
       args: ["--backend", "auto", "--pool", "0"],

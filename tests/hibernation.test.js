@@ -12,7 +12,7 @@ import { Cdp } from "./support/cdp.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
 import { TestProxy } from "./support/proxies.js";
 import { Server, scratch } from "./support/server.js";
-import { Site } from "./support/site.js";
+import { Site, certificates } from "./support/site.js";
 import { eventually } from "./support/wait.js";
 
 const CANARY = "canary-in-the-heap";
@@ -22,21 +22,23 @@ describe(
   "a machine on disk",
   onlyIf(backend === "firecracker", "it runs in `cargo xtask lab`"),
   () => {
-    let site, proxy, server, agent, kernel, ref, cdp;
+    const issued = certificates();
+    let site, bank, proxy, server, agent, kernel, ref, cdp;
     const start = async (more, env) => {
       const config = {
         ...tiers(),
         limits: { memory_mb: 768, cpus: 1 },
         exec: { pool: 0 },
+        network: { ca_certs: [issued.ca] },
         ...more,
       };
       const args = ["--pool", "0", "--max-sessions", "1", "--allow", site.host];
-      args.push("--allow", proxy.host);
+      args.push("--allow", proxy.host, "--allow", bank.host);
       server = await Server.start({ args, config, env, dataDir: server?.dataDir });
       if (agent) agent.server = server;
     };
     const post = async (path, body) => (await server.request("POST", path, { body })).body;
-    const cell = (code) => coder(server).python(code, { kernel_id: kernel.id });
+    const cell = (code, more) => coder(server).python(code, { kernel_id: kernel.id, ...more });
     const files = () => {
       const folder = join(server.dataDir, "state/paused");
       return readdirSync(folder).map((name) => join(folder, name));
@@ -44,13 +46,19 @@ describe(
 
     before(async () => {
       site = await Site.start();
+      bank = await Site.start(issued.tls);
+      bank.routes["/login"] = (_request, _body, response) => response.end("welcome");
       proxy = await TestProxy.start({ site });
       await start();
+      // The proxy opens TLS to a secret's host, so sandboxes must trust its authority there.
+      const secret = { value: "a long password", hosts: [bank.host] };
+      await server.request("PUT", "/v1/secrets/bank", { body: secret });
       const settings = { timezone: "Asia/Tokyo", headers: { "x-errand": "on" } };
       agent = await Agent.start({ after() {} }, server, site, {
         settings,
         timeout_s: 86_400,
         profile: "sleeper",
+        secrets: ["bank"],
       });
       site.routes["/header"] = ({ headers }, _, response) => response.end(headers["x-errand"]);
       await agent.act({
@@ -91,6 +99,8 @@ describe(
       assertHas(await post(`/v1/kernels/${kernel.id}/resume`), { state: "running" });
       const code = "print('two', file=held, flush=True); print(n + 1, open('log').read().split())";
       assert.equal(printed(await cell(code)), "42 ['one', 'two']\n");
+      const login = `import urllib.request as r; print(r.urlopen("${bank.url("/login")}").read())`;
+      assert.equal(printed(await cell(login, { secrets: ["bank"] })), "b'welcome'\n");
       await server.request("DELETE", `/v1/kernels/${kernel.id}`);
 
       const { cdp_url } = await agent.turn("resume");
@@ -98,7 +108,9 @@ describe(
       const tab = await (await Cdp.connect(cdp_url)).firstTab();
       assert.deepEqual(await tab.evaluate("[...heap]"), [CANARY]);
       assert.notEqual(await agent.ref("Go"), ref);
-      await agent.act({ type: "tabs", action: "new", url: site.url("/header") });
+      await agent.act({ type: "tabs", action: "new", url: bank.url("/login") });
+      assert.equal(await agent.evaluate("document.body.innerText"), "welcome");
+      await agent.act({ type: "navigate", url: site.url("/header") });
       assert.deepEqual(await agent.evaluate("[new Date(0).getHours(), document.body.innerText]"), [
         9,
         "on",
@@ -132,11 +144,18 @@ describe(
 
     test("waits out a server that cannot resume it, and saves its profile when it ends", async () => {
       await agent.turn("pause");
+      kernel = await post("/v1/kernels", { language: "python" });
+      const kernelRoute = `/v1/kernels/${kernel.id}`;
+      await post(`${kernelRoute}/pause`);
       await server.stop();
       await start({}, { GLOVEBOX_BACKEND: "jail", GLOVEBOX_JAIL_IMAGE: "true" });
-      assert.match((await post(`${agent.route}/resume`)).detail, /runs on Firecracker/);
+      for (const route of [agent.route, kernelRoute]) {
+        assert.match((await post(`${route}/resume`)).detail, /runs on Firecracker/);
+      }
       await server.stop();
       await start({ vm: { paused_mb: 800 } });
+      assertHas(await post(`${kernelRoute}/resume`), { state: "running" });
+      await server.request("DELETE", kernelRoute);
       await server.end(agent.session);
       const { origins } = await server.get("/v1/profiles/sleeper");
       assert.deepEqual(origins[0].localStorage, [{ name: "word", value: "kept" }]);
@@ -154,7 +173,11 @@ describe(
       // Playwright's way to attach makes the server name the first tab before Chromium does.
       await first.send("Target.setAutoAttach", AUTO_ATTACH);
       const ids = await tabIds(first);
-      const options = { proxyServer: proxy.host, proxyBypassList: "<-loopback>" };
+      const options = {
+        proxyServer: proxy.host,
+        proxyBypassList: "<-loopback>",
+        disposeOnDetach: false,
+      };
       const context = await first.send("Target.createBrowserContext", options);
       await post(`${route}/pause`);
       await server.stop();

@@ -31,6 +31,12 @@ jobs:
             sudo install "$RUNNER_TEMP/release-$version-x86_64/$name-$version-x86_64" "/usr/local/bin/$name"
           done
 
+      # Some tests run the server as an ordinary user, from a path that has no AppArmor profile.
+      - name: Allow KVM and user namespaces
+        run: |
+          sudo chmod 666 /dev/kvm
+          sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+
       - name: Build the server and the guest image
         run: |
           sudo apt-get update

@@ -14,6 +14,7 @@ use crate::network::Stream;
 use crate::outcomes::Outcome;
 use crate::path::{self, Path, Transport, Via};
 use crate::session::Session;
+use crate::tls::Authority;
 use crate::tls_client::{ClientCertificate, Secured};
 
 /// The most addresses of one destination that are remembered, the newest first.
@@ -21,6 +22,8 @@ const MAX_PATHS: usize = 16;
 
 pub(crate) struct Dialing {
     pub session: Arc<Session>,
+    /// The authority that the connection's sandbox trusts.
+    pub authority: Option<Arc<Authority>>,
     /// The proxy of the browser context that the connection comes from, if that has its own.
     pub context_proxy: Option<Arc<ProxySettings>>,
     /// The sandbox's latest `Proxy-Authorization`, which is for the next proxy.
@@ -34,9 +37,14 @@ pub(crate) struct Dialing {
 }
 
 impl Dialing {
-    pub fn new(session: Arc<Session>, context_proxy: Option<Arc<ProxySettings>>) -> Self {
+    pub fn new(
+        session: Arc<Session>,
+        authority: Option<Arc<Authority>>,
+        context_proxy: Option<Arc<ProxySettings>>,
+    ) -> Self {
         Self {
             session,
+            authority,
             context_proxy,
             login: Mutex::default(),
             destination: Mutex::default(),

@@ -71,7 +71,7 @@ pub(crate) async fn open(
         (Some(HANDSHAKE), _, origin) => {
             dialing.keep_spare(origin);
             let late = |_| broken(std::io::ErrorKind::TimedOut.into());
-            timeout(HANDSHAKE_TIMEOUT, accept(&dialing.session, to, client)).await.map_err(late)?
+            timeout(HANDSHAKE_TIMEOUT, accept(dialing, to, client)).await.map_err(late)?
         }
         // WebSockets, and Node's `fetch`, send plain HTTP through a tunnel too.
         (Some(b'A'..=b'Z'), _, origin) if reads_plain_http(&dialing.session, to, interception) => {
@@ -95,19 +95,19 @@ fn reads_plain_http(session: &Session, to: &Destination, interception: Intercept
 }
 
 async fn accept(
-    session: &Session,
+    dialing: &Dialing,
     to: &Destination,
     client: Box<dyn Stream>,
 ) -> Result<Opened, ProxyError> {
     let no_authority = Rule::ScopeProtocol.because("the proxy has no certificate authority");
-    let authority = session.authority.as_ref().ok_or(no_authority)?;
+    let authority = dialing.authority.as_ref().ok_or(no_authority)?;
     let start = LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(broken)?;
     let wanted = match to.host() {
         Host::Name(name) => Some(name.as_str()),
         Host::Address(_) => None,
     };
     if start.client_hello().server_name().map(|name| name.trim_end_matches('.')) != wanted {
-        return Err(ProxyError::Denied(session.wrong_host_rule(to).into()));
+        return Err(ProxyError::Denied(dialing.session.wrong_host_rule(to).into()));
     }
     let config =
         authority.as_host(to.host()).map_err(|error| ProxyError::Failed(error.to_string()))?;

@@ -50,7 +50,7 @@ pub use sealed::{CookieIdentity, SealedCookie, SealedCookies};
 pub use secrets::{Grant, Secrets};
 pub use session::{Observer, Refusal};
 pub use settings::Settings;
-pub use tls::{Authority, AuthorityError};
+pub use tls::{Authority, AuthorityError, StoredAuthority};
 pub use tls_client::{ClientCertificate, authorities_from_pem};
 
 /// A certificate in DER.

@@ -76,7 +76,7 @@ impl Egress {
     pub fn proxy(&self, config: ProxyConfig, observer: Arc<dyn Observer>) -> Proxy {
         let ProxyConfig { operator, rules, secrets, scope, routing } = config;
         let policy = Policy::new(Arc::clone(&operator.borrow()), &self.own_listeners, rules);
-        Proxy(Arc::new(Session {
+        let session = Arc::new(Session {
             initial_policy: policy,
             operator,
             secrets: secrets.filter(|_| self.authority.is_some()),
@@ -84,22 +84,35 @@ impl Egress {
             routing,
             own_tls: Default::default(),
             buffered_bytes: Arc::new(Semaphore::new(MAX_BUFFERED_BYTES)),
-            authority: self.authority.clone(),
             connector: Arc::clone(&self.connector),
             lookups: Arc::new(Semaphore::new(MAX_SESSION_LOOKUPS)),
             throttle: Throttle::new(),
             connections: Arc::new(Semaphore::new(self.max_connections)),
             excess_connections: Semaphore::new(MAX_EXCESS_CONNECTIONS),
             observer,
-        }))
+        });
+        Proxy { session, authority: self.authority.clone() }
+    }
+
+    /// Returns the authority that this server's own sandboxes trust.
+    pub fn authority(&self) -> Option<Arc<Authority>> {
+        self.authority.clone()
     }
 }
 
 /// One session's proxy. Clones share its limits.
 #[derive(Clone)]
-pub struct Proxy(Arc<Session>);
+pub struct Proxy {
+    session: Arc<Session>,
+    authority: Option<Arc<Authority>>,
+}
 
 impl Proxy {
+    /// Returns the same proxy, for a sandbox that trusts `authority`.
+    pub fn with_authority(&self, authority: Option<Arc<Authority>>) -> Self {
+        Self { session: Arc::clone(&self.session), authority }
+    }
+
     /// Serves one client connection to its end. Dropping the future closes every socket that belongs to it.
     ///
     /// `context_proxy` is the proxy of the browser context that has made the connection.
@@ -111,9 +124,9 @@ impl Proxy {
     where
         S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let session = Arc::clone(&self.0);
+        let Self { session, authority } = self.clone();
         async move {
-            let dialing = Dialing::new(Arc::clone(&session), context_proxy);
+            let dialing = Dialing::new(Arc::clone(&session), authority, context_proxy);
             if let Ok(_slot) = session.connections.try_acquire() {
                 connection::serve(dialing, Box::new(stream), Admission::Admitted).await;
             } else if let Ok(_slot) = session.excess_connections.try_acquire() {

@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{
     connector::Connector, error::ProxyError, routing::Routing, scope::ScopeConfig,
-    secrets::Secrets, throttle::Throttle, tls::Authority, tls_client::TlsClient,
+    secrets::Secrets, throttle::Throttle, tls_client::TlsClient,
 };
 
 /// Observes a session's requests, and those that did not get through. Its methods must not block.
@@ -60,7 +60,6 @@ pub(crate) struct Session {
     pub own_tls: OnceLock<TlsClient>,
     /// This has a permit for each byte of a body that may be held in memory.
     pub buffered_bytes: Arc<Semaphore>,
-    pub authority: Option<Arc<Authority>>,
     pub connector: Arc<Connector>,
     pub lookups: Arc<Semaphore>,
     pub throttle: Throttle,

@@ -17,6 +17,7 @@ use rustls::{
     crypto::{CryptoProvider, aws_lc_rs},
     pki_types::{CertificateDer, PrivatePkcs8KeyDer},
 };
+use serde::{Deserialize, Serialize};
 
 /// These are the names of the protocols in a TLS handshake.
 pub(crate) const HTTP2: &[u8] = b"h2";
@@ -24,7 +25,7 @@ pub(crate) const HTTP1: &[u8] = b"http/1.1";
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-/// Longer than any server runs. The key is only in memory, so it ends with the server.
+/// This is longer than any server runs, and than any sandbox stays paused.
 const LIFETIME: Duration = DAY.saturating_mul(3650);
 
 /// The most hosts whose certificates are remembered.
@@ -41,14 +42,39 @@ pub struct Authority {
     issued: Mutex<HashMap<Host, Arc<ServerConfig>>>,
 }
 
+/// An authority as the encrypted record of a paused sandbox has it, which is its private key. That
+/// sandbox goes on trusting this authority alone, whereas the next server makes a new one.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "Vec<u8>", into = "Vec<u8>")]
+pub struct StoredAuthority(pub Arc<Authority>);
+
+impl From<StoredAuthority> for Vec<u8> {
+    fn from(StoredAuthority(authority): StoredAuthority) -> Self {
+        authority.issuer.key().serialize_der()
+    }
+}
+
+impl TryFrom<Vec<u8>> for StoredAuthority {
+    type Error = AuthorityError;
+
+    fn try_from(key: Vec<u8>) -> Result<Self, AuthorityError> {
+        let authority = Authority::with_key(|| KeyPair::try_from(key.as_slice()))?;
+        Ok(Self(Arc::new(authority)))
+    }
+}
+
 impl Authority {
     /// Creates an authority with a new key.
     pub fn new() -> Result<Self, AuthorityError> {
+        Self::with_key(KeyPair::generate)
+    }
+
+    fn with_key(key: impl Fn() -> Result<KeyPair, rcgen::Error>) -> Result<Self, AuthorityError> {
         let make = || {
             let mut params = valid_now(CertificateParams::default(), "Glovebox proxy");
             params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
             params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-            let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+            let issuer = CertifiedIssuer::self_signed(params, key()?)?;
             Ok(Self { issuer, issued: Mutex::default() })
         };
         make().map_err(AuthorityError)

@@ -86,7 +86,11 @@ impl Network {
             Some(_) => u64::from(spec.environment.factory.tier.network_mb) << 20,
             None => u64::MAX,
         };
-        Self { proxy: services.egress.proxy(config, log.clone()), budget_bytes, log }
+        let mut proxy = services.egress.proxy(config, log.clone());
+        if let Some(kernel) = &spec.kernel {
+            proxy = proxy.with_authority(kernel.authority.clone());
+        }
+        Self { proxy, budget_bytes, log }
     }
 
     /// Serves until the run must be stopped. Dropping the future closes every connection.

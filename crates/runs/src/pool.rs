@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use glovebox_api::code::RunEnvironment;
 use glovebox_api::{Error, Start, check_range};
 use glovebox_exec::playwright::{Package, Packages};
 use glovebox_exec::tools::Tool;
@@ -12,6 +13,7 @@ use glovebox_platform::access::Tenant;
 use glovebox_policy::Isolation;
 use glovebox_policy::review::Language;
 use glovebox_policy::tenant::Rules;
+use glovebox_policy::tiers::Tier;
 use glovebox_sandbox::{Backend, Pool};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -137,8 +139,36 @@ impl InterpreterPool {
         let backend = backends.iter().find(|backend| backend.describe().isolation == isolation);
         let missing =
             Error::LanguageUnavailable { language, program: glovebox_exec::program(language) };
-        let factory = InterpreterFactory {
-            backend: Arc::clone(backend.filter(|_| is_installed).ok_or(missing)?),
+        let backend = backend.filter(|_| is_installed).ok_or(missing)?;
+        let factory = self.factory(backend, language, tier, memory_mb);
+        Ok(Environment { level, factory, fell_back_from })
+    }
+
+    /// Returns the environment of a kernel that an earlier server has paused. Its sandbox exists, so
+    /// neither today's limits nor today's backends are a reason to give it up.
+    pub(crate) fn restore(
+        &self,
+        rules: &Rules,
+        earlier: &RunEnvironment,
+        memory_mb: u32,
+    ) -> Result<Environment, Error> {
+        let backends = self.settings.backends.iter();
+        let strongest = backends.max_by_key(|backend| backend.describe().isolation);
+        let backend = strongest.ok_or_else(|| Error::internal("the server has no backend"))?;
+        let tier = rules.tiers[earlier.tier as usize];
+        let factory = self.factory(backend, earlier.language, tier, memory_mb);
+        Ok(Environment { level: earlier.tier, factory, fell_back_from: earlier.fell_back_from })
+    }
+
+    fn factory(
+        &self,
+        backend: &Arc<dyn Backend>,
+        language: Language,
+        tier: Tier,
+        memory_mb: u32,
+    ) -> InterpreterFactory {
+        InterpreterFactory {
+            backend: Arc::clone(backend),
             language,
             playwright: None,
             tier,
@@ -147,8 +177,7 @@ impl InterpreterPool {
             trust: Arc::clone(&self.settings.trust),
             start_timeout: self.settings.start_timeout,
             starts: Arc::clone(&self.starts),
-        };
-        Ok(Environment { level, factory, fell_back_from })
+        }
     }
 
     /// Takes a warm interpreter, or starts one. Nobody waits for a refill, because that imports

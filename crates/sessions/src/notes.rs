@@ -37,6 +37,16 @@ impl Notes {
         Ok(true)
     }
 
+    /// Returns the unread notes, oldest first, and leaves them unread.
+    pub fn unread(&self) -> Vec<String> {
+        self.0.lock().unread.clone()
+    }
+
+    /// Takes on the notes that were unread when an earlier server paused the session.
+    pub fn restore(&self, unread: Vec<String>) {
+        self.0.lock().unread = unread;
+    }
+
     /// Returns the unread notes, oldest first, and marks them as read.
     pub fn take(&self) -> Vec<String> {
         std::mem::take(&mut self.0.lock().unread)

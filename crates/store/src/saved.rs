@@ -1,7 +1,7 @@
 //! Stores profiles and checkpoints, whose content is encrypted.
 
 use crate::rows::from_row;
-use crate::sql::{Sql, sql};
+use crate::sql::{Dialect, Sql, sql};
 use crate::{Error, Keyring, Store};
 
 /// How many versions of a profile are kept, besides those of sessions that still run.
@@ -182,8 +182,19 @@ impl Store {
     pub async fn remove_profile(&self, tenant: &str, name: &str) -> Result<bool, Error> {
         let mut transaction = self.writer.begin(Some(&["profile", tenant, name])).await?;
         let removed = transaction.run(sql!("remove_profile", tenant, name)).await?;
+        let note_deletion = match self.dialect() {
+            Dialect::Sqlite => sql!("note_profile_deletion", tenant, name),
+            Dialect::Postgres => sql!("postgres/note_profile_deletion", tenant, name),
+        };
+        transaction.run(note_deletion).await?;
         transaction.commit().await?;
         self.truncate_wal().await.map(|()| removed > 0)
+    }
+
+    /// Returns whether the profile that a session saves was deleted while that session was open.
+    pub async fn is_profile_deleted(&self, session_id: &str) -> Result<bool, Error> {
+        let row = self.readers.first::<(String,)>(sql!("profile_deletion", session_id)).await?;
+        Ok(row.is_some())
     }
 
     /// Returns a tenant's checkpoints, or those of one session, newest first.

@@ -10,7 +10,7 @@ use crate::sql::{Connection, Pool, Sql, sql, storable};
 use crate::{Error, Store};
 
 /// Each table and its stored columns, after those that it refers to.
-const TABLES: [(&str, &str); 14] = [
+const TABLES: [(&str, &str); 15] = [
     ("data_keys", "id, sealed"),
     ("api_keys", "id, tenant, node, key_sha256, description"),
     ("secrets", "tenant, secret_name, node, binding, sealed"),
@@ -25,6 +25,7 @@ const TABLES: [(&str, &str); 14] = [
     ("events", "seq, session_id, tenant, node, happened_at, body"),
     ("reached_hosts", "session_id, host, port, first_reached_at"),
     ("used_routes", "session_id, route"),
+    ("profile_deletions", "session_id"),
     ("audit", "id, record"),
     ("payloads", "id, sealed"),
     ("blobs", "object_key, kind, owner_id, file_path, bytes, stored_at"),

@@ -8,7 +8,7 @@ use tokio::net::UnixStream;
 
 use super::aliases::Alias;
 use super::context_proxies::ContextProxies;
-use super::envelope::{self, Head};
+use super::envelope::{self, CdpId, Head};
 use super::pipe::{Incoming, Reader};
 use super::tab_list::TabList;
 use super::{MAX_MESSAGE, Relay, RelayTimeouts};
@@ -23,6 +23,7 @@ const LAST: i32 = 2;
 pub struct RelayState {
     tabs: TabList,
     aliases: Vec<Alias>,
+    contexts: Vec<CdpId>,
     context_proxies: ContextProxies,
 }
 
@@ -33,6 +34,7 @@ impl Relay {
         RelayState {
             tabs: router.control.tabs.borrow().clone(),
             aliases: router.aliases.list(),
+            contexts: router.contexts.lasting(),
             context_proxies: router.context_proxies.clone(),
         }
     }
@@ -69,10 +71,12 @@ impl Relay {
         }
     }
 
-    fn restore(&self, RelayState { tabs, aliases, context_proxies }: RelayState) {
-        let mut router = self.0.lock();
-        router.control.tabs.send_replace(tabs);
-        aliases.into_iter().for_each(|alias| router.aliases.add(alias));
-        router.context_proxies = context_proxies;
+    fn restore(&self, RelayState { tabs, aliases, contexts, context_proxies }: RelayState) {
+        self.0.update(|router| {
+            router.control.tabs.send_replace(tabs);
+            aliases.into_iter().for_each(|alias| router.aliases.add(alias));
+            contexts.into_iter().for_each(|context| router.add_context(context, None));
+            router.context_proxies = context_proxies;
+        });
     }
 }

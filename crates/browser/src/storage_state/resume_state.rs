@@ -52,7 +52,6 @@ impl StorageManager {
         let ResumeState { order, origins, has_missed_some, given, unloaded, anchor } = resume_state;
         self.track(|tracker| {
             let position = |id: &String| order.iter().position(|other| other == id);
-            // An unknown tab comes first: it is the first tab, which the earlier relay knew by an alias.
             tracker.tabs.sort_by_key(|tab| position(&tab.id));
             let now = tracker.now();
             let state = tracker.contexts.entry(DEFAULT_CONTEXT.into()).or_default();

@@ -36,7 +36,7 @@ impl Unavailable {
     }
 
     pub fn no_image(error: io::Error) -> Self {
-        let remedy = Some("run `glovebox image build`");
+        let remedy = Some("run `glovebox image build`, with sudo if it is for the system service");
         match error.kind() {
             io::ErrorKind::NotFound => Self::new("there is no guest image", remedy),
             _ => Self::new(error, remedy),

@@ -73,15 +73,16 @@ impl Host<'_> {
         }
     }
 
-    /// Returns whether the host has KVM, an image and this VMM, so that its operator expects microVMs.
+    /// Returns whether the host has KVM and this VMM, so that its operator expects microVMs. QEMU has
+    /// other uses, so it counts only together with an image.
     fn is_set_up_for(&self, vmm: Vmm) -> bool {
+        let has_image = self.images.current().err().is_none_or(|error| error.kind() != NotFound);
         let is_installed = match vmm {
             Vmm::Firecracker => self.vmms.has_firecracker,
-            Vmm::QemuKvm => self.vmms.qemu.is_ok(),
+            Vmm::QemuKvm => self.vmms.qemu.is_ok() && has_image,
             Vmm::QemuEmulated => false,
         };
-        let has_image = self.images.current().err().is_none_or(|error| error.kind() != NotFound);
-        is_installed && has_image && self.vmms.kvm.is_ok() && vmms::processor_virtualises()
+        is_installed && self.vmms.kvm.is_ok() && vmms::processor_virtualises()
     }
 
     /// Returns whether `auto` stops, instead of going on to a weaker backend, when `vmm` fails.
@@ -94,7 +95,7 @@ impl Host<'_> {
     /// Boots a guest on `vmm`, and tries again on a host that is set up for it. A host that has only
     /// just started may be too busy to boot one in time.
     pub async fn boot_with_retries(&self, vmm: Vmm) -> Result<Booted, Unavailable> {
-        let can_start = self.vmms.version(vmm).is_ok();
+        let can_start = self.vmms.version(vmm).is_ok() && self.images.current().is_ok();
         let attempts = if can_start && self.is_set_up_for(vmm) { BOOT_ATTEMPTS } else { 1 };
         for _ in 1..attempts {
             match self.boot(vmm).await {

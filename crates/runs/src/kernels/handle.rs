@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use glovebox_api::code::Kernel;
 use glovebox_api::{Error, StateName};
-use glovebox_egress::LiveScope;
+use glovebox_egress::{Authority, LiveScope};
 use glovebox_platform::files::Folder;
 use glovebox_platform::lifecycle::{Handle, Unavailable};
 use glovebox_policy::tiers::Level;
@@ -41,6 +41,8 @@ pub struct KernelHandle {
     pub privacy: Arc<LiveScope>,
     /// This is set once a cell has used `page`. Later cells may call that cell's functions.
     pub has_used_page: AtomicBool,
+    /// The proxy's authority that the kernel trusts, which may be an earlier server's.
+    pub authority: Option<Arc<Authority>>,
     pub(super) description: Kernel,
     /// A kernel has no jobs. Each run takes `interpreter` for its turn instead.
     pub(super) lifecycle: Handle<(), KernelEnd, Infallible>,

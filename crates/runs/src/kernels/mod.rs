@@ -10,7 +10,7 @@ use std::time::Duration;
 use glovebox_api::code::{Kernel, NewKernel};
 use glovebox_api::security::KeyScope;
 use glovebox_api::{Error, RequestId, StateName, check_range};
-use glovebox_egress::LiveScope;
+use glovebox_egress::{LiveScope, StoredAuthority};
 use glovebox_platform::access::{KeyHolder, Tenant};
 use glovebox_platform::admission::Slots;
 use glovebox_platform::audit::{Audit, AuditContext, Record};
@@ -18,13 +18,12 @@ use glovebox_platform::clock;
 use glovebox_platform::files::Folder;
 use glovebox_platform::lifecycle::Lifecycle;
 use glovebox_platform::paused::Found;
-use glovebox_policy::scope::Scopes;
 use glovebox_sandbox::Sandbox;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 pub use self::handle::KernelHandle;
-use self::task::{DetachedInterpreter, KernelWorkload, StoredHostState};
+use self::task::{DetachedInterpreter, KernelHistory, KernelWorkload, StoredHostState};
 use crate::environment::{Environment, EnvironmentRequest};
 use crate::files::RunFiles;
 use crate::handle::MAX_REMEMBERED;
@@ -67,7 +66,7 @@ struct NewTask {
     slots: Slots,
     sandbox: Arc<dyn Sandbox>,
     audit: AuditContext,
-    privacy: Scopes,
+    history: KernelHistory,
     interpreter: Option<ActiveInterpreter>,
     detached: Option<DetachedInterpreter>,
 }
@@ -135,7 +134,7 @@ impl Kernels {
                 sandbox: Arc::clone(&active.interpreter.sandbox),
                 interpreter: Some(active),
                 detached: None,
-                privacy: Scopes::default(),
+                history: KernelHistory::default(),
                 environment,
                 slots,
                 audit,
@@ -159,46 +158,22 @@ impl Kernels {
                 return Ok(());
             }
         };
-        let StoredHostState::Kernel { description, privacy, detached } = state;
+        let StoredHostState::Kernel { description, history, detached } = state;
         let description = Kernel::from(description);
-        let audit = audit.context(&tenant.name, subject);
-        let wanted = EnvironmentRequest {
-            level: Some(description.environment.tier),
-            memory_mb: Some(detached.interpreter.memory_mb),
-            min_isolation: Some(description.environment.isolation),
-            is_from_operator: true,
+        let memory_mb = detached.interpreter.memory_mb;
+        let pool = &self.services.pool;
+        let task = NewTask {
+            environment: pool.restore(&tenant.rules(), &description.environment, memory_mb)?,
+            slots: self.services.lifecycle.admission.restore(tenant),
+            audit: audit.context(&tenant.name, subject),
+            interpreter: None,
+            detached: Some(detached),
+            description,
+            sandbox,
+            history,
         };
-        match self.services.pool.resolve(&tenant.rules(), description.environment.language, &wanted)
-        {
-            Ok(environment) => {
-                let slots = self.services.lifecycle.admission.restore(tenant);
-                let detached = Some(detached);
-                self.spawn(
-                    &tenant.name,
-                    NewTask {
-                        description,
-                        environment,
-                        slots,
-                        sandbox,
-                        audit,
-                        privacy,
-                        interpreter: None,
-                        detached,
-                    },
-                );
-                Ok(())
-            }
-            // The policy no longer has a tier for this kernel.
-            Err(error) => {
-                tracing::warn!(id, why = %error, "a paused machine is lost");
-                sandbox.destroy().await;
-                self.services.lifecycle.paused.remove(&id).await?;
-                audit
-                    .record(&RequestId::random(), Record::KernelEnded { rule: Some("exec.tier") })
-                    .write()
-                    .await
-            }
-        }
+        self.spawn(&tenant.name, task);
+        Ok(())
     }
 
     /// Describes one kernel, whether it runs or has lately ended.
@@ -319,7 +294,7 @@ impl Kernels {
             slots,
             sandbox,
             audit,
-            privacy,
+            history,
             interpreter,
             detached,
         } = task;
@@ -329,6 +304,8 @@ impl Kernels {
         let resumes_on_use = description.pause_after_s.is_some();
         let (lifecycle, handle) =
             Lifecycle::new(services, &description.id, tenant, slots, instance, resumes_on_use);
+        let KernelHistory { privacy, has_used_page, authority } = history;
+        let authority = authority.map(|StoredAuthority(authority)| authority);
         let privacy = LiveScope::new(privacy);
         if detached.is_some() {
             privacy.forget_history();
@@ -339,7 +316,8 @@ impl Kernels {
             privacy,
             lifecycle: handle,
             interpreter: Arc::new(interpreter.into()),
-            has_used_page: false.into(),
+            has_used_page: has_used_page.into(),
+            authority: authority.or_else(|| self.services.egress.authority()),
             latest_run: Mutex::default(),
             last_used: Mutex::new(Instant::now()),
             end_rule: OnceLock::new(),

@@ -3,10 +3,12 @@
 use std::convert::Infallible;
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use glovebox_api::{Error, RequestId};
+use glovebox_egress::StoredAuthority;
 use glovebox_exec::{Interpreter, SavedInterpreter};
 use glovebox_platform::audit::{AuditContext, Record};
 use glovebox_platform::clock;
@@ -35,11 +37,20 @@ pub enum StoredHostState {
     Kernel {
         #[serde(rename = "shown")]
         description: StoredKernel,
-        #[serde(default)]
-        privacy: Scopes,
+        #[serde(flatten)]
+        history: KernelHistory,
         #[serde(flatten)]
         detached: DetachedInterpreter,
     },
+}
+
+/// What a kernel's earlier life means for its next run. [`KernelHandle`] describes the fields.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelHistory {
+    pub privacy: Scopes,
+    pub has_used_page: bool,
+    pub authority: Option<StoredAuthority>,
 }
 
 /// What it takes to connect to the interpreter of a kernel that an earlier server has paused.
@@ -185,11 +196,15 @@ impl Workload for KernelWorkload {
             interpreter: interpreter.save(),
             files: folder_sync.get_mut().save(),
         };
-        let privacy = Scopes::clone(&self.kernel.privacy.current());
-        let format = Format::for_scopes(&privacy);
+        let history = KernelHistory {
+            privacy: Scopes::clone(&self.kernel.privacy.current()),
+            has_used_page: self.kernel.has_used_page.load(Relaxed),
+            authority: self.kernel.authority.clone().map(StoredAuthority),
+        };
+        let format = Format::for_scopes(&history.privacy);
         let state = StoredHostState::Kernel {
             description: self.kernel.description.clone().into(),
-            privacy,
+            history,
             detached,
         };
         Ok(Some(PausedRecord::new(format, snapshot, self.audit.subject(), &state)))

@@ -8,4 +8,5 @@ mod files;
 mod hostile_guest;
 mod pausing;
 mod random;
+mod restart;
 mod server;

@@ -4,11 +4,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use glovebox_api::{Error, StateName};
-use glovebox_browser::Scope;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::advance;
 
-use crate::server::{Host, Server, eventually, new_id};
+use crate::server::{Server, eventually, new_id};
 
 #[tokio::test(start_paused = true)]
 async fn a_paused_session_refuses_work_until_it_is_resumed() {
@@ -45,132 +44,4 @@ async fn idle_sessions_and_kernels_pause_and_their_next_use_resumes_them() {
     assert!(server.run("b=1", None, Some(&kernel)).await.unwrap().outcome.success);
     assert_eq!(server.used_slots().await, 2);
     assert_eq!(server.host.snapshot_count(), 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn sessions_and_kernels_that_are_on_disk_outlast_their_server() {
-    let server = Server::start().await;
-    server.backend().faults().pauses_to_disk.store(true, SeqCst);
-    let session = server.create().await;
-    let kernel = server.create_kernel(json!({})).await;
-    server.run("a.txt=before", None, Some(&kernel)).await.unwrap();
-    server.set_paused(&session, true).await.unwrap();
-    server.service.kernels.set_paused(&server.caller, &kernel, true, new_id()).await.unwrap();
-
-    let server = Server::start_on(server.stop().await).await;
-    let session = server.caller.session(session.id()).unwrap();
-    assert_eq!(server.set_paused(&session, false).await.unwrap().state, StateName::Running);
-    server.checkpoint(&session).await.unwrap();
-    server.service.kernels.set_paused(&server.caller, &kernel, false, new_id()).await.unwrap();
-    let written = server.run("b.txt=after", None, Some(&kernel)).await.unwrap().outcome.files;
-    assert_eq!(written.iter().map(|file| &file.path).collect::<Vec<_>>(), ["b.txt"]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn scopes_and_sealed_cookies_outlast_the_server_of_a_session_that_is_on_disk() {
-    let server = Server::start().await;
-    server.backend().faults().pauses_to_disk.store(true, SeqCst);
-    let cookie = json!({"name": "sid", "value": "the login", "domain": "a.test", "httpOnly": true});
-    let file = json!({"cookies": [cookie]}).to_string().into();
-    server.service.profiles.import(&server.caller, "bank", file, new_id()).await.unwrap();
-    let options = json!({"profile": "bank", "scope": {"sealed": ["a.test"]}});
-    let session = server.try_create(options).await.unwrap();
-    server.set_paused(&session, true).await.unwrap();
-    let no_cdp = serde_json::from_value(json!({"scope": {"cdp": false}})).unwrap();
-    server.service.scoping.narrow(&session, no_cdp, new_id()).await.unwrap();
-    let host = server.stop().await;
-    let first = only_pause_record(&host).await;
-    assert_eq!(first["format"], 2, "a server that knows no scopes would resume it");
-    let sealed = &first["note"]["session"]["sealed_cookies"];
-    assert_eq!(sealed[0]["value"], json!(b"the login"));
-
-    let server = Server::start_on(host).await;
-    server.backend().faults().pauses_to_disk.store(true, SeqCst);
-    let session = server.caller.session(session.id()).unwrap();
-    server.set_paused(&session, false).await.unwrap();
-    assert!(matches!(server.service.sessions.tabs(&session).await, Err(Error::Refused { .. })));
-    server.set_paused(&session, true).await.unwrap();
-    let second = only_pause_record(&*server.stop().await).await;
-    assert_eq!(&second["note"]["session"]["sealed_cookies"], sealed);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_proxy_of_a_context_outlasts_the_server_of_a_session_that_is_on_disk() {
-    let server = Server::start().await;
-    server.backend().faults().pauses_to_disk.store(true, SeqCst);
-    let session = server.create().await;
-    let client = server.service.sessions.connect(&session, Scope::Browser, new_id()).await.unwrap();
-    let options = json!({"proxyServer": "socks5://proxy.test:1080"});
-    let command = json!({"id": 1, "method": "Target.createBrowserContext", "params": options});
-    client.send(command.to_string().into()).await;
-    client.receive().await.unwrap();
-    drop(client);
-    server.set_paused(&session, true).await.unwrap();
-    let host = server.stop().await;
-    let first = only_pause_record(&host).await;
-    let proxies = &first["note"]["session"]["relay"]["context_proxies"];
-    assert_eq!(proxies["proxies"][0]["server"], "socks5://proxy.test:1080");
-
-    let server = Server::start_on(host).await;
-    server.backend().faults().pauses_to_disk.store(true, SeqCst);
-    let session = server.caller.session(session.id()).unwrap();
-    server.set_paused(&session, false).await.unwrap();
-    server.set_paused(&session, true).await.unwrap();
-    let second = only_pause_record(&*server.stop().await).await;
-    assert_eq!(&second["note"]["session"]["relay"]["context_proxies"], proxies);
-}
-
-async fn only_pause_record(host: &Host) -> Value {
-    let (store, keyring) = host.open_store().await;
-    let records = store.paused_records(&keyring).await.unwrap();
-    assert_eq!(records.len(), 1);
-    serde_json::from_slice(records[0].content.as_ref().unwrap()).unwrap()
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_pause_record_that_cannot_be_read_keeps_its_machine_for_a_server_that_can() {
-    let spoilers: [fn(&mut Value); 3] = [
-        |record| *record = "not a record".into(),
-        |record| record["format"] = 3.into(),
-        |record| record["note"] = json!({"something_new": {}}),
-    ];
-    for spoil in spoilers {
-        let server = Server::start().await;
-        server.backend().faults().pauses_to_disk.store(true, SeqCst);
-        let id = server.create().await.id().to_owned();
-        let kernel = server.create_kernel(json!({})).await;
-        server.set_paused(&server.caller.session(&id).unwrap(), true).await.unwrap();
-        server.service.kernels.set_paused(&server.caller, &kernel, true, new_id()).await.unwrap();
-        let host = server.stop().await;
-
-        let (store, keyring) = host.open_store().await;
-        let records = store.paused_records(&keyring).await.unwrap();
-        let store_records = async |change: fn(&mut Value)| {
-            for row in &records {
-                let mut record = serde_json::from_slice(row.content.as_ref().unwrap()).unwrap();
-                change(&mut record);
-                store
-                    .put_paused_record(
-                        &keyring,
-                        &row.tenant,
-                        &row.id,
-                        record.to_string().as_bytes(),
-                    )
-                    .await
-                    .unwrap();
-            }
-        };
-        store_records(spoil).await;
-        let server = Server::start_on(host).await;
-        let session = server.caller.session(&id).unwrap();
-        assert!(matches!(server.set_paused(&session, false).await, Err(Error::NotResumed(_))));
-        assert_eq!(server.get(&session).await.state, StateName::Paused);
-        let host = server.stop().await;
-        assert_eq!(host.snapshot_count(), 2);
-
-        store_records(|_| {}).await;
-        let server = Server::start_on(host).await;
-        server.set_paused(&server.caller.session(&id).unwrap(), false).await.unwrap();
-        server.service.kernels.set_paused(&server.caller, &kernel, false, new_id()).await.unwrap();
-    }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use glovebox_api::code::{NewKernel, NewRun, Run};
 use glovebox_api::{BrowserKind, Error, EventQuery, FilePath, NewSession, RequestId, Session};
 use glovebox_browser::RelayTimeouts;
-use glovebox_egress::Egress;
+use glovebox_egress::{Authority, Egress};
 use glovebox_platform::access::{AuthorizedSession, KeyHash, KeyHolder};
 use glovebox_platform::admission::AdmissionSettings;
 use glovebox_platform::audit::AuditSettings;
@@ -101,9 +101,15 @@ impl Server {
     }
 
     pub async fn start_on(host: Arc<Host>) -> Self {
+        Self::start_with(host, |_| {}).await
+    }
+
+    /// Starts with the settings that `change` makes of the usual ones.
+    pub async fn start_with(host: Arc<Host>, change: impl FnOnce(&mut Settings)) -> Self {
         let (store, keyring) = host.open_store().await;
         let backend = Arc::clone(&host.backend);
-        let egress = Egress::new(Default::default());
+        let authority = Some(Authority::new().unwrap().into());
+        let egress = Egress::new(glovebox_egress::Settings { authority, ..Default::default() });
         let dependencies = Dependencies {
             backend,
             egress,
@@ -112,9 +118,9 @@ impl Server {
             blobs: None,
             admin_key: KeyHash::of(KEY),
         };
-        let service = Service::start(settings(host.folder.path(), &host.backend), dependencies)
-            .await
-            .unwrap();
+        let mut settings = settings(host.folder.path(), &host.backend);
+        change(&mut settings);
+        let service = Service::start(settings, dependencies).await.unwrap();
         let caller = service.access.identify(KEY).unwrap().key_holder().unwrap();
         Self { host, service, caller }
     }

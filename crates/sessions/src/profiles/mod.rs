@@ -158,6 +158,11 @@ impl Profiles {
         }
     }
 
+    /// Returns whether the profile of the session `id` has been deleted since that session started.
+    pub(crate) async fn is_deleted_for_session(&self, id: &str) -> Result<bool, Error> {
+        Ok(self.store.is_profile_deleted(id).await?)
+    }
+
     /// Waits for this server's sessions and contexts that are closing to save a profile.
     pub async fn wait_for_local_saves(&self, tenant: &str, name: &str) {
         for session in self.registry.with_profile(tenant, name) {

@@ -137,6 +137,7 @@ impl Sessions {
             handle: handle.clone(),
             meter: Meter::with_curve(&*sandbox, context.usage.clone()),
             sandbox,
+            authority: services.egress.authority(),
             saver: loaded.profile.map(|profile| services.profiles.saver(&context, profile)),
             detached: Mutex::default(),
         };

@@ -202,6 +202,7 @@ impl SessionTask {
         }
         self.destroy_sandbox().await;
         self.workload.sandbox = Arc::clone(&launched.sandbox);
+        self.workload.authority = self.workload.services.egress.authority();
         self.workload.meter.move_to(&*launched.sandbox);
         self.lifecycle.attach(self.workload.services.new_browser(&session, launched, folder));
         let _ =

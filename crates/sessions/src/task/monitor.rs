@@ -58,8 +58,8 @@ impl<'a> Monitor<'a> {
     /// Runs beside the pause loop, which returns once this has requested the end.
     pub async fn run(&mut self) -> Infallible {
         let Self { watched, reported, connections } = self;
-        let SessionWorkload { sandbox, meter, handle, .. } = watched.workload;
-        let proxy = &handle.context.proxy;
+        let SessionWorkload { sandbox, authority, meter, handle, .. } = watched.workload;
+        let proxy = handle.context.proxy.with_authority(authority.clone());
         let serve = |stream, ProxyAddress { context_proxy: number, .. }| {
             let context_proxy = watched.browser.relay.context_proxy(number);
             // A context whose proxy is not in its pause record must not go without it.

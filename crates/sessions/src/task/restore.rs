@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use glovebox_api::{Error, SessionSpec};
-use glovebox_egress::{Observer, SealedCookie, SealedCookies};
+use glovebox_egress::{Observer, SealedCookie, SealedCookies, StoredAuthority};
 use glovebox_platform::access::Tenant;
 use glovebox_platform::audit::{Audit, AuditContext, Meter};
 use glovebox_platform::lifecycle::Lifecycle;
@@ -59,6 +59,8 @@ pub async fn restore_session(
         storage,
         cdp_sessions,
         relay,
+        authority,
+        unread_notes,
         last_ref,
         typed_secrets,
         scopes,
@@ -70,6 +72,11 @@ pub async fn restore_session(
     let session = Arc::clone(&task.workload.handle.context);
     session.last_ref.store(last_ref, Relaxed);
     session.secrets.add_typed_values(typed_secrets);
+    session.notes.restore(unread_notes);
+    session.is_profile_deleted.store(services.profiles.is_deleted_for_session(id).await?, Relaxed);
+    if let Some(StoredAuthority(authority)) = authority {
+        task.workload.authority = Some(authority);
+    }
     restore_network(services, &session, &scopes, sealed_cookies).await?;
     let profile = services.profiles.restore(&session, profile, baseline).await;
     task.workload.saver = profile.map(|profile| services.profiles.saver(&session, profile));
@@ -128,6 +135,7 @@ fn detached_task(
         meter: Meter::with_curve(&*sandbox, context.usage.clone()),
         handle: SessionHandle { context, lifecycle: handle },
         sandbox,
+        authority: services.egress.authority(),
         saver: None,
         detached: Mutex::default(),
     };

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use glovebox_api::{EndReason, Error, EventKind, RequestId};
 use glovebox_browser::RelayState;
 use glovebox_browser::storage_state::{ResumeState, Storage};
-use glovebox_egress::SealedCookie;
+use glovebox_egress::{Authority, SealedCookie, StoredAuthority};
 use glovebox_platform::audit::{Meter, Record};
 use glovebox_platform::clock;
 use glovebox_platform::lifecycle::{Announcement, Workload};
@@ -38,6 +38,8 @@ pub struct SessionWorkload {
     pub services: Arc<TaskServices>,
     pub handle: SessionHandle,
     pub sandbox: Arc<dyn Sandbox>,
+    /// The proxy's authority that the sandbox trusts, which may be an earlier server's.
+    pub authority: Option<Arc<Authority>>,
     pub meter: Meter,
     /// The saver of the session's profile, if it has one.
     pub saver: Option<ProfileSaver>,
@@ -72,6 +74,9 @@ pub enum StoredHostState {
         cdp_sessions: Vec<String>,
         #[serde(default)]
         relay: RelayState,
+        authority: Option<StoredAuthority>,
+        #[serde(default)]
+        unread_notes: Vec<String>,
         #[serde(rename = "refs")]
         last_ref: u64,
         typed_secrets: Vec<(String, String)>,
@@ -172,6 +177,8 @@ impl Workload for SessionWorkload {
             storage: browser.storage.resume_state(),
             cdp_sessions: guard.cdp_sessions.drain(..).chain(browser.relay.sessions()).collect(),
             relay: browser.relay.state(),
+            authority: self.authority.clone().map(StoredAuthority),
+            unread_notes: session.notes.unread(),
             last_ref: session.last_ref.load(Relaxed),
             typed_secrets: session.secrets.typed_values(),
             scopes,

@@ -24,6 +24,7 @@ on_both!(
     secrets_follow_a_new_master_key_and_open_with_no_other,
     a_profile_keeps_ten_versions_and_each_follows_the_latest,
     a_running_session_has_one_version_which_pushes_out_none,
+    a_deleted_profile_is_remembered_for_its_open_sessions_alone,
     checkpoints_are_their_tenants_and_expire,
     the_audit_log_chains_searches_erases_and_expires,
     payloads_are_counted_as_they_come,
@@ -331,6 +332,23 @@ async fn a_profile_keeps_ten_versions_and_each_follows_the_latest(database: Data
     assert_eq!(store.profile(&keyring, "t", "a", Some(2)).await.unwrap(), None);
     assert!(store.remove_profile("t", "a").await.unwrap());
     assert!(add("a", Some(12)).await.is_none());
+}
+
+async fn a_deleted_profile_is_remembered_for_its_open_sessions_alone(database: Database) {
+    let (store, _) = database.open().await;
+    let open = async |tenant, id, profile| {
+        let spec = json!({"profile": profile, "save_profile": true, "metadata": {"a": "\0"}});
+        store.insert_session(tenant, id, 1, &spec.to_string()).await.unwrap();
+    };
+    open("tenant", "earlier", "p").await;
+    open("tenant", "other profile", "q").await;
+    open("other", "other tenant", "p").await;
+    store.remove_profile("tenant", "p").await.unwrap();
+    store.remove_profile("tenant", "p").await.unwrap();
+    open("tenant", "later", "p").await;
+    for id in ["earlier", "other profile", "other tenant", "later"] {
+        assert_eq!(store.is_profile_deleted(id).await.unwrap(), id == "earlier", "{id}");
+    }
 }
 
 async fn checkpoints_are_their_tenants_and_expire(database: Database) {

@@ -65,6 +65,12 @@ impl Contexts {
         self.owners.contains_key(&context)
     }
 
+    /// Returns the contexts that outlast their clients, and so a restart of the server.
+    pub fn lasting(&self) -> Vec<CdpId> {
+        let ownerless = self.owners.iter().filter(|(_, owner)| owner.is_none() && !self.is_managed);
+        ownerless.map(|(context, _)| *context).collect()
+    }
+
     /// Returns whether a context still has to be saved and disposed of.
     pub fn has_closing(&self) -> bool {
         !self.closing.is_empty()
@@ -88,7 +94,7 @@ impl Router {
         self.add_context(context, owner);
     }
 
-    pub(super) fn add_context(&mut self, context: CdpId, owner: Option<CdpId>) {
+    pub fn add_context(&mut self, context: CdpId, owner: Option<CdpId>) {
         if self.contexts.owners.len() < MAX_ENTRIES {
             self.contexts.owners.insert(context, owner);
         }
