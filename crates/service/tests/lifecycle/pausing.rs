@@ -7,7 +7,7 @@ use glovebox_api::{Error, StateName};
 use serde_json::json;
 use tokio::time::advance;
 
-use crate::server::{Server, eventually, new_id};
+use crate::server::{Server, eventually};
 
 #[tokio::test(start_paused = true)]
 async fn a_paused_session_refuses_work_until_it_is_resumed() {
