@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| run(check(input)));
 
 async fn check(input: &[u8]) {
     let (shared, browser) = Browser::start(input);
-    let config = ContextConfig { proxy: [127, 1, 0, 1].into(), home: "/home/agent/1".into() };
+    let config = ContextConfig { number: 1, home: "/home/agent/1".into() };
     let Some(Ok((shared_context, pipe))) = briefly(SharedContext::open(&shared, config)).await
     else {
         return;
