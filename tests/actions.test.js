@@ -27,6 +27,19 @@ test("clicks are trusted events, with buttons, modifiers and coordinates", async
   ]);
 });
 
+test("a click waits for an icon that shrinks under the pointer for a while", async (t) => {
+  const agent = await start(t);
+  const names = ["Reply", "Share", "Like", "Save"];
+  const icon = (name) => `<div id="${name}" class="loading" role="button" aria-label="${name}"
+    onmouseover="setTimeout(() => classList.remove('loading'), 400)" onclick="clicked.push(id)"></div>`;
+  // A change of layout in each frame makes Chromium look again at what is hovered.
+  await agent.show(`<style>div { width: 20px; height: 20px } .loading:hover { width: 0 }
+    hr { animation: 1s infinite grow } @keyframes grow { from { width: 0 } to { width: 99px } }</style>
+    ${names.map(icon).join("")}<hr><script>clicked = []</script>`);
+  for (const name of names) await agent.click(name);
+  assert.deepEqual(await agent.evaluate("clicked"), names);
+});
+
 test("an element that cannot be clicked says why, and is not clicked", async (t) => {
   const agent = await start(t);
   const text = await agent.show(`<style>@keyframes go { to { margin-left: 300px } }</style>

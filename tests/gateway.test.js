@@ -10,7 +10,9 @@ import { Server } from "./support/server.js";
 import { eventually } from "./support/wait.js";
 
 const MiB = 1 << 20;
-const server = await Server.start({ config: { sessions: { stall_timeout_s: 2, keepalive_s: 1 } } });
+const sessions = { stall_timeout_s: 2, keepalive_s: 1 };
+// Chromium holds several copies of a message, so the largest ones need more than the default memory.
+const server = await Server.start({ config: { sessions, limits: { memory_mb: 4096 } } });
 after(() => server.stop());
 
 async function connected(t) {

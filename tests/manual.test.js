@@ -455,7 +455,7 @@ const ELSEWHERE = {
     ["install", "the repository's URL"],
     ["install", "--features standalone"],
     ["install", "xtask package"],
-    ["install", "image build"],
+    ["install", "with sudo, for the system service"],
     ["microvms", "image build"],
   ],
   "they change the host; deploy-host.test.js and deploy-files.test.js check what they install": [

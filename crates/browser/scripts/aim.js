@@ -7,6 +7,7 @@ import {
   boxOf,
   childrenOf,
   elementAt,
+  is,
   isShown,
   lineage,
   listened,
@@ -34,6 +35,9 @@ const SPOTS = [
   [0.05, 0.1],
   [0.95, 0.9],
 ];
+
+/** Some elements are never hovered, and are clicked after this many frames all the same. */
+const MAX_HOVER_FRAMES = 10;
 
 /** @returns {Promise<unknown>} The next frame. One that is off screen may never be drawn. */
 export function nextFrame() {
@@ -72,6 +76,21 @@ export async function aim(element, needsEnabled, needsRest = true) {
     outcome = freePoint(element, target);
   }
   return outcome;
+}
+
+/**
+ * An element that shrinks when it is hovered, as an icon does until its other picture has loaded,
+ * flickers under the pointer. It is in place only while it is not hovered, and would then slip
+ * away between a press and its release.
+ * @type {(point: Point) => Promise<void>}
+ */
+export async function waitUntilHovered({ x, y }) {
+  for (let frame = 0; frame < MAX_HOVER_FRAMES; frame++) {
+    const hit = elementAt(x, y);
+    // In quirks mode, a bare `:hover` matches only links.
+    if (!hit || is(hit, ":is(:hover)")) return;
+    await nextFrame();
+  }
 }
 
 /** @type {(element: Element) => boolean} */

@@ -1,7 +1,7 @@
 // Defines what the host can ask of one document. The host holds this object, and the page cannot
 // reach it.
 
-import { aim, isBehindLink, nextFrame, obstacleAt, outOfFrame } from "./aim.js";
+import { aim, isBehindLink, nextFrame, obstacleAt, outOfFrame, waitUntilHovered } from "./aim.js";
 import {
   attribute,
   bound,
@@ -106,7 +106,8 @@ export const reader = {
   field: onRef(fieldOf),
   aim: onRef(aim),
   aimKeyboard: onRef((element) => aim(element, true, false)),
-  recheck: onRef((element, /** @type {Point} */ point) => {
+  recheck: onRef(async (element, /** @type {Point} */ point) => {
+    await waitUntilHovered(point);
     pointedAt = { ref: knownRef(element) ?? 0, classes: lastingClasses(element) };
     return obstacleAt(element, point) ?? point;
   }),
