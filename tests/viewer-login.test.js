@@ -256,7 +256,9 @@ test("on a phone the page gets the screen, a tap opens the keyboard, and letters
   await person.tap(10, 10);
   await holds("document.activeElement === boxes[0]", true);
   for (const [at, letter] of [..."xk7q2z"].entries()) {
-    await composeLetter(letter);
+    // The viewer ends the word when it hears that the page has moved the focus.
+    await becomes(() => page.inputValue("#keys"), "");
+    await compose(letter);
     await holds(`boxes[${at}].value`, letter);
   }
   await tab.evaluate(`boxes.forEach((box) => (box.value = "")); boxes[0].focus()`);

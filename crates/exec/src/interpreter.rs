@@ -20,9 +20,6 @@ use crate::host_api::Key;
 use crate::launch::{self, TrustedCertificates};
 use crate::playwright::Package;
 
-/// What a virtual machine's kernel and agent take besides the code's own memory, in MiB.
-const MACHINE_MEMORY_MB: u32 = 160;
-
 /// In a jail, the agent's threads count toward the limit on processes.
 const AGENT_THREADS: u32 = 8;
 
@@ -99,7 +96,7 @@ impl InterpreterFactory {
     pub fn resources(&self) -> ResourceLimits {
         let Tier { cpus, processes, disk_mb, .. } = self.tier;
         let (memory_mb, processes) = match self.backend.describe().isolation {
-            Isolation::Microvm => (self.tier.memory_mb + MACHINE_MEMORY_MB, processes),
+            Isolation::Microvm => (self.backend.memory_for(self.tier.memory_mb), processes),
             _ => (self.memory_mb, processes + AGENT_THREADS),
         };
         ResourceLimits { memory_mb, cpus, processes, disk_mb, read_mb_s: self.read_mb_s }

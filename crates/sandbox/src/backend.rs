@@ -19,6 +19,11 @@ pub trait Backend: Send + Sync {
     /// Describes what all of the backend's sandboxes have in common.
     fn describe(&self) -> &Description;
 
+    /// Returns how much memory a sandbox needs so that its workload can have `workload_mb`, in MiB.
+    fn memory_for(&self, workload_mb: u32) -> u32 {
+        workload_mb
+    }
+
     /// Does the work that makes later starts with these resources quicker.
     async fn prepare(&self, _shape: ResourceLimits) {}
 

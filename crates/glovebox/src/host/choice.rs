@@ -135,6 +135,7 @@ impl Host<'_> {
                     .is_ok_and(|found| vm::has_empty_filter(&found.setup)),
             allow_unfiltered: config.firecracker.allow_unfiltered && host_is_emulated,
             kernel_args: self.setup.kernel_args.clone(),
+            agent_mb: vm::Setup::agent_mb()?,
         };
         let backend = VmBackend::new(self.launcher.clone(), self.images.clone(), vmm, settings);
         match backend.probe(self.resources()).await {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use glovebox_protocol::layout;
@@ -16,6 +16,9 @@ use object::read::elf::{FileHeader, ProgramHeader};
 
 const FOLDER: u32 = 0o040_755;
 const PROGRAM: u32 = 0o100_755;
+
+/// An ELF file's table of segments is in its first page.
+const HEADER_BYTES: u64 = 4096;
 
 /// An archive of the kernel modules in `folder`.
 pub fn modules_archive(folder: &Path) -> io::Result<Vec<u8>> {
@@ -32,8 +35,7 @@ pub fn modules_archive(folder: &Path) -> io::Result<Vec<u8>> {
 pub fn with_agent(modules: &Path, libraries: &[PathBuf]) -> io::Result<Vec<u8>> {
     let bytes = fs::read(modules).context(modules.display())?;
     let mut archive = Archive { bytes, folders: BTreeSet::new() };
-    let own = fs::read("/proc/self/exe")?;
-    archive.add(Path::new(layout::AGENT_PATH), loaded_part(&own).unwrap_or(&own))?;
+    archive.add(Path::new(layout::AGENT_PATH), &start_of_executable(agent_length()?)?)?;
     // The cache tells the loader of folders that it does not know by itself.
     let cache = Some(Path::new("/etc/ld.so.cache")).filter(|path| path.exists());
     for path in libraries.iter().map(PathBuf::as_path).chain(cache) {
@@ -42,13 +44,20 @@ pub fn with_agent(modules: &Path, libraries: &[PathBuf]) -> io::Result<Vec<u8>> 
     archive.finish()
 }
 
-/// Cuts a 64-bit ELF file at the end of its last segment, which leaves out its debugging data.
-fn loaded_part(elf: &[u8]) -> Option<&[u8]> {
-    let header = FileHeader64::<Endianness>::parse(elf).ok()?;
-    let endian = header.endian().ok()?;
-    let segments = header.program_headers(endian, elf).ok()?;
-    let end = segments.iter().map(|segment| segment.p_offset(endian) + segment.p_filesz(endian));
-    elf.get(..usize::try_from(end.max()?).ok()?)
+/// The agent is the executable up to the end of its last segment, which leaves out its debugging data.
+pub fn agent_length() -> io::Result<u64> {
+    let headers = &*start_of_executable(HEADER_BYTES)?;
+    let header = FileHeader64::<Endianness>::parse(headers).map_err(io::Error::other)?;
+    let endian = header.endian().map_err(io::Error::other)?;
+    let segments = header.program_headers(endian, headers).map_err(io::Error::other)?;
+    let ends = segments.iter().map(|segment| segment.p_offset(endian) + segment.p_filesz(endian));
+    ends.max().ok_or_else(|| io::Error::other("the executable has no segments"))
+}
+
+fn start_of_executable(length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    fs::File::open("/proc/self/exe")?.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 #[derive(Default)]
@@ -87,11 +96,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_executable_is_cut_after_its_last_segment() {
-        let whole = fs::read("/bin/sh").unwrap();
-        let loaded = loaded_part(&whole).unwrap();
-        assert!(loaded.len() < whole.len());
-        assert_eq!(loaded_part(loaded), Some(loaded));
-        assert_eq!(loaded_part(b"#!/bin/sh"), None);
+    fn the_agent_has_the_executables_code_and_not_its_symbols() {
+        let agent = start_of_executable(agent_length().unwrap()).unwrap();
+        assert!(agent.len() < fs::read("/proc/self/exe").unwrap().len());
+        let constant = b"the executable has no segments";
+        assert!(agent.windows(constant.len()).any(|bytes| bytes == constant));
     }
 }

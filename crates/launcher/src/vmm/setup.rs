@@ -64,6 +64,12 @@ impl Setup {
         format!("{fixed} rdinit={} {extra}", glovebox_protocol::layout::AGENT_PATH)
     }
 
+    /// The size of the agent that each guest gets, in MiB. That of a debug build is twice as large.
+    pub fn agent_mb() -> io::Result<u32> {
+        let bytes = super::initramfs::agent_length()?;
+        bytes.div_ceil(1 << 20).try_into().map_err(io::Error::other)
+    }
+
     /// The libraries of the running executable.
     pub fn own_libraries() -> io::Result<Vec<PathBuf>> {
         crate::root::libraries(&[std::env::current_exe()?])

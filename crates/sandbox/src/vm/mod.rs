@@ -57,7 +57,12 @@ pub struct Settings {
     pub allow_unfiltered: bool,
     /// The kernel's command line.
     pub kernel_args: String,
+    /// The result of [`Setup::agent_mb`].
+    pub agent_mb: u32,
 }
+
+/// What a guest's kernel takes of its memory, in MiB.
+const KERNEL_MB: u32 = 100;
 
 /// Makes virtual machines.
 pub struct VmBackend {
@@ -159,6 +164,12 @@ impl VmBackend {
 impl Backend for VmBackend {
     fn describe(&self) -> &Description {
         &self.description
+    }
+
+    /// The agent stays in the guest's memory, and is there twice while the kernel unpacks it.
+    fn memory_for(&self, workload_mb: u32) -> u32 {
+        let agent_mb = self.starter.settings.agent_mb;
+        KERNEL_MB + agent_mb + workload_mb.max(agent_mb)
     }
 
     async fn prepare(&self, resources: ResourceLimits) {
