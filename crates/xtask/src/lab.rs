@@ -98,7 +98,7 @@ fn pack_disk(work: &Path, server: &Path, image: &Path, command: &str) -> anyhow:
     fs::create_dir_all(&bin)?;
     fs::create_dir_all(&inner_image)?;
     fs::copy(server, bin.join("glovebox"))?;
-    for name in ["firecracker", "jailer", "busybox"] {
+    for name in ["firecracker", "jailer", "busybox", "certutil"] {
         fs::copy(
             packages::find(name).with_context(|| format!("{name} is not on the PATH"))?,
             bin.join(name),

@@ -47,7 +47,9 @@ const WEBDRIVER: &[Need] =
 pub const BUILD: &[Need] =
     &[need(&["c++"], ["g++", "gcc-c++", "gcc"]), need(&["nasm"], ["nasm", "nasm", "nasm"])];
 
-pub const SERVE: &[Need] = &[need(&["certutil"], ["libnss3-tools", "nss-tools", "nss"])];
+pub const SERVE: &[Need] = &[CERTUTIL];
+
+const CERTUTIL: Need = need(&["certutil"], ["libnss3-tools", "nss-tools", "nss"]);
 
 /// What code in a jail finds, where that runs the host's own interpreters.
 pub const CODE: &[Need] = &[
@@ -77,7 +79,7 @@ pub const IMAGE: &[Need] = &[
 pub const QEMU: &[Need] =
     &[need(&["qemu-system-x86_64"], ["qemu-system-x86", "qemu-system-x86-core", "qemu-base"])];
 
-pub const LAB: &[Need] = &[need(&["busybox"], ["busybox-static", "busybox", "busybox"])];
+pub const LAB: &[Need] = &[need(&["busybox"], ["busybox-static", "busybox", "busybox"]), CERTUTIL];
 
 pub const NODE: &[Need] =
     &[need(&["node"], ["nodejs", "nodejs", "nodejs"]), need(&["npm"], ["npm", "npm", "npm"])];
