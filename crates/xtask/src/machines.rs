@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::packages;
 use crate::run::{Run, cargo, root, tools};
+use crate::{node, packages};
 
 /// Builds the image for tests and benchmarks, unless it is up to date, and returns its folder.
 pub fn test_image(server: &Path) -> anyhow::Result<PathBuf> {
@@ -47,7 +47,8 @@ fn look(serve: &mut Command, flags: &[OsString], is_second_look: bool) -> anyhow
     let is_ok = |name| check(name).is_some_and(|check| check["status"] == "ok");
 
     let wants_machines = backend != "jail" && (is_ok("kvm") || backend == "qemu");
-    if (wants_machines || !packages::has_chromium()) && !is_ok("image") {
+    let suits_jails = packages::has_chromium() && node::is_recent("/usr/bin/node").unwrap_or(false);
+    if (wants_machines || !suits_jails) && !is_ok("image") {
         eprintln!("Building the guest image, which takes a few minutes the first time.");
         packages::install(&[packages::IMAGE])?;
         glovebox(&["image", "build"]).run()?;

@@ -16,10 +16,10 @@ const OWN_VERSION: &str = "20.20.2";
 /// Installs what is missing of Node, npm and the clients of `tests/package-lock.json`.
 pub fn install() -> anyhow::Result<()> {
     packages::install(&[packages::NODE])?;
-    if !is_recent()? {
+    if !is_recent("node")? {
         eprintln!("The tests need Node {MAJOR} or later. Installing one in target/tools.");
         install_own()?;
-        ensure!(is_recent()?, "install Node {MAJOR} or later, and run this again");
+        ensure!(is_recent("node")?, "install Node {MAJOR} or later, and run this again");
     }
     install_clients("tests")
 }
@@ -38,8 +38,9 @@ pub fn install_clients(folder: &str) -> anyhow::Result<()> {
     Ok(fs::write(stamp, lock)?)
 }
 
-fn is_recent() -> anyhow::Result<bool> {
-    let version = tool("node --version").read()?;
+/// Returns whether the Node at `program` can run Playwright.
+pub fn is_recent(program: &str) -> anyhow::Result<bool> {
+    let version = tool(program).arg("--version").read()?;
     let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
     Ok(major >= Some(MAJOR))
 }

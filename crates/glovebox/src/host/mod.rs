@@ -6,6 +6,7 @@ mod choice;
 pub mod encoder;
 mod extensions;
 mod levels;
+mod node;
 mod trust;
 pub mod vmms;
 
@@ -122,12 +123,16 @@ impl<'a> Host<'a> {
         Arc::new(self.jails(self.jails_use_image()))
     }
 
-    /// Without a setting, jails use the image if the host has no headless shell, as on Ubuntu. A full
-    /// browser that the operator has named is used all the same.
+    /// Without a setting, jails use the image if the host has no headless shell, as on Ubuntu, or a Node
+    /// that is too old. A browser that the operator has named is used all the same.
     pub fn jails_use_image(&self) -> bool {
-        let needs_image =
-            self.programs.headless.is_none() && self.config.browser.full_path.is_none();
-        self.config.jail.image.unwrap_or(needs_image && self.images.current().is_ok())
+        let browser = &self.config.browser;
+        let names_browser = browser.headless_path.is_some() || browser.full_path.is_some();
+        self.config.jail.image.unwrap_or_else(|| {
+            !names_browser
+                && self.images.current().is_ok()
+                && (self.programs.headless.is_none() || *node::IS_OUTDATED)
+        })
     }
 
     pub fn jails(&self, on_image: bool) -> JailBackend {
