@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
+import { hasCgroups } from "./support/backend.js";
 import { Cdp } from "./support/cdp.js";
 import { assertHas, coder, tiers } from "./support/code.js";
 import { Server, cli, scratch } from "./support/server.js";
@@ -49,7 +50,8 @@ test("a session's records say who did what, by which rule, and at what cost", as
   });
   const { usage, end_reason } = of("session_ended");
   assert.equal(end_reason, "deleted");
-  for (const column of ["t_ms", "cpu_ms", "memory_kb", "sent_bytes", "received_bytes"])
+  const fromCgroup = hasCgroups ? ["cpu_ms", "memory_kb"] : [];
+  for (const column of ["t_ms", ...fromCgroup, "sent_bytes", "received_bytes"])
     assert.ok(usage[column].at(-1) > 0, column);
 
   assert.equal((await payload(of("action"))).steps.text, "private words");

@@ -10,6 +10,7 @@ import { chromium } from "playwright-core";
 import { RECORD_TYPES } from "../web-viewer/console/record-types.js";
 import { SCOPES } from "../web-viewer/console/scopes.js";
 import { END_REASONS } from "../web-viewer/timeline.js";
+import { hasCgroups } from "./support/backend.js";
 import { coder } from "./support/code.js";
 import { Operator, runSql, storeSessions } from "./support/console.js";
 import { storesColour } from "./support/recording.js";

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import { Agent } from "./support/agent.js";
+import { withLimits } from "./support/backend.js";
 import { assertHas, coder, printed, tiers } from "./support/code.js";
 import { Server, cli, scratch } from "./support/server.js";
 import { Site } from "./support/site.js";
@@ -89,7 +90,7 @@ test("a kernel that ignores an interrupt, or is idle, ends and says so", async (
   await eventually(() => server.sandboxes().length === 0);
 });
 
-test("a kernel whose init is killed for memory names the limit", async (t) => {
+test("a kernel whose init is killed for memory names the limit", withLimits, async (t) => {
   // Files fill the memory, which leaves the init as the largest process. Its end races the result.
   for (let round = 0; round < 8; round++) {
     const { cell } = await kernel(t, "bash", { memory_mb: 32 });

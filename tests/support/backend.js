@@ -25,8 +25,8 @@ export const slow = onlyIf(process.env.TEST_FULL, "it is slow; pass --full");
 /** Options for a test that is repeated for each `kind` of browser. Full Chromium is slow to start. */
 export const slowIfFull = (kind) => (kind === "full" ? slow : {});
 
-/** Options for a test of a limit that a jail has from its cgroup. */
-export const withLimits = onlyIf(
-  isRoot || backend !== "jail",
-  "an ordinary user has no cgroup here",
-);
+/** Whether sandboxes have the limits and the counters that a jail gets from its cgroup. */
+export const hasCgroups = isRoot || backend !== "jail";
+
+/** Options for a test that needs those. */
+export const withLimits = onlyIf(hasCgroups, "an ordinary user has no cgroup here");

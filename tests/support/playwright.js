@@ -2,7 +2,7 @@
 
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -10,6 +10,7 @@ import { scratch } from "./server.js";
 import { Site } from "./site.js";
 
 const FOLDER = fileURLToPath(new URL("../node_modules/playwright-core", import.meta.url));
+const IMAGES = fileURLToPath(new URL("../../target/image", import.meta.url));
 
 /** The version of the tests' own client. */
 export const { version } = JSON.parse(readFileSync(join(FOLDER, "package.json")));
@@ -22,8 +23,15 @@ export function archive() {
   return (packed ??= execFileSync("tar", flags, { cwd: FOLDER, maxBuffer: 64 << 20 }));
 }
 
-/** A new data folder that has that driver. */
+/** Whether the Node that jails get from the host is too old for the driver, as Debian 12's is. */
+function isHostNodeOutdated() {
+  const output = execFileSync("/usr/bin/node", ["--print", "process.versions.node"]);
+  return parseInt(output.toString()) < 20;
+}
+
+/** A new data folder that has that driver, and the guest image if the driver needs its Node. */
 export function dataDirWithDriver(dataDir = scratch()) {
+  if (isHostNodeOutdated()) symlinkSync(IMAGES, join(dataDir, "images"));
   mkdirSync(join(dataDir, "playwright"), { recursive: true });
   writeFileSync(join(dataDir, "playwright", `${version}.tgz`), archive());
   return dataDir;

@@ -133,6 +133,7 @@ fn run_black_box(files: &[String], test_name: Option<&str>, full: bool) -> anyho
     let machines = needs_machines.then(|| Machines::prepare(&server)).transpose()?;
     let needs_release = full && sources.contains(RELEASED_VARIABLE);
     let released_server = if needs_release { build::released_server()? } else { None };
+    crate::machines::prepare_drivers(&server)?;
     let subject = Subject { server, released_server, machines, full };
     for file in files {
         let mut runner = subject.runner(if file == ON_QEMU { "qemu" } else { "jail" });

@@ -17,6 +17,16 @@ pub fn test_image(server: &Path) -> anyhow::Result<PathBuf> {
     Ok(folder)
 }
 
+/// Builds the test image if the host's Node is too old, as the tests of Playwright's driver then need it.
+pub fn prepare_drivers(server: &Path) -> anyhow::Result<()> {
+    if has_recent_node() { Ok(()) } else { test_image(server).map(drop) }
+}
+
+/// Jails without the image have this Node, whichever one is on the path.
+fn has_recent_node() -> bool {
+    node::is_recent("/usr/bin/node").unwrap_or(false)
+}
+
 /// The daemon on the path, else one that is installed under `target/`. No distribution has it yet.
 pub fn vsock_daemon() -> anyhow::Result<PathBuf> {
     let own = tools().join("bin/vhost-device-vsock");
@@ -47,7 +57,7 @@ fn look(serve: &mut Command, flags: &[OsString], is_second_look: bool) -> anyhow
     let is_ok = |name| check(name).is_some_and(|check| check["status"] == "ok");
 
     let wants_machines = backend != "jail" && (is_ok("kvm") || backend == "qemu");
-    let suits_jails = packages::has_chromium() && node::is_recent("/usr/bin/node").unwrap_or(false);
+    let suits_jails = packages::has_chromium() && has_recent_node();
     if (wants_machines || !suits_jails) && !is_ok("image") {
         eprintln!("Building the guest image, which takes a few minutes the first time.");
         packages::install(&[packages::IMAGE])?;

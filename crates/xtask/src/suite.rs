@@ -54,7 +54,10 @@ pub fn run(full: bool) -> anyhow::Result<()> {
             .run()
     };
     // Building the image and emulating a machine take several minutes.
-    let prepare_machines = || full.then(|| Machines::prepare(&server)).transpose();
+    let prepare_machines = || {
+        machines::prepare_drivers(&server)?;
+        full.then(|| Machines::prepare(&server)).transpose()
+    };
     let (machines, ()) = together(prepare_machines, rust_tests)?;
     let released_server = if full { build::released_server()? } else { None };
     run_black_box(Subject { server, released_server, machines, full })
