@@ -247,7 +247,7 @@ test("a session without a recording has a page that follows it, and outlasts it"
   );
   await operator.seesIn("Hosts", new RegExp(`${forbidden.host}\\s*Denied`));
   await operator.sees("#timeline", "Downloaded");
-  await operator.seesIn("Usage", /CPU [\d.]+ s in all.*Memory peak [\d.]+ MiB/);
+  if (hasCgroups) await operator.seesIn("Usage", /CPU [\d.]+ s in all.*Memory peak [\d.]+ MiB/);
 
   await server.request("PUT", `/v1/sessions/${session.id}/files/z.txt`, { body: "uploaded" });
   await operator.press("Refresh the files");
@@ -257,7 +257,7 @@ test("a session without a recording has a page that follows it, and outlasts it"
   await operator.press("End session");
   await operator.seesIn("Why it ended", /ended on request.*it was deleted/);
   await page.reload();
-  await operator.seesIn("Usage", /CPU [\d.]+ s in all.*Memory peak [\d.]+ MiB/);
+  if (hasCgroups) await operator.seesIn("Usage", /CPU [\d.]+ s in all.*Memory peak [\d.]+ MiB/);
   await operator.seesIn("Hosts", /Denied.*Reached/);
   await operator.seesIn("Audit records", /session_ended.*network_denied/);
   const { items } = await server.get(`/v1/sessions/${session.id}/files`);
