@@ -14,7 +14,14 @@ import { promisify } from "node:util";
 import { chromium, firefox } from "playwright-core";
 
 import { read } from "./support/host.js";
-import { archive, dataDirWithDriver, endpoint, registry, version } from "./support/playwright.js";
+import {
+  archive,
+  dataDirForDrivers,
+  dataDirWithDriver,
+  endpoint,
+  registry,
+  version,
+} from "./support/playwright.js";
 import { TestProxy } from "./support/proxies.js";
 import { Server, cli, scratch } from "./support/server.js";
 import { Site, certificates } from "./support/site.js";
@@ -295,7 +302,8 @@ describe("glovebox playwright", async () => {
     cli(["playwright", ...words, "--data-dir", dataDir], { NPM_CONFIG_REGISTRY: npm.url("/") });
 
   test("adds the latest version, which a running server uses at once", async (t) => {
-    const bare = await Server.during(t, { config: { exec: { pool: 0 } } });
+    const dataDir = dataDirForDrivers();
+    const bare = await Server.during(t, { dataDir, config: { exec: { pool: 0 } } });
     const minor = version.split(".").slice(0, 2).join(".");
     await assert.rejects(chromium.connect(endpoint(bare)), new RegExp(`playwright add ${minor}`));
     const { stdout } = await command(bare.dataDir, "add");

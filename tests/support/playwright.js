@@ -29,9 +29,16 @@ function isHostNodeOutdated() {
   return parseInt(output.toString()) < 20;
 }
 
-/** A new data folder that has that driver, and the guest image if the driver needs its Node. */
-export function dataDirWithDriver(dataDir = scratch()) {
+/** A new data folder on which drivers can run. It has the guest image if they need its Node. */
+export function dataDirForDrivers() {
+  const dataDir = scratch();
   if (isHostNodeOutdated()) symlinkSync(IMAGES, join(dataDir, "images"));
+  return dataDir;
+}
+
+/** Such a folder that has the tests' own driver. */
+export function dataDirWithDriver() {
+  const dataDir = dataDirForDrivers();
   mkdirSync(join(dataDir, "playwright"), { recursive: true });
   writeFileSync(join(dataDir, "playwright", `${version}.tgz`), archive());
   return dataDir;
