@@ -12,7 +12,7 @@ function unlessGone(look, nothing) {
   }
 }
 
-const MAX_LOOKS = 10;
+const MAX_ATTEMPTS = 10;
 
 /**
  * Calls `look` again if a file or a process that it listed was gone before it was read. Skipping
@@ -20,7 +20,7 @@ const MAX_LOOKS = 10;
  */
 export function retryIfGone(look) {
   const gone = Symbol("gone");
-  for (let looks = 1; looks < MAX_LOOKS; looks++) {
+  for (let attempt = 1; attempt < MAX_ATTEMPTS; attempt++) {
     const result = unlessGone(look, gone);
     if (result !== gone) return result;
   }

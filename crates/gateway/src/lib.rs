@@ -129,6 +129,9 @@ pub async fn serve(
         .merge(mcp::routes(&app, &stop))
         .undocumented(ServedBy::AnyNode, PEER_REQUESTS, post(fleet::answer_peer));
     let (router, document) = routes.0.split_for_parts();
+    let inputs = RouteInputs::new(&document);
+    // The parsed document takes megabytes, and would otherwise live as long as the server.
+    drop(document);
     let router = router
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "not_found", "/openapi.json lists the routes")
@@ -137,7 +140,7 @@ pub async fn serve(
             let detail = "the Allow header lists this route's methods";
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", detail)
         })
-        .layer(from_fn_with_state(RouteInputs::new(&document), strict::refuse_unknown_input))
+        .layer(from_fn_with_state(inputs, strict::refuse_unknown_input))
         .layer(from_fn_with_state(app.clone(), fleet::receive_from_peer))
         .layer(Extension(app.clone()))
         .layer(from_fn_with_state(app.clone(), intake::intake))

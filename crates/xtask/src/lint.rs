@@ -8,6 +8,43 @@ use crate::{conda, edges, node, packages, python};
 
 const WORKFLOW: &str = ".github/workflows/firecracker.yml";
 
+const TYPESCRIPT_PROJECTS: &[&str] = &[
+    "crates/browser/scripts",
+    "crates/exec/runners",
+    "crates/selftest/probes",
+    "examples",
+    "sdk/generate",
+    "sdk/typescript",
+    "web-viewer",
+];
+
+/// Each entry has the folders that mypy checks together, because they import each other.
+const PYTHON_PROGRAMS: &[&[&str]] = &[
+    &["crates/exec/runners"],
+    &["crates/runs/documents"],
+    &["crates/selftest/probes"],
+    &["sdk/python/glovebox_sdk", "examples"],
+];
+
+const SHELL_SCRIPTS: &[&str] = &[
+    ".ci/run",
+    "browser-image/finish.sh",
+    "crates/exec/runners/runner.sh",
+    "crates/selftest/probes/probes.sh",
+    "crates/selftest/probes/workloads.sh",
+    "crates/xtask/lab/host.sh",
+    "crates/xtask/lab/init",
+    "deploy/container/entrypoint.sh",
+    "deploy/debian/postinst",
+    "deploy/debian/postrm",
+    "deploy/debian/prerm",
+    "tests/support/confined.sh",
+    "tests/support/enter.sh",
+    "tests/support/inside.sh",
+    "tests/support/postgres.sh",
+    "tests/support/s3.sh",
+];
+
 /// Installs what the linters need, and runs them. It builds no server and installs no browser.
 pub fn run() -> anyhow::Result<()> {
     packages::install(&[packages::BUILD, packages::LINT, packages::NODE])?;
@@ -34,21 +71,15 @@ fn lint_all_but_rust() -> anyhow::Result<()> {
         "eslint --max-warnings 0 --config tests/eslint.config.js tests crates examples sdk web-viewer",
     )
     .run()?;
-    node_tool("tsc --project crates/exec/runners").run()?;
-    node_tool("tsc --project crates/selftest/probes").run()?;
-    lint_python()?;
-    tool("shellcheck crates/selftest/probes/probes.sh crates/selftest/probes/workloads.sh")
-        .run()?;
-    for project in ["sdk/generate", "sdk/typescript", "examples"] {
+    for project in TYPESCRIPT_PROJECTS {
         node_tool("tsc --project").arg(project).run()?;
     }
+    lint_python()?;
+    tool("shellcheck").args(SHELL_SCRIPTS).run()?;
     lint_deploy()?;
     node_tool("stylelint --config tests/stylelint.config.js web-viewer/**/*.css").run()?;
-    node_tool("tsc --project web-viewer").run()?;
-    node_tool("tsc --project crates/browser/scripts").run()?;
     node_tool("html-validate --config tests/.htmlvalidate.json tests/site crates web-viewer")
         .run()?;
-    tool("shellcheck .ci/run browser-image/finish.sh crates/xtask/lab/init crates/xtask/lab/host.sh crates/exec/runners/runner.sh tests/support/inside.sh").run()?;
     python::module("sqlfluff lint --disable-progress-bar crates/store").run()
 }
 
@@ -56,26 +87,16 @@ fn lint_python() -> anyhow::Result<()> {
     python::module("flake8 --max-line-length 100 crates sdk/python examples")
         .args(["tests/bench", "tests/sdk", "tests/support"])
         .run()?;
-    let programs = [
-        "crates/exec/runners",
-        "crates/runs/documents",
-        "crates/selftest/probes",
-        "sdk/python/glovebox_sdk examples",
-    ];
-    for folders in programs {
+    for folders in PYTHON_PROGRAMS {
         // The linters' environment has neither the guest's libraries nor browser-use.
         python::module("mypy --strict --ignore-missing-imports --cache-dir target/mypy")
-            .args(folders.split(' '))
+            .args(*folders)
             .run()?;
     }
     Ok(())
 }
 
 fn lint_deploy() -> anyhow::Result<()> {
-    tool("shellcheck deploy/container/entrypoint.sh tests/support/confined.sh").run()?;
-    tool("shellcheck deploy/debian/postinst deploy/debian/prerm deploy/debian/postrm").run()?;
-    tool("shellcheck tests/support/enter.sh tests/support/postgres.sh tests/support/s3.sh")
-        .run()?;
     python::module("yamllint --strict --config-file deploy/.yamllint deploy").run()?;
     match packages::find("hadolint") {
         Some(_) => tool("hadolint deploy/container/Containerfile").run()?,
