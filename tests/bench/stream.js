@@ -7,7 +7,7 @@ import { Cdp } from "../support/cdp.js";
 import { processorTime } from "../support/host.js";
 import { Server } from "../support/server.js";
 import { Site } from "../support/site.js";
-import { personsBrowser } from "../support/viewer.js";
+import { Person, personsBrowser, rememberConnections } from "../support/viewer.js";
 import { median } from "./measure.js";
 
 const [ROUNDS, SECONDS, CLICKS] = [3, 5, 20];
@@ -28,7 +28,7 @@ const FLASH = `{
 }`;
 
 /** In the peer's page: draws each frame of the screencast, as a simple viewer would. */
-async function showScreencast([url, targetId]) {
+async function showScreencast({ url, targetId }) {
   const socket = new WebSocket(url);
   const canvas = Object.assign(document.createElement("canvas"), { width: 1280, height: 720 });
   const context = document.body.appendChild(canvas).getContext("2d", { alpha: false });
@@ -74,7 +74,7 @@ function probeViewer() {
   window.probe = {
     picture: video,
     counts: async () => {
-      const all = [...(await window.peer.getStats()).values()];
+      const all = [...(await window.peers.at(-1).getStats()).values()];
       const of = (kind) => all.find(({ type }) => type === kind);
       return { frames: of("inbound-rtp").framesDecoded, bytes: of("transport").bytesReceived };
     },
@@ -114,13 +114,7 @@ export async function stream() {
 
   async function ours(options = { viewport }) {
     const page = await browser.newPage(options);
-    await page.addInitScript(() => {
-      window.RTCPeerConnection = class extends RTCPeerConnection {
-        constructor(...all) {
-          window.peer = super(...all);
-        }
-      };
-    });
+    await page.addInitScript(rememberConnections);
     await page.goto(`${session.viewer_url}&activity=0`);
     await page.locator("#status", { hasText: "WebRTC" }).waitFor();
     await page.evaluate(probeViewer);
@@ -129,7 +123,7 @@ export async function stream() {
   async function peer() {
     const page = await browser.newPage({ viewport });
     await page.goto(site.page(""));
-    await page.evaluate(showScreencast, [session.cdp_url, tab.targetId]);
+    await page.evaluate(showScreencast, { url: session.cdp_url, targetId: tab.targetId });
     return page;
   }
 
@@ -153,10 +147,7 @@ export async function stream() {
   async function sample(open) {
     const page = await open();
     const [motion, delays] = [await watch(page), []];
-    if (open === ours) {
-      await page.click("#control");
-      await page.locator("#driver", { hasText: "You have control" }).waitFor();
-    }
+    if (open === ours) await new Person(page).take();
     for (let click = 0; click < CLICKS; click++) {
       await sleep(300 + 7 * click);
       delays.push(await page.evaluate(clickToPixel));

@@ -59,9 +59,28 @@ export function becomes(read, expected) {
   return eventually(matches, 15).catch(() => assert.deepEqual(seen, expected));
 }
 
+/** In a page: lists its WebRTC connections in `window.peers`, and its sockets in `window.sockets`. */
+export function rememberConnections() {
+  const remembering = (Original, list) =>
+    Original &&
+    class extends Original {
+      constructor(...all) {
+        super(...all);
+        list.push(this);
+      }
+    };
+  window.RTCPeerConnection = remembering(window.RTCPeerConnection, (window.peers = []));
+  window.WebSocket = remembering(window.WebSocket, (window.sockets = []));
+}
+
 export class Person {
   /** The width of the remote page, in CSS pixels. */
   remoteWidth = 1280;
+
+  constructor(page) {
+    this.page = page;
+    this.context = page.context();
+  }
 
   /** Opens `url`, until the test `t` ends. A script error or a breach of CSP fails the test. */
   static async open(t, browser, url, { before, ...options } = {}) {
@@ -79,21 +98,10 @@ export class Person {
       await context.close();
       assert.deepEqual(faults, []);
     });
-    await page.addInitScript(() => {
-      const remembering = (Original, list) =>
-        Original &&
-        class extends Original {
-          constructor(...all) {
-            super(...all);
-            list.push(this);
-          }
-        };
-      window.RTCPeerConnection = remembering(window.RTCPeerConnection, (window.peers = []));
-      window.WebSocket = remembering(window.WebSocket, (window.sockets = []));
-    });
+    await page.addInitScript(rememberConnections);
     await before?.(page);
     await page.goto(url);
-    return Object.assign(new Person(), { page, context });
+    return new Person(page);
   }
 
   /** Opens a viewer, and waits until it shows the page over WebRTC. */
