@@ -306,6 +306,25 @@ test("filter, ref, find, JSON and Markdown are views of one page", async (t) => 
   assert.match(markdown, /^# Title$/m);
 });
 
+test("find shows the control of the matching row, and not that of the row before", async (t) => {
+  const agent = await start(t);
+  const rows = (details) =>
+    ["GitHub", "GitLab", "Slack"]
+      .map((name) => `<div><h3>${name}</h3>${details}<button>Disconnect</button></div>`)
+      .join("");
+  const refsIn = (text) => text.match(/(?<=button "Disconnect" \[ref=)e\d+/g) ?? [];
+
+  const short = await agent.show(rows("<address>ada</address><p>Connected</p>"));
+  assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), [refsIn(short)[1]]);
+
+  await agent.show(rows("<p>A detail</p>".repeat(12)));
+  assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), []);
+
+  const buttonFirst = (name) => `<div><button>Disconnect</button><p>${name}</p></div>`;
+  const reversed = await agent.show(["GitHub", "GitLab", "Slack"].map(buttonFirst).join(""));
+  assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), [refsIn(reversed)[1]]);
+});
+
 test("it sees what a CDP client has opened, and that client sees what it does", async (t) => {
   const agent = await start(t);
   const page = await (await chromium.connectOverCDP(agent.session.cdp_url)).newPage();

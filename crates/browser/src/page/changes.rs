@@ -138,15 +138,9 @@ impl<'a> Reading<'a> {
     fn row_of(&self, range: &Range<usize>) -> String {
         let is_row =
             |&outer: &usize| ["row", "listitem", "clickable"].contains(&&*self.lines[outer].role);
-        let own_row = self.lines[range.start].row;
-        let is_in_own_row = |at: &usize| own_row != 0 && self.lines[*at].row == own_row;
         let row = match self.parents[range.start].filter(is_row) {
             Some(outer) => outer..outer + line::subtree(self.lines, outer).len(),
-            None => {
-                let start = (0..range.start).rev().take_while(is_in_own_row).last();
-                let length = (range.start..self.lines.len()).take_while(is_in_own_row).count();
-                start.unwrap_or(range.start)..range.start + length
-            }
+            None => line::short_row(self.lines, range.start),
         };
         let others = row.filter(|at| !range.contains(at)).map(|at| &self.lines[at]);
         let others = others.filter(|line| !line.has_unseen_text());

@@ -1,6 +1,7 @@
 //! Defines one line of a snapshot, and writes it so that a page cannot forge another.
 
 use std::fmt;
+use std::ops::Range;
 
 use glovebox_api::page::{Bounds, Node, quote};
 use serde::{Deserialize, Deserializer};
@@ -36,6 +37,9 @@ const UNSEEN: &str = "unseen";
 /// The most characters of unseen lines that follow each other.
 const MAX_UNSEEN_RUN: usize = 1000;
 const MAX_HINT_PART: usize = 40;
+
+/// The reader calls a row short if it has no more lines than this.
+const MAX_SHORT_ROW: usize = 8;
 
 /// Deeper lines are indented no further.
 const MAX_DEPTH: u16 = 60;
@@ -290,6 +294,16 @@ pub fn subtree(lines: &[Line], index: usize) -> &[Line] {
     let inside =
         lines[index + 1..].iter().take_while(|line| line.depth > lines[index].depth).count();
     &lines[index..=index + inside]
+}
+
+/// Returns the lines of the short row that has the line at `index`. Outside such rows it is empty.
+pub fn short_row(lines: &[Line], index: usize) -> Range<usize> {
+    let row = lines[index].row;
+    let is_in_row = |line: &&Line| row != 0 && line.row == row;
+    // Equal rows have the same number, so without a bound this could walk the whole page.
+    let before = lines[..index].iter().rev().take(MAX_SHORT_ROW).take_while(is_in_row).count();
+    let onward = lines[index..].iter().take(MAX_SHORT_ROW).take_while(is_in_row).count();
+    index - before..index + onward
 }
 
 #[cfg(test)]

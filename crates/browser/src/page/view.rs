@@ -1,5 +1,6 @@
 //! Builds a snapshot: which lines of a page are shown, and in what form.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use glovebox_api::page::{
@@ -15,6 +16,7 @@ use crate::bounded::shorten;
 
 const DEFAULT_TOKENS: u32 = 10_000;
 const MAX_FIND: usize = 1000;
+const LINES_AFTER_MATCH: usize = 2;
 
 /// How much of a control's content names it in a list of controls, in characters.
 const MAX_BORROWED_NAME: usize = 100;
@@ -167,14 +169,14 @@ pub fn find(lines: &[Line], needle: &str) -> Vec<bool> {
     found
 }
 
-/// Returns the matches, each with its neighbours and the lines that it is inside.
+/// Returns the matches, each with its context and the lines that it is inside.
 fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
     let found = find(&lines, needle);
     let parents = line::parents(&lines);
     // What could not be read may hold a match, so the remarks about it stay.
     let mut kept: Vec<_> = lines.iter().map(Line::is_remark).collect();
     for index in (0..lines.len()).filter(|&index| found[index]) {
-        for near in index.saturating_sub(1)..(index + 3).min(lines.len()) {
+        for near in context(&lines, index) {
             std::iter::successors(Some(near), |&inner| parents[inner])
                 .for_each(|outer| kept[outer] = true);
         }
@@ -191,6 +193,19 @@ fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
         shown.insert(0, Line::remark("no match"));
     }
     shown
+}
+
+/// Returns the lines to show for the match at `index`. A control of another row is left out, because
+/// it would read as the control for the match.
+fn context(lines: &[Line], index: usize) -> Range<usize> {
+    let row = line::short_row(lines, index);
+    if row.len() > 1 && lines[row.clone()].iter().any(|line| line.has(OPERABLE)) {
+        return row;
+    }
+    let before = index.saturating_sub(1);
+    let is_another_control = lines[before].has(OPERABLE) && !lines[index].has(JOINS);
+    let start = if is_another_control { index } else { before };
+    start..(index + 1 + LINES_AFTER_MATCH).min(lines.len())
 }
 
 /// Returns what can be operated, flat but for what is in a dialog.
