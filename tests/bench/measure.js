@@ -44,7 +44,8 @@ export async function inTurns(rounds, samplers) {
 export const thrice = (benchmark) => async () => {
   const runs = [await benchmark(), await benchmark(), await benchmark()];
   return runs[0].map((row, index) => {
-    const samples = (side) => (side in row ? runs.map((rows) => rows[index][side]) : undefined);
+    const samples = (side) =>
+      row[side] === undefined ? undefined : runs.map((rows) => rows[index][side]);
     return { ...row, ours: samples("ours"), peer: samples("peer") };
   });
 };
