@@ -147,11 +147,14 @@ export async function stream() {
   async function sample(open) {
     const page = await open();
     const [motion, delays] = [await watch(page), []];
-    if (open === ours) await new Person(page).take();
+    const person = open === ours ? new Person(page) : undefined;
+    await person?.take();
     for (let click = 0; click < CLICKS; click++) {
       await sleep(300 + 7 * click);
       delays.push(await page.evaluate(clickToPixel));
     }
+    // Control outlasts the viewer's page, and would hold back the clicks of the next sample.
+    await person?.handBack();
     await page.context().close();
     return { ...motion, delay: median(delays) };
   }
