@@ -195,8 +195,8 @@ fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
     shown
 }
 
-/// Returns the lines to show for the match at `index`. A control of another row is left out, because
-/// it would read as the control for the match.
+/// Returns the lines to show for the match at `index`. The control that ends the row before is left
+/// out, because it would read as the control for the match.
 fn context(lines: &[Line], index: usize) -> Range<usize> {
     let row = line::short_row(lines, index);
     if row.len() > 1 && lines[row.clone()].iter().any(|line| line.has(OPERABLE)) {
