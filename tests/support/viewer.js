@@ -59,7 +59,7 @@ export function becomes(read, expected) {
   return eventually(matches, 15).catch(() => assert.deepEqual(seen, expected));
 }
 
-/** In a page: lists its WebRTC connections in `window.peers`, and its sockets in `window.sockets`. */
+/** This page script lists WebRTC connections in `window.peers`, and sockets in `window.sockets`. */
 export function rememberConnections() {
   const remembering = (Original, list) =>
     Original &&

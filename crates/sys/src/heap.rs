@@ -33,7 +33,7 @@ mod glibc {
 
     use libc::c_int;
 
-    /// This is above the size of a video frame and of a connection's buffers, so that their pages
+    /// A large block is bigger than a video frame or a connection's buffers, so that their pages
     /// are reused instead of being mapped again each time.
     const LARGE_BYTES: c_int = 4 << 20;
 

@@ -17,21 +17,22 @@ fn free_memory_at_the_end_of_an_arena_is_kept_for_reuse_until_the_next_trim() {
     let workers = thread::available_parallelism().unwrap().get();
     let before = resident_mib().unwrap().unwrap();
     let growth = || resident_mib().unwrap().unwrap().saturating_sub(before);
-    let all_threads = Barrier::new(workers + 1);
+    let blocks_freed = Barrier::new(workers + 1);
+    let memory_measured = Barrier::new(workers + 1);
     let (untrimmed, trimmed) = thread::scope(|scope| {
         for _ in 0..workers {
             // Like a runtime's workers, these threads stay attached to their arenas.
             scope.spawn(|| {
                 drop(blocks(3, 1 << 20));
-                all_threads.wait();
-                all_threads.wait();
+                blocks_freed.wait();
+                memory_measured.wait();
             });
         }
-        all_threads.wait();
+        blocks_freed.wait();
         let untrimmed = growth();
         heap::trim();
         let trimmed = growth();
-        all_threads.wait();
+        memory_measured.wait();
         (untrimmed, trimmed)
     });
     assert!(untrimmed >= 2, "only {untrimmed} MiB were kept for reuse");

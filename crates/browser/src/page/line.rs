@@ -38,7 +38,7 @@ const UNSEEN: &str = "unseen";
 const MAX_UNSEEN_RUN: usize = 1000;
 const MAX_HINT_PART: usize = 40;
 
-/// The reader calls a row short if it has no more lines than this.
+/// A short row has no more lines than this, which is `MAX_WHOLE_ROW_LINES` in `identity.js`.
 const MAX_SHORT_ROW: usize = 8;
 
 /// Deeper lines are indented no further.

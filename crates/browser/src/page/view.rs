@@ -199,6 +199,7 @@ fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
 /// out, because it would read as the control for the match.
 fn context(lines: &[Line], index: usize) -> Range<usize> {
     let row = line::short_row(lines, index);
+    // A control that is alone in its row needs its neighbours to say what it is for.
     if row.len() > 1 && lines[row.clone()].iter().any(|line| line.has(OPERABLE)) {
         return row;
     }
