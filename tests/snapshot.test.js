@@ -323,6 +323,10 @@ test("find shows the control of the matching row, and not that of the row before
   const buttonFirst = (name) => `<div><button>Disconnect</button><p>${name}</p></div>`;
   const reversed = await agent.show(["GitHub", "GitLab", "Slack"].map(buttonFirst).join(""));
   assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), [refsIn(reversed)[1]]);
+
+  const afterLongText = (name) => buttonFirst(`${"Some terms apply. ".repeat(100)}${name}`);
+  const long = await agent.show(["GitHub", "GitLab", "Slack"].map(afterLongText).join(""));
+  assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), [refsIn(long)[1]]);
 });
 
 test("it sees what a CDP client has opened, and that client sees what it does", async (t) => {

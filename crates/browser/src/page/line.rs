@@ -127,7 +127,8 @@ pub fn cut_long(lines: Vec<Line>) -> Vec<Line> {
             _ => (line.depth + 1, "text".into()),
         };
         let flags = (line.flags & IN_VIEW) | JOINS;
-        let sequel = Line { depth, role, flags, bounds: line.bounds, ..Line::default() };
+        let Line { bounds, row, .. } = line;
+        let sequel = Line { depth, role, flags, bounds, row, ..Line::default() };
         let lines = std::iter::once(line).chain(std::iter::repeat(sequel));
         cut.extend(pieces(&whole).zip(lines).map(|(name, line)| Line { name, ..line }));
     }
