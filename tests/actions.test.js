@@ -40,6 +40,44 @@ test("a click waits for an icon that shrinks under the pointer for a while", asy
   assert.deepEqual(await agent.evaluate("clicked"), names);
 });
 
+test("on a page that is slow to draw, a click does not go to the frame that was there before", async (t) => {
+  const agent = await start(t);
+  const advert = site.page(
+    `<button style="position: fixed; inset: 0" onclick="this.append(' clicked')">Advert</button>`,
+    "ads.localhost",
+  );
+  await agent.show(`<style>
+      iframe, main { position: relative; width: 100%; height: 100vh }
+      main { margin-top: 20000px }
+      button { margin-top: 90vh }
+      .blur { position: absolute; inset: 0; z-index: -1; filter: blur(40px); background: linear-gradient(red, #00f8) }
+    </style>
+    <iframe src="${advert}"></iframe>
+    <main>${'<div class="blur"></div>'.repeat(100)}<button onclick="this.append('ed')">Confirm</button></main>`);
+  await agent.click("Confirm", { timeout_ms: 60_000 });
+  const text = await agent.text();
+  assert.match(text, /"Confirmed"/);
+  assert.match(text, /"Advert"/);
+});
+
+test("beside another site's frame, the pointer reaches every kind of target", async (t) => {
+  const agent = await start(t);
+  const box = (name) =>
+    site.page(`<label><input type="checkbox">${name}</label>`, "shop.localhost");
+  await agent.show(`<button disabled>Disabled</button>
+    <label onpointermove="event.stopPropagation()"><input type="checkbox">Guarded</label>
+    <iframe sandbox src="${box("Scriptless")}"></iframe>
+    <iframe style="scale: 0.4" src="${box("Scaled")}"></iframe>
+    <iframe style="zoom: 1.5" src="${box("Zoomed")}"></iframe>
+    <iframe title="Whole" src="${site.page("<p>Text</p>", "shop.localhost")}"></iframe>`);
+  await agent.act({ type: "hover", ref: await agent.ref("Disabled") });
+  await agent.click("Whole");
+  for (const name of ["Guarded", "Scriptless", "Scaled", "Zoomed"]) {
+    await agent.click(name);
+    assert.match(await agent.text(), new RegExp(`checkbox "${name}" \\[checked]`));
+  }
+});
+
 test("an element that cannot be clicked says why, and is not clicked", async (t) => {
   const agent = await start(t);
   const text = await agent.show(`<style>@keyframes go { to { margin-left: 300px } }</style>

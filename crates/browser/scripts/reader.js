@@ -2,6 +2,7 @@
 // reach it.
 
 import { aim, isBehindLink, nextFrame, obstacleAt, outOfFrame, waitUntilHovered } from "./aim.js";
+import { missedArrival, watchPointer } from "./arrival.js";
 import {
   attribute,
   bound,
@@ -59,6 +60,11 @@ function lastingClasses(element) {
   return new Set(names.filter((name) => name && !/focus|hover|ripple|touched/i.test(name)));
 }
 
+/** `window.length` leaves out the frames in shadow roots, which the last reading has found. */
+function tabHasFrames() {
+  return window !== top || window.length > 0 || frames.length > 0;
+}
+
 export const reader = {
   /** @type {(...nodes: Node[]) => void} Takes nodes that have listeners. */
   learn(...nodes) {
@@ -104,9 +110,14 @@ export const reader = {
 
   element: onRef((element) => element),
   field: onRef(fieldOf),
-  aim: onRef(aim),
+  aim: onRef((element, /** @type {boolean} */ needsEnabled) => {
+    watchPointer();
+    return aim(element, needsEnabled);
+  }),
   aimKeyboard: onRef((element) => aim(element, true, false)),
   recheck: onRef(async (element, /** @type {Point} */ point) => {
+    const missed = tabHasFrames() && missedArrival(element, point);
+    if (missed) return missed;
     await waitUntilHovered(point);
     pointedAt = { ref: knownRef(element) ?? 0, classes: lastingClasses(element) };
     return obstacleAt(element, point) ?? point;

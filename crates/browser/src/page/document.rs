@@ -43,6 +43,7 @@ const MODULES: &[&str] = &[
     include_str!("../../scripts/modal.js"),
     include_str!("../../scripts/identity.js"),
     include_str!("../../scripts/aim.js"),
+    include_str!("../../scripts/arrival.js"),
     include_str!("../../scripts/lines.js"),
     include_str!("../../scripts/fields.js"),
     include_str!("../../scripts/scrolling.js"),
