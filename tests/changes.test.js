@@ -134,6 +134,21 @@ test("a row that is reused for another number has a new ref", async (t) => {
   }
 });
 
+const SCROLLED_OR_UNKNOWN = /Scrolled down 200 px|did not say in time how far it has scrolled/;
+
+for (const [reaction, script] of Object.entries({
+  "keeps the page busy": "for (const end = Date.now() + 5000; Date.now() < end; );",
+  "loads another page": "location.search = '?page=2';",
+})) {
+  test(`a scroll that ${reaction} is not said to have done nothing`, async (t) => {
+    const agent = await start(t);
+    await agent.show(`<p style="height: 5000px">Long</p>
+      <script>addEventListener("scroll", () => { ${script} }, { once: true })</script>`);
+    const { notes } = await agent.act({ type: "scroll", dy: 200, timeout_ms: 60_000 });
+    assert.match(notes.join(), SCROLLED_OR_UNKNOWN);
+  });
+}
+
 test("an action says what it has done where no snapshot shows it, or that it did nothing", async (t) => {
   const agent = await start(t);
   const text = await agent.show(`<body style="margin: 0; overflow: hidden">

@@ -19,7 +19,7 @@ function recordArrival({ isTrusted, clientX, clientY }) {
   if (isTrusted) arrivedAt = { x: clientX, y: clientY };
 }
 
-/** `:hover` would not do, because a frame is not told when the pointer has gone to another. */
+/** Starts recording where the pointer arrives. `:hover` would not tell this move from an earlier one. */
 export function watchPointer() {
   arrivedAt = undefined;
   addEventListener("pointermove", recordArrival, true);

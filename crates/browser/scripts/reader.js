@@ -60,7 +60,7 @@ function lastingClasses(element) {
   return new Set(names.filter((name) => name && !/focus|hover|ripple|touched/i.test(name)));
 }
 
-/** `window.length` leaves out the frames in shadow roots, which the last reading has found. */
+/** Says whether the tab has frames. The last reading counts too, as `length` omits shadow roots. */
 function tabHasFrames() {
   return window !== top || window.length > 0 || frames.length > 0;
 }

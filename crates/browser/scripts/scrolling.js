@@ -4,6 +4,8 @@ import { boxOf, childrenOf, elementAt, is, lineage } from "./dom.js";
 
 /** @import { Point } from "./aim.js" */
 
+/** @typedef {{dx: number, dy: number, remaining: number}} Distance How far it went, and still can. */
+
 /** Where in a pane to try the wheel, as shares of its visible width and height. */
 const WHEEL_SPOTS = [
   [0.5, 0.5],
@@ -52,9 +54,19 @@ export function watchScrolling({ x, y }) {
   return Boolean(hit) && !lineage(hit).some((outer) => is(outer, "iframe, canvas, embed, object"));
 }
 
-/** @returns {{dx: number, dy: number, remaining: number}} How far it went, and how far it still can. */
-export function scrolledDistance() {
-  for (const { element, left, top } of watched.splice(0)) {
+/** @returns {Promise<Distance>} How far the wheel has scrolled since `watchScrolling`. */
+export async function scrolledDistance() {
+  const origins = watched.splice(0);
+  const distance = distanceFrom(origins);
+  if (distance) return distance;
+  // The compositor scrolls, and the document learns of it only in its next frame.
+  await new Promise(requestAnimationFrame);
+  return distanceFrom(origins) ?? { dx: 0, dy: 0, remaining: 0 };
+}
+
+/** @type {(origins: typeof watched) => Distance | undefined} Of the innermost element that has moved. */
+function distanceFrom(origins) {
+  for (const { element, left, top } of origins) {
     const dx = Math.round(element.scrollLeft - left);
     const dy = Math.round(element.scrollTop - top);
     if (dx === 0 && dy === 0) continue;
@@ -65,7 +77,7 @@ export function scrolledDistance() {
         : element.scrollHeight - element.clientHeight;
     return { dx, dy, remaining: Math.round((dy || dx) > 0 ? end - position : position) };
   }
-  return { dx: 0, dy: 0, remaining: 0 };
+  return undefined;
 }
 
 /** @type {(one: DOMRect, other: DOMRect) => DOMRect} */

@@ -36,6 +36,9 @@ impl PagesGuard<'_> {
         });
         for document in documents {
             let moved = self.ask_briefly(tab, document, "scrolledDistance", json!([])).await;
+            if moved.is_null() && *is_measurable {
+                note = Some("The page did not say in time how far it has scrolled.".to_owned());
+            }
             let pixels = |name: &str| moved[name].as_i64().unwrap_or(0);
             let direction = match (pixels("dx"), pixels("dy")) {
                 (_, 1..) => "down",
