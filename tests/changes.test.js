@@ -36,6 +36,16 @@ test("a new row is reported whole, even if an old row had some of its text", asy
   }
 });
 
+test("a small change beside a long text does not report the whole text again", async (t) => {
+  const agent = await start(t);
+  const post = (end) => `<div><p>${"Some terms apply. ".repeat(200)}${end}</p><p>Likes: 1</p>
+    <button onclick="this.previousElementSibling.append(0)">Like</button></div>`;
+  const [ref] = refsOf(await agent.show(["First", "Second"].map(post).join("")), '"Like"');
+  const { changes } = await agent.act({ type: "click", ref });
+  assert.match(changes, /Likes: 10/);
+  assert.doesNotMatch(changes, /First/);
+});
+
 test("what a filtered snapshot did not show is still a change, and too many become a snapshot", async (t) => {
   const agent = await start(t);
   await agent.show(`<button>Go</button><script>

@@ -324,9 +324,12 @@ test("find shows the control of the matching row, and not that of the row before
   const reversed = await agent.show(["GitHub", "GitLab", "Slack"].map(buttonFirst).join(""));
   assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), [refsIn(reversed)[1]]);
 
-  const afterLongText = (name) => buttonFirst(`${"Some terms apply. ".repeat(100)}${name}`);
-  const long = await agent.show(["GitHub", "GitLab", "Slack"].map(afterLongText).join(""));
-  assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), [refsIn(long)[1]]);
+  for (const sentences of [100, 700]) {
+    const afterLongText = (name) => buttonFirst(`${"Some terms apply. ".repeat(sentences)}${name}`);
+    await agent.show(["GitHub", "GitLab", "Slack"].map(afterLongText).join(""));
+    const buttons = refsIn(await agent.text({ max_tokens: 50_000 }));
+    assert.deepEqual(refsIn(await agent.text({ find: "GitLab" })), [buttons[1]]);
+  }
 });
 
 test("it sees what a CDP client has opened, and that client sees what it does", async (t) => {

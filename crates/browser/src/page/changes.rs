@@ -124,6 +124,8 @@ impl<'a> Reading<'a> {
         let pairs = self.lines.iter().zip(&self.texts);
         pairs
             .map(|(line, text)| match line.reference {
+                // A small change in a row must not report all of its long text again.
+                0 if line.is_later_piece => Identity::Text { text, row: 0 },
                 0 => Identity::Text { text, row: line.row },
                 reference => Identity::Ref { depth: line.depth, reference },
             })

@@ -73,6 +73,9 @@ pub struct Line {
     /// The words that no person sees, on a line that also has words that a person does see.
     #[serde(skip)]
     pub unseen: String,
+    /// The line is a later piece of a text that [`cut_long`] has cut.
+    #[serde(skip)]
+    pub is_later_piece: bool,
 }
 
 /// A hint comes in parts, which are cut here, after secrets have been masked in them.
@@ -128,8 +131,9 @@ pub fn cut_long(lines: Vec<Line>) -> Vec<Line> {
         };
         let flags = (line.flags & IN_VIEW) | JOINS;
         let Line { bounds, row, .. } = line;
-        let sequel = Line { depth, role, flags, bounds, row, ..Line::default() };
-        let lines = std::iter::once(line).chain(std::iter::repeat(sequel));
+        let later =
+            Line { depth, role, flags, bounds, row, is_later_piece: true, ..Line::default() };
+        let lines = std::iter::once(line).chain(std::iter::repeat(later));
         cut.extend(pieces(&whole).zip(lines).map(|(name, line)| Line { name, ..line }));
     }
     cut
@@ -300,11 +304,20 @@ pub fn subtree(lines: &[Line], index: usize) -> &[Line] {
 /// Returns the lines of the short row that has the line at `index`. Outside such rows it is empty.
 pub fn short_row(lines: &[Line], index: usize) -> Range<usize> {
     let row = lines[index].row;
-    let is_in_row = |line: &&Line| row != 0 && line.row == row;
-    // Equal rows have the same number, so without a bound this could walk the whole page.
-    let before = lines[..index].iter().rev().take(MAX_SHORT_ROW).take_while(is_in_row).count();
-    let onward = lines[index..].iter().take(MAX_SHORT_ROW).take_while(is_in_row).count();
+    let before = count_in_row(lines[..index].iter().rev(), row);
+    let onward = count_in_row(lines[index..].iter(), row);
     index - before..index + onward
+}
+
+/// Counts the leading lines that are in `row`.
+fn count_in_row<'a>(lines: impl Iterator<Item = &'a Line>, row: u64) -> usize {
+    // Equal rows have the same number, so without a bound this could walk the whole page.
+    let mut whole_lines = 0;
+    let is_in_row = |line: &&Line| {
+        whole_lines += usize::from(!line.is_later_piece);
+        row != 0 && line.row == row && whole_lines <= MAX_SHORT_ROW
+    };
+    lines.take_while(is_in_row).count()
 }
 
 #[cfg(test)]

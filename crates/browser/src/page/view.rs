@@ -175,8 +175,17 @@ fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
     let parents = line::parents(&lines);
     // What could not be read may hold a match, so the remarks about it stay.
     let mut kept: Vec<_> = lines.iter().map(Line::is_remark).collect();
-    for index in (0..lines.len()).filter(|&index| found[index]) {
-        for near in context(&lines, index) {
+    let mut known_row: Option<Vec<usize>> = None;
+    for (index, line) in lines.iter().enumerate() {
+        // The pieces of a long text share a row, which is looked for once for them all.
+        known_row = known_row.filter(|_| line.is_later_piece);
+        if !found[index] {
+            continue;
+        }
+        let row = known_row.get_or_insert_with(|| row_with_control(&lines, index));
+        let nearby =
+            if row.is_empty() { context(&lines, index) } else { adjacent_pieces(&lines, index) };
+        for near in nearby.chain(row.iter().copied()) {
             std::iter::successors(Some(near), |&inner| parents[inner])
                 .for_each(|outer| kept[outer] = true);
         }
@@ -195,14 +204,27 @@ fn matches(lines: Vec<Line>, needle: &str) -> Vec<Line> {
     shown
 }
 
-/// Returns the lines to show for the match at `index`. The control that ends the row before is left
-/// out, because it would read as the control for the match.
-fn context(lines: &[Line], index: usize) -> Range<usize> {
+/// Returns the lines of the short row at `index`, if it has a control. Of a long text, only the
+/// first piece is among them.
+fn row_with_control(lines: &[Line], index: usize) -> Vec<usize> {
     let row = line::short_row(lines, index);
     // A control that is alone in its row needs its neighbours to say what it is for.
     if row.len() > 1 && lines[row.clone()].iter().any(|line| line.has(OPERABLE)) {
-        return row;
+        return row.filter(|&at| !lines[at].is_later_piece).collect();
     }
+    Vec::new()
+}
+
+/// Returns the line at `index`, and the pieces of the same text on each side of it.
+fn adjacent_pieces(lines: &[Line], index: usize) -> Range<usize> {
+    let goes_on = lines.get(index + 1).is_some_and(|next| next.is_later_piece);
+    let start = index.saturating_sub(usize::from(lines[index].is_later_piece));
+    start..index + 1 + usize::from(goes_on)
+}
+
+/// Returns the lines to show for a match outside such a row. The control that ends the row before is
+/// left out, because it would read as the control for the match.
+fn context(lines: &[Line], index: usize) -> Range<usize> {
     let before = index.saturating_sub(1);
     let is_another_control = lines[before].has(OPERABLE) && !lines[index].has(JOINS);
     let start = if is_another_control { index } else { before };
