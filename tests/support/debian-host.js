@@ -72,8 +72,10 @@ export class DebianHost {
     }
     run("tar", "--create", "--file", join(work, "tar"), "--directory", join(work, "files"), ".");
 
-    // The lab says why it has this processor, and only one. The kernel has NVMe built in.
+    // The lab says why it has this processor, only one, and a periodic timer. The kernel has NVMe built in.
     const machine = "-M q35 -accel tcg -cpu max,-pku,-pks -m 4G -nodefaults -display none";
+    const kernelArguments =
+      "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off nohz=off highres=off";
     // The shell's port is /dev/vport0p1 only if its device is the first virtio one.
     const devices = [
       "nvme,drive=root,serial=root",
@@ -87,7 +89,7 @@ export class DebianHost {
         ...machine.split(" "),
         ...devices.flatMap((device) => ["-device", device]),
         ...["-kernel", join(folder, "kernel"), "-no-reboot"],
-        ...["-append", "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off"],
+        ...["-append", kernelArguments],
         ...["-drive", `id=root,if=none,format=raw,snapshot=on,file=${join(folder, "disk")}`],
         ...["-drive", `id=files,if=none,format=raw,readonly=on,file=${join(work, "tar")}`],
         ...["-chardev", "stdio,id=shell,signal=off", "-serial", `file:${join(work, "console")}`],

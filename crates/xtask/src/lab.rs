@@ -61,7 +61,10 @@ pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
     let mut qemu = tool("qemu-system-x86_64 -M q35 -accel tcg -cpu max,-pku,-pks -m 8G -smp 1");
     qemu.args("-nodefaults -no-reboot -display none -serial stdio".split(' '));
     qemu.arg("-kernel").arg(image.join("vmlinuz")).arg("-initrd").arg(initramfs);
-    qemu.args(["-append", "console=ttyS0 loglevel=2 panic=-1 mitigations=off"]);
+    // The timer is periodic, because an emulated host that runs a VM can miss a timer's interrupt.
+    // With a one-shot timer, its kernel then stands still until some device interrupts it.
+    qemu.arg("-append");
+    qemu.arg("console=ttyS0 loglevel=2 panic=-1 mitigations=off nohz=off highres=off");
     for (file, read_only) in
         [(image.join("root.erofs"), "on"), (disk, "on"), (outbox.clone(), "off")]
     {
