@@ -72,8 +72,9 @@ export class DebianHost {
     }
     run("tar", "--create", "--file", join(work, "tar"), "--directory", join(work, "files"), ".");
 
-    // The lab says why it has this processor, only one, and a periodic timer. The kernel has NVMe built in.
+    // The processor is the lab's, and crates/xtask/src/lab.rs says why there is only one.
     const machine = "-M q35 -accel tcg -cpu max,-pku,-pks -m 4G -nodefaults -display none";
+    // The root disk is NVMe because the kernel has that driver built in. The timer is periodic, as the lab's is.
     const kernelArguments =
       "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off nohz=off highres=off";
     // The shell's port is /dev/vport0p1 only if its device is the first virtio one.

@@ -61,8 +61,9 @@ pub fn run(server: &Path, images: &Path, command: &str) -> anyhow::Result<()> {
     let mut qemu = tool("qemu-system-x86_64 -M q35 -accel tcg -cpu max,-pku,-pks -m 8G -smp 1");
     qemu.args("-nodefaults -no-reboot -display none -serial stdio".split(' '));
     qemu.arg("-kernel").arg(image.join("vmlinuz")).arg("-initrd").arg(initramfs);
-    // The timer is periodic, because an emulated host that runs a VM can miss a timer's interrupt.
-    // With a one-shot timer, its kernel then stands still until some device interrupts it.
+    // `nohz=off highres=off` makes the kernel's timer periodic. With a one-shot timer, an emulated
+    // host that runs a VM can stand still until a device interrupts it, probably because it has
+    // missed the timer's interrupt.
     qemu.arg("-append");
     qemu.arg("console=ttyS0 loglevel=2 panic=-1 mitigations=off nohz=off highres=off");
     for (file, read_only) in
