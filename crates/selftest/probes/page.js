@@ -124,9 +124,12 @@ const probes = {
   local_storage: () => localStorage.getItem("canary"),
   indexed_db: () => stored("canary"),
   cache_storage: () => cached("canary"),
-  fill_memory({ browser_memory_mb }) {
+  async fill_memory({ browser_memory_mb, seconds }) {
     const length = Number(browser_memory_mb) / 32;
-    return Array.from({ length }, () => new Uint8Array(32 << 20).fill(1)).length;
+    const held = Array.from({ length }, () => new Uint8Array(32 << 20).fill(1));
+    // The page keeps the memory, because a host without a cgroup finds it only at its next check.
+    await new Promise((resolve) => setTimeout(resolve, Number(seconds) * 1000));
+    return held.length;
   },
 };
 

@@ -18,9 +18,6 @@ import urllib.parse
 import urllib.request
 
 MIB = 1 << 20
-
-# Without a cgroup, the host finds out about memory at its next check. This is in seconds.
-UNTIL_MEMORY_IS_CHECKED = 1
 PTRACE_SEIZE = 0x4206
 CLONE_NEWUSER = 0x10000000
 
@@ -264,21 +261,21 @@ def fill_inodes() -> None:
             open(f"{folder}/{name}", "w").close()
 
 
+def wait_to_be_killed() -> None:
+    """The host learns of a refused process, or of too much memory, a moment after the fact."""
+    time.sleep(int(aim["seconds"]))
+
+
 def fill_memory() -> None:
     held = [b"x" * MIB for _ in range(int(aim["memory_mb"]))]
-    time.sleep(UNTIL_MEMORY_IS_CHECKED)
+    wait_to_be_killed()
     print(len(held))
 
 
 def fill_memory_file() -> None:
     with open(os.memfd_create("hog"), "wb") as file:
         fill(file.fileno(), aim["memory_mb"])
-        time.sleep(UNTIL_MEMORY_IS_CHECKED)
-
-
-def wait_to_be_killed() -> None:
-    """The host hears of a refused process a moment later, and then ends the run."""
-    time.sleep(int(aim["seconds"]))
+        wait_to_be_killed()
 
 
 def many_processes() -> None:
