@@ -17,12 +17,15 @@ import { eventually } from "./support/wait.js";
 
 const onJail = onlyIf(backend === "jail", "once is enough, and the jail is quickest");
 const inFull = process.env.TEST_FULL ? onJail : { skip: "it is a whole selftest: pass --full" };
-const inSharedMemory = () =>
-  readdirSync("/dev/shm").filter((name) => /^glovebox-canary/.test(name));
+
+/** Lists one selftest's canaries in `/dev/shm`, where a selftest of another backend has some too. */
+function inSharedMemory({ pid }) {
+  return readdirSync("/dev/shm").filter((name) => name.startsWith(`glovebox-canary-${pid}-`));
+}
 
 /** Runs the selftest to its end, and fails if it leaves a file or a process behind. */
 async function selftest(args, { env, as, meanwhile } = {}) {
-  const [TMPDIR, before] = [scratch(), inSharedMemory()];
+  const TMPDIR = scratch();
   chmodSync(TMPDIR, 0o1777);
   const child = spawn(as?.binary ?? binary, ["selftest", "--backend", backend, ...args], {
     env: { PATH: process.env.PATH, TMPDIR, ...sandboxEnv, ...env },
@@ -35,7 +38,9 @@ async function selftest(args, { env, as, meanwhile } = {}) {
   await meanwhile?.(child);
   const [stdout, stderr, [code]] = await ended;
   clearInterval(watch);
-  assert.deepEqual([readdirSync(TMPDIR), inSharedMemory(), survivors(processes)], [[], before, []]);
+  assert.deepEqual(readdirSync(TMPDIR), []);
+  assert.deepEqual(inSharedMemory(child), []);
+  assert.deepEqual(survivors(processes), []);
   return { code, stdout, stderr };
 }
 
@@ -130,6 +135,7 @@ test("an ordinary user is told what could not be tried", inFull, async () => {
 test("an interrupted selftest fails, and leaves nothing behind", onJail, async () => {
   const meanwhile = async (child) => {
     await eventually(() => descendants(child.pid).some(({ name }) => name === "python3"), 120);
+    assert.notDeepEqual(inSharedMemory(child), []);
     child.kill("SIGTERM");
   };
   const { code, stdout, stderr } = await selftest([], { meanwhile });

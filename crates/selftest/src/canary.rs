@@ -203,7 +203,9 @@ type Listing = BTreeMap<PathBuf, (u32, u64)>;
 
 impl Folder {
     fn new(parent: &Path, secret: &str) -> anyhow::Result<Self> {
-        let _parent = tempfile::Builder::new().prefix("glovebox-canary-").tempdir_in(parent)?;
+        // The name says which selftest owns the folder, because several may share `/dev/shm`.
+        let prefix = format!("glovebox-canary-{}-", std::process::id());
+        let _parent = tempfile::Builder::new().prefix(&prefix).tempdir_in(parent)?;
         let path = std::path::absolute(_parent.path().join(random_name()))?;
         fs::create_dir(&path)?;
         for file in [FILE_NAME, secret].map(|name| path.join(name)) {
