@@ -8,7 +8,6 @@ use glovebox_platform::clock;
 use glovebox_policy::tenant::DEFAULT;
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::time::advance;
 
 use crate::server::{Server, eventually, new_id};
 
@@ -98,9 +97,9 @@ async fn a_call_that_waits_for_its_browser_fails_as_soon_as_that_is_replaced_or_
 async fn an_unused_session_ends_at_its_idle_limit() {
     let server = Server::start().await;
     let session = server.try_create(json!({"idle_timeout_s": 600})).await.unwrap();
-    advance(Duration::from_secs(599)).await;
+    server.advance(&session, Duration::from_secs(599)).await;
     assert_eq!(server.get(&session).await.state, StateName::Running);
-    advance(Duration::from_secs(2)).await;
+    server.advance(&session, Duration::from_secs(2)).await;
     eventually(async || server.get(&session).await.end_reason == Some(EndReason::IdleTimeout))
         .await;
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use glovebox_api::{Error, StateName};
 use serde_json::json;
-use tokio::time::advance;
 
 use crate::server::{Server, eventually};
 
@@ -32,13 +31,15 @@ async fn idle_sessions_and_kernels_pause_and_their_next_use_resumes_them() {
     let kernel = server.create_kernel(json!({"pause_after_s": 60})).await;
     let kernel_state = || server.service.kernels.get(&server.caller, &kernel).unwrap().state;
 
-    advance(Duration::from_secs(61)).await;
+    server.advance(&session, Duration::from_secs(61)).await;
     eventually(async || server.get(&session).await.state == StateName::Paused).await;
+    eventually(async || server.events(&session).await == ["session_started", "session_paused"])
+        .await;
     eventually(async || server.used_slots().await == 0).await;
     assert_eq!(server.host.snapshot_count(), 2);
 
     // The kernel's idle limit of 600 s does not count while it is paused.
-    advance(Duration::from_secs(1000)).await;
+    server.advance(&session, Duration::from_secs(1000)).await;
     assert_eq!(kernel_state(), StateName::Paused);
     server.upload(&session, "a", "").await.unwrap();
     assert!(server.run("b=1", None, Some(&kernel)).await.unwrap().outcome.success);

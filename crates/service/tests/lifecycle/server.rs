@@ -172,6 +172,14 @@ impl Server {
         page.items.iter().map(|event| event["type"].as_str().unwrap().into()).collect()
     }
 
+    /// Moves the clock on, once the session's events and the audit log are stored. A write that waited
+    /// for the database during the jump would time out, and its retry would wait for a stopped clock.
+    pub async fn advance(&self, session: &AuthorizedSession, duration: Duration) {
+        self.events(session).await;
+        self.caller.audit().log().flush().await;
+        tokio::time::advance(duration).await;
+    }
+
     pub async fn upload(
         &self,
         session: &AuthorizedSession,
